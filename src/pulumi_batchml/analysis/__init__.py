@@ -1,0 +1,1 @@
+"""What is known of a cluster, and where a gang fits on it."""

@@ -1,0 +1,68 @@
+"""The catalog of EC2 instance types. `tools/generate_catalog.py` writes its data."""
+
+import csv
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from pulumi_batchml.kube.placement import INSTANCE_TYPE
+
+CATALOG_FILE = Path(__file__).with_name("instance_types.csv")
+
+_NAME = re.compile(r"(?P<category>[a-z]+)(?:-\d+tb)?(?P<generation>\d+).*\.")
+
+
+@dataclass(frozen=True)
+class InstanceType:
+    """A machine as EC2 describes it."""
+
+    name: str
+    arch: str
+    vcpus: int
+    memory_mib: int
+    max_pods: int
+    gpus: int = 0
+    """Whole NVIDIA GPUs."""
+    accelerator: str = ""
+    """The model of its GPUs or other accelerators."""
+    gpu_memory_mib: int = 0
+    efa_devices: int = 0
+    nvme_gb: int = 0
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The labels that Karpenter gives its nodes, as far as the catalog knows them."""
+        family, _, size = self.name.partition(".")
+        facts: dict[str, object] = {
+            "family": family,
+            "size": size,
+            "cpu": self.vcpus,
+            "memory": self.memory_mib,
+        }
+        if parts := _NAME.match(self.name):
+            facts |= parts.groupdict()
+        if self.nvme_gb:
+            facts["local-nvme"] = self.nvme_gb
+        if self.gpus or self.gpu_memory_mib:
+            facts |= {"gpu-manufacturer": "nvidia", "gpu-count": self.gpus}
+        if self.gpu_memory_mib:
+            facts |= {"gpu-name": self.accelerator, "gpu-memory": self.gpu_memory_mib}
+        return {
+            INSTANCE_TYPE: self.name,
+            "kubernetes.io/arch": self.arch,
+            "kubernetes.io/os": "linux",
+            **{f"karpenter.k8s.aws/instance-{key}": str(value) for key, value in facts.items()},
+        }
+
+
+@functools.cache
+def catalog() -> Mapping[str, InstanceType]:
+    columns = fields(InstanceType)
+    with CATALOG_FILE.open(newline="") as file:
+        rows = [
+            {c.name: int(row[c.name]) if c.type is int else row[c.name] for c in columns}
+            for row in csv.DictReader(file)
+        ]
+    return {str(row["name"]): InstanceType(**row) for row in rows}  # type: ignore[arg-type]

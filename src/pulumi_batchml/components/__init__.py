@@ -1,0 +1,1 @@
+"""Pulumi components. They register what render made, and decide nothing."""

@@ -1,0 +1,1 @@
+"""Admission: the changes and refusals that no controller setting gives."""

@@ -1,0 +1,1 @@
+"""A team's jobs: preparing them for the platform, and proving that they can run."""

@@ -1,0 +1,1 @@
+"""Kubernetes itself: quantities, selectors, pod size, manifests and the API."""

@@ -1,0 +1,140 @@
+"""A small client for the Kubernetes API that speaks plain dictionaries."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import urllib3
+import yaml
+
+from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.kube.objects import Manifest, dig
+
+_TIMEOUT = urllib3.Timeout(connect=5, read=30)
+
+
+class ApiError(BatchmlError):
+    """The API server refused a request, or (status 0) did not answer."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class KubeApi:
+    """One cluster. `kubeconfig` is a path or the text itself; unset, it is kubectl's."""
+
+    def __init__(self, kubeconfig: Path | str | None = None, context: str | None = None) -> None:
+        # The official client knows every way to log in, but takes a second to import.
+        from kubernetes import client, config
+
+        self._settings = client.Configuration()
+        options = {"context": context, "client_configuration": self._settings}
+        try:
+            if isinstance(kubeconfig, str) and ("\n" in kubeconfig or kubeconfig.startswith("{")):
+                config.load_kube_config_from_dict(yaml.safe_load(kubeconfig), **options)
+            else:
+                path = str(kubeconfig) if kubeconfig else None
+                config.load_kube_config(path, persist_config=False, **options)
+        except (config.ConfigException, yaml.YAMLError, OSError) as error:
+            reason = error if isinstance(error, config.ConfigException) else "it is not valid"
+            raise ApiError(0, f"cannot use the kubeconfig: {reason}") from None
+        self._http = client.ApiClient(self._settings).rest_client.pool_manager
+        self._resources: dict[tuple[str, str], Manifest] = {}
+
+    def request(
+        self, method: str, path: str, body: Any = None, content_type: str = "application/json"
+    ) -> Manifest:
+        reply: Manifest = json.loads(self._send(method, path, body, content_type).data)
+        return reply
+
+    def get(
+        self, api_version: str, kind: str, name: str, namespace: str | None = None
+    ) -> Manifest | None:
+        try:
+            return self.request("GET", f"{self.path(api_version, kind, namespace)}/{name}")
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def list(self, api_version: str, kind: str, namespace: str | None = None) -> list[Manifest]:
+        items = self.request("GET", self.path(api_version, kind, namespace))["items"]
+        return [{"apiVersion": api_version, "kind": kind, **item} for item in items]
+
+    def watch(self, api_version: str, kind: str) -> Iterator[tuple[str, Manifest]]:
+        """Each existing object as ADDED, then every change, until the server ends the watch."""
+        path = f"{self.path(api_version, kind)}?watch=1"
+        try:
+            pending = b""
+            for chunk in self._send("GET", path, stream=True).stream():
+                *lines, pending = (pending + chunk).split(b"\n")
+                for event in map(json.loads, lines):
+                    if event["type"] != "ERROR":
+                        yield event["type"], event["object"]
+        except urllib3.exceptions.HTTPError as error:
+            raise ApiError(0, f"the watch on {kind} broke: {error}") from None
+
+    def create(self, obj: Manifest, *, dry_run: bool = False) -> Manifest:
+        """Creates the object. Unknown fields are errors, as with kubectl."""
+        path = self.path(obj["apiVersion"], obj["kind"], dig(obj, "metadata", "namespace"))
+        return self.request("POST", f"{path}?fieldValidation=Strict{'&dryRun=All' * dry_run}", obj)
+
+    def patch(self, obj: Manifest, patch: Mapping[str, Any], subresource: str = "") -> Manifest:
+        path = f"{self._path_of(obj)}/{subresource}".rstrip("/")
+        return self.request("PATCH", path, patch, "application/merge-patch+json")
+
+    def delete(self, obj: Manifest) -> None:
+        try:
+            self.request("DELETE", self._path_of(obj))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    def path(self, api_version: str, kind: str, namespace: str | None = None) -> str:
+        """The collection that holds objects of a kind."""
+        base = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+        if (api_version, kind) not in self._resources:
+            for resource in self.request("GET", base)["resources"]:
+                if "/" not in resource["name"]:
+                    self._resources[api_version, resource["kind"]] = resource
+        if (resource := self._resources.get((api_version, kind))) is None:
+            raise ApiError(404, f"the cluster does not serve {kind} in {api_version}")
+        scope = f"/namespaces/{namespace}" if namespace and resource["namespaced"] else ""
+        return f"{base}{scope}/{resource['name']}"
+
+    def _path_of(self, obj: Manifest) -> str:
+        collection = self.path(obj["apiVersion"], obj["kind"], dig(obj, "metadata", "namespace"))
+        return f"{collection}/{obj['metadata']['name']}"
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        content_type: str = "application/json",
+        stream: bool = False,
+    ) -> urllib3.BaseHTTPResponse:
+        headers = {"Content-Type": content_type, "Accept": "application/json"}
+        for login in self._settings.auth_settings().values():
+            headers[login["key"]] = login["value"]
+        try:
+            response: urllib3.BaseHTTPResponse = self._http.request(
+                method,
+                self._settings.host + path,
+                body=None if body is None else json.dumps(body).encode(),
+                headers=headers,
+                timeout=urllib3.Timeout(connect=5, read=None) if stream else _TIMEOUT,
+                retries=False,
+                preload_content=not stream,
+            )
+        except urllib3.exceptions.HTTPError as error:
+            raise ApiError(0, f"cannot reach {self._settings.host}: {error}") from None
+        if response.status >= 400:
+            try:
+                message = json.loads(response.data)["message"]
+            except (ValueError, KeyError):
+                message = response.data.decode(errors="replace").strip()
+            raise ApiError(response.status, message)
+        return response

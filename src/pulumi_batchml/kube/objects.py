@@ -1,0 +1,95 @@
+"""Kubernetes objects as plain dictionaries."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Manifest = dict[str, Any]
+KeyPath = tuple[str | int, ...]
+
+RBAC = "rbac.authorization.k8s.io"
+ADMISSION_V1 = "admissionregistration.k8s.io/v1"
+
+
+def manifest(
+    api_version: str,
+    kind: str,
+    name: Any,
+    *,
+    namespace: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    annotations: Mapping[str, str] | None = None,
+    **fields: Any,
+) -> Manifest:
+    """An object. Keys whose value is None are left out, at any depth."""
+    metadata = {"name": name, "namespace": namespace, "labels": labels, "annotations": annotations}
+    built: Manifest = without_none(
+        {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+    )
+    return built
+
+
+def without_none(value: Any) -> Any:
+    """A deep copy that shares no list or mapping, and has no key set to None."""
+    if isinstance(value, Mapping):
+        return {key: without_none(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [without_none(item) for item in value]
+    return value
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at `path`, or None where the path ends early."""
+    for step in path:
+        if isinstance(value, Mapping):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value
+
+
+def branch(mapping: Manifest, *keys: str) -> Manifest:
+    """The mapping under `keys`, made where it is missing or null."""
+    for key in keys:
+        if mapping.get(key) is None:
+            mapping[key] = {}
+        mapping = mapping[key]
+    return mapping
+
+
+def merge_patch(target: Any, patch: Any) -> Any:
+    """A JSON merge patch: mappings merge, null removes a key, anything else replaces."""
+    if not isinstance(patch, Mapping):
+        return patch
+    merged = dict(target) if isinstance(target, Mapping) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge_patch(merged.get(key), value)
+    return merged
+
+
+def reference(obj: Mapping[str, Any]) -> str:
+    """Kind/name."""
+    name = dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName") or "(unnamed)"
+    return f"{obj.get('kind')}/{name}"
+
+
+def api_group(obj: Mapping[str, Any]) -> str:
+    return str(obj.get("apiVersion")).rpartition("/")[0]
+
+
+def annotation(obj: Mapping[str, Any], key: str) -> Any:
+    return dig(obj, "metadata", "annotations", key)
+
+
+def label(obj: Mapping[str, Any], key: str) -> Any:
+    return dig(obj, "metadata", "labels", key)
+
+
+def spell(path: KeyPath) -> str:
+    """A path as users write it: spec.tasks[0].name."""
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return "".join(steps).removeprefix(".")

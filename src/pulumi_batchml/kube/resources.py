@@ -1,0 +1,90 @@
+"""Sets of resources, and the size of a pod."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pulumi_batchml.kube.quantity import GIB, MIB, UNIT, format_quantity, parse_quantity
+
+CPU = "cpu"
+MEMORY = "memory"
+STORAGE = "ephemeral-storage"
+PODS = "pods"
+GPU = "nvidia.com/gpu"
+EFA = "vpc.amazonaws.com/efa"
+
+Resources = Mapping[str, int]
+"""Thousandths of each resource, by name."""
+
+
+def parse_resources(quantities: Mapping[str, object] | None) -> dict[str, int]:
+    return {name: parse_quantity(value) for name, value in (quantities or {}).items()}
+
+
+def format_resources(resources: Resources) -> dict[str, str]:
+    return {name: format_quantity(amount) for name, amount in resources.items()}
+
+
+def total(parts: Iterable[Resources]) -> dict[str, int]:
+    result: dict[str, int] = {}
+    for part in parts:
+        for name, amount in part.items():
+            result[name] = result.get(name, 0) + amount
+    return result
+
+
+def largest(parts: Iterable[Resources]) -> dict[str, int]:
+    result: dict[str, int] = {}
+    for part in parts:
+        for name, amount in part.items():
+            result[name] = max(result.get(name, 0), amount)
+    return result
+
+
+def times(resources: Resources, count: int) -> dict[str, int]:
+    return {name: amount * count for name, amount in resources.items()}
+
+
+def less(resources: Resources, taken: Resources) -> dict[str, int]:
+    """What is left of `resources`, never below zero."""
+    return {name: max(amount - taken.get(name, 0), 0) for name, amount in resources.items()}
+
+
+def exceeded(wanted: Resources, offered: Resources) -> list[str]:
+    """The resources of which more is wanted than offered, GPUs first."""
+    names = [name for name, amount in wanted.items() if amount > offered.get(name, 0)]
+    return sorted(names, key=lambda name: name != GPU)
+
+
+def container_requests(container: Mapping[str, Any]) -> dict[str, int]:
+    """Requests as the API server defaults them: a limit fills a missing request."""
+    resources = container.get("resources") or {}
+    return parse_resources(resources.get("limits")) | parse_resources(resources.get("requests"))
+
+
+def pod_requests(pod_spec: Mapping[str, Any]) -> dict[str, int]:
+    """What a scheduler sets aside for the pod."""
+    sidecars: Resources = {}
+    startup_peak: Resources = {}
+    for container in pod_spec.get("initContainers") or ():
+        with_sidecars = total([sidecars, container_requests(container)])
+        startup_peak = largest([startup_peak, with_sidecars])
+        if container.get("restartPolicy") == "Always":
+            sidecars = with_sidecars
+    running = total([sidecars, *map(container_requests, pod_spec.get("containers") or ())])
+    requests = largest([running, startup_peak])
+
+    pod_level = pod_spec.get("resources") or {}
+    requests = parse_resources(pod_level.get("limits")) | requests
+    requests |= parse_resources(pod_level.get("requests"))
+    requests = total([requests, parse_resources(pod_spec.get("overhead"))])
+    return {name: amount for name, amount in requests.items() if amount}
+
+
+def describe(name: str, amount: int) -> str:
+    """An amount as people say it: 8 GPUs, 1.5 CPUs, 64Gi of memory."""
+    if name in (MEMORY, STORAGE) or name.startswith("hugepages-"):
+        scale, suffix = (GIB, "Gi") if amount >= GIB else (MIB, "Mi")
+        return f"{round(amount / scale, 2):.12g}{suffix} of {name}"
+    number = f"{amount / UNIT:.12g}"
+    noun = {GPU: "GPU", CPU: "CPU"}.get(name)
+    return f"{number} {noun}{'' if amount == UNIT else 's'}" if noun else f"{number} {name}"

@@ -1,0 +1,51 @@
+"""Where the package keeps files on a user's machine."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_dir() -> Path:
+    """Downloads and built programs. Safe to delete."""
+    chosen = os.environ.get("BATCHML_CACHE")
+    return Path(chosen).resolve() if chosen else platformdirs.user_cache_path("batchml")
+
+
+def is_offline() -> bool:
+    """Whether to leave out downloads that do not go through a package manager."""
+    return os.environ.get("BATCHML_OFFLINE", "") not in ("", "0")
+
+
+@dataclass(frozen=True)
+class SandboxHome:
+    """The folder of one sandbox."""
+
+    root: Path
+
+    @classmethod
+    def default(cls) -> "SandboxHome":
+        chosen = os.environ.get("BATCHML_SANDBOX")
+        return cls(Path(chosen).resolve() if chosen else cache_dir() / "sandbox")
+
+    @property
+    def lock(self) -> Path:
+        return self.root / "supervisor.lock"
+
+    @property
+    def run(self) -> Path:
+        """All that belongs to one run. Emptied at each start."""
+        return self.root / "batchml-run"
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.run / "kubeconfig"
+
+    @property
+    def charts(self) -> Path:
+        return self.run / "charts"
+
+    @property
+    def logs(self) -> Path:
+        return self.run / "logs"

@@ -1,0 +1,1 @@
+"""Checks over a Snapshot, one file per concern."""

@@ -1,0 +1,1 @@
+"""A cluster of real controllers and fake machines, as local processes."""

@@ -1,0 +1,1 @@
+"""Gang schedulers, each behind one interface."""

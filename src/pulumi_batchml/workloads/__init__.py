@@ -1,0 +1,1 @@
+"""Job kinds to gangs, and back."""
