@@ -1,0 +1,79 @@
+"""Batch ML platforms on EKS, as Pulumi components.
+
+Names are imported on first use, so that the command line does not pay for Pulumi's import.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pulumi_batchml.components.controllers import DevicePlugins, GangScheduler, JobOperator
+    from pulumi_batchml.components.guard import GangGuard
+    from pulumi_batchml.components.platform import BatchPlatform
+    from pulumi_batchml.components.pool import GangPool
+    from pulumi_batchml.components.program import run_stack
+    from pulumi_batchml.components.team import Team
+    from pulumi_batchml.spec.cluster import ClusterSpec, KarpenterSpec, SystemNodesSpec
+    from pulumi_batchml.spec.controllers import (
+        DevicePluginsSpec,
+        GuardSpec,
+        OperatorSpec,
+        SchedulerSpec,
+    )
+    from pulumi_batchml.spec.platform import PlatformSpec
+    from pulumi_batchml.spec.pool import DaemonSetAllowance, HelpersSpec, InstanceTypeSpec, PoolSpec
+    from pulumi_batchml.spec.team import TeamSpec
+
+_MODULES = {
+    "BatchPlatform": "components.platform",
+    "ClusterSpec": "spec.cluster",
+    "DaemonSetAllowance": "spec.pool",
+    "DevicePlugins": "components.controllers",
+    "DevicePluginsSpec": "spec.controllers",
+    "GangGuard": "components.guard",
+    "GangPool": "components.pool",
+    "GangScheduler": "components.controllers",
+    "GuardSpec": "spec.controllers",
+    "HelpersSpec": "spec.pool",
+    "InstanceTypeSpec": "spec.pool",
+    "JobOperator": "components.controllers",
+    "KarpenterSpec": "spec.cluster",
+    "OperatorSpec": "spec.controllers",
+    "PlatformSpec": "spec.platform",
+    "PoolSpec": "spec.pool",
+    "SchedulerSpec": "spec.controllers",
+    "SystemNodesSpec": "spec.cluster",
+    "Team": "components.team",
+    "TeamSpec": "spec.team",
+    "run_stack": "components.program",
+}
+
+__all__ = [
+    "BatchPlatform",
+    "ClusterSpec",
+    "DaemonSetAllowance",
+    "DevicePlugins",
+    "DevicePluginsSpec",
+    "GangGuard",
+    "GangPool",
+    "GangScheduler",
+    "GuardSpec",
+    "HelpersSpec",
+    "InstanceTypeSpec",
+    "JobOperator",
+    "KarpenterSpec",
+    "OperatorSpec",
+    "PlatformSpec",
+    "PoolSpec",
+    "SchedulerSpec",
+    "SystemNodesSpec",
+    "Team",
+    "TeamSpec",
+    "run_stack",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

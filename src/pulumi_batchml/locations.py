@@ -43,6 +43,11 @@ class SandboxHome:
         return self.run / "kubeconfig"
 
     @property
+    def ready(self) -> Path:
+        """Written once the cluster answers."""
+        return self.run / "ready.json"
+
+    @property
     def charts(self) -> Path:
         return self.run / "charts"
 

@@ -63,9 +63,9 @@ class KubeApi:
         items = self.request("GET", self.path(api_version, kind, namespace))["items"]
         return [{"apiVersion": api_version, "kind": kind, **item} for item in items]
 
-    def watch(self, api_version: str, kind: str) -> Iterator[tuple[str, Manifest]]:
-        """Each existing object as ADDED, then every change, until the server ends the watch."""
-        path = f"{self.path(api_version, kind)}?watch=1"
+    def watch(self, api_version: str, kind: str, since: str) -> Iterator[tuple[str, Manifest]]:
+        """Every change after a resource version, until the server ends the watch."""
+        path = f"{self.path(api_version, kind)}?watch=1&resourceVersion={since}"
         try:
             pending = b""
             for chunk in self._send("GET", path, stream=True).stream():

@@ -1,0 +1,8 @@
+name: batchml
+description: A batch ML platform on EKS, one stack for each environment.
+runtime:
+  name: python
+  options:
+    virtualenv: .venv
+main: stacks/
+stackConfigDir: stacks

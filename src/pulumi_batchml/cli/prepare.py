@@ -1,0 +1,73 @@
+"""batchml prepare."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pulumi_batchml.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from pulumi_batchml.jobs.team import TeamView
+
+
+@click.command()
+@click.argument("job")
+@click.option("--team", required=True, help="The team whose namespace and quota the job uses.")
+@click.option("--stack", help="A stack's name or file. Unset: ask the current cluster.")
+@click.option("--context", help="The kubeconfig context to ask, without --stack.")
+@click.option("--pool", help="The pool, where more than one fits.")
+@click.option("--priority", help="One of the platform's priorities.")
+@click.option("--in-place", "-i", is_flag=True, help="Rewrite the file instead of printing it.")
+def prepare(
+    job: str,
+    team: str,
+    stack: str | None,
+    context: str | None,
+    pool: str | None,
+    priority: str | None,
+    in_place: bool,
+) -> None:
+    """Fill in what JOB (a file, or - for standard input) needs to run on the platform.
+
+    A job that could never start is refused, with the numbers and a fix.
+    """
+    from pulumi_batchml.jobs.prepare import prepare as prepare_source
+    from pulumi_batchml.kube.documents import read_source
+
+    if in_place and job == "-":
+        raise click.UsageError("--in-place needs a file, not standard input")
+    source = read_source(job)
+    prepared = prepare_source(source, _team_view(team, stack, context), pool, priority)
+    for remark in (*prepared.warnings, *(f"note: {note}" for note in prepared.notes)):
+        click.echo(remark, err=True)
+    if not in_place:
+        click.echo(prepared.text.encode(), nl=False)
+    elif prepared.text != source.text:
+        _replace(Path(job).resolve(), source.encode(prepared.text))
+
+
+def _team_view(team: str, stack: str | None, context: str | None) -> "TeamView":
+    from pulumi_batchml.jobs.team import TeamView
+    from pulumi_batchml.render.platform import describe_team
+    from pulumi_batchml.spec.stack_file import load_stack
+
+    if stack is None:
+        return TeamView.from_cluster(team, context)
+    spec = load_stack(stack).spec
+    if team not in spec.teams:
+        raise InputError(f"stack {stack} has no team {team}\n  fix: {suggest(team, spec.teams)}")
+    return TeamView(describe_team(spec, team))
+
+
+def _replace(file: Path, content: bytes) -> None:
+    """All or nothing, so that a full disk cannot cost the user their job file."""
+    try:
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".batchml-") as folder:
+            (draft := Path(folder, file.name)).write_bytes(content)
+            shutil.copymode(file, draft)
+            draft.replace(file)
+    except OSError as error:
+        raise InputError(f"{file}: cannot write it: {error.strerror}") from None

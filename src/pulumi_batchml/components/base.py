@@ -1,0 +1,82 @@
+"""What the components share: registering a Part in order, and reporting faults."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import pulumi
+
+from pulumi_batchml.components.resources import register
+from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.kube.objects import reference
+from pulumi_batchml.model.plan import Part, Ref
+from pulumi_batchml.rules.finding import Finding
+from pulumi_batchml.spec.base import Spec
+from pulumi_batchml.spec.parse import SpecT
+
+PACKAGE = "batchml"
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Pulumi prints a RunError without a traceback."""
+    try:
+        yield
+    except BatchmlError as error:
+        raise pulumi.RunError(str(error)) from None
+
+
+def warn(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        pulumi.log.warn(str(finding))
+
+
+class PartComponent(pulumi.ComponentResource):
+    """A component whose children are one Part of a Plan."""
+
+    @classmethod
+    def from_part(cls, name: str, part: Part, spec: Spec, opts: pulumi.ResourceOptions) -> Self:
+        """For BatchPlatform, which renders, patches and checks all parts together."""
+        component = cls.__new__(cls)
+        component._deploy(name, part, spec, opts)
+        return component
+
+    def _deploy(
+        self,
+        name: str,
+        part: Part,
+        spec: Spec | None,
+        opts: pulumi.ResourceOptions | None,
+        late: Mapping[Ref, Any] | None = None,
+    ) -> None:
+        # Registered as inputs, so that a policy can refuse before any child exists.
+        inputs = {"spec": spec.as_config()} if spec else {}
+        super().__init__(f"{PACKAGE}:index:{part.component}", name, inputs, opts)
+        self._name_in_cluster, self._spec, self._late = part.name, spec, late or {}
+        self._objects: dict[str, pulumi.CustomResource] = {}
+        earlier: list[pulumi.Resource] = []
+        for stage in filter(None, part.stages):
+            child_opts = pulumi.ResourceOptions(parent=self, depends_on=earlier)
+            earlier = []
+            for item in stage:
+                earlier.append(resource := register(name, item, self._look_up, child_opts))
+                if isinstance(item, dict):
+                    self._objects[reference(item)] = resource
+        ready = pulumi.Output.all(*(resource.urn for resource in earlier))
+        self.register_outputs(self._outputs(part, ready))
+
+    def _look_up(self, ref: Ref) -> Any:
+        return self._late[ref]
+
+    def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
+        """`ready` depends on the last stage, so what derives from it waits for the whole part."""
+        return {}
+
+
+def specs_of(
+    parts: Sequence[PartComponent] | Mapping[str, SpecT], model: type[SpecT]
+) -> dict[str, SpecT]:
+    """Specs by name, whether the caller gave components or specs."""
+    if isinstance(parts, Mapping):
+        return dict(parts)
+    return {part._name_in_cluster: model.model_validate(part._spec) for part in parts}

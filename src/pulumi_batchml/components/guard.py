@@ -1,0 +1,92 @@
+"""GangGuard."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+import pulumi
+from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.settings import get_monitor
+
+from pulumi_batchml.components.base import PartComponent, reported, specs_of
+from pulumi_batchml.components.pool import Pools
+from pulumi_batchml.components.team import Teams
+from pulumi_batchml.guard import deployment
+from pulumi_batchml.guard.certificate import self_signed
+from pulumi_batchml.guard.probe import probe_guard
+from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.model.plan import Ref
+from pulumi_batchml.render.parts import guard_part
+from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.parse import explained
+from pulumi_batchml.spec.pool import PoolSpec
+from pulumi_batchml.spec.shares import check_shares
+from pulumi_batchml.spec.team import TeamSpec
+
+
+class GangGuard(PartComponent):
+    """The webhook that lets gangs start on warm nodes, and the policies that hold quotas apart.
+
+    `pools` and `teams` are what it keeps other namespaces out of. `scheduler` and `operators` say
+    what the cluster has. Each `pulumi up` tests the webhook, through `kubeconfig` or else that of
+    the Kubernetes provider.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        spec: GuardSpec | None = None,
+        *,
+        pools: Pools = (),
+        teams: Teams = (),
+        scheduler: SchedulerSpec | None = None,
+        operators: Sequence[OperatorSpec] = (),
+        system_nodes: SystemNodesSpec | None = None,
+        kubeconfig: pulumi.Input[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        spec = spec or GuardSpec()
+        scheduler = scheduler or SchedulerSpec(mode="existing")
+        pool_specs, team_specs = specs_of(pools, PoolSpec), specs_of(teams, TeamSpec)
+        with reported(), explained(f"GangGuard {name}"):
+            check_shares(pool_specs, team_specs)
+        nodes = system_nodes or SystemNodesSpec()
+        part = guard_part(spec, scheduler, operators, nodes, pool_specs, team_specs)
+        self._deploy(name, part, spec, opts)
+        self.test_after([], scheduler, spec, kubeconfig)
+
+    def test_after(
+        self,
+        others: Sequence[pulumi.Output[Any]],
+        scheduler: SchedulerSpec,
+        spec: GuardSpec,
+        kubeconfig: pulumi.Input[str] | None,
+    ) -> None:
+        """Fails the update unless the webhook answers. It is no resource, so it runs every time."""
+        if pulumi.runtime.is_dry_run() or isinstance(get_monitor(), MockMonitor):
+            return
+
+        async def probe(values: list[Any]) -> None:
+            with reported():
+                api = KubeApi(*values[:2])
+                await asyncio.to_thread(probe_guard, api, scheduler.name, spec.port)
+
+        access = (kubeconfig, None) if kubeconfig is not None else self._provider_access()
+        own = (resource.id for resource in self._objects.values())
+        pulumi.Output.all(*access, *own, *others).apply(probe)
+
+    def _provider_access(self) -> tuple[Any, Any]:
+        provider = self.get_provider("kubernetes:core/v1:Pod")
+        if provider is None:
+            config = pulumi.Config("kubernetes")
+            return config.get_secret("kubeconfig"), config.get("context")
+        return getattr(provider, "kubeconfig", None), getattr(provider, "context", None)
+
+    def _look_up(self, ref: Ref) -> Any:
+        if ref == deployment.NEW_KEY_PAIR:
+            return pulumi.Output.secret(self_signed(deployment.HOST).secret_data())
+        stored: pulumi.Output[dict[str, str]] = vars(self._objects[f"Secret/{deployment.NAME}"])[
+            "data"
+        ]
+        return pulumi.Output.unsecret(stored.apply(lambda data: data["tls.crt"]))

@@ -1,0 +1,31 @@
+"""The Pulumi program that builds the platform in a stack's config."""
+
+import json
+
+import pulumi
+
+from pulumi_batchml.components.base import PACKAGE, reported
+from pulumi_batchml.components.platform import BatchPlatform
+from pulumi_batchml.errors import InputError
+from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
+
+
+def run_stack() -> BatchPlatform:
+    """Reads `batchml:platform`, builds it, and exports its namespaces and pools."""
+    text = pulumi.Config(PACKAGE).get("platform")
+    with reported():
+        if text is None:
+            raise InputError(
+                f"the stack's config has no {PLATFORM_KEY}\n"
+                "  fix: add it; docs/configuration.md has an example"
+            )
+        try:
+            data = json.loads(text)
+        except ValueError:
+            data = text
+        spec = parse_platform(data, pulumi.Config("aws").get("region"))
+    # A constant, because resources keep their identity by it when a cluster is renamed.
+    platform = BatchPlatform("platform", spec)
+    pulumi.export("namespaces", platform.namespaces)
+    pulumi.export("pools", platform.pool_names)
+    return platform

@@ -1,0 +1,59 @@
+"""A Plan's items as resources of the Kubernetes provider."""
+
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any
+
+import pulumi
+from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
+
+from pulumi_batchml.kube.objects import Manifest, manifest
+from pulumi_batchml.model.plan import WAIT_FOR, Chart, Item, Ref, Wait, resolve
+
+_PROVIDER_VERSION = metadata.version("pulumi-kubernetes")
+
+# These go only once their instances have, and GPU instances are slow to end.
+_SLOW_TO_DELETE = ("NodePool", "EC2NodeClass")
+
+
+def register(
+    prefix: str, item: Item, look_up: Callable[[Ref], Any], opts: pulumi.ResourceOptions
+) -> pulumi.CustomResource:
+    """The resource's name is public: another one would replace the object."""
+    if isinstance(item, Chart):
+        return _release(f"{prefix}:{item.release}", item, opts)
+    if isinstance(item, Wait):
+        patch = manifest(item.api_version, item.kind, item.name)
+        patch["metadata"]["annotations"] = {WAIT_FOR: item.condition}
+        return _object(f"{prefix}:{item.name}", patch, opts, suffix="Patch")
+    return _object(f"{prefix}:{item['metadata']['name']}", resolve(item, look_up), opts)
+
+
+def _object(
+    name: str, obj: Manifest, opts: pulumi.ResourceOptions, suffix: str = ""
+) -> pulumi.CustomResource:
+    # The SDK's own CustomResource carries only `metadata` and `spec`.
+    group_version = obj["apiVersion"] if "/" in obj["apiVersion"] else f"core/{obj['apiVersion']}"
+    own = pulumi.ResourceOptions(version=_PROVIDER_VERSION)
+    if obj["kind"] in _SLOW_TO_DELETE:
+        own.custom_timeouts = pulumi.CustomTimeouts(delete="30m")
+    if obj["kind"] == "Secret":
+        # Our Secrets are written once, by us or by their controller.
+        own.additional_secret_outputs = own.ignore_changes = ["data"]
+    token = f"kubernetes:{group_version}:{obj['kind']}{suffix}"
+    return pulumi.CustomResource(token, name, obj, opts.merge(own))
+
+
+def _release(name: str, chart: Chart, opts: pulumi.ResourceOptions) -> Release:
+    """A Release and not a Chart, which would drop hooks in silence."""
+    return Release(
+        name,
+        name=chart.release,
+        namespace=chart.namespace,
+        chart=chart.chart,
+        version=chart.version,
+        repository_opts=RepositoryOptsArgs(repo=chart.repository) if chart.repository else None,
+        values=chart.values,
+        timeout=600,
+        opts=opts,
+    )

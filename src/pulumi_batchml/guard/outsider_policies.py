@@ -1,0 +1,125 @@
+"""Refusals outside team namespaces: only what aims at the platform, or would starve by it."""
+
+from collections.abc import Sequence
+
+from pulumi_batchml.guard import cel
+from pulumi_batchml.guard.cel import Check, by_kind, literal
+from pulumi_batchml.guard.needs import GuardNeeds
+from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.model import marks
+from pulumi_batchml.workloads.kind import JobKind
+
+_FIX = "Fix: run it in a team's namespace, with batchml prepare JOB.yaml --team TEAM"
+_NO_TEAM = "Namespace {request.namespace} belongs to no team"
+
+
+def outsider_policies(
+    needs: GuardNeeds,
+    kinds: Sequence[JobKind],
+    *,
+    pools: Sequence[str],
+    queues: Sequence[str],
+    own_kinds: Sequence[JobKind],
+    own_scheduler: bool,
+) -> list[Manifest]:
+    """`own_kinds` run on a controller of ours, which has no queue for anyone else."""
+    policies = [
+        *_pods(needs, pools, own_scheduler),
+        *_jobs(kinds, pools, queues, own_kinds),
+        *cel.policy(
+            "outsider-groups",
+            {needs.group_api: ["podgroups"]},
+            in_teams=False,
+            variables={"queue": "object.?spec.?queue.orValue('')"},
+            checks=[_not_our_queue(queues)],
+        ),
+    ]
+    if shared_kinds := [kind for kind in kinds if kind not in own_kinds]:
+        policies += _warning(shared_kinds)
+    return policies
+
+
+def _pods(needs: GuardNeeds, pools: Sequence[str], own_scheduler: bool) -> list[Manifest]:
+    checks = [_not_our_pools(pools)]
+    if own_scheduler:
+        is_probe = f"request.dryRun && request.namespace == '{marks.SYSTEM_NAMESPACE}'"
+        checks.append(
+            Check(
+                f"({is_probe}) || variables.pods.all(p, "
+                f"p.?schedulerName.orValue('') != {literal(needs.scheduler_name)})",
+                f"{_NO_TEAM}, and {needs.scheduler_name} has queues only for teams, so this pod "
+                "would wait for ever. Fix: remove schedulerName, or use a team's namespace",
+            )
+        )
+    variables = {"pods": f"[({cel.POD_TEMPLATE}).spec].filter(p, !({cel.BY_DAEMON_SET}))"}
+    return cel.policy(
+        "outsider-pods", cel.POD_MAKERS, in_teams=False, variables=variables, checks=checks
+    )
+
+
+def _jobs(
+    kinds: Sequence[JobKind],
+    pools: Sequence[str],
+    queues: Sequence[str],
+    own_kinds: Sequence[JobKind],
+) -> list[Manifest]:
+    views = [kind.admission_view() for kind in kinds]
+    variables = {
+        "queue": by_kind(kinds, (view.queue for view in views)),
+        "pods": f"({by_kind(kinds, (view.roles for view in views))}).map(r, r.template.spec)",
+    }
+    checks = [_not_our_queue(queues), _not_our_pools(pools)]
+    if own_kinds:
+        starves = Check(
+            f"oldObject != null || !(request.kind.kind in {literal(k.kind for k in own_kinds)})",
+            f"{_NO_TEAM}. On this cluster a {{request.kind.kind}} waits in a queue, and only teams "
+            f"have queues, so it would never start. {_FIX}",
+        )
+        checks.insert(0, starves)
+    targets = cel.job_targets(kinds)
+    return cel.policy("outsider-jobs", targets, in_teams=False, variables=variables, checks=checks)
+
+
+def _warning(kinds: Sequence[JobKind]) -> list[Manifest]:
+    queue = by_kind(kinds, (kind.admission_view().queue for kind in kinds))
+    check = Check(
+        f"!(({queue}) in ['', 'default'])",
+        "This job waits in the default queue, which gets only what the teams' queues leave, and "
+        f"may never start. Give it a queue with a guarantee. {_FIX}",
+    )
+    return cel.policy(
+        "outsider-default-queue",
+        cel.job_targets(kinds),
+        in_teams=False,
+        variables={},
+        checks=[check],
+        action="Warn",
+        operations=["CREATE"],
+    )
+
+
+def _not_our_queue(queues: Sequence[str]) -> Check:
+    return Check(
+        f"!(variables.queue in {literal(queues)})",
+        f"{_NO_TEAM}, and queue {{variables.queue}} is a team's. {_FIX}",
+    )
+
+
+def _not_our_pools(pools: Sequence[str]) -> Check:
+    ours, keys = literal(pools), literal([marks.POOL, marks.NODE_POOL])
+    selects = f"{keys}.exists(k, p.?nodeSelector[?k].orValue('') in {ours})"
+    drawn = (
+        "p.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution"
+        ".?nodeSelectorTerms.orValue([]).exists(n, n.?matchExpressions.orValue([]).exists(e, "
+        f"(e.key == '{marks.POOL}' && e.operator == 'Exists') || "
+        f"(e.key in {keys} && e.operator == 'In' && e.values.exists(v, v in {ours}))))"
+    )
+    tolerates = (
+        f"p.?tolerations.orValue([]).exists(t, t.?key.orValue('') == '{marks.POOL}' && "
+        f"(t.?operator.orValue('') == 'Exists' || t.?value.orValue('') in {ours}))"
+    )
+    return Check(
+        f"!variables.pods.exists(p, {selects} || {drawn} || {tolerates})",
+        f"{_NO_TEAM}, and this aims at a pool whose nodes are promised to teams. {_FIX}, "
+        f"or remove its selector and toleration for {marks.POOL}",
+    )

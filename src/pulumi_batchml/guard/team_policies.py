@@ -1,0 +1,189 @@
+"""Refusals in team namespaces: what would starve, or would take another team's nodes.
+
+They read a team's pools and queues from its namespace, so they are the same for every platform.
+"""
+
+from collections.abc import Sequence
+
+from pulumi_batchml.guard import cel
+from pulumi_batchml.guard.cel import Check, by_kind, literal, pod_gpus, selected_pool
+from pulumi_batchml.guard.needs import GuardNeeds
+from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.kube.resources import GPU
+from pulumi_batchml.model import marks
+from pulumi_batchml.workloads.kind import JobKind
+
+_TEAM = {
+    "notes": "has(namespaceObject.metadata.annotations) ? "
+    "dyn(namespaceObject.metadata.annotations) : dyn({})",
+    "queues": f"variables.notes[?'{marks.QUEUES}'].orValue('')",
+}
+_PREPARE = "Fix: batchml prepare JOB.yaml --team {request.namespace}"
+_MATCHES_TAINT = (
+    f"t.?key.orValue('') in ['', '{marks.POOL}'] && t.?effect.orValue('') in ['', 'NoSchedule']"
+)
+_FIRST_POOL = "{" + selected_pool("variables.%s[0]") + "}"
+
+
+def team_policies(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
+    return [*_jobs(needs, kinds), *_pods(needs), *_groups(needs)]
+
+
+def _jobs(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
+    views = [kind.admission_view() for kind in kinds]
+    scheduler = literal(needs.scheduler_name)
+    role_gpus = f"r.?replicas.orValue(1) * {pod_gpus('r.template.spec')}"
+    counted = (
+        f"{cel.container_gpus('c', 'requests')} >= {cel.container_gpus('c', 'limits')} || "
+        f"({by_kind(kinds, (view.counts_limits for view in views))})"
+    )
+    variables = {
+        **_TEAM,
+        "queue": by_kind(kinds, (view.queue for view in views)),
+        "field": by_kind(kinds, (literal(view.queue_field) for view in views)),
+        "fallback": by_kind(kinds, (view.default_scheduler for view in views)),
+        "roles": f"({by_kind(kinds, (view.roles for view in views))})"
+        ".filter(r, r.?template.?spec.hasValue())",
+        "pods": "variables.roles.map(r, r.template.spec)",
+        "gpus": f"([0] + variables.roles.map(r, {role_gpus})).sum()",
+        **_placement_variables(),
+        "astray": f"variables.pods.filter(p, {_queue_for(selected_pool('p'))} != variables.queue)",
+    }
+    checks = [
+        Check(
+            "variables.queue != ''",
+            "This job names no queue, so it would wait for ever. "
+            f"{_PREPARE}, or set {{variables.field}} to one of: {{variables.queues}}",
+        ),
+        _own_queue(),
+        Check(
+            "variables.pods.all(p, "
+            f"p.?schedulerName.orValue(variables.fallback) in ['', {scheduler}])",
+            f"A role of this job bypasses the gang scheduler, {needs.scheduler_name}. {_PREPARE}",
+        ),
+        *_placement_checks(_PREPARE),
+        Check(
+            "variables.astray.size() == 0",
+            f"Queue {{variables.queue}} is not for pool {_FIRST_POOL % 'astray'}, whose queue is "
+            f"{{{_queue_for(selected_pool('variables.astray[0]'))}}}. {_PREPARE} --pool POOL",
+        ),
+        Check(
+            f"variables.pods.exists(p, variables.queue.endsWith('-' + {selected_pool('p')}))",
+            "No role of this job runs on the pool of queue {variables.queue}, and helper nodes "
+            f"are only for gangs on that pool. {_PREPARE} --pool POOL",
+        ),
+        Check(
+            f"variables.pods.all(p, p.?containers.orValue([]).all(c, {counted}))",
+            f"A container has {GPU} in limits but not in requests, so the queue would not count "
+            f"its GPUs. {_PREPARE}, or repeat the GPUs in requests",
+        ),
+        Check(
+            f"({by_kind(kinds, (view.declared_gpus_cover for view in views))}) == true",
+            "minResources has fewer GPUs than the {variables.gpus} that the pods use, so the queue "
+            f"would not count them all. {_PREPARE}, or remove minResources",
+        ),
+    ]
+    targets = cel.job_targets(kinds)
+    return cel.policy("team-jobs", targets, in_teams=True, variables=variables, checks=checks)
+
+
+def _pods(needs: GuardNeeds) -> list[Manifest]:
+    scheduled = f"p.?schedulerName.orValue('') == {literal(needs.scheduler_name)}"
+    aims_at_pools = (
+        f"{scheduled} || {selected_pool('p')} != '' || {pod_gpus('p')} > 0 || "
+        f"p.?nodeName.orValue('') != '' || p.?tolerations.orValue([]).exists(t, {_MATCHES_TAINT})"
+    )
+    is_daemon = f"{cel.BY_DAEMON_SET} && {pod_gpus('p')} == 0"
+    note = "variables.template.?metadata.?annotations[?%s].orValue('')"
+    queue = note % literal(needs.queue_annotation)
+    in_group = f"request.kind.kind == 'Pod' && {note % literal(needs.group_annotation)} != ''"
+    wanted = _queue_for(selected_pool("variables.pods[0]"))
+    variables = {
+        **_TEAM,
+        "template": cel.POD_TEMPLATE,
+        "pods": f"[variables.template.spec].filter(p, ({aims_at_pools}) && !({is_daemon}))",
+        **_placement_variables(),
+    }
+    checks = [
+        Check(
+            f"variables.pods.all(p, {scheduled})",
+            "This pod asks for GPUs, or could land on the platform's pools, but bypasses the gang "
+            f"scheduler and so the quotas. Fix: set schedulerName: {needs.scheduler_name} and the "
+            f"annotation {needs.queue_annotation} to one of: {{variables.queues}}",
+        ),
+        *_placement_checks(
+            f"Fix: give it a nodeSelector and a toleration for {marks.POOL}, with a pool of one of "
+            "these queues: {variables.queues}"
+        ),
+        Check(
+            f"variables.pods.size() == 0 || {queue} == {wanted} || ({queue} == '' && {in_group})",
+            f"This pod does not name its team's queue for pool {_FIRST_POOL % 'pods'}. "
+            f"Fix: set the annotation {needs.queue_annotation}: {{{wanted}}}",
+        ),
+    ]
+    return cel.policy(
+        "team-pods", cel.POD_MAKERS, in_teams=True, variables=variables, checks=checks
+    )
+
+
+def _groups(needs: GuardNeeds) -> list[Manifest]:
+    return cel.policy(
+        "team-groups",
+        {needs.group_api: ["podgroups"]},
+        in_teams=True,
+        variables={**_TEAM, "queue": "object.?spec.?queue.orValue('')", "field": "'spec.queue'"},
+        checks=[_own_queue()],
+    )
+
+
+def _own_queue() -> Check:
+    return Check(
+        "variables.queue in variables.queues.split(', ')",
+        "Queue {variables.queue} is not one of team {request.namespace}'s. "
+        f"{_PREPARE}, or set {{variables.field}} to one of: {{variables.queues}}",
+    )
+
+
+def _placement_variables() -> dict[str, str]:
+    """The pods among `variables.pods` that fail each of the placement checks."""
+    pool = selected_pool("p")
+    opens = f"t.?operator.orValue('') == 'Exists' || t.?value.orValue('') == {pool}"
+    node_gpus = f"int(variables.notes[?('{marks.GPUS_OF_POOL}' + {pool})].orValue('0'))"
+    return {
+        "foreign": f"variables.pods.filter(p, {_queue_for(pool)} == '')",
+        "repelled": "variables.pods.filter(p, "
+        f"!p.?tolerations.orValue([]).exists(t, {_MATCHES_TAINT} && ({opens})))",
+        "oversized": f"variables.pods.filter(p, {pod_gpus('p')} > {node_gpus})",
+    }
+
+
+def _placement_checks(fix: str) -> list[Check]:
+    return [
+        Check(
+            "(oldObject != null && request.kind.kind == 'Pod') || "
+            "variables.pods.all(p, p.?nodeName.orValue('') == '')",
+            "nodeName bypasses the scheduler and so the quotas. Fix: remove it",
+        ),
+        Check(
+            f"variables.pods.all(p, {selected_pool('p')} != '')",
+            f"A pod selects no pool, so it could take another team's nodes. {fix}",
+        ),
+        Check(
+            "variables.foreign.size() == 0",
+            f"Team {{request.namespace}} has no share of pool {_FIRST_POOL % 'foreign'}. {fix}",
+        ),
+        Check(
+            "variables.repelled.size() == 0",
+            f"A pod does not tolerate the taint of pool {_FIRST_POOL % 'repelled'}, so it would "
+            f"wait for ever. {fix}",
+        ),
+        Check(
+            "variables.oversized.size() == 0",
+            f"A pod asks for {{{pod_gpus('variables.oversized[0]')}}} GPUs, more than a node of "
+            f"pool {_FIRST_POOL % 'oversized'} has. Fix: use fewer in each pod, or another pool",
+        ),
+    ]
+
+
+def _queue_for(pool: str) -> str:
+    return f"variables.notes[?('{marks.QUEUE_FOR_POOL}' + {pool})].orValue('')"

@@ -1,0 +1,151 @@
+"""The admission webhook. It is mounted into a stock Python image: standard library only.
+
+It never refuses a request and never calls the API server.
+"""
+
+import argparse
+import base64
+import json
+import signal
+import socket
+import ssl
+import threading
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import urlsplit
+
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+MAX_BODY_BYTES = 8 * 2**20
+DRAIN_SECONDS = 5
+
+Patch = list[dict[str, Any]]
+
+
+def protect_pod(pod: dict[str, Any], queue_gate: str | None) -> Patch:
+    """Keeps Karpenter from evicting a new pod, or buying it a node before its queue has room."""
+    annotations = dict(pod["metadata"].get("annotations") or {})
+    annotations[DO_NOT_DISRUPT] = "true"
+    patch: Patch = [{"op": "add", "path": "/metadata/annotations", "value": annotations}]
+    if queue_gate and not pod["spec"].get("nodeName"):
+        annotations[queue_gate] = "true"
+        gates = pod["spec"].get("schedulingGates") or []
+        if {"name": queue_gate} not in gates:
+            gates = [*gates, {"name": queue_gate}]
+            patch.append({"op": "add", "path": "/spec/schedulingGates", "value": gates})
+    return patch
+
+
+def reveal_pod(pod: dict[str, Any]) -> Patch:
+    """Shows Karpenter the whole gang.
+
+    Volcano calls the pods that would fit Schedulable. Karpenter sees only the others, fits them
+    onto those same free nodes, and so never launches enough.
+    """
+    return [
+        {"op": "replace", "path": f"/status/conditions/{index}/reason", "value": "Unschedulable"}
+        for index, condition in enumerate((pod.get("status") or {}).get("conditions") or ())
+        if (condition.get("type"), condition.get("reason")) == ("PodScheduled", "Schedulable")
+    ]
+
+
+def review(admission_review: dict[str, Any], queue_gate: str | None) -> dict[str, Any]:
+    request = admission_review["request"]
+    patch: Patch = []
+    if request.get("subResource") == "status":
+        patch = reveal_pod(request["object"])
+    elif request["operation"] == "CREATE":
+        patch = protect_pod(request["object"], queue_gate)
+    response = {"uid": request["uid"], "allowed": True}
+    if patch:
+        encoded = base64.b64encode(json.dumps(patch).encode()).decode()
+        response |= {"patchType": "JSONPatch", "patch": encoded}
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+
+
+class Server(ThreadingHTTPServer):
+    """Serves TLS, on both address families unless an address is given."""
+
+    request_queue_size = 512  # A large gang's pods arrive together.
+
+    def __init__(self, host: str, port: int, tls: ssl.SSLContext, queue_gate: str | None) -> None:
+        self.queue_gate = queue_gate
+        if ":" in host or (not host and socket.has_dualstack_ipv6()):
+            self.address_family = socket.AF_INET6
+        super().__init__((host, port), Handler)
+        # A handshake inside accept() would let one silent client block all others.
+        self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+
+    def server_bind(self) -> None:
+        # The inherited method also looks up the host's name, which stalls where DNS is down.
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if self.address_family == socket.AF_INET6:
+            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        self.socket.bind(self.server_address)
+
+
+class Handler(BaseHTTPRequestHandler):
+    """GET answers probes. POST answers an AdmissionReview."""
+
+    server: Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    timeout = 120  # Longer than the API server keeps an idle connection.
+
+    def handle(self) -> None:
+        try:
+            super().handle()
+        except OSError as error:
+            self.log_error("connection lost: %s", error)
+
+    def do_GET(self) -> None:
+        if urlsplit(self.path).path == "/healthz":
+            self._reply({"healthy": True})
+        else:
+            self.send_error(HTTPStatus.NOT_FOUND)
+
+    def do_POST(self) -> None:
+        try:
+            length = int(self.headers["Content-Length"])
+            if not 0 <= length <= MAX_BODY_BYTES:
+                self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+                return
+            answer = review(json.loads(self.rfile.read(length)), self.server.queue_gate)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            self.send_error(HTTPStatus.BAD_REQUEST, "Not an AdmissionReview of a pod")
+        else:
+            self._reply(answer)
+
+    def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
+        """Only errors are logged: a waiting gang causes several requests a second."""
+
+    def _reply(self, answer: dict[str, Any]) -> None:
+        body = json.dumps(answer).encode()
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--address", default="")
+    parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--certificate", required=True)
+    parser.add_argument("--key", required=True)
+    parser.add_argument("--queue-gate", help="the scheduling gate that the scheduler lifts")
+    options = parser.parse_args()
+
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(options.certificate, options.key)
+    with Server(options.address, options.port, tls, options.queue_gate) as server:
+        # Requests keep coming until the Service has dropped this pod.
+        signal.signal(
+            signal.SIGTERM, lambda *_: threading.Timer(DRAIN_SECONDS, server.shutdown).start()
+        )
+        server.serve_forever()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""The check that runs before anything is registered: the platform, then each team's jobs."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.errors import InputError
+from pulumi_batchml.jobs.files import KNOWN_KINDS, jobs_in
+from pulumi_batchml.jobs.prepare import errors_of
+from pulumi_batchml.jobs.team import TeamView
+from pulumi_batchml.kube.documents import files_under, parse_documents, read_source
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.model.plan import Plan
+from pulumi_batchml.render.platform import describe_team, load_upstream, render_platform
+from pulumi_batchml.render.sandbox import for_sandbox
+from pulumi_batchml.rules.finding import Finding, RefusedError, errors_in
+from pulumi_batchml.rules.registry import PLATFORM_RULES, run_rules
+from pulumi_batchml.spec.platform import PlatformSpec
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    """A Plan that keeps the promise."""
+
+    plan: Plan
+    warnings: list[Finding]
+
+
+def checked_plan(spec: PlatformSpec, folder: Path) -> CheckedPlan:
+    """The Plan for the spec's cluster, or RefusedError. Relative paths start at `folder`."""
+    findings = []
+    for name, team in spec.teams.items():
+        if team.jobs:
+            findings += check_jobs(TeamView(describe_team(spec, name)), team.jobs, folder)
+    refuse_errors(findings)  # Before anything is downloaded.
+
+    plan = render_platform(spec, {o.name: load_upstream(o, folder) for o in spec.operators})
+    findings += run_rules(Snapshot.of(plan.objects(), plan.charts()), PLATFORM_RULES)
+    refuse_errors(findings)
+    if spec.cluster.mode == "sandbox":
+        plan = for_sandbox(plan, spec.pools, SandboxHome.default().charts)
+    return CheckedPlan(plan, findings)
+
+
+def check_jobs(team: TeamView, paths: Sequence[str], folder: Path) -> list[Finding]:
+    """Judges each job as `batchml prepare` would leave it. One pool that fits is enough."""
+    findings = []
+    for index, entry in enumerate(paths):
+        key = f"teams.{team.name}.jobs[{index}]"
+        path = Path(os.path.normpath(folder / entry))
+        if not path.exists():
+            raise InputError(
+                f"{key}: there is no {path.resolve()}\n"
+                "  fix: give a path from the folder of the stack file"
+            )
+        documents = [d for file in files_under(path) for d in parse_documents(read_source(file))]
+        jobs = list(jobs_in(documents))
+        if not jobs:
+            raise InputError(f"{key}: {entry} holds no job\n  fix: add one of: {KNOWN_KINDS}")
+        for found, kind in jobs:
+            with found.blamed():
+                options = team.options(found.value, kind)
+            fitting = [option.findings for option in options if option.fits]
+            best = min(fitting, key=len) if fitting else errors_of(options)
+            findings += found.locate(best)
+    return findings
+
+
+def refuse_errors(findings: Sequence[Finding]) -> None:
+    if errors_in(findings):
+        raise RefusedError(findings)

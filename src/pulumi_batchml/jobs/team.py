@@ -1,0 +1,112 @@
+"""A team's view of the platform, and choosing where one of its jobs runs."""
+
+from dataclasses import dataclass
+
+from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.errors import InputError, suggest
+from pulumi_batchml.jobs.place import place
+from pulumi_batchml.kube.api import ApiError, KubeApi
+from pulumi_batchml.kube.objects import Manifest, dig
+from pulumi_batchml.model import description, marks
+from pulumi_batchml.model.description import Description
+from pulumi_batchml.model.gang import Gang
+from pulumi_batchml.model.queue import Queue
+from pulumi_batchml.rules.finding import Finding, errors_in
+from pulumi_batchml.rules.registry import GANG_RULES, run_rules
+from pulumi_batchml.workloads.kind import JobKind
+
+
+@dataclass(frozen=True)
+class Option:
+    """A job as it would run on one pool, and what the rules say of that."""
+
+    pool: str
+    job: Manifest
+    findings: list[Finding]
+
+    @property
+    def fits(self) -> bool:
+        return not errors_in(self.findings)
+
+
+class TeamView:
+    """The pools and queues that one team may use."""
+
+    def __init__(self, described: Description) -> None:
+        self.name = described.team
+        self._described = described
+        self._snapshot = Snapshot.of(described.objects)
+        self._queues = {queue.pool: queue for queue in self._snapshot.queues.values() if queue.pool}
+
+    @classmethod
+    def from_cluster(cls, team: str, context: str | None = None) -> "TeamView":
+        try:
+            found = KubeApi(context=context).get("v1", "ConfigMap", description.CONFIG_MAP, team)
+        except ApiError as error:
+            raise InputError(
+                f"cannot read the platform's description in namespace {team}: {error}\n"
+                "  fix: point kubectl at the cluster as a member of that team, or pass --stack"
+            ) from None
+        if found is None:
+            raise InputError(
+                f"the current cluster has no team {team} (no ConfigMap {description.CONFIG_MAP})\n"
+                "  fix: check the team's name and kubectl's context, or pass --stack"
+            )
+        return cls(Description.from_json(dig(found, "data", description.DATA_KEY)))
+
+    def options(
+        self, job: Manifest, kind: JobKind, pool: str | None = None, priority: str | None = None
+    ) -> list[Option]:
+        """The job on the pool that is named, here or in the job, or else on each that suits it."""
+        if kind.operator and kind.operator not in self._described.operators:
+            raise InputError(
+                f"this platform does not run {kind.kind}s\n  fix: add {kind.operator} to operators"
+            )
+        if priority and priority not in self._snapshot.priority_classes:
+            fix = suggest(priority, sorted(self._snapshot.priority_classes))
+            raise InputError(f"the platform has no priority {priority}\n  fix: {fix}")
+        gang = kind.read(job)
+        pool = pool or self._pool_named_in(gang)
+        if pool and pool not in self._queues:
+            fix = suggest(pool, self._queues)
+            raise InputError(f"team {self.name} has no share of a pool {pool}\n  fix: {fix}")
+        names = [pool] if pool else self._suitable_pools(gang)
+        return [self._option(job, kind, name, self._queues[name], priority) for name in names]
+
+    def _option(
+        self, job: Manifest, kind: JobKind, pool: str, queue: Queue, priority: str | None
+    ) -> Option:
+        placed = place(
+            job,
+            kind,
+            team=self.name,
+            scheduler=self._described.scheduler,
+            queue=queue.name,
+            pool=self._snapshot.pools[pool],
+            priority_class=priority,
+        )
+        findings = run_rules(self._snapshot.with_gangs(kind.read(placed)), GANG_RULES)
+        return Option(pool, placed, findings)
+
+    def _pool_named_in(self, gang: Gang) -> str | None:
+        """By a selector, which is what users edit, or else by the queue."""
+        roles = sorted(gang.roles, key=lambda role: not role.uses_gpus)
+        for selected in filter(None, (dig(r.pod_spec, "nodeSelector", marks.POOL) for r in roles)):
+            owners = (pool for pool, queue in self._queues.items() if str(selected) in queue.nodes)
+            return next(owners, str(selected))
+        return next((pool for pool, q in self._queues.items() if q.name == gang.queue), None)
+
+    def _suitable_pools(self, gang: Gang) -> list[str]:
+        pools = self._snapshot.pools
+        if suitable := [name for name in self._queues if pools[name].has_gpus == gang.uses_gpus]:
+            return suitable
+        if gang.uses_gpus or not self._queues:
+            raise InputError(
+                f"team {self.name} has no share of a pool{' with GPUs' * gang.uses_gpus}\n"
+                f"  fix: give it one under teams.{self.name}.quota"
+            )
+        raise InputError(
+            f"the job asks for no GPU, and team {self.name} has only GPU pools\n"
+            "  fix: add nvidia.com/gpu to its resources, or name a pool to use anyway, with "
+            f"--pool or a nodeSelector for {marks.POOL} ({', '.join(self._queues)})"
+        )

@@ -1,0 +1,53 @@
+"""The labels, annotations and taint by which the parts of the platform know each other.
+
+They are stored in clusters and in users' job files, so none can be renamed.
+"""
+
+POOL = "batchml.io/pool"
+"""Node label, and taint key, whose value is the pool's name. Also a label on pools and queues."""
+
+TEAM = "batchml.io/team"
+"""Label on a team's namespace, and on the queues that are the team's alone."""
+
+GUARDED = "batchml.io/guarded"
+"""Label on the namespaces whose pods the guard changes."""
+
+EFA = "batchml.io/efa"
+"""Label on nodes that need the EFA device plugin."""
+
+GPU_PRESENT = "nvidia.com/gpu.present"
+"""Label that the NVIDIA device plugin's chart looks for."""
+
+QUEUES = "batchml.io/queues"
+"""Namespace annotation: the team's queues, separated by a comma and a space."""
+
+QUEUE_FOR_POOL = "queue.batchml.io/"
+"""Before a pool's name, a namespace annotation that gives the team's queue for that pool."""
+
+GPUS_OF_POOL = "gpus.batchml.io/"
+"""Before a pool's name, a namespace annotation that gives the GPUs of one node."""
+
+QUEUE_NODES = "batchml.io/nodes"
+"""Queue annotation: whole nodes by pool, as JSON."""
+
+INSTANCE_TYPES = "batchml.io/instance-types"
+"""NodePool annotation: the types that the user described, as JSON."""
+
+DAEMON_SETS = "batchml.io/daemon-sets"
+"""NodePool annotation: the allowance for DaemonSets, as JSON."""
+
+HELPER_POOL = "batchml.io/helper-pool"
+"""NodePool annotation: the pool for the roles that use no GPU."""
+
+SANDBOX_MACHINES = "batchml.io/sandbox-machines"
+"""KWOKNodeClass annotation: the fake machines that its pool needs, as JSON."""
+
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+NODE_POOL = "karpenter.sh/nodepool"
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
+
+SYSTEM_NAMESPACE = "batchml-system"
+
+
+def pool_taint(pool: str) -> dict[str, str]:
+    return {"key": POOL, "value": pool, "effect": "NoSchedule"}

@@ -1,0 +1,117 @@
+"""What each component deploys."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from pulumi_batchml.guard import deployment
+from pulumi_batchml.guard.outsider_policies import outsider_policies
+from pulumi_batchml.guard.team_policies import team_policies
+from pulumi_batchml.kube.objects import Manifest, manifest
+from pulumi_batchml.model.plan import Part
+from pulumi_batchml.render import pools as node_pools
+from pulumi_batchml.render import teams
+from pulumi_batchml.render.device_plugins import render_device_plugins
+from pulumi_batchml.render.pools import NodeSettings
+from pulumi_batchml.render.queues import derive_queue
+from pulumi_batchml.render.training_operator import render_training_operator
+from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.pool import PoolSpec
+from pulumi_batchml.spec.shares import shared_share, team_shares
+from pulumi_batchml.spec.team import TeamSpec
+from pulumi_batchml.workloads.registry import kinds_run_by
+
+
+def pool_part(name: str, pool: PoolSpec, nodes: NodeSettings, scheduler: SchedulerSpec) -> Part:
+    stages = [
+        node_pools.render_node_classes(name, pool, nodes),
+        node_pools.render_node_pools(name, pool, nodes),
+    ]
+    if pool.shared_by:
+        queue = derive_queue(shared_share(name, pool), team=None)
+        stages.append([SCHEDULERS[scheduler.name].render_queue(queue)])
+    return Part("GangPool", name, tuple(map(tuple, stages)))
+
+
+def device_plugins_part(pools: Collection[PoolSpec]) -> Part:
+    return Part("DevicePlugins", "device-plugins", (tuple(render_device_plugins(pools)),))
+
+
+def scheduler_part(
+    spec: SchedulerSpec, nodes: SystemNodesSpec, priorities: Mapping[str, int]
+) -> Part:
+    stages = SCHEDULERS[spec.name].install(nodes) if spec.mode == "install" else ()
+    return Part("GangScheduler", "scheduler", (priority_classes(priorities), *stages))
+
+
+def priority_classes(priorities: Mapping[str, int]) -> tuple[Manifest, ...]:
+    version = "scheduling.k8s.io/v1"
+    return tuple(
+        manifest(version, "PriorityClass", name, value=value, preemptionPolicy="Never")
+        for name, value in priorities.items()
+    )
+
+
+def operator_part(
+    spec: OperatorSpec,
+    upstream: Sequence[Manifest],
+    scheduler: SchedulerSpec,
+    nodes: SystemNodesSpec,
+) -> Part:
+    if spec.mode == "existing":
+        return Part("JobOperator", spec.name, ())
+    stages = render_training_operator(upstream, SCHEDULERS[scheduler.name], nodes)
+    return Part("JobOperator", spec.name, stages)
+
+
+def guard_part(
+    spec: GuardSpec,
+    scheduler: SchedulerSpec,
+    operators: Sequence[OperatorSpec],
+    nodes: SystemNodesSpec,
+    pools: Mapping[str, PoolSpec],
+    members: Mapping[str, TeamSpec],
+) -> Part:
+    needs = SCHEDULERS[scheduler.name].guard_needs(scheduler)
+    kinds = kinds_run_by(operator.name for operator in operators)
+    own_scheduler = scheduler.mode == "install"
+    installed = {operator.name for operator in operators if operator.mode == "install"}
+    queues = {
+        share.queue for key, team in members.items() for share in team_shares(key, team, pools)
+    }
+    queues |= {shared_share(key, pool).queue for key, pool in pools.items() if pool.shared_by}
+    policies = team_policies(needs, kinds) + outsider_policies(
+        needs,
+        kinds,
+        pools=sorted(n for key, pool in pools.items() for n in node_pools.with_helpers(key, pool)),
+        queues=sorted(queues),
+        own_kinds=[kind for kind in kinds if own_scheduler or kind.operator in installed],
+        own_scheduler=own_scheduler,
+    )
+    stages = (
+        (deployment.namespace(),),
+        (*deployment.files(), *policies),
+        tuple(deployment.workload(spec, needs, nodes)),
+        (deployment.registration(needs),),
+    )
+    return Part("GangGuard", "guard", stages)
+
+
+def team_part(
+    name: str,
+    team: TeamSpec,
+    pools: Mapping[str, PoolSpec],
+    scheduler: SchedulerSpec,
+    operators: Iterable[OperatorSpec],
+) -> Part:
+    """Queues come first, so that the namespace and its jobs are deleted before they are."""
+    implementation = SCHEDULERS[scheduler.name]
+    shares = team_shares(name, team, pools)
+    queues = [derive_queue(share, name) for share in shares if share.pool_name in team.quota]
+    kinds = kinds_run_by(operator.name for operator in operators)
+    stages = (
+        tuple(map(implementation.render_queue, queues)),
+        (teams.render_namespace(name, shares),),
+        tuple(teams.render_access(name, team, implementation, kinds)),
+    )
+    return Part("Team", name, stages)

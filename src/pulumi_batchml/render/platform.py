@@ -1,0 +1,102 @@
+"""A whole platform's Plan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.model.description import Description
+from pulumi_batchml.model.plan import Part, Plan
+from pulumi_batchml.render import parts, training_operator
+from pulumi_batchml.render.overrides import apply_overrides
+from pulumi_batchml.render.pools import NodeSettings
+from pulumi_batchml.render.releases import load_release
+from pulumi_batchml.render.teams import describe, render_description
+from pulumi_batchml.spec.controllers import OperatorSpec
+from pulumi_batchml.spec.parse import PLATFORM_KEY, explained
+from pulumi_batchml.spec.platform import PlatformSpec
+from pulumi_batchml.spec.shares import team_shares
+
+# The kinds that a team's description holds. Finding them needs no download.
+_DESCRIBED_KINDS = ("Namespace/", "Queue/", "NodePool/", "EC2NodeClass/", "PriorityClass/")
+
+
+def load_upstream(operator: OperatorSpec, folder: Path) -> list[Manifest]:
+    if operator.mode == "existing":
+        return []
+    return load_release(training_operator.RELEASE, operator.source, folder)
+
+
+def render_platform(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> Plan:
+    """The Plan for EKS. `upstream` has each operator's objects from `load_upstream`."""
+    plan = _overridden(_derive(spec, upstream), spec.overrides)
+    objects = plan.objects()
+
+    def described(part: Part) -> Part:
+        if part.component != "Team":
+            return part
+        return with_description(part, _describe(spec, part.name, objects))
+
+    return Plan(tuple(map(described, plan.parts)))
+
+
+def describe_team(spec: PlatformSpec, team: str) -> Description:
+    """What the team's namespace would hold after `pulumi up`."""
+    overrides = {k: patch for k, patch in spec.overrides.items() if k.startswith(_DESCRIBED_KINDS)}
+    return _describe(spec, team, _overridden(_derive(spec, {}), overrides).objects())
+
+
+def with_description(team: Part, description: Description) -> Part:
+    *earlier, last = team.stages
+    return replace(team, stages=(*earlier, (*last, render_description(description))))
+
+
+def _derive(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> Plan:
+    system = spec.cluster.system_nodes
+    nodes = NodeSettings(
+        cluster_name=spec.cluster.name,
+        node_role=spec.karpenter.node_role,
+        ami=spec.ami,
+        subnets=spec.cluster.subnets,
+        security_groups=spec.cluster.security_groups,
+    )
+    scheduler = parts.scheduler_part(spec.scheduler, system, spec.priorities)
+    plugins = []
+    if spec.device_plugins.mode == "install":
+        plugins.append(parts.device_plugins_part(spec.pools.values()))
+    pools = [
+        _after(parts.pool_part(name, pool, nodes, spec.scheduler), [*plugins, scheduler])
+        for name, pool in spec.pools.items()
+    ]
+    # An operator exits if the scheduler's PodGroup kind is missing.
+    operators = [
+        _after(
+            parts.operator_part(o, upstream.get(o.name, ()), spec.scheduler, system), [scheduler]
+        )
+        for o in spec.operators
+    ]
+    guard = parts.guard_part(
+        spec.guard, spec.scheduler, spec.operators, system, spec.pools, spec.teams
+    )
+    # No job can be submitted before all that it needs is there, or outlive any of it.
+    foundation = [scheduler, *plugins, *pools, *operators, guard]
+    teams = [
+        _after(parts.team_part(name, team, spec.pools, spec.scheduler, spec.operators), foundation)
+        for name, team in spec.teams.items()
+    ]
+    return Plan((*foundation, *teams))
+
+
+def _after(part: Part, earlier: Sequence[Part]) -> Part:
+    return replace(part, after=tuple(other.key for other in earlier))
+
+
+def _overridden(plan: Plan, overrides: Mapping[str, Manifest]) -> Plan:
+    with explained(PLATFORM_KEY):
+        return apply_overrides(plan, overrides)
+
+
+def _describe(spec: PlatformSpec, team: str, objects: Sequence[Manifest]) -> Description:
+    shares = team_shares(team, spec.teams[team], spec.pools)
+    operators = [operator.name for operator in spec.operators]
+    return describe(team, shares, spec.scheduler.name, operators, objects)

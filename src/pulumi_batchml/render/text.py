@@ -1,0 +1,44 @@
+"""A Plan as YAML for people, and for other tools."""
+
+import textwrap
+from pathlib import PurePath
+from typing import Any
+
+import yaml
+
+from pulumi_batchml.guard.deployment import NEW_KEY_PAIR
+from pulumi_batchml.kube.objects import without_none
+from pulumi_batchml.model.plan import Chart, Plan, Ref, resolve
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def represent_text(self, text: str) -> Any:
+        # Go's YAML reads y, n and 1e3 as other types. PyYAML would leave them bare.
+        ambiguous = text.lower() in ("y", "n") or text[:1].isdigit()
+        style = "|" if "\n" in text else '"' if ambiguous else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def plan_as_yaml(plan: Plan) -> str:
+    objects = [without_none(resolve(obj, _blank)) for obj in plan.objects()]
+    return "".join([*map(_comment, plan.charts()), *(f"---\n{_dump(obj)}" for obj in objects)])
+
+
+def _blank(ref: Ref) -> Any:
+    return {"tls.crt": "", "tls.key": ""} if ref == NEW_KEY_PAIR else None
+
+
+def _comment(chart: Chart) -> str:
+    title = (
+        f"Release/{chart.release} in namespace {chart.namespace}: "
+        f"chart {PurePath(chart.chart).name} {chart.version}\n"
+    )
+    values = textwrap.indent(_dump(without_none(chart.values)), "  ")
+    return textwrap.indent(title + values, "# ", lambda _: True)
+
+
+def _dump(value: Any) -> str:
+    return str(yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=100))

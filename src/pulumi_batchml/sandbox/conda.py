@@ -1,0 +1,54 @@
+"""Programs that conda-forge builds, installed with no conda present."""
+
+import asyncio
+from pathlib import Path
+
+from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.locations import cache_dir
+
+PACKAGES = {
+    "etcd": "3.4.16",
+    "kubernetes-client": "1.34.3",
+    "kubernetes-server": "1.34.3",
+    "pulumi-core": "3.125.0",
+    "pulumi-sdk-python": "3.125.0",
+}
+PROGRAMS = (
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubectl",
+    "pulumi",
+)
+
+
+def install(prefix: Path) -> None:
+    try:
+        import rattler
+    except ImportError:
+        raise BatchmlError(
+            "the sandbox needs py-rattler to install its programs\n"
+            "  fix: install this package with its sandbox extra"
+        ) from None
+
+    async def solve_and_install() -> None:
+        records = await rattler.solve(
+            ["conda-forge"],
+            [f"{name}=={version}" for name, version in PACKAGES.items()],
+            gateway=rattler.Gateway(cache_dir=cache_dir() / "conda-downloads"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        # They are Go programs. Their dependencies are a second Python and a kubelet.
+        wanted = [record for record in records if record.name.normalized in PACKAGES]
+        await rattler.install(
+            wanted, prefix, cache_dir=cache_dir() / "conda-downloads", show_progress=False
+        )
+
+    try:
+        asyncio.run(solve_and_install())
+    except Exception as error:  # Its errors share no base class.
+        raise BatchmlError(
+            f"could not install programs from conda-forge: {error}\n"
+            f"  fix: check the network, or put these on PATH: {', '.join(PROGRAMS)}"
+        ) from None

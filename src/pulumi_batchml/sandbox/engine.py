@@ -1,0 +1,145 @@
+"""The real Pulumi engine, with a home and a backend that are the sandbox's own."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from pulumi_batchml.errors import BatchmlError, InputError
+from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.kube.objects import manifest
+from pulumi_batchml.locations import SandboxHome, cache_dir
+from pulumi_batchml.sandbox.go_build import PROVIDER
+from pulumi_batchml.sandbox.machines import SYSTEM_NODES
+from pulumi_batchml.sandbox.processes import spawn
+from pulumi_batchml.sandbox.programs import Programs
+from pulumi_batchml.sandbox.progress import step
+from pulumi_batchml.spec.stack_file import Stack
+
+STACK = "sandbox"
+
+_USERS_OWN = ("PULUMI_", "AWS_", "KUBE", "HELM_")
+_FINISHED_STEP = re.compile(r"\b(created|updated|deleted|replaced) \(\d")
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a Pulumi command ended."""
+
+    exit_code: int
+    output: str
+
+
+class Engine:
+    """Runs a copy of a stack, so that Pulumi writes nothing into the user's files."""
+
+    def __init__(self, home: SandboxHome, programs: Programs) -> None:
+        self._home, self._programs = home, programs
+        self.project = home.run / "project"
+
+    def environment(self) -> dict[str, str]:
+        """Without the user's kubeconfig, Pulumi login and AWS credentials."""
+        run = self._home.run
+        (links := run / "bin").mkdir(parents=True, exist_ok=True)
+        (run / "state").mkdir(exist_ok=True)
+        for name in {"kubectl", PROVIDER} & self._programs.paths.keys():
+            if not (links / name).is_symlink():
+                (links / name).symlink_to(self._programs.paths[name])
+        folders = [Path(sys.executable).parent, links, self._programs.paths["pulumi"].parent]
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_USERS_OWN)}
+        return inherited | {
+            "PATH": os.pathsep.join([*map(str, folders), os.environ.get("PATH", os.defpath)]),
+            "BATCHML_CACHE": str(cache_dir()),
+            "BATCHML_SANDBOX": str(self._home.root),
+            "KUBECONFIG": str(self._home.kubeconfig),
+            "KUBECACHEDIR": str(run / "kubectl-cache"),
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "HELM_CONFIG_HOME": str(run / "helm"),
+            "HELM_CACHE_HOME": str(run / "helm"),
+            "PULUMI_HOME": str(run / "pulumi"),
+            "PULUMI_BACKEND_URL": f"file://{run / 'state'}",
+            "PULUMI_CONFIG_PASSPHRASE": "",
+            "PULUMI_PYTHON_CMD": sys.executable,
+            "PULUMI_SKIP_UPDATE_CHECK": "true",
+            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+            "PULUMI_IGNORE_AMBIENT_PLUGINS": "false",
+        }
+
+    def load(self, stack: Stack) -> None:
+        """Makes `stack` the config of the sandbox's Pulumi stack."""
+        self._match_cluster(stack)
+        self.project.mkdir(exist_ok=True)
+        (self.project / "Pulumi.yaml").write_text("name: batchml\nruntime: python\n")
+        # A stack's relative paths start in its folder, as they do under `main` in a project.
+        (self.project / "__main__.py").write_text(
+            "import os\n\nfrom pulumi_batchml import run_stack\n\n"
+            f"os.chdir({str(stack.folder.resolve())!r})\nrun_stack()\n"
+        )
+        file = self.project / f"Pulumi.{STACK}.yaml"
+        if not file.exists():
+            self.check(self.run(["stack", "init", STACK]))
+        settings = yaml.safe_load(file.read_text())
+        settings["config"] = {"batchml:platform": stack.spec.as_config()}
+        file.write_text(yaml.safe_dump(settings, sort_keys=False))
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        folder: Path | None = None,
+        on_line: Callable[[str], None] = lambda _: None,
+    ) -> Result:
+        command = [self._programs.paths["pulumi"], *arguments, "--non-interactive", "--color=never"]
+        lines = []
+        with spawn(
+            command,
+            cwd=folder or self.project,
+            env=self.environment(),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        ) as process:
+            for line in process.stdout or ():
+                lines.append(line)
+                on_line(line)
+        return Result(process.returncode, "".join(lines))
+
+    def up(self, stack: Stack) -> Result:
+        """Deploys the stack. Its program checks everything first, so there is no preview."""
+        with step(f"pulumi up on {os.path.relpath(stack.path)}") as progress:
+            self.load(stack)
+            finished = 0
+
+            def count(line: str) -> None:
+                nonlocal finished
+                finished += bool(_FINISHED_STEP.search(line))
+                progress.detail = f"{finished} resources done"
+
+            result = self.run(["up", "--yes", "--skip-preview"], on_line=count)
+            (self._home.logs / "pulumi.log").write_text(result.output)
+            return self.check(result)
+
+    def check(self, result: Result) -> Result:
+        if result.exit_code:
+            summary = result.output.rpartition("Diagnostics:")[2].strip("\n")
+            raise BatchmlError(f"pulumi failed:\n{summary}\nLogs are in {self._home.logs}")
+        return result
+
+    def _match_cluster(self, stack: Stack) -> None:
+        api = KubeApi(self._home.kubeconfig)
+        served = "{major}.{minor}".format(**api.request("GET", "/version"))
+        if served != stack.spec.cluster.kubernetes_version:
+            raise InputError(
+                f"{stack.path}: cluster.kubernetesVersion is {stack.spec.cluster.kubernetes_version}"
+                f', but the sandbox runs {served}\n  fix: set it to "{served}", or put another '
+                "kube-apiserver, kube-controller-manager and kube-scheduler on PATH"
+            )
+        labels = {"metadata": {"labels": stack.spec.cluster.system_nodes.selector}}
+        for name in SYSTEM_NODES:
+            api.patch(manifest("v1", "Node", name), labels)

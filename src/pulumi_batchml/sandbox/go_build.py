@@ -1,0 +1,126 @@
+"""Programs that are built from their pinned Go modules."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.render import training_operator
+from pulumi_batchml.render.releases import download_go_module, load_release
+from pulumi_batchml.sandbox.processes import spawn
+from pulumi_batchml.sandbox.progress import Step
+
+MODULE = Path(__file__).with_name("go")
+PROVIDER = "pulumi-resource-kubernetes"
+PACKAGES = {
+    "karpenter-kwok": "sigs.k8s.io/karpenter/kwok",
+    "kwok": "sigs.k8s.io/kwok/cmd/kwok",
+    "training-operator": "github.com/kubeflow/training-operator/cmd/training-operator.v1",
+    "vc-scheduler": "volcano.sh/volcano/cmd/scheduler",
+    "vc-controller-manager": "volcano.sh/volcano/cmd/controller-manager",
+    "vc-webhook-manager": "volcano.sh/volcano/cmd/webhook-manager",
+    PROVIDER: "./provider",
+}
+
+# Unoptimised and without debug data, which halves the build.
+_FLAGS = ("-trimpath", "-buildvcs=false", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w")
+_SDK = "github.com/pulumi/pulumi-kubernetes/sdk/v4@v4.24.0"
+_SDK_PACKAGES = ("", "utilities", "helm/v4", "meta/v1")
+_STANDARD_LIBRARY = ("net/http", "encoding/json", "text/template", "go/types", "log/slog")
+
+
+def build(folder: Path, names: Collection[str], progress: Step) -> None:
+    """Builds programs into `folder`/bin. Go's own cache lets an interrupted build resume."""
+    module = folder / "module"
+    (folder / "bin").mkdir(parents=True, exist_ok=True)
+    packages = [PACKAGES[name] for name in names]
+    progress.detail = "downloading modules"
+    with ThreadPoolExecutor() as background:
+        # The processors would idle through the downloads.
+        standard = background.submit(_go, ["build", "-v", *_FLAGS, *_STANDARD_LIBRARY], folder)
+        _lay_out(module)
+        total = len(_go(["list", "-deps", *packages], module))
+        compiled = len(standard.result())
+    for name in names:
+        partial = folder / f"{name}.partial"
+        with _start(["build", "-v", *_FLAGS, "-o", partial, PACKAGES[name]], module) as process:
+            lines = []
+            for line in process.stdout or ():
+                lines.append(line)
+                compiled += 1
+                progress.detail = f"{name}, package {min(compiled, total)} of up to {total}"
+        if process.returncode:
+            raise _failure(lines)
+        partial.replace(folder / "bin" / name)
+
+
+def copy_data(folder: Path) -> None:
+    """Takes from each controller's module what installs it: CRDs, RBAC, and Volcano's chart."""
+    _lay_out(folder / "module")
+    modules = ("sigs.k8s.io/karpenter", "volcano.sh/volcano")
+    pinned = [line.strip() for line in _go(["list", "-m", *modules], folder / "module")]
+    karpenter, volcano = (_download(line.replace(" ", "@")) for line in pinned if " v" in line)
+    for crds in ("kwok/charts/crds", "kwok/apis/crds"):
+        _copy_tree(karpenter / crds, folder / "data/karpenter-crds")
+    _copy_tree(volcano / "installer/helm/chart/volcano", folder / "data/charts/volcano")
+    release = training_operator.RELEASE
+    load_release(release, str(_download(release.go_module)), Path())
+
+
+def _lay_out(module: Path) -> None:
+    """Our module, and beside it the few packages of Pulumi's Go SDK that the provider calls."""
+    _copy_tree(MODULE, module)
+    sdk, trimmed = _download(_SDK), module / "sdk"
+    for package in _SDK_PACKAGES:
+        (target := trimmed / "go/kubernetes" / package).mkdir(parents=True, exist_ok=True)
+        for file in (sdk / "go/kubernetes" / package).glob("*.go"):
+            shutil.copyfile(file, target / file.name)
+    shutil.copyfile(sdk / "go.mod", trimmed / "go.mod")
+    _copy_tree(MODULE / "sdk-overlay", trimmed / "go/kubernetes/yaml/v2")
+
+
+def _copy_tree(source: Path, target: Path) -> None:
+    """Without the read-only modes of Go's cache."""
+    for file in filter(Path.is_file, source.rglob("*")):
+        (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+
+
+def _download(module: str) -> Path:
+    try:
+        return download_go_module(module)
+    except OSError as error:
+        raise _failure([str(error)]) from None
+
+
+def _start(arguments: Sequence[str | Path], folder: Path) -> subprocess.Popen[str]:
+    if shutil.which("go") is None:
+        raise _failure(["go is not installed"])
+    env = os.environ | {"CGO_ENABLED": "0", "GOWORK": "off", "GOFLAGS": "-mod=readonly"}
+    return spawn(
+        ["go", *arguments],
+        cwd=folder,
+        env=env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def _go(arguments: Sequence[str], folder: Path) -> list[str]:
+    with _start(arguments, folder) as process:
+        lines = [line for line in process.stdout or () if not line.startswith("go: downloading")]
+    if process.returncode:
+        raise _failure(lines)
+    return lines
+
+
+def _failure(output: Sequence[str]) -> BatchmlError:
+    tail = "".join(f"    {line.rstrip()}\n" for line in output[-15:])
+    return BatchmlError(
+        f"could not build the sandbox's controllers:\n{tail}"
+        "  fix: install Go 1.26.6 or later, check that it can download modules, and run this again"
+    )

@@ -1,0 +1,203 @@
+"""A kubelet for controllers: their pods run as processes, with their own arguments and rights."""
+
+import base64
+import datetime
+import random
+
+import urllib3
+
+from pulumi_batchml.guard.certificate import self_signed
+from pulumi_batchml.kube.api import ApiError, KubeApi
+from pulumi_batchml.kube.objects import Manifest, dig, label, manifest
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.model import marks
+from pulumi_batchml.render import training_operator
+from pulumi_batchml.sandbox.control_plane import ControlPlane
+from pulumi_batchml.sandbox.mirror import Mirror
+from pulumi_batchml.sandbox.processes import Service
+from pulumi_batchml.sandbox.programs import Programs
+from pulumi_batchml.sandbox.recipes import recipe_for
+from pulumi_batchml.schedulers import volcano
+
+NAMESPACES = (marks.SYSTEM_NAMESPACE, training_operator.NAMESPACE, volcano.NAMESPACE)
+"""kwok leaves the pods of these alone: see stages.yaml."""
+
+_TOKEN_SECONDS = 365 * 24 * 3600
+_PROBES = urllib3.PoolManager(cert_reqs="CERT_NONE", retries=False, timeout=0.5)
+
+
+class LocalPod:
+    """One pod's process, and the folder that stands for its file system."""
+
+    def __init__(self, pod: Manifest, home: SandboxHome, programs: Programs) -> None:
+        self.name = pod["metadata"]["name"]
+        self.folder = home.run / "pods" / self.name
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.container = pod["spec"]["containers"][0]
+        self.mounts = {m["name"]: m["mountPath"] for m in self.container.get("volumeMounts") or ()}
+        self.ready = False
+        self.ports: dict[int, int] = {}
+        self.service: Service | None = None
+        if recipe := recipe_for(self.container, programs, self.folder):
+            # Volcano's chart passes a shell redirection as an argument.
+            arguments = [word for word in self.container.get("args") or () if word != "2>&1"]
+            words = [self._local(word) for word in (*recipe.head[1:], *arguments)]
+            env = {item["name"]: item.get("value", "") for item in self.container.get("env") or ()}
+            self.ports = dict(recipe.ports)
+            self.service = Service(
+                [recipe.head[0], *words, *recipe.tail],
+                self.folder,
+                home.logs / f"{self.name}.log",
+                {**env, **recipe.env},
+            )
+
+    def write(self, volume: str, files: dict[str, bytes]) -> None:
+        target = self.folder / self.mounts[volume].lstrip("/")
+        target.mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            if not (target / name).exists() or (target / name).read_bytes() != content:
+                (self.folder / "partial").write_bytes(content)
+                (self.folder / "partial").replace(target / name)
+
+    def check_ready(self) -> None:
+        if self.service is None or not self.service.running:
+            self.ready = self.service is None
+        elif not self.ready:
+            probe = dig(self.container, "readinessProbe", "httpGet")
+            self.ready = probe is None or self._answers(probe)
+
+    def _answers(self, probe: Manifest) -> bool:
+        url = f"{probe['scheme'].lower()}://127.0.0.1:{self.ports[probe['port']]}{probe['path']}"
+        try:
+            return _PROBES.request("GET", url).status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
+
+    def _local(self, word: object) -> str:
+        """The argument, with a path in a volume moved below the pod's folder."""
+        flag, equals, value = str(word).rpartition("=")
+        if any(value.startswith(f"{mount}/") for mount in self.mounts.values()):
+            return f"{flag}{equals}{self.folder}{value}"
+        return str(word)
+
+
+class LocalPods:
+    """Keeps a LocalPod for each scheduled pod of the controllers' namespaces."""
+
+    def __init__(
+        self, api: KubeApi, home: SandboxHome, programs: Programs, control_plane: ControlPlane
+    ) -> None:
+        self._api, self._home, self._programs = api, home, programs
+        self._control_plane = control_plane
+        self._pods, self._services, self._secrets, self._config_maps = (
+            Mirror(api, "v1", kind) for kind in ("Pod", "Service", "Secret", "ConfigMap")
+        )
+        self._running: dict[str, LocalPod] = {}
+        urllib3.disable_warnings()  # A kubelet's probes verify no certificate either.
+
+    def sync(self) -> None:
+        wanted = {
+            pod["metadata"]["uid"]: pod
+            for pod in self._pods.all()
+            if pod["metadata"]["namespace"] in NAMESPACES
+            and pod["spec"].get("nodeName")
+            and pod["status"]["phase"] in ("Pending", "Running")
+        }
+        self._stop(set(self._running) - set(wanted))
+        for uid, pod in wanted.items():
+            try:
+                self._sync_pod(uid, pod)
+            except ApiError as error:  # The next pass tries again.
+                print(f"{pod['metadata']['name']}: {error}", flush=True)
+
+    def stop(self) -> None:
+        self._stop(set(self._running))
+
+    def find_port(self, cluster_ip: str, port: int) -> int | None:
+        """The local port of a ready pod behind a Service."""
+        return next(
+            (
+                random.choice(ports)
+                for service in self._services.all()
+                if service["spec"].get("clusterIP") == cluster_ip
+                and (ports := self._ports_behind(service, port))
+            ),
+            None,
+        )
+
+    def _ports_behind(self, service: Manifest, port: int) -> list[int]:
+        targets = [p["targetPort"] for p in service["spec"]["ports"] if p["port"] == port]
+        selector = service["spec"].get("selector") or {}
+        return [
+            local.ports[target]
+            for pod in self._pods.all()
+            if (local := self._running.get(pod["metadata"]["uid"])) and local.ready
+            if pod["metadata"]["namespace"] == service["metadata"]["namespace"]
+            if all(label(pod, key) == value for key, value in selector.items())
+            for target in targets
+            if target in local.ports
+        ]
+
+    def _stop(self, uids: set[str]) -> None:
+        for uid in uids:
+            if service := self._running.pop(uid).service:
+                service.stop()
+
+    def _sync_pod(self, uid: str, pod: Manifest) -> None:
+        command = pod["spec"]["containers"][0].get("command") or [""]
+        if command[0].endswith("gen-admission-secret.sh"):
+            self._run_volcano_hook(pod, dict(zip(command[1::2], command[2::2], strict=True)))
+            return
+        if uid not in self._running:
+            local = LocalPod(pod, self._home, self._programs)
+            if pod["spec"].get("automountServiceAccountToken") is not False:
+                self._control_plane.write_kubeconfig(local.folder / "kubeconfig", self._token(pod))
+            self._running[uid] = local
+        local = self._running[uid]
+        if self._mount(pod, local) and local.service:
+            local.service.keep_running()
+        local.check_ready()
+        if local.ready != is_ready(pod):
+            self._report(pod, "Running", local.ready)
+
+    def _mount(self, pod: Manifest, local: LocalPod) -> bool:
+        """Whether every volume's source exists."""
+        namespace = pod["metadata"]["namespace"]
+        for volume in [v for v in pod["spec"].get("volumes") or () if v["name"] in local.mounts]:
+            if "secret" in volume:
+                source = self._secrets.get(volume["secret"]["secretName"], namespace)
+                files = {k: base64.b64decode(v) for k, v in (dig(source, "data") or {}).items()}
+            elif "configMap" in volume:
+                source = self._config_maps.get(volume["configMap"]["name"], namespace)
+                files = {k: v.encode() for k, v in (dig(source, "data") or {}).items()}
+            else:
+                continue
+            if source is None:
+                return False
+            local.write(volume["name"], files)
+        return True
+
+    def _token(self, pod: Manifest) -> str:
+        accounts = self._api.path("v1", "ServiceAccount", pod["metadata"]["namespace"])
+        path = f"{accounts}/{pod['spec']['serviceAccountName']}/token"
+        request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
+        return str(self._api.request("POST", path, request)["status"]["token"])
+
+    def _run_volcano_hook(self, pod: Manifest, options: dict[str, str]) -> None:
+        """Does what the chart's hook does with openssl and kubectl: make the webhook's Secret."""
+        namespace, name = options["--namespace"], options["--secret"]
+        if self._api.get("v1", "Secret", name, namespace) is None:
+            data = self_signed(f"{options['--service']}.{namespace}.svc").secret_data()
+            data["ca.crt"] = data["tls.crt"]
+            self._api.create(manifest("v1", "Secret", name, namespace=namespace, data=data))
+        self._report(pod, "Succeeded", ready=False)
+
+    def _report(self, pod: Manifest, phase: str, ready: bool) -> None:
+        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": now}
+        self._api.patch(pod, {"status": {"phase": phase, "conditions": [condition]}}, "status")
+
+
+def is_ready(obj: Manifest) -> bool:
+    conditions = dig(obj, "status", "conditions") or ()
+    return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)

@@ -1,0 +1,115 @@
+"""Finding the sandbox's programs: on PATH, else from conda-forge, else built with Go."""
+
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.locations import cache_dir, is_offline
+from pulumi_batchml.sandbox import conda, go_build
+from pulumi_batchml.sandbox.progress import say, step
+
+_PLUGIN_HOST = "https://get.pulumi.com"
+
+
+@dataclass(frozen=True)
+class Programs:
+    """Where each program is."""
+
+    paths: Mapping[str, Path]
+    data: Path | None = None
+    """CRDs and charts. None when there are no controllers."""
+
+
+def control_plane_programs() -> Programs:
+    """Kubernetes and Pulumi, which need no build."""
+    if platform.system() != "Linux":
+        raise BatchmlError("the sandbox runs only on Linux\n  fix: use a Linux VM or container")
+    found = {name: Path(path) for name in conda.PROGRAMS if (path := shutil.which(name))}
+    prefix = cache_dir() / f"conda-{_digest(repr(conda.PACKAGES).encode())}"
+    if len(found) < len(conda.PROGRAMS):
+        _once(prefix / "complete", lambda: conda.install(prefix))
+    return Programs({name: prefix / "bin" / name for name in conda.PROGRAMS} | found)
+
+
+def all_programs() -> Programs:
+    sources = sorted(filter(Path.is_file, go_build.MODULE.rglob("*")))
+    folder = cache_dir() / f"go-{_digest(b''.join(map(Path.read_bytes, sources)))}"
+    built = {name: folder / "bin" / name for name in go_build.PACKAGES}
+    found = {name: Path(path) for name in built if (path := shutil.which(name))}
+    if (downloaded := _downloaded_provider()).exists():
+        found.setdefault(go_build.PROVIDER, downloaded)
+
+    def missing() -> list[str]:
+        return [name for name, path in (built | found).items() if not path.exists()]
+
+    if missing():
+        say("First run: building the controllers. This takes about 7 minutes on two cores.")
+        with _locked(folder), step("Programs") as progress, ThreadPoolExecutor() as background:
+            installed = background.submit(control_plane_programs)
+            if controllers := [name for name in missing() if name != go_build.PROVIDER]:
+                go_build.build(folder, controllers, progress)
+            if missing() and _download_provider(installed.result().paths["pulumi"]):
+                found[go_build.PROVIDER] = downloaded
+            if missing():
+                go_build.build(folder, missing(), progress)
+    _once(folder / "data/complete", lambda: go_build.copy_data(folder))
+    return Programs({**control_plane_programs().paths, **built, **found}, folder / "data")
+
+
+def _downloaded_provider() -> Path:
+    version = metadata.version("pulumi-kubernetes")
+    return cache_dir() / f"pulumi/plugins/resource-kubernetes-v{version}" / go_build.PROVIDER
+
+
+def _download_provider(pulumi: Path) -> bool:
+    """Pulumi's own download, tried only if its host answers at once: offline, it retries long."""
+    if is_offline():
+        return False
+    version = metadata.version("pulumi-kubernetes")
+    try:
+        urllib.request.urlopen(
+            urllib.request.Request(_PLUGIN_HOST, method="HEAD"), timeout=3
+        ).close()
+        subprocess.run(
+            [pulumi, "plugin", "install", "resource", "kubernetes", version],
+            env=os.environ
+            | {"PULUMI_HOME": str(cache_dir() / "pulumi"), "PULUMI_SKIP_UPDATE_CHECK": "true"},
+            capture_output=True,
+            timeout=120,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return _downloaded_provider().exists()
+
+
+def _once(marker: Path, make: Callable[[], None]) -> None:
+    if not marker.exists():
+        with _locked(marker.parent):
+            if not marker.exists():
+                make()
+                marker.touch()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Lets one process at a time fill a folder of the cache."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]

@@ -1,0 +1,58 @@
+# What kwok does in place of kubelets. No stage ends a pod: that is for whoever runs the job.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: boot-node}
+spec:
+  resourceRef: {apiGroup: v1, kind: Node}
+  selector:
+    matchExpressions:
+      - {key: .status.phase, operator: NotIn, values: [Running]}
+  next:
+    # Karpenter's kwok provider reports the first pods' requests as capacity, which is what a
+    # pool's limits are charged. A real node reports the whole machine.
+    statusTemplate: |
+      phase: Running
+      conditions:
+        - {type: Ready, status: "True", reason: KubeletReady, lastTransitionTime: {{ Now | Quote }}}
+      addresses:
+        - {type: InternalIP, address: 127.0.0.1}
+      capacity:
+      {{ YAML .status.allocatable 1 }}
+---
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: start-pod}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - {key: .status.phase, operator: In, values: [Pending]}
+      - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
+      # Pods here run as real processes, which report for themselves.
+      - key: .metadata.namespace
+        operator: NotIn
+        values: [batchml-system, kubeflow, volcano-system]
+  next:
+    statusTemplate: |
+      phase: Running
+      startTime: {{ Now | Quote }}
+      podIP: 127.0.0.1
+      conditions:
+        - {type: Ready, status: "True", lastTransitionTime: {{ Now | Quote }}}
+      containerStatuses:
+      {{ range .spec.containers }}
+        - name: {{ .name | Quote }}
+          image: {{ .image | Quote }}
+          ready: true
+          state: {running: {startedAt: {{ Now | Quote }}}}
+      {{ end }}
+---
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: remove-pod}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - {key: .metadata.deletionTimestamp, operator: Exists}
+  next: {delete: true}

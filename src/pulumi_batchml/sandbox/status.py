@@ -1,0 +1,30 @@
+"""What a running sandbox holds."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.kube.objects import label
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.model import marks
+from pulumi_batchml.sandbox import lifecycle
+from pulumi_batchml.sandbox.local_pods import NAMESPACES, is_ready
+
+
+def status_lines(home: SandboxHome) -> Iterator[str]:
+    lifecycle.require_running(home)
+    api = KubeApi(home.kubeconfig)
+    version = api.request("GET", "/version")["gitVersion"]
+    yield f"running: Kubernetes {version}, supervisor {lifecycle.supervisor_pid(home)}"
+    yield f"kubeconfig: {home.kubeconfig}"
+    yield f"logs: {home.logs}"
+    private = lifecycle.has_private_network(home)
+    yield (
+        "network: private, but for the API on loopback" if private else lifecycle.OPEN_PORTS_WARNING
+    )
+    for pod in api.list("v1", "Pod"):
+        if pod["metadata"]["namespace"] in NAMESPACES and pod["status"]["phase"] != "Succeeded":
+            yield f"controller {pod['metadata']['name']}: {'ready' if is_ready(pod) else 'NOT READY'}"
+    nodes = Counter(label(node, marks.NODE_POOL) for node in api.list("v1", "Node"))
+    for pool in api.list("karpenter.sh/v1", "NodePool"):
+        yield f"pool {pool['metadata']['name']}: {nodes[pool['metadata']['name']]} nodes"

@@ -1,0 +1,152 @@
+"""The process that owns all others of a sandbox. If it dies, the kernel ends them.
+
+Its starter sends the programs on standard input, and reads one line of JSON when it is ready.
+It stops when that input closes, unless the starter has sent `detach`.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.kube.api import ApiError, KubeApi
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.sandbox import machines, tunnels
+from pulumi_batchml.sandbox.control_plane import SERVICES_SOCKET, ControlPlane
+from pulumi_batchml.sandbox.isolation import enter_private_network
+from pulumi_batchml.sandbox.local_pods import LocalPods
+from pulumi_batchml.sandbox.processes import Service, log_tail
+from pulumi_batchml.sandbox.programs import Programs
+
+_START_SECONDS = 120
+_TICK_SECONDS = 0.1
+
+
+class Supervisor:
+    """Starts the cluster, then keeps its processes running."""
+
+    def __init__(self, home: SandboxHome, programs: Programs) -> None:
+        self._home, self._programs = home, programs
+        self._stopping = threading.Event()
+        self._services: list[Service] = []
+        self._machines: machines.Machines | None = None
+        self._pods: LocalPods | None = None
+
+    def request_stop(self) -> None:
+        self._stopping.set()
+
+    def start(self, port: int) -> None:
+        control_plane = ControlPlane(self._home, self._programs, port)
+        self._services = control_plane.storage_and_api()
+        self._keep_running()
+        api = KubeApi(self._home.kubeconfig)
+        self._until("the API server", lambda: api.get("v1", "Namespace", "kube-system"))
+        self._services += control_plane.controllers()
+        self._keep_running()
+
+        if data := self._programs.data:
+            shutil.copytree(data / "charts", self._home.charts)
+            machines.install(api, data)
+            self._until("Karpenter's CRDs", lambda: api.path(*machines.NODE_CLASS))
+            self._machines = machines.Machines(api, self._home, control_plane)
+            self._services += self._machines.services
+            self._pods = LocalPods(api, self._home, self._programs, control_plane)
+            listener = socket.socket(socket.AF_UNIX)
+            listener.bind(SERVICES_SOCKET)
+            listener.listen()
+            tunnels.route_services(listener, self._pods.find_port)
+        self._until(
+            "the controllers", lambda: api.get("v1", "ServiceAccount", "default", "default")
+        )
+
+    def serve(self) -> None:
+        while not self._stopping.wait(_TICK_SECONDS):
+            self._keep_running()
+            if self._machines and self._pods:
+                self._machines.sync()
+                self._pods.sync()
+
+    def stop(self) -> None:
+        if self._pods:
+            self._pods.stop()
+        for service in self._services:
+            service.stop()
+        self._home.kubeconfig.unlink(missing_ok=True)
+
+    def _keep_running(self) -> None:
+        for service in self._services:
+            service.keep_running()
+
+    def _until(self, what: str, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while not self._stopping.wait(_TICK_SECONDS):
+            self._keep_running()
+            with contextlib.suppress(ApiError):
+                if condition():
+                    return
+            for service in self._services:
+                if service.exits > 2:
+                    raise BatchmlError(
+                        f"{service.log.stem} keeps exiting:\n{log_tail(service.log)}"
+                    )
+            if time.monotonic() > deadline:
+                raise BatchmlError(f"{what} did not start in {_START_SECONDS} s")
+        raise BatchmlError("it was stopped while it started")
+
+
+def main(home: SandboxHome) -> None:
+    request = json.loads(sys.stdin.readline())
+    paths = {name: Path(path) for name, path in request["paths"].items()}
+    supervisor = Supervisor(home, Programs(paths, request["data"] and Path(request["data"])))
+
+    # The kernel frees the lock however this process ends, so it tells whether the sandbox runs.
+    lock = home.lock.open("a")
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    lock.truncate(0)
+    print(os.getpid(), file=lock, flush=True)
+    shutil.rmtree(home.run, ignore_errors=True)
+    home.run.mkdir(mode=0o700)
+    home.logs.mkdir()
+    os.chdir(home.run)
+    starter = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    with (home.logs / "supervisor.log").open("a") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
+
+    # Bound before the move, this socket stays in the user's network.
+    entrance = socket.create_server(("127.0.0.1", 0))
+    port = entrance.getsockname()[1]
+    if private := enter_private_network():
+        tunnels.forward(entrance, port)
+    else:
+        entrance.close()
+
+    def follow_starter() -> None:
+        if os.read(sys.stdin.fileno(), 16) != b"detach\n":
+            supervisor.request_stop()
+
+    threading.Thread(target=follow_starter, daemon=True).start()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: supervisor.request_stop())
+    try:
+        supervisor.start(port)
+        home.ready.write_text(json.dumps({"privateNetwork": private}))
+        print(json.dumps({}), file=starter, flush=True)
+        supervisor.serve()
+    except BatchmlError as error:
+        print(json.dumps({"error": str(error)}), file=starter, flush=True)
+    finally:
+        supervisor.stop()
+
+
+if __name__ == "__main__":
+    main(SandboxHome(Path(sys.argv[1])))

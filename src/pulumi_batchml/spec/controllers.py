@@ -1,0 +1,59 @@
+"""The programs that the platform installs, or finds installed."""
+
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from pulumi_batchml.spec.base import Integer, Spec, Text
+
+Mode = Literal["install", "existing"]
+
+
+class SchedulerSpec(Spec):
+    """The gang scheduler. A bare name stands for `{name: ...}`."""
+
+    short_form: ClassVar[str | None] = "name"
+
+    name: Literal["volcano"] = "volcano"
+    """Which scheduler."""
+    mode: Mode = "install"
+    """`existing` leaves the cluster's own installation and its settings alone."""
+    queue_gates: bool | None = None
+    """Whether it lifts queue gates. Unset: yes when installed here, no when existing."""
+
+    @property
+    def lifts_gates(self) -> bool:
+        return self.mode == "install" if self.queue_gates is None else self.queue_gates
+
+
+class OperatorSpec(Spec):
+    """A job operator. A bare name stands for `{name: ...}`."""
+
+    short_form: ClassVar[str | None] = "name"
+
+    name: Literal["training"] = "training"
+    """Which operator. `training` runs the six Kubeflow v1 kinds."""
+    mode: Mode = "install"
+    """`existing` leaves the cluster's own installation and its settings alone."""
+    source: Text | None = None
+    """A folder, archive or base URL that holds the pinned release. Unset: it is downloaded."""
+
+
+class DevicePluginsSpec(Spec):
+    """The NVIDIA and EFA device plugins. A bare word stands for `{mode: ...}`."""
+
+    short_form: ClassVar[str | None] = "mode"
+
+    mode: Mode = "install"
+    """With `existing`, the cluster's plugins must tolerate the taint `batchml.io/pool`."""
+
+
+class GuardSpec(Spec):
+    """The admission webhook."""
+
+    image: Text = "public.ecr.aws/docker/library/python:3.13.7-alpine3.22"
+    """Any image with Python 3.11 or later as `python3`."""
+    host_network: bool = False
+    """Listen on the node's address, for networks where the control plane cannot reach pods."""
+    port: Integer = Field(default=9443, ge=1024, le=65535)
+    """The port that the control plane must be able to reach."""

@@ -1,0 +1,99 @@
+"""Turning raw config into a spec, or into a message with the key, the cause and the fix."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from pulumi_batchml.errors import InputError, suggest
+from pulumi_batchml.kube.objects import KeyPath, spell
+from pulumi_batchml.spec.base import Spec, SpecError
+from pulumi_batchml.spec.platform import PlatformSpec
+
+PLATFORM_KEY = "batchml:platform"
+
+SpecT = TypeVar("SpecT", bound=Spec)
+Locate = Callable[[KeyPath], str]
+
+_MAPPING = ("is not a mapping", "write its keys on indented lines, or in braces")
+_WHOLE_NUMBER = ("{input!r} is not a whole number", "write digits only, such as 4")
+_BOOLEAN = ("{input!r} is not true or false", "write true or false")
+_EXPLANATIONS = {
+    "missing": ("is missing", "add it"),
+    "model_type": _MAPPING,
+    "dict_type": _MAPPING,
+    "tuple_type": ("is not a list", "put it in brackets, as in [a, b]"),
+    "too_short": ("is empty", "give at least one"),
+    "string_too_short": ("is empty", "give a value, or remove the key"),
+    "string_type": ("{input!r} is not text", "give one value, in quotes"),
+    "int_type": _WHOLE_NUMBER,
+    "int_parsing": _WHOLE_NUMBER,
+    "int_from_float": _WHOLE_NUMBER,
+    "bool_type": _BOOLEAN,
+    "bool_parsing": _BOOLEAN,
+    "greater_than": ("{input} is too low", "give more than {gt}, or remove the entry"),
+    "greater_than_equal": ("{input} is too low", "give at least {ge}"),
+    "less_than_equal": ("{input} is too high", "give at most {le}"),
+}
+
+
+def parse_spec(model: type[SpecT], data: Any, key: str, locate: Locate | None = None) -> SpecT:
+    """`key` is what the user calls `data`. `locate` finds a path's file and line."""
+    with explained(key, locate):
+        return model.model_validate(data)
+
+
+def parse_platform(data: Any, region: str | None, locate: Locate | None = None) -> PlatformSpec:
+    spec = parse_spec(PlatformSpec, data, PLATFORM_KEY, locate)
+    with explained(PLATFORM_KEY, locate):
+        for name, pool in spec.pools.items():
+            if region and pool.zone and not pool.zone.startswith(region):
+                cause = f"{pool.zone} is not in aws:region {region}, so no node could launch"
+                raise SpecError(cause, f"use a zone such as {region}a", "pools", name, "zone")
+    return spec
+
+
+@contextmanager
+def explained(key: str, locate: Locate | None = None) -> Iterator[None]:
+    """Reports the spec faults raised inside as one InputError."""
+    try:
+        yield
+    except SpecError as error:
+        problems = [error]
+    except ValidationError as error:
+        problems = [_as_spec_error(details) for details in error.errors()]
+    else:
+        return
+    # A list whose only item is wrong is also reported as empty.
+    parents = {problem.path[:-1] for problem in problems if problem.path}
+    raise InputError(
+        "\n".join(
+            f"{locate(problem.path) + ': ' if locate else ''}{spell((key, *problem.path))}: "
+            f"{problem.cause}\n  fix: {problem.fix}"
+            for problem in problems
+            if not (problem.cause == "is empty" and problem.path in parents)
+        )
+    ) from None
+
+
+def _as_spec_error(details: ErrorDetails) -> SpecError:
+    # Pydantic adds bracketed steps of its own, for mapping keys and the arms of a union.
+    path = [step for step in details["loc"] if not str(step).startswith("[")]
+    if details["loc"][-1:] == ("[key]",):
+        path[-1] = str(path[-1])
+    context = details.get("ctx", {})
+    if isinstance(inner := context.get("error"), SpecError):
+        return SpecError(inner.cause, inner.fix, *path, *inner.path)
+    if details["type"] == "literal_error":
+        choices = context["expected"].replace("'", "").replace(" or ", ", ").split(", ")
+        cause = f"{details['input']!r} is not supported (only {', '.join(choices)})"
+        return SpecError(cause, suggest(str(details["input"]), choices), *path)
+    if details["type"] in _EXPLANATIONS:
+        cause, fix = (
+            text.format(input=details["input"], **context)
+            for text in _EXPLANATIONS[details["type"]]
+        )
+        return SpecError(cause, fix, *path)
+    return SpecError(details["msg"], "see docs/configuration.md", *path)

@@ -1,0 +1,185 @@
+"""A pool: nodes that Karpenter launches for gangs."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+
+from pulumi_batchml.catalog.instance_types import InstanceType, catalog
+from pulumi_batchml.errors import nearest
+from pulumi_batchml.kube.quantity import GIB, parse_quantity
+from pulumi_batchml.spec.base import Count, Integer, Name, Quantity, Spec, SpecError, matching
+
+Ami = Annotated[str, matching(r"al2023@v\d{8}", "a pinned AL2023 image", "al2023@v20260301")]
+
+_HELPER_TYPES = {"amd64": "m6i.2xlarge", "arm64": "m7g.2xlarge"}
+
+
+class InstanceTypeSpec(Spec):
+    """An instance type that the catalog lacks, or whose entry is out of date."""
+
+    name: Annotated[str, matching(r"[a-z0-9-]+\.[a-z0-9-]+", "an EC2 type", "p5.48xlarge")]
+    """Its name in EC2."""
+    vcpus: Count
+    """Its default number of vCPUs."""
+    memory: Quantity
+    """Its memory as EC2 lists it, such as 2048Gi."""
+    gpus: Annotated[Integer, Field(ge=0)] = 0
+    """Whole NVIDIA GPUs."""
+    arch: Literal["amd64", "arm64"] = "amd64"
+    """Its processor architecture."""
+    max_pods: Count = 110
+    """Interfaces on the first network card x (IPv4 addresses per interface - 1) + 2."""
+    efa_devices: Annotated[Integer, Field(ge=0)] = 0
+    """The most EFA interfaces it takes."""
+    nvme_gb: Annotated[Integer, Field(ge=0)] = 0
+    """Its local NVMe disks together, in decimal gigabytes."""
+
+    @model_validator(mode="after")
+    def _check_memory(self) -> Self:
+        if parse_quantity(self.memory) < GIB:
+            raise SpecError(f"{self.memory} is under 1Gi", "add the unit, as in 2048Gi", "memory")
+        return self
+
+    def resolve(self) -> InstanceType:
+        memory_mib = parse_quantity(self.memory) * 1024 // GIB
+        return InstanceType(memory_mib=memory_mib, **self.model_dump(exclude={"memory"}))
+
+
+def _in_catalog(name: str) -> str:
+    if name not in catalog():
+        match = nearest(name, catalog())
+        describe = f"describe it: {{name: {name}, vcpus: ..., memory: ..., gpus: ...}}"
+        raise SpecError(
+            f"the catalog has no instance type {name}",
+            f"did you mean {match}? If the type is new, {describe}" if match else describe,
+        )
+    return name
+
+
+InstanceTypeChoice = Annotated[
+    Annotated[str, AfterValidator(_in_catalog), Tag("[named]")]
+    | Annotated[InstanceTypeSpec, Tag("[described]")],
+    Discriminator(lambda value: "[named]" if isinstance(value, str) else "[described]"),
+]
+
+
+def _resolve(choice: str | InstanceTypeSpec) -> InstanceType:
+    return catalog()[choice] if isinstance(choice, str) else choice.resolve()
+
+
+class HelpersSpec(Spec):
+    """On-demand nodes for the roles of a GPU gang that use no GPU, such as an MPI launcher."""
+
+    instance_type: InstanceTypeChoice | None = None
+    """Unset: m6i.2xlarge, or m7g.2xlarge beside Arm GPU nodes."""
+    per_node: Count = 1
+    """Helper nodes that a queue may use for each GPU node of its quota."""
+
+
+class DaemonSetAllowance(Spec):
+    """Room on each node that the checks leave for DaemonSets, which they cannot see."""
+
+    cpu: Quantity = "250m"
+    """CPU that DaemonSets request."""
+    memory: Quantity = "512Mi"
+    """Memory that DaemonSets request."""
+    pods: Annotated[Integer, Field(ge=0)] = 6
+    """How many DaemonSets run on a node."""
+
+
+class PoolSpec(Spec):
+    """Nodes that Karpenter launches for gang jobs."""
+
+    instance_types: tuple[InstanceTypeChoice, ...] = Field(min_length=1)
+    """EC2 types the pool may launch, each a name or a description. All must be of one size."""
+    max_nodes: Count
+    """The most nodes the pool may have at once."""
+    zone: Annotated[str, matching(r"[a-z]+(-[a-z0-9]+)+[a-z]", "a zone", "us-west-2a")] | None = (
+        None
+    )
+    """The zone of every node. Unset: a gang may span zones."""
+    efa: bool = False
+    """Offer EFA devices to pods. Needs a zone."""
+    shared_by: tuple[Name, ...] = ()
+    """Teams that share one queue for the whole pool, in place of quotas."""
+    ami: Ami | None = None
+    """The node image. Unset: the platform's."""
+    idle_timeout: Annotated[str, matching(r"(\d+[hms])+", "a duration", "10m or 1h30m")] = "10m"
+    """How long an empty node waits for another job."""
+    capacity_types: tuple[Literal["on-demand", "spot"], ...] = Field(("on-demand",), min_length=1)
+    """How nodes are bought. EC2 can take a spot node from under a running gang."""
+    disk: Quantity = "200Gi"
+    """The size of the root volume. Types with local NVMe disks keep scratch data on those."""
+    helpers: HelpersSpec = HelpersSpec()
+    """Where a GPU gang's roles without GPUs run."""
+    daemon_sets: DaemonSetAllowance = DaemonSetAllowance()
+    """Room that the checks leave for DaemonSets."""
+
+    @property
+    def machines(self) -> tuple[InstanceType, ...]:
+        return tuple(dict.fromkeys(map(_resolve, self.instance_types)))
+
+    @property
+    def has_gpus(self) -> bool:
+        return self.machines[0].gpus > 0
+
+    def helper_pool(self) -> "PoolSpec":
+        """The derived pool that stands beside a GPU pool."""
+        return PoolSpec(
+            instance_types=(self.helpers.instance_type or _HELPER_TYPES[self.machines[0].arch],),
+            max_nodes=self.max_nodes,
+            zone=self.zone,
+            ami=self.ami,
+            idle_timeout=self.idle_timeout,
+            daemon_sets=self.daemon_sets,
+        ).model_copy(update={"max_nodes": self.max_nodes * self.helpers.per_node})
+
+    @model_validator(mode="after")
+    def _check_machines(self) -> Self:
+        first = self.machines[0]
+        for index, machine in enumerate(map(_resolve, self.instance_types)):
+            _check_accelerator(machine, "instanceTypes", index)
+            if _size(machine) != _size(first):
+                raise SpecError(
+                    f"{machine.name} has {_size(machine)} but {first.name} has {_size(first)}, "
+                    "so a quota in whole nodes would have no fixed size",
+                    "give each size a pool of its own",
+                    "instanceTypes",
+                    index,
+                )
+            if self.efa and not machine.efa_devices:
+                raise SpecError(f"{machine.name} has no EFA", "remove efa, or that type", "efa")
+        return self
+
+    @model_validator(mode="after")
+    def _check_settings(self) -> Self:
+        if self.efa and not self.zone:
+            raise SpecError("EFA traffic cannot cross zones", "set the pool's zone", "efa")
+        if not 20 * GIB <= parse_quantity(self.disk) <= 16 * 1024 * GIB:
+            raise SpecError(
+                f"{self.disk} is outside 20Gi to 16Ti", "give a size such as 200Gi", "disk"
+            )
+        if self.helpers.instance_type:
+            helper = _resolve(self.helpers.instance_type)
+            if helper.gpus or helper.accelerator:
+                raise SpecError(
+                    f"{helper.name} has accelerators, which helpers never use",
+                    "choose a CPU type, such as m6i.2xlarge",
+                    "helpers",
+                    "instanceType",
+                )
+        return self
+
+
+def _size(machine: InstanceType) -> str:
+    count = f"{machine.gpus} GPUs" if machine.gpus else f"{machine.vcpus} vCPUs"
+    return f"{count} on {machine.arch}"
+
+
+def _check_accelerator(machine: InstanceType, *path: str | int) -> None:
+    if machine.accelerator and not machine.gpus:
+        raise SpecError(
+            f"{machine.name} has no whole NVIDIA GPU, and queues count no other accelerator",
+            "choose a type with NVIDIA GPUs, or with none",
+            *path,
+        )

@@ -1,0 +1,97 @@
+"""How pools are divided among teams, and the names that follow from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pulumi_batchml.errors import suggest
+from pulumi_batchml.spec.base import MAX_NAME_LENGTH, SpecError
+from pulumi_batchml.spec.pool import PoolSpec
+from pulumi_batchml.spec.team import TeamSpec
+
+_TAKEN_NAMESPACES = ("default", "batchml-system", "volcano-system", "kubeflow", "karpenter")
+
+
+@dataclass(frozen=True)
+class Share:
+    """One queue, and the whole nodes of one pool that it may use."""
+
+    queue: str
+    pool_name: str
+    pool: PoolSpec
+    nodes: int
+
+    def pools(self) -> dict[str, tuple[PoolSpec, int]]:
+        """The pool and its helper pool, with the nodes of each."""
+        pools = {self.pool_name: (self.pool, self.nodes)}
+        if self.pool.has_gpus:
+            nodes = self.nodes * self.pool.helpers.per_node
+            pools[helper_pool_name(self.pool_name)] = (self.pool.helper_pool(), nodes)
+        return pools
+
+
+def helper_pool_name(pool: str) -> str:
+    return f"{pool}-helpers"
+
+
+def shared_share(name: str, pool: PoolSpec) -> Share:
+    return Share(f"shared-{name}", name, pool, pool.max_nodes)
+
+
+def team_shares(name: str, team: TeamSpec, pools: Mapping[str, PoolSpec]) -> list[Share]:
+    """The team's own queues, then those it shares."""
+    own = [Share(f"{name}-{pool}", pool, pools[pool], nodes) for pool, nodes in team.quota.items()]
+    return own + [shared_share(key, pool) for key, pool in pools.items() if name in pool.shared_by]
+
+
+def check_shares(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
+    for name, team in teams.items():
+        if name in _TAKEN_NAMESPACES or name.startswith("kube-"):
+            cause = f"a team owns the namespace of its name, and {name} is the cluster's"
+            raise SpecError(cause, "rename the team", "teams", name)
+        for pool in team.quota:
+            path = ("teams", name, "quota", pool)
+            if pool not in pools:
+                raise SpecError(f"there is no pool {pool}", suggest(pool, pools), *path)
+            if pools[pool].shared_by:
+                fix = f"remove this quota, or pools.{pool}.sharedBy"
+                raise SpecError(f"pool {pool} is shared, so it has no quotas", fix, *path)
+    _check_quotas(pools, teams)
+    _check_joined_names(pools, teams)
+
+
+def _check_quotas(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
+    for name, pool in pools.items():
+        quotas = {key: team.quota[name] for key, team in teams.items() if name in team.quota}
+        if (promised := sum(quotas.values())) > pool.max_nodes:
+            parts = ", ".join(f"{team} {nodes}" for team, nodes in quotas.items())
+            raise SpecError(
+                f"quotas promise {promised} nodes ({parts}) but the pool stops at "
+                f"{pool.max_nodes}, so admitted gangs could wait beside idle nodes",
+                f"raise maxNodes to {promised}, or lower the quotas by {promised - pool.max_nodes}",
+                "pools",
+                name,
+                "maxNodes",
+            )
+
+
+def _check_joined_names(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
+    owners = {("pool", name): f"pools.{name}" for name in pools}
+
+    def claim(kind: str, name: str, *path: str) -> None:
+        if len(name) > MAX_NAME_LENGTH:
+            fix = f"shorten the names by {len(name) - MAX_NAME_LENGTH} characters"
+            raise SpecError(f"the {kind} name {name} is over {MAX_NAME_LENGTH} long", fix, *path)
+        if other := owners.get((kind, name)):
+            cause = f"this makes a {kind} named {name}, and so does {other}"
+            raise SpecError(cause, "rename one of them", *path)
+        owners[kind, name] = ".".join(path)
+
+    for name, pool in pools.items():
+        if pool.has_gpus:
+            claim("pool", helper_pool_name(name), "pools", name)
+        if pool.shared_by:
+            claim("queue", shared_share(name, pool).queue, "pools", name, "sharedBy")
+    for name, team in teams.items():
+        for share in team_shares(name, team, pools):
+            if share.pool_name in team.quota:
+                claim("queue", share.queue, "teams", name, "quota", share.pool_name)

@@ -1,0 +1,87 @@
+"""Finding and reading a stack's config file without Pulumi."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pulumi_batchml.errors import InputError, nearest, suggest
+from pulumi_batchml.kube.documents import SUFFIXES, Document, parse_documents, read_source
+from pulumi_batchml.kube.objects import KeyPath, dig
+from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
+from pulumi_batchml.spec.platform import PlatformSpec
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A stack file and the platform that it declares."""
+
+    path: Path
+    config: dict[str, Any]
+    spec: PlatformSpec
+
+    @property
+    def folder(self) -> Path:
+        """Where the spec's relative paths start."""
+        return self.path.parent
+
+
+def load_stack(name_or_path: str | Path) -> Stack:
+    path = find_stack_file(str(name_or_path))
+    document = _only_document(path)
+    config = dig(document.value, "config")
+    config = config if isinstance(config, dict) else {}
+    # Pulumi lets a project leave out its own namespace.
+    key = next((key for key in (PLATFORM_KEY, "platform") if key in config), None)
+    if key is None:
+        match = nearest(PLATFORM_KEY, map(str, config))
+        fix = f"rename {match}" if match else "add it; docs/configuration.md has an example"
+        raise InputError(f"{path}: config has no {PLATFORM_KEY}\n  fix: {fix}")
+
+    def locate(inner: KeyPath) -> str:
+        return f"{path}:{document.line(('config', key, *inner))}"
+
+    data = config[key]
+    if isinstance(data, str):  # `pulumi config set` stores an object as JSON text.
+        try:
+            data = json.loads(data)
+        except ValueError as error:
+            raise InputError(f"{locate(())}: {PLATFORM_KEY} is not JSON: {error}") from None
+    region = config.get("aws:region")
+    return Stack(
+        path, config, parse_platform(data, region if isinstance(region, str) else None, locate)
+    )
+
+
+def find_stack_file(name_or_path: str) -> Path:
+    """A file as it is, or the named stack of the Pulumi project around the working folder."""
+    if Path(name_or_path).is_file():
+        return Path(name_or_path)
+    if name_or_path.lower().endswith(SUFFIXES):
+        raise InputError(f"{name_or_path}: there is no such stack file")
+    name = name_or_path.rpartition("/")[2]
+    folder = _stack_folder()
+    stacks = {
+        file.stem.removeprefix("Pulumi."): file
+        for file in sorted(folder.glob("Pulumi.*.*"))
+        if file.suffix in SUFFIXES
+    }
+    if name not in stacks:
+        fix = suggest(name, stacks) if stacks else "run this in your project, or give a file's path"
+        raise InputError(f"there is no Pulumi.{name}.yaml in {folder.resolve()}\n  fix: {fix}")
+    return stacks[name]
+
+
+def _stack_folder() -> Path:
+    for depth in range(len(Path.cwd().parents) + 1):
+        project = Path(*[".."] * depth, "Pulumi.yaml")
+        if project.is_file():
+            return project.parent / str(dig(_only_document(project).value, "stackConfigDir") or "")
+    return Path()
+
+
+def _only_document(path: Path) -> Document:
+    documents = parse_documents(read_source(path))
+    if len(documents) != 1:
+        raise InputError(f"{path}: holds {len(documents)} YAML documents; Pulumi needs exactly one")
+    return documents[0]

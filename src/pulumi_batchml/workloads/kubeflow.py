@@ -1,0 +1,142 @@
+"""The six job kinds of the Kubeflow training operator."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pulumi_batchml.errors import suggest
+from pulumi_batchml.kube.objects import Manifest, branch, dig
+from pulumi_batchml.kube.quantity import UNIT
+from pulumi_batchml.kube.resources import GPU, pod_requests
+from pulumi_batchml.model.gang import Gang, Role
+from pulumi_batchml.workloads import fields
+from pulumi_batchml.workloads.kind import AdmissionView, JobKind
+
+# A lost node restarts every other rank, so the allowance grows with the gang.
+_RESTARTS_PER_POD = 10
+
+_POLICY = ("spec", "runPolicy", "schedulingPolicy")
+_RUN_POLICY_SHAPE = {"schedulingPolicy": {"queue": str, "priorityClass": str}}
+_WAIT_FOR_MASTER = {"cpu": "50m", "memory": "10Mi"}
+_DELIVER_KUBECTL = {"cpu": "100m", "memory": "512Mi", "ephemeral-storage": "5Gi"}
+
+
+@dataclass(frozen=True)
+class KubeflowKind(JobKind):
+    """One of the six. They differ only in names."""
+
+    kind: str
+    roles_field: str
+    role_names: tuple[str, ...]
+
+    api_version = "kubeflow.org/v1"
+    operator = "training"
+
+    @property
+    def plural(self) -> str:  # type: ignore[override]
+        return f"{self.kind.lower()}s"
+
+    def read(self, job: Manifest) -> Gang:
+        fields.check_shape(job, ("spec",), {"runPolicy": _RUN_POLICY_SHAPE})
+        fields.quantities(job, (*_POLICY, "minResources"))
+        base = ("spec", self.roles_field)
+        names = {key: self._role_name(key) for key in fields.required(job, base, dict)}
+        replicas = [
+            fields.count(job, (*base, key, "replicas"), self._default_replicas(name))
+            for key, name in names.items()
+        ]
+        minimum = fields.count(job, (*_POLICY, "minAvailable"), sum(replicas))
+        # Under a partial minimum the operator counts arbitrary roles; no job runs without these.
+        floors = [int(count == 1 and minimum >= len(replicas)) for count in replicas]
+        minimums = fields.spread_minimum(minimum, floors, replicas)
+
+        job_name = str(dig(job, "metadata", "name"))
+        roles = []
+        for (key, name), count, needed in zip(names.items(), replicas, minimums, strict=True):
+            path = (*base, key, "template")
+            template = fields.pod_template(job, path)
+            pod = dict(template["spec"])
+            if injected := self._injected_requests(name, names):
+                init = {"resources": {"requests": injected}}
+                pod["initContainers"] = [*(pod.get("initContainers") or ()), init]
+            labels = {
+                "training.kubeflow.org/job-name": job_name,
+                "training.kubeflow.org/replica-type": name.lower(),
+            }
+            roles.append(Role(key, count, needed, template, pod_requests(pod), path, labels))
+        return Gang(
+            kind=self.kind,
+            name=job_name,
+            namespace=dig(job, "metadata", "namespace"),
+            roles=tuple(roles),
+            minimum=minimum,
+            queue=dig(job, *_POLICY, "queue"),
+            scheduler=next(filter(None, (r.pod_spec.get("schedulerName") for r in roles)), None),
+            priority_class=dig(job, *_POLICY, "priorityClass"),
+        )
+
+    def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
+        policy = branch(job, *_POLICY)
+        policy["queue"] = queue
+        if policy.get("minResources") is not None:
+            needed = self.read(job).minimum_requests.get(GPU, 0)
+            if fields.quantities(job, (*_POLICY, "minResources")).get(GPU, 0) < needed:
+                policy["minResources"][GPU] = needed // UNIT
+
+    def set_priority(self, job: Manifest, priority_class: str) -> None:
+        branch(job, *_POLICY)["priorityClass"] = priority_class
+
+    def set_lifecycle(self, job: Manifest) -> None:
+        spec = job["spec"]
+        for role in spec[self.roles_field].values():
+            # The operator replaces the template's own restart policy with this one.
+            role["restartPolicy"] = role.get("restartPolicy") or "OnFailure"
+        # With None, a failed job's other pods keep their GPUs while the queue counts nothing.
+        policy = branch(spec, "runPolicy")
+        chosen = {policy.get("cleanPodPolicy"), spec.get("cleanPodPolicy")}
+        policy["cleanPodPolicy"] = "All" if "All" in chosen else "Running"
+        if "cleanPodPolicy" in spec:  # MPIJob's older field must agree.
+            spec["cleanPodPolicy"] = policy["cleanPodPolicy"]
+        if policy.get("backoffLimit") is None:
+            policy["backoffLimit"] = _RESTARTS_PER_POD * self.read(job).replicas
+
+    def admission_view(self) -> AdmissionView:
+        specs = f"object.?spec.?{self.roles_field}.orValue({{}})"
+        policy = "object.?spec.?runPolicy.?schedulingPolicy"
+        declared = f"quantity(string({policy}.?minResources[?'{GPU}'].orValue(0)))"
+        return AdmissionView(
+            queue=f"{policy}.?queue.orValue('')",
+            queue_field="spec.runPolicy.schedulingPolicy.queue",
+            roles=f"{specs}.map(name, {specs}[name])",
+            default_scheduler="''",
+            counts_limits="!c.?resources.?requests.hasValue()",
+            declared_gpus_cover=(
+                f"!{policy}.?minResources.hasValue() || variables.gpus == 0 || "
+                f"{declared}.asInteger() >= "
+                f"({policy}.?minAvailable.hasValue() ? 1 : variables.gpus)"
+            ),
+        )
+
+    def _role_name(self, key: object) -> str:
+        for name in self.role_names:
+            if name.lower() == str(key).lower():
+                return name
+        problem = f"{self.kind} has no such role; {suggest(str(key), self.role_names)}"
+        raise fields.FieldError(("spec", self.roles_field, str(key)), problem)
+
+    def _default_replicas(self, role: str) -> int:
+        return 0 if (self.kind, role) == ("MPIJob", "Worker") else 1
+
+    def _injected_requests(self, role: str, names: Mapping[str, str]) -> Mapping[str, str] | None:
+        if (self.kind, role) == ("PyTorchJob", "Worker") and "Master" in names.values():
+            return _WAIT_FOR_MASTER
+        return _DELIVER_KUBECTL if role == "Launcher" else None
+
+
+KUBEFLOW_KINDS = (
+    KubeflowKind("PyTorchJob", "pytorchReplicaSpecs", ("Master", "Worker")),
+    KubeflowKind("TFJob", "tfReplicaSpecs", ("Chief", "Master", "PS", "Worker", "Evaluator")),
+    KubeflowKind("MPIJob", "mpiReplicaSpecs", ("Launcher", "Worker")),
+    KubeflowKind("XGBoostJob", "xgbReplicaSpecs", ("Master", "Worker")),
+    KubeflowKind("PaddleJob", "paddleReplicaSpecs", ("Master", "Worker")),
+    KubeflowKind("JAXJob", "jaxReplicaSpecs", ("Worker",)),
+)

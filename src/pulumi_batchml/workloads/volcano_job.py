@@ -1,0 +1,136 @@
+"""Volcano's own Job, with its pytorch, tensorflow and mpi plugins."""
+
+from collections.abc import Mapping, Sequence
+
+from pulumi_batchml.kube.objects import KeyPath, Manifest, dig
+from pulumi_batchml.kube.resources import pod_requests
+from pulumi_batchml.model.gang import Framework, Gang, Role
+from pulumi_batchml.workloads import fields
+from pulumi_batchml.workloads.kind import AdmissionView, JobKind
+
+_POLICIES = [{"event": str, "events": [str]}]
+_SPEC_SHAPE = {
+    "queue": str,
+    "priorityClassName": str,
+    "policies": _POLICIES,
+    "plugins": {"pytorch": [str], "tensorflow": [str], "mpi": [str]},
+    "tasks": [{"name": str, "policies": _POLICIES, "partitionPolicy": dict}],
+}
+
+
+class VolcanoJobKind(JobKind):
+    """batch.volcano.sh Job."""
+
+    api_version = "batch.volcano.sh/v1alpha1"
+    kind = "Job"
+    plural = "jobs"
+    operator = None
+
+    def read(self, job: Manifest) -> Gang:
+        spec = fields.required(job, ("spec",), _SPEC_SHAPE)
+        tasks = fields.required(job, ("spec", "tasks"), list)
+        paths: list[KeyPath] = [("spec", "tasks", index) for index in range(len(tasks))]
+        replicas = [fields.count(job, (*path, "replicas"), 0) for path in paths]
+        floors = [_task_minimum(job, *pair) for pair in zip(paths, replicas, strict=True)]
+        minimum = fields.count(job, ("spec", "minAvailable"), 0) or sum(floors)
+        if minimum < sum(floors):  # Volcano then ignores the tasks' minimums.
+            floors = [0] * len(tasks)
+        minimums = fields.spread_minimum(minimum, floors, replicas)
+
+        job_name = str(dig(job, "metadata", "name"))
+        roles = []
+        for index, task in enumerate(tasks):
+            name = task.get("name") or f"default{index}"
+            path = (*paths[index], "template")
+            template = fields.pod_template(job, path)
+            requests = pod_requests(template["spec"])
+            labels = {"volcano.sh/job-name": job_name, "volcano.sh/task-spec": name}
+            sizes = replicas[index], minimums[index]
+            later = bool(dig(task, "dependsOn", "name"))
+            roles.append(Role(name, *sizes, template, requests, path, labels, later))
+        return Gang(
+            kind=self.kind,
+            name=job_name,
+            namespace=dig(job, "metadata", "namespace"),
+            roles=tuple(roles),
+            minimum=minimum,
+            queue=spec.get("queue"),
+            scheduler=spec.get("schedulerName") or "volcano",
+            priority_class=spec.get("priorityClassName"),
+            framework=_framework(spec.get("plugins") or {}, [role.name for role in roles]),
+        )
+
+    def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
+        job["spec"]["schedulerName"] = scheduler
+        job["spec"]["queue"] = queue
+
+    def set_priority(self, job: Manifest, priority_class: str) -> None:
+        job["spec"]["priorityClassName"] = priority_class
+
+    def set_lifecycle(self, job: Manifest) -> None:
+        gang = self.read(job)
+        framework = gang.framework or Framework("", None, None)
+        for role, task in zip(gang.roles, job["spec"]["tasks"], strict=True):
+            pod = task["template"]["spec"]
+            # mpirun fails until the workers' sshd listens. Unset means Always, which never ends.
+            is_launcher = framework.name == "mpi" and role.name == framework.leader
+            pod["restartPolicy"] = pod.get("restartPolicy") or (
+                "OnFailure" if is_launcher else "Never"
+            )
+            if role.name == framework.finisher and not _handles(job["spec"], "TaskCompleted"):
+                _add_policy(task, "TaskCompleted", "CompleteJob")
+        # The pods of a lost node fail first, and are deleted after.
+        for event in ("PodEvicted", "PodFailed"):
+            _add_policy(job["spec"], event, "RestartJob")
+
+    def admission_view(self) -> AdmissionView:
+        return AdmissionView(
+            queue="object.?spec.?queue.orValue('')",
+            queue_field="spec.queue",
+            roles="object.?spec.?tasks.orValue([])",
+            default_scheduler="object.?spec.?schedulerName.orValue('')",
+            counts_limits="false",
+        )
+
+
+def _task_minimum(job: Manifest, path: KeyPath, replicas: int) -> int:
+    partitions = fields.count(job, (*path, "partitionPolicy", "minPartitions"), 0)
+    size = fields.count(job, (*path, "partitionPolicy", "partitionSize"), 0)
+    return fields.count(job, (*path, "minAvailable"), partitions * size or replicas)
+
+
+def _framework(plugins: Mapping[str, Sequence[str] | None], tasks: list[str]) -> Framework | None:
+    if "mpi" in plugins:
+        master = _task_named(plugins["mpi"], "master")
+        return Framework("mpi", leader=master, finisher=master)
+    if "pytorch" in plugins:
+        return Framework("pytorch", _task_named(plugins["pytorch"], "master"), finisher=None)
+    if "tensorflow" in plugins:
+        chief, worker, ps = (
+            _task_named(plugins["tensorflow"], role) for role in ("chief", "worker", "ps")
+        )
+        finisher = chief if chief in tasks else worker
+        return Framework("tensorflow", leader=None, finisher=finisher if ps in tasks else None)
+    return None
+
+
+def _task_named(arguments: Sequence[str] | None, role: str) -> str:
+    """The task that a plugin takes for `role`, read as Go's flag package would."""
+    name, words = role, iter(arguments or ())
+    for word in words:
+        flag, equals, value = word.lstrip("-").partition("=")
+        if word.startswith("-") and flag == role:
+            name = value if equals else next(words, name)
+    return name
+
+
+def _handles(holder: Manifest, event: str) -> bool:
+    return any(
+        {event, "*"} & {policy.get("event"), *(policy.get("events") or ())}
+        for policy in holder.get("policies") or ()
+    )
+
+
+def _add_policy(holder: Manifest, event: str, action: str) -> None:
+    if not _handles(holder, event):
+        holder["policies"] = [*(holder.get("policies") or ()), {"event": event, "action": action}]
