@@ -74,7 +74,7 @@ class GangGuard(PartComponent):
 
         access = (kubeconfig, None) if kubeconfig is not None else self._provider_access()
         own = (resource.id for resource in self._objects.values())
-        pulumi.Output.all(*access, *own, *others).apply(probe)
+        self._tested: pulumi.Output[None] = pulumi.Output.all(*access, *own, *others).apply(probe)
 
     def _provider_access(self) -> tuple[Any, Any]:
         provider = self.get_provider("kubernetes:core/v1:Pod")

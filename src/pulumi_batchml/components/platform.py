@@ -42,7 +42,9 @@ class BatchPlatform(pulumi.ComponentResource):
             checked = checked_plan(spec, Path())
         warn(checked.warnings)
         super().__init__(f"{PACKAGE}:index:BatchPlatform", name, {"spec": spec.as_config()}, opts)
-        provider = self.get_provider("kubernetes:core/v1:Pod") or self._provider(name, spec.cluster)
+        provider = self.get_provider("kubernetes:core/v1:Pod") or self._own_provider(
+            name, spec.cluster
+        )
 
         made: dict[str, PartComponent] = {}
         for part in checked.plan.parts:
@@ -60,7 +62,7 @@ class BatchPlatform(pulumi.ComponentResource):
         self.namespaces = pulumi.Output.all(*teams)
         self.register_outputs({"poolNames": self.pool_names, "namespaces": self.namespaces})
 
-    def _provider(self, name: str, cluster: ClusterSpec) -> Provider:
+    def _own_provider(self, name: str, cluster: ClusterSpec) -> Provider:
         config = pulumi.Config("kubernetes")
         kubeconfig: pulumi.Input[str] | None = config.get_secret("kubeconfig")
         context = cluster.context or config.get("context")

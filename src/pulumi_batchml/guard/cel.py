@@ -69,7 +69,7 @@ def selected_pool(pod: str) -> str:
 
 def container_gpus(container: str, section: str) -> str:
     amount = f"{container}.?resources.?{section}[?'{GPU}'].orValue(0)"
-    return f"quantity(string({amount})).asInteger()"
+    return f"quantity(string(dyn({amount}))).asInteger()"
 
 
 def pod_gpus(pod: str) -> str:

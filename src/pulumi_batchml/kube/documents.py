@@ -1,6 +1,7 @@
 """Reading YAML and JSON files as people save them."""
 
 import codecs
+import gc
 import re
 import sys
 from collections.abc import Iterator
@@ -126,6 +127,17 @@ def parse_documents(source: Source) -> list[Document]:
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(_explain(error, source)) from None
     return documents
+
+
+def parse_trusted(content: bytes) -> list[Any]:
+    """For large files that are known to be sound: no limits, and no lines."""
+    collecting = gc.isenabled()
+    gc.disable()  # It would scan the growing tree again and again, for half of the time.
+    try:
+        return [value for value in yaml.load_all(content, _Loader) if value is not None]
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def files_under(path: Path) -> list[Path]:

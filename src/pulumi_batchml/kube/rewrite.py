@@ -16,7 +16,7 @@ from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.documents import Document, Source, parse_documents
 
 # Words that kubectl's YAML 1.1 reads as booleans or null, and anything that may be a number.
-_NEEDS_QUOTES = re.compile(r"(?i)(y|n|yes|no|on|off|true|false|null|[-+.\d].*)")
+_NEEDS_QUOTES = re.compile(r"(?i)(y|n|yes|no|on|off|true|false|null|[-+.\d][\d_.:e+-]*|0[box].*)")
 _BOUNDARY = re.compile(r"^(?:---|\.\.\.)(?=\s|$)", re.MULTILINE)
 _NESTED_MAPPING = re.compile(r"^( *)[\w\"][^\n#]*:[ ]*\n(?: *(?:#.*)?\n)*\1( +)[\w\"]", re.M)
 _NESTED_LIST = re.compile(r"^( *)[\w\"][^\n#]*:[ ]*\n(?: *(?:#.*)?\n)*\1( *)(- +)", re.M)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pulumi_batchml.errors import BatchmlError, InputError
-from pulumi_batchml.kube.documents import Source, parse_documents
+from pulumi_batchml.kube.documents import parse_trusted
 from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.locations import cache_dir, is_offline
 
@@ -49,11 +49,7 @@ def load_release(release: Release, source: str | None, folder: Path) -> list[Man
         files = dict(_from_source(release, source, folder) if source else _download(release))
         for path, digest in release.digests.items():
             _store(cache / digest, files[path] or b"")
-    return [
-        document.value
-        for path, content in files.items()
-        for document in parse_documents(Source(path, (content or b"").decode()))
-    ]
+    return [obj for content in files.values() for obj in parse_trusted(content or b"")]
 
 
 def _from_source(release: Release, source: str, folder: Path) -> dict[str, bytes]:

@@ -16,7 +16,7 @@ from pulumi_batchml.kube.objects import manifest
 from pulumi_batchml.locations import SandboxHome, cache_dir
 from pulumi_batchml.sandbox.go_build import PROVIDER
 from pulumi_batchml.sandbox.machines import SYSTEM_NODES
-from pulumi_batchml.sandbox.processes import spawn
+from pulumi_batchml.sandbox.processes import LAZY_GO_GC, spawn
 from pulumi_batchml.sandbox.programs import Programs
 from pulumi_batchml.sandbox.progress import step
 from pulumi_batchml.spec.stack_file import Stack
@@ -53,6 +53,7 @@ class Engine:
         folders = [Path(sys.executable).parent, links, self._programs.paths["pulumi"].parent]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(_USERS_OWN)}
         return inherited | {
+            **LAZY_GO_GC,
             "PATH": os.pathsep.join([*map(str, folders), os.environ.get("PATH", os.defpath)]),
             "BATCHML_CACHE": str(cache_dir()),
             "BATCHML_SANDBOX": str(self._home.root),
@@ -69,7 +70,9 @@ class Engine:
             "PULUMI_PYTHON_CMD": sys.executable,
             "PULUMI_SKIP_UPDATE_CHECK": "true",
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
-            "PULUMI_IGNORE_AMBIENT_PLUGINS": "false",
+            # State is written once, at the end: rewriting it at each step doubles the time.
+            "PULUMI_EXPERIMENTAL": "true",
+            "PULUMI_SKIP_CHECKPOINTS": "true",
         }
 
     def load(self, stack: Stack) -> None:
@@ -95,7 +98,8 @@ class Engine:
         folder: Path | None = None,
         on_line: Callable[[str], None] = lambda _: None,
     ) -> Result:
-        command = [self._programs.paths["pulumi"], *arguments, "--non-interactive", "--color=never"]
+        pulumi = str(self._programs.paths["pulumi"])
+        command = [pulumi, *arguments, "--non-interactive", "--color=never"]
         lines = []
         with spawn(
             command,
@@ -136,8 +140,8 @@ class Engine:
         served = "{major}.{minor}".format(**api.request("GET", "/version"))
         if served != stack.spec.cluster.kubernetes_version:
             raise InputError(
-                f"{stack.path}: cluster.kubernetesVersion is {stack.spec.cluster.kubernetes_version}"
-                f', but the sandbox runs {served}\n  fix: set it to "{served}", or put another '
+                f"{stack.path}: cluster.kubernetesVersion must be {served}, which the sandbox "
+                f'runs\n  fix: set it to "{served}", or put another '
                 "kube-apiserver, kube-controller-manager and kube-scheduler on PATH"
             )
         labels = {"metadata": {"labels": stack.spec.cluster.system_nodes.selector}}

@@ -10,7 +10,7 @@ from pathlib import Path
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.render import training_operator
 from pulumi_batchml.render.releases import download_go_module, load_release
-from pulumi_batchml.sandbox.processes import spawn
+from pulumi_batchml.sandbox.processes import LAZY_GO_GC, spawn
 from pulumi_batchml.sandbox.progress import Step
 
 MODULE = Path(__file__).with_name("go")
@@ -99,7 +99,7 @@ def _download(module: str) -> Path:
 def _start(arguments: Sequence[str | Path], folder: Path) -> subprocess.Popen[str]:
     if shutil.which("go") is None:
         raise _failure(["go is not installed"])
-    env = os.environ | {"CGO_ENABLED": "0", "GOWORK": "off", "GOFLAGS": "-mod=readonly"}
+    env = os.environ | LAZY_GO_GC | {"CGO_ENABLED": "0", "GOWORK": "off", "GOFLAGS": "-mod=readonly"}
     return spawn(
         ["go", *arguments],
         cwd=folder,

@@ -24,7 +24,8 @@ def status_lines(home: SandboxHome) -> Iterator[str]:
     )
     for pod in api.list("v1", "Pod"):
         if pod["metadata"]["namespace"] in NAMESPACES and pod["status"]["phase"] != "Succeeded":
-            yield f"controller {pod['metadata']['name']}: {'ready' if is_ready(pod) else 'NOT READY'}"
+            state = "ready" if is_ready(pod) else "NOT READY"
+            yield f"controller {pod['metadata']['name']}: {state}"
     nodes = Counter(label(node, marks.NODE_POOL) for node in api.list("v1", "Node"))
     for pool in api.list("karpenter.sh/v1", "NodePool"):
         yield f"pool {pool['metadata']['name']}: {nodes[pool['metadata']['name']]} nodes"

@@ -102,7 +102,7 @@ class KubeflowKind(JobKind):
     def admission_view(self) -> AdmissionView:
         specs = f"object.?spec.?{self.roles_field}.orValue({{}})"
         policy = "object.?spec.?runPolicy.?schedulingPolicy"
-        declared = f"quantity(string({policy}.?minResources[?'{GPU}'].orValue(0)))"
+        declared = f"quantity(string(dyn({policy}.?minResources[?'{GPU}'].orValue(0))))"
         return AdmissionView(
             queue=f"{policy}.?queue.orValue('')",
             queue_field="spec.runPolicy.schedulingPolicy.queue",
