@@ -15,6 +15,8 @@ from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.parse import SpecT
 
 PACKAGE = "batchml"
+ANY_KUBERNETES_TYPE = "kubernetes:core/v1:Pod"
+"""Pulumi finds a package's provider by the token of one of its resources."""
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import pulumi
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.settings import get_monitor
 
-from pulumi_batchml.components.base import PartComponent, reported, specs_of
+from pulumi_batchml.components.base import ANY_KUBERNETES_TYPE, PartComponent, reported, specs_of
 from pulumi_batchml.components.pool import Pools
 from pulumi_batchml.components.team import Teams
 from pulumi_batchml.guard import deployment
@@ -77,7 +77,7 @@ class GangGuard(PartComponent):
         self._tested: pulumi.Output[None] = pulumi.Output.all(*access, *own, *others).apply(probe)
 
     def _provider_access(self) -> tuple[Any, Any]:
-        provider = self.get_provider("kubernetes:core/v1:Pod")
+        provider = self.get_provider(ANY_KUBERNETES_TYPE)
         if provider is None:
             config = pulumi.Config("kubernetes")
             return config.get_secret("kubeconfig"), config.get("context")

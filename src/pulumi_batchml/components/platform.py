@@ -5,7 +5,13 @@ from pathlib import Path
 import pulumi
 from pulumi_kubernetes import Provider
 
-from pulumi_batchml.components.base import PACKAGE, PartComponent, reported, warn
+from pulumi_batchml.components.base import (
+    ANY_KUBERNETES_TYPE,
+    PACKAGE,
+    PartComponent,
+    reported,
+    warn,
+)
 from pulumi_batchml.components.controllers import DevicePlugins, GangScheduler, JobOperator
 from pulumi_batchml.components.guard import GangGuard
 from pulumi_batchml.components.pool import GangPool
@@ -42,9 +48,7 @@ class BatchPlatform(pulumi.ComponentResource):
             checked = checked_plan(spec, Path())
         warn(checked.warnings)
         super().__init__(f"{PACKAGE}:index:BatchPlatform", name, {"spec": spec.as_config()}, opts)
-        provider = self.get_provider("kubernetes:core/v1:Pod") or self._own_provider(
-            name, spec.cluster
-        )
+        provider = self.get_provider(ANY_KUBERNETES_TYPE) or self._own_provider(name, spec.cluster)
 
         made: dict[str, PartComponent] = {}
         for part in checked.plan.parts:

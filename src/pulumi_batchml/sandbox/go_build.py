@@ -99,7 +99,9 @@ def _download(module: str) -> Path:
 def _start(arguments: Sequence[str | Path], folder: Path) -> subprocess.Popen[str]:
     if shutil.which("go") is None:
         raise _failure(["go is not installed"])
-    env = os.environ | LAZY_GO_GC | {"CGO_ENABLED": "0", "GOWORK": "off", "GOFLAGS": "-mod=readonly"}
+    env = (
+        os.environ | LAZY_GO_GC | {"CGO_ENABLED": "0", "GOWORK": "off", "GOFLAGS": "-mod=readonly"}
+    )
     return spawn(
         ["go", *arguments],
         cwd=folder,

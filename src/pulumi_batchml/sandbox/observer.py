@@ -1,6 +1,5 @@
 """Watching jobs and nodes in the sandbox, and playing the part of their containers."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 
 from pulumi_batchml.kube.api import ApiError, KubeApi
@@ -29,6 +28,10 @@ class Observer:
         """`job` is as the API server returned it."""
         owned = _owned_by(job, self.all_pods)
         return [pod for pod in owned if phase in (None, pod["status"]["phase"])]
+
+    def owned_by(self, job: Manifest) -> list[Manifest]:
+        """Its pods and its group."""
+        return _owned_by(job, self.all_pods) + _owned_by(job, self.groups)
 
     def group_phase(self, job: Manifest) -> str | None:
         groups = _owned_by(job, self.groups)
@@ -62,7 +65,7 @@ class Observer:
         )
 
 
-def _owned_by(job: Mapping[str, Manifest], mirror: Mirror) -> list[Manifest]:
+def _owned_by(job: Manifest, mirror: Mirror) -> list[Manifest]:
     return [
         obj
         for obj in mirror.all()

@@ -1,0 +1,180 @@
+"""A platform in the sandbox, and the ways in which tests switch its safeguards off."""
+
+import copy
+import time
+from contextlib import contextmanager, suppress
+
+from pulumi_batchml.kube.api import ApiError, KubeApi
+from pulumi_batchml.kube.objects import ADMISSION_V1, dig, label, manifest, merge_patch
+from pulumi_batchml.model import marks
+from pulumi_batchml.sandbox.engine import Engine
+from pulumi_batchml.sandbox.observer import Observer
+from pulumi_batchml.spec.stack_file import load_stack
+from tests.support import builders
+from tests.support.waiting import becomes_true, wait_for
+
+CONFIG = {
+    "cluster": {"name": "live", "mode": "sandbox", "kubernetesVersion": "1.34"},
+    "operators": ["training"],
+    "priorities": {"urgent": 1000},
+    "pools": {
+        # Its nodes stay, so that a test decides how many are warm.
+        "h100": {"instanceTypes": ["p5.48xlarge"], "maxNodes": 8, "idleTimeout": "1h"},
+        "brief": {"instanceTypes": ["p4d.24xlarge"], "maxNodes": 6, "idleTimeout": "1s"},
+    },
+    "teams": {
+        "research": {"quota": {"h100": 4}},
+        "vision": {"quota": {"h100": 4}},
+        "speech": {"quota": {"brief": 6}},
+    },
+}
+
+# A gang starts in about 10 s. A test that expects a stall also checks its cause.
+START_SECONDS = 90
+STALL_SECONDS = 20
+
+QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
+NODE_POOL = ("karpenter.sh/v1", "NodePool")
+
+
+class Platform:
+    def __init__(self, home, programs):
+        self.home = home
+        self.api = KubeApi(home.kubeconfig)
+        self.engine = Engine(home, programs)
+        self.deployed = None
+        self.cluster = None
+        self._jobs = []
+        self._claims_before = set()
+
+    def stack(self, patch=None):
+        config = merge_patch(CONFIG, patch or {})
+        return load_stack(builders.write_stack(self.home.root / "Pulumi.live.yaml", config))
+
+    def up(self, patch=None):
+        self.deployed = None
+        result = self.engine.up(self.stack(patch))
+        self.deployed = patch or {}
+        return result
+
+    def begin(self):
+        if self.deployed != {}:
+            self.up()
+        self.cluster = self.cluster or Observer(self.api)
+        self._claims_before = set(self.cluster.claims.seen)
+
+    def end(self):
+        """Back to no job and no node of ours."""
+        for job in self._jobs:
+            self.remove(job)
+        self._jobs.clear()
+
+        def no_nodes():
+            ours = [*self.cluster.claims.all(), *self.cluster.nodes()]
+            ours = [obj for obj in ours if label(obj, marks.POOL)]
+            for obj in ours:
+                self.vanish(obj)
+            return not ours
+
+        # A claim that was still booting brings its node up to three seconds later.
+        quiet_since = time.monotonic()
+        while time.monotonic() - quiet_since < 3.5 * bool(self.launched()):
+            if not no_nodes():
+                quiet_since = time.monotonic()
+            time.sleep(0.2)
+
+    def vanish(self, obj):
+        """Deletes with no drain."""
+        with suppress(ApiError):
+            self.api.delete(obj)
+            self.api.patch(obj, {"metadata": {"finalizers": None}})
+
+    def prepare(self, job, team="research", **options):
+        return builders.prepared(job, self.stack(self.deployed).spec, team, **options)
+
+    def create(self, job):
+        self._jobs.append(created := self.api.create(job))
+        return created
+
+    def submit(self, job, team="research", **options):
+        return self.create(self.prepare(job, team, **options))
+
+    def remove(self, job):
+        self.api.delete(job)
+
+        def gone():
+            # The garbage collector can take half a minute to learn of a new kind.
+            left = self.cluster.owned_by(job)
+            for obj in left:
+                self.api.delete(obj)
+            return not left
+
+        wait_for(gone, "the job's pods to go")
+
+    def runs(self, job, pods, within=START_SECONDS):
+        return becomes_true(lambda: len(self.cluster.pods(job, "Running")) == pods, within)
+
+    def starts(self, job, pods, expected):
+        return self.runs(job, pods, START_SECONDS if expected else STALL_SECONDS)
+
+    def warm(self, nodes, team="research"):
+        """Leaves idle nodes, as an earlier job does."""
+        if nodes:
+            earlier = self.submit(builders.pytorch_job(nodes, "earlier"), team)
+            assert self.runs(earlier, nodes)
+            self.remove(earlier)
+
+    def launched(self, pool=None):
+        """How many nodes Karpenter has launched during this test, however briefly."""
+        names = self.cluster.claims.seen - self._claims_before
+        return sum(pool in (None, name.rpartition("-")[0]) for name in names)
+
+    def hides_pods(self, job):
+        """Whether Volcano has marked pods in the way that Karpenter cannot see."""
+        conditions = (
+            c for p in self.cluster.pods(job) for c in dig(p, "status", "conditions") or ()
+        )
+        return any(condition.get("reason") == "Schedulable" for condition in conditions)
+
+    @contextmanager
+    def edited(self, api_version, kind, name, edit, *, when=True, namespace=None):
+        """Changes an object by hand for a while. `edit` returns a merge patch."""
+        if not when:
+            yield
+            return
+        before = self.api.get(api_version, kind, name, namespace)
+        patch = edit(copy.deepcopy(before))
+        self.api.patch(before, patch)
+        time.sleep(1.5)  # The API server and the controllers see it through a watch.
+        try:
+            yield
+        finally:
+            self.api.patch(before, _undo(before, patch))
+            time.sleep(1.5)
+
+    def without_webhook(self, name, *, when=True):
+        def drop(config):
+            return {"webhooks": [w for w in config["webhooks"] if not w["name"].startswith(name)]}
+
+        kind = "MutatingWebhookConfiguration"
+        return self.edited(ADMISSION_V1, kind, "batchml-guard", drop, when=when)
+
+    def without_policy(self, name, *, when=True):
+        patch = {"spec": {"validationActions": ["Audit"]}}
+        kind = "ValidatingAdmissionPolicyBinding"
+        return self.edited(ADMISSION_V1, kind, f"batchml-{name}", lambda _: patch, when=when)
+
+    def with_budget(self, queue, budget, *, when=True):
+        spec = {"capability": budget, "deserved": budget, "guarantee": {"resource": budget}}
+        return self.edited(*QUEUE, queue, lambda _: {"spec": spec}, when=when)
+
+    def namespace(self, name):
+        if self.api.get("v1", "Namespace", name) is None:
+            self.api.create(manifest("v1", "Namespace", name))
+        wait_for(lambda: self.api.get("v1", "ServiceAccount", "default", name), "the namespace")
+
+
+def _undo(before, patch):
+    if isinstance(patch, dict) and isinstance(before, dict):
+        return {key: _undo(before.get(key), value) for key, value in patch.items()}
+    return before

@@ -1,0 +1,163 @@
+"""A gang starts from zero nodes, on no more nodes than it needs."""
+
+import pytest
+import yaml
+
+from pulumi_batchml.kube.objects import label
+from pulumi_batchml.model import marks
+from tests.live.platform import QUEUE, STALL_SECONDS
+from tests.support.builders import GPU, pytorch_job, volcano_job
+from tests.support.paths import EXAMPLES
+from tests.support.waiting import becomes_true, wait_for
+
+pytestmark = pytest.mark.live
+
+
+def example(name):
+    return yaml.safe_load((EXAMPLES / "jobs" / f"{name}.yaml").read_text())
+
+
+def pool_of(platform, pod):
+    return label(platform.cluster.all_nodes.get(pod["spec"]["nodeName"]), marks.POOL)
+
+
+def test_gang_starts_from_zero_nodes(platform, safeguard):
+    no_guarantee = {"spec": {"guarantee": None}}
+    with platform.edited(*QUEUE, "research-h100", lambda _: no_guarantee, when=not safeguard):
+        job = platform.submit(pytorch_job(4))
+        assert platform.starts(job, 4, safeguard) == safeguard
+        assert platform.launched() == (4 if safeguard else 0)
+        assert platform.cluster.is_admitted(job) == safeguard
+
+
+@pytest.mark.parametrize("warm", [1, 2, 3])
+def test_gang_starts_from_warm_nodes(platform, warm, safeguard):
+    platform.warm(warm)
+    with platform.without_webhook("reveal", when=not safeguard):
+        job = platform.submit(pytorch_job(4))
+        assert platform.starts(job, 4, safeguard) == safeguard
+        assert (platform.launched() == 4) == safeguard
+        assert platform.hides_pods(job) != safeguard
+
+
+def test_gang_starts_once_pulumi_up_raises_the_limit(platform, safeguard):
+    gang = platform.prepare(pytorch_job(4))
+    platform.up(
+        {
+            "pools": {"h100": {"maxNodes": 2}},
+            "teams": {"research": {"quota": {"h100": 2}}, "vision": {"quota": None}},
+        }
+    )
+    platform.warm(2)
+    job = platform.create(gang)
+    wait_for(lambda: platform.cluster.group_phase(job) == "Pending", "the gang to be queued")
+    with platform.without_webhook("reveal", when=not safeguard):
+        assert not platform.cluster.pods(job)
+        platform.up()
+        assert platform.starts(job, 4, safeguard) == safeguard
+        assert platform.launched() == (4 if safeguard else 2)
+        assert platform.hides_pods(job) != safeguard
+
+
+def lose_a_node(platform, job):
+    """As when an instance dies: the node and its claim go, and the pod is found dead later."""
+    pod = next(p for p in platform.cluster.pods(job) if "worker" in p["metadata"]["name"])
+    node = pod["spec"]["nodeName"]
+    claim = next(c for c in platform.cluster.claims.all() if c["status"]["nodeName"] == node)
+    platform.vanish(platform.cluster.all_nodes.get(node))
+    platform.vanish(claim)
+    return lambda: all(p["spec"]["nodeName"] != node for p in platform.cluster.pods(job, "Running"))
+
+
+def test_gangs_run_again_after_losing_a_node(platform, safeguard):
+    """The PyTorchJob needs its restart policy. The Volcano Job restarts whole, onto warm nodes."""
+    torch = platform.prepare(pytorch_job(4, "torch"), "research")
+    # Without the guard the two must not share a pool, or one would take the other's free nodes.
+    volcano = platform.prepare(volcano_job(4), "speech")
+    if not safeguard:
+        for role in torch["spec"]["pytorchReplicaSpecs"].values():
+            role["restartPolicy"] = "Never"
+    jobs = [platform.create(torch), platform.create(volcano)]
+    assert all(platform.runs(job, 4) for job in jobs)
+
+    with platform.without_webhook("reveal", when=not safeguard):
+        for has_ended in [lose_a_node(platform, job) for job in jobs]:
+            wait_for(has_ended, "Kubernetes to end the lost node's pod", within=150)
+        assert [platform.starts(job, 4, safeguard) for job in jobs] == [safeguard, safeguard]
+        assert platform.launched() == (10 if safeguard else 8)
+        assert platform.hides_pods(jobs[1]) != safeguard
+
+
+@pytest.mark.parametrize(
+    ("name", "pools"),
+    [
+        ("pytorchjob", ["h100"] * 4),
+        ("tfjob", ["h100", "h100", "h100-helpers"]),
+        ("volcano-pytorch", ["h100"] * 3),
+    ],
+)
+def test_example_runs_to_its_end(platform, name, pools):
+    job = platform.submit(example(name))
+    assert platform.runs(job, len(pools))
+    assert sorted(pool_of(platform, pod) for pod in platform.cluster.pods(job)) == pools
+    assert platform.launched() == len(pools)
+    platform.cluster.finish(job)
+    wait_for(lambda: platform.cluster.has_succeeded(job), "the job to succeed")
+
+
+def test_volcano_job_pods_know_their_peers(platform):
+    job = platform.submit(volcano_job(3, "resnet"))
+    assert platform.runs(job, 3)
+    seen = {}
+    for pod in platform.cluster.pods(job):
+        env = {item["name"]: item.get("value") for item in pod["spec"]["containers"][0]["env"]}
+        seen[pod["metadata"]["name"]] = (env["MASTER_ADDR"], env["WORLD_SIZE"], env["RANK"])
+    master = "resnet-master-0.resnet"
+    assert seen == {
+        "resnet-master-0": (master, "3", "0"),
+        "resnet-worker-0": (master, "3", "1"),
+        "resnet-worker-1": (master, "3", "2"),
+    }
+    # That address resolves only through the headless Service of the job's name.
+    assert platform.api.get("v1", "Service", "resnet", "research")["spec"]["clusterIP"] == "None"
+
+
+def test_volcano_mpi_job_frees_its_workers_when_the_master_ends(platform):
+    job = platform.submit(volcano_job(3, plugin="mpi"))
+    assert platform.runs(job, 3)
+    master = platform.cluster.all_pods.get("train-master-0", "research")
+    platform.api.patch(master, {"status": {"phase": "Succeeded"}}, "status")
+    wait_for(lambda: platform.cluster.has_succeeded(job), "the job to complete")
+    wait_for(lambda: not platform.cluster.pods(job, "Running"), "the workers to go")
+
+
+def test_mpi_job_that_takes_all_gpus_starts(platform, safeguard):
+    gpu_nodes_alone = {"cpu": str(4 * 191450) + "m", "memory": f"{4 * 1938410}Mi"}
+    with platform.with_budget("research-h100", gpu_nodes_alone, when=not safeguard):
+        job = platform.submit(example("mpijob"))
+        assert platform.starts(job, 5, safeguard) == safeguard
+        assert platform.cluster.is_admitted(job) == safeguard
+    if safeguard:
+        pods = {pod["metadata"]["name"]: pod for pod in platform.cluster.pods(job)}
+        launcher = platform.cluster.all_nodes.get(pods["allreduce-launcher"]["spec"]["nodeName"])
+        assert GPU not in launcher["status"]["allocatable"]
+        assert (platform.launched("h100"), platform.launched("h100-helpers")) == (4, 1)
+
+
+def test_small_pods_share_nodes(platform):
+    """Also onto warm nodes, so that they leave whole ones for the next gang."""
+    platform.warm(3)
+    job = platform.submit(pytorch_job(4, gpus=4))
+    assert platform.runs(job, 4)
+    assert len({pod["spec"]["nodeName"] for pod in platform.cluster.pods(job)}) == 2
+    assert platform.launched() == 3
+
+
+def test_gang_that_needs_a_dependent_task_never_starts(platform):
+    """The ground for the rule gang-no-depends-on."""
+    gang = platform.prepare(volcano_job(2))
+    gang["spec"]["tasks"][1]["dependsOn"] = {"name": ["master"]}
+    job = platform.create(gang)
+    wait_for(lambda: platform.cluster.pods(job), "the first task's pod")
+    assert not becomes_true(lambda: platform.cluster.pods(job, "Running"), STALL_SECONDS)
+    assert len(platform.cluster.pods(job)) == 1

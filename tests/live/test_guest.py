@@ -1,0 +1,45 @@
+"""The platform is a guest in its cluster."""
+
+import pytest
+
+from pulumi_batchml.kube.api import ApiError
+from pulumi_batchml.kube.objects import annotation
+from pulumi_batchml.model import marks
+from tests.live.platform import STALL_SECONDS
+from tests.support.builders import pytorch_job, volcano_job
+from tests.support.waiting import becomes_true, wait_for
+
+pytestmark = pytest.mark.live
+
+
+def test_foreign_pool_and_deployment_behave_as_before(platform, neighbour):
+    platform.warm(1)  # Free GPUs of ours, which the neighbour's new pod must not take.
+    assert [pod["metadata"]["uid"] for pod in neighbour.pods()] == [
+        neighbour.first_pod["metadata"]["uid"]
+    ]
+
+    neighbour.scale(2)
+    own_nodes = {node["metadata"]["name"] for node in neighbour.nodes()}
+    assert {pod["spec"]["nodeName"] for pod in neighbour.pods()} == own_nodes
+    for pod in neighbour.pods():
+        assert pod["spec"]["schedulerName"] == "default-scheduler"
+        assert annotation(pod, marks.DO_NOT_DISRUPT) is None
+
+    neighbour.scale(1)
+    wait_for(lambda: len(neighbour.nodes()) == 1, "Karpenter to shrink the foreign pool")
+
+
+def test_jobs_outside_team_namespaces_never_starve_in_silence(platform, safeguard):
+    platform.namespace("elsewhere")
+    jobs = [pytorch_job(2, "torch"), volcano_job(2)]
+    for job in jobs:
+        job["metadata"]["namespace"] = "elsewhere"
+    if safeguard:
+        for job in jobs:
+            with pytest.raises(ApiError, match=r"belongs to no team.*batchml prepare"):
+                platform.create(job)
+        return
+    with platform.without_policy("outsider-jobs"):
+        job = platform.create(jobs[0])
+    assert not becomes_true(lambda: platform.cluster.pods(job, "Running"), STALL_SECONDS)
+    assert platform.cluster.group_phase(job)

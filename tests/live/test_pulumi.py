@@ -1,0 +1,96 @@
+"""Updating and destroying a deployed platform."""
+
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.kube.objects import ADMISSION_V1, annotation, label, manifest
+from pulumi_batchml.model import marks
+from tests.support.builders import pytorch_job, templates
+from tests.support.paths import EXAMPLES
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.live
+
+GUARD = ("apps/v1", "Deployment", "batchml-guard")
+
+
+def guard_certificate(platform):
+    config = platform.api.get(ADMISSION_V1, "MutatingWebhookConfiguration", "batchml-guard")
+    return config["webhooks"][0]["clientConfig"]["caBundle"]
+
+
+def test_second_up_changes_nothing(platform):
+    certificate = guard_certificate(platform)
+    result = platform.engine.run(["up", "--yes", "--expect-no-changes"])
+    assert result.exit_code == 0, result.output
+    assert guard_certificate(platform) == certificate
+
+    state = platform.engine.run(["stack", "export"]).output
+    secret = platform.api.get("v1", "Secret", "batchml-guard", marks.SYSTEM_NAMESPACE)
+    assert certificate in state
+    assert secret["data"]["tls.key"] not in state
+
+
+def test_unreachable_guard_admits_pods_and_fails_up(platform):
+    placed = templates(platform.prepare(pytorch_job(1)))[0]["spec"]
+    queue = {"scheduling.volcano.sh/queue-name": "research-h100"}
+    pod = manifest("v1", "Pod", "lone", namespace="research", annotations=queue, spec=placed)
+
+    def is_guarded():
+        return bool(annotation(platform.api.create(pod, dry_run=True), marks.DO_NOT_DISRUPT))
+
+    assert is_guarded()
+    guard = platform.api.get(*GUARD, marks.SYSTEM_NAMESPACE)
+    platform.api.patch(guard, {"spec": {"replicas": 0}})
+    wait_for(lambda: not is_guarded(), "the guard to go")
+    assert platform.runs(platform.submit(pytorch_job(2)), 2)
+
+    with pytest.raises(BatchmlError, match=r"guard is unreachable.*None of its pods") as failure:
+        platform.up()
+    assert "pulumi up --refresh" in str(failure.value)
+    assert "Traceback" not in str(failure.value)
+
+    repaired = platform.engine.run(["up", "--yes", "--skip-preview", "--refresh"])
+    assert repaired.exit_code == 0, repaired.output
+    assert is_guarded()
+
+
+def test_researcher_prepares_and_applies_without_a_stack_file(platform):
+    environment = platform.engine.environment()
+    job = str(EXAMPLES / "jobs/pytorchjob.yaml")
+    batchml = [sys.executable, "-m", "pulumi_batchml.cli", "prepare", job, "--team", "vision"]
+    text = subprocess.run(batchml, env=environment, capture_output=True, check=True).stdout
+    assert yaml.safe_load(text) == platform.prepare(yaml.safe_load(text), "vision")
+
+    kubectl = ["kubectl", "--as=someone", "--as-group=batchml:vision", "apply", "--dry-run=server"]
+    done = subprocess.run([*kubectl, "-f", "-"], env=environment, input=text, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    plain = subprocess.run(
+        [*kubectl, "-n", "vision", "-f", job], env=environment, capture_output=True
+    )
+    assert b"names no queue" in plain.stderr
+
+
+def test_described_instance_type_launches(platform):
+    machine = {"name": "p9.96xlarge", "vcpus": 384, "memory": "8Ti", "gpus": 16}
+    pool = {"instanceTypes": [machine], "maxNodes": 2, "zone": "us-west-2d"}
+    platform.up({"pools": {"next": pool}, "teams": {"vision": {"quota": {"next": 2}}}})
+    job = platform.submit(pytorch_job(2, gpus=16), "vision")
+    assert platform.runs(job, 2)
+    assert platform.launched("next") == 2
+
+
+def test_destroy_leaves_no_node(platform, neighbour):
+    job = platform.submit(pytorch_job(2))
+    assert platform.runs(job, 2)
+    platform.deployed = None
+    result = platform.engine.run(["destroy", "--yes", "--skip-preview"])
+    assert result.exit_code == 0, result.output
+
+    for kind in (("v1", "Node"), ("karpenter.sh/v1", "NodeClaim")):
+        assert not [obj for obj in platform.api.list(*kind) if label(obj, marks.POOL)]
+    assert len(neighbour.pods()) == len(neighbour.nodes()) == 1

@@ -1,0 +1,104 @@
+"""Quotas are hard partitions, and waiting for one costs nothing."""
+
+import pytest
+
+from pulumi_batchml.kube.api import ApiError
+from pulumi_batchml.kube.objects import manifest
+from tests.live.platform import STALL_SECONDS
+from tests.support.builders import GPU, pytorch_job, template, templates
+from tests.support.waiting import becomes_true, wait_for
+
+pytestmark = pytest.mark.live
+
+WHOLE_POOL = {GPU: "64"}
+
+
+def test_waiting_gang_buys_no_node_and_starts_when_quota_frees(platform, safeguard):
+    with platform.with_budget("research-h100", WHOLE_POOL, when=not safeguard):
+        first = platform.submit(pytorch_job(3, "first"))
+        assert platform.runs(first, 3)
+        second = platform.submit(pytorch_job(4, "second"))
+        assert becomes_true(lambda: platform.launched() > 3, STALL_SECONDS) != safeguard
+    if safeguard:
+        assert platform.cluster.group_phase(second) == "Pending"
+        platform.cluster.finish(first)
+        assert platform.runs(second, 4)
+        assert platform.launched() == 4
+
+
+def test_pods_beyond_the_quota_buy_no_node(platform, safeguard):
+    """An elastic gang is admitted on its minimum, and only the gate holds back the rest."""
+    elastic = pytorch_job(6)
+    elastic["spec"]["runPolicy"] = {"schedulingPolicy": {"minAvailable": 2}}
+    with platform.without_webhook("protect", when=not safeguard):
+        job = platform.submit(elastic)
+        assert platform.runs(job, 4)
+        assert becomes_true(lambda: platform.launched() > 4, STALL_SECONDS) != safeguard
+
+
+def test_backlog_does_not_delay_another_team(platform, safeguard):
+    with platform.with_budget("research-h100", WHOLE_POOL, when=not safeguard):
+        backlog = [platform.submit(pytorch_job(4, f"backlog-{index}")) for index in range(4)]
+
+        def running():
+            return sum(len(platform.cluster.pods(job, "Running")) for job in backlog)
+
+        wait_for(lambda: running() == (4 if safeguard else 8), "the first of the backlog")
+        other = platform.submit(pytorch_job(4), "vision")
+        assert platform.starts(other, 4, safeguard) == safeguard
+        assert platform.launched() == 8
+
+
+def test_priority_orders_the_queue_and_evicts_nothing(platform):
+    running = platform.submit(pytorch_job(4, "running"))
+    assert platform.runs(running, 4)
+    pods = {pod["metadata"]["uid"] for pod in platform.cluster.pods(running)}
+    ordinary = platform.submit(pytorch_job(4, "ordinary"))
+    urgent = platform.submit(pytorch_job(4, "urgent"), priority="urgent")
+    assert not becomes_true(lambda: platform.cluster.is_admitted(urgent), 5)
+    assert {pod["metadata"]["uid"] for pod in platform.cluster.pods(running, "Running")} == pods
+
+    platform.cluster.finish(running)
+    assert platform.runs(urgent, 4)
+    assert platform.cluster.group_phase(ordinary) == "Pending"
+
+
+def test_uncounted_gpus_cannot_take_another_teams_nodes(platform, safeguard):
+    """GPUs in limits alone pass a full queue, and start a gang that can never be whole."""
+    gang = platform.prepare(pytorch_job(4))
+    gang["spec"]["pytorchReplicaSpecs"]["Worker"]["replicas"] = 5
+    for pod in templates(gang):
+        del pod["spec"]["containers"][0]["resources"]["requests"][GPU]
+    with platform.without_policy("team-jobs", when=not safeguard):
+        if safeguard:
+            with pytest.raises(ApiError, match="would not count its GPUs"):
+                platform.create(gang)
+        else:
+            job = platform.create(gang)
+            wait_for(lambda: len(platform.cluster.nodes("h100")) == 4, "the idle nodes")
+            assert not platform.cluster.pods(job, "Running")
+
+
+def test_pod_cannot_bypass_the_scheduler(platform, safeguard):
+    placed = templates(platform.prepare(pytorch_job(1)))[0]["spec"]
+    spec = template(tolerations=placed["tolerations"], nodeSelector=placed["nodeSelector"])["spec"]
+    pod = manifest("v1", "Pod", "bypass", namespace="research", spec=spec)
+    with platform.without_policy("team-pods", when=not safeguard):
+        if safeguard:
+            with pytest.raises(ApiError, match="bypasses the gang scheduler"):
+                platform.create(pod)
+        else:
+            platform.create(pod)
+            wait_for(lambda: platform.launched("h100"), "a node that no quota counts")
+
+
+def test_lone_pod_runs_within_its_queue(platform):
+    placed = templates(platform.prepare(pytorch_job(1)))[0]["spec"]
+    queue = {"scheduling.volcano.sh/queue-name": "research-h100"}
+    platform.create(
+        manifest("v1", "Pod", "shell", namespace="research", annotations=queue, spec=placed)
+    )
+    pods = platform.cluster.all_pods
+    wait_for(lambda: pods.get("shell", "research"), "the pod")
+    wait_for(lambda: pods.get("shell", "research")["status"]["phase"] == "Running", "it to run")
+    assert platform.launched() == 1

@@ -1,0 +1,100 @@
+"""Small specs and plain jobs."""
+
+import copy
+
+import yaml
+
+from pulumi_batchml.jobs.prepare import prepare
+from pulumi_batchml.jobs.team import TeamView
+from pulumi_batchml.kube.documents import Source
+from pulumi_batchml.kube.objects import merge_patch
+from pulumi_batchml.render.platform import describe_team
+from pulumi_batchml.spec.parse import parse_platform
+from pulumi_batchml.workloads.kubeflow import KUBEFLOW_KINDS
+
+GPU = "nvidia.com/gpu"
+
+EKS = {
+    "cluster": {"name": "ml-prod", "mode": "existing", "kubernetesVersion": "1.34"},
+    "karpenter": {"mode": "existing", "version": "1.14.1", "nodeRole": "ml-prod-node"},
+    "ami": "al2023@v20260301",
+    "scheduler": "volcano",
+    "operators": ["training"],
+    "pools": {
+        "h100": {
+            "instanceTypes": ["p5.48xlarge"],
+            "maxNodes": 16,
+            "zone": "us-west-2a",
+            "efa": True,
+        },
+        "cpu": {
+            "instanceTypes": ["m6i.4xlarge"],
+            "maxNodes": 20,
+            "sharedBy": ["research", "vision"],
+        },
+    },
+    "teams": {"research": {"quota": {"h100": 12}}, "vision": {"quota": {"h100": 4}}},
+}
+
+
+def config(patch=None):
+    return merge_patch(copy.deepcopy(EKS), patch or {})
+
+
+def spec(patch=None):
+    return parse_platform(config(patch), "us-west-2")
+
+
+def write_stack(path, platform):
+    path.write_text(yaml.safe_dump({"config": {"batchml:platform": platform}}, sort_keys=False))
+    return path
+
+
+def template(gpus=8, container="pytorch", requests=None, **pod):
+    resources = {"requests": requests or {"cpu": "4", "memory": "16Gi"}}
+    if gpus:
+        resources["limits"] = {GPU: gpus}
+    containers = [{"name": container, "image": "trainer", "resources": resources}]
+    return {"spec": {"containers": containers, **pod}}
+
+
+def kubeflow_job(kind, roles, name="train"):
+    """`roles` maps a role to its replicas and template."""
+    field = next(k.roles_field for k in KUBEFLOW_KINDS if k.kind == kind)
+    specs = {role: {"replicas": count, "template": pod} for role, (count, pod) in roles.items()}
+    header = {"apiVersion": "kubeflow.org/v1", "kind": kind, "metadata": {"name": name}}
+    return header | {"spec": {field: specs}}
+
+
+def pytorch_job(pods=4, name="train", **options):
+    roles = {"Master": (1, template(**options))}
+    if pods > 1:
+        roles["Worker"] = (pods - 1, template(**options))
+    return kubeflow_job("PyTorchJob", roles, name)
+
+
+def volcano_job(pods=4, name="train", plugin="pytorch", **options):
+    tasks = [
+        {"name": task, "replicas": count, "template": template(**options)}
+        for task, count in (("master", 1), ("worker", pods - 1))
+        if count
+    ]
+    header = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": name}}
+    return header | {"spec": {"plugins": {plugin: []}, "tasks": tasks}}
+
+
+def templates(job):
+    """Every pod template of a job, to edit in place."""
+    roles = job["spec"].get("tasks") or next(
+        value.values() for key, value in job["spec"].items() if key.endswith("ReplicaSpecs")
+    )
+    return [role["template"] for role in roles]
+
+
+def view(platform=None, team="research"):
+    return TeamView(describe_team(platform or spec(), team))
+
+
+def prepared(job, platform=None, team="research", **options):
+    source = Source("job.yaml", yaml.safe_dump(job, sort_keys=False))
+    return yaml.safe_load(prepare(source, view(platform, team), **options).text)
