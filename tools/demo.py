@@ -4,10 +4,13 @@ Exits with 1 unless a job that is too large is refused, both gangs run on exactl
 they need, and those nodes then go.
 """
 
+import shutil
 import sys
+import tempfile
 import textwrap
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.jobs.prepare import prepare
@@ -15,7 +18,7 @@ from pulumi_batchml.jobs.team import TeamView
 from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.kube.documents import Source, parse_documents, read_source
 from pulumi_batchml.kube.objects import Manifest
-from pulumi_batchml.locations import SandboxHome, cache_dir
+from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.render.platform import describe_team
 from pulumi_batchml.rules.finding import RefusedError
 from pulumi_batchml.sandbox import lifecycle
@@ -106,11 +109,18 @@ def main() -> None:
     show_refusal(stack)
     print("2. Real Kubernetes, Karpenter, Volcano and training operator; fake machines")
     programs = all_programs()
-    home = SandboxHome(cache_dir() / "demo")
-    with lifecycle.started(home, programs):
-        Engine(home, programs).up(stack)
-        print("3. Two teams each submit a gang")
-        run_gangs(home, stack)
+    home = SandboxHome(Path(tempfile.mkdtemp(prefix="batchml-demo-")))
+    try:
+        with lifecycle.started(home, programs):
+            Engine(home, programs).up(stack)
+            print("3. Two teams each submit a gang")
+            run_gangs(home, stack)
+    except BatchmlError as error:
+        raise BatchmlError(f"{error}\nThe controllers' logs are in {home.logs}") from None
+    except KeyboardInterrupt:
+        shutil.rmtree(home.root)
+        raise
+    shutil.rmtree(home.root)
 
 
 if __name__ == "__main__":

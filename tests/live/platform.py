@@ -20,18 +20,25 @@ CONFIG = {
     "pools": {
         # Its nodes stay, so that a test decides how many are warm.
         "h100": {"instanceTypes": ["p5.48xlarge"], "maxNodes": 8, "idleTimeout": "1h"},
+        "a100": {"instanceTypes": ["p4de.24xlarge"], "maxNodes": 4, "idleTimeout": "1h"},
+        "cpu": {
+            "instanceTypes": ["m6i.4xlarge"],
+            "maxNodes": 2,
+            "sharedBy": ["research", "vision"],
+        },
         "brief": {"instanceTypes": ["p4d.24xlarge"], "maxNodes": 6, "idleTimeout": "1s"},
     },
     "teams": {
         "research": {"quota": {"h100": 4}},
         "vision": {"quota": {"h100": 4}},
+        "robotics": {"quota": {"a100": 4}},
         "speech": {"quota": {"brief": 6}},
     },
 }
 
-# A gang starts in about 10 s. A test that expects a stall also checks its cause.
+# A gang starts in about 8 s. A test that expects a stall also checks its cause.
 START_SECONDS = 90
-STALL_SECONDS = 20
+STALL_SECONDS = 15
 
 QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
 NODE_POOL = ("karpenter.sh/v1", "NodePool")

@@ -6,7 +6,7 @@ import yaml
 from pulumi_batchml.kube.objects import label
 from pulumi_batchml.model import marks
 from tests.live.platform import QUEUE, STALL_SECONDS
-from tests.support.builders import GPU, pytorch_job, volcano_job
+from tests.support.builders import GPU, pytorch_job, templates, volcano_job
 from tests.support.paths import EXAMPLES
 from tests.support.waiting import becomes_true, wait_for
 
@@ -73,7 +73,7 @@ def test_gangs_run_again_after_losing_a_node(platform, safeguard):
     """The PyTorchJob needs its restart policy. The Volcano Job restarts whole, onto warm nodes."""
     torch = platform.prepare(pytorch_job(4, "torch"), "research")
     # Without the guard the two must not share a pool, or one would take the other's free nodes.
-    volcano = platform.prepare(volcano_job(4), "speech")
+    volcano = platform.prepare(volcano_job(4), "robotics")
     if not safeguard:
         for role in torch["spec"]["pytorchReplicaSpecs"].values():
             role["restartPolicy"] = "Never"
@@ -142,6 +142,17 @@ def test_mpi_job_that_takes_all_gpus_starts(platform, safeguard):
         launcher = platform.cluster.all_nodes.get(pods["allreduce-launcher"]["spec"]["nodeName"])
         assert GPU not in launcher["status"]["allocatable"]
         assert (platform.launched("h100"), platform.launched("h100-helpers")) == (4, 1)
+
+
+@pytest.mark.parametrize("pool", ["cpu", "h100"])
+def test_pods_that_request_nothing_start(platform, pool):
+    """Volcano never lifts the gate of such a pod, unless the guard also gives it a request."""
+    plain = example("tfjob")
+    for pod in templates(plain)[: 2 if pool == "cpu" else 1]:
+        del pod["spec"]["containers"][0]["resources"]
+    job = platform.submit(plain)
+    assert platform.runs(job, 3)
+    assert platform.launched(pool) == (1 if pool == "cpu" else 2)
 
 
 def test_small_pods_share_nodes(platform):

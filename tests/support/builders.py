@@ -50,20 +50,22 @@ def write_stack(path, platform):
     return path
 
 
-def template(gpus=8, container="pytorch", requests=None, **pod):
+def template(gpus=8, requests=None, **pod):
     resources = {"requests": requests or {"cpu": "4", "memory": "16Gi"}}
     if gpus:
         resources["limits"] = {GPU: gpus}
-    containers = [{"name": container, "image": "trainer", "resources": resources}]
+    containers = [{"name": "main", "image": "trainer", "resources": resources}]
     return {"spec": {"containers": containers, **pod}}
 
 
 def kubeflow_job(kind, roles, name="train"):
     """`roles` maps a role to its replicas and template."""
-    field = next(k.roles_field for k in KUBEFLOW_KINDS if k.kind == kind)
+    (known,) = (k for k in KUBEFLOW_KINDS if k.kind == kind)
+    for _, pod in roles.values():
+        pod["spec"]["containers"][0]["name"] = known.container or "main"
     specs = {role: {"replicas": count, "template": pod} for role, (count, pod) in roles.items()}
     header = {"apiVersion": "kubeflow.org/v1", "kind": kind, "metadata": {"name": name}}
-    return header | {"spec": {field: specs}}
+    return header | {"spec": {known.roles_field: specs}}
 
 
 def pytorch_job(pods=4, name="train", **options):

@@ -41,7 +41,7 @@ class GangGuard(PartComponent):
         pools: Pools = (),
         teams: Teams = (),
         scheduler: SchedulerSpec | None = None,
-        operators: Sequence[OperatorSpec] = (),
+        operators: Sequence[OperatorSpec] = (OperatorSpec(mode="existing"),),
         system_nodes: SystemNodesSpec | None = None,
         kubeconfig: pulumi.Input[str] | None = None,
         opts: pulumi.ResourceOptions | None = None,

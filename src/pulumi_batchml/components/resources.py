@@ -7,7 +7,7 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
-from pulumi_batchml.kube.objects import Manifest, manifest
+from pulumi_batchml.kube.objects import Manifest, branch, manifest
 from pulumi_batchml.model.plan import WAIT_FOR, Chart, Item, Ref, Wait, resolve
 
 _PROVIDER_VERSION = metadata.version("pulumi-kubernetes")
@@ -23,10 +23,13 @@ def register(
     if isinstance(item, Chart):
         return _release(f"{prefix}:{item.release}", item, opts)
     if isinstance(item, Wait):
-        patch = manifest(item.api_version, item.kind, item.name)
-        patch["metadata"]["annotations"] = {WAIT_FOR: item.condition}
+        waiting = {WAIT_FOR: item.condition}
+        patch = manifest(item.api_version, item.kind, item.name, annotations=waiting)
         return _object(f"{prefix}:{item.name}", patch, opts, suffix="Patch")
-    return _object(f"{prefix}:{item['metadata']['name']}", resolve(item, look_up), opts)
+    obj = resolve(item, look_up)
+    # Or a limit that someone raised by hand would fail every later update with a conflict.
+    branch(obj, "metadata", "annotations")["pulumi.com/patchForce"] = "true"
+    return _object(f"{prefix}:{item['metadata']['name']}", obj, opts)
 
 
 def _object(

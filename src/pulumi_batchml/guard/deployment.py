@@ -49,7 +49,7 @@ def workload(spec: GuardSpec, needs: GuardNeeds, nodes: SystemNodesSpec) -> list
     }
     selector = {"matchLabels": _LABELS}
     # On the host's network an extra pod would find the port taken.
-    surge = {"maxSurge": 0, "maxUnavailable": 1} if spec.host_network else {"maxUnavailable": 0}
+    surge = {"maxSurge": int(not spec.host_network), "maxUnavailable": int(spec.host_network)}
     return [
         _own(
             "apps/v1",

@@ -51,8 +51,8 @@ def _jobs(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
     }
     checks = [
         Check(
-            "variables.queue != ''",
-            "This job names no queue, so it would wait for ever. "
+            "!(variables.queue in ['', 'default'])",
+            "This job names no queue, and would wait for ever in the default one. "
             f"{_PREPARE}, or set {{variables.field}} to one of: {{variables.queues}}",
         ),
         _own_queue(),

@@ -36,6 +36,19 @@ def protect_pod(pod: dict[str, Any], queue_gate: str | None) -> Patch:
     return patch
 
 
+def count_pod(pod: dict[str, Any]) -> Patch:
+    """Gives a pod that requests nothing the smallest request.
+
+    Volcano would count it in neither its gang nor its queue, and would never lift its gate.
+    """
+    containers = [*pod["spec"]["containers"], *(pod["spec"].get("initContainers") or ())]
+    resources = [container.get("resources") or {} for container in containers]
+    if any(amount != "0" for one in resources for amount in (one.get("requests") or {}).values()):
+        return []
+    value = resources[0] | {"requests": {"cpu": "1m"}}
+    return [{"op": "add", "path": "/spec/containers/0/resources", "value": value}]
+
+
 def reveal_pod(pod: dict[str, Any]) -> Patch:
     """Shows Karpenter the whole gang.
 
@@ -55,7 +68,7 @@ def review(admission_review: dict[str, Any], queue_gate: str | None) -> dict[str
     if request.get("subResource") == "status":
         patch = reveal_pod(request["object"])
     elif request["operation"] == "CREATE":
-        patch = protect_pod(request["object"], queue_gate)
+        patch = protect_pod(request["object"], queue_gate) + count_pod(request["object"])
     response = {"uid": request["uid"], "allowed": True}
     if patch:
         encoded = base64.b64encode(json.dumps(patch).encode()).decode()
@@ -111,7 +124,7 @@ class Handler(BaseHTTPRequestHandler):
                 self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
                 return
             answer = review(json.loads(self.rfile.read(length)), self.server.queue_gate)
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.send_error(HTTPStatus.BAD_REQUEST, "Not an AdmissionReview of a pod")
         else:
             self._reply(answer)

@@ -28,7 +28,7 @@ _BYTE_ORDER_MARKS = (
 )
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """Reads scalars as Kubernetes does, which has no dates and no base 60."""
 
     def construct_number(self, node: yaml.ScalarNode) -> Any:
@@ -39,14 +39,14 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
 
 for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+    Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", Loader.construct_yaml_str)
 for _tag in ("int", "float"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_number)
+    Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", Loader.construct_number)
 
 
 @dataclass(frozen=True)
 class Source:
-    """The text of a file with plain line ends, and how the file was saved."""
+    """The text of a file with plain line ends, the last included, and how the file was saved."""
 
     name: str
     text: str
@@ -109,7 +109,8 @@ def read_source(path: Path | str) -> Source:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}:{line}: is not {encoding} text; save it as UTF-8") from None
     newline = "\r\n" if "\r\n" in text else "\n"
-    return Source(name, re.sub(r"\r+\n?", "\n", text), encoding, newline)
+    text = re.sub(r"\r+\n|\r", "\n", text)
+    return Source(name, text.removesuffix("\n") + "\n", encoding, newline)
 
 
 def parse_documents(source: Source) -> list[Document]:
@@ -117,7 +118,7 @@ def parse_documents(source: Source) -> list[Document]:
     documents = []
     try:
         _check_depth(source)
-        loader = _Loader(source.text)
+        loader = Loader(source.text)
         while loader.check_node():
             node = loader.get_node()
             _check_node(node, source.name, {})
@@ -134,7 +135,7 @@ def parse_trusted(content: bytes) -> list[Any]:
     collecting = gc.isenabled()
     gc.disable()  # It would scan the growing tree again and again, for half of the time.
     try:
-        return [value for value in yaml.load_all(content, _Loader) if value is not None]
+        return [value for value in yaml.load_all(content, Loader) if value is not None]
     finally:
         if collecting:
             gc.enable()
@@ -156,7 +157,7 @@ def files_under(path: Path) -> list[Path]:
 def _check_depth(source: Source) -> None:
     # The C parser builds nodes recursively, and would crash the interpreter.
     depth = 0
-    for event in yaml.parse(source.text, _Loader):
+    for event in yaml.parse(source.text, Loader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:

@@ -71,10 +71,13 @@ def merge_patch(target: Any, patch: Any) -> Any:
     return merged
 
 
+def name_of(obj: Mapping[str, Any]) -> str:
+    return str(dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName") or "(unnamed)")
+
+
 def reference(obj: Mapping[str, Any]) -> str:
     """Kind/name."""
-    name = dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName") or "(unnamed)"
-    return f"{obj.get('kind')}/{name}"
+    return f"{obj.get('kind')}/{name_of(obj)}"
 
 
 def api_group(obj: Mapping[str, Any]) -> str:

@@ -1,149 +1,160 @@
-"""Writing changed values back into a file, keeping its comments, order and style."""
+"""Writing changed values back into a file.
 
-import copy
-import io
+It splices the text, so that all else stays byte for byte. Round-trip libraries reflow and
+re-indent, and move or drop the comments next to an edit.
+"""
+
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
-
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.documents import Document, Source, parse_documents
+from pulumi_batchml.kube.syntax import Node, Style, indented, inline, is_block, parse_syntax
 
-# Words that kubectl's YAML 1.1 reads as booleans or null, and anything that may be a number.
-_NEEDS_QUOTES = re.compile(r"(?i)(y|n|yes|no|on|off|true|false|null|[-+.\d][\d_.:e+-]*|0[box].*)")
-_BOUNDARY = re.compile(r"^(?:---|\.\.\.)(?=\s|$)", re.MULTILINE)
-_NESTED_MAPPING = re.compile(r"^( *)[\w\"][^\n#]*:[ ]*\n(?: *(?:#.*)?\n)*\1( +)[\w\"]", re.M)
-_NESTED_LIST = re.compile(r"^( *)[\w\"][^\n#]*:[ ]*\n(?: *(?:#.*)?\n)*\1( *)(- +)", re.M)
+_UNKNOWN = object()
 
 
 def rewrite(source: Source, changes: Sequence[tuple[Document, Any]]) -> str:
-    """The text with each document given its new value. Other documents stay byte for byte."""
-    text = source.text
-    for document, value in reversed(changes):
+    """The text with each of its documents given a new value."""
+    roots, splicer = parse_syntax(source.text), _Splicer(source.text)
+    for document, value in changes:
         if value != document.value:
-            start, end = _span(source.text, document)
-            text = text[:start] + _rewrite_one(text[start:end], document, value) + text[end:]
-    return text
-
-
-def _span(text: str, document: Document) -> tuple[int, int]:
-    """From the first line of the document's content to the marker that ends it."""
-    mark = document.node.start_mark
-    start = sum(map(len, re.split(r"(?<=[\n\x85\u2028\u2029])", text)[: mark.line]))
-    if text.startswith("--- ", start):
-        start += len("--- ")
-    boundary = _BOUNDARY.search(text, start)
-    return start, boundary.start() if boundary else len(text)
-
-
-def _rewrite_one(text: str, document: Document, value: Any) -> str:
-    if _is_json(text):
-        return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
-    # Editing in place keeps aliases, but is wrong where two users of one anchor must now differ.
-    for unshare in (False, True):
-        yaml = _in_style_of(text)
-        out = io.StringIO()
-        try:
-            yaml.dump(_update(yaml.load(text), document.value, value, unshare), out)
-        except YAMLError:
-            break
-        if parse_documents(Source(document.file, out.getvalue()))[0].value == value:
-            return out.getvalue()
+            splicer.update_root(roots[document.line()], document.value, value)
+    text = splicer.result()
+    with suppress(InputError):
+        reread = parse_documents(Source(source.name, text))
+        if [document.value for document in reread] == [value for _, value in changes]:
+            return text
     raise InputError(
-        f"{document.file}:{document.line()}: cannot be rewritten without changing its meaning; "
-        "write out its anchors and merge keys, then try again"
+        f"{source.name}: cannot be rewritten without changing its meaning\n"
+        "  fix: write out its anchors and merge keys in block style, then try again"
     )
 
 
-def _is_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except ValueError:
-        return False
-    return True
+class _Splicer:
+    """Collects edits as it walks a document in order, so that anchors come before aliases."""
 
+    def __init__(self, text: str) -> None:
+        self._text, self._style = text, Style.of(text)
+        self._edits: list[tuple[int, int, str]] = []
+        self._anchored: dict[str | None, Any] = {}
 
-def _in_style_of(text: str) -> YAML:
-    yaml = YAML()
-    yaml.preserve_quotes = True
-    yaml.width = 1_000_000
-    mapping, sequence = _NESTED_MAPPING.search(text), _NESTED_LIST.search(text)
-    offset, dash = (len(sequence[2]), len(sequence[3])) if sequence else (0, 2)
-    yaml.indent(mapping=len(mapping[2]) if mapping else 2, sequence=offset + dash, offset=offset)
-    return yaml
+    def result(self) -> str:
+        pieces, position = [], 0
+        # Stable: at one offset, a child's new lines stay above its parent's.
+        for start, end, new in sorted(self._edits, key=lambda edit: edit[:2]):
+            pieces += [self._text[position:start], new]
+            position = end
+        return "".join([*pieces, self._text[position:]])
 
+    def update_root(self, root: Node, old: Any, new: Any) -> None:
+        try:
+            json.loads(self._text[root.start : root.end])
+        except ValueError:
+            self._update(root, old, new, None, in_flow=root.is_flow)
+        else:
+            self._edits.append(
+                (root.start, root.end, json.dumps(new, indent=2, ensure_ascii=False))
+            )
 
-def _update(node: Any, old: Any, new: Any, unshare: bool) -> Any:
-    """`node`, which was read as `old`, changed to read as `new`."""
-    if old == new:
-        return node
-    if isinstance(node, CommentedMap) and isinstance(new, dict) and old:
-        node = _own_copy(node) if unshare else node
-        for key in old.keys() - new.keys():
-            node.pop(key, None)
-        for key, item in new.items():
-            if key not in old:
-                _append(node, key, _fresh(item))
-            elif old[key] != item:
-                node[key] = _update(node[key], old[key], item, unshare)
-        return node
-    if isinstance(node, CommentedSeq) and isinstance(new, list) and 0 < len(old) <= len(new):
-        node = _own_copy(node) if unshare else node
-        for index, item in enumerate(new):
-            if index >= len(node):
-                node.append(_fresh(item))
-            elif index < len(old):
-                node[index] = _update(node[index], old[index], item, unshare)
-        return node
-    return _fresh(new)
+    def _update(self, node: Node, old: Any, new: Any, key: Node | None, in_flow: bool) -> None:
+        """`key` is the node's own, if it is a mapping's value."""
+        if node.kind == "alias":
+            if self._anchored.get(node.anchor, _UNKNOWN) != new:
+                self._replace(node, new, key, in_flow)
+            return
+        self._anchored[node.anchor] = new
+        if node.kind == "mapping" and self._can_edit(node, old, new):
+            self._update_mapping(node, old, new)
+        elif node.kind == "sequence" and isinstance(new, list) and 0 < len(old) <= len(new):
+            for child, before, after in zip(node.children, old, new, strict=False):
+                self._update(child, before, after, None, node.is_flow)
+            self._append(node, new[len(old) :])
+        elif old != new:
+            self._replace(node, new, key, in_flow)
 
+    def _can_edit(self, node: Node, old: Any, new: Any) -> bool:
+        """A key can be removed only with its whole lines."""
+        if not (old and new and isinstance(new, dict)):
+            return False
+        removable = {
+            key.text
+            for key, _ in node.pairs()
+            if not node.is_flow and not self._text[self._line_start(key.start) : key.start].strip()
+        }
+        return bool(old.keys() - new.keys() <= removable)
 
-def _append(node: CommentedMap, key: str, value: Any) -> None:
-    """Adds a key above the comments that follow the mapping, which belong to what comes next."""
-    holder, last, slot = _last_scalar(node)
-    token = (holder.ca.items.get(last) or [None] * 4)[slot]
-    is_new = key not in node
-    node[key] = value
-    if token is None or not is_new or node.fa.flow_style():
-        return
-    own_line, _, below = token.value.partition("\n")
-    if below and "\n" not in str(holder[last]):
-        moved = copy.copy(token)
-        moved.value, token.value = "\n" + below, own_line + "\n"
-        holder, last, slot = _last_scalar(node)
-        holder.ca.items.setdefault(last, [None] * 4)[slot] = moved
+    def _update_mapping(self, node: Node, old: Any, new: Any) -> None:
+        present: dict[Any, Any] = {}
+        for key, value in node.pairs():
+            if key.text == "<<":
+                present = self._merged(node, key, value, old, new) | present
+            elif key.text in new:
+                self._update(value, old[key.text], new[key.text], key, node.is_flow)
+                present[key.text] = new[key.text]
+            elif key.text in old:
+                self._edits.append((self._line_start(key.start), self._line_end(value.end), ""))
+        # Keys that are not text, such as 1 or true, are never ours to change.
+        added = {
+            k: v for k, v in new.items() if isinstance(k, str) and present.get(k, _UNKNOWN) != v
+        }
+        self._append(node, added)
 
+    def _merged(self, node: Node, key: Node, value: Node, old: Any, new: Any) -> dict[Any, Any]:
+        """What a merge key brings in. It is written out if its anchor gained an unwanted key."""
+        merged: dict[Any, Any] = {}
+        for source in value.children if value.kind == "sequence" else [value]:
+            merged = (
+                self._anchored.get(source.anchor, {}) if source.kind == "alias" else old
+            ) | merged
+        if merged.keys() - new.keys():
+            own = {other.text for other, _ in node.pairs()}
+            merged = {name: new[name] for name in merged if name in new and name not in own}
+            self._replace(value, merged, key, node.is_flow)
+        return merged
 
-def _last_scalar(node: Any) -> tuple[Any, Any, int]:
-    """Where ruamel keeps the comments that follow `node`: a container, a key and a slot."""
-    last, slot = (list(node)[-1], 2) if isinstance(node, CommentedMap) else (len(node) - 1, 0)
-    child = node[last]
-    if isinstance(child, CommentedMap | CommentedSeq) and child and not child.fa.flow_style():
-        return _last_scalar(child)
-    return node, last, slot
+    def _append(self, node: Node, entries: Any) -> None:
+        if not entries:
+            return
+        if node.is_flow:
+            end = node.children[-1].end
+            self._edits.append((end, end, f", {inline(entries)[1:-1]}"))
+            return
+        first = node.children[0].start
+        column = self._column(first if node.kind == "mapping" else self._text.rindex("-", 0, first))
+        # Comments that are indented further still belong to the last entry.
+        deeper = re.compile(rf"(?: {{{column + 1},}}#.*\n)*").match(
+            self._text, self._line_end(node.end)
+        )
+        assert deeper
+        self._insert(deeper.end(), indented(self._style.lines(entries), column))
 
+    def _replace(self, node: Node, new: Any, key: Node | None, in_flow: bool) -> None:
+        anchor = f"&{node.anchor} " if node.anchor and node.kind != "alias" else ""
+        if key and not in_flow:
+            value = anchor.rstrip() if is_block(new) else anchor + inline(new)
+            colon = self._text.index(":", key.end) + 1
+            self._edits.append((colon, node.end, f" {value}".rstrip()))
+            below = indented(self._style.lines_under_key(new), self._column(key.start))
+            self._insert(self._line_end(node.end), below)
+        elif in_flow or anchor:
+            self._edits.append((node.start, node.end, anchor + inline(new)))
+        else:
+            first, *others = self._style.lines(new)
+            self._edits.append((node.start, node.end, first))
+            self._insert(self._line_end(node.end), indented(others, self._column(node.start)))
 
-def _own_copy(node: CommentedMap | CommentedSeq) -> Any:
-    """A shallow copy with the same comments and style, but no anchor or merge key."""
-    twin = CommentedMap(node.items()) if isinstance(node, CommentedMap) else CommentedSeq(node)
-    twin.ca.comment = copy.deepcopy(node.ca.comment)
-    twin.ca.items.update(copy.deepcopy(node.ca.items))
-    if node.fa.flow_style():
-        twin.fa.set_flow_style()
-    return twin
+    def _insert(self, offset: int, lines: list[str]) -> None:
+        self._edits.append((offset, offset, "".join(f"{line}\n" for line in lines)))
 
+    def _line_start(self, offset: int) -> int:
+        return self._text.rfind("\n", 0, offset) + 1
 
-def _fresh(value: Any) -> Any:
-    if isinstance(value, dict):
-        return CommentedMap((key, _fresh(item)) for key, item in value.items())
-    if isinstance(value, list):
-        return CommentedSeq(map(_fresh, value))
-    if isinstance(value, str) and _NEEDS_QUOTES.fullmatch(value):
-        return DoubleQuotedScalarString(value)
-    return value
+    def _line_end(self, offset: int) -> int:
+        return self._text.find("\n", offset) + 1 or len(self._text)
+
+    def _column(self, offset: int) -> int:
+        return offset - self._line_start(offset)

@@ -22,15 +22,22 @@ def apply_overrides(plan: Plan, overrides: Mapping[str, Mapping[str, Any]]) -> P
     def patched(item: Item) -> Item:
         for key in filter(overrides.__contains__, _keys(item)):
             if isinstance(item, Chart):
-                item = replace(item, values=merge_patch(item.values, overrides[key]))
+                item = replace(item, values=merge_patch(item.values, _patch(overrides[key])))
             else:
-                before, item = item, merge_patch(item, overrides[key])
+                before, item = item, merge_patch(item, _patch(overrides[key]))
                 if any(dig(item, *path) != dig(before, *path) for path in _IDENTITY):
                     cause = "other objects refer to this one by its kind, name and namespace"
                     raise SpecError(cause, "leave those out of the patch", "overrides", key)
         return item
 
     return plan.changed(patched)
+
+
+def _patch(value: Any) -> Any:
+    """Some Pulumi versions turn a null in the config into an empty string."""
+    if isinstance(value, Mapping):
+        return {key: _patch(item) for key, item in value.items()}
+    return None if value == "" else value
 
 
 def _keys(item: Item) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -89,7 +90,7 @@ class Engine:
         if not file.exists():
             self.check(self.run(["stack", "init", STACK]))
         settings = yaml.safe_load(file.read_text())
-        settings["config"] = {"batchml:platform": stack.spec.as_config()}
+        settings["config"] = stack.config
         file.write_text(yaml.safe_dump(settings, sort_keys=False))
 
     def run(
@@ -102,16 +103,21 @@ class Engine:
         command = [pulumi, *arguments, "--non-interactive", "--color=never"]
         lines = []
         with spawn(
-            command,
+            [sys.executable, "-P", "-m", "pulumi_batchml.sandbox.tether", *command],
+            signal.SIGTERM,
             cwd=folder or self.project,
             env=self.environment(),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         ) as process:
-            for line in process.stdout or ():
-                lines.append(line)
-                on_line(line)
+            try:
+                for line in process.stdout or ():
+                    lines.append(line)
+                    on_line(line)
+            except BaseException:
+                process.terminate()
+                raise
         return Result(process.returncode, "".join(lines))
 
     def up(self, stack: Stack) -> Result:
@@ -131,8 +137,9 @@ class Engine:
 
     def check(self, result: Result) -> Result:
         if result.exit_code:
-            summary = result.output.rpartition("Diagnostics:")[2].strip("\n")
-            raise BatchmlError(f"pulumi failed:\n{summary}\nLogs are in {self._home.logs}")
+            diagnostics = result.output.rpartition("Diagnostics:")[2]
+            summary = re.split(r"\n(?:Outputs|Resources):", diagnostics)[0].strip("\n")
+            raise BatchmlError(f"pulumi failed:\n{summary}")
         return result
 
     def _match_cluster(self, stack: Stack) -> None:

@@ -107,7 +107,7 @@ class LocalPods:
         for uid, pod in wanted.items():
             try:
                 self._sync_pod(uid, pod)
-            except ApiError as error:  # The next pass tries again.
+            except (ApiError, OSError) as error:  # The next pass tries again.
                 print(f"{pod['metadata']['name']}: {error}", flush=True)
 
     def stop(self) -> None:

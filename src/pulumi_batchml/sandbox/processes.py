@@ -19,12 +19,14 @@ _LIBC = ctypes.CDLL(None, use_errno=True)
 _handed_out: set[int] = set()
 
 
-def spawn(command: Sequence[str | Path], **options: Any) -> subprocess.Popen[Any]:
-    """Popen, with the child killed by the kernel when the calling thread ends, however it ends."""
+def spawn(
+    command: Sequence[str | Path], last_signal: int = signal.SIGKILL, **options: Any
+) -> subprocess.Popen[Any]:
+    """Popen. The kernel signals the child when the calling thread ends, however it ends."""
     parent = os.getpid()
 
     def tie() -> None:
-        _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        _LIBC.prctl(_PR_SET_PDEATHSIG, last_signal)
         if os.getppid() != parent:
             os._exit(1)
 

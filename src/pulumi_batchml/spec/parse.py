@@ -67,7 +67,7 @@ def explained(key: str, locate: Locate | None = None) -> Iterator[None]:
     else:
         return
     # A list whose only item is wrong is also reported as empty.
-    parents = {problem.path[:-1] for problem in problems if problem.path}
+    parents = {problem.path[:end] for problem in problems for end in range(len(problem.path))}
     raise InputError(
         "\n".join(
             f"{locate(problem.path) + ': ' if locate else ''}{spell((key, *problem.path))}: "

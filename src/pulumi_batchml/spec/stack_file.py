@@ -18,6 +18,7 @@ class Stack:
 
     path: Path
     config: dict[str, Any]
+    """The keys that the program reads."""
     spec: PlatformSpec
 
     @property
@@ -48,9 +49,9 @@ def load_stack(name_or_path: str | Path) -> Stack:
         except ValueError as error:
             raise InputError(f"{locate(())}: {PLATFORM_KEY} is not JSON: {error}") from None
     region = config.get("aws:region")
-    return Stack(
-        path, config, parse_platform(data, region if isinstance(region, str) else None, locate)
-    )
+    region = region if isinstance(region, str) else None
+    ours = {PLATFORM_KEY: data} | ({"aws:region": region} if region else {})
+    return Stack(path, ours, parse_platform(data, region, locate))
 
 
 def find_stack_file(name_or_path: str) -> Path:

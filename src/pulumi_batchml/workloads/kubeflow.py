@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.kube.objects import Manifest, branch, dig
+from pulumi_batchml.kube.objects import KeyPath, Manifest, branch, dig, name_of
 from pulumi_batchml.kube.quantity import UNIT
 from pulumi_batchml.kube.resources import GPU, pod_requests
 from pulumi_batchml.model.gang import Gang, Role
@@ -16,6 +16,7 @@ _RESTARTS_PER_POD = 10
 
 _POLICY = ("spec", "runPolicy", "schedulingPolicy")
 _RUN_POLICY_SHAPE = {"schedulingPolicy": {"queue": str, "priorityClass": str}}
+_SINGLE_ROLES = {"PyTorchJob": ("Master",), "XGBoostJob": ("Master",), "MPIJob": ("Launcher",)}
 _WAIT_FOR_MASTER = {"cpu": "50m", "memory": "10Mi"}
 _DELIVER_KUBECTL = {"cpu": "100m", "memory": "512Mi", "ephemeral-storage": "5Gi"}
 
@@ -27,6 +28,9 @@ class KubeflowKind(JobKind):
     kind: str
     roles_field: str
     role_names: tuple[str, ...]
+    container: str | None
+    """The name that one container of each pod must have."""
+    needed_role: str | None = None
 
     api_version = "kubeflow.org/v1"
     operator = "training"
@@ -40,6 +44,8 @@ class KubeflowKind(JobKind):
         fields.quantities(job, (*_POLICY, "minResources"))
         base = ("spec", self.roles_field)
         names = {key: self._role_name(key) for key in fields.required(job, base, dict)}
+        if self.needed_role not in (None, *names.values()):
+            raise fields.FieldError(base, f"has no {self.needed_role}; add one")
         replicas = [
             fields.count(job, (*base, key, "replicas"), self._default_replicas(name))
             for key, name in names.items()
@@ -49,7 +55,7 @@ class KubeflowKind(JobKind):
         floors = [int(count == 1 and minimum >= len(replicas)) for count in replicas]
         minimums = fields.spread_minimum(minimum, floors, replicas)
 
-        job_name = str(dig(job, "metadata", "name"))
+        job_name = name_of(job)
         roles = []
         for (key, name), count, needed in zip(names.items(), replicas, minimums, strict=True):
             path = (*base, key, "template")
@@ -62,6 +68,7 @@ class KubeflowKind(JobKind):
                 "training.kubeflow.org/job-name": job_name,
                 "training.kubeflow.org/replica-type": name.lower(),
             }
+            self._check_role(name, count, template, path)
             roles.append(Role(key, count, needed, template, pod_requests(pod), path, labels))
         return Gang(
             kind=self.kind,
@@ -123,6 +130,15 @@ class KubeflowKind(JobKind):
         problem = f"{self.kind} has no such role; {suggest(str(key), self.role_names)}"
         raise fields.FieldError(("spec", self.roles_field, str(key)), problem)
 
+    def _check_role(self, role: str, replicas: int, template: Manifest, path: KeyPath) -> None:
+        """What the operator would refuse."""
+        if role in _SINGLE_ROLES.get(self.kind, ()) and replicas != 1:
+            raise fields.FieldError((*path[:-1], "replicas"), f"must be 1, not {replicas}")
+        names = [container.get("name") for container in template["spec"]["containers"]]
+        if self.container and self.container not in names:
+            problem = f"a {self.kind} needs a container named {self.container}; rename one"
+            raise fields.FieldError((*path, "spec", "containers"), problem)
+
     def _default_replicas(self, role: str) -> int:
         return 0 if (self.kind, role) == ("MPIJob", "Worker") else 1
 
@@ -132,11 +148,13 @@ class KubeflowKind(JobKind):
         return _DELIVER_KUBECTL if role == "Launcher" else None
 
 
+_TF_ROLES = ("Chief", "Master", "PS", "Worker", "Evaluator")
+
 KUBEFLOW_KINDS = (
-    KubeflowKind("PyTorchJob", "pytorchReplicaSpecs", ("Master", "Worker")),
-    KubeflowKind("TFJob", "tfReplicaSpecs", ("Chief", "Master", "PS", "Worker", "Evaluator")),
-    KubeflowKind("MPIJob", "mpiReplicaSpecs", ("Launcher", "Worker")),
-    KubeflowKind("XGBoostJob", "xgbReplicaSpecs", ("Master", "Worker")),
-    KubeflowKind("PaddleJob", "paddleReplicaSpecs", ("Master", "Worker")),
-    KubeflowKind("JAXJob", "jaxReplicaSpecs", ("Worker",)),
+    KubeflowKind("PyTorchJob", "pytorchReplicaSpecs", ("Master", "Worker"), "pytorch"),
+    KubeflowKind("TFJob", "tfReplicaSpecs", _TF_ROLES, "tensorflow"),
+    KubeflowKind("MPIJob", "mpiReplicaSpecs", ("Launcher", "Worker"), None, "Launcher"),
+    KubeflowKind("XGBoostJob", "xgbReplicaSpecs", ("Master", "Worker"), "xgboost", "Master"),
+    KubeflowKind("PaddleJob", "paddleReplicaSpecs", ("Master", "Worker"), "paddle"),
+    KubeflowKind("JAXJob", "jaxReplicaSpecs", ("Worker",), "jax"),
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from pulumi_batchml.kube.objects import KeyPath, Manifest, dig
+from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, name_of
 from pulumi_batchml.kube.resources import pod_requests
 from pulumi_batchml.model.gang import Framework, Gang, Role
 from pulumi_batchml.workloads import fields
@@ -37,7 +37,7 @@ class VolcanoJobKind(JobKind):
             floors = [0] * len(tasks)
         minimums = fields.spread_minimum(minimum, floors, replicas)
 
-        job_name = str(dig(job, "metadata", "name"))
+        job_name = name_of(job)
         roles = []
         for index, task in enumerate(tasks):
             name = task.get("name") or f"default{index}"

@@ -1,0 +1,3 @@
+name: own-stack
+description: One gang pool and one team, on a cluster that already has Karpenter and Volcano.
+runtime: python

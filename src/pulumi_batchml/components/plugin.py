@@ -1,0 +1,127 @@
+"""The components as a Pulumi plugin. Each class here only turns arguments into specs."""
+
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+import pulumi
+from pulumi.provider.experimental import component_provider_host
+
+from pulumi_batchml.components import controllers, guard, platform, pool, team
+from pulumi_batchml.components import plugin_args as arguments
+from pulumi_batchml.components.base import PACKAGE, reported
+from pulumi_batchml.spec.base import Spec
+from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.parse import SpecT, parse_spec
+from pulumi_batchml.spec.platform import PlatformSpec
+from pulumi_batchml.spec.pool import PoolSpec
+from pulumi_batchml.spec.team import TeamSpec
+
+Options = pulumi.ResourceOptions | None
+
+_SPEC_OF: dict[str, type[Spec]] = {"scheduler": SchedulerSpec, "system_nodes": SystemNodesSpec}
+_SPEC_OF_EACH: dict[str, type[Spec]] = {"pools": PoolSpec, "teams": TeamSpec}
+
+
+class BatchPlatform(platform.BatchPlatform):
+    """A whole platform: pools, scheduler, operators, guard and teams."""
+
+    namespaces: pulumi.Output[list[str]]
+    """The teams' namespaces."""
+    pool_names: pulumi.Output[list[str]]
+    """The pools' names."""
+
+    def __init__(self, name: str, args: arguments.BatchPlatformArgs, opts: Options = None) -> None:
+        spec = _parse(PlatformSpec, args["spec"], "spec")
+        super().__init__(name, spec, opts, kubeconfig=args.get("kubeconfig"))
+
+
+class GangPool(pool.GangPool):
+    """A Karpenter NodePool, of the resource's name, that never takes a running gang's node."""
+
+    pool_name: pulumi.Output[str]
+    """The pool's name, once it is ready."""
+
+    def __init__(self, name: str, args: arguments.GangPoolArgs, opts: Options = None) -> None:
+        super().__init__(name, _own(PoolSpec, name, args), opts=opts, **_rest(args, PoolSpec))
+
+
+class Team(team.Team):
+    """A namespace of the resource's name, access to it, and the team's queues."""
+
+    namespace: pulumi.Output[str]
+    """The namespace's name, once it is ready."""
+
+    def __init__(self, name: str, args: arguments.TeamArgs, opts: Options = None) -> None:
+        super().__init__(name, _own(TeamSpec, name, args), opts=opts, **_rest(args, TeamSpec))
+
+
+class GangScheduler(controllers.GangScheduler):
+    """A scheduler that admits whole gangs before their nodes exist, and evicts nothing."""
+
+    def __init__(self, name: str, args: arguments.GangSchedulerArgs, opts: Options = None) -> None:
+        spec = _own(SchedulerSpec, name, args)
+        super().__init__(name, spec, opts=opts, **_rest(args, SchedulerSpec))
+
+
+class JobOperator(controllers.JobOperator):
+    """A job operator that makes each job one gang. The scheduler must be installed first."""
+
+    def __init__(self, name: str, args: arguments.JobOperatorArgs, opts: Options = None) -> None:
+        spec = _own(OperatorSpec, name, args)
+        super().__init__(name, spec, opts=opts, **_rest(args, OperatorSpec))
+
+
+class DevicePlugins(controllers.DevicePlugins):
+    """The NVIDIA and EFA device plugins that the pools need, on those pools' nodes only."""
+
+    def __init__(self, name: str, args: arguments.DevicePluginsArgs, opts: Options = None) -> None:
+        super().__init__(name, pools=_convert("pools", args["pools"]), opts=opts)
+
+
+class GangGuard(guard.GangGuard):
+    """The webhook that lets gangs start on warm nodes, and the policies that hold quotas apart."""
+
+    def __init__(self, name: str, args: arguments.GangGuardArgs, opts: Options = None) -> None:
+        super().__init__(name, _own(GuardSpec, name, args), opts=opts, **_rest(args, GuardSpec))
+
+
+def serve() -> None:
+    components: list[type[pulumi.ComponentResource]] = [
+        BatchPlatform,
+        DevicePlugins,
+        GangGuard,
+        GangPool,
+        GangScheduler,
+        JobOperator,
+        Team,
+    ]
+    component_provider_host(components, name=PACKAGE, version=metadata.version("pulumi-batchml"))
+
+
+def _own(model: type[SpecT], name: str, args: Mapping[str, Any]) -> SpecT:
+    fields = model.model_fields
+    return _parse(model, {fields[k].alias: v for k, v in args.items() if k in fields}, name)
+
+
+def _rest(args: Mapping[str, Any], model: type[SpecT]) -> dict[str, Any]:
+    given = {key: value for key, value in args.items() if value is not None}
+    return {k: _convert(k, value) for k, value in given.items() if k not in model.model_fields}
+
+
+def _convert(key: str, value: Any) -> Any:
+    if key in _SPEC_OF:
+        return _parse(_SPEC_OF[key], value, key)
+    if key in _SPEC_OF_EACH:
+        return {k: _parse(_SPEC_OF_EACH[key], item, f"{key}.{k}") for k, item in value.items()}
+    if key == "operators":
+        return [_parse(OperatorSpec, item, key) for item in value]
+    if key == "priorities":  # Every number arrives as a float.
+        return {name: int(number) for name, number in value.items()}
+    return value
+
+
+def _parse(model: type[SpecT], value: Any, key: str) -> SpecT:
+    with reported():
+        return parse_spec(model, value, key)

@@ -1,0 +1,116 @@
+"""The components' arguments for other languages.
+
+Pulumi reads a schema from these annotations and docstrings, and accepts only simple types. The
+specs still do all validation.
+"""
+
+from typing import Any, TypedDict
+
+import pulumi
+
+
+class BatchPlatformArgs(TypedDict):
+    spec: dict[str, Any]
+    """The platform, with the keys of `batchml:platform` in a stack file."""
+    kubeconfig: pulumi.Input[str] | None
+    """The cluster's kubeconfig, to test the guard with. Needed with an explicit provider."""
+
+
+class GangPoolArgs(TypedDict):
+    instance_types: list[Any]
+    """EC2 types the pool may launch, each a name or a description. All must be of one size."""
+    max_nodes: int
+    """The most nodes the pool may have at once."""
+    zone: str | None
+    """The zone of every node. Unset: a gang may span zones."""
+    efa: bool | None
+    """Offer EFA devices to pods. Needs a zone."""
+    shared_by: list[str] | None
+    """Teams that share one queue for the whole pool, in place of quotas."""
+    ami: str | None
+    """The node image, such as al2023@v20260301. Needed without nodeClass."""
+    idle_timeout: str | None
+    """How long an empty node waits for another job. Unset: 10m."""
+    capacity_types: list[str] | None
+    """on-demand, spot or both. Unset: on-demand."""
+    disk: str | None
+    """The size of the root volume. Unset: 200Gi."""
+    helpers: dict[str, Any] | None
+    """instanceType and perNode of the nodes for a GPU gang's roles without GPUs."""
+    daemon_sets: dict[str, Any] | None
+    """The cpu, memory and pods that the checks leave for DaemonSets."""
+    cluster_name: pulumi.Input[str] | None
+    """The value of the discovery tag on subnets and security groups."""
+    node_role: pulumi.Input[str] | None
+    """The name of the IAM role that nodes take. Needed without nodeClass."""
+    subnets: list[pulumi.Input[str]] | None
+    """Subnets for nodes. Unset: those with the discovery tag."""
+    security_groups: list[pulumi.Input[str]] | None
+    """Security groups for nodes. Unset: those with the discovery tag."""
+    node_class: pulumi.Input[str] | None
+    """An EC2NodeClass that exists. Unset: one is made."""
+
+
+class TeamArgs(TypedDict):
+    quota: dict[str, int] | None
+    """Whole nodes of each pool that are the team's alone."""
+    jobs: list[str] | None
+    """Files and folders of jobs that must be able to run, checked at every preview."""
+    groups: list[str] | None
+    """Kubernetes groups that may work in the namespace, besides `batchml:<team>`."""
+    pools: dict[str, Any]
+    """The pools that the team uses, by name, each with the keys of a pool in a stack file."""
+    operators: list[Any] | None
+    """The cluster's job operators, as in a stack file. Unset: training."""
+    priorities: dict[str, int] | None
+    """The cluster's priority classes, by name."""
+
+
+class GangSchedulerArgs(TypedDict):
+    name: str | None
+    """Which scheduler. Unset: volcano."""
+    mode: str | None
+    """install or existing. Unset: install."""
+    queue_gates: bool | None
+    """Whether it lifts queue gates. Unset: yes when installed here, no when existing."""
+    priorities: dict[str, int] | None
+    """Priority classes to make, by name. Higher goes first in its queue; none preempts."""
+    system_nodes: dict[str, Any] | None
+    """selector and tolerate: where its pods run."""
+
+
+class JobOperatorArgs(TypedDict):
+    name: str | None
+    """Which operator. Unset: training."""
+    mode: str | None
+    """install or existing. Unset: install."""
+    source: str | None
+    """A folder, archive or base URL that holds the pinned release. Unset: it is downloaded."""
+    system_nodes: dict[str, Any] | None
+    """selector and tolerate: where its pod runs."""
+
+
+class DevicePluginsArgs(TypedDict):
+    pools: dict[str, Any]
+    """The pools to serve, by name, each with the keys of a pool in a stack file."""
+
+
+class GangGuardArgs(TypedDict):
+    image: str | None
+    """Any image with Python 3.11 or later as `python3`. Unset: a pinned stock image."""
+    host_network: bool | None
+    """Listen on the node's address, for networks where the control plane cannot reach pods."""
+    port: int | None
+    """The port that the control plane must be able to reach. Unset: 9443."""
+    pools: dict[str, Any] | None
+    """The pools to keep other namespaces out of, by name, as in a stack file."""
+    teams: dict[str, Any] | None
+    """The teams whose queues other namespaces may not use, by name, as in a stack file."""
+    scheduler: Any | None
+    """The cluster's scheduler, as in a stack file. Unset: an existing Volcano."""
+    operators: list[Any] | None
+    """The cluster's job operators, as in a stack file. Unset: training, existing."""
+    system_nodes: dict[str, Any] | None
+    """selector and tolerate: where its pods run."""
+    kubeconfig: pulumi.Input[str] | None
+    """The cluster's kubeconfig, to test the guard with. Needed with an explicit provider."""

@@ -1,0 +1,152 @@
+"""Users' own Pulumi programs, on the real engine and provider."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.sandbox import lifecycle
+from pulumi_batchml.sandbox.engine import Engine
+from pulumi_batchml.sandbox.observer import Observer
+from pulumi_batchml.sandbox.programs import all_programs
+from tests.support.builders import config, prepared, pytorch_job, spec, write_stack
+from tests.support.paths import EXAMPLES, ROOT
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.live
+
+PART_BY_PART = """
+import pulumi
+import pulumi_kubernetes as k8s
+
+from pulumi_batchml import *
+
+# The sandbox has no EC2, so the pools take its kind of node class.
+def fake_machines(args):
+    if args.type_.endswith(":NodePool"):
+        ref = args.props["spec"]["template"]["spec"]["nodeClassRef"]
+        ref.update(group="karpenter.kwok.sh", kind="KWOKNodeClass")
+    return pulumi.ResourceTransformationResult(args.props, args.opts)
+
+kind = ("karpenter.kwok.sh/v1alpha1", "KWOKNodeClass")
+node_class = k8s.apiextensions.CustomResource("fake", *kind, spec={})
+pool = GangPool(
+    "h100",
+    PoolSpec(instance_types=["p5.48xlarge"], max_nodes=2),
+    node_class=node_class.metadata["name"],
+    opts=pulumi.ResourceOptions(transformations=[fake_machines]),
+)
+volcano = GangScheduler("volcano", opts=pulumi.ResourceOptions(transformations=[local_chart]))
+after = pulumi.ResourceOptions(depends_on=[volcano])
+JobOperator("training", opts=after)
+team = Team("research", TeamSpec(quota={"h100": 2}), pools=[pool], opts=after)
+GangGuard("guard", pools=[pool], teams=[team], scheduler=SchedulerSpec())
+"""
+
+LOCAL_CHART = """
+def local_chart(args):
+    if args.type_.endswith(":Release"):
+        vars(args.props).update(chart={chart!r}, repository_opts=None)
+    return pulumi.ResourceTransformationResult(args.props, args.opts)
+"""
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    home = SandboxHome(tmp_path_factory.mktemp("engine"))
+    with lifecycle.started(home, all_programs()):
+        yield home
+
+
+@pytest.fixture
+def pulumi(home, request):
+    """Runs pulumi on a new stack of the project in a folder."""
+    engine, stacks = Engine(home, all_programs()), set()
+
+    def run(folder, *arguments):
+        if folder not in stacks:
+            engine.check(engine.run(["stack", "init", request.node.originalname], folder))
+            stacks.add(folder)
+        return engine.run(arguments, folder)
+
+    return run
+
+
+def test_example_previews_with_only_the_built_wheel(pulumi, tmp_path):
+    project = shutil.copytree(EXAMPLES / "own-stack", tmp_path / "own-stack")
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run(
+        [*uv, "build", "--wheel", "--no-build-isolation", "-o", tmp_path, ROOT], check=True
+    )
+    subprocess.run([sys.executable, "-m", "venv", project / "venv"], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    install = ["pip", "install", "--python", project / "venv", "-c", ROOT / "requirements.lock"]
+    subprocess.run([*uv, *install, wheel], check=True)
+    with (project / "Pulumi.yaml").open("r+") as file:
+        text = file.read().replace("python", "{name: python, options: {virtualenv: venv}}")
+        file.seek(0)
+        file.write(text)
+    with (project / "__main__.py").open("a") as file:
+        file.write("import pulumi_batchml\npulumi.export('source', pulumi_batchml.__file__)\n")
+
+    result = pulumi(project, "preview")
+    assert result.exit_code == 0, result.output
+    assert "NodePool h100:h100 create" in result.output
+    assert "Queue research:research-h100 create" in result.output
+    assert str(project / "venv") in result.output
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """The repository's own Pulumi project, in a copy that Pulumi may write to."""
+    shutil.copy(ROOT / "Pulumi.yaml", tmp_path)
+    for folder in ("stacks", "examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    return tmp_path
+
+
+def test_repository_previews_its_sandbox_stack(home, checkout):
+    engine = Engine(home, all_programs())
+    engine.check(engine.run(["stack", "init", "sandbox"], checkout))
+    result = engine.run(["preview"], checkout)
+    assert result.exit_code == 0, result.output
+    assert "Release platform-scheduler:volcano create" in result.output
+
+
+@pytest.mark.parametrize(
+    ("patch", "message"),
+    [
+        ({"cluster": {"kubernetesVersion": 1.30}}, "platform.cluster.kubernetesVersion: YAML read"),
+        ({"teams": {"vision": {"jobs": ["../examples/cannot-run"]}}}, "needs 8 whole nodes"),
+    ],
+    ids=["spec", "job"],
+)
+def test_up_refuses_without_a_traceback_and_creates_nothing(
+    home, checkout, patch, message, request
+):
+    engine, name = Engine(home, all_programs()), request.node.callspec.id
+    write_stack(checkout / f"stacks/Pulumi.{name}.yaml", config(patch))
+    engine.check(engine.run(["stack", "init", name], checkout))
+    result = engine.run(["up", "--yes", "--skip-preview"], checkout)
+    assert result.exit_code != 0
+    assert message in result.output
+    assert "Traceback" not in result.output
+    assert "kubernetes:" not in engine.run(["stack", "export"], checkout).output
+
+
+def test_components_one_by_one_run_a_gang(pulumi, home, tmp_path):
+    (tmp_path / "Pulumi.yaml").write_text("name: parts\nruntime: python\n")
+    chart = LOCAL_CHART.format(chart=str(home.charts / "volcano"))
+    (tmp_path / "__main__.py").write_text(chart + PART_BY_PART)
+    result = pulumi(tmp_path, "up", "--yes", "--skip-preview")
+    assert result.exit_code == 0, result.output
+
+    cluster = Observer(KubeApi(home.kubeconfig))
+    job = cluster.api.create(prepared(pytorch_job(2), spec()))
+    wait_for(lambda: len(cluster.pods(job, "Running")) == 2, "the gang")
+    assert len(cluster.claims.seen) == 2
+    cluster.close()

@@ -1,0 +1,104 @@
+"""The module that the ConfigMap holds, run as its container runs it."""
+
+import base64
+import http.client
+import json
+import socket
+import ssl
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pulumi_batchml.guard import deployment
+from pulumi_batchml.guard.certificate import self_signed
+from pulumi_batchml.model import marks
+from pulumi_batchml.sandbox.processes import free_port, spawn
+from tests.support.waiting import wait_for
+
+GATE = "example.com/gate"
+
+
+def new_pod(requests=None, **spec):
+    container = {"resources": {"requests": {"memory": "1Gi"} if requests is None else requests}}
+    return {"metadata": {}, "spec": {"containers": [container], **spec}}
+
+
+@pytest.fixture(scope="module")
+def connect(tmp_path_factory):
+    folder, pair, port = tmp_path_factory.mktemp("guard"), self_signed("127.0.0.1"), free_port()
+    files = {**deployment.files()[0]["data"], "crt": pair.certificate, "key": pair.key}
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    # -S leaves it nothing but the standard library.
+    command = [sys.executable, "-I", "-S", "webhook.py", "--address=127.0.0.1", f"--port={port}"]
+    process = spawn(
+        [*command, "--certificate=crt", "--key=key", f"--queue-gate={GATE}"], cwd=folder
+    )
+
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_for(listens, "the webhook")
+    context = ssl.create_default_context(cadata=pair.certificate)
+    yield lambda: http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=10)
+    process.kill()
+    process.wait()
+
+
+def post(connection, body):
+    connection.request("POST", "/protect?timeout=2s", body)
+    response = connection.getresponse()
+    return response.status, response.read()
+
+
+def patch_for(connection, pod, operation="CREATE", **request):
+    review = {"request": {"uid": "u", "operation": operation, "object": pod, **request}}
+    response = json.loads(post(connection, json.dumps(review))[1])["response"]
+    assert (response["uid"], response["allowed"]) == ("u", True)
+    return {
+        op["path"]: op["value"]
+        for op in json.loads(base64.b64decode(response.get("patch", "W10=")))
+    }
+
+
+def test_new_pod_is_protected_and_gated_and_keeps_its_own(connect):
+    pod = new_pod(schedulingGates=[{"name": "own"}]) | {"metadata": {"annotations": {"a": "b"}}}
+    assert patch_for(connect(), pod) == {
+        "/metadata/annotations": {"a": "b", marks.DO_NOT_DISRUPT: "true", GATE: "true"},
+        "/spec/schedulingGates": [{"name": "own"}, {"name": GATE}],
+    }
+
+
+@pytest.mark.parametrize("spec", [{"nodeName": "n"}, {"schedulingGates": [{"name": GATE}]}])
+def test_gate_is_left_out_where_the_api_server_would_refuse_it(connect, spec):
+    assert "/spec/schedulingGates" not in patch_for(connect(), new_pod(**spec))
+
+
+@pytest.mark.parametrize(
+    ("reason", "expected"),
+    [("Schedulable", {"/status/conditions/1/reason": "Unschedulable"}), ("SchedulingGated", {})],
+)
+def test_only_hidden_pods_are_revealed(connect, reason, expected):
+    pod = {
+        "status": {"conditions": [{"type": "Ready"}, {"type": "PodScheduled", "reason": reason}]}
+    }
+    assert patch_for(connect(), pod, "UPDATE", subResource="status") == expected
+
+
+@pytest.mark.parametrize("body", ["", "{", "[]", '{"request": null}', '{"request": {}}'])
+def test_bad_request_is_refused(connect, body):
+    assert post(connect(), body)[0] == 400
+
+
+def test_silent_client_does_not_hold_up_a_gang(connect):
+    with socket.create_connection(("127.0.0.1", connect().port)), ThreadPoolExecutor(16) as pool:
+        patches = pool.map(lambda _: patch_for(connect(), new_pod()), range(64))
+        assert [len(patch) for patch in patches] == [2] * 64
+
+
+@pytest.mark.parametrize("requests", [{}, {"cpu": "0"}])
+def test_pod_that_requests_nothing_is_made_to_count(connect, requests):
+    patch = patch_for(connect(), new_pod(requests))
+    assert patch["/spec/containers/0/resources"] == {"requests": {"cpu": "1m"}}

@@ -1,0 +1,70 @@
+import pytest
+
+from pulumi_batchml.kube.placement import exclusive_claims, tolerates, unmet_requirement
+from pulumi_batchml.kube.resources import pod_requests
+
+
+def cpu(amount, **more):
+    return {"resources": {"requests": {"cpu": amount}}, **more}
+
+
+@pytest.mark.parametrize(
+    ("pod", "cores"),
+    [
+        ({"containers": [cpu(1), cpu(2)]}, 3),
+        ({"containers": [cpu(1)], "initContainers": [cpu(4), cpu(2)]}, 4),
+        ({"containers": [cpu(3)], "initContainers": [cpu(1, restartPolicy="Always")]}, 4),
+        ({"containers": [cpu(1)], "initContainers": [cpu(1, restartPolicy="Always"), cpu(4)]}, 5),
+        ({"containers": [cpu(1)], "initContainers": [cpu(4), cpu(1, restartPolicy="Always")]}, 4),
+        ({"containers": [{"resources": {"limits": {"cpu": 2}}}]}, 2),
+        ({"containers": [{"resources": {"limits": {"cpu": 2}, "requests": {"cpu": 1}}}]}, 1),
+        ({"containers": [cpu(1)], "overhead": {"cpu": 1}}, 2),
+        ({"containers": [cpu(1)], **cpu(6)}, 6),
+    ],
+)
+def test_pod_size(pod, cores):
+    assert pod_requests(pod) == {"cpu": cores * 1000}
+
+
+@pytest.mark.parametrize(
+    ("toleration", "expected"),
+    [
+        ({"operator": "Exists"}, True),
+        ({"key": "k", "operator": "Exists"}, True),
+        ({"key": "k", "value": "v"}, True),
+        ({"key": "k", "value": "other"}, False),
+        ({"key": "k"}, False),
+        ({"key": "k", "value": "v", "effect": "NoExecute"}, False),
+        ({"key": "other", "operator": "Exists"}, False),
+    ],
+)
+def test_toleration(toleration, expected):
+    taint = {"key": "k", "value": "v", "effect": "NoSchedule"}
+    assert tolerates({"tolerations": [toleration]}, taint) == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "operator", "values", "met"),
+    [
+        ("gpus", "In", ["8"], True),
+        ("gpus", "NotIn", ["8"], False),
+        ("gpus", "Gt", ["4"], True),
+        ("gpus", "Gt", ["8"], False),
+        ("gpus", "Lt", ["8"], False),
+        ("gpus", "DoesNotExist", [], False),
+        ("zone", "In", ["any"], True),
+        ("absent", "Exists", [], False),
+        ("absent", "NotIn", ["x"], True),
+    ],
+)
+def test_node_affinity(key, operator, values, met):
+    term = {"matchExpressions": [{"key": key, "operator": operator, "values": values}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    labels = {"gpus": frozenset(["8"]), "zone": None}
+    assert (unmet_requirement({"affinity": {"nodeAffinity": required}}, labels) is None) == met
+
+
+def test_ports_are_exclusive_only_on_the_host():
+    pod = {"containers": [{"ports": [{"containerPort": 22}]}]}
+    assert not exclusive_claims({"spec": pod}, {})
+    assert exclusive_claims({"spec": pod | {"hostNetwork": True}}, {})

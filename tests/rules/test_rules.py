@@ -1,0 +1,167 @@
+"""Each rule, on a case that fires it and on the nearest that must not."""
+
+import pytest
+
+from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.render.platform import render_platform
+from pulumi_batchml.rules.registry import RULES, run_rules
+from pulumi_batchml.workloads.registry import kind_of
+from tests.support.builders import GPU, kubeflow_job, pytorch_job, spec, template, view, volcano_job
+
+
+def pool(patch):
+    return {"overrides": {"NodePool/h100": {"spec": patch}}}
+
+
+def node(**patch):
+    return pool({"template": {"spec": patch}})
+
+
+def disruption(policy, *frozen):
+    budgets = [{"nodes": "0", "reasons": list(frozen)}]
+    return pool({"disruption": {"consolidationPolicy": policy, "budgets": budgets}})
+
+
+def queue(patch):
+    return {"overrides": {"Queue/research-h100": {"spec": patch}}}
+
+
+def volcano(actions="enqueue, allocate", plugins=("gang", "capacity")):
+    config = f"{{actions: '{actions}', tiers: [{{plugins: {[{'name': p} for p in plugins]}}}]}}"
+    return {"overrides": {"Release/volcano": {"custom": {"scheduler_config_override": config}}}}
+
+
+def types(*names):
+    key = "node.kubernetes.io/instance-type"
+    on_demand = {"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]}
+    return node(requirements=[{"key": key, "operator": "In", "values": names}, on_demand])
+
+
+PLATFORM_CASES = [
+    (
+        "gang-pool-consolidation",
+        disruption("WhenEmptyOrUnderutilized", "Drifted"),
+        disruption("WhenEmptyOrUnderutilized", "Drifted", "Underutilized"),
+    ),
+    (
+        "gang-pool-drift",
+        disruption("WhenEmpty", "Underutilized"),
+        disruption("WhenEmpty", "Drifted"),
+    ),
+    ("gang-pool-expiry", node(expireAfter="720h"), node(expireAfter="Never")),
+    ("gang-pool-grace-period", node(terminationGracePeriod="1h"), {}),
+    ("gang-pool-no-spot", {"pools": {"cpu": {"capacityTypes": ["spot", "on-demand"]}}}, {}),
+    ("gang-pool-has-no-machine", types("p5.huge"), types("p5e.48xlarge")),
+    (
+        "queue-scales-from-zero",
+        queue({"guarantee": {"resource": {GPU: 95}}}),
+        queue({"guarantee": {"resource": {GPU: 96}}}),
+    ),
+    ("queues-fit-pools", pool({"limits": {GPU: 127}}), pool({"limits": {GPU: 128}})),
+    ("queues-fit-pools", pool({"limits": {"cpu": 3071}}), pool({"limits": {"cpu": 3072}})),
+    (
+        "queues-fit-pools",
+        queue({"capability": {GPU: 97}, "guarantee": {"resource": {GPU: 97}}}),
+        {},
+    ),
+    ("scheduler-config-valid", volcano(plugins=("gang", "capacity", "overcommit")), volcano()),
+    ("scheduler-config-valid", volcano("enqueue, allocate, preempt"), volcano()),
+    ("scheduler-config-valid", volcano(plugins=("capacity",)), volcano()),
+    ("scheduler-config-valid", volcano("'"), volcano()),
+]
+
+
+def with_minimum(job, minimum):
+    job["spec"]["runPolicy"] = {"schedulingPolicy": {"minAvailable": minimum}}
+    return job
+
+
+def with_plugin(arguments):
+    job = volcano_job(2)
+    job["spec"]["plugins"]["pytorch"] = arguments
+    return job
+
+
+def dependent(minimum):
+    job = volcano_job(2)
+    job["spec"]["minAvailable"] = minimum
+    job["spec"]["tasks"][1]["dependsOn"] = {"name": ["master"]}
+    return job
+
+
+def with_servers(count):
+    server = template(0, requests={"cpu": 7})
+    return kubeflow_job("TFJob", {"PS": (count, server), "Worker": (1, template())})
+
+
+def in_zone(zone):
+    return pytorch_job(nodeSelector={"topology.kubernetes.io/zone": zone})
+
+
+def one_per_node(pods):
+    selector = {"matchLabels": {"training.kubeflow.org/job-name": "train"}}
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    return pytorch_job(pods, gpus=1, affinity=apart)
+
+
+GANG_CASES = [
+    ("gang-min-exceeds-replicas", with_minimum(pytorch_job(4), 5), with_minimum(pytorch_job(4), 4)),
+    ("gang-leader-exists", with_plugin(["--master=boss"]), with_plugin(["--master=master"])),
+    ("gang-no-depends-on", dependent(2), dependent(1)),
+    ("gang-matches-pool", in_zone("us-west-2b"), in_zone("us-west-2a")),
+    ("gang-pod-fits-node", pytorch_job(gpus=9), pytorch_job(gpus=8)),
+    # Allocatable is 191.45 CPUs, and DaemonSets are allowed 0.25.
+    (
+        "gang-pod-fits-node",
+        pytorch_job(requests={"cpu": "191201m"}),
+        pytorch_job(requests={"cpu": "191200m"}),
+    ),
+    ("gang-fits-queue", pytorch_job(13), pytorch_job(12)),
+    ("gang-fits-queue", with_minimum(pytorch_job(20), 13), with_minimum(pytorch_job(20), 12)),
+    ("gang-fits-queue", with_servers(13), with_servers(12)),
+    ("gang-strands-nodes", pytorch_job(8, gpus=5), pytorch_job(7, gpus=4)),
+]
+
+
+def platform_findings(patch):
+    plan = render_platform(spec(patch), {})
+    return run_rules(Snapshot.of(plan.objects(), plan.charts()))
+
+
+def gang_findings(job):
+    (option,) = view().options(job, kind_of(job))
+    return option.findings
+
+
+@pytest.mark.parametrize(
+    ("rule", "bad", "good"), PLATFORM_CASES, ids=[c[0] for c in PLATFORM_CASES]
+)
+def test_platform_rule(rule, bad, good):
+    assert [finding.rule for finding in platform_findings(bad)] == [rule]
+    assert platform_findings(good) == []
+
+
+@pytest.mark.parametrize(("rule", "bad", "good"), GANG_CASES, ids=[c[0] for c in GANG_CASES])
+def test_gang_rule(rule, bad, good):
+    assert [finding.rule for finding in gang_findings(bad)] == [rule]
+    assert gang_findings(good) == []
+
+
+def test_every_rule_has_a_case_and_a_reason():
+    assert {case[0] for case in PLATFORM_CASES + GANG_CASES} == {rule.id for rule in RULES}
+    assert all(rule.reason for rule in RULES)
+
+
+@pytest.mark.parametrize("job", [pytorch_job(13, gpus=5), one_per_node(13)], ids=["odd", "apart"])
+def test_quota_is_in_whole_nodes_and_not_in_gpus(job):
+    (error,) = [f for f in gang_findings(job) if f.severity == "error"]
+    assert "needs 13 whole nodes of pool h100" in error.fault.problem
+    assert "teams.research.quota.h100 to 13" in error.fault.fix
+
+
+def test_efa_needs_a_pool_that_offers_it():
+    job = pytorch_job(requests={"vpc.amazonaws.com/efa": 32})
+    assert gang_findings(job) == []
+    (option,) = view(spec({"pools": {"h100": {"efa": False}}})).options(job, kind_of(job))
+    assert [finding.fault.fix for finding in option.findings] == ["set pools.h100.efa to true"]

@@ -1,0 +1,43 @@
+import re
+
+import pytest
+import yaml
+
+from pulumi_batchml.jobs.preflight import checked_plan
+from pulumi_batchml.model import versions
+from pulumi_batchml.spec.parse import parse_platform
+from tests.support.paths import ROOT
+from tools.generate_reference import configuration_page, rules_page
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def yaml_blocks(page):
+    text = (ROOT / page).read_text()
+    return [yaml.safe_load(block) for block in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)]
+
+
+def test_reference_pages_are_current():
+    assert (ROOT / "docs/configuration.md").read_text() == configuration_page()
+    assert (ROOT / "docs/rules.md").read_text() == rules_page()
+
+
+def test_eks_page_passes_the_checks_and_names_the_pinned_versions():
+    stack, _, described, overrides = yaml_blocks("docs/eks.md")
+    platform = stack["config"]["batchml:platform"] | overrides
+    platform["pools"]["next"] = described | {"maxNodes": 1}
+    assert checked_plan(parse_platform(platform, "us-west-2"), ROOT / "stacks").warnings == []
+
+    text = (ROOT / "docs/eks.md").read_text()
+    for name in ("VOLCANO", "TRAINING_OPERATOR", "NVIDIA_DEVICE_PLUGIN", "EFA_DEVICE_PLUGIN"):
+        assert f"| {getattr(versions, name)} |" in text
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_lock_file_holds_no_urls():
+    assert "://" not in (ROOT / "requirements.lock").read_text()

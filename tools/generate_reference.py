@@ -1,0 +1,88 @@
+"""Writes the reference pages from the specs' and the rules' own docstrings."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from pulumi_batchml.rules.registry import GANG_RULES, PLATFORM_RULES
+from pulumi_batchml.rules.rule import Rule
+from pulumi_batchml.spec.base import Spec
+from pulumi_batchml.spec.platform import PlatformSpec
+
+DOCS = Path(__file__).parents[1] / "docs"
+NOTICE = "<!-- Written by ./dev generate. Edit the docstrings in the source. -->"
+
+CONFIGURATION = """\
+# Configuration
+
+The keys of `batchml:platform` in a stack file. [Deploying to EKS](eks.md) has a whole example.
+Unknown keys are errors. Names of pools, teams and priorities are DNS labels. In Python each
+section is a frozen model with the same keys in snake case.
+"""
+
+RULES = """\
+# Rules
+
+These run at every `pulumi preview` and `pulumi up` before anything is registered, and in
+`batchml render`. The job rules also run in `batchml prepare`. An error stops the run; a warning
+depends on use, and does not. Rule ids never change.
+"""
+
+
+def configuration_page() -> str:
+    return "\n".join([NOTICE, CONFIGURATION, *_sections("", PlatformSpec, set())])
+
+
+def rules_page() -> str:
+    def table(title: str, rules: tuple[Rule, ...]) -> str:
+        rows = "".join(f"| `{rule.id}` | {rule.severity} | {rule.reason} |\n" for rule in rules)
+        return f"## {title}\n\n| Rule | Severity | Why |\n|---|---|---|\n{rows}"
+
+    tables = [table("The platform", PLATFORM_RULES), table("Jobs", GANG_RULES)]
+    return "\n".join([NOTICE, RULES, *tables])
+
+
+def _sections(path: str, model: type[Spec], done: set[type[Spec]]) -> Iterator[str]:
+    done.add(model)
+    rows = "".join(
+        f"| `{field.alias}` | {_default(field)} | {field.description}{_choices(field)} |\n"
+        for field in model.model_fields.values()
+    )
+    title = f"`{path}`" if path else "Top level"
+    intro = f"`{model.__name__}`. {model.__doc__}"
+    yield f"## {title}\n\n{intro}\n\n| Key | Default | Meaning |\n|---|---|---|\n{rows}"
+    for field in model.model_fields.values():
+        suffixes: dict[Any, str] = {dict: ".<name>", tuple: "[]"}
+        inner_path = f"{path}.{field.alias}{suffixes.get(get_origin(field.annotation), '')}"
+        for inner in _within(field.annotation):
+            if isinstance(inner, type) and issubclass(inner, Spec) and inner not in done:
+                yield from _sections(inner_path.removeprefix("."), inner, done)
+
+
+def _within(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for argument in get_args(annotation):
+        yield from _within(argument)
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    value = field.get_default(call_default_factory=True)
+    if isinstance(value, Spec) or value in (None, (), {}):
+        return ""
+    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def _choices(field: FieldInfo) -> str:
+    literals = [a for a in _within(field.annotation) if get_origin(a) is Literal]
+    values = ", ".join(f"`{value}`" for literal in literals for value in get_args(literal))
+    return f" Values: {values}." if values else ""
+
+
+if __name__ == "__main__":
+    (DOCS / "configuration.md").write_text(configuration_page())
+    (DOCS / "rules.md").write_text(rules_page())
