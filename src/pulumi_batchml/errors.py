@@ -1,6 +1,7 @@
 """Errors that a user can act on. Entry points print them without a traceback."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -12,10 +13,12 @@ class InputError(BatchmlError):
     """A file, key or argument could not be understood."""
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
+def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
     """The choice that `word` most likely misspells."""
     folded = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(word.lower(), folded, n=1)
+    matches = difflib.get_close_matches(
+        unicodedata.normalize("NFKC", word).lower(), folded, 1, likeness
+    )
     return folded[matches[0]] if matches else None
 
 

@@ -37,6 +37,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("a: 1\nb: 2\na: 3\n", "f.yaml:3: the key a is already on line 1"),
         ("a:\n\tb: 1\n", "f.yaml:2: is indented with a tab"),
         ("a: 1\nb: {{ .Values.b }}\n", "f.yaml:2: holds an unrendered template"),
+        ("```yaml\na: 1\n```\n", "f.yaml:1: holds a Markdown fence"),
+        ("a:\u00a01\nb: 2\n", "f.yaml:1: holds a no-break space"),
         ("a: [1\nb: 2\n", "f.yaml:2: is not YAML"),
         ("a: !!python/name:os.system\n", "f.yaml:1: is not YAML"),
         ("a: \x00\n", "is not YAML"),
@@ -44,7 +46,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (BOMB, "expands to more than"),
         ("[" * 150, "levels deep"),
     ],
-    ids=range(9),
+    ids=lambda text: text[-20:],
 )
 def test_bad_text_is_explained(text, message):
     with pytest.raises(InputError, match=message):

@@ -96,6 +96,9 @@ RESOURCES = (*WORKER, "template", "spec", "containers", 0, "resources")
         ((*WORKER[:-1], "Wroker"), {}, "did you mean Worker"),
         ((*RESOURCES[:-1], "name"), "main", "needs a container named pytorch"),
         ((*WORKER[:-1], "Master", "replicas"), 2, "Master.replicas: must be 1"),
+        (("kind",), "PytorchJob", "use PyTorchJob"),
+        (("metadata", "name"), None, "metadata.name: is missing"),
+        (("apiVersion",), "kubeflow.io/v1", "use kubeflow.org/v1"),
         (("apiVersion",), "kubeflow.org/v1beta2", "use kubeflow.org/v1"),
     ],
 )
@@ -104,6 +107,18 @@ def test_bad_fields_are_named(path, value, message):
     dig(job, *path[:-1])[path[-1]] = value
     with pytest.raises(InputError, match=re.escape(message)):
         read(job)
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind"),
+    [
+        ("batch/v1", "Job"),
+        ("batch.volcano.sh/v1alpha1", "CronJob"),
+        ("kubeflow.org/v1", "Notebook"),
+    ],
+)
+def test_other_kinds_are_not_taken_for_ours(api_version, kind):
+    assert kind_of({"apiVersion": api_version, "kind": kind}) is None
 
 
 def paths_in(value, path=()):

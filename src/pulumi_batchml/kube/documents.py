@@ -206,4 +206,9 @@ def _explain(error: Exception, source: Source) -> str:
         return f"{where}: holds an unrendered template; render it first"
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return f"{where}: is indented with a tab; YAML needs spaces"
+    if line.startswith("```"):
+        return f"{where}: holds a Markdown fence; remove the lines of backticks"
+    for number in range(mark.line, max(mark.line - 2, -1), -1):
+        if "\u00a0" in lines[number]:
+            return f"{source.name}:{number + 1}: holds a no-break space; retype it as a space"
     return f"{where}: is not YAML or JSON: {getattr(error, 'problem', error)}"

@@ -63,7 +63,7 @@ def all_programs() -> Programs:
                 found[go_build.PROVIDER] = downloaded
             if missing():
                 go_build.build(folder, missing(), progress)
-    _once(folder / "data/complete", lambda: go_build.copy_data(folder))
+    _once(folder / "data-complete", lambda: go_build.copy_data(folder))
     return Programs({**control_plane_programs().paths, **built, **found}, folder / "data")
 
 

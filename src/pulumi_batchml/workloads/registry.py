@@ -2,25 +2,32 @@
 
 from collections.abc import Iterable
 
+from pulumi_batchml.errors import nearest
 from pulumi_batchml.kube.objects import Manifest, api_group
-from pulumi_batchml.workloads.fields import FieldError, check_shape
+from pulumi_batchml.workloads.fields import FieldError, required
 from pulumi_batchml.workloads.kind import JobKind
 from pulumi_batchml.workloads.kubeflow import KUBEFLOW_KINDS
 from pulumi_batchml.workloads.volcano_job import VolcanoJobKind
 
 JOB_KINDS: tuple[JobKind, ...] = (*KUBEFLOW_KINDS, VolcanoJobKind())
 
+_NEAR_MISS = 0.8
+
 
 def kind_of(obj: Manifest) -> JobKind | None:
-    """None for an object that is no job of ours."""
-    for kind in JOB_KINDS:
-        if (obj.get("kind"), api_group(obj)) == (kind.kind, kind.group):
-            if obj["apiVersion"] != kind.api_version:
-                problem = f"{obj['apiVersion']} is not supported; use {kind.api_version}"
-                raise FieldError(("apiVersion",), problem)
-            check_shape(obj, ("metadata",), {"name": str, "namespace": str, "annotations": dict})
-            return kind
-    return None
+    """None for an object that is no job of ours. A near miss is an error, and is not skipped."""
+    known = {kind.kind: kind for kind in JOB_KINDS}
+    name = nearest(str(obj.get("kind")), known, _NEAR_MISS)
+    if name is None or not nearest(api_group(obj), [known[name].group], _NEAR_MISS):
+        return None
+    kind = known[name]
+    for key, expected in (("kind", kind.kind), ("apiVersion", kind.api_version)):
+        if obj[key] != expected:
+            raise FieldError((key,), f"{obj[key]} is not supported; use {expected}")
+    metadata = required(obj, ("metadata",), {"name": str, "generateName": str, "namespace": str})
+    if not metadata.get("generateName"):
+        required(obj, ("metadata", "name"), str)
+    return kind
 
 
 def kinds_run_by(operators: Iterable[str]) -> list[JobKind]:
