@@ -89,6 +89,11 @@ def test_platform_registers_an_eks_cluster_in_order():
     assert all("pulumi:providers:kubernetes::ml::" in request.provider for request in kubernetes)
 
 
+def test_kubeconfig_argument_is_the_cluster_that_is_deployed_to():
+    made = Recorder().run(lambda: BatchPlatform("ml", spec(NO_OPERATOR), kubeconfig="theirs"))
+    assert made.inputs["kubernetes", "ml"]["kubeconfig"] == "theirs"
+
+
 def test_callers_provider_reaches_every_child():
     import pulumi_kubernetes
 

@@ -153,6 +153,12 @@ DRAWN = {
         ("research", scheduled(), None, f"{QUEUE}: research-h100"),
         ("research", scheduled(), "vision-h100", f"{QUEUE}: research-h100"),
         ("research", scheduled(), "research-a10", f"{QUEUE}: research-h100"),
+        (
+            "research",
+            template(0, schedulerName="volcano", **on_pool("h100-helpers")),
+            "research-h100",
+            "only for the helpers",
+        ),
         ("vision", scheduled("a10"), "research-a10", "no share of pool a10"),
         ("research", template(**on_pool("h100")), None, "bypasses the gang scheduler"),
         ("research", template(), None, "bypasses the gang scheduler"),
@@ -173,6 +179,13 @@ def test_pods_and_what_makes_them(api, kind, namespace, pod, queue, message):
         assert message in refusal(api, obj)
     else:
         assert api.create(obj, dry_run=True)["kind"] == kind
+
+
+def test_pod_of_a_group_goes_by_the_groups_queue(api):
+    notes = {"scheduling.k8s.io/group-name": "train", QUEUE: "left-from-another-cluster"}
+    assert (
+        api.create(workload("Pod", "research", scheduled(), notes), dry_run=True)["kind"] == "Pod"
+    )
 
 
 def test_toleration_cannot_be_added_later(api):

@@ -153,6 +153,20 @@ def test_other_documents_stay_as_they_are_and_companions_follow_the_job():
     assert text.endswith("...\n")
 
 
+def test_service_account_keeps_its_rights_in_the_new_namespace():
+    subjects = [{"kind": "ServiceAccount", "name": "a", "namespace": n} for n in ("default", "ops")]
+    binding = {"kind": "RoleBinding", "metadata": {"name": "a"}, "subjects": subjects}
+    moved, _ = yaml.safe_load_all(run(yaml.safe_dump_all([binding, pytorch_job()])).text)
+    assert moved["metadata"]["namespace"] == "research"
+    assert [subject["namespace"] for subject in moved["subjects"]] == ["research", "ops"]
+
+
+def test_gpu_roles_alone_choose_the_pool():
+    server = template(0, nodeSelector={marks.POOL: "cpu"})
+    job = kubeflow_job("TFJob", {"PS": (1, server), "Worker": (1, template())})
+    assert pools(prepared(job)) == ["h100-helpers", "h100"]
+
+
 def test_json_stays_json_and_a_saved_job_can_be_created_again():
     saved = pytorch_job() | {"status": {"conditions": []}}
     saved["metadata"] |= {"uid": "1", "resourceVersion": "2"}

@@ -29,7 +29,7 @@ def test_waiting_gang_buys_no_node_and_starts_when_quota_frees(platform, safegua
 def test_pods_beyond_the_quota_buy_no_node(platform, safeguard):
     """An elastic gang is admitted on its minimum, and only the gate holds back the rest."""
     elastic = pytorch_job(6)
-    elastic["spec"]["runPolicy"] = {"schedulingPolicy": {"minAvailable": 2}}
+    elastic["spec"]["elasticPolicy"] = {"minReplicas": 1, "maxReplicas": 5}
     with platform.without_webhook("protect", when=not safeguard):
         job = platform.submit(elastic)
         assert platform.runs(job, 4)

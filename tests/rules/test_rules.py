@@ -51,6 +51,8 @@ PLATFORM_CASES = [
     ("gang-pool-expiry", node(expireAfter="720h"), node(expireAfter="Never")),
     ("gang-pool-grace-period", node(terminationGracePeriod="1h"), {}),
     ("gang-pool-no-spot", {"pools": {"cpu": {"capacityTypes": ["spot", "on-demand"]}}}, {}),
+    ("gang-pool-keeps-marks", node(taints=[]), {}),
+    ("queue-amounts-in-order", queue({"deserved": {GPU: 95}}), queue({"deserved": {GPU: 96}})),
     ("gang-pool-has-no-machine", types("p5.huge"), types("p5e.48xlarge")),
     (
         "queue-scales-from-zero",
@@ -61,7 +63,9 @@ PLATFORM_CASES = [
     ("queues-fit-pools", pool({"limits": {"cpu": 3071}}), pool({"limits": {"cpu": 3072}})),
     (
         "queues-fit-pools",
-        queue({"capability": {GPU: 97}, "guarantee": {"resource": {GPU: 97}}}),
+        queue(
+            {"capability": {GPU: 97}, "deserved": {GPU: 97}, "guarantee": {"resource": {GPU: 97}}}
+        ),
         {},
     ),
     ("scheduler-config-valid", volcano(plugins=("gang", "capacity", "overcommit")), volcano()),
@@ -76,26 +80,40 @@ def with_minimum(job, minimum):
     return job
 
 
+def elastic(pods, fewest):
+    job = pytorch_job(pods)
+    job["spec"]["elasticPolicy"] = {"minReplicas": fewest}
+    return job
+
+
+def declaring(memory):
+    job = pytorch_job()
+    job["spec"]["runPolicy"] = {"schedulingPolicy": {"minResources": {"memory": memory}}}
+    return job
+
+
 def with_plugin(arguments):
     job = volcano_job(2)
     job["spec"]["plugins"]["pytorch"] = arguments
     return job
 
 
-def dependent(minimum):
+def dependent(names):
     job = volcano_job(2)
-    job["spec"]["minAvailable"] = minimum
-    job["spec"]["tasks"][1]["dependsOn"] = {"name": ["master"]}
+    job["spec"]["tasks"][1]["dependsOn"] = {"name": names}
     return job
 
 
-def with_servers(count):
+def with_servers(count, workers):
     server = template(0, requests={"cpu": 7})
-    return kubeflow_job("TFJob", {"PS": (count, server), "Worker": (1, template())})
+    return kubeflow_job("TFJob", {"PS": (count, server), "Worker": (workers, template())})
 
 
-def in_zone(zone):
-    return pytorch_job(nodeSelector={"topology.kubernetes.io/zone": zone})
+ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
+
+
+def on(label, value):
+    return pytorch_job(nodeSelector={label: value})
 
 
 def one_per_node(pods):
@@ -108,8 +126,22 @@ def one_per_node(pods):
 GANG_CASES = [
     ("gang-min-exceeds-replicas", with_minimum(pytorch_job(4), 5), with_minimum(pytorch_job(4), 4)),
     ("gang-leader-exists", with_plugin(["--master=boss"]), with_plugin(["--master=master"])),
-    ("gang-no-depends-on", dependent(2), dependent(1)),
-    ("gang-matches-pool", in_zone("us-west-2b"), in_zone("us-west-2a")),
+    ("gang-workers-exist", with_plugin(["--worker=w"]), with_plugin(["--worker=worker"])),
+    ("gang-min-partial", with_minimum(pytorch_job(4), 3), elastic(4, 2)),
+    ("gang-pod-launches-node", pytorch_job(nodeName="a"), pytorch_job(nodeName="")),
+    (
+        "gang-priority-exists",
+        pytorch_job(priorityClassName="urgnet"),
+        pytorch_job(priorityClassName="urgent"),
+    ),
+    ("gang-no-depends-on", dependent(["master"]), dependent([])),
+    (
+        "gang-matches-pool",
+        on("kubernetes.io/hostname", "a"),
+        on("karpenter.k8s.aws/ec2nodeclass", "h100"),
+    ),
+    ("gang-matches-pool", on(REGION, "us-east-1"), on(REGION, "us-west-2")),
+    ("gang-matches-pool", on(ZONE, "us-west-2b"), on(ZONE, "us-west-2a")),
     ("gang-pod-fits-node", pytorch_job(gpus=9), pytorch_job(gpus=8)),
     # Allocatable is 191.45 CPUs, and DaemonSets are allowed 0.25.
     (
@@ -118,8 +150,10 @@ GANG_CASES = [
         pytorch_job(requests={"cpu": "191200m"}),
     ),
     ("gang-fits-queue", pytorch_job(13), pytorch_job(12)),
-    ("gang-fits-queue", with_minimum(pytorch_job(20), 13), with_minimum(pytorch_job(20), 12)),
-    ("gang-fits-queue", with_servers(13), with_servers(12)),
+    ("gang-fits-queue", elastic(20, 12), elastic(20, 11)),
+    ("gang-fits-queue", declaring("24Ti"), declaring("22Ti")),
+    ("gang-fits-queue", with_servers(13, 12), with_servers(12, 12)),
+    ("gang-outgrows-helpers", with_servers(3, 2), with_servers(2, 2)),
     ("gang-strands-nodes", pytorch_job(8, gpus=5), pytorch_job(7, gpus=4)),
 ]
 
@@ -130,7 +164,7 @@ def platform_findings(patch):
 
 
 def gang_findings(job):
-    (option,) = view().options(job, kind_of(job))
+    (option,) = view(spec({"priorities": {"urgent": 1}})).options(job, kind_of(job))
     return option.findings
 
 

@@ -63,6 +63,12 @@ CASES = [
     ({"karpenter": {"version": "1.5.0"}}, "karpenter.version", "too old", "1.6.0"),
     ({"karpenter": {"nodeRole": None}}, "karpenter.nodeRole", "missing", "IAM role"),
     ({"ami": "al2023@latest"}, "ami", "not a pinned", "al2023@v"),
+    (
+        {"cluster": {"systemNodes": {"selector": {"batchml.io/pool": "cpu"}}}},
+        "cluster.systemNodes.selector",
+        "made after",
+        "already has",
+    ),
     ({"ami": None}, "ami", "pool h100 has no node image", "pin one"),
     ({"scheduler": "vulcano"}, "scheduler.name", "not supported", "did you mean volcano"),
     ({"operators": ["training", "training"]}, "operators[1]", "twice", "once"),

@@ -1,6 +1,7 @@
 """A NodePool, read as the machines that it can launch."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +14,17 @@ from pulumi_batchml.kube.quantity import UNIT, parse_quantity
 from pulumi_batchml.kube.resources import GPU, Resources, less, parse_resources
 from pulumi_batchml.model import marks
 
+_REGION = "topology.kubernetes.io/region"
+
 # Labels that every node has, with values that the catalog does not hold.
 _UNKNOWN_LABELS = dict.fromkeys(
-    [HOSTNAME, ZONE, marks.CAPACITY_TYPE]
-    + ["topology.kubernetes.io/region", "topology.k8s.aws/zone-id"]
+    [
+        ZONE,
+        _REGION,
+        marks.CAPACITY_TYPE,
+        "topology.k8s.aws/zone-id",
+        "karpenter.k8s.aws/ec2nodeclass",
+    ]
     + [f"beta.kubernetes.io/{name}" for name in ("arch", "os", "instance-type")]
     + [
         f"karpenter.k8s.aws/instance-{name}"
@@ -77,7 +85,13 @@ def read_pool(node_pool: Manifest, node_class: Manifest | None) -> Pool:
     template = dig(node_pool, "spec", "template") or {}
     requirements = dig(template, "spec", "requirements") or []
     pinned = {r["key"]: frozenset(r["values"]) for r in requirements if r["operator"] == "In"}
-    own_labels = {marks.NODE_POOL: name, **(dig(template, "metadata", "labels") or {})}
+    if ZONE in pinned:
+        pinned[_REGION] = frozenset(re.sub(r"(?<=\d)\D.*", "", zone) for zone in pinned[ZONE])
+    own_labels = {
+        marks.NODE_POOL: name,
+        HOSTNAME: "(not chosen yet)",
+        **(dig(template, "metadata", "labels") or {}),
+    }
 
     described = json.loads(annotation(node_pool, marks.INSTANCE_TYPES) or "[]")
     known = {**catalog(), **{entry["name"]: InstanceType(**entry) for entry in described}}

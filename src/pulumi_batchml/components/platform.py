@@ -29,8 +29,8 @@ class BatchPlatform(pulumi.ComponentResource):
     """A whole platform: pools, scheduler, operators, guard and teams.
 
     The spec and its teams' jobs are checked before anything is registered. Without a Kubernetes
-    provider in `opts` it makes its own, for `cluster.context` or the sandbox. `kubeconfig` is
-    needed only where the guard's test cannot take it from the provider.
+    provider in `opts` it makes its own, from `kubeconfig` and `cluster.context`, or for the
+    sandbox. With one, `kubeconfig` serves only the guard's test, in place of the provider's.
     """
 
     namespaces: pulumi.Output[list[str]]
@@ -48,7 +48,9 @@ class BatchPlatform(pulumi.ComponentResource):
             checked = checked_plan(spec, Path())
         warn(checked.warnings)
         super().__init__(f"{PACKAGE}:index:BatchPlatform", name, {"spec": spec.as_config()}, opts)
-        provider = self.get_provider(ANY_KUBERNETES_TYPE) or self._own_provider(name, spec.cluster)
+        provider = self.get_provider(ANY_KUBERNETES_TYPE)
+        if provider is None:  # The guard's test then takes the kubeconfig from the provider.
+            provider, kubeconfig = self._own_provider(name, spec.cluster, kubeconfig), None
 
         made: dict[str, PartComponent] = {}
         for part in checked.plan.parts:
@@ -66,9 +68,11 @@ class BatchPlatform(pulumi.ComponentResource):
         self.namespaces = pulumi.Output.all(*teams)
         self.register_outputs({"poolNames": self.pool_names, "namespaces": self.namespaces})
 
-    def _own_provider(self, name: str, cluster: ClusterSpec) -> Provider:
+    def _own_provider(
+        self, name: str, cluster: ClusterSpec, kubeconfig: pulumi.Input[str] | None
+    ) -> Provider:
         config = pulumi.Config("kubernetes")
-        kubeconfig: pulumi.Input[str] | None = config.get_secret("kubeconfig")
+        kubeconfig = config.get_secret("kubeconfig") if kubeconfig is None else kubeconfig
         context = cluster.context or config.get("context")
         if cluster.mode == "sandbox":
             with reported():

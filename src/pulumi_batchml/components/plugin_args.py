@@ -13,7 +13,7 @@ class BatchPlatformArgs(TypedDict):
     spec: dict[str, Any]
     """The platform, with the keys of `batchml:platform` in a stack file."""
     kubeconfig: pulumi.Input[str] | None
-    """The cluster's kubeconfig, to test the guard with. Needed with an explicit provider."""
+    """The cluster's kubeconfig. Needed also with an explicit provider, to test the guard with."""
 
 
 class GangPoolArgs(TypedDict):

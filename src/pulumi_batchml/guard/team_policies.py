@@ -116,9 +116,14 @@ def _pods(needs: GuardNeeds) -> list[Manifest]:
             "these queues: {variables.queues}"
         ),
         Check(
-            f"variables.pods.size() == 0 || {queue} == {wanted} || ({queue} == '' && {in_group})",
+            f"variables.pods.size() == 0 || {in_group} || {queue} == {wanted}",
             f"This pod does not name its team's queue for pool {_FIRST_POOL % 'pods'}. "
             f"Fix: set the annotation {needs.queue_annotation}: {{{wanted}}}",
+        ),
+        Check(
+            f"{in_group} || variables.pods.all(p, {wanted}.endsWith('-' + {selected_pool('p')}))",
+            f"Pool {_FIRST_POOL % 'pods'} is only for the helpers of GPU gangs. "
+            "Fix: use the pool of one of these queues: {variables.queues}",
         ),
     ]
     return cel.policy(

@@ -13,7 +13,15 @@ from pulumi_batchml.kube.rewrite import rewrite
 from pulumi_batchml.rules.finding import Finding, RefusedError, errors_in
 
 # What a job's pods can refer to only within their own namespace.
-_COMPANIONS = {"ConfigMap", "Secret", "PersistentVolumeClaim", "Service", "ServiceAccount"}
+_COMPANIONS = {
+    "ConfigMap",
+    "PersistentVolumeClaim",
+    "Role",
+    "RoleBinding",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ def prepare(
     homes = {dig(found.value, "metadata", "namespace") for found, _ in jobs}
     for _, obj in (pair for document in documents for pair in document.objects()):
         if obj["kind"] in _COMPANIONS and _is_beside(obj, homes):
-            changed[id(obj)] = obj | {"metadata": obj["metadata"] | {"namespace": team.name}}
+            changed[id(obj)] = _moved(obj, homes, team.name)
     changes = [(document, _with_changes(document, changed)) for document in documents]
     return Prepared(rewrite(source, changes), findings, notes)
 
@@ -71,6 +79,17 @@ def _choose(options: list[Option]) -> Option | None:
 
 def _is_beside(obj: Manifest, namespaces: set[Any]) -> bool:
     return isinstance(obj.get("metadata"), dict) and obj["metadata"].get("namespace") in namespaces
+
+
+def _moved(obj: Manifest, homes: set[Any], team: str) -> Manifest:
+    moved = obj | {"metadata": obj["metadata"] | {"namespace": team}}
+    if isinstance(subjects := obj.get("subjects"), list):
+        left = {home or "default" for home in homes}
+        moved["subjects"] = [
+            subject | {"namespace": team} if str(dig(subject, "namespace")) in left else subject
+            for subject in subjects
+        ]
+    return moved
 
 
 def _replaced(old: Any, new: Any, path: KeyPath = ()) -> Iterator[str]:

@@ -90,7 +90,7 @@ class TeamView:
 
     def _pool_named_in(self, gang: Gang) -> str | None:
         """By a selector, which is what users edit, or else by the queue."""
-        roles = sorted(gang.roles, key=lambda role: not role.uses_gpus)
+        roles = [role for role in gang.roles if role.uses_gpus == gang.uses_gpus]
         for selected in filter(None, (dig(r.pod_spec, "nodeSelector", marks.POOL) for r in roles)):
             owners = (pool for pool, queue in self._queues.items() if str(selected) in queue.nodes)
             return next(owners, str(selected))

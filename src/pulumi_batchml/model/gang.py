@@ -42,6 +42,8 @@ class Framework:
     name: str
     leader: str | None
     """The role that it cannot work without, if there is one."""
+    followers: str | None
+    """The role that it takes for the leader's peers."""
     finisher: str | None
     """The role whose end is the end of the work, where other roles would run for ever."""
 
@@ -60,6 +62,10 @@ class Gang:
     scheduler: str | None
     priority_class: str | None = None
     framework: Framework | None = None
+    is_elastic: bool = False
+    """Whether it is known to work with fewer pods than its replicas."""
+    declared: Resources = field(default_factory=dict)
+    """A size that the job states by hand, which its queue is charged."""
 
     @property
     def replicas(self) -> int:

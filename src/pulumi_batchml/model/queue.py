@@ -15,6 +15,8 @@ class Queue:
     """The most that its gangs may hold together."""
     assured: Resources
     """What it grants whether or not the nodes exist yet."""
+    deserved: Resources
+    """What other queues may not reclaim."""
     pool: str | None
     team: str | None
     """None when several teams share it."""

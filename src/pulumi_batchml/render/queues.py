@@ -21,6 +21,7 @@ def derive_queue(share: Share, team: str | None) -> Queue:
         name=share.queue,
         ceiling={GPU: 0} | budget,
         assured=budget,
+        deserved=budget,
         pool=share.pool_name,
         team=team,
         nodes={name: nodes for name, (_, nodes) in pools.items()},

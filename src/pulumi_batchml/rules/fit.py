@@ -8,7 +8,16 @@ from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.placement import tolerates, unmet_requirement
 from pulumi_batchml.kube.quantity import UNIT
-from pulumi_batchml.kube.resources import EFA, GPU, STORAGE, describe, exceeded, times, total
+from pulumi_batchml.kube.resources import (
+    EFA,
+    GPU,
+    STORAGE,
+    describe,
+    exceeded,
+    largest,
+    times,
+    total,
+)
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.gang import Role
 from pulumi_batchml.model.queue import Queue
@@ -71,12 +80,14 @@ def fits_queue(snapshot: Snapshot) -> Iterator[Fault]:
                 )
                 break
         else:
-            for name in exceeded(wanted, queue.ceiling)[:1]:
+            charged = largest([wanted, gang.declared])
+            for name in exceeded(charged, queue.ceiling)[:1]:
+                fix = f"set pools.{queue.pool}.efa to true" if name == EFA else "ask for less"
                 yield gang_fault(
                     gang,
-                    f"needs {describe(name, wanted[name])} at once, but queue {queue.name} has "
+                    f"needs {describe(name, charged[name])} at once, but queue {queue.name} has "
                     f"{describe(name, queue.ceiling.get(name, 0))}, so it will stay Pending",
-                    f"set pools.{queue.pool}.efa to true" if name == EFA else "ask for less",
+                    fix if charged[name] == wanted.get(name) else "remove minResources",
                     related=related,
                 )
 
@@ -105,6 +116,26 @@ def strands_nodes(snapshot: Snapshot) -> Iterator[Fault]:
             )
 
 
+@rule("gang-outgrows-helpers", Severity.WARNING)
+def outgrows_helpers(snapshot: Snapshot) -> Iterator[Fault]:
+    """A queue has one CPU budget for its GPU and helper nodes, so it cannot hold helpers apart."""
+    for gang in snapshot.gangs:
+        queue = snapshot.queues.get(gang.queue or "")
+        nodes = fit_gang(gang, snapshot.pools).nodes or {}
+        if not (queue and queue.pool in nodes and queue.pool):
+            continue
+        for pool, allowed in queue.nodes.items():
+            due = allowed * nodes[queue.pool] // queue.nodes[queue.pool]
+            if due < nodes.get(pool, 0) <= allowed:
+                yield gang_fault(
+                    gang,
+                    f"needs {nodes[pool]} helper nodes where its GPU nodes bring {due}, so several "
+                    "such gangs at once can hold helper nodes that are another team's",
+                    f"raise pools.{queue.pool}.helpers.perNode, or give helpers a larger type",
+                    related=(f"NodePool/{pool}",),
+                )
+
+
 def _mismatch(role: Role, snapshot: Snapshot) -> tuple[str, str]:
     pool = snapshot.pools.get(dig(role.pod_spec, "nodeSelector", marks.POOL))
     if pool is None or not pool.machines:
@@ -120,7 +151,9 @@ def _mismatch(role: Role, snapshot: Snapshot) -> tuple[str, str]:
 
 def _smaller_pod_fix(resource: str, room: int, pool: str, snapshot: Snapshot) -> str:
     if room == 0:
-        return f"use a pool that has {resource}, or remove the request"
+        pools = snapshot.pools.values()
+        others = [p.name for p in pools if any(resource in m.room for m in p.machines)]
+        return f"use pool {others[0]}" if others else "remove the request: no pool offers that"
     owner = next((p.name for p in snapshot.pools.values() if p.helper_pool == pool), None)
     if owner:
         larger = f"set pools.{owner}.helpers.instanceType to a larger type"

@@ -59,6 +59,18 @@ def spot(snapshot: Snapshot) -> Iterator[Fault]:
             yield _fault(pool, "may launch spot nodes, which EC2 can take from a gang", fix)
 
 
+@rule("gang-pool-keeps-marks", Severity.ERROR)
+def keeps_marks(snapshot: Snapshot) -> Iterator[Fault]:
+    """Jobs find a pool by its label, and only its taint keeps every other pod off its nodes."""
+    for pool in snapshot.pools.values():
+        if marks.pool_taint(pool.name) not in pool.taints:
+            fix = f"keep {marks.POOL}={pool.name}:NoSchedule in spec.template.spec.taints"
+            yield _fault(pool, "lacks its taint, so any pending pod can launch its nodes", fix)
+        elif dig(pool.spec, "template", "metadata", "labels", marks.POOL) != pool.name:
+            fix = f"keep {marks.POOL}: {pool.name} in spec.template.metadata.labels"
+            yield _fault(pool, "lacks its label, so no job can select it", fix)
+
+
 @rule("gang-pool-has-no-machine", Severity.ERROR)
 def no_machine(snapshot: Snapshot) -> Iterator[Fault]:
     """A pool whose requirements exclude each other launches nothing, and says so only in a log."""

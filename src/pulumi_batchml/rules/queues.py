@@ -23,6 +23,19 @@ def scales_from_zero(snapshot: Snapshot) -> Iterator[Fault]:
             )
 
 
+@rule("queue-amounts-in-order", Severity.ERROR)
+def amounts_in_order(snapshot: Snapshot) -> Iterator[Fault]:
+    """Volcano refuses any other order, and would do so in the middle of an update."""
+    for queue in snapshot.queues.values():
+        wrong = exceeded(queue.assured, queue.deserved) + exceeded(queue.deserved, queue.ceiling)
+        for name in wrong[:1]:
+            yield Fault(
+                f"Queue/{queue.name}",
+                f"does not keep guarantee <= deserved <= capability for {name}",
+                "make all three equal",
+            )
+
+
 @rule("queues-fit-pools", Severity.ERROR)
 def queues_fit_pools(snapshot: Snapshot) -> Iterator[Fault]:
     """A gang that is admitted past the pool's limit gets some of its nodes, which then idle."""

@@ -108,7 +108,7 @@ class Volcano(Scheduler):
             spec={
                 "reclaimable": False,
                 "capability": format_resources(queue.ceiling),
-                "deserved": format_resources(queue.assured),
+                "deserved": format_resources(queue.deserved),
                 "guarantee": {"resource": format_resources(queue.assured)},
             },
         )
@@ -120,6 +120,7 @@ class Volcano(Scheduler):
             name=obj["metadata"]["name"],
             ceiling=parse_resources(dig(obj, "spec", "capability")),
             assured=parse_resources(dig(obj, "spec", "guarantee", "resource")),
+            deserved=parse_resources(dig(obj, "spec", "deserved")),
             pool=label(obj, marks.POOL),
             team=label(obj, marks.TEAM),
             nodes=json.loads(annotation(obj, marks.QUEUE_NODES) or "{}"),

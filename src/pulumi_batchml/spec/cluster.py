@@ -25,6 +25,13 @@ class SystemNodesSpec(Spec):
     tolerate: tuple[Text, ...] = ()
     """Keys of the taints on those nodes."""
 
+    @model_validator(mode="after")
+    def _check_selector(self) -> Self:
+        if any(key.startswith("batchml.io/") for key in self.selector):
+            cause = "the platform's own pools are made after its controllers, and are for teams"
+            raise SpecError(cause, "select nodes that the cluster already has", "selector")
+        return self
+
     @property
     def tolerations(self) -> list[dict[str, str]]:
         return [{"key": key, "operator": "Exists"} for key in self.tolerate]

@@ -1,12 +1,15 @@
 """Reading a job's fields, with errors that name the key."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, spell
+from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, name_of, spell
 from pulumi_batchml.kube.quantity import UNIT, parse_quantity
 from pulumi_batchml.kube.resources import GPU
+from pulumi_batchml.model.gang import Role
+from pulumi_batchml.spec.base import MAX_NAME_LENGTH
 
 MAX_REPLICAS = 100_000
 
@@ -14,6 +17,7 @@ _TYPE_NAMES = {dict: "a mapping", list: "a list", str: "text", int: "a whole num
 
 # The parts of a pod template that are read or edited. A list stands for a list of its one item.
 _EXPRESSIONS = [{"key": str, "operator": str, "values": list}]
+_ALWAYS_NEEDED = ("key",)
 _RESOURCES = {"requests": dict, "limits": dict}
 _CONTAINERS = [{"resources": _RESOURCES, "ports": [dict]}]
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -26,6 +30,7 @@ _TEMPLATE = {
         "overhead": dict,
         "nodeSelector": dict,
         "priorityClassName": str,
+        "schedulerName": str,
         "tolerations": [dict],
         "affinity": {
             "nodeAffinity": {
@@ -53,7 +58,7 @@ def check_shape(job: Manifest, path: KeyPath, shape: Any) -> Any:
     """The value at `path`, which is null or has that shape."""
     value = dig(job, *path)
     expected = shape if isinstance(shape, type) else type(shape)
-    if value is None and not (path and isinstance(path[-1], int)):
+    if value is None and not (isinstance(path[-1], int) or path[-1] in _ALWAYS_NEEDED):
         return None
     if not isinstance(value, expected) or isinstance(value, bool):
         found = _TYPE_NAMES.get(type(value)) if isinstance(value, dict | list) else repr(value)
@@ -104,10 +109,25 @@ def pod_template(job: Manifest, path: KeyPath) -> Manifest:
     for holder in holders:
         requests = quantities(job, (*holder, "resources", "requests"))
         limits = quantities(job, (*holder, "resources", "limits"))
-        if GPU in requests and requests[GPU] != limits.get(GPU, requests[GPU]):
-            problem = "asks for a different number of GPUs in requests and limits; make them equal"
-            raise FieldError((*holder, "resources"), problem)
+        for name in [name for name in requests if name in limits]:
+            if requests[name] > limits[name] or ("/" in name and requests[name] != limits[name]):
+                problem = "differs from its limit in a way that Kubernetes refuses; make them equal"
+                raise FieldError((*holder, "resources", "requests", name), problem)
     return template
+
+
+def check_pod_names(job: Manifest, roles: Iterable[Role]) -> None:
+    """Peers find each other by DNS names that are made from the job's."""
+    name = dig(job, "metadata", "name") or f"{name_of(job)}xxxxx"
+    if not re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", name):
+        problem = (
+            "names a Service, so it takes lower-case letters, digits and dashes, a letter first"
+        )
+        raise FieldError(("metadata", "name"), problem)
+    longest = max((f"{name}-{role.name}-{max(role.replicas - 1, 0)}" for role in roles), key=len)
+    if (excess := len(longest) - MAX_NAME_LENGTH) > 0:
+        problem = f"makes the host name {longest.lower()} too long; shorten it by {excess}"
+        raise FieldError(("metadata", "name"), problem)
 
 
 def spread_minimum(minimum: int, floors: Sequence[int], replicas: Sequence[int]) -> list[int]:

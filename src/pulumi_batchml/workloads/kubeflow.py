@@ -15,7 +15,11 @@ from pulumi_batchml.workloads.kind import AdmissionView, JobKind
 _RESTARTS_PER_POD = 10
 
 _POLICY = ("spec", "runPolicy", "schedulingPolicy")
-_RUN_POLICY_SHAPE = {"schedulingPolicy": {"queue": str, "priorityClass": str}}
+_SPEC_SHAPE = {
+    "cleanPodPolicy": str,
+    "elasticPolicy": {"minReplicas": int},
+    "runPolicy": {"cleanPodPolicy": str, "schedulingPolicy": {"queue": str, "priorityClass": str}},
+}
 _SINGLE_ROLES = {"PyTorchJob": ("Master",), "XGBoostJob": ("Master",), "MPIJob": ("Launcher",)}
 _WAIT_FOR_MASTER = {"cpu": "50m", "memory": "10Mi"}
 _DELIVER_KUBECTL = {"cpu": "100m", "memory": "512Mi", "ephemeral-storage": "5Gi"}
@@ -40,8 +44,7 @@ class KubeflowKind(JobKind):
         return f"{self.kind.lower()}s"
 
     def read(self, job: Manifest) -> Gang:
-        fields.check_shape(job, ("spec",), {"runPolicy": _RUN_POLICY_SHAPE})
-        fields.quantities(job, (*_POLICY, "minResources"))
+        fields.check_shape(job, ("spec",), _SPEC_SHAPE)
         base = ("spec", self.roles_field)
         names = {key: self._role_name(key) for key in fields.required(job, base, dict)}
         if self.needed_role not in (None, *names.values()):
@@ -70,6 +73,7 @@ class KubeflowKind(JobKind):
             }
             self._check_role(name, count, template, path)
             roles.append(Role(key, count, needed, template, pod_requests(pod), path, labels))
+        fields.check_pod_names(job, roles)
         return Gang(
             kind=self.kind,
             name=job_name,
@@ -79,15 +83,24 @@ class KubeflowKind(JobKind):
             queue=dig(job, *_POLICY, "queue"),
             scheduler=next(filter(None, (r.pod_spec.get("schedulerName") for r in roles)), None),
             priority_class=dig(job, *_POLICY, "priorityClass"),
+            is_elastic=dig(job, "spec", "elasticPolicy") is not None,
+            declared=fields.quantities(job, (*_POLICY, "minResources")),
         )
 
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         policy = branch(job, *_POLICY)
         policy["queue"] = queue
-        if policy.get("minResources") is not None:
-            needed = self.read(job).minimum_requests.get(GPU, 0)
-            if fields.quantities(job, (*_POLICY, "minResources")).get(GPU, 0) < needed:
-                policy["minResources"][GPU] = needed // UNIT
+        for role in self.read(job).roles:  # Some kinds' webhooks refuse a role without them.
+            job["spec"][self.roles_field][role.name]["replicas"] = role.replicas
+        # The operator never looks at the elastic minimum, and would wait for every worker.
+        fewest = dig(job, "spec", "elasticPolicy", "minReplicas")
+        if fewest and policy.get("minAvailable") is None:
+            roles = self.read(job).roles
+            policy["minAvailable"] = sum(min(role.replicas, fewest) for role in roles)
+        gang = self.read(job)
+        needed = gang.minimum_requests.get(GPU, 0)
+        if policy.get("minResources") is not None and gang.declared.get(GPU, 0) < needed:
+            policy["minResources"][GPU] = needed // UNIT
 
     def set_priority(self, job: Manifest, priority_class: str) -> None:
         branch(job, *_POLICY)["priorityClass"] = priority_class
@@ -125,7 +138,7 @@ class KubeflowKind(JobKind):
 
     def _role_name(self, key: object) -> str:
         for name in self.role_names:
-            if name.lower() == str(key).lower():
+            if name == key or (self.kind == "TFJob" and name.lower() == str(key).lower()):
                 return name
         problem = f"{self.kind} has no such role; {suggest(str(key), self.role_names)}"
         raise fields.FieldError(("spec", self.roles_field, str(key)), problem)
@@ -134,6 +147,8 @@ class KubeflowKind(JobKind):
         """What the operator would refuse."""
         if role in _SINGLE_ROLES.get(self.kind, ()) and replicas != 1:
             raise fields.FieldError((*path[:-1], "replicas"), f"must be 1, not {replicas}")
+        if self.kind == "PyTorchJob" and replicas == 0:
+            raise fields.FieldError((*path[:-1], "replicas"), "must be at least 1; remove the role")
         names = [container.get("name") for container in template["spec"]["containers"]]
         if self.container and self.container not in names:
             problem = f"a {self.kind} needs a container named {self.container}; rename one"

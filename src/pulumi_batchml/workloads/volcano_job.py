@@ -48,6 +48,8 @@ class VolcanoJobKind(JobKind):
             sizes = replicas[index], minimums[index]
             later = bool(dig(task, "dependsOn", "name"))
             roles.append(Role(name, *sizes, template, requests, path, labels, later))
+        if {"svc", "pytorch", "tensorflow", "mpi"} & set(spec.get("plugins") or ()):
+            fields.check_pod_names(job, roles)
         return Gang(
             kind=self.kind,
             name=job_name,
@@ -69,7 +71,7 @@ class VolcanoJobKind(JobKind):
 
     def set_lifecycle(self, job: Manifest) -> None:
         gang = self.read(job)
-        framework = gang.framework or Framework("", None, None)
+        framework = gang.framework or Framework("", None, None, None)
         for role, task in zip(gang.roles, job["spec"]["tasks"], strict=True):
             pod = task["template"]["spec"]
             # mpirun fails until the workers' sshd listens. Unset means Always, which never ends.
@@ -102,15 +104,16 @@ def _task_minimum(job: Manifest, path: KeyPath, replicas: int) -> int:
 def _framework(plugins: Mapping[str, Sequence[str] | None], tasks: list[str]) -> Framework | None:
     if "mpi" in plugins:
         master = _task_named(plugins["mpi"], "master")
-        return Framework("mpi", leader=master, finisher=master)
+        return Framework("mpi", master, _task_named(plugins["mpi"], "worker"), finisher=master)
     if "pytorch" in plugins:
-        return Framework("pytorch", _task_named(plugins["pytorch"], "master"), finisher=None)
+        master, worker = (_task_named(plugins["pytorch"], role) for role in ("master", "worker"))
+        return Framework("pytorch", master, worker, finisher=None)
     if "tensorflow" in plugins:
         chief, worker, ps = (
             _task_named(plugins["tensorflow"], role) for role in ("chief", "worker", "ps")
         )
         finisher = chief if chief in tasks else worker
-        return Framework("tensorflow", leader=None, finisher=finisher if ps in tasks else None)
+        return Framework("tensorflow", None, None, finisher=finisher if ps in tasks else None)
     return None
 
 
