@@ -49,7 +49,7 @@ GangGuard("guard", pools=[pool], teams=[team], scheduler=SchedulerSpec())
 LOCAL_CHART = """
 def local_chart(args):
     if args.type_.endswith(":Release"):
-        vars(args.props).update(chart={chart!r}, repository_opts=None)
+        args.props.update(chart={chart!r}, repository_opts=None)
     return pulumi.ResourceTransformationResult(args.props, args.opts)
 """
 

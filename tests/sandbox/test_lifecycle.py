@@ -35,6 +35,13 @@ def home(tmp_path):
     lifecycle.stop(home)
 
 
+def interruptible(command, **options):
+    """A shell starts background jobs with SIGINT ignored, and their children inherit that."""
+    return subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options
+    )
+
+
 def processes_of(home):
     """Every live process that works in the sandbox's folder, or descends from its Pulumi."""
     found = []
@@ -80,7 +87,7 @@ def test_crash_leaves_no_process_and_it_starts_again(home, bare_home):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_starter_that_is_interrupted_takes_the_sandbox_with_it(home, ending):
     control_plane_programs()
-    with subprocess.Popen([sys.executable, "-c", STARTER, home.root]) as starter:
+    with interruptible([sys.executable, "-c", STARTER, home.root]) as starter:
         wait_for(lambda: len(processes_of(home)) >= 3, "the first processes")
         starter.send_signal(ending)
     wait_for(lambda: not processes_of(home), "the processes to end", within=20)
@@ -98,7 +105,7 @@ def test_program_that_will_not_start_is_named(home):
 def test_interrupted_pulumi_up_leaves_no_plugin(home, ending):
     all_programs()
     command = [sys.executable, "-m", "pulumi_batchml.cli", "sandbox", "up"]
-    with subprocess.Popen(command, cwd=ROOT, env=os.environ | {"BATCHML_SANDBOX": home.root}) as up:
+    with interruptible(command, cwd=ROOT, env=os.environ | {"BATCHML_SANDBOX": home.root}) as up:
         wait_for(lambda: any(home.logs.glob("batchml-guard-*")), "the first controller")
         up.send_signal(ending)
     wait_for(lambda: not processes_of(home), "the processes to end", within=20)

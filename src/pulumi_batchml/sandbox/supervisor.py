@@ -109,10 +109,10 @@ def main(home: SandboxHome) -> None:
     supervisor = Supervisor(home, Programs(paths, request["data"] and Path(request["data"])))
 
     # The kernel frees the lock however this process ends, so it tells whether the sandbox runs.
-    lock = home.lock.open("a")
+    lock = os.open(home.lock, os.O_WRONLY | os.O_CREAT, 0o600)
     fcntl.flock(lock, fcntl.LOCK_EX)
-    lock.truncate(0)
-    print(os.getpid(), file=lock, flush=True)
+    os.ftruncate(lock, 0)
+    os.write(lock, str(os.getpid()).encode())
     shutil.rmtree(home.run, ignore_errors=True)
     home.run.mkdir(mode=0o700)
     home.logs.mkdir()
