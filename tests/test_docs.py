@@ -22,6 +22,12 @@ def test_reference_pages_are_current():
     assert (ROOT / "docs/rules.md").read_text() == rules_page()
 
 
+def test_readme_stack_passes_the_checks():
+    (stack,) = yaml_blocks("README.md")
+    spec = parse_platform(stack["config"]["batchml:platform"], None)
+    assert checked_plan(spec, ROOT / "stacks").warnings == []
+
+
 def test_eks_page_passes_the_checks_and_names_the_pinned_versions():
     stack, _, described, overrides = yaml_blocks("docs/eks.md")
     platform = stack["config"]["batchml:platform"] | overrides

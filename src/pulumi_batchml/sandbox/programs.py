@@ -54,13 +54,13 @@ def all_programs() -> Programs:
         return [name for name, path in (built | found).items() if not path.exists()]
 
     if missing():
-        say("First run: building the controllers. This takes about 7 minutes on two cores.")
+        say("First run: building the controllers. This takes about 5 minutes on two cores.")
         with _locked(folder), step("Programs") as progress, ThreadPoolExecutor() as background:
             installed = background.submit(control_plane_programs)
-            if controllers := [name for name in missing() if name != go_build.PROVIDER]:
-                go_build.build(folder, controllers, progress)
-            if missing() and _download_provider(installed.result().paths["pulumi"]):
-                found[go_build.PROVIDER] = downloaded
+            if go_build.PROVIDER in missing() and _plugin_host_answers():
+                progress.detail = "downloading Pulumi and its provider"
+                if _download_provider(installed.result().paths["pulumi"]):
+                    found[go_build.PROVIDER] = downloaded
             if missing():
                 go_build.build(folder, missing(), progress)
     _once(folder / "data-complete", lambda: go_build.copy_data(folder))
@@ -72,15 +72,20 @@ def _downloaded_provider() -> Path:
     return cache_dir() / f"pulumi/plugins/resource-kubernetes-v{version}" / go_build.PROVIDER
 
 
-def _download_provider(pulumi: Path) -> bool:
-    """Pulumi's own download, tried only if its host answers at once: offline, it retries long."""
+def _plugin_host_answers() -> bool:
+    """Asked first, because offline Pulumi retries its download for long."""
     if is_offline():
         return False
+    try:
+        with urllib.request.urlopen(urllib.request.Request(_PLUGIN_HOST, method="HEAD"), timeout=3):
+            return True
+    except OSError:
+        return False
+
+
+def _download_provider(pulumi: Path) -> bool:
     version = metadata.version("pulumi-kubernetes")
     try:
-        urllib.request.urlopen(
-            urllib.request.Request(_PLUGIN_HOST, method="HEAD"), timeout=3
-        ).close()
         subprocess.run(
             [pulumi, "plugin", "install", "resource", "kubernetes", version],
             env=os.environ
