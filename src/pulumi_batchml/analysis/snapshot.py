@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from pulumi_batchml.analysis.fit import GangFit, fit_gang
 from pulumi_batchml.analysis.pools import Pool, read_pool
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.objects import Manifest, dig, reference
@@ -42,6 +44,11 @@ class Snapshot:
                     f"{key} cannot be read: {error}\n  fix: correct or remove its override"
                 ) from None
         return cls(pools, queues, frozenset(priority_classes), tuple(charts))
+
+    @cached_property
+    def fits(self) -> tuple[tuple[Gang, GangFit], ...]:
+        """Each gang on the pools, worked out once for all rules."""
+        return tuple((gang, fit_gang(gang, self.pools)) for gang in self.gangs)
 
     def with_gangs(self, *gangs: Gang) -> "Snapshot":
         return replace(self, gangs=gangs)

@@ -7,10 +7,10 @@ import pulumi
 
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.components.base import PartComponent, reported, warn
-from pulumi_batchml.jobs.preflight import refuse_errors
 from pulumi_batchml.model.plan import Part, Ref, resolve
 from pulumi_batchml.render.parts import pool_part
 from pulumi_batchml.render.pools import NodeSettings
+from pulumi_batchml.rules.finding import refuse_errors
 from pulumi_batchml.rules.registry import PLATFORM_RULES, run_rules
 from pulumi_batchml.spec.base import SpecError, check_name
 from pulumi_batchml.spec.controllers import SchedulerSpec

@@ -8,13 +8,14 @@ import pulumi
 
 from pulumi_batchml.components.base import PartComponent, reported, specs_of, warn
 from pulumi_batchml.components.pool import Pools
-from pulumi_batchml.jobs.preflight import check_jobs, refuse_errors
+from pulumi_batchml.jobs.preflight import check_jobs
 from pulumi_batchml.jobs.team import TeamView
 from pulumi_batchml.model.plan import Part, Plan
 from pulumi_batchml.render.parts import pool_part, priority_classes, team_part
 from pulumi_batchml.render.platform import with_description
 from pulumi_batchml.render.pools import NodeSettings
 from pulumi_batchml.render.teams import describe
+from pulumi_batchml.rules.finding import refuse_errors
 from pulumi_batchml.spec.base import check_name
 from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.parse import explained

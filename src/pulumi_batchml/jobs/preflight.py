@@ -1,4 +1,4 @@
-"""The check that runs before anything is registered: the platform, then each team's jobs."""
+"""The check that runs before anything is registered: each team's jobs, then the platform."""
 
 import os
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from pulumi_batchml.jobs.team import TeamView
 from pulumi_batchml.kube.documents import files_under, parse_documents, read_source
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model.plan import Plan
-from pulumi_batchml.render.platform import describe_team, load_upstream, render_platform
+from pulumi_batchml.render.platform import describe_teams, load_upstream, render_platform
 from pulumi_batchml.render.sandbox import for_sandbox
-from pulumi_batchml.rules.finding import Finding, RefusedError, errors_in
+from pulumi_batchml.rules.finding import Finding, refuse_errors
 from pulumi_batchml.rules.registry import PLATFORM_RULES, run_rules
 from pulumi_batchml.spec.platform import PlatformSpec
 
@@ -31,9 +31,9 @@ class CheckedPlan:
 def checked_plan(spec: PlatformSpec, folder: Path) -> CheckedPlan:
     """The Plan for the spec's cluster, or RefusedError. Relative paths start at `folder`."""
     findings = []
-    for name, team in spec.teams.items():
-        if team.jobs:
-            findings += check_jobs(TeamView(describe_team(spec, name)), team.jobs, folder)
+    if with_jobs := [name for name, team in spec.teams.items() if team.jobs]:
+        for name, described in describe_teams(spec, with_jobs).items():
+            findings += check_jobs(TeamView(described), spec.teams[name].jobs, folder)
     refuse_errors(findings)  # Before anything is downloaded.
 
     plan = render_platform(spec, {o.name: load_upstream(o, folder) for o in spec.operators})
@@ -66,8 +66,3 @@ def check_jobs(team: TeamView, paths: Sequence[str], folder: Path) -> list[Findi
             best = min(fitting, key=len) if fitting else errors_of(options)
             findings += found.locate(best)
     return findings
-
-
-def refuse_errors(findings: Sequence[Finding]) -> None:
-    if errors_in(findings):
-        raise RefusedError(findings)

@@ -10,7 +10,7 @@ from pulumi_batchml.jobs.team import Option, TeamView
 from pulumi_batchml.kube.documents import Document, Source, parse_documents
 from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, reference, spell
 from pulumi_batchml.kube.rewrite import rewrite
-from pulumi_batchml.rules.finding import Finding, RefusedError, errors_in
+from pulumi_batchml.rules.finding import Finding, errors_in, refuse_errors
 
 # What a job's pods can refer to only within their own namespace.
 _COMPANIONS = {
@@ -53,8 +53,7 @@ def prepare(
             changed[id(found.value)] = chosen.job
             name = reference(chosen.job)
             notes += [f"{name}: {note}" for note in _replaced(found.value, chosen.job)]
-    if errors_in(findings):
-        raise RefusedError(findings)
+    refuse_errors(findings)
 
     homes = {dig(found.value, "metadata", "namespace") for found, _ in jobs}
     for _, obj in (pair for document in documents for pair in document.objects()):

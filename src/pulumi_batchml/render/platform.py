@@ -1,6 +1,6 @@
 """A whole platform's Plan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,8 +42,13 @@ def render_platform(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest
 
 def describe_team(spec: PlatformSpec, team: str) -> Description:
     """What the team's namespace would hold after `pulumi up`."""
+    return describe_teams(spec, [team])[team]
+
+
+def describe_teams(spec: PlatformSpec, teams: Iterable[str]) -> dict[str, Description]:
     overrides = {k: patch for k, patch in spec.overrides.items() if k.startswith(_DESCRIBED_KINDS)}
-    return _describe(spec, team, _overridden(_derive(spec, {}), overrides).objects())
+    objects = _overridden(_derive(spec, {}), overrides).objects()
+    return {team: _describe(spec, team, objects) for team in teams}
 
 
 def with_description(team: Part, description: Description) -> Part:

@@ -42,14 +42,16 @@ class Release:
 def load_release(release: Release, source: str | None, folder: Path) -> list[Manifest]:
     """The objects in the release's files. A relative `source` starts at `folder`."""
     cache = cache_dir() / "releases"
-    files = {path: _cached(cache / digest) for path, digest in release.digests.items()}
-    # A source that the user names is always read, so that a warm cache cannot hide a wrong one.
-    is_remote = source is None or "://" in source
-    if None in files.values() or not is_remote:
-        files = dict(_from_source(release, source, folder) if source else _download(release))
+    files = {
+        path: found for path, name in release.digests.items() if (found := _cached(cache / name))
+    }
+    # A local source is always read, so that a warm cache cannot hide a wrong one.
+    is_local = source is not None and "://" not in source
+    if is_local or len(files) < len(release.digests):
+        files = _from_source(release, source, folder) if source else _download(release)
         for path, digest in release.digests.items():
-            _store(cache / digest, files[path] or b"")
-    return [obj for content in files.values() for obj in parse_trusted(content or b"")]
+            _store(cache / digest, files[path])
+    return [obj for content in files.values() for obj in parse_trusted(content)]
 
 
 def _from_source(release: Release, source: str, folder: Path) -> dict[str, bytes]:

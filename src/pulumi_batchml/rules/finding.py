@@ -1,6 +1,6 @@
 """What a rule reports."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -58,3 +58,8 @@ class RefusedError(BatchmlError):
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity is Severity.ERROR]
+
+
+def refuse_errors(findings: Sequence[Finding]) -> None:
+    if errors_in(findings):
+        raise RefusedError(findings)

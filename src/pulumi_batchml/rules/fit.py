@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from pulumi_batchml.analysis.fit import fit_gang
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.placement import tolerates, unmet_requirement
@@ -29,8 +28,8 @@ from pulumi_batchml.rules.rule import rule
 @rule("gang-matches-pool", Severity.ERROR)
 def matches_pool(snapshot: Snapshot) -> Iterator[Fault]:
     """Karpenter launches nothing for a pod whose selectors or tolerations rule out every pool."""
-    for gang in snapshot.gangs:
-        for fit in [fit for fit in fit_gang(gang, snapshot.pools).roles if not fit.pool][:1]:
+    for gang, gang_fit in snapshot.fits:
+        for fit in [fit for fit in gang_fit.roles if not fit.pool][:1]:
             problem, fix = _mismatch(fit.role, snapshot)
             yield gang_fault(gang, f"{problem}, so it will stay Pending", fix, fit.role.path)
 
@@ -38,8 +37,8 @@ def matches_pool(snapshot: Snapshot) -> Iterator[Fault]:
 @rule("gang-pod-fits-node", Severity.ERROR)
 def pod_fits_node(snapshot: Snapshot) -> Iterator[Fault]:
     """A node offers less than its type's size: the system and DaemonSets take their part first."""
-    for gang in snapshot.gangs:
-        for fit in fit_gang(gang, snapshot.pools).roles:
+    for gang, gang_fit in snapshot.fits:
+        for fit in gang_fit.roles:
             if not fit.pool or fit.machines:
                 continue
             role, pool = fit.role, fit.pool.name
@@ -60,9 +59,9 @@ def pod_fits_node(snapshot: Snapshot) -> Iterator[Fault]:
 @rule("gang-fits-queue", Severity.ERROR)
 def fits_queue(snapshot: Snapshot) -> Iterator[Fault]:
     """A gang starts whole or not at all, so its nodes must fit the quota all at once."""
-    for gang in snapshot.gangs:
+    for gang, gang_fit in snapshot.fits:
         queue = snapshot.queues.get(gang.queue or "")
-        nodes = fit_gang(gang, snapshot.pools).nodes
+        nodes = gang_fit.nodes
         if queue is None or nodes is None:  # A pod that fits no node is another rule's finding.
             continue
         related = (f"Queue/{queue.name}",)
@@ -95,18 +94,17 @@ def fits_queue(snapshot: Snapshot) -> Iterator[Fault]:
 @rule("gang-strands-nodes", Severity.WARNING)
 def strands_nodes(snapshot: Snapshot) -> Iterator[Fault]:
     """A queue counts what pods request, not the part of a node that they leave unusable."""
-    for gang in snapshot.gangs:
+    for gang, gang_fit in snapshot.fits:
         queue = snapshot.queues.get(gang.queue or "")
-        fit = fit_gang(gang, snapshot.pools)
-        here = [one for one in fit.roles if queue and one.pool and one.pool.name == queue.pool]
-        if not (queue and queue.pool and fit.nodes and here):
+        here = [one for one in gang_fit.roles if queue and one.pool and one.pool.name == queue.pool]
+        if not (queue and queue.pool and gang_fit.nodes and here):
             continue
         used = total(times(one.role.requests, one.role.minimum) for one in here)
         room = here[0].machines[0].room
         charged = max(
             (amount / room[name] for name, amount in used.items() if name in room), default=0
         )
-        if (needed := fit.nodes.get(queue.pool, 0)) > max(math.ceil(charged), 1):
+        if (needed := gang_fit.nodes.get(queue.pool, 0)) > max(math.ceil(charged), 1):
             yield gang_fault(
                 gang,
                 f"fills {needed} nodes but is charged for {charged:.1f}, so several such gangs at "
@@ -119,9 +117,9 @@ def strands_nodes(snapshot: Snapshot) -> Iterator[Fault]:
 @rule("gang-outgrows-helpers", Severity.WARNING)
 def outgrows_helpers(snapshot: Snapshot) -> Iterator[Fault]:
     """A queue has one CPU budget for its GPU and helper nodes, so it cannot hold helpers apart."""
-    for gang in snapshot.gangs:
+    for gang, gang_fit in snapshot.fits:
         queue = snapshot.queues.get(gang.queue or "")
-        nodes = fit_gang(gang, snapshot.pools).nodes or {}
+        nodes = gang_fit.nodes or {}
         if not (queue and queue.pool in nodes and queue.pool):
             continue
         for pool, allowed in queue.nodes.items():

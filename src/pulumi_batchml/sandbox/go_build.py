@@ -25,7 +25,7 @@ PACKAGES = {
     PROVIDER: "./provider",
 }
 
-# Unoptimised and without debug data, which halves the build.
+# Unoptimised and without debug data, to shorten the build.
 _FLAGS = ("-trimpath", "-buildvcs=false", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w")
 _SDK = "github.com/pulumi/pulumi-kubernetes/sdk/v4@v4.24.0"
 _SDK_PACKAGES = ("", "utilities", "helm/v4", "meta/v1")

@@ -90,17 +90,17 @@ class KubeflowKind(JobKind):
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         policy = branch(job, *_POLICY)
         policy["queue"] = queue
-        for role in self.read(job).roles:  # Some kinds' webhooks refuse a role without them.
+        roles = self.read(job).roles
+        for role in roles:  # Some kinds' webhooks refuse a role with no replicas key.
             job["spec"][self.roles_field][role.name]["replicas"] = role.replicas
         # The operator never looks at the elastic minimum, and would wait for every worker.
         fewest = dig(job, "spec", "elasticPolicy", "minReplicas")
         if fewest and policy.get("minAvailable") is None:
-            roles = self.read(job).roles
             policy["minAvailable"] = sum(min(role.replicas, fewest) for role in roles)
-        gang = self.read(job)
-        needed = gang.minimum_requests.get(GPU, 0)
-        if policy.get("minResources") is not None and gang.declared.get(GPU, 0) < needed:
-            policy["minResources"][GPU] = needed // UNIT
+        if policy.get("minResources") is not None:
+            gang = self.read(job)  # Its minimum may just have changed.
+            if gang.declared.get(GPU, 0) < (needed := gang.minimum_requests.get(GPU, 0)):
+                policy["minResources"][GPU] = needed // UNIT
 
     def set_priority(self, job: Manifest, priority_class: str) -> None:
         branch(job, *_POLICY)["priorityClass"] = priority_class
