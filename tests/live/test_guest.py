@@ -5,7 +5,7 @@ import pytest
 from pulumi_batchml.kube.api import ApiError
 from pulumi_batchml.kube.objects import annotation
 from pulumi_batchml.model import marks
-from tests.live.platform import STALL_SECONDS
+from tests.live.platform import NODE_POOL, STALL_SECONDS
 from tests.support.builders import pytorch_job, volcano_job
 from tests.support.waiting import becomes_true, wait_for
 
@@ -27,6 +27,17 @@ def test_foreign_pool_and_deployment_behave_as_before(platform, neighbour):
 
     neighbour.scale(1)
     wait_for(lambda: len(neighbour.nodes()) == 1, "Karpenter to shrink the foreign pool")
+
+
+def test_foreign_pod_takes_our_gpus_without_the_taint(platform, neighbour):
+    untainted = {"spec": {"template": {"spec": {"taints": None}}}}
+    with platform.edited(*NODE_POOL, "h100", lambda _: untainted):
+        platform.warm(1)
+    (ours,) = platform.cluster.nodes("h100")
+    neighbour.scale(2)
+    taken = {pod["spec"]["nodeName"] for pod in neighbour.pods()}
+    neighbour.scale(1)
+    assert ours["metadata"]["name"] in taken
 
 
 def test_jobs_outside_team_namespaces_never_starve_in_silence(platform, safeguard):
