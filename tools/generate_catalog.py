@@ -34,7 +34,8 @@ def convert(info: dict[str, Any]) -> InstanceType | None:
     network = info["NetworkInfo"]
     card = network["NetworkCards"][network["DefaultNetworkCardIndex"]]
     gpus = [g for g in info.get("GpuInfo", {}).get("Gpus", []) if g["Manufacturer"] == "NVIDIA"]
-    devices = info.get("GpuInfo", {}).get("Gpus") or info.get("NeuronInfo", {}).get("NeuronDevices")
+    neurons = info.get("NeuronInfo", {}).get("NeuronDevices", [])
+    devices = info.get("GpuInfo", {}).get("Gpus") or neurons
     disks = info.get("InstanceStorageInfo", {})
     return InstanceType(
         name=info["InstanceType"],
@@ -47,6 +48,8 @@ def convert(info: dict[str, Any]) -> InstanceType | None:
         gpu_memory_mib=gpus[0]["MemoryInfo"]["SizeInMiB"] if gpus else 0,
         efa_devices=network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 0),
         nvme_gb=disks["TotalSizeInGB"] if disks and disks["NvmeSupport"] != "unsupported" else 0,
+        neuron_devices=sum(device["Count"] for device in neurons),
+        neuron_cores=sum(device["Count"] * device["CoreInfo"]["Count"] for device in neurons),
     )
 
 

@@ -1,126 +1,255 @@
 """A NodePool, read as the machines that it can launch."""
 
 import json
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+from pulumi_batchml.analysis.daemons import Daemon
+from pulumi_batchml.analysis.machines import NODES, Machine, MachineIndex
+from pulumi_batchml.analysis.node_classes import (
+    KUBELET_SHAPE,
+    NodeClass,
+    read_kubelet,
+    read_node_class,
+)
+from pulumi_batchml.analysis.node_labels import allowed_types, pool_labels
+from pulumi_batchml.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS, pool_spec
 from pulumi_batchml.catalog.instance_types import InstanceType, catalog
-from pulumi_batchml.catalog.offer import Disks, allocatable, capacity
-from pulumi_batchml.kube.objects import Manifest, annotation, dig
-from pulumi_batchml.kube.placement import HOSTNAME, INSTANCE_TYPE, ZONE, PossibleLabels, can_match
-from pulumi_batchml.kube.quantity import UNIT, parse_quantity
-from pulumi_batchml.kube.resources import GPU, Resources, less, parse_resources
+from pulumi_batchml.catalog.offer import Disks, Kubelet, allocatable, capacity, neuron_devices
+from pulumi_batchml.kube.inventory import Entry, Inventory
+from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.kube.placement import (
+    INSTANCE_TYPE,
+    Expression,
+    PossibleLabels,
+    first_unmet,
+    node_terms,
+    unmet_term,
+)
+from pulumi_batchml.kube.quantity import UNIT
+from pulumi_batchml.kube.resources import (
+    GPU,
+    PODS,
+    Resources,
+    largest,
+    less,
+    parse_resources,
+    total,
+)
+from pulumi_batchml.kube.shapes import EXPRESSIONS, check_shape, quantities
+from pulumi_batchml.kube.unknown import is_unknown, otherwise
 from pulumi_batchml.model import marks
 
-_REGION = "topology.kubernetes.io/region"
+NODE = ("template", "spec")
 
-# Labels that every node has, with values that the catalog does not hold.
-_UNKNOWN_LABELS = dict.fromkeys(
-    [
-        ZONE,
-        _REGION,
-        marks.CAPACITY_TYPE,
-        "topology.k8s.aws/zone-id",
-        "karpenter.k8s.aws/ec2nodeclass",
-    ]
-    + [f"beta.kubernetes.io/{name}" for name in ("arch", "os", "instance-type")]
-    + [
-        f"karpenter.k8s.aws/instance-{name}"
-        for name in (
-            "capability-flex",
-            "cpu-manufacturer",
-            "cpu-sustained-clock-speed-mhz",
-            "ebs-bandwidth",
-            "encryption-in-transit-supported",
-            "hypervisor",
-            "network-bandwidth",
-            "tenancy",
-        )
-    ]
-)
+_AUTO_MODE = "eks.amazonaws.com"
+_EC2_GROUPS = (None, "karpenter.k8s.aws", "karpenter.kwok.sh", _AUTO_MODE)
 
 
 @dataclass(frozen=True)
-class Machine:
-    """One instance type, as a node of one pool."""
+class Overlay:
+    """A NodeOverlay: resources that Karpenter is told some nodes will have."""
 
-    name: str
+    requirements: Sequence[Expression]
     capacity: Resources
-    room: Resources
-    """What is left for gangs, after the allowance for DaemonSets."""
-    labels: PossibleLabels
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pool:
-    """A Karpenter NodePool."""
+    """A Karpenter NodePool. Its parts are worked out when they are asked for."""
 
-    name: str
-    machines: tuple[Machine, ...]
-    taints: tuple[Mapping[str, Any], ...]
-    limits: Resources
-    helper_pool: str | None
+    entry: Entry
     spec: Mapping[str, Any]
+    """In the form of v1."""
+    node_class: NodeClass
+    limits: Resources
+    daemons: Sequence[Daemon] = ()
+    overlays: Sequence[Overlay] = ()
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    def at(self, *path: str) -> Any:
+        return dig(self.spec, *path)
+
+    @cached_property
+    def is_ours(self) -> bool:
+        return dig(self.entry.labels, marks.POOL) is not None and not is_unknown(self.entry.labels)
+
+    @property
+    def is_static(self) -> bool:
+        return self.at("replicas") is not None
+
+    @property
+    def is_fake(self) -> bool:
+        group = self.at(*NODE, "nodeClassRef", "group")
+        return not is_unknown(group) and group == "karpenter.kwok.sh"
+
+    @property
+    def helper_pool(self) -> str | None:
+        return self.entry.annotations.get(marks.HELPER_POOL)
+
+    @property
+    def own_labels(self) -> Mapping[str, Any]:
+        return otherwise(self.at("template", "metadata", "labels"), {})
+
+    @property
+    def taints(self) -> Sequence[Mapping[str, Any]]:
+        return otherwise(self.at(*NODE, "taints"), ())
+
+    @property
+    def requirements(self) -> Sequence[Expression]:
+        return otherwise(self.at(*NODE, "requirements"), ())
+
+    @cached_property
+    def labels(self) -> PossibleLabels:
+        """Those that do not follow from the instance type."""
+        keys = ("capacityReservationSelectorTerms", "placementGroupSelector")
+        optional = any(self.node_class.at(key) is not None for key in keys)
+        is_unseen = self.node_class.entry is None
+        return pool_labels(self.name, self.own_labels, self.requirements, optional or is_unseen)
+
+    @cached_property
+    def machines(self) -> tuple[Machine, ...]:
+        if (
+            any(not is_unknown(v) and v == frozenset() for v in self.labels.values())
+            or self.is_elsewhere
+        ):
+            return ()
+        named = self._named_types
+        types = (
+            self._types.values()
+            if named is None
+            else [self._types[n] for n in named if n in self._types]
+        )
+        return tuple(self._machines(allowed_types(types, self.requirements, self.is_auto_mode)))
+
+    @cached_property
+    def index(self) -> MachineIndex:
+        return MachineIndex(self.machines)
+
+    @cached_property
+    def gap(self) -> str | None:
+        """Why it may launch machines other than those that are known."""
+        if self.is_elsewhere:
+            return f"pool {self.name} does not launch EC2 instances"
+        if missing := sorted((self._named_types or set()) - self._types.keys()):
+            return f"the catalog lacks {', '.join(missing)} of pool {self.name}"
+        return None if self.machines else f"no type in the catalog suits pool {self.name}"
+
+    @cached_property
+    def most_room(self) -> Resources:
+        return largest(machine.room for machine in self.machines)
 
     @property
     def has_gpus(self) -> bool:
-        return any(GPU in machine.capacity for machine in self.machines)
+        return GPU in self.most_room
 
     @property
     def max_nodes(self) -> int | None:
         """How many nodes its limits are sure to allow. None: any number."""
         counts = [
-            limit // (UNIT if name == "nodes" else machine.capacity[name])
+            limit // charge
             for machine in self.machines
             for name, limit in self.limits.items()
-            if name == "nodes" or name in machine.capacity
+            if (charge := machine.charge(name))
         ]
         return min(counts, default=None)
 
+    def most_of(self, resource: str) -> int | None:
+        """The most of a resource that its nodes could have together. None: no limit."""
+        by_limit = [
+            max(limit * m.capacity.get(resource, 0) // m.charge(name) for m in offering)
+            for name, limit in self.limits.items()
+            if (offering := [m for m in self.machines if resource in m.capacity])
+            and all(machine.charge(name) for machine in offering)
+        ]
+        return min(by_limit, default=None)
 
-def read_pool(node_pool: Manifest, node_class: Manifest | None) -> Pool:
-    name = node_pool["metadata"]["name"]
-    template = dig(node_pool, "spec", "template") or {}
-    requirements = dig(template, "spec", "requirements") or []
-    pinned = {r["key"]: frozenset(r["values"]) for r in requirements if r["operator"] == "In"}
-    if ZONE in pinned:
-        pinned[_REGION] = frozenset(re.sub(r"(?<=\d)\D.*", "", zone) for zone in pinned[ZONE])
-    own_labels = {
-        marks.NODE_POOL: name,
-        HOSTNAME: "(not chosen yet)",
-        **(dig(template, "metadata", "labels") or {}),
-    }
+    @property
+    def _group(self) -> str | None:
+        reference = self.at(*NODE, "nodeClassRef") or {}
+        return (
+            reference.get("group")
+            or str(reference.get("apiVersion") or "").partition("/")[0]
+            or None
+        )
 
-    described = json.loads(annotation(node_pool, marks.INSTANCE_TYPES) or "[]")
-    known = {**catalog(), **{entry["name"]: InstanceType(**entry) for entry in described}}
-    allowance = parse_resources(json.loads(annotation(node_pool, marks.DAEMON_SETS) or "{}"))
-    disks = _disks(node_class)
+    @property
+    def is_auto_mode(self) -> bool:
+        return self._group == _AUTO_MODE
 
-    machines = []
-    for machine in (known[key] for key in sorted(pinned.get(INSTANCE_TYPE, known)) if key in known):
-        fixed = {key: frozenset([value]) for key, value in (machine.labels | own_labels).items()}
-        labels = {**_UNKNOWN_LABELS, **pinned, **fixed}
-        if all(can_match(requirement, labels) for requirement in requirements):
-            room = less(allocatable(machine, disks), allowance)
-            machines.append(Machine(machine.name, capacity(machine, disks), room, labels))
-    return Pool(
-        name=name,
-        machines=tuple(machines),
-        taints=tuple(dig(template, "spec", "taints") or ()),
-        limits=parse_resources(dig(node_pool, "spec", "limits")),
-        helper_pool=annotation(node_pool, marks.HELPER_POOL),
-        spec=node_pool["spec"],
-    )
+    @property
+    def is_elsewhere(self) -> bool:
+        return self._group not in _EC2_GROUPS
+
+    @cached_property
+    def _types(self) -> Mapping[str, InstanceType]:
+        described = json.loads(str(self.entry.annotations.get(marks.INSTANCE_TYPES) or "[]"))
+        return (
+            {**catalog(), **{one["name"]: InstanceType(**one) for one in described}}
+            if described
+            else catalog()
+        )
+
+    @property
+    def _named_types(self) -> set[str] | None:
+        listed = (
+            r for r in self.requirements if (r["key"], r.get("operator")) == (INSTANCE_TYPE, "In")
+        )
+        return next((set(map(str, r.get("values") or ())) for r in listed), None)
+
+    def _machines(self, types: Sequence[tuple[InstanceType, PossibleLabels]]) -> Iterator[Machine]:
+        allowance = parse_resources(
+            json.loads(str(self.entry.annotations.get(marks.DAEMON_SETS) or "{}"))
+        )
+        present = [d for d in self.daemons if d.barred_by(self.taints) is None]
+        daemons = [(node_terms(d.pod_spec), {**d.requests, PODS: UNIT}) for d in present]
+        node_class = self.node_class
+        disks = Disks() if is_unknown(node_class.disks) else node_class.disks
+        kubelet: Kubelet = node_class.kubelet
+        if (own := self.at(*NODE, "kubelet")) is not None:  # Before v1 it was the pool's.
+            kubelet = read_kubelet(own, kubelet.is_bottlerocket)
+        for machine, of_type in types:
+            labels = {**self.labels, **of_type}
+            if node_class.efa_devices is not None:
+                machine = replace(
+                    machine, efa_devices=min(machine.efa_devices, node_class.efa_devices)
+                )
+            added = {} if self.is_ours else neuron_devices(machine)
+            for overlay in self.overlays:
+                added |= {} if first_unmet(overlay.requirements, labels) else overlay.capacity
+            seen = total(size for terms, size in daemons if unmet_term(terms, labels) is None)
+            room = less(allocatable(machine, disks, kubelet) | added, largest([seen, allowance]))
+            yield Machine(machine.name, capacity(machine, disks, kubelet) | added, room, labels)
 
 
-def _disks(node_class: Manifest | None) -> Disks:
-    mappings = dig(node_class, "spec", "blockDeviceMappings") or []
-    roots = [m for m in mappings if m.get("rootVolume")]
-    roots += [m for m in mappings if m.get("deviceName") == "/dev/xvda"]
-    size = dig(roots, 0, "ebs", "volumeSize")
-    return Disks(
-        root=parse_quantity(size) if size else Disks.root,
-        use_nvme=dig(node_class, "spec", "instanceStorePolicy") == "RAID0",
-    )
+def read_pools(
+    inventory: Inventory, daemons: Sequence[Daemon], overlays_apply: bool
+) -> dict[str, Pool]:
+    node_classes = {}
+    for entry in inventory.of(*NODE_CLASS_KINDS):
+        with inventory.reading(entry):
+            node_classes[entry.name] = read_node_class(entry)
+    overlays = []
+    for entry in inventory.of(("karpenter.sh", "NodeOverlay")) if overlays_apply else ():
+        with inventory.reading(entry):
+            requirements = check_shape(entry.value, ("spec", "requirements"), EXPRESSIONS)
+            overlays.append(
+                Overlay(otherwise(requirements, ()), quantities(entry.value, ("spec", "capacity")))
+            )
+    pools = {}
+    for entry in inventory.of(*POOL_KINDS):
+        with inventory.reading(entry):
+            spec = pool_spec(entry)
+            check_shape({"spec": spec}, ("spec", *NODE, "kubelet"), KUBELET_SHAPE)
+            limits = quantities({"spec": spec}, ("spec", "limits"))
+            if (replicas := spec.get("replicas")) is not None:  # It never grows for pods.
+                limits = replicas if is_unknown(replicas) else {NODES: replicas * UNIT}
+            name = dig(spec, *NODE, "nodeClassRef", "name")
+            node_class = NodeClass() if is_unknown(name) else node_classes.get(name, NodeClass())
+            pools[entry.name] = Pool(entry, spec, node_class, limits, daemons, overlays)
+    return pools

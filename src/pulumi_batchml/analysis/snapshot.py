@@ -1,54 +1,181 @@
 """Whatever is known of a cluster, indexed. Rules see nothing else."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+import copy
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Flag, auto
+from typing import Any, TypeVar
 
-from pulumi_batchml.analysis.fit import GangFit, fit_gang
-from pulumi_batchml.analysis.pools import Pool, read_pool
+from pulumi_batchml.analysis.admission import Admission
+from pulumi_batchml.analysis.controllers import KARPENTER, read_controllers
+from pulumi_batchml.analysis.daemons import read_daemons
+from pulumi_batchml.analysis.fit import GangFit, RoleFit
+from pulumi_batchml.analysis.placement import Placements
+from pulumi_batchml.analysis.pools import Pool, read_pools
+from pulumi_batchml.analysis.releases import installed_by
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.objects import Manifest, dig, reference
+from pulumi_batchml.kube.inventory import Entry, Inventory, Place
+from pulumi_batchml.kube.objects import Manifest, dig, without_none
+from pulumi_batchml.kube.placement import label_text
+from pulumi_batchml.kube.unknown import UndecidedError, attempt, is_unknown
+from pulumi_batchml.model import marks
+from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.gang import Gang
-from pulumi_batchml.model.plan import Chart
+from pulumi_batchml.model.plan import Chart, Item
 from pulumi_batchml.model.queue import Queue
-from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.schedulers.setups.registry import Setups
+from pulumi_batchml.workloads.readers import read_workloads
+from pulumi_batchml.workloads.surroundings import Surroundings
+
+T = TypeVar("T")
+
+PRIORITY_CLASS = ("scheduling.k8s.io", "PriorityClass")
 
 
-@dataclass(frozen=True)
+class Complete(Flag):
+    """What the objects hold all of. Of anything else, what is absent is unknown."""
+
+    NOTHING = 0
+    PLATFORM = auto()
+    """The pools and queues that its jobs may use."""
+    REST = auto()
+    """Controllers, policies and every other object."""
+    EVERYTHING = PLATFORM | REST
+
+
+@dataclass(eq=False)
+class GangPool:
+    """A pool that is held to the gang rules."""
+
+    pool: Pool
+    is_declared: bool
+    """Whether it is ours, or labelled or configured as a gang pool."""
+    landings: list[tuple[GangFit, RoleFit]] = field(default_factory=list)
+
+    @property
+    def entry(self) -> Entry:
+        return self.pool.entry
+
+    @property
+    def gangs(self) -> list[Gang]:
+        return [fit.gang for fit in dict.fromkeys(fit for fit, _ in self.landings)]
+
+
 class Snapshot:
-    """Pools, queues, controllers' settings and gangs."""
+    """Pools, schedulers, controllers and gangs."""
 
-    pools: Mapping[str, Pool]
-    queues: Mapping[str, Queue]
-    priority_classes: frozenset[str]
-    charts: tuple[Chart, ...] = ()
-    gangs: tuple[Gang, ...] = ()
+    def __init__(
+        self,
+        entries: Iterable[Entry],
+        complete: Complete = Complete.NOTHING,
+        gang_pools: Collection[str] = (),
+    ) -> None:
+        self.inventory = inventory = Inventory(entries)
+        self.complete = complete
+        self.declared_pools = gang_pools
+        self.controllers = controllers = read_controllers(inventory)
+        self.setups = Setups(inventory, controllers)
+        names = {name: setup.family for setup in self.setups for name in setup.names()}
+        self.around = Surroundings(inventory, controllers, names)
+        self.admission = Admission(inventory, controllers)
+        self.daemons = read_daemons(inventory)
+        overlays_apply = attempt(self.karpenter_gate, "NodeOverlay", False) is not False
+        self.pools = read_pools(inventory, self.daemons, overlays_apply)
+        self._placements = Placements(self.pools.values())
+        workloads = read_workloads(self.around)
+        self.runtimes = workloads.runtimes
+        self._take(workloads.gangs)
 
     @classmethod
     def of(cls, objects: Iterable[Manifest], charts: Iterable[Chart] = ()) -> "Snapshot":
-        by_reference = {reference(obj): obj for obj in objects}
-        pools, queues, priority_classes = {}, {}, set()
-        for key, obj in by_reference.items():
-            name = obj["metadata"]["name"]
-            try:
-                if obj["kind"] == "NodePool":
-                    node_class = dig(obj, "spec", "template", "spec", "nodeClassRef", "name")
-                    pools[name] = read_pool(obj, by_reference.get(f"EC2NodeClass/{node_class}"))
-                elif obj["kind"] == "PriorityClass":
-                    priority_classes.add(name)
-                for scheduler in SCHEDULERS.values():
-                    if queue := scheduler.read_queue(obj):
-                        queues[name] = queue
-            except (InputError, KeyError, TypeError, ValueError, AttributeError) as error:
-                raise InputError(
-                    f"{key} cannot be read: {error}\n  fix: correct or remove its override"
-                ) from None
-        return cls(pools, queues, frozenset(priority_classes), tuple(charts))
-
-    @cached_property
-    def fits(self) -> tuple[tuple[Gang, GangFit], ...]:
-        """Each gang on the pools, worked out once for all rules."""
-        return tuple((gang, fit_gang(gang, self.pools)) for gang in self.gangs)
+        """A platform of ours, or part of one. An object that cannot be read is an InputError."""
+        snapshot = cls(planned_entries([*objects, *charts]), Complete.PLATFORM)
+        for entry, error in snapshot.inventory.unreadable.items():
+            raise InputError(
+                f"{entry.reference} cannot be read: {error}\n  fix: correct or remove its override"
+            )
+        return snapshot
 
     def with_gangs(self, *gangs: Gang) -> "Snapshot":
-        return replace(self, gangs=gangs)
+        changed = copy.copy(self)
+        changed._take(gangs)
+        return changed
+
+    def _take(self, gangs: Sequence[Gang]) -> None:
+        self.gangs = tuple(gangs)
+        self.fits = [GangFit(gang, self._placements) for gang in gangs]
+        self._worked_out: dict[Any, Any] = {}
+
+    def once(self, work: Callable[["Snapshot"], T]) -> T:
+        """The result of `work`, for all the rules and subjects that need it."""
+        if work not in self._worked_out:
+            self._worked_out[work] = work(self)
+        result: T = self._worked_out[work]
+        return result
+
+    @property
+    def queues(self) -> Mapping[str, Queue]:
+        """Those of our own platform."""
+        queues = self.setups.volcano.queues.items()
+        return {name: queue for name, queue in queues if queue.pool is not None}
+
+    @property
+    def priority_classes(self) -> frozenset[str]:
+        return frozenset(self.inventory.by_name(PRIORITY_CLASS))
+
+    @property
+    def gang_pools(self) -> Sequence[GangPool]:
+        return self.once(_gang_pools)
+
+    def queue_of(self, gang: Gang) -> Queue | None:
+        return self.setups[gang.family].queue_of(gang) if gang.family else None
+
+    @property
+    def karpenter(self) -> Controller | None:
+        return self.around.operator(KARPENTER)
+
+    def karpenter_gate(self, name: str, default: bool) -> bool | None:
+        """None if Karpenter itself is not among the objects."""
+        return self.karpenter.gate(name, default) if self.karpenter else None
+
+
+def planned_entries(items: Iterable[Item], place: Place | None = None) -> Iterator[Entry]:
+    for item in items:
+        if isinstance(item, Chart):
+            yield from installed_by(replace(item, values=without_none(item.values)), place)
+        elif isinstance(item, dict) and item["kind"] != "CustomResourceDefinition":
+            yield Entry(without_none(item), place)
+
+
+def landing_pools(role: RoleFit) -> Iterable[Pool]:
+    """Where the role can run, as far as that can be told."""
+    try:
+        if role.gap is None:
+            return role.machines
+        return [
+            pool
+            for pool in role.placement.pools
+            if pool in role.machines or pool.gap or not role.machines
+        ]
+    except UndecidedError:
+        pools = attempt(lambda: role.placement.pools if role.placement.is_confined else [])
+        return () if is_unknown(pools) else pools
+
+
+def _gang_pools(snapshot: Snapshot) -> list[GangPool]:
+    held = {
+        pool: GangPool(pool, _is_declared(pool) or name in snapshot.declared_pools)
+        for name, pool in snapshot.pools.items()
+    }
+    for fit in snapshot.fits if held else ():
+        for role in fit.roles:
+            for pool in landing_pools(role):
+                held[pool].landings.append((fit, role))
+    return [pool for pool in held.values() if pool.is_declared or pool.landings]
+
+
+def _is_declared(pool: Pool) -> bool:
+    values = (dig(labels, marks.GANG_POOL) for labels in (pool.entry.labels, pool.own_labels))
+    return pool.is_ours or any(
+        attempt(lambda v: label_text(v) == "true", v) is True for v in values
+    )

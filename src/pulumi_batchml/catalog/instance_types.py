@@ -2,10 +2,13 @@
 
 import csv
 import functools
+import itertools
+import operator
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from pulumi_batchml.kube.placement import INSTANCE_TYPE
 
@@ -30,6 +33,8 @@ class InstanceType:
     gpu_memory_mib: int = 0
     efa_devices: int = 0
     nvme_gb: int = 0
+    neuron_devices: int = 0
+    neuron_cores: int = 0
 
     @property
     def labels(self) -> dict[str, str]:
@@ -49,6 +54,12 @@ class InstanceType:
             facts |= {"gpu-manufacturer": "nvidia", "gpu-count": self.gpus}
         if self.gpu_memory_mib:
             facts |= {"gpu-name": self.accelerator, "gpu-memory": self.gpu_memory_mib}
+        if self.neuron_devices:
+            facts |= {
+                "accelerator-name": self.accelerator,
+                "accelerator-manufacturer": "aws",
+                "accelerator-count": self.neuron_devices,
+            }
         return {
             INSTANCE_TYPE: self.name,
             "kubernetes.io/arch": self.arch,
@@ -59,10 +70,8 @@ class InstanceType:
 
 @functools.cache
 def catalog() -> Mapping[str, InstanceType]:
-    columns = fields(InstanceType)
+    types = [int if column.type is int else str for column in fields(InstanceType)]
     with CATALOG_FILE.open(newline="") as file:
-        rows = [
-            {c.name: int(row[c.name]) if c.type is int else row[c.name] for c in columns}
-            for row in csv.DictReader(file)
-        ]
-    return {str(row["name"]): InstanceType(**row) for row in rows}  # type: ignore[arg-type]
+        _, *rows = csv.reader(file)
+    converted: list[Any] = [map(operator.call, types, row) for row in rows]
+    return {machine.name: machine for machine in itertools.starmap(InstanceType, converted)}

@@ -1,15 +1,27 @@
-"""What Karpenter expects an AL2023 node to offer, with its default settings."""
+"""What Karpenter expects a node to offer."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from pulumi_batchml.catalog.instance_types import InstanceType
-from pulumi_batchml.kube.quantity import GIB, MIB, UNIT
-from pulumi_batchml.kube.resources import CPU, EFA, GPU, MEMORY, PODS, STORAGE, less
+from pulumi_batchml.kube.quantity import GIB, MIB, UNIT, parse_quantity
+from pulumi_batchml.kube.resources import (
+    CPU,
+    EFA,
+    GPU,
+    MEMORY,
+    NEURON,
+    NEURON_CORE,
+    PODS,
+    STORAGE,
+    Resources,
+    less,
+    total,
+)
 
 _VM_MEMORY_OVERHEAD = 0.075
 _ARM_RESERVED_MIB = 64
-_EVICTION_MIB = 100
 
 
 @dataclass(frozen=True)
@@ -20,7 +32,34 @@ class Disks:
     use_nvme: bool = False
 
 
-def capacity(machine: InstanceType, disks: Disks) -> dict[str, int]:
+@dataclass(frozen=True)
+class Kubelet:
+    """A node class's kubelet settings. The defaults are AL2023's."""
+
+    max_pods: int | None = None
+    pods_per_core: int | None = None
+    kube_reserved: Resources = field(default_factory=dict)
+    system_reserved: Resources = field(default_factory=dict)
+    eviction_hard: Mapping[str, str] = field(default_factory=dict)
+    is_bottlerocket: bool = False
+
+    def pods(self, machine: InstanceType) -> int:
+        pods = self.max_pods or machine.max_pods
+        if self.pods_per_core and not self.is_bottlerocket:
+            return min(pods, self.pods_per_core * machine.vcpus)
+        return pods
+
+
+_DEFAULTS = Kubelet()
+
+
+def neuron_devices(machine: InstanceType) -> dict[str, int]:
+    """Apart from the rest, since our own pools have no device plugin for them."""
+    offered = {NEURON: machine.neuron_devices, NEURON_CORE: machine.neuron_cores}
+    return {name: count * UNIT for name, count in offered.items() if count}
+
+
+def capacity(machine: InstanceType, disks: Disks, kubelet: Kubelet = _DEFAULTS) -> dict[str, int]:
     """What a NodePool's limits are charged for one node."""
     memory_mib = machine.memory_mib - (_ARM_RESERVED_MIB if machine.arch == "arm64" else 0)
     on_nvme = disks.use_nvme and machine.nvme_gb
@@ -28,22 +67,38 @@ def capacity(machine: InstanceType, disks: Disks) -> dict[str, int]:
         CPU: machine.vcpus * UNIT,
         MEMORY: (memory_mib - math.ceil(memory_mib * _VM_MEMORY_OVERHEAD)) * MIB,
         STORAGE: machine.nvme_gb * 10**9 * UNIT if on_nvme else disks.root,
-        PODS: machine.max_pods * UNIT,
+        PODS: kubelet.pods(machine) * UNIT,
         GPU: machine.gpus * UNIT,
         EFA: machine.efa_devices * UNIT,
     }
     return {name: amount for name, amount in resources.items() if amount}
 
 
-def allocatable(machine: InstanceType, disks: Disks) -> dict[str, int]:
+def allocatable(
+    machine: InstanceType, disks: Disks, kubelet: Kubelet = _DEFAULTS
+) -> dict[str, int]:
     """What is left for pods, DaemonSets included."""
-    whole = capacity(machine, disks)
-    reserved = {
+    whole = capacity(machine, disks, kubelet)
+    pods = kubelet.pods(machine) if kubelet.is_bottlerocket else machine.max_pods
+    for_kubernetes = {
         CPU: _reserved_millicores(machine.vcpus),
-        MEMORY: (11 * machine.max_pods + 255 + _EVICTION_MIB) * MIB,
-        STORAGE: GIB + math.ceil(whole[STORAGE] / UNIT / 10) * UNIT,
+        MEMORY: (11 * pods + 255) * MIB,
+        STORAGE: GIB,
+        **kubelet.kube_reserved,
     }
-    return less(whole, reserved)
+    thresholds = kubelet.eviction_hard
+    for_eviction = {
+        MEMORY: _threshold(thresholds.get("memory.available", "100Mi"), whole[MEMORY]),
+        STORAGE: _threshold(thresholds.get("nodefs.available", "10%"), whole.get(STORAGE, 0)),
+    }
+    return less(whole, total([for_kubernetes, for_eviction, kubelet.system_reserved]))
+
+
+def _threshold(written: str, whole: int) -> int:
+    if not written.endswith("%"):
+        return parse_quantity(written)
+    thousandths_of_percent = parse_quantity(written.removesuffix("%")) % (100 * UNIT)
+    return -(-whole * thousandths_of_percent // (100 * UNIT * UNIT)) * UNIT
 
 
 def _reserved_millicores(vcpus: int) -> int:

@@ -4,6 +4,9 @@ from typing import Any
 
 import click
 
+from pulumi_batchml.cli.capacity import capacity
+from pulumi_batchml.cli.check import check
+from pulumi_batchml.cli.explain import explain
 from pulumi_batchml.cli.prepare import prepare
 from pulumi_batchml.cli.render import render
 from pulumi_batchml.cli.sandbox import sandbox
@@ -28,5 +31,5 @@ def main() -> None:
     """
 
 
-for command in (prepare, render, sandbox):
+for command in (capacity, check, explain, prepare, render, sandbox):
     main.add_command(command)

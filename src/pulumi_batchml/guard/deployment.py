@@ -13,7 +13,7 @@ from pulumi_batchml.model.plan import Ref
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec
 
-NAME = "batchml-guard"
+NAME = marks.GUARD
 HOST = f"{NAME}.{marks.SYSTEM_NAMESPACE}.svc"
 SCRIPT = "/guard/webhook.py"
 

@@ -1,7 +1,7 @@
 """The check that runs before anything is registered: each team's jobs, then the platform."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,8 +15,10 @@ from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model.plan import Plan
 from pulumi_batchml.render.platform import describe_teams, load_upstream, render_platform
 from pulumi_batchml.render.sandbox import for_sandbox
-from pulumi_batchml.rules.finding import Finding, refuse_errors
+from pulumi_batchml.rules.disruption import consolidate_after
+from pulumi_batchml.rules.finding import Finding, decided, refuse_errors
 from pulumi_batchml.rules.registry import PLATFORM_RULES, run_rules
+from pulumi_batchml.rules.rule import Rule
 from pulumi_batchml.spec.platform import PlatformSpec
 
 
@@ -37,11 +39,19 @@ def checked_plan(spec: PlatformSpec, folder: Path) -> CheckedPlan:
     refuse_errors(findings)  # Before anything is downloaded.
 
     plan = render_platform(spec, {o.name: load_upstream(o, folder) for o in spec.operators})
-    findings += run_rules(Snapshot.of(plan.objects(), plan.charts()), PLATFORM_RULES)
+    findings += decided(
+        run_rules(Snapshot.of(plan.objects(), plan.charts()), rules_for(spec, PLATFORM_RULES))
+    )
     refuse_errors(findings)
     if spec.cluster.mode == "sandbox":
         plan = for_sandbox(plan, spec.pools, SandboxHome.default().charts)
     return CheckedPlan(plan, findings)
+
+
+def rules_for(spec: PlatformSpec, rules: Iterable[Rule]) -> list[Rule]:
+    """The sandbox's machines join within seconds, so it may also remove them that soon."""
+    skipped = consolidate_after if spec.cluster.mode == "sandbox" else None
+    return [rule for rule in rules if rule is not skipped]
 
 
 def check_jobs(team: TeamView, paths: Sequence[str], folder: Path) -> list[Finding]:

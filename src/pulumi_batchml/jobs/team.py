@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.errors import InputError, suggest
+from pulumi_batchml.jobs.cluster import description_in_cluster
 from pulumi_batchml.jobs.place import place
-from pulumi_batchml.kube.api import ApiError, KubeApi
+from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest, dig
-from pulumi_batchml.model import description, marks
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.description import Description
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.model.queue import Queue
-from pulumi_batchml.rules.finding import Finding, errors_in
+from pulumi_batchml.rules.finding import Finding, decided, errors_in
 from pulumi_batchml.rules.registry import GANG_RULES, run_rules
 from pulumi_batchml.workloads.kind import JobKind
 
@@ -40,19 +41,7 @@ class TeamView:
 
     @classmethod
     def from_cluster(cls, team: str, context: str | None = None) -> "TeamView":
-        try:
-            found = KubeApi(context=context).get("v1", "ConfigMap", description.CONFIG_MAP, team)
-        except ApiError as error:
-            raise InputError(
-                f"cannot read the platform's description in namespace {team}: {error}\n"
-                "  fix: point kubectl at the cluster as a member of that team, or pass --stack"
-            ) from None
-        if found is None:
-            raise InputError(
-                f"the current cluster has no team {team} (no ConfigMap {description.CONFIG_MAP})\n"
-                "  fix: check the team's name and kubectl's context, or pass --stack"
-            )
-        return cls(Description.from_json(dig(found, "data", description.DATA_KEY)))
+        return cls(description_in_cluster(team, context))
 
     def options(
         self, job: Manifest, kind: JobKind, pool: str | None = None, priority: str | None = None
@@ -85,7 +74,8 @@ class TeamView:
             pool=self._snapshot.pools[pool],
             priority_class=priority,
         )
-        findings = run_rules(self._snapshot.with_gangs(kind.read(placed)), GANG_RULES)
+        gang = kind.read_among(Entry(placed), self._snapshot.around)
+        findings = decided(run_rules(self._snapshot.with_gangs(gang), GANG_RULES))
         return Option(pool, placed, findings)
 
     def _pool_named_in(self, gang: Gang) -> str | None:

@@ -1,31 +1,42 @@
-"""Reading YAML and JSON files as people save them."""
+"""Reading YAML and JSON exactly: every line is known, and every fault is explained."""
 
-import codecs
 import gc
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.objects import KeyPath, Manifest
+from pulumi_batchml.kube.objects import KeyPath, Manifest, objects_in
+from pulumi_batchml.kube.source import (
+    MAX_DEPTH,
+    SUFFIXES,
+    UNRENDERED,
+    FileError,
+    Source,
+    files_under,
+    read_source,
+)
+
+__all__ = [
+    "SUFFIXES",
+    "Document",
+    "Loader",
+    "Source",
+    "check_depth",
+    "files_under",
+    "parse_documents",
+    "parse_trusted",
+    "read_source",
+]
 
 MAX_VALUES = 2_000_000
-MAX_DEPTH = 100
-SUFFIXES = (".yaml", ".yml", ".json")
+"""What aliases may add to a document."""
 
-_TEMPLATE = re.compile(r"^[^#\"'\n]*\{\{", re.MULTILINE)
+_TEMPLATE = re.compile(r"[^#\"']*\{[{%]")
+_BARE_TEMPLATE = re.compile(r"\s*(?:- )?(?:[\w./-]+: +)?\{[{%]")
 _MERGE = "tag:yaml.org,2002:merge"
-# UTF-32's marks begin with UTF-16's, so they come first.
-_BYTE_ORDER_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-    ((codecs.BOM_UTF8,), "utf-8-sig"),
-)
 
 
 class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -42,19 +53,6 @@ for _tag in ("timestamp", "value"):
     Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", Loader.construct_yaml_str)
 for _tag in ("int", "float"):
     Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", Loader.construct_number)
-
-
-@dataclass(frozen=True)
-class Source:
-    """The text of a file with plain line ends, the last included, and how the file was saved."""
-
-    name: str
-    text: str
-    encoding: str = "utf-8"
-    newline: str = "\n"
-
-    def encode(self, text: str) -> bytes:
-        return text.replace("\n", self.newline).encode(self.encoding)
 
 
 @dataclass(frozen=True)
@@ -84,49 +82,24 @@ class Document:
 
     def objects(self) -> Iterator[tuple[KeyPath, Manifest]]:
         """The Kubernetes objects in the document, a List's items included, with their paths."""
-        if not isinstance(self.value, dict):
-            return
-        found: list[tuple[KeyPath, Any]] = [((), self.value)]
-        items = self.value.get("items")
-        if str(self.value.get("kind")).endswith("List") and isinstance(items, list):
-            found = [(("items", index), item) for index, item in enumerate(items)]
-        for path, item in found:
-            if isinstance(item, dict) and isinstance(item.get("kind"), str):
-                yield path, item
-
-
-def read_source(path: Path | str) -> Source:
-    """A file, or standard input for `-`."""
-    name = "<stdin>" if str(path) == "-" else str(path)
-    try:
-        raw = sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"{name}: cannot read it: {error.strerror}") from None
-    encoding = next((name for marks, name in _BYTE_ORDER_MARKS if raw.startswith(marks)), "utf-8")
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{name}:{line}: is not {encoding} text; save it as UTF-8") from None
-    newline = "\r\n" if "\r\n" in text else "\n"
-    text = re.sub(r"\r+\n|\r", "\n", text)
-    return Source(name, text.removesuffix("\n") + "\n", encoding, newline)
+        return objects_in(self.value)
 
 
 def parse_documents(source: Source) -> list[Document]:
     """Every document that is not empty."""
     documents = []
     try:
-        _check_depth(source)
+        check_depth(source)
         loader = Loader(source.text)
+        most = MAX_VALUES + len(source.text)
         while loader.check_node():
             node = loader.get_node()
-            _check_node(node, source.name, {})
+            _check_node(node, source.name, {}, most)
             value = loader.construct_document(node)
             if value is not None:
                 documents.append(Document(value, source.name, node))
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(_explain(error, source)) from None
+        raise FileError(source.name, *_explain(error, source)) from None
     return documents
 
 
@@ -141,46 +114,38 @@ def parse_trusted(content: bytes) -> list[Any]:
             gc.enable()
 
 
-def files_under(path: Path) -> list[Path]:
-    """The file itself, or the YAML and JSON files below a folder."""
-    if not path.is_dir():
-        return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in SUFFIXES
-        and file.is_file()
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
-
-
-def _check_depth(source: Source) -> None:
+def check_depth(source: Source) -> None:
     # The C parser builds nodes recursively, and would crash the interpreter.
     depth = 0
-    for event in yaml.parse(source.text, Loader):
+    events: Iterator[Any] = yaml.parse(source.text, Loader)
+    for event in events:
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
-            raise InputError(f"{source.name}: nests more than {MAX_DEPTH} levels deep")
+            problem = f"nests more than {MAX_DEPTH} levels deep; flatten it"
+            raise FileError(source.name, event.start_mark.line + 1, problem)
 
 
-def _check_node(node: yaml.Node, file: str, sizes: dict[int, int]) -> int:
-    """Refuses duplicate keys and runaway aliases. Returns how many values the node expands to."""
+def _check_node(
+    node: yaml.Node, file: str, seen: dict[int, tuple[int, int]], most: int
+) -> tuple[int, int]:
+    """Refuses duplicate keys and runaway aliases. Returns the node's expanded size and depth."""
     if isinstance(node, yaml.ScalarNode):
-        return 1
-    if id(node) not in sizes:
-        sizes[id(node)] = MAX_VALUES  # What a node that contains itself will find.
+        return 1, 0
+    if id(node) not in seen:
+        seen[id(node)] = most, 0  # What a node that contains itself will find.
         children = node.value
         if isinstance(node, yaml.MappingNode):
             _check_keys(node, file)
             children = [value for _, value in node.value]
-        sizes[id(node)] = 1 + sum(_check_node(child, file, sizes) for child in children)
-    if sizes[id(node)] > MAX_VALUES:
-        raise InputError(
-            f"{file}:{node.start_mark.line + 1}: expands to more than {MAX_VALUES:,} values; "
-            "look for an alias that repeats or contains itself"
-        )
-    return sizes[id(node)]
+        inner = [_check_node(child, file, seen, most) for child in children]
+        seen[id(node)] = 1 + sum(n for n, _ in inner), 1 + max((n for _, n in inner), default=0)
+    size, depth = seen[id(node)]
+    if size > most or depth > MAX_DEPTH:
+        limit = f"{MAX_VALUES:,} values" if size > most else f"{MAX_DEPTH} levels"
+        problem = f"expands to more than {limit}; look for an alias that repeats or contains itself"
+        raise FileError(file, node.start_mark.line + 1, problem)
+    return size, depth
 
 
 def _check_keys(node: yaml.MappingNode, file: str) -> None:
@@ -189,26 +154,30 @@ def _check_keys(node: yaml.MappingNode, file: str) -> None:
         if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE:
             line = key.start_mark.line + 1
             if key.value in lines:
-                raise InputError(
-                    f"{file}:{line}: the key {key.value} is already on line {lines[key.value]}; "
+                problem = (
+                    f"the key {key.value} is already on line {lines[key.value]}; "
                     "keep one, or put --- between two objects"
                 )
+                raise FileError(file, line, problem)
             lines[key.value] = line
 
 
-def _explain(error: Exception, source: Source) -> str:
+def _explain(error: Exception, source: Source) -> tuple[int | None, str]:
     mark = getattr(error, "problem_mark", None)
     lines = source.text.split("\n")
-    if mark is None or mark.line >= len(lines):
-        return f"{source.name}: is not YAML or JSON: {str(error).splitlines()[0]}"
-    where, line = f"{source.name}:{mark.line + 1}", lines[mark.line]
-    if _TEMPLATE.match(line):
-        return f"{where}: holds an unrendered template; render it first"
+    if mark is None:
+        return None, f"is not YAML or JSON: {str(error).splitlines()[0]}"
+    at = min(mark.line, len(lines) - 2)
+    # The parser may stumble some lines after the template that led it astray.
+    for number, line in enumerate(lines[: at + 1]):
+        if _TEMPLATE.match(line) and (number == at or _BARE_TEMPLATE.match(line)):
+            return number + 1, UNRENDERED
+    line = lines[at]
     if "\t" in line[: len(line) - len(line.lstrip())]:
-        return f"{where}: is indented with a tab; YAML needs spaces"
+        return at + 1, "is indented with a tab; YAML needs spaces"
     if line.startswith("```"):
-        return f"{where}: holds a Markdown fence; remove the lines of backticks"
-    for number in range(mark.line, max(mark.line - 2, -1), -1):
+        return at + 1, "holds a Markdown fence; remove the lines of backticks"
+    for number in range(at, max(at - 2, -1), -1):
         if "\u00a0" in lines[number]:
-            return f"{source.name}:{number + 1}: holds a no-break space; retype it as a space"
-    return f"{where}: is not YAML or JSON: {getattr(error, 'problem', error)}"
+            return number + 1, "holds a no-break space; retype it as a space"
+    return at + 1, f"is not YAML or JSON: {getattr(error, 'problem', error)}"

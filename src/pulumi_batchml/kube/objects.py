@@ -1,10 +1,14 @@
 """Kubernetes objects as plain dictionaries."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
+
+from pulumi_batchml.kube.unknown import Unknown
 
 Manifest = dict[str, Any]
 KeyPath = tuple[str | int, ...]
+
+MAX_NAME_LENGTH = 63
 
 RBAC = "rbac.authorization.k8s.io"
 ADMISSION_V1 = "admissionregistration.k8s.io/v1"
@@ -38,9 +42,13 @@ def without_none(value: Any) -> Any:
 
 
 def dig(value: Any, *path: str | int) -> Any:
-    """The value at `path`, or None where the path ends early."""
+    """The value at `path`, or None where the path ends early. Inside an unknown, that unknown."""
     for step in path:
-        if isinstance(value, Mapping):
+        if type(value) is dict:  # Asking Mapping takes five times as long.
+            value = value.get(step)
+        elif value is None or type(value) is Unknown:
+            return value
+        elif isinstance(value, Mapping):
             value = value.get(step)
         elif isinstance(value, list) and isinstance(step, int) and step < len(value):
             value = value[step]
@@ -69,6 +77,17 @@ def merge_patch(target: Any, patch: Any) -> Any:
         else:
             merged[key] = merge_patch(merged.get(key), value)
     return merged
+
+
+def objects_in(value: Any) -> Iterator[tuple[KeyPath, Manifest]]:
+    """The Kubernetes objects in a document, a List's items included, with their paths."""
+    if isinstance(value, dict) and isinstance(kind := value.get("kind"), str):
+        if not (kind.endswith("List") and isinstance(value.get("items"), list)):
+            yield (), value
+            return
+        for index, item in enumerate(value["items"]):
+            if isinstance(item, dict) and isinstance(item.get("kind"), str):
+                yield ("items", index), item
 
 
 def name_of(obj: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Quantities as whole thousandths, which is the precision that Kubernetes keeps."""
 
+import functools
 import math
 import re
 from fractions import Fraction
@@ -23,9 +24,15 @@ _QUANTITY = re.compile(
 
 def parse_quantity(value: object) -> int:
     """Thousandths in `value`, rounded up."""
-    match = _QUANTITY.fullmatch(str(value).strip())
-    if match is None:
+    if (amount := _parse(str(value))) is None:
         raise InputError(f"{value!r} is not a quantity; write it like 8, 500m or 64Gi")
+    return amount
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse(text: str) -> int | None:
+    if (match := _QUANTITY.fullmatch(text.strip())) is None:
+        return None
     suffix = match["suffix"] or ""
     if suffix in _BINARY:
         scale = Fraction(_BINARY[suffix])

@@ -11,6 +11,8 @@ STORAGE = "ephemeral-storage"
 PODS = "pods"
 GPU = "nvidia.com/gpu"
 EFA = "vpc.amazonaws.com/efa"
+NEURON = "aws.amazon.com/neuron"
+NEURON_CORE = "aws.amazon.com/neuroncore"
 
 Resources = Mapping[str, int]
 """Thousandths of each resource, by name."""
@@ -55,6 +57,11 @@ def exceeded(wanted: Resources, offered: Resources) -> list[str]:
     return sorted(names, key=lambda name: name != GPU)
 
 
+def is_device(name: str) -> bool:
+    """Whether only special nodes have the resource."""
+    return "/" in name
+
+
 def container_requests(container: Mapping[str, Any]) -> dict[str, int]:
     """Requests as the API server defaults them: a limit fills a missing request."""
     resources = container.get("resources") or {}
@@ -71,13 +78,19 @@ def pod_requests(pod_spec: Mapping[str, Any]) -> dict[str, int]:
         if container.get("restartPolicy") == "Always":
             sidecars = with_sidecars
     running = total([sidecars, *map(container_requests, pod_spec.get("containers") or ())])
-    requests = largest([running, startup_peak])
+    requests = largest([running, startup_peak]) if startup_peak else running
 
-    pod_level = pod_spec.get("resources") or {}
-    requests = parse_resources(pod_level.get("limits")) | requests
-    requests |= parse_resources(pod_level.get("requests"))
-    requests = total([requests, parse_resources(pod_spec.get("overhead"))])
+    if pod_level := pod_spec.get("resources"):
+        requests = parse_resources(pod_level.get("limits")) | requests
+        requests |= parse_resources(pod_level.get("requests"))
+    if overhead := pod_spec.get("overhead"):
+        requests = total([requests, parse_resources(overhead)])
     return {name: amount for name, amount in requests.items() if amount}
+
+
+def passed(wanted: Resources, bounds: Resources) -> list[str]:
+    """As `exceeded`, where a resource that has no bound is unlimited."""
+    return exceeded({name: amount for name, amount in wanted.items() if name in bounds}, bounds)
 
 
 def describe(name: str, amount: int) -> str:
@@ -86,5 +99,5 @@ def describe(name: str, amount: int) -> str:
         scale, suffix = (GIB, "Gi") if amount >= GIB else (MIB, "Mi")
         return f"{round(amount / scale, 2):.12g}{suffix} of {name}"
     number = f"{amount / UNIT:.12g}"
-    noun = {GPU: "GPU", CPU: "CPU"}.get(name)
+    noun = {GPU: "GPU", CPU: "CPU", PODS: "pod", "nodes": "node"}.get(name)
     return f"{number} {noun}{'' if amount == UNIT else 's'}" if noun else f"{number} {name}"

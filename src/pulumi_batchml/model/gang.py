@@ -2,10 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from pulumi_batchml.kube.objects import KeyPath
+from pulumi_batchml.kube.inventory import Entry
+from pulumi_batchml.kube.objects import KeyPath, dig
 from pulumi_batchml.kube.resources import GPU, Resources, times, total
+from pulumi_batchml.kube.unknown import is_unknown, otherwise
+from pulumi_batchml.model.families import Family
+
+
+@dataclass(frozen=True)
+class TaskGroup:
+    """Room that YuniKorn holds with placeholder pods, until the real ones take it."""
+
+    name: str
+    members: int
+    size: Resources
+    spec: Mapping[str, Any]
+    """The placeholders' selector, tolerations, affinity and annotations."""
+    is_derived: bool = False
+    """Whether an operator wrote it."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +40,27 @@ class Role:
     operator_labels: Mapping[str, str] = field(default_factory=dict)
     starts_later: bool = False
     """Whether its pods are made only once another role runs."""
+    growth: int | None = 0
+    """How many more pods an autoscaler may add. None: any number."""
+    is_replaceable: bool = False
+    """Whether the job goes on when one of these pods is lost."""
+    scheduler: str | None = None
+    """The schedulerName that its pods get. None: the default."""
+    task_group: TaskGroup | None = None
+    entry: Entry | None = None
+    """The object that holds the template, where that is not the job."""
+
+    @property
+    def has_pods(self) -> bool:
+        return is_unknown(self.replicas) or self.replicas > 0 or self.growth != 0
+
+    @property
+    def labels(self) -> Mapping[str, Any]:
+        return otherwise(dig(self.template, "metadata", "labels"), {})
+
+    @property
+    def annotations(self) -> Mapping[str, Any]:
+        return otherwise(dig(self.template, "metadata", "annotations"), {})
 
     @property
     def pod_spec(self) -> Mapping[str, Any]:
@@ -65,7 +102,45 @@ class Gang:
     is_elastic: bool = False
     """Whether it is known to work with fewer pods than its replicas."""
     declared: Resources = field(default_factory=dict)
-    """A size that the job states by hand, which its queue is charged."""
+    """A size that its group states, which its queue is charged."""
+    entry: Entry = field(kw_only=True, compare=False)
+    related: tuple[Entry, ...] = ()
+    """Other objects that make it up: a PodGroup, a runtime."""
+    operator: str | None = None
+    """The program that makes its pods, unless Kubernetes or the scheduler does."""
+    family: Family | None = None
+    """The gang scheduler that it is meant for."""
+    group: str | None = None
+    """The name of its PodGroup."""
+    operator_groups: bool = False
+    """Whether it relies on its own controller to make its group."""
+    is_grouped: bool = False
+    """Whether its scheduler is told that the pods belong together."""
+    waits_for_queue: bool = False
+    """Whether its pods are made only once Volcano has admitted it."""
+    counted_limits: Literal["all", "lone", "none"] = "all"
+    """Which limits its queue is charged in place of requests. lone: if there are no requests."""
+    runs_short: bool = False
+    """Whether its pods start, and work, even if some of its minimum never come."""
+    task_groups: tuple[TaskGroup, ...] = ()
+    task_groups_fault: str | None = None
+    """Why YuniKorn would drop them all."""
+    hard_topology: KeyPath | None = None
+    """Where it demands a network tier of Volcano."""
+    deadline: int | None = None
+    """The seconds after which it is ended."""
+
+    @property
+    def reference(self) -> str:
+        return self.entry.reference
+
+    @property
+    def active_roles(self) -> list[Role]:
+        return [role for role in self.roles if role.has_pods]
+
+    @property
+    def can_grow(self) -> bool:
+        return any(role.growth != 0 for role in self.roles)
 
     @property
     def replicas(self) -> int:
@@ -73,7 +148,7 @@ class Gang:
 
     @property
     def uses_gpus(self) -> bool:
-        return any(role.uses_gpus for role in self.roles if role.replicas)
+        return any(role.uses_gpus for role in self.active_roles)
 
     @property
     def minimum_requests(self) -> dict[str, int]:

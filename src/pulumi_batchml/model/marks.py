@@ -6,6 +6,9 @@ They are stored in clusters and in users' job files, so none can be renamed.
 POOL = "batchml.io/pool"
 """Node label, and taint key, whose value is the pool's name. Also a label on pools and queues."""
 
+GANG_POOL = "batchml.io/gang-pool"
+"""Label by which anyone's NodePool asks to be held to the gang rules."""
+
 TEAM = "batchml.io/team"
 """Label on a team's namespace, and on the queues that are the team's alone."""
 
@@ -47,6 +50,7 @@ NODE_POOL = "karpenter.sh/nodepool"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 
 SYSTEM_NAMESPACE = "batchml-system"
+GUARD = "batchml-guard"
 
 
 def pool_taint(pool: str) -> dict[str, str]:

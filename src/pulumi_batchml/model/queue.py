@@ -1,8 +1,9 @@
 """A queue of any scheduler."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.resources import Resources
 
 
@@ -22,3 +23,9 @@ class Queue:
     """None when several teams share it."""
     nodes: Mapping[str, int]
     """The whole nodes that the budget stands for, by pool."""
+    entry: Entry | None = field(default=None, compare=False)
+    """The object that it was read from. None: the scheduler makes it by itself."""
+    parent: str | None = None
+    is_leaf: bool = True
+    lists_all: bool = False
+    """Whether it grants none of a resource that its ceiling leaves out, instead of any amount."""

@@ -137,8 +137,11 @@ def _node_pool(name: str, pool: PoolSpec, node_class: str | Ref) -> Manifest:
 
 def _notes(name: str, pool: PoolSpec) -> dict[str, str]:
     """What the checks need to know of the pool and cannot read from Karpenter's fields."""
+    # Without Neuron's fields, which a spec cannot set and earlier releases cannot read.
     described = [
-        asdict(t.resolve()) for t in pool.instance_types if isinstance(t, InstanceTypeSpec)
+        {key: value for key, value in asdict(t.resolve()).items() if not key.startswith("neuron")}
+        for t in pool.instance_types
+        if isinstance(t, InstanceTypeSpec)
     ]
     notes: dict[str, str] = without_none(
         {

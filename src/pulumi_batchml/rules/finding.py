@@ -1,18 +1,25 @@
 """What a rule reports."""
 
+import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import KeyPath
 
 
 class Severity(StrEnum):
-    """An error will fail. A warning depends on use."""
+    """An error will fail. A warning depends on use. Undecided: something needed is not known."""
 
     ERROR = "error"
     WARNING = "warning"
+    UNDECIDED = "undecided"
+
+
+ERROR, WARNING, UNDECIDED = Severity.ERROR, Severity.WARNING, Severity.UNDECIDED
+MAX_RELATED = 20
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,26 @@ class Fault:
     namespace: str | None = None
     path: KeyPath = ()
     related: tuple[str, ...] = ()
+    severity: Severity | None = None
+    """Where it is less than its rule's."""
+    entry: Entry | None = field(default=None, compare=False)
+
+
+def fault(
+    entry: Entry,
+    problem: str,
+    fix: str,
+    path: KeyPath = (),
+    related: Iterable[Entry | None] = (),
+    severity: Severity | None = None,
+) -> Fault:
+    others = (other.reference for other in related if other and other is not entry)
+    names = tuple(dict.fromkeys(itertools.islice(others, MAX_RELATED)))
+    return Fault(entry.reference, problem, fix, entry.namespace, path, names, severity, entry)
+
+
+def error_if(is_certain: bool) -> Severity:
+    return ERROR if is_certain else WARNING
 
 
 @dataclass(frozen=True)
@@ -40,7 +67,7 @@ class Finding:
 
     def __str__(self) -> str:
         kind, _, name = self.fault.object.partition("/")
-        where = f"{self.file}:{self.line}: " if self.file else ""
+        where = f"{self.file}{f':{self.line}' if self.line else ''}: " if self.file else ""
         scope = f"{self.fault.namespace}/" if self.fault.namespace else ""
         return (
             f"{where}{self.severity} [{self.rule}] {kind} {scope}{name}\n"
@@ -58,6 +85,10 @@ class RefusedError(BatchmlError):
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity is Severity.ERROR]
+
+
+def decided(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity is not UNDECIDED]
 
 
 def refuse_errors(findings: Sequence[Finding]) -> None:

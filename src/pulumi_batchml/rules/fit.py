@@ -1,175 +1,225 @@
-"""Rules that compare a gang with the nodes and the queue that it will land on."""
+"""Rules that compare a gang with the nodes that it will land on."""
 
-import math
 from collections.abc import Iterator
 
-from pulumi_batchml.analysis.snapshot import Snapshot
-from pulumi_batchml.kube.objects import dig
-from pulumi_batchml.kube.placement import tolerates, unmet_requirement
-from pulumi_batchml.kube.quantity import UNIT
+from pulumi_batchml.analysis.fit import HUGEPAGES, GangFit, RoleFit
+from pulumi_batchml.analysis.machines import Machine
+from pulumi_batchml.analysis.pool_versions import POOL_KINDS
+from pulumi_batchml.analysis.pools import Pool
+from pulumi_batchml.analysis.snapshot import Complete, Snapshot
+from pulumi_batchml.kube.placement import unmet_requirement
+from pulumi_batchml.kube.quantity import GIB, format_quantity
 from pulumi_batchml.kube.resources import (
     EFA,
     GPU,
+    NEURON,
+    NEURON_CORE,
     STORAGE,
     describe,
     exceeded,
-    largest,
-    times,
-    total,
+    is_device,
+    passed,
 )
 from pulumi_batchml.model import marks
-from pulumi_batchml.model.gang import Role
-from pulumi_batchml.model.queue import Queue
-from pulumi_batchml.rules.finding import Fault, Severity
-from pulumi_batchml.rules.gangs import gang_fault
-from pulumi_batchml.rules.rule import rule
+from pulumi_batchml.rules.finding import ERROR, UNDECIDED, Fault, error_if
+from pulumi_batchml.rules.rule import KARPENTER, rule
+from pulumi_batchml.rules.subjects import fits, gang_fault
+
+MATCHES_POOL = "gang-matches-pool"
+FITS_NODE = "gang-pod-fits-node"
+FITS_LIMITS = "gang-pool-limit-fits-gang"
+
+_LOCAL_NVME = "karpenter.k8s.aws/instance-local-nvme"
+_GIVE_POOLS = "give the check the cluster's NodePools too, or its --stack"
 
 
-@rule("gang-matches-pool", Severity.ERROR)
-def matches_pool(snapshot: Snapshot) -> Iterator[Fault]:
-    """Karpenter launches nothing for a pod whose selectors or tolerations rule out every pool."""
-    for gang, gang_fit in snapshot.fits:
-        for fit in [fit for fit in gang_fit.roles if not fit.pool][:1]:
-            problem, fix = _mismatch(fit.role, snapshot)
-            yield gang_fault(gang, f"{problem}, so it will stay Pending", fix, fit.role.path)
+@rule(MATCHES_POOL, ERROR, fits, KARPENTER)
+def matches_pool(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """Karpenter launches nothing for a pod whose selectors or tolerations rule out every pool. A
+    warning where the pod names no pool in sight, since it may be meant for another.
 
-
-@rule("gang-pod-fits-node", Severity.ERROR)
-def pod_fits_node(snapshot: Snapshot) -> Iterator[Fault]:
-    """A node offers less than its type's size: the system and DaemonSets take their part first."""
-    for gang, gang_fit in snapshot.fits:
-        for fit in gang_fit.roles:
-            if not fit.pool or fit.machines:
-                continue
-            role, pool = fit.role, fit.pool.name
-            machine = min(fit.allowed, key=lambda m: len(exceeded(role.requests, m.room)))
-            name = (exceeded(role.requests, machine.room) or ["pods"])[0]
-            wanted, room = role.requests.get(name, UNIT), machine.room.get(name, 0)
-            yield gang_fault(
-                gang,
-                f"each {role.name} pod needs {describe(name, wanted)}, but a {machine.name} of "
-                f"pool {pool} has room for {describe(name, room)}, so no node will be launched",
-                _smaller_pod_fix(name, room, pool, snapshot),
-                role.path,
-                (f"NodePool/{pool}",),
-            )
-            break
-
-
-@rule("gang-fits-queue", Severity.ERROR)
-def fits_queue(snapshot: Snapshot) -> Iterator[Fault]:
-    """A gang starts whole or not at all, so its nodes must fit the quota all at once."""
-    for gang, gang_fit in snapshot.fits:
-        queue = snapshot.queues.get(gang.queue or "")
-        nodes = gang_fit.nodes
-        if queue is None or nodes is None:  # A pod that fits no node is another rule's finding.
+    Fix: correct the selector, or tolerate the pool's taints.
+    """
+    if not snapshot.pools or snapshot.inventory.has_unreadable(*POOL_KINDS):
+        if not snapshot.pools or not all(one.placement.machines for one in fit.roles):
+            problem = "may or may not fit: the NodePools that it would use are not known"
+            yield gang_fault(fit.gang, problem, _GIVE_POOLS, severity=UNDECIDED)
+        return
+    for one in sorted(fit.roles, key=lambda one: not one.placement.is_confined):
+        placement = one.placement
+        if placement.machines or one.gap:
             continue
-        related = (f"Queue/{queue.name}",)
-        wanted = gang.minimum_requests
-        for pool, needed in nodes.items():
-            if needed > (allowed := queue.nodes.get(pool, needed)):
-                gpus = f" ({describe(GPU, wanted[GPU])})" if GPU in wanted else ""
-                yield gang_fault(
-                    gang,
-                    f"needs {needed} whole nodes of pool {pool} at once"
-                    f"{gpus * (pool == queue.pool)}, but queue {queue.name} has {allowed}, "
-                    "so it cannot start within its quota",
-                    _more_nodes_fix(queue, pool, needed),
-                    related=related,
-                )
-                break
-        else:
-            charged = largest([wanted, gang.declared])
-            for name in exceeded(charged, queue.ceiling)[:1]:
-                fix = f"set pools.{queue.pool}.efa to true" if name == EFA else "ask for less"
-                yield gang_fault(
-                    gang,
-                    f"needs {describe(name, charged[name])} at once, but queue {queue.name} has "
-                    f"{describe(name, queue.ceiling.get(name, 0))}, so it will stay Pending",
-                    fix if charged[name] == wanted.get(name) else "remove minResources",
-                    related=related,
-                )
+        problem, fix, pool = _mismatch(one, snapshot)
+        severity = error_if(_has_no_other_pool(one, snapshot))
+        if severity is ERROR:
+            problem += ", so it will stay Pending"
+        elif any(placement.terms) or placement.devices:
+            problem += ", so it will stay Pending unless the cluster has other nodes for it"
+        else:  # It asks for nothing special, and most clusters have such nodes.
+            problem = f"{one.role.name} can use none of the pools in the input, but may use others"
+            fix, severity = _GIVE_POOLS, UNDECIDED
+        related = [pool.entry if pool else None]
+        yield gang_fault(fit.gang, problem, fix, (), related, severity, one.role)
+        return
 
 
-@rule("gang-strands-nodes", Severity.WARNING)
-def strands_nodes(snapshot: Snapshot) -> Iterator[Fault]:
-    """A queue counts what pods request, not the part of a node that they leave unusable."""
-    for gang, gang_fit in snapshot.fits:
-        queue = snapshot.queues.get(gang.queue or "")
-        here = [one for one in gang_fit.roles if queue and one.pool and one.pool.name == queue.pool]
-        if not (queue and queue.pool and gang_fit.nodes and here):
+@rule(FITS_NODE, ERROR, fits, KARPENTER)
+def pod_fits_node(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """A node offers less than its type's size: the system and DaemonSets take their part first,
+    and local NVMe counts only under instanceStorePolicy: RAID0.
+
+    Fix: ask for less in each pod, or allow a larger type.
+    """
+    for one in fit.roles if snapshot.pools else ():
+        role = one.role
+        if one.machines or not (one.placement.machines or one.gap):
             continue
-        used = total(times(one.role.requests, one.role.minimum) for one in here)
-        room = here[0].machines[0].room
-        charged = max(
-            (amount / room[name] for name, amount in used.items() if name in room), default=0
+        if one.gap:
+            problem = f"{role.name} may or may not fit a node: {one.gap}"
+            fix = "add what is missing to the input, or check this by hand"
+            yield gang_fault(fit.gang, problem, fix, severity=UNDECIDED, role=role)
+            return
+        pool, machine = _nearest_machine(one)
+        name = exceeded(one.size, machine.room)[0]
+        room = machine.room.get(name, 0)
+        # A NodeOverlay that is declared elsewhere may announce any other resource.
+        is_modelled = not is_device(name) or name in (GPU, EFA, NEURON, NEURON_CORE)
+        is_certain = _has_no_other_pool(one, snapshot) or one.placement.names_types
+        yield gang_fault(
+            fit.gang,
+            f"each {role.name} pod needs {describe(name, one.size[name])}, but a {machine.name} of "
+            f"pool {pool.name} has room for {describe(name, room)}, so no node will be launched",
+            _smaller_pod_fix(name, pool, machine, snapshot),
+            related=[pool.entry, pool.node_class.entry if name == STORAGE else None],
+            severity=error_if(is_certain and (is_modelled or bool(snapshot.complete))),
+            role=role,
         )
-        if (needed := gang_fit.nodes.get(queue.pool, 0)) > max(math.ceil(charged), 1):
+        return
+
+
+@rule("hugepages-need-overlay", ERROR, fits, "Karpenter 1.7 to 1.14.1", unless=(FITS_NODE,))
+def hugepages(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """Karpenter believes that no instance type has hugepages, unless a NodeOverlay says so.
+
+    Fix: add a NodeOverlay with that capacity and turn its gate on, or drop the request.
+    """
+    for one in fit.roles if snapshot.pools else ():
+        missing = [n for n in one.role.requests if n.startswith(HUGEPAGES) and n not in one.size]
+        pools = [pool for pool in one.placement.machines if not pool.is_static]
+        if missing and pools:
+            is_off = snapshot.karpenter_gate("NodeOverlay", False) is False
+            why = "the gate NodeOverlay is off" if is_off else "no NodeOverlay in the input adds it"
             yield gang_fault(
-                gang,
-                f"fills {needed} nodes but is charged for {charged:.1f}, so several such gangs at "
-                "once can hold nodes that are another team's",
-                "size each pod as a whole node, or as an even share of one",
-                related=(f"Queue/{queue.name}",),
+                fit.gang,
+                f"{one.role.name} asks for {missing[0]}, and {why}, so no node will be launched",
+                "add a NodeOverlay with that capacity and turn its gate on, or drop the request",
+                related=[pool.entry for pool in pools],
+                severity=error_if(is_off or bool(snapshot.complete)),
+                role=one.role,
             )
+            return
 
 
-@rule("gang-outgrows-helpers", Severity.WARNING)
-def outgrows_helpers(snapshot: Snapshot) -> Iterator[Fault]:
-    """A queue has one CPU budget for its GPU and helper nodes, so it cannot hold helpers apart."""
-    for gang, gang_fit in snapshot.fits:
-        queue = snapshot.queues.get(gang.queue or "")
-        nodes = gang_fit.nodes or {}
-        if not (queue and queue.pool in nodes and queue.pool):
-            continue
-        for pool, allowed in queue.nodes.items():
-            due = allowed * nodes[queue.pool] // queue.nodes[queue.pool]
-            if due < nodes.get(pool, 0) <= allowed:
-                yield gang_fault(
-                    gang,
-                    f"needs {nodes[pool]} helper nodes where its GPU nodes bring {due}, so several "
-                    "such gangs at once can hold helper nodes that are another team's",
-                    f"raise pools.{queue.pool}.helpers.perNode, or give helpers a larger type",
-                    related=(f"NodePool/{pool}",),
-                )
+@rule(FITS_LIMITS, ERROR, fits, KARPENTER, unless=("gang-fits-queue",))
+def fits_limits(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """A pool's limits are charged for whole instances, not for what pods request. Karpenter
+    launches the nodes that fit, which then wait for the rest for good.
+
+    Fix: raise the limit to whole nodes for the gang, or shrink the job.
+    """
+    if not snapshot.pools or not fit.launches or fit.is_within_limits:
+        return
+    pool, name = next(
+        (pool, name) for pool, taken in fit.charges.items() for name in passed(taken, pool.limits)
+    )
+    here = [launch for launch in fit.launches if launch.pool is pool]
+    nodes = sum(launch.count for launch in here)
+    types = ", ".join(dict.fromkeys(launch.machine.name for launch in here))
+    charged, limit = fit.charges[pool][name], pool.limits[name]
+    problem = (
+        f"needs {nodes} {types} at once, which count as {describe(name, charged)}, "
+        f"but pool {pool.name} stops at {describe(name, limit)}"
+    )
+    gap = next(filter(None, (one.gap for one in fit.roles)), None)
+    severity = error_if(
+        all(_has_no_other_pool(one, snapshot) for one in fit.roles) and not fit.gang.runs_short
+    )
+    if gap or fit.is_within_limits is None:
+        problem += f"; {gap or 'it may fit if Karpenter happens to pick other nodes'}"
+        severity = UNDECIDED
+    else:
+        problem += (
+            ", so it will run short" if fit.gang.runs_short else ", so it will never be whole"
+        )
+    key = f"spec.limits.{name}" if not pool.is_static else "spec.replicas"
+    fix = f"raise {key} of the pool to {format_quantity(charged)}, or shrink the job"
+    pools = [pool.entry for one in fit.roles for pool in one.machines]
+    yield gang_fault(fit.gang, problem, fix, (), [pool.entry, *pools], severity)
 
 
-def _mismatch(role: Role, snapshot: Snapshot) -> tuple[str, str]:
-    pool = snapshot.pools.get(dig(role.pod_spec, "nodeSelector", marks.POOL))
-    if pool is None or not pool.machines:
-        return f"{role.name} can use none of the pools", "set its pool with batchml prepare"
-    for taint in pool.taints:
-        if not tolerates(role.pod_spec, taint):
-            problem = f"{role.name} does not tolerate the taint {taint['key']} of pool {pool.name}"
-            return problem, "add that toleration"
+def _has_no_other_pool(one: RoleFit, snapshot: Snapshot) -> bool:
+    return Complete.PLATFORM in snapshot.complete or one.placement.is_confined
+
+
+def _mismatch(one: RoleFit, snapshot: Snapshot) -> tuple[str, str, Pool | None]:
+    role, placement = one.role, one.placement
+    pools = list(snapshot.pools.values())
+    if marks.POOL not in (role.pod_spec.get("nodeSelector") or ()) and all(
+        p.is_ours for p in pools
+    ):
+        fix = "run it through batchml prepare, or check it with --team as prepare would leave it"
+        return f"{role.name} can use none of the pools", fix, None
+    suitable = sorted(placement.selected, key=lambda p: p.has_gpus != role.uses_gpus)
+    pool = next(iter(suitable), None) or max(pools, key=lambda p: _likeness(one, p))
+    if suitable and (taint := placement.untolerated(pool)):
+        problem = f"{role.name} does not tolerate the taint {taint['key']} of pool {pool.name}"
+        return problem, f"add the toleration {{key: {taint['key']}, operator: Exists}}", pool
+    if not pool.machines:
+        return f"{role.name} selects pool {pool.name}, which has no machines", "mend the pool", pool
     unmet = unmet_requirement(role.pod_spec, pool.machines[0].labels)
     problem = f"{role.name} needs a node with {unmet}, which pool {pool.name} never has"
-    return problem, "remove that selector or affinity, or use another pool"
+    return problem, "remove that selector or affinity, or use another pool", pool
 
 
-def _smaller_pod_fix(resource: str, room: int, pool: str, snapshot: Snapshot) -> str:
-    if room == 0:
-        pools = snapshot.pools.values()
-        others = [p.name for p in pools if any(resource in m.room for m in p.machines)]
+def _likeness(one: RoleFit, pool: Pool) -> tuple[int, bool]:
+    selector = one.role.pod_spec.get("nodeSelector") or {}
+    labels = {**pool.own_labels, marks.NODE_POOL: pool.name}
+    shared = sum(labels.get(key) == value for key, value in selector.items())
+    return shared, pool.has_gpus == one.role.uses_gpus
+
+
+def _nearest_machine(one: RoleFit) -> tuple[Pool, Machine]:
+    """The one that lacks the fewest things, and of those the largest."""
+    best = []
+    for pool, choice in one.placement.machines.items():
+        for name in sorted(one.size, key=lambda name: not is_device(name)):
+            choice = pool.index.holding({name: one.size[name]}, choice) or choice
+        best += [(pool, machine) for _, machine in pool.index.each(choice)]
+
+    def shortfall(pair: tuple[Pool, Machine]) -> tuple[int, int]:
+        lacking = exceeded(one.size, pair[1].room)
+        return len(lacking), -pair[1].room.get(lacking[0], 0)
+
+    return min(best, key=shortfall)
+
+
+def _smaller_pod_fix(resource: str, pool: Pool, machine: Machine, snapshot: Snapshot) -> str:
+    pools = snapshot.pools.values()
+    if not (room := machine.room.get(resource)):
+        others = [
+            other.name for other in pools if other is not pool and resource in other.most_room
+        ]
         return f"use pool {others[0]}" if others else "remove the request: no pool offers that"
-    owner = next((p.name for p in snapshot.pools.values() if p.helper_pool == pool), None)
-    if owner:
+    if owner := next((other.name for other in pools if other.helper_pool == pool.name), None):
         larger = f"set pools.{owner}.helpers.instanceType to a larger type"
-    elif resource == STORAGE:
-        larger = f"raise pools.{pool}.disk"
-    else:
+    elif resource != STORAGE:
         larger = "use a pool of larger nodes"
+    elif pool.is_ours:
+        larger = f"raise pools.{pool.name}.disk"
+    elif _LOCAL_NVME in machine.labels and not pool.node_class.disks.use_nvme:
+        larger = "set instanceStorePolicy: RAID0 in the node class, so that local NVMe counts"
+    else:
+        larger = "give the node class a larger root volume"
+    if room > GIB:  # Rounded as it is printed, it must still fit.
+        room = room * 100 // GIB * GIB // 100
     return f"ask for at most {describe(resource, room)} in each pod, or {larger}"
-
-
-def _more_nodes_fix(queue: Queue, pool: str, needed: int) -> str:
-    if pool != queue.pool:
-        return f"raise pools.{queue.pool}.helpers.perNode, or use fewer pods without GPUs"
-    smaller = f"or shrink the job to {queue.nodes[pool]} nodes"
-    if queue.team is None:
-        return f"raise pools.{pool}.maxNodes to {needed}, {smaller}"
-    more = needed - queue.nodes[pool]
-    return (
-        f"raise teams.{queue.team}.quota.{pool} to {needed} (pool {pool} must have {more} more "
-        f"to give: see its maxNodes), {smaller}"
-    )

@@ -1,42 +1,63 @@
-"""Rules about a gang on its own, whatever the cluster."""
+"""Rules about the shape of a gang, whatever the cluster."""
 
 from collections.abc import Iterator
 
-from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.errors import nearest, suggest
-from pulumi_batchml.kube.objects import KeyPath
-from pulumi_batchml.kube.resources import GPU
-from pulumi_batchml.model.gang import Gang
-from pulumi_batchml.rules.finding import Fault, Severity
-from pulumi_batchml.rules.rule import rule
+from pulumi_batchml.kube.resources import EFA, GPU, is_device
+from pulumi_batchml.kube.unknown import attempt
+from pulumi_batchml.model.families import Family
+from pulumi_batchml.model.gang import Gang, Role
+from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, error_if
+from pulumi_batchml.rules.rule import (
+    KARPENTER,
+    KUBERNETES,
+    MPI,
+    SCHEDULERS,
+    TRAINER,
+    VOLCANO,
+    rule,
+)
+from pulumi_batchml.rules.subjects import gang_fault, gangs, gangs_and_runtimes, template_fault
+from pulumi_batchml.workloads import surroundings as operators
+
+_PLUGINS = "Volcano 1.7 to 1.15.1"
+_BUILT_IN_PRIORITIES = {"system-cluster-critical", "system-node-critical"}
+_KAI_PRIORITIES = {"train", "build-preemptible", "build", "inference"}
 
 
-def gang_fault(
-    gang: Gang, problem: str, fix: str, path: KeyPath = (), related: tuple[str, ...] = ()
-) -> Fault:
-    return Fault(f"{gang.kind}/{gang.name}", problem, fix, gang.namespace, path, related)
+@rule("gang-min-exceeds-replicas", ERROR, gangs, *SCHEDULERS)
+def minimum_exceeds_replicas(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """The scheduler waits for the gang's minimum of pods, which must therefore exist. A warning
+    for a PodGroup of several objects, since more of them may be elsewhere.
+
+    Fix: lower minAvailable or minMember.
+    """
+    if gang.operator in (operators.RAY, operators.SPARK):  # Their operators work it out.
+        return
+    is_paused = gang.operator in (None, operators.JOBSET) and not gang.operator_groups
+    if gang.replicas == 0 and not is_paused:
+        yield gang_fault(gang, "has no pods", "give each role its replicas")
+    elif gang.minimum > gang.replicas > 0:
+        key = "minAvailable" if gang.operator_groups or not gang.group else "minMember"
+        is_whole = gang.kind not in ("PodGroup", "Pod") or Complete.REST in snapshot.complete
+        yield gang_fault(
+            gang,
+            f"waits for {gang.minimum} pods but has {gang.replicas}, so it will stay Pending",
+            f"lower {key} to {gang.replicas}" + ", or remove it" * (key == "minAvailable"),
+            severity=error_if(is_whole),
+        )
 
 
-@rule("gang-min-exceeds-replicas", Severity.ERROR)
-def minimum_exceeds_replicas(snapshot: Snapshot) -> Iterator[Fault]:
-    """The scheduler waits for the gang's minimum of pods, which must therefore exist."""
-    for gang in snapshot.gangs:
-        if gang.replicas == 0:
-            yield gang_fault(gang, "has no pods", "give each role its replicas")
-        elif gang.minimum > gang.replicas:
-            yield gang_fault(
-                gang,
-                f"waits for {gang.minimum} pods but has {gang.replicas}, so it will stay Pending",
-                f"lower minAvailable to {gang.replicas}, or remove it",
-            )
+@rule("gang-leader-exists", ERROR, gangs, _PLUGINS)
+def leader_exists(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """Without its master task, Volcano's pytorch or mpi plugin tells no pod where its peers are.
 
-
-@rule("gang-leader-exists", Severity.ERROR)
-def leader_exists(snapshot: Snapshot) -> Iterator[Fault]:
-    """Without its master task, Volcano's pytorch or mpi plugin tells no pod where its peers are."""
-    for gang in snapshot.gangs:
-        names = [role.name for role in gang.roles if role.replicas]
-        if gang.framework and (leader := gang.framework.leader) and names and leader not in names:
+    Fix: rename a task, or give the plugin --master.
+    """
+    if gang.framework and (leader := gang.framework.leader):
+        names = [role.name for role in gang.active_roles]
+        if names and leader not in names:
             yield gang_fault(
                 gang,
                 f"uses the {gang.framework.name} plugin, which needs a task named {leader}, "
@@ -46,73 +67,149 @@ def leader_exists(snapshot: Snapshot) -> Iterator[Fault]:
             )
 
 
-@rule("gang-workers-exist", Severity.ERROR)
-def workers_exist(snapshot: Snapshot) -> Iterator[Fault]:
-    """Volcano's plugins know workers by their task's name, and leave any other without a rank."""
-    for gang in snapshot.gangs:
-        if (plugin := gang.framework) is None or plugin.followers is None:
-            continue
-        names = [role.name for role in gang.roles]
-        others = [name for name in names if name != plugin.leader]
-        if plugin.leader in names and others and plugin.followers not in others:
-            yield gang_fault(
-                gang,
-                f"uses the {plugin.name} plugin, which takes only a task named {plugin.followers} "
-                f"for workers, but has {', '.join(others)}",
-                f"rename that task, or give the plugin --worker={others[0]}",
-                ("spec", "plugins"),
-            )
+@rule("gang-workers-exist", ERROR, gangs, _PLUGINS)
+def workers_exist(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """Volcano's plugins know workers by their task's name, and leave any other without a rank.
+
+    Fix: rename the task, or give the plugin --worker.
+    """
+    if (plugin := gang.framework) is None or plugin.followers is None:
+        return
+    names = [role.name for role in gang.roles]
+    others = [name for name in names if name != plugin.leader]
+    if plugin.leader in names and others and plugin.followers not in others:
+        yield gang_fault(
+            gang,
+            f"uses the {plugin.name} plugin, which takes only a task named {plugin.followers} "
+            f"for workers, but has {', '.join(others)}",
+            f"rename that task, or give the plugin --worker={others[0]}",
+            ("spec", "plugins"),
+        )
 
 
-@rule("gang-min-partial", Severity.WARNING)
-def partial_minimum(snapshot: Snapshot) -> Iterator[Fault]:
-    """Ranks that start without the rest hold their nodes, and most frameworks only wait."""
-    for gang in snapshot.gangs:
-        if gang.minimum < gang.replicas and not gang.is_elastic:
-            yield gang_fault(
-                gang,
-                f"starts with {gang.minimum} of its {gang.replicas} pods, and only those are "
-                "checked against the quota",
-                "remove minAvailable, unless the job can work without the others",
-            )
+@rule("gang-min-partial", WARNING, gangs, *SCHEDULERS, unless=("yk-gang-every-template",))
+def partial_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """Ranks that start without the rest hold their nodes, and most frameworks only wait.
+
+    Fix: make the gang's minimum all of its pods, unless the job can work without the others.
+    """
+    if gang.is_elastic or (not gang.is_grouped and gang.operator == operators.JOBSET):
+        return
+    if gang.operator == operators.TRAINER and not gang.task_groups:
+        return
+    # The launcher that comes once the workers run cannot be part of the minimum.
+    spared = gang.operator == operators.MPI and any(role.starts_later for role in gang.roles)
+    if (starting := sum(role.minimum for role in gang.roles)) < gang.replicas - spared:
+        fix = "raise minMember to all of its pods"
+        if gang.operator == operators.RAY and any(g.is_derived for g in gang.task_groups):
+            fix = "make each group's minReplicas equal to its replicas"
+        elif not gang.task_groups and (gang.operator_groups or gang.operator):
+            fix = "remove minAvailable"
+        yield gang_fault(
+            gang,
+            f"starts with {starting} of its {gang.replicas} pods, and only those are "
+            "checked against the quota",
+            f"{fix}, unless the job can work without the others",
+        )
 
 
-@rule("gang-pod-launches-node", Severity.ERROR)
-def launches_node(snapshot: Snapshot) -> Iterator[Fault]:
-    """Karpenter launches nothing for a pod that names its node, or claims devices through DRA."""
+@rule("gang-pod-launches-node", ERROR, gangs, KARPENTER)
+def launches_node(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """Karpenter launches nothing for a pod that names its node, or claims devices through DRA. A
+    warning where other nodes may exist.
+
+    Fix: remove nodeName, and ask for devices in resources.
+    """
     fixes = {"nodeName": "remove it", "resourceClaims": f"ask for {GPU} in resources instead"}
-    for gang in snapshot.gangs:
-        found = [(role, key) for role in gang.roles for key in fixes if role.pod_spec.get(key)]
-        for role, key in found[:1]:
-            problem = f"{role.name} has {key}, so no node will be launched for it"
-            yield gang_fault(gang, problem, fixes[key], (*role.path, "spec", key))
+    found = [(role, key) for role in gang.roles for key in fixes if role.pod_spec.get(key)]
+    for role, key in found[:1] if snapshot.pools else ():
+        problem = f"{role.name} has {key}, so no node will be launched for it"
+        severity = error_if(Complete.PLATFORM in snapshot.complete)
+        yield gang_fault(gang, problem, fixes[key], ("spec", key), (), severity, role)
 
 
-@rule("gang-priority-exists", Severity.WARNING)
-def priority_exists(snapshot: Snapshot) -> Iterator[Fault]:
-    """A pod with an unknown priority class is refused, while its admitted gang holds the quota."""
-    for gang in snapshot.gangs:
-        named = {gang.priority_class, *(r.pod_spec.get("priorityClassName") for r in gang.roles)}
-        for name in sorted(filter(None, named - snapshot.priority_classes)):
+@rule("gang-priority-exists", WARNING, gangs, KUBERNETES)
+def priority_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """A pod with an unknown priority class is refused, while its admitted gang holds the quota.
+
+    Fix: correct the name, or create the class.
+    """
+    named = {gang.priority_class, *(role.pod_spec.get("priorityClassName") for role in gang.roles)}
+    named -= {
+        None,
+        "",
+        *_BUILT_IN_PRIORITIES,
+        *(_KAI_PRIORITIES if gang.family is Family.KAI else ()),
+    }
+    for name in sorted(map(str, named - snapshot.priority_classes)) if named else ():
+        known = sorted(snapshot.priority_classes)
+        if snapshot.complete or nearest(name, known, 0.8):
             yield gang_fault(
                 gang,
                 f"has the priority class {name}, which is not the platform's; unless the cluster "
                 "has it, the gang will hold its quota and never start",
-                suggest(name, sorted(snapshot.priority_classes)),
+                suggest(name, known),
             )
 
 
-@rule("gang-no-depends-on", Severity.ERROR)
-def depends_on(snapshot: Snapshot) -> Iterator[Fault]:
-    """A task with `dependsOn` gets its pods only once others run, and those wait for the gang."""
-    for gang in snapshot.gangs:
-        later = [role for role in gang.roles if role.starts_later and role.replicas]
-        at_once = gang.replicas - sum(role.replicas for role in later)
-        if later and at_once < gang.minimum <= gang.replicas:
-            yield gang_fault(
-                gang,
-                f"waits for {gang.minimum} pods, but only {at_once} exist until task "
-                f"{later[0].name} may start, so it will stay Pending",
-                f"remove dependsOn from {later[0].name}",
-                later[0].path[:-1],
+@rule("gang-no-depends-on", ERROR, gangs_and_runtimes, VOLCANO, MPI, TRAINER)
+def depends_on(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """A role with dependsOn, or an MPI launcher under WaitForWorkersReady, gets its pods only once
+    others run, and those wait for the whole gang. A warning for Trainer, where it was not run.
+
+    Fix: let all pods be made at once, or lower the minimum to those that are.
+    """
+    later = [role for role in gang.active_roles if role.starts_later]
+    if not (later and gang.is_grouped) or gang.family is Family.YUNIKORN:
+        return  # Placeholders stand in for pods that do not exist yet.
+    if gang.family is Family.KAI and gang.operator in (
+        operators.MPI,
+        operators.JOBSET,
+        operators.TRAINER,
+    ):
+        return  # It leaves such roles out by itself.
+    at_once = gang.replicas - sum(role.replicas for role in later)
+    if at_once < gang.minimum <= gang.replicas:
+        role = later[0]
+        fix, path = f"remove dependsOn from {role.name}", role.path[:-1]
+        if gang.operator == operators.MPI:
+            fix, path = (
+                "set launcherCreationPolicy to AtStartup",
+                ("spec", "launcherCreationPolicy"),
             )
+        problem = (
+            f"waits for {gang.minimum} pods, but only {at_once} exist until {role.name} may start"
+        )
+        if role.entry:
+            problem = f"has a group that waits for {role.name}, which waits for the others to run"
+        severity = error_if(gang.operator != operators.TRAINER)
+        yield template_fault(gang, role, f"{problem}, so it will stay Pending", fix, path, severity)
+
+
+@rule("gang-efa-requested", WARNING, gangs, KARPENTER)
+def efa_requested(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """A pod gets an EFA device only if it requests one. Without it NCCL falls back to TCP.
+
+    Fix: request vpc.amazonaws.com/efa in each rank.
+    """
+    asking = [role for role in gang.roles if attempt(_asks_for_efa, role) is True]
+    if not asking or gang.replicas < 2:
+        return
+    ranks = [role for role in gang.active_roles if any(map(is_device, role.requests))]
+    for role in [r for r in ranks or asking if EFA not in r.requests and r.name != "Launcher"][:1]:
+        problem = f"is set up for EFA, but {role.name} requests no {EFA}, so it will use TCP"
+        fix = f"add {EFA} to its requests and limits"
+        yield gang_fault(gang, problem, fix, ("spec", "containers"), role=role)
+
+
+def _asks_for_efa(role: Role) -> bool:
+    for container in role.pod_spec["containers"]:
+        for variable in container.get("env") or ():
+            if (
+                variable.get("name") == "FI_PROVIDER"
+                and str(variable.get("value")).lower() == "efa"
+            ):
+                return True
+        if "FI_PROVIDER=efa" in repr((container.get("command"), container.get("args"))):
+            return True
+    return False

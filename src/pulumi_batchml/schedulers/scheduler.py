@@ -1,18 +1,17 @@
 """The interface behind which each scheduler sits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 
 from pulumi_batchml.guard.needs import GuardNeeds
 from pulumi_batchml.kube.objects import Manifest
-from pulumi_batchml.model.plan import Chart, Item
+from pulumi_batchml.model.plan import Item
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import SchedulerSpec
 
 
 class Scheduler(ABC):
-    """All that the platform knows of one gang scheduler."""
+    """How the platform installs one gang scheduler. `setups` reads any installation back."""
 
     name: str
     """In the spec, and as pods' `schedulerName`."""
@@ -25,14 +24,6 @@ class Scheduler(ABC):
 
     @abstractmethod
     def render_queue(self, queue: Queue) -> Manifest: ...
-
-    @abstractmethod
-    def read_queue(self, obj: Manifest) -> Queue | None:
-        """None for an object that is not one of its queues."""
-
-    @abstractmethod
-    def config_faults(self, chart: Chart) -> Iterator[tuple[str, str]]:
-        """The problem and the fix, for each setting of its chart that stops or evicts gangs."""
 
     @abstractmethod
     def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds: ...

@@ -1,7 +1,6 @@
 """Volcano."""
 
 import json
-from collections.abc import Iterator
 
 import yaml
 
@@ -9,15 +8,11 @@ from pulumi_batchml.guard.needs import GuardNeeds
 from pulumi_batchml.kube.objects import (
     ADMISSION_V1,
     Manifest,
-    annotation,
-    api_group,
-    dig,
-    label,
     manifest,
     without_none,
 )
-from pulumi_batchml.kube.resources import GPU, format_resources, parse_resources
-from pulumi_batchml.model import marks, versions
+from pulumi_batchml.kube.resources import GPU, format_resources
+from pulumi_batchml.model import families, marks, versions
 from pulumi_batchml.model.plan import WAIT_FOR, Chart, Item, Wait
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.schedulers.scheduler import Scheduler
@@ -25,11 +20,10 @@ from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import SchedulerSpec
 
 NAMESPACE = "volcano-system"
-QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+QUEUE_GATE = families.VOLCANO_GATE
 
 _GROUP = "scheduling.volcano.sh"
-_GATES_FEATURE = "SchedulingGatesQueueAdmission=true"
-_EVICTING_ACTIONS = {"preempt", "reclaim", "shuffle", "gangpreempt", "gangreclaim"}
+_GATES_FEATURE = f"{families.VOLCANO_GATES_FEATURE}=true"
 
 # No overcommit plugin, which judges a gang by the nodes that exist, and no action that evicts.
 # Pods are packed and not spread, so that small jobs leave whole nodes for large ones.
@@ -113,46 +107,11 @@ class Volcano(Scheduler):
             },
         )
 
-    def read_queue(self, obj: Manifest) -> Queue | None:
-        if (api_group(obj), obj.get("kind")) != (_GROUP, "Queue"):
-            return None
-        return Queue(
-            name=obj["metadata"]["name"],
-            ceiling=parse_resources(dig(obj, "spec", "capability")),
-            assured=parse_resources(dig(obj, "spec", "guarantee", "resource")),
-            deserved=parse_resources(dig(obj, "spec", "deserved")),
-            pool=label(obj, marks.POOL),
-            team=label(obj, marks.TEAM),
-            nodes=json.loads(annotation(obj, marks.QUEUE_NODES) or "{}"),
-        )
-
-    def config_faults(self, chart: Chart) -> Iterator[tuple[str, str]]:
-        if chart.release != self.name:
-            return
-        if _GATES_FEATURE not in str(dig(chart.values, "custom", "scheduler_feature_gates")):
-            yield "would never lift the guard's queue gates", f"keep the gate {_GATES_FEATURE}"
-        try:
-            config = yaml.safe_load(dig(chart.values, "custom", "scheduler_config_override") or "")
-            actions = {action.strip() for action in config["actions"].split(",")}
-            plugins = {plugin["name"] for tier in config["tiers"] for plugin in tier["plugins"]}
-        except (yaml.YAMLError, TypeError, KeyError, AttributeError):
-            yield (
-                "has no valid config, and the built-in one admits no gang from zero nodes",
-                "give scheduler_config_override as text, with actions and tiers",
-            )
-            return
-        if "overcommit" in plugins:
-            yield "has the overcommit plugin, which admits no gang from zero nodes", "remove it"
-        for action in sorted(actions & _EVICTING_ACTIONS):
-            yield f"has the action {action}, which evicts running pods", "remove it"
-        for name in sorted({"enqueue", "allocate"} - actions | {"gang", "capacity"} - plugins):
-            yield f"lacks {name}, so gangs would not start whole within a quota", "put it back"
-
     def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds:
         return GuardNeeds(
             scheduler_name=self.name,
-            group_annotation="scheduling.k8s.io/group-name",
-            queue_annotation=f"{_GROUP}/queue-name",
+            group_annotation=families.VOLCANO_GROUP[0],
+            queue_annotation=families.VOLCANO_QUEUE,
             group_api=_GROUP,
             queue_gate=QUEUE_GATE if spec.lifts_gates else None,
         )

@@ -8,10 +8,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic.alias_generators import to_camel
 
 from pulumi_batchml.errors import InputError, nearest
-from pulumi_batchml.kube.objects import KeyPath, spell
+from pulumi_batchml.kube.objects import MAX_NAME_LENGTH, KeyPath, spell
 from pulumi_batchml.kube.quantity import parse_quantity
-
-MAX_NAME_LENGTH = 63
 
 
 class SpecError(ValueError):

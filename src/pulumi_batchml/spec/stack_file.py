@@ -1,7 +1,8 @@
 """Finding and reading a stack's config file without Pulumi."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ class Stack:
     config: dict[str, Any]
     """The keys that the program reads."""
     spec: PlatformSpec
+    line: Callable[[KeyPath], int] = field(default=lambda _: 1, compare=False)
+    """Finds a key of the platform in the file."""
 
     @property
     def folder(self) -> Path:
@@ -39,8 +42,11 @@ def load_stack(name_or_path: str | Path) -> Stack:
         fix = f"rename {match}" if match else "add it; docs/configuration.md has an example"
         raise InputError(f"{path}: config has no {PLATFORM_KEY}\n  fix: {fix}")
 
+    def line(inner: KeyPath) -> int:
+        return document.line(("config", key, *inner))
+
     def locate(inner: KeyPath) -> str:
-        return f"{path}:{document.line(('config', key, *inner))}"
+        return f"{path}:{line(inner)}"
 
     data = config[key]
     if isinstance(data, str):  # `pulumi config set` stores an object as JSON text.
@@ -51,7 +57,7 @@ def load_stack(name_or_path: str | Path) -> Stack:
     region = config.get("aws:region")
     region = region if isinstance(region, str) else None
     ours = {PLATFORM_KEY: data} | ({"aws:region": region} if region else {})
-    return Stack(path, ours, parse_platform(data, region, locate))
+    return Stack(path, ours, parse_platform(data, region, locate), line)
 
 
 def find_stack_file(name_or_path: str) -> Path:

@@ -1,125 +1,88 @@
-"""Reading a job's fields, with errors that name the key."""
+"""Reading the fields that all job kinds have."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, name_of, spell
-from pulumi_batchml.kube.quantity import UNIT, parse_quantity
-from pulumi_batchml.kube.resources import GPU
+from pulumi_batchml.kube.objects import MAX_NAME_LENGTH, KeyPath, Manifest, dig, name_of
+from pulumi_batchml.kube.resources import is_device, pod_requests
+from pulumi_batchml.kube.shapes import POD_TEMPLATE, FieldError, check_shape, quantities, required
+from pulumi_batchml.kube.unknown import attempt, is_unknown
 from pulumi_batchml.model.gang import Role
-from pulumi_batchml.spec.base import MAX_NAME_LENGTH
+
+__all__ = ["FieldError", "check_shape", "quantities", "required"]
 
 MAX_REPLICAS = 100_000
 
-_TYPE_NAMES = {dict: "a mapping", list: "a list", str: "text", int: "a whole number"}
-
-# The parts of a pod template that are read or edited. A list stands for a list of its one item.
-_EXPRESSIONS = [{"key": str, "operator": str, "values": list}]
-_ALWAYS_NEEDED = ("key",)
-_RESOURCES = {"requests": dict, "limits": dict}
-_CONTAINERS = [{"resources": _RESOURCES, "ports": [dict]}]
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_TEMPLATE = {
-    "metadata": {"labels": dict, "annotations": dict},
-    "spec": {
-        "containers": _CONTAINERS,
-        "initContainers": _CONTAINERS,
-        "resources": _RESOURCES,
-        "overhead": dict,
-        "nodeSelector": dict,
-        "priorityClassName": str,
-        "schedulerName": str,
-        "tolerations": [dict],
-        "affinity": {
-            "nodeAffinity": {
-                _REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": _EXPRESSIONS}]}
-            },
-            "podAntiAffinity": {
-                _REQUIRED: [
-                    {"labelSelector": {"matchLabels": dict, "matchExpressions": _EXPRESSIONS}}
-                ]
-            },
-        },
-    },
-}
+_SERVICE_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
 
 
-class FieldError(InputError):
-    """A fault at a path in a job."""
-
-    def __init__(self, path: KeyPath, problem: str) -> None:
-        super().__init__(f"{spell(path)}: {problem}")
-        self.path = path
-
-
-def check_shape(job: Manifest, path: KeyPath, shape: Any) -> Any:
-    """The value at `path`, which is null or has that shape."""
-    value = dig(job, *path)
-    expected = shape if isinstance(shape, type) else type(shape)
-    if value is None and not (isinstance(path[-1], int) or path[-1] in _ALWAYS_NEEDED):
-        return None
-    if not isinstance(value, expected) or isinstance(value, bool):
-        found = _TYPE_NAMES.get(type(value)) if isinstance(value, dict | list) else repr(value)
-        raise FieldError(path, f"must be {_TYPE_NAMES[expected]}, not {found}")
-    if isinstance(shape, dict):
-        for key, inner in shape.items():
-            check_shape(job, (*path, key), inner)
-    elif isinstance(shape, list) and isinstance(value, list):
-        for index in range(len(value)):
-            check_shape(job, (*path, index), shape[0])
-    return value
+def count(job: Manifest, path: KeyPath, default: int, most: int = MAX_REPLICAS) -> int:
+    value: int | None = check_shape(job, path, int)
+    if value is not None and not is_unknown(value) and not 0 <= value <= most:
+        raise FieldError(path, f"must be from 0 to {most:,}, not {value}")
+    return default if value is None else value
 
 
-def required(job: Manifest, path: KeyPath, shape: Any) -> Any:
-    if not (value := check_shape(job, path, shape)):
-        raise FieldError(path, "is missing or empty; check its spelling and indentation")
-    return value
-
-
-def count(job: Manifest, path: KeyPath, default: int) -> int:
-    value = check_shape(job, path, int)
-    if value is not None and not 0 <= value <= MAX_REPLICAS:
-        raise FieldError(path, f"must be from 0 to {MAX_REPLICAS:,}, not {value}")
-    return default if value is None else int(value)
-
-
-def quantities(job: Manifest, path: KeyPath) -> dict[str, int]:
-    parsed = {}
-    for name, value in (check_shape(job, path, dict) or {}).items():
-        try:
-            parsed[name] = parse_quantity(value)
-        except InputError as error:
-            raise FieldError((*path, name), str(error)) from None
-    if parsed.get(GPU, 0) % UNIT:
-        raise FieldError((*path, GPU), "must be a whole number of GPUs")
-    return parsed
+def count_in_text(text: object, path: KeyPath) -> int:
+    """For labels, annotations and other maps of text."""
+    if not (digits := str(text).strip()).isdecimal() or len(digits) > 10:
+        raise FieldError(path, f"must be a whole number, not {text!r}")
+    return int(digits)
 
 
 def pod_template(job: Manifest, path: KeyPath) -> Manifest:
-    template: Manifest = required(job, path, _TEMPLATE)
+    template: Manifest = required(job, path, POD_TEMPLATE)
     required(job, (*path, "spec", "containers"), list)
-    quantities(job, (*path, "spec", "overhead"))
-    holders: list[KeyPath] = [(*path, "spec")]
+    try:
+        attempt(check_resources, template["spec"])
+    except FieldError as error:
+        raise FieldError((*path, "spec", *error.path), error.problem) from None
+    return template
+
+
+def check_resources(pod: Manifest) -> None:
+    """What the API server would refuse."""
+    holders: list[KeyPath] = [()] if "resources" in pod else []
     for group in ("containers", "initContainers"):
-        holders += [
-            (*path, "spec", group, i) for i in range(len(template["spec"].get(group) or ()))
-        ]
+        holders += [(group, index) for index in range(len(pod.get(group) or ()))]
+    if "overhead" in pod:
+        quantities(pod, ("overhead",))
     for holder in holders:
-        requests = quantities(job, (*holder, "resources", "requests"))
-        limits = quantities(job, (*holder, "resources", "limits"))
-        for name in [name for name in requests if name in limits]:
-            if requests[name] > limits[name] or ("/" in name and requests[name] != limits[name]):
+        requests = quantities(pod, (*holder, "resources", "requests"))
+        limits = quantities(pod, (*holder, "resources", "limits"))
+        for name, amount in requests.items():
+            limit = limits.get(name, amount)
+            if amount > limit or (amount != limit and is_device(name)):
                 problem = "differs from its limit in a way that Kubernetes refuses; make them equal"
                 raise FieldError((*holder, "resources", "requests", name), problem)
-    return template
+
+
+def size_of(
+    template: Mapping[str, Any], init: Iterable[Manifest] = (), beside: Iterable[Manifest] = ()
+) -> dict[str, int]:
+    """A pod's requests, with the containers that its operator adds."""
+
+    def with_added(pod: Manifest) -> dict[str, int]:
+        if init or beside:
+            pod = pod | {
+                "initContainers": [*(pod.get("initContainers") or ()), *init],
+                "containers": [*pod["containers"], *beside],
+            }
+        return pod_requests(pod)
+
+    return attempt(with_added, template["spec"])
+
+
+def requesting(**requests: str) -> Manifest:
+    """A container that an operator adds."""
+    return {"resources": {"requests": {key.replace("_", "-"): v for key, v in requests.items()}}}
 
 
 def check_pod_names(job: Manifest, roles: Iterable[Role]) -> None:
     """Peers find each other by DNS names that are made from the job's."""
     name = dig(job, "metadata", "name") or f"{name_of(job)}xxxxx"
-    if not re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", name):
+    if not _SERVICE_NAME.fullmatch(name):
         problem = (
             "names a Service, so it takes lower-case letters, digits and dashes, a letter first"
         )
@@ -132,7 +95,24 @@ def check_pod_names(job: Manifest, roles: Iterable[Role]) -> None:
 
 def spread_minimum(minimum: int, floors: Sequence[int], replicas: Sequence[int]) -> list[int]:
     """How many pods of each role make up a gang's minimum: its floor, then more in order."""
-    counts = list(floors)
-    for index, available in enumerate(replicas):
-        counts[index] += max(min(available - counts[index], minimum - sum(counts)), 0)
-    return counts
+
+    def spread() -> list[int]:
+        counts = list(floors) if minimum >= sum(floors) else [0] * len(replicas)
+        for index, available in enumerate(replicas):
+            counts[index] += max(min(available - counts[index], minimum - sum(counts)), 0)
+        return counts
+
+    counts: Any = attempt(spread)
+    return [counts] * len(replicas) if is_unknown(counts) else list(counts)
+
+
+def spread_over_roles(minimum: int, replicas: Sequence[int]) -> list[int]:
+    """Where any pods may make up the minimum: no job runs without its roles of a single pod."""
+    singles = [int(not is_unknown(count) and count == 1) for count in replicas]
+    return spread_minimum(minimum, singles, replicas)
+
+
+def hard_topology(job: Manifest, path: KeyPath) -> KeyPath | None:
+    """`path`, if the Volcano network topology there is hard, as it is by default."""
+    topology = check_shape(job, path, {"mode": str})
+    return attempt(lambda: path if topology and topology.get("mode") != "soft" else None)

@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.model.gang import Gang
+from pulumi_batchml.workloads.surroundings import Surroundings
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,12 @@ class JobKind(ABC):
     def group(self) -> str:
         return self.api_version.partition("/")[0]
 
+    def read(self, job: Manifest) -> Gang:
+        """The job on its own."""
+        return self.read_among(Entry(job), Surroundings())
+
     @abstractmethod
-    def read(self, job: Manifest) -> Gang: ...
+    def read_among(self, entry: Entry, around: Surroundings) -> Gang: ...
 
     @abstractmethod
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:

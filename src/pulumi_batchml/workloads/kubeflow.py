@@ -1,33 +1,51 @@
-"""The six job kinds of the Kubeflow training operator."""
+"""The six job kinds of the Kubeflow training operator, and the MPI operator's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.kube.objects import KeyPath, Manifest, branch, dig, name_of
+from pulumi_batchml.kube.inventory import Entry
+from pulumi_batchml.kube.objects import KeyPath, Manifest, branch, dig
 from pulumi_batchml.kube.quantity import UNIT
-from pulumi_batchml.kube.resources import GPU, pod_requests
+from pulumi_batchml.kube.resources import GPU
+from pulumi_batchml.kube.unknown import attempt
+from pulumi_batchml.model.controller import Controller
+from pulumi_batchml.model.families import SCHEDULER_NAMES, Family
 from pulumi_batchml.model.gang import Gang, Role
 from pulumi_batchml.workloads import fields
 from pulumi_batchml.workloads.kind import AdmissionView, JobKind
+from pulumi_batchml.workloads.membership import enrolled, family_of_pods, group_named
+from pulumi_batchml.workloads.surroundings import (
+    GANG_FLAGS,
+    MPI,
+    TRAINING,
+    Surroundings,
+    operator_family,
+)
 
 # A lost node restarts every other rank, so the allowance grows with the gang.
 _RESTARTS_PER_POD = 10
 
 _POLICY = ("spec", "runPolicy", "schedulingPolicy")
+_POLICY_SHAPE = {"queue": str, "priorityClass": str}
 _SPEC_SHAPE = {
     "cleanPodPolicy": str,
-    "elasticPolicy": {"minReplicas": int},
-    "runPolicy": {"cleanPodPolicy": str, "schedulingPolicy": {"queue": str, "priorityClass": str}},
+    "elasticPolicy": {"minReplicas": int, "maxReplicas": int},
+    "runPolicy": {
+        "cleanPodPolicy": str,
+        "activeDeadlineSeconds": int,
+        "schedulingPolicy": _POLICY_SHAPE,
+    },
 }
 _SINGLE_ROLES = {"PyTorchJob": ("Master",), "XGBoostJob": ("Master",), "MPIJob": ("Launcher",)}
-_WAIT_FOR_MASTER = {"cpu": "50m", "memory": "10Mi"}
-_DELIVER_KUBECTL = {"cpu": "100m", "memory": "512Mi", "ephemeral-storage": "5Gi"}
+_WAIT_FOR_MASTER = fields.requesting(cpu="50m", memory="10Mi")
+_DELIVER_KUBECTL = fields.requesting(cpu="100m", memory="512Mi", ephemeral_storage="5Gi")
 
 
 @dataclass(frozen=True)
 class KubeflowKind(JobKind):
-    """One of the six. They differ only in names."""
+    """They differ only in names."""
 
     kind: str
     roles_field: str
@@ -35,6 +53,7 @@ class KubeflowKind(JobKind):
     container: str | None
     """The name that one container of each pod must have."""
     needed_role: str | None = None
+    program: str = TRAINING
 
     api_version = "kubeflow.org/v1"
     operator = "training"
@@ -43,8 +62,13 @@ class KubeflowKind(JobKind):
     def plural(self) -> str:  # type: ignore[override]
         return f"{self.kind.lower()}s"
 
-    def read(self, job: Manifest) -> Gang:
+    def read_among(self, entry: Entry, around: Surroundings) -> Gang:
+        job = entry.value
         fields.check_shape(job, ("spec",), _SPEC_SHAPE)
+        policy: KeyPath = _POLICY
+        if not job["apiVersion"].endswith(("/v1", "/v2beta1")) and entry.at(*policy) is None:
+            policy = ("spec", "schedulingPolicy")  # From before runPolicy.
+            fields.check_shape(job, policy, _POLICY_SHAPE)
         base = ("spec", self.roles_field)
         names = {key: self._role_name(key) for key in fields.required(job, base, dict)}
         if self.needed_role not in (None, *names.values()):
@@ -53,39 +77,40 @@ class KubeflowKind(JobKind):
             fields.count(job, (*base, key, "replicas"), self._default_replicas(name))
             for key, name in names.items()
         ]
-        minimum = fields.count(job, (*_POLICY, "minAvailable"), sum(replicas))
-        # Under a partial minimum the operator counts arbitrary roles; no job runs without these.
-        floors = [int(count == 1 and minimum >= len(replicas)) for count in replicas]
-        minimums = fields.spread_minimum(minimum, floors, replicas)
-
-        job_name = name_of(job)
-        roles = []
-        for (key, name), count, needed in zip(names.items(), replicas, minimums, strict=True):
-            path = (*base, key, "template")
-            template = fields.pod_template(job, path)
-            pod = dict(template["spec"])
-            if injected := self._injected_requests(name, names):
-                init = {"resources": {"requests": injected}}
-                pod["initContainers"] = [*(pod.get("initContainers") or ()), init]
-            labels = {
-                "training.kubeflow.org/job-name": job_name,
-                "training.kubeflow.org/replica-type": name.lower(),
-            }
-            self._check_role(name, count, template, path)
-            roles.append(Role(key, count, needed, template, pod_requests(pod), path, labels))
-        fields.check_pod_names(job, roles)
-        return Gang(
-            kind=self.kind,
-            name=job_name,
-            namespace=dig(job, "metadata", "namespace"),
-            roles=tuple(roles),
-            minimum=minimum,
-            queue=dig(job, *_POLICY, "queue"),
-            scheduler=next(filter(None, (r.pod_spec.get("schedulerName") for r in roles)), None),
-            priority_class=dig(job, *_POLICY, "priorityClass"),
-            is_elastic=dig(job, "spec", "elasticPolicy") is not None,
-            declared=fields.quantities(job, (*_POLICY, "minResources")),
+        minimum = fields.count(job, (*policy, "minAvailable"), sum(replicas))
+        minimums = fields.spread_over_roles(minimum, replicas)
+        roles = tuple(
+            self._role(entry, key, names, count, needed)
+            for key, count, needed in zip(names, replicas, minimums, strict=True)
         )
+        attempt(fields.check_pod_names, job, roles)
+
+        operator = around.operator(self.program, entry.namespace)
+        queue = entry.at(*policy, "queue")
+        family = attempt(_family, roles, around, operator, queue)
+        makes_group = attempt(_makes_group, roles, family, operator) is True
+        gang = Gang(
+            kind=self.kind,
+            name=entry.name,
+            namespace=entry.namespace,
+            roles=roles,
+            minimum=minimum,
+            queue=queue,
+            scheduler=attempt(self._scheduler, roles, family, operator),
+            priority_class=entry.at(*policy, "priorityClass"),
+            is_elastic=entry.at("spec", "elasticPolicy") is not None,
+            declared=fields.quantities(job, (*policy, "minResources")),
+            entry=entry,
+            operator=self.program,
+            family=family,
+            group=entry.name if makes_group else None,
+            operator_groups=makes_group,
+            is_grouped=family is Family.KAI and self.kind != "PaddleJob",
+            waits_for_queue=makes_group and self.program == TRAINING,
+            counted_limits="lone" if self.program == TRAINING else "all",
+            deadline=entry.at("spec", "runPolicy", "activeDeadlineSeconds"),
+        )
+        return enrolled(gang, operator_names=makes_group, overwrites=self.program == MPI)
 
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         policy = branch(job, *_POLICY)
@@ -136,6 +161,43 @@ class KubeflowKind(JobKind):
             ),
         )
 
+    def _role(
+        self, entry: Entry, key: str, names: Mapping[str, str], replicas: int, minimum: int
+    ) -> Role:
+        name, path = names[key], ("spec", self.roles_field, key, "template")
+        template = fields.pod_template(entry.value, path)
+        attempt(self._check_role, name, replicas, template, path)
+        labels = {
+            "training.kubeflow.org/job-name": entry.name,
+            "training.kubeflow.org/replica-type": name.lower(),
+        }
+        most: Any = entry.at("spec", "elasticPolicy", "maxReplicas") if name == "Worker" else None
+        is_scaled = most is not None and entry.at("spec", "elasticPolicy", "metrics") is not None
+        return Role(
+            key,
+            replicas,
+            minimum,
+            template,
+            fields.size_of(template, init=self._injected(name, names)),
+            path,
+            labels,
+            starts_later=attempt(self._waits_for_workers, entry, name),
+            growth=attempt(max, most - replicas, 0) if is_scaled else 0,
+        )
+
+    def _waits_for_workers(self, entry: Entry, role: str) -> bool:
+        is_launcher = self.program == MPI and role == "Launcher"
+        return is_launcher and entry.at("spec", "launcherCreationPolicy") == "WaitForWorkersReady"
+
+    def _scheduler(
+        self, roles: Sequence[Role], family: Family | None, operator: Controller | None
+    ) -> str | None:
+        if operator and family is Family.COSCHEDULING and operator_family(operator) is family:
+            return operator.flag(GANG_FLAGS[self.program])
+        if family is Family.VOLCANO:
+            return SCHEDULER_NAMES[family]
+        return next(filter(None, (role.pod_spec.get("schedulerName") for role in roles)), None)
+
     def _role_name(self, key: object) -> str:
         for name in self.role_names:
             if name == key or (self.kind == "TFJob" and name.lower() == str(key).lower()):
@@ -157,10 +219,23 @@ class KubeflowKind(JobKind):
     def _default_replicas(self, role: str) -> int:
         return 0 if (self.kind, role) == ("MPIJob", "Worker") else 1
 
-    def _injected_requests(self, role: str, names: Mapping[str, str]) -> Mapping[str, str] | None:
+    def _injected(self, role: str, names: Mapping[str, str]) -> list[Manifest]:
         if (self.kind, role) == ("PyTorchJob", "Worker") and "Master" in names.values():
-            return _WAIT_FOR_MASTER
-        return _DELIVER_KUBECTL if role == "Launcher" else None
+            return [_WAIT_FOR_MASTER]
+        return [_DELIVER_KUBECTL] if role == "Launcher" and self.program == TRAINING else []
+
+
+def _family(
+    roles: Sequence[Role], around: Surroundings, operator: Controller | None, queue: str | None
+) -> Family | None:
+    asked = family_of_pods(roles, around) or operator_family(operator)
+    return asked or (Family.VOLCANO if queue else None)
+
+
+def _makes_group(roles: Sequence[Role], family: Family | None, operator: Controller | None) -> bool:
+    if family not in (Family.VOLCANO, Family.COSCHEDULING):
+        return False
+    return not group_named(roles, family) or operator_family(operator) is family
 
 
 _TF_ROLES = ("Chief", "Master", "PS", "Worker", "Evaluator")
@@ -173,3 +248,6 @@ KUBEFLOW_KINDS = (
     KubeflowKind("PaddleJob", "paddleReplicaSpecs", ("Master", "Worker"), "paddle"),
     KubeflowKind("JAXJob", "jaxReplicaSpecs", ("Worker",), "jax"),
 )
+
+MPI_V2 = KubeflowKind("MPIJob", "mpiReplicaSpecs", ("Launcher", "Worker"), None, "Launcher", MPI)
+"""The MPI operator's kind of the same name, which the platform reads and does not run."""

@@ -1,4 +1,4 @@
-"""Every job kind that the platform knows."""
+"""The job kinds that the platform runs."""
 
 from collections.abc import Iterable
 
@@ -11,14 +11,14 @@ from pulumi_batchml.workloads.volcano_job import VolcanoJobKind
 
 JOB_KINDS: tuple[JobKind, ...] = (*KUBEFLOW_KINDS, VolcanoJobKind())
 
-_NEAR_MISS = 0.8
+NEAR_MISS = 0.8
 
 
 def kind_of(obj: Manifest) -> JobKind | None:
     """None for an object that is no job of ours. A near miss is an error, and is not skipped."""
     known = {kind.kind: kind for kind in JOB_KINDS}
-    name = nearest(str(obj.get("kind")), known, _NEAR_MISS)
-    if name is None or not nearest(api_group(obj), [known[name].group], _NEAR_MISS):
+    name = nearest(str(obj.get("kind")), known, NEAR_MISS)
+    if name is None or not nearest(api_group(obj), [known[name].group], NEAR_MISS):
         return None
     kind = known[name]
     for key, expected in (("kind", kind.kind), ("apiVersion", kind.api_version)):

@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
-from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, name_of
-from pulumi_batchml.kube.resources import pod_requests
+from pulumi_batchml.kube.inventory import Entry
+from pulumi_batchml.kube.objects import KeyPath, Manifest, dig
+from pulumi_batchml.kube.unknown import attempt, otherwise
+from pulumi_batchml.model.families import Family
 from pulumi_batchml.model.gang import Framework, Gang, Role
 from pulumi_batchml.workloads import fields
 from pulumi_batchml.workloads.kind import AdmissionView, JobKind
+from pulumi_batchml.workloads.membership import enrolled
+from pulumi_batchml.workloads.surroundings import Surroundings
 
 _POLICIES = [{"event": str, "events": [str]}]
 _SPEC_SHAPE = {
     "queue": str,
+    "schedulerName": str,
     "priorityClassName": str,
     "policies": _POLICIES,
     "plugins": {"pytorch": [str], "tensorflow": [str], "mpi": [str]},
@@ -26,41 +31,49 @@ class VolcanoJobKind(JobKind):
     plural = "jobs"
     operator = None
 
-    def read(self, job: Manifest) -> Gang:
+    def read_among(self, entry: Entry, around: Surroundings) -> Gang:
+        job = entry.value
         spec = fields.required(job, ("spec",), _SPEC_SHAPE)
         tasks = fields.required(job, ("spec", "tasks"), list)
         paths: list[KeyPath] = [("spec", "tasks", index) for index in range(len(tasks))]
         replicas = [fields.count(job, (*path, "replicas"), 0) for path in paths]
         floors = [_task_minimum(job, *pair) for pair in zip(paths, replicas, strict=True)]
-        minimum = fields.count(job, ("spec", "minAvailable"), 0) or sum(floors)
-        if minimum < sum(floors):  # Volcano then ignores the tasks' minimums.
-            floors = [0] * len(tasks)
+        minimum = otherwise(fields.count(job, ("spec", "minAvailable"), 0), sum(floors))
         minimums = fields.spread_minimum(minimum, floors, replicas)
 
-        job_name = name_of(job)
         roles = []
         for index, task in enumerate(tasks):
             name = task.get("name") or f"default{index}"
             path = (*paths[index], "template")
             template = fields.pod_template(job, path)
-            requests = pod_requests(template["spec"])
-            labels = {"volcano.sh/job-name": job_name, "volcano.sh/task-spec": name}
+            labels = {"volcano.sh/job-name": entry.name, "volcano.sh/task-spec": name}
             sizes = replicas[index], minimums[index]
-            later = bool(dig(task, "dependsOn", "name"))
-            roles.append(Role(name, *sizes, template, requests, path, labels, later))
+            later = attempt(bool, dig(task, "dependsOn", "name"))
+            roles.append(
+                Role(name, *sizes, template, fields.size_of(template), path, labels, later)
+            )
         if {"svc", "pytorch", "tensorflow", "mpi"} & set(spec.get("plugins") or ()):
-            fields.check_pod_names(job, roles)
-        return Gang(
+            attempt(fields.check_pod_names, job, roles)
+        scheduler = otherwise(spec.get("schedulerName"), "volcano")
+        topologies = (fields.hard_topology(job, path) for path in _topology_paths(paths))
+        gang = Gang(
             kind=self.kind,
-            name=job_name,
-            namespace=dig(job, "metadata", "namespace"),
+            name=entry.name,
+            namespace=entry.namespace,
             roles=tuple(roles),
             minimum=minimum,
             queue=spec.get("queue"),
-            scheduler=spec.get("schedulerName") or "volcano",
+            scheduler=scheduler,
             priority_class=spec.get("priorityClassName"),
-            framework=_framework(spec.get("plugins") or {}, [role.name for role in roles]),
+            framework=attempt(_framework, spec.get("plugins") or {}, [r.name for r in roles]),
+            entry=entry,
+            family=Family.VOLCANO,
+            operator_groups=True,
+            waits_for_queue=True,
+            counted_limits="none",
+            hard_topology=next((path for path in topologies if path is not None), None),
         )
+        return enrolled(gang, operator_names=True)
 
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         job["spec"]["schedulerName"] = scheduler
@@ -98,7 +111,12 @@ class VolcanoJobKind(JobKind):
 def _task_minimum(job: Manifest, path: KeyPath, replicas: int) -> int:
     partitions = fields.count(job, (*path, "partitionPolicy", "minPartitions"), 0)
     size = fields.count(job, (*path, "partitionPolicy", "partitionSize"), 0)
-    return fields.count(job, (*path, "minAvailable"), partitions * size or replicas)
+    return fields.count(job, (*path, "minAvailable"), otherwise(partitions * size, replicas))
+
+
+def _topology_paths(tasks: Sequence[KeyPath]) -> list[KeyPath]:
+    holders = [("spec",), *((*task, "partitionPolicy") for task in tasks)]
+    return [(*holder, "networkTopology") for holder in holders]
 
 
 def _framework(plugins: Mapping[str, Sequence[str] | None], tasks: list[str]) -> Framework | None:

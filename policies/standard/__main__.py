@@ -1,0 +1,3 @@
+from pulumi_batchml.policy.pack import serve
+
+serve("batchml")

@@ -1,0 +1,179 @@
+"""Karmada's policies and interpreters, and the gangs that they carry."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.kube.inventory import Entry, Kind
+from pulumi_batchml.kube.objects import Manifest, dig
+from pulumi_batchml.kube.placement import selects
+from pulumi_batchml.kube.shapes import LABEL_SELECTOR, check_shape
+from pulumi_batchml.kube.unknown import attempt
+from pulumi_batchml.model.gang import Gang
+from pulumi_batchml.workloads.readers import GANG_KINDS
+
+CLUSTER = ("cluster.karmada.io", "Cluster")
+COMPONENTS, REPLICAS, REVISION = "componentResource", "replicaResource", "replicaRevision"
+AGGREGATION, DEPENDENCIES, RETENTION = "statusAggregation", "dependencyInterpretation", "retention"
+FUNCTIONS = {
+    RETENTION: "Retain",
+    REPLICAS: "GetReplicas",
+    COMPONENTS: "GetComponents",
+    REVISION: "ReviseReplica",
+    "statusReflection": "ReflectStatus",
+    AGGREGATION: "AggregateStatus",
+    "healthInterpretation": "InterpretHealth",
+    DEPENDENCIES: "GetDependencies",
+}
+
+_POLICIES = [("policy.karmada.io", f"{scope}PropagationPolicy") for scope in ("", "Cluster")]
+_CUSTOMIZATION = ("config.karmada.io", "ResourceInterpreterCustomization")
+_SIZED = frozenset([COMPONENTS, AGGREGATION])
+_BUILT_IN = {
+    ("kubeflow.org/v1", "PyTorchJob"): _SIZED | {DEPENDENCIES},
+    ("kubeflow.org/v1", "TFJob"): _SIZED | {DEPENDENCIES},
+    ("kubeflow.org/v2beta1", "MPIJob"): _SIZED,
+    ("batch.volcano.sh/v1alpha1", "Job"): _SIZED,
+    ("ray.io/v1", "RayJob"): _SIZED | {DEPENDENCIES},
+    ("ray.io/v1", "RayCluster"): _SIZED,
+    ("ray.io/v1", "RayService"): frozenset([REPLICAS, AGGREGATION, DEPENDENCIES]),
+    ("sparkoperator.k8s.io/v1beta2", "SparkApplication"): _SIZED,
+}
+_NATIVE = frozenset([REPLICAS, AGGREGATION, DEPENDENCIES])
+_AFFINITY = {"clusterNames": [str], "exclude": [str], "labelSelector": LABEL_SELECTOR}
+_POLICY_SHAPE = {
+    "resourceSelectors": [
+        {
+            "apiVersion": str,
+            "kind": str,
+            "name": str,
+            "namespace": str,
+            "labelSelector": LABEL_SELECTOR,
+        }
+    ],
+    "priority": int,
+    "failover": {
+        "application": {"decisionConditions": {"tolerationSeconds": int}},
+        "cluster": dict,
+    },
+    "placement": {
+        "clusterAffinity": _AFFINITY,
+        "clusterAffinities": [_AFFINITY],
+        "spreadConstraints": [{"minGroups": int, "maxGroups": int}],
+        "replicaScheduling": {"weightPreference": dict},
+    },
+}
+
+Target = tuple[str, str]
+"""An API version and a kind."""
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """A ResourceInterpreterCustomization."""
+
+    entry: Entry
+    target: Target
+    scripts: Mapping[str, Any]
+    """By operation."""
+
+
+@dataclass(frozen=True)
+class Propagation:
+    """A policy, with a kind of gang that it selects and the gangs of that kind in sight."""
+
+    entry: Entry
+    target: Target
+    gangs: Sequence[Gang]
+
+    def at(self, *path: str) -> Any:
+        return self.entry.at("spec", *path)
+
+    @property
+    def jobs(self) -> list[Entry]:
+        return [gang.entry for gang in self.gangs]
+
+
+def interpreters(snapshot: Snapshot) -> list[Interpreter]:
+    found = {}
+    shape = {
+        "target": {"apiVersion": str, "kind": str},
+        "customizations": dict.fromkeys(FUNCTIONS, dict),
+    }
+    for entry in snapshot.inventory.of(_CUSTOMIZATION):
+        with snapshot.inventory.reading(entry):
+            spec = check_shape(entry.value, ("spec",), shape)
+            target = (str(dig(spec, "target", "apiVersion")), str(dig(spec, "target", "kind")))
+            scripts = {key: dig(spec, "customizations", key, "luaScript") for key in FUNCTIONS}
+            written = {key: script for key, script in scripts.items() if script is not None}
+            found[entry.name] = Interpreter(entry, target, written)
+    return list(found.values())
+
+
+def custom_operations(target: Target, snapshot: Snapshot) -> set[str]:
+    own = (one for one in snapshot.once(interpreters) if one.target == target)
+    return {operation for one in own for operation in one.scripts}
+
+
+def operations(target: Target, snapshot: Snapshot) -> set[str]:
+    """Those that Karmada has for the kind, from anywhere."""
+    built_in = _BUILT_IN.get(target, () if _kind(target) in GANG_KINDS else _NATIVE)
+    return custom_operations(target, snapshot).union(built_in)
+
+
+def policies(snapshot: Snapshot) -> list[Entry]:
+    """Those that can be read."""
+    found = []
+    for entry in snapshot.inventory.of(*_POLICIES):
+        with snapshot.inventory.reading(entry):
+            selectors = dig(check_shape(entry.value, ("spec",), _POLICY_SHAPE), "resourceSelectors")
+            hash(
+                tuple((_target(one), one.get("name")) for one in selectors or ())
+            )  # All are known.
+            found.append(entry)
+    return found
+
+
+def propagations(snapshot: Snapshot) -> list[Propagation]:
+    index: dict[tuple[Target, str | None], list[tuple[Entry, Manifest]]] = {}
+    carried: dict[tuple[Entry, Target], list[Gang]] = {}
+    for policy in snapshot.once(policies):
+        for selector in policy.at("spec", "resourceSelectors") or ():
+            target = _target(selector)
+            index.setdefault((target, selector.get("name") or None), []).append((policy, selector))
+            if _kind(target) in GANG_KINDS:
+                carried[policy, target] = []
+    for gang in snapshot.gangs if index else ():
+        target = _target(gang.entry.value)
+        matches = [*index.get((target, gang.name), ()), *index.get((target, None), ())]
+        chosen = attempt(
+            lambda g, m: max(_taking(g, m), key=_precedence, default=None), gang, matches
+        )
+        if isinstance(chosen, Entry) and (
+            gang.is_grouped is not False or not gang.runs_short or _kind(target) in GANG_KINDS
+        ):
+            carried.setdefault((chosen, target), []).append(gang)
+    return [Propagation(*key, gangs) for key, gangs in carried.items()]
+
+
+def _taking(gang: Gang, matches: Sequence[tuple[Entry, Manifest]]) -> Iterator[Entry]:
+    for policy, selector in matches:
+        namespace = selector.get("namespace") or policy.namespace
+        is_chosen = selector.get("name") or selects(
+            selector.get("labelSelector"), gang.entry.labels
+        )
+        if is_chosen and gang.entry.shares_namespace(namespace):
+            yield policy
+
+
+def _precedence(policy: Entry) -> tuple[bool, int]:
+    return policy.kind == _POLICIES[0], policy.at("spec", "priority") or 0
+
+
+def _target(obj: Manifest) -> Target:
+    return str(obj.get("apiVersion")), str(obj.get("kind"))
+
+
+def _kind(target: Target) -> Kind:
+    return target[0].rpartition("/")[0], target[1]

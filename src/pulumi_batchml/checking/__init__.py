@@ -1,0 +1,1 @@
+"""One run of the rules over files: input, waivers, baseline and report."""

@@ -1,0 +1,131 @@
+"""batchml check."""
+
+import gc
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from pulumi_batchml.checking.report import Report
+
+SETTINGS_FILE = Path(".batchml.yaml")
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="PATH...")
+@click.option("--stack", help="Check against this stack's platform: its name or file.")
+@click.option("--team", help="With --stack, take jobs as prepare would leave them for this team.")
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "json", "sarif", "github"]),
+    default="text",
+    show_default=True,
+)
+@click.option("--strict", is_flag=True, help="Fail on warnings too, and on empty input.")
+@click.option("--complete", is_flag=True, help="The input is the whole cluster.")
+@click.option("--gang-pool", multiple=True, help="Hold this NodePool to the gang rules.")
+@click.option("--exclude", multiple=True, help="Pass over files and folders that match.")
+@click.option("--config", type=_FILE, help=f"Waivers and settings. [default: {SETTINGS_FILE}]")
+@click.option("--baseline", type=_FILE, help="Pass over the findings that are in this file.")
+@click.option("--write-baseline", type=_FILE, help="Record the findings there, and pass over them.")
+def check(
+    paths: Sequence[str],
+    stack: str | None,
+    team: str | None,
+    style: str,
+    strict: bool,
+    complete: bool,
+    gang_pool: Sequence[str],
+    exclude: Sequence[str],
+    config: Path | None,
+    baseline: Path | None,
+    write_baseline: Path | None,
+) -> None:
+    """Prove that each gang in PATH can start: YAML or JSON files, folders, or - for standard input.
+
+    Give jobs together with the pools, queues and controllers that they will meet. What is absent
+    is unknown, and leaves findings undecided.
+
+    Exit status: 0 no error, 1 errors, 2 something could not be read.
+    """
+    if not (paths or stack):
+        raise click.UsageError("give a PATH, or --stack")
+    if team and not stack:
+        raise click.UsageError("--team needs --stack")
+    if baseline and write_baseline:
+        raise click.UsageError("give --baseline or --write-baseline, not both")
+    gc.disable()  # Nothing that is read becomes garbage, and scanning it takes a third of the time.
+    try:
+        report = _run(paths, stack, team, complete, gang_pool, exclude, config)
+        _apply_baseline(report, baseline, write_baseline)
+        click.echo(_formatted(report, style).encode(errors="backslashreplace"), nl=False)
+    finally:
+        gc.freeze()
+        gc.enable()
+    click.get_current_context().exit(report.exit_status(strict))
+
+
+def _run(
+    paths: Sequence[str],
+    stack: str | None,
+    team: str | None,
+    is_complete: bool,
+    gang_pools: Sequence[str],
+    exclude: Sequence[str],
+    config: Path | None,
+) -> "Report":
+    from pulumi_batchml.analysis.snapshot import Complete
+    from pulumi_batchml.checking import report as reports
+    from pulumi_batchml.checking.inputs import read_inputs
+
+    settings = None
+    if config or SETTINGS_FILE.is_file():
+        from pulumi_batchml.checking.settings import load_settings
+
+        settings = load_settings(config or SETTINGS_FILE)
+        is_complete |= settings.complete
+        gang_pools, exclude = [*gang_pools, *settings.gang_pools], [*exclude, *settings.exclude]
+    complete = Complete.EVERYTHING if is_complete else Complete.NOTHING
+    if stack:
+        from pulumi_batchml.checking.stack import read_with_stack
+        from pulumi_batchml.jobs.preflight import rules_for
+        from pulumi_batchml.rules.registry import RULES
+        from pulumi_batchml.spec.stack_file import load_stack
+
+        loaded = load_stack(stack)
+        inputs, rules = read_with_stack(loaded, paths, team, exclude), rules_for(loaded.spec, RULES)
+        report = reports.check(inputs, complete | Complete.PLATFORM, gang_pools, rules)
+    else:
+        report = reports.check(read_inputs(paths, exclude), complete, gang_pools)
+    report.waive(settings.waivers if settings else ())
+    return report
+
+
+def _apply_baseline(report: "Report", to_read: Path | None, to_write: Path | None) -> None:
+    from pulumi_batchml.checking.baseline import read_baseline, write_baseline
+
+    if to_write:
+        report.notes.append(f"wrote {write_baseline(to_write, report.findings)} to {to_write}")
+    if path := to_read or to_write:
+        report.forgive(read_baseline(path))
+
+
+def _formatted(report: "Report", style: str) -> str:
+    from pulumi_batchml.checking import formats
+
+    if style == "sarif":
+        from pulumi_batchml.checking.sarif import as_sarif
+
+        write = as_sarif
+    else:
+        write = {"text": formats.as_text, "json": formats.as_json, "github": formats.as_github}[
+            style
+        ]
+    if style in ("json", "sarif"):  # Whoever watches the log still learns what happened.
+        click.echo("\n".join(formats.summary(report)), err=True)
+    return write(report)

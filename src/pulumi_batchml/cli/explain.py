@@ -1,0 +1,30 @@
+"""batchml explain."""
+
+import textwrap
+
+import click
+
+from pulumi_batchml.errors import InputError, nearest
+
+
+@click.command()
+@click.argument("rule", required=False)
+def explain(rule: str | None) -> None:
+    """Say why RULE exists and how to satisfy it. With no RULE, list them all."""
+    from pulumi_batchml.rules.registry import BY_ID, TOPICS
+
+    if rule is None:
+        for topic, rules in TOPICS.items():
+            click.echo("\n".join([topic, *(f"  {one.id:34}{one.severity}" for one in rules)]))
+        return
+    if (found := BY_ID.get(rule.strip("[]"))) is None:
+        match = nearest(rule, BY_ID)
+        fix = f"did you mean {match}?" if match else "run batchml explain to list them"
+        raise InputError(f"there is no rule {rule}\n  fix: {fix}")
+    paragraphs = [
+        f"{found.id} ({found.severity})",
+        found.reason,
+        f"Fix: {found.fix}",
+        f"Holds for: {', '.join(found.holds_for)}.",
+    ]
+    click.echo("\n\n".join(textwrap.fill(text, 88, break_on_hyphens=False) for text in paragraphs))

@@ -1,0 +1,42 @@
+"""The largest gang that a team can start on each of its pools."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.kube.quantity import MIB, UNIT
+from pulumi_batchml.kube.resources import CPU, GPU, MEMORY, STORAGE, Resources
+from pulumi_batchml.model.description import Description
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """A gang of that many pods of that size can start, once its queue is empty."""
+
+    team: str
+    pool: str
+    queue: str
+    is_shared: bool
+    nodes: int
+    pod: Resources
+    """The largest pod, which takes one whole node."""
+
+    @property
+    def gpus(self) -> int:
+        return self.nodes * self.pod.get(GPU, 0) // UNIT
+
+
+def capacities(described: Description) -> Iterator[Capacity]:
+    snapshot = Snapshot.of(described.objects)
+    for queue in snapshot.queues.values():
+        pool = snapshot.pools.get(queue.pool or "")
+        if pool is None or not pool.machines:
+            continue
+        # Of a pool's types, the one with the most memory. They differ in little else.
+        room = max((machine.room for machine in pool.machines), key=lambda room: room[MEMORY])
+        pod = {name: amount for name, amount in room.items() if amount and queue.ceiling.get(name)}
+        pod |= {name: pod[name] // MIB * MIB for name in (MEMORY, STORAGE) if name in pod}
+        bounds = [queue.nodes.get(pool.name), pool.max_nodes]
+        bounds += [queue.ceiling[name] // pod[name] for name in (GPU, CPU, MEMORY) if pod.get(name)]
+        nodes = min(bound for bound in bounds if bound is not None)
+        yield Capacity(described.team, pool.name, queue.name, queue.team is None, nodes, pod)

@@ -1,0 +1,119 @@
+"""The objects in a file. One broken document hides no other."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pulumi_batchml.kube.inventory import Entry
+from pulumi_batchml.kube.lines import BlockText
+from pulumi_batchml.kube.objects import KeyPath, Manifest, objects_in
+from pulumi_batchml.kube.quick import UNSURE, parse_quickly
+from pulumi_batchml.kube.source import FileError, Source
+
+if TYPE_CHECKING:
+    from pulumi_batchml.kube.documents import Document
+
+# YAML lets nothing else start a line like this, not even a block of text.
+_START = re.compile(r"\n(?=---(?:\s|$))")
+_DIRECTIVES = re.compile(r"(?:\s*(?:#.*|%.*)\n)*\s*")
+_HEADER_KEYS = (re.compile(r"\bapiVersion\b"), re.compile(r"""\bkind["']?\s*:"""))
+
+
+class _Text:
+    """One document's part of a file. Lines are looked for only when a finding needs one."""
+
+    def __init__(self, source: Source, start: int, end: int, lines_before: int) -> None:
+        self.source, self.lines_before = source, lines_before
+        self._span = slice(start, end)
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self._span]
+
+    def values(self) -> list[Any]:
+        value = parse_quickly(self.text)
+        return [document.value for document in self._parse()] if value is UNSURE else [value]
+
+    def line(self, path: KeyPath) -> int:
+        line = self._block.line(path) or self._documents[0].line(path)
+        return self.lines_before + line
+
+    def _parse(self) -> list["Document"]:
+        from pulumi_batchml.kube.documents import parse_documents
+
+        try:
+            return parse_documents(Source(self.source.name, self.text))
+        except FileError as error:
+            problem = re.sub(
+                r"(?<=already on line )\d+",
+                lambda n: str(int(n[0]) + self.lines_before),
+                error.problem,
+            )
+            raise FileError(error.file, self.lines_before + (error.line or 1), problem) from None
+
+    @cached_property
+    def _block(self) -> BlockText:
+        return BlockText(self.text)
+
+    @cached_property
+    def _documents(self) -> list["Document"]:
+        return self._parse()
+
+
+class FilePlace:
+    """An object's place in a file."""
+
+    __slots__ = ("_path", "_text")
+
+    def __init__(self, text: _Text, path: KeyPath) -> None:
+        self._text, self._path = text, path
+
+    @property
+    def file(self) -> str:
+        return self._text.source.name
+
+    def line(self, path: KeyPath) -> int:
+        try:
+            return self._text.line((*self._path, *path))
+        except FileError:  # JSON that is not also YAML, as with a surrogate pair.
+            return self._text.lines_before + 1
+
+
+def looks_like_manifests(source: Source) -> bool:
+    return all(key.search(source.text) for key in _HEADER_KEYS)
+
+
+def read_entries(source: Source) -> Iterator[Entry | FileError]:
+    for text in _split(source):
+        try:
+            values = text.values()
+        except FileError as error:
+            yield error
+            continue
+        for value in values:
+            for path, obj in _objects(value):
+                yield Entry(obj, FilePlace(text, path))
+
+
+def _objects(value: Any) -> Iterator[tuple[KeyPath, Manifest]]:
+    if isinstance(value, list):  # As jq prints a List's items.
+        for index, item in enumerate(value):
+            yield from (((index, *path), obj) for path, obj in objects_in(item))
+        return
+    if isinstance(value, dict) and isinstance(value.get("items"), list):
+        # The API server's own lists state their items' kind only once.
+        kind = str(value.get("kind")).removesuffix("List")
+        for item in value["items"] if kind and kind != value.get("kind") else ():
+            if isinstance(item, dict) and "kind" not in item:
+                item.update(kind=kind, apiVersion=value.get("apiVersion"))
+    yield from objects_in(value)
+
+
+def _split(source: Source) -> Iterator[_Text]:
+    text, start, lines = source.text, 0, 0
+    for end in [*(match.end() for match in _START.finditer(text)), len(text)]:
+        if start == 0 and end < len(text) and _DIRECTIVES.match(text).end() >= end:  # type: ignore[union-attr]
+            continue  # %YAML belongs to the document that follows.
+        yield _Text(source, start, end, lines)
+        start, lines = end, lines + text.count("\n", start, end)

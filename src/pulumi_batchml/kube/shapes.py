@@ -1,0 +1,120 @@
+"""Checking the parts of an object that are read, with errors that name the key.
+
+A shape is a type; a mapping of keys to shapes; or a list of the one shape of all its items.
+"""
+
+from typing import Any
+
+from pulumi_batchml.errors import InputError
+from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, spell
+from pulumi_batchml.kube.quantity import UNIT, parse_quantity
+from pulumi_batchml.kube.resources import GPU
+from pulumi_batchml.kube.unknown import Unknown, attempt, is_unknown
+
+_TYPE_NAMES = {
+    dict: "a mapping",
+    list: "a list",
+    str: "text",
+    int: "a whole number",
+    bool: "true or false",
+}
+_ALWAYS_NEEDED = "key"
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+EXPRESSIONS = [{"key": str, "operator": str, "values": list}]
+LABEL_SELECTOR = {"matchLabels": dict, "matchExpressions": EXPRESSIONS}
+METADATA = {"labels": dict, "annotations": dict}
+_POD_TERMS = {REQUIRED: [{"labelSelector": LABEL_SELECTOR, "topologyKey": str}]}
+PLACEMENT = {
+    "nodeSelector": dict,
+    "tolerations": [{"operator": str, "effect": str}],
+    "affinity": {
+        "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": EXPRESSIONS}]}},
+        "podAffinity": _POD_TERMS,
+        "podAntiAffinity": _POD_TERMS,
+    },
+}
+RESOURCES = {"requests": dict, "limits": dict}
+CONTAINERS = [
+    {
+        "name": str,
+        "resources": RESOURCES,
+        "ports": [dict],
+        "env": [{"name": str}],
+        "envFrom": [dict],
+    }
+]
+POD_TEMPLATE: dict[str, Any] = {
+    "metadata": METADATA,
+    "spec": {
+        "containers": CONTAINERS,
+        "initContainers": CONTAINERS,
+        "resources": RESOURCES,
+        "overhead": dict,
+        "priorityClassName": str,
+        "schedulerName": str,
+        "serviceAccountName": str,
+        "volumes": [dict],
+        "schedulingGates": [dict],
+        **PLACEMENT,
+    },
+}
+
+
+class FieldError(InputError):
+    """A fault at a path in an object."""
+
+    def __init__(self, path: KeyPath, problem: str) -> None:
+        super().__init__(f"{spell(path)}: {problem}")
+        self.path = path
+        self.problem = problem
+
+
+def check_shape(obj: Any, path: KeyPath, shape: Any) -> Any:
+    """The value at `path`, which is null or has that shape."""
+    value = dig(obj, *path)
+    if value is not None and (misfit := _misfit(value, shape)):
+        raise FieldError((*path, *misfit[0]), misfit[1])
+    return value
+
+
+def required(obj: Manifest, path: KeyPath, shape: Any) -> Any:
+    value = check_shape(obj, path, shape)
+    if not is_unknown(value) and not value:
+        raise FieldError(path, "is missing or empty; check its spelling and indentation")
+    return value
+
+
+def quantities(obj: Manifest, path: KeyPath) -> dict[str, int]:
+    return attempt(_parsed, check_shape(obj, path, dict), path)
+
+
+def _parsed(written: Manifest | None, path: KeyPath) -> dict[str, int]:
+    parsed = {}
+    for name, value in (written or {}).items():
+        try:
+            parsed[str(name)] = parse_quantity(value)
+        except InputError as error:
+            raise FieldError((*path, name), str(error)) from None
+    if parsed.get(GPU, 0) % UNIT:
+        raise FieldError((*path, GPU), "must be a whole number of GPUs")
+    return parsed
+
+
+def _misfit(value: Any, shape: Any) -> tuple[KeyPath, str] | None:
+    expected: Any = shape if type(shape) is type else type(shape)
+    if type(value) is not expected:
+        if type(value) is Unknown or (expected is not int and isinstance(value, expected)):
+            return None
+        found = _TYPE_NAMES[type(value)] if type(value) in (dict, list) else repr(value)
+        return (), f"must be {_TYPE_NAMES[expected]}, not {found}"
+    if type(shape) is dict:
+        for key, inner in shape.items():
+            item = value.get(key)
+            if (item is not None or key == _ALWAYS_NEEDED) and (misfit := _misfit(item, inner)):
+                return (key, *misfit[0]), misfit[1]
+    elif type(shape) is list:
+        for index, item in enumerate(value):
+            if misfit := _misfit(item, shape[0]):
+                return (index, *misfit[0]), misfit[1]
+    return None

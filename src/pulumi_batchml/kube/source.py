@@ -1,0 +1,99 @@
+"""The text of files, as people save them."""
+
+import codecs
+import os
+import re
+import sys
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from pulumi_batchml.errors import InputError
+
+MAX_BYTES = 512 * 2**20
+MAX_DEPTH = 100
+SUFFIXES = (".yaml", ".yml", ".json")
+UNRENDERED = "holds an unrendered template; render it first"
+
+# UTF-32's marks begin with UTF-16's, so they come first.
+_BYTE_ORDER_MARKS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+    ((codecs.BOM_UTF8,), "utf-8-sig"),
+)
+
+
+class FileError(InputError):
+    """A file, or one document in it, cannot be read."""
+
+    def __init__(self, file: str, line: int | None, problem: str) -> None:
+        super().__init__(f"{file}:{line}: {problem}" if line else f"{file}: {problem}")
+        self.file, self.line, self.problem = file, line, problem
+
+
+@dataclass(frozen=True)
+class Source:
+    """The text of a file with plain line ends, the last included, and how the file was saved."""
+
+    name: str
+    text: str
+    encoding: str = "utf-8"
+    newline: str = "\n"
+
+    def encode(self, text: str) -> bytes:
+        return text.replace("\n", self.newline).encode(self.encoding)
+
+
+def read_source(path: Path | str) -> Source:
+    """A file, or standard input for `-`."""
+    name = "<stdin>" if str(path) == "-" else str(path)
+    try:
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as file:
+            raw = _read_at_most(file, name)
+    except OSError as error:
+        raise FileError(name, None, f"cannot read it: {error.strerror}") from None
+    encoding = next((name for marks, name in _BYTE_ORDER_MARKS if raw.startswith(marks)), "utf-8")
+    if encoding == "utf-8" and raw[:4].count(0) == 2:  # UTF-16 without a mark.
+        encoding = "utf-16-le" if raw[0] else "utf-16-be"
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise FileError(name, line, f"is not {encoding} text; save it as UTF-8") from None
+    newline = "\r\n" if "\r\n" in text else "\n"
+    if "\r" in text:
+        text = re.sub(r"\r+\n|\r", "\n", text)
+    return Source(name, text.removesuffix("\n") + "\n", encoding, newline)
+
+
+def files_under(path: Path) -> list[Path]:
+    """The file itself, or the YAML and JSON files below a folder."""
+    return [f for f in all_files_under(path) if f == path or f.suffix.lower() in SUFFIXES]
+
+
+def all_files_under(path: Path) -> list[Path]:
+    """Of any type, except those that are hidden or installed."""
+    if not path.is_dir():
+        return [path]
+
+    def refuse(error: OSError) -> None:
+        raise FileError(str(error.filename), None, f"cannot list it: {error.strerror}")
+
+    found: list[Path] = []
+    for folder, folders, names in os.walk(path, onerror=refuse):
+        folders[:] = [name for name in folders if name[0] != "." and name != "node_modules"]
+        found += [Path(folder, name) for name in names if name[0] != "."]
+    return sorted(file for file in found if file.is_file())
+
+
+def _read_at_most(file: BinaryIO, name: str) -> bytes:
+    too_large = FileError(name, None, f"is larger than {MAX_BYTES >> 20} MiB; split it")
+    if name != "<stdin>" and os.fstat(file.fileno()).st_size > MAX_BYTES:
+        raise too_large
+    raw = bytearray()
+    while chunk := file.read(2**20):
+        raw += chunk
+        if len(raw) > MAX_BYTES:
+            raise too_large
+    return bytes(raw)

@@ -1,0 +1,1 @@
+"""The rules as a Pulumi policy pack. It needs the `policy` extra."""

@@ -1,0 +1,318 @@
+"""Rules that keep Karpenter from taking a running gang's nodes."""
+
+from collections.abc import Iterator
+
+from pulumi_batchml.analysis.admission import Cure
+from pulumi_batchml.analysis.fit import GangFit
+from pulumi_batchml.analysis.pools import NODE, Pool
+from pulumi_batchml.analysis.snapshot import PRIORITY_CLASS, GangPool, Snapshot, landing_pools
+from pulumi_batchml.kube.duration import seconds_in
+from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.kube.placement import can_match
+from pulumi_batchml.kube.unknown import attempt, known
+from pulumi_batchml.model import marks
+from pulumi_batchml.model.families import Family
+from pulumi_batchml.model.gang import Gang, Role
+from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, error_if, fault
+from pulumi_batchml.rules.rule import KARPENTER, rule
+from pulumi_batchml.rules.subjects import fits, gang_fault, gang_pools, gangs
+
+_DISRUPTION = ("spec", "disruption")
+_NODE = ("spec", *NODE)
+_RETIRED = ("karpenter.sh/do-not-evict", "cluster-autoscaler.kubernetes.io/safe-to-evict")
+_LAUNCH_SPREAD_SECONDS = 300
+_WEIGHTLESS_PRIORITY = -(2**25)
+
+
+@rule("gang-pool-consolidation", ERROR, gang_pools, KARPENTER)
+def consolidation(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
+    """Karpenter knows nothing of gangs, and one moved pod ends the whole job. A warning where
+    every gang in sight is marked do-not-disrupt.
+
+    Fix: set the pool's consolidationPolicy to WhenEmpty.
+    """
+    if not repacks(held.pool):
+        return
+    exposed = [
+        fit.entry
+        for fit, one in held.landings
+        if attempt(is_exposed, fit.gang, one.role, snapshot) is True
+    ]
+    policy = held.pool.at("disruption", "consolidationPolicy") or "WhenEmptyOrUnderutilized"
+    victims = "workers" if exposed or held.is_declared else "any pod that is not do-not-disrupt"
+    yield fault(
+        held.entry,
+        f"consolidates {policy}, so Karpenter may evict {victims} to repack them",
+        "set spec.disruption.consolidationPolicy to WhenEmpty",
+        (*_DISRUPTION, "consolidationPolicy"),
+        exposed or [gang.entry for gang in held.gangs],
+        error_if(held.is_declared or bool(exposed)),
+    )
+
+
+@rule("gang-pool-drift", ERROR, gang_pools, KARPENTER)
+def drift(held: GangPool, _: Snapshot) -> Iterator[Fault]:
+    """Any change to a pool's template or image marks its nodes as drifted, busy ones too. Where a
+    pool's jobs are in sight, gang-pod-do-not-disrupt judges each instead.
+
+    Fix: keep a budget of "0" nodes for the reason Drifted.
+    """
+    pool = held.pool
+    if (pool.is_ours or not held.landings) and drifts(pool):
+        problem = "lets drift replace nodes, so a new image may evict running gangs"
+        fix = 'keep a budget of "0" nodes for the reason Drifted'
+        yield fault(held.entry, problem, fix, _DISRUPTION, severity=error_if(pool.is_ours))
+
+
+@rule("gang-pool-expiry", ERROR, gang_pools, KARPENTER)
+def expiry(held: GangPool, _: Snapshot) -> Iterator[Fault]:
+    """Expiry ignores budgets, and a reused node can reach its age under a new gang. An error on
+    our own pools.
+
+    Fix: set expireAfter to Never.
+    """
+    if age := _expiry(held.pool):
+        problem = f"drains each node after {age}, whatever runs on it"
+        fix = "set spec.template.spec.expireAfter to Never"
+        related = (gang.entry for gang in held.gangs)
+        path = (*_NODE, "expireAfter")
+        yield fault(held.entry, problem, fix, path, related, error_if(held.pool.is_ours))
+
+
+@rule("gang-pool-grace-period", WARNING, gang_pools, KARPENTER)
+def grace_period(held: GangPool, _: Snapshot) -> Iterator[Fault]:
+    """With a grace period, drift and expiry kill even the pods that are marked do-not-disrupt.
+
+    Fix: remove terminationGracePeriod, or give each job a shorter deadline.
+    """
+    pool = held.pool
+    if not (period := pool.at(*NODE, "terminationGracePeriod")):
+        return
+    longer = [g for g in held.gangs if not g.deadline or g.deadline > (seconds_in(period) or 0)]
+    if pool.is_ours or (
+        (longer or held.is_declared) and (_expiry(pool) or not is_frozen(pool, "Drifted"))
+    ):
+        yield fault(
+            held.entry,
+            f"kills gangs that are still running {period} after a drain begins",
+            "remove spec.template.spec.terminationGracePeriod",
+            (*_NODE, "terminationGracePeriod"),
+            (gang.entry for gang in longer),
+        )
+
+
+@rule(
+    "gang-pool-consolidate-after",
+    WARNING,
+    gang_pools,
+    KARPENTER,
+    unless=("gang-pool-consolidation",),
+)
+def consolidate_after(held: GangPool, _: Snapshot) -> Iterator[Fault]:
+    """A gang binds no pod until its last node is there, so its first nodes look empty. Only
+    YuniKorn's placeholders occupy them.
+
+    Fix: set consolidateAfter to about 10m.
+    """
+    pool = held.pool
+    wait = pool.at("disruption", "consolidateAfter") or "0s"
+    seconds = seconds_in(wait)
+    if seconds is None or seconds >= _LAUNCH_SPREAD_SECONDS or pool.is_static or pool.is_fake:
+        return
+    waiting = [
+        fit.entry
+        for fit, _ in held.landings
+        if fit.gang.family not in (None, Family.YUNIKORN) and fit.spans_nodes
+    ]
+    if (waiting or held.is_declared) and not is_frozen(pool, "Empty"):
+        key = f"pools.{pool.name.removesuffix('-helpers')}.idleTimeout"
+        yield fault(
+            held.entry,
+            f"removes a node that has been empty for {wait}, so a gang's first nodes may go while "
+            "it waits for its last",
+            f"set {key if pool.is_ours else 'spec.disruption.consolidateAfter'} to 10m",
+            (*_DISRUPTION, "consolidateAfter"),
+            waiting,
+        )
+
+
+@rule("gang-pool-never-shrinks", WARNING, gang_pools, KARPENTER)
+def never_shrinks(held: GangPool, _: Snapshot) -> Iterator[Fault]:
+    """Settings that protect running gangs can also keep their nodes, and the bill, afterwards.
+
+    Fix: give consolidateAfter a time, and list only Drifted and Underutilized in a budget of 0.
+    """
+    pool = held.pool
+    if pool.is_static:
+        return
+    if pool.at("disruption", "consolidateAfter") == "Never":
+        problem = "has consolidateAfter: Never, so its nodes stay when their gang has ended"
+        yield fault(held.entry, problem, "set it to 10m", (*_DISRUPTION, "consolidateAfter"))
+    elif is_frozen(pool, "Empty"):
+        problem = "has a budget of 0 for empty nodes too, so they stay when their gang has ended"
+        fix = "give that budget the reasons Drifted and Underutilized"
+        yield fault(held.entry, problem, fix, (*_DISRUPTION, "budgets"))
+
+
+@rule("gang-pool-no-spot", WARNING, gang_pools, KARPENTER)
+def spot(held: GangPool, _: Snapshot) -> Iterator[Fault]:
+    """Karpenter prefers spot where it may, EC2 can take such a node at two minutes' notice, and
+    the whole gang stops with it. Spark executors, and workers above an autoscaler's minimum, may
+    use spot.
+
+    Fix: require on-demand or reserved capacity, in the pool or in the pods.
+    """
+    pool = held.pool
+    if not can_match(
+        {"key": marks.CAPACITY_TYPE, "operator": "In", "values": ["spot"]}, pool.labels
+    ):
+        return
+    exposed = [
+        fit.entry
+        for fit, one in held.landings
+        if not one.role.is_replaceable and one.role.minimum and one.placement.may_be_spot(pool)
+    ]
+    if exposed or held.is_declared:
+        fix = f"require {marks.CAPACITY_TYPE}: on-demand, here or in the pods' nodeSelector"
+        if pool.is_ours:
+            fix = f"remove spot from pools.{pool.name}.capacityTypes, unless jobs checkpoint often"
+        problem = "may launch spot nodes, which EC2 can take from a gang"
+        yield fault(held.entry, problem, fix, (*_NODE, "requirements"), exposed)
+
+
+@rule("ami-pinned", WARNING, gang_pools, KARPENTER)
+def ami_pinned(held: GangPool, _: Snapshot) -> Iterator[Fault]:
+    """With @latest, each AMI release drifts every node, and changes drivers under a waiting gang.
+
+    Fix: pin the alias to a version.
+    """
+    node_class = held.pool.node_class
+    alias = node_class.at("amiSelectorTerms", 0, "alias")
+    family = node_class.at("amiFamily") if node_class.at("amiSelectorTerms") is None else None
+    if node_class.entry and (str(alias).endswith("@latest") or family not in (None, "Custom")):
+        yield fault(
+            node_class.entry,
+            "follows the latest image, so its nodes drift whenever one is released",
+            "pin it in amiSelectorTerms, with an alias such as al2023@v20260301",
+            ("spec", "amiSelectorTerms"),
+            [held.entry],
+        )
+
+
+@rule("gang-pod-do-not-disrupt", WARNING, fits, KARPENTER, "durations from Karpenter 1.12")
+def do_not_disrupt(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """Only this annotation keeps drift off a busy node, and only as "true" or a Go duration that
+    outlasts the job. Karpenter no longer reads do-not-evict.
+
+    Fix: annotate each pod template with karpenter.sh/do-not-disrupt: "true".
+    """
+    gang = fit.gang
+    for one in fit.roles:
+        role = one.role
+        if (flaw := _flaw(gang, role, snapshot)) is None or _is_marked_for_it(gang, snapshot):
+            continue
+        pools = list(landing_pools(one))
+        if flaw:
+            problem = f"{role.name} {flaw}"
+        else:
+            pools = [pool for pool in pools if drifts(pool) and not repacks(pool)]
+            if role.is_replaceable or not pools:
+                continue
+            problem = (
+                f"{role.name} is not marked do-not-disrupt, so drift of pool {pools[0].name} "
+                "evicts it"
+            )
+        fix = f'annotate each pod template with {marks.DO_NOT_DISRUPT}: "true"'
+        related = (pool.entry for pool in pools)
+        yield gang_fault(gang, problem, fix, ("metadata", "annotations"), related, role=role)
+        return
+
+
+@rule("gang-priority-floor", WARNING, gangs, "Karpenter 1.14")
+def priority_floor(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """Karpenter takes a node for empty if its pods have a priority of -33554432 or less.
+
+    Fix: raise the priority, or mark the pods do-not-disrupt.
+    """
+    for role in gang.roles:
+        name = role.pod_spec.get("priorityClassName") or gang.priority_class
+        found = snapshot.inventory.find(PRIORITY_CLASS, name) if name else None
+        value = known(found.at("value") if found else role.pod_spec.get("priority"))
+        if (
+            isinstance(value, int)
+            and value <= _WEIGHTLESS_PRIORITY
+            and is_exposed(gang, role, snapshot)
+        ):
+            problem = f"{role.name} has the priority {value}, so its node may be removed as empty"
+            fix = f"use a priority above {_WEIGHTLESS_PRIORITY}"
+            yield gang_fault(gang, problem, fix, ("spec", "priorityClassName"), [found], role=role)
+            return
+
+
+def repacks(pool: Pool) -> bool:
+    if pool.is_static or pool.at("disruption", "consolidationPolicy") == "WhenEmpty":
+        return False
+    is_off = pool.at("disruption", "consolidateAfter") == "Never"
+    return not (is_off or is_frozen(pool, "Underutilized") or _protects_nodes(pool))
+
+
+def drifts(pool: Pool) -> bool:
+    return not (is_frozen(pool, "Drifted") or _protects_nodes(pool))
+
+
+def is_frozen(pool: Pool, reason: str) -> bool:
+    """Whether a budget forbids disruption for that reason at all times."""
+    return any(
+        str(budget.get("nodes")) in ("0", "0%")
+        and not budget.get("schedule")
+        and reason in (budget.get("reasons") or [reason])
+        for budget in pool.at("disruption", "budgets") or ()
+    )
+
+
+def is_exposed(gang: Gang, role: Role, snapshot: Snapshot) -> bool:
+    """Whether Karpenter may evict the role's pods, and that ends the job."""
+    if role.is_replaceable or _flaw(gang, role, snapshot) is None:
+        return False
+    return not _is_marked_for_it(gang, snapshot)
+
+
+def _is_marked_for_it(gang: Gang, snapshot: Snapshot) -> bool:
+    return snapshot.admission.applies(Cure.PROTECT, gang.namespace)
+
+
+def _flaw(gang: Gang, role: Role, snapshot: Snapshot) -> str | None:
+    """What is wrong with the role's mark. None: nothing. Empty: it has none, and never meant to."""
+    value = role.annotations.get(marks.DO_NOT_DISRUPT)
+    if value == "true":
+        return None
+    if value is None:
+        for key, protecting in zip(_RETIRED, ("true", "false"), strict=True):
+            if str(role.annotations.get(key)).lower() == protecting and _runs_karpenter_v1(
+                key, snapshot
+            ):
+                return f"has {key}, which Karpenter does not read, so nothing protects it"
+        if marks.DO_NOT_DISRUPT in role.labels or marks.DO_NOT_DISRUPT in gang.entry.annotations:
+            return "has do-not-disrupt elsewhere than in its pods' annotations, which alone count"
+        return ""
+    if value == "false":
+        return ""
+    if not isinstance(value, str) or not (seconds := seconds_in(value)):
+        return f"has do-not-disrupt: {value!r}, which protects nothing"
+    if gang.deadline and gang.deadline <= seconds:
+        return None
+    return f"is protected for only {value}, and the job has no shorter deadline"
+
+
+def _runs_karpenter_v1(retired_key: str, snapshot: Snapshot) -> bool:
+    """Whether the annotation is surely not meant for another autoscaler."""
+    return retired_key.startswith("karpenter.sh/") or bool(snapshot.pools)
+
+
+def _protects_nodes(pool: Pool) -> bool:
+    return bool(dig(pool.at("template", "metadata", "annotations"), marks.DO_NOT_DISRUPT) == "true")
+
+
+def _expiry(pool: Pool) -> str | None:
+    age = pool.at(*NODE, "expireAfter") or "720h"
+    return None if age == "Never" else str(age)

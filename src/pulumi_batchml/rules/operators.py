@@ -1,0 +1,146 @@
+"""Rules about job operators' flags, and whether they suit the jobs."""
+
+from collections.abc import Iterator
+
+from pulumi_batchml.analysis.snapshot import Complete, Snapshot
+from pulumi_batchml.errors import suggest
+from pulumi_batchml.model.controller import Controller
+from pulumi_batchml.model.families import SCHEDULER_NAMES, Family
+from pulumi_batchml.model.gang import Gang
+from pulumi_batchml.rules import rule as holds
+from pulumi_batchml.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if, fault
+from pulumi_batchml.rules.rule import KUBERNETES, rule
+from pulumi_batchml.rules.subjects import controllers, gang_fault, gangs, gangs_of
+from pulumi_batchml.workloads.surroundings import (
+    GANG_FLAGS,
+    MPI,
+    NOT_FOR_KUBEFLOW,
+    RAY,
+    RAY_SCHEDULERS,
+    SPARK,
+    TRAINING,
+    operator_family,
+)
+
+_OPERATORS = (holds.TRAINING, holds.MPI, holds.KUBERAY, holds.SPARK)
+
+
+@rule("operator-flags-valid", ERROR, controllers(*GANG_FLAGS), *_OPERATORS)
+def flags_valid(operator: Controller, snapshot: Snapshot) -> Iterator[Fault]:
+    """Kubeflow's operators take every name but volcano for scheduler-plugins, and exit without its
+    CRD. KubeRay exits if it is given both of its flags, or a name that it does not know.
+
+    Fix: leave Kubeflow's flag out for YuniKorn and KAI; give KubeRay only --batch-scheduler.
+    """
+    if flaw := _flaw(operator, snapshot):
+        yield fault(operator.entry, *flaw, (*operator.path, "args"))
+        return
+    # Where there are jobs, operator-gang-scheduler judges it by them.
+    is_unused = operator.program == TRAINING and not snapshot.once(gangs_of(TRAINING))
+    if is_unused and snapshot.queues and operator_family(operator) is not Family.VOLCANO:
+        problem = (
+            "makes no PodGroups for Volcano, so the platform's queues would never see its jobs"
+        )
+        fix = _wiring(TRAINING, Family.VOLCANO)
+        yield fault(operator.entry, problem, fix, operator.path, severity=WARNING)
+
+
+@rule("operator-gang-scheduler", ERROR, gangs_of(*GANG_FLAGS), *_OPERATORS)
+def gang_scheduler(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """An operator makes groups for one scheduler, chosen by a flag, and by default for none. It
+    then ignores the job's queue and minimum in silence. --enable-batch-scheduler means Volcano.
+
+    Fix: set the operator's flag to the scheduler that its jobs are written for.
+    """
+    family, program = gang.family, str(gang.operator)
+    if family is None:
+        return
+    is_relied_on = gang.operator_groups or (
+        program == RAY and any(r.scheduler != r.pod_spec.get("schedulerName") for r in gang.roles)
+    )
+    if (operator := snapshot.around.operator(program, gang.namespace)) is None:
+        # On our own platform, an operator that we did not install is declared to be set up.
+        if is_relied_on and not (
+            program == TRAINING and snapshot.admission.is_guarded(gang.namespace)
+        ):
+            first = snapshot.once(_first_of_each)[program, family.value]
+            problem = (
+                f"is a gang only if {program}, which is not in the input, is set up for {family}"
+            )
+            fix = f"give the check its Deployment too; it needs {_flag_for(program, family)}"
+            if Complete.REST not in snapshot.complete:
+                yield gang_fault(first, problem, fix, related=[gang.entry], severity=UNDECIDED)
+        return
+    if _flaw(operator, snapshot):
+        return
+    wired = operator_family(operator)
+    if program == SPARK:
+        wired = family if operator.is_on("enable-batch-scheduler") else None
+    if wired is not family and (wired or is_relied_on):
+        does = f"makes groups for {wired}" if wired else "makes no groups"
+        yield fault(
+            operator.entry,
+            f"{does}, but has jobs that are written for {family}, so they will not run as gangs",
+            _wiring(program, family),
+            (*operator.path, "args"),
+            [gang.entry],
+            error_if(is_relied_on or program != TRAINING),
+        )
+
+
+@rule("gang-has-controllers", ERROR, gangs, KUBERNETES)
+def has_controllers(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """A job needs its operator, watching its namespace, and its scheduler. Checked only where the
+    input is declared complete.
+
+    Fix: install what is missing.
+    """
+    if Complete.REST not in snapshot.complete:
+        return
+    if gang.operator and snapshot.around.operator(gang.operator, gang.namespace) is None:
+        problem = f"needs {gang.operator}, and none watches its namespace, so it will get no pods"
+        yield gang_fault(gang, problem, "install it, or add the namespace to those it watches")
+    elif gang.family and snapshot.setups[gang.family].entry is None:
+        problem = f"needs {gang.family}, which is not installed, so it will stay Pending"
+        yield gang_fault(gang, problem, "install it, or use the cluster's own gang scheduler")
+
+
+def _flaw(operator: Controller, snapshot: Snapshot) -> tuple[str, str] | None:
+    flag = GANG_FLAGS[operator.program]
+    name = operator.flag(flag)
+    if not name:
+        return None
+    if operator.program == RAY:
+        if operator.is_on("enable-batch-scheduler"):
+            problem = f"has both --enable-batch-scheduler and --{flag}, so it exits at once"
+            return problem, "keep only the second; in the chart, batchScheduler.name"
+        if name not in (*RAY_SCHEDULERS, "default"):
+            return f"does not know the scheduler {name}, so it exits", suggest(name, RAY_SCHEDULERS)
+    elif operator.program in (TRAINING, MPI):
+        problem = f"takes --{flag}={name} for scheduler-plugins, whose PodGroups nothing reads"
+        if name in NOT_FOR_KUBEFLOW:
+            return problem, "remove the flag, and mark the jobs' pod templates instead"
+        if snapshot.around.meant_by(name) == "volcano" and name.lower() != "volcano":
+            return problem, "did you mean volcano?"
+    return None
+
+
+def _flag_for(program: str, family: Family) -> str | None:
+    if program == SPARK:
+        return "--enable-batch-scheduler=true"
+    if program == RAY:
+        return next(f"--batch-scheduler={k}" for k, v in RAY_SCHEDULERS.items() if v is family)
+    is_supported = family in (Family.VOLCANO, Family.COSCHEDULING)
+    return f"--{GANG_FLAGS[program]}={SCHEDULER_NAMES[family]}" if is_supported else None
+
+
+def _wiring(program: str, family: Family) -> str:
+    flag = _flag_for(program, family)
+    return (
+        f"run it with {flag}, and no other such flag" if flag else f"remove --{GANG_FLAGS[program]}"
+    )
+
+
+def _first_of_each(snapshot: Snapshot) -> dict[tuple[str | None, str], Gang]:
+    known = (g for g in reversed(snapshot.gangs) if isinstance(g.family, Family))
+    return {(gang.operator, str(gang.family)): gang for gang in known}

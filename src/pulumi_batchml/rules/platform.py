@@ -1,0 +1,145 @@
+"""Rules that keep the parts of our own platform together."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pulumi_batchml.analysis.admission import API, NAMESPACE, WEBHOOKS, Cure
+from pulumi_batchml.analysis.fit import GangFit
+from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.kube.inventory import Entry
+from pulumi_batchml.kube.placement import selects
+from pulumi_batchml.kube.unknown import known
+from pulumi_batchml.model import marks
+from pulumi_batchml.model.families import VOLCANO_GATES_FEATURE
+from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, fault
+from pulumi_batchml.rules.rule import OURS, rule
+from pulumi_batchml.rules.subjects import fits, gang_fault
+from pulumi_batchml.rules.volcano_setup import DeclaredQueue, declared_queues
+
+_POLICY, _BINDING = (API, "ValidatingAdmissionPolicy"), (API, "ValidatingAdmissionPolicyBinding")
+_POLICIES = [
+    f"batchml-{who}-{what}" for who in ("team", "outsider") for what in ("jobs", "pods", "groups")
+]
+_GUARD_PARTS = [
+    *(
+        (kind, marks.GUARD)
+        for kind in (WEBHOOKS, ("apps", "Deployment"), ("policy", "PodDisruptionBudget"))
+    ),
+    *((("", kind), marks.GUARD) for kind in ("Service", "ConfigMap", "Secret")),
+    *((kind, name) for name in _POLICIES for kind in (_POLICY, _BINDING)),
+]
+_RESTORE = "put it back as batchml render prints it"
+
+
+@dataclass(frozen=True)
+class Platform:
+    """Our teams' namespaces and pools, where the objects hold both."""
+
+    entry: Entry
+    teams: list[Entry]
+
+
+def _platform(snapshot: Snapshot) -> list[Platform]:
+    namespaces = snapshot.inventory.of(NAMESPACE)
+    teams = [e for e in namespaces if isinstance(e.labels, dict) and marks.TEAM in e.labels]
+    has_pools = any(pool.is_ours for pool in snapshot.pools.values())
+    return [Platform(teams[0], teams)] if teams and has_pools else []
+
+
+@rule("guard-is-whole", WARNING, _platform, OURS)
+def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
+    """The guard fails open, so a missing part shows only as gangs that stall, idle nodes, or jobs
+    outside their quota.
+
+    Fix: deploy GangGuard unchanged beside the pools and teams.
+    """
+    inventory = snapshot.inventory
+    if missing := [
+        f"{kind[1]}/{name}" for kind, name in _GUARD_PARTS if not inventory.find(kind, name)
+    ]:
+        what = "the guard" if len(missing) == len(_GUARD_PARTS) else ", ".join(missing)
+        yield fault(platform.entry, f"relies on {what}, which the input lacks", _RESTORE)
+        return
+    for binding in filter(None, (inventory.find(_BINDING, name) for name in _POLICIES)):
+        if "Deny" not in (binding.at("spec", "validationActions") or ()):
+            yield fault(binding, "no longer refuses anything", _RESTORE, ("spec",))
+    webhooks = inventory.find(WEBHOOKS, marks.GUARD) or platform.entry
+    ours = [mutator for mutator in snapshot.admission.mutators if mutator.entry is webhooks]
+    for cure, work in (
+        (Cure.REVEAL, "shows Karpenter whole gangs"),
+        (Cure.PROTECT, "protects new pods"),
+    ):
+        selectors = [mutator.selectors[0] for mutator in ours if cure in mutator.cures]
+        if not selectors:
+            yield fault(webhooks, f"lacks the webhook that {work}", _RESTORE, ("webhooks",))
+        for team in platform.teams if selectors else ():
+            if not any(selects(selector, team.labels) for selector in selectors):
+                fix = f"keep the label {marks.GUARDED}, and the webhooks' selector for it"
+                yield fault(team, "is passed over by the guard's webhook", fix, ("metadata",))
+    guard, scheduler = snapshot.admission.guard, snapshot.setups.volcano.controller
+    if guard and guard.entry.at("spec", "replicas") in (None, 0, 1):
+        yield fault(
+            guard.entry, "has no second replica, so pods pass it by while it restarts", _RESTORE
+        )
+    if (
+        guard
+        and scheduler
+        and scheduler.gate(VOLCANO_GATES_FEATURE, False)
+        and not guard.flag("queue-gate")
+    ):
+        problem = "gates no pods, so those that wait for quota buy nodes"
+        yield fault(guard.entry, problem, "leave scheduler.queueGates on", guard.path)
+
+
+@rule("team-has-queues", WARNING, _platform, OURS)
+def team_has_queues(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
+    """Admission sends a team's pods to the queues that its namespace names, and to no other.
+
+    Fix: deploy the team's queues with its namespace.
+    """
+    for team in platform.teams:
+        named = filter(None, str(team.annotations.get(marks.QUEUES) or "").split(", "))
+        if missing := [name for name in named if name not in snapshot.setups.volcano.queues]:
+            yield fault(team, f"uses queue {missing[0]}, which the input lacks", _RESTORE)
+
+
+@rule("gang-uses-own-queue", ERROR, fits, OURS, unless=("gang-queue-exists",))
+def uses_own_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """Admission lets a pod onto one of our pools only through its team's queue for that pool.
+
+    Fix: run the job through batchml prepare.
+    """
+    gang = fit.gang
+    for one in fit.roles if snapshot.queues else ():
+        if not (one.placement.is_confined and one.pool and one.pool.is_ours):
+            continue
+        queue, pool = snapshot.queue_of(gang), one.pool.name
+        team = snapshot.inventory.find(NAMESPACE, gang.namespace or "")
+        due = team.annotations.get(marks.QUEUE_FOR_POOL + pool) if team else None
+        is_right = queue is not None and pool in queue.nodes
+        if queue and is_right and gang.namespace:
+            is_right = queue.name == due if team else queue.team in (None, gang.namespace)
+        if not is_right:
+            problem = (
+                f"{one.role.name} goes to pool {pool} by no queue that its namespace has there"
+            )
+            fix = "run it through batchml prepare for its team"
+            yield gang_fault(gang, f"{problem}, so it will be refused", fix, related=[team])
+            return
+
+
+def _own_queues(snapshot: Snapshot) -> list[DeclaredQueue]:
+    return [one for one in declared_queues(snapshot.setups.volcano) if one.queue.pool is not None]
+
+
+@rule("queue-not-reclaimable", WARNING, _own_queues, OURS)
+def not_reclaimable(subject: DeclaredQueue, _: Snapshot) -> Iterator[Fault]:
+    """This keeps a queue's gangs running even under a scheduler that reclaims.
+
+    Fix: keep reclaimable: false.
+    """
+    if known(subject.entry.at("spec", "reclaimable")) is not False:
+        problem = "is reclaimable, so a scheduler with a reclaim action may evict its gangs"
+        yield fault(
+            subject.entry, problem, "set spec.reclaimable to false", ("spec", "reclaimable")
+        )

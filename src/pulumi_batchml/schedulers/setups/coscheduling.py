@@ -1,0 +1,52 @@
+"""The scheduler-plugins scheduler: its profiles, and ElasticQuotas in place of queues."""
+
+from typing import Any
+
+from pulumi_batchml.kube.inventory import DEFAULT_NAMESPACE, Inventory
+from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.kube.shapes import check_shape, quantities
+from pulumi_batchml.model.families import DEFAULT_SCHEDULER, Family
+from pulumi_batchml.model.gang import Gang
+from pulumi_batchml.model.queue import Queue
+from pulumi_batchml.schedulers.setups.setup import Setup, config_texts, mentions, parse_config
+
+_SHAPE = {"profiles": [{"schedulerName": str, "plugins": dict}]}
+
+
+class CoschedulingSetup(Setup):
+    """A profile is a name that pods can ask for, with its own plugins."""
+
+    family = Family.COSCHEDULING
+    program = "scheduler-plugins"
+
+    def _read(self, inventory: Inventory) -> None:
+        self.profiles: dict[str, bool] = {}
+        """Whether each has the Coscheduling plugin."""
+        for entry, key, text in config_texts(inventory):
+            if mentions(text, "KubeSchedulerConfiguration"):
+                with inventory.reading(entry):
+                    config = check_shape(parse_config(text, key), (), _SHAPE)
+                    for profile in dig(config, "profiles") or ():
+                        name = profile.get("schedulerName") or DEFAULT_SCHEDULER
+                        self.profiles[name] = _has_plugin(profile)
+                    self.config_entry = entry
+        queues = {}
+        for entry in inventory.of(("scheduling.x-k8s.io", "ElasticQuota")):
+            with inventory.reading(entry):
+                ceiling = quantities(entry.value, ("spec", "max"))
+                name = entry.namespace or DEFAULT_NAMESPACE
+                queues[name] = Queue(entry.name, ceiling, {}, {}, None, None, {}, entry)
+        self.queues = queues
+
+    def names(self) -> list[str]:
+        return [name for name, has_it in self.profiles.items() if has_it] or super().names()
+
+    def queue_name(self, gang: Gang) -> str | None:
+        namespace = gang.namespace or DEFAULT_NAMESPACE
+        return namespace if namespace in self.queues else None
+
+
+def _has_plugin(profile: Any) -> bool:
+    enabled = [dig(point, "enabled") for point in (profile.get("plugins") or {}).values()]
+    plugins = [plugin for listed in enabled if isinstance(listed, list) for plugin in listed]
+    return any(dig(plugin, "name") == "Coscheduling" for plugin in plugins)

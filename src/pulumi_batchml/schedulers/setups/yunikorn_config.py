@@ -1,0 +1,103 @@
+"""YuniKorn's queues.yaml, as queues."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pulumi_batchml.errors import InputError
+from pulumi_batchml.kube.inventory import Entry
+from pulumi_batchml.kube.objects import Manifest, dig
+from pulumi_batchml.kube.resources import CPU
+from pulumi_batchml.kube.source import FileError
+from pulumi_batchml.model.queue import Queue
+from pulumi_batchml.schedulers.setups.setup import parse_config
+from pulumi_batchml.schedulers.setups.yunikorn_schema import VCORE, amounts, decoded
+from pulumi_batchml.schedulers.setups.yunikorn_validation import ROOT, validated_root
+
+FILE = "queues.yaml"
+
+
+@dataclass(frozen=True)
+class YuniKornQueue(Queue):
+    """Its name is its whole path, in lower case."""
+
+    written: Manifest = field(default_factory=dict)
+    properties: Mapping[str, str] = field(default_factory=dict)
+    """Its own, over those that it inherits."""
+    admits_anyone: bool = False
+    """Whether it or a queue above it grants access to somebody."""
+    template: Manifest = field(default_factory=dict)
+    """For queues that placement rules create below it."""
+
+    @property
+    def max_applications(self) -> int:
+        return int(self.written.get("maxapplications", 0))
+
+    def child(self, written: Manifest) -> "YuniKornQueue":
+        guaranteed, most = (_resources(written, key) for key in ("guaranteed", "max"))
+        return YuniKornQueue(
+            name=f"{self.name}.{written['name'].lower()}".removeprefix("."),
+            ceiling=most if any(most.values()) else {},  # All zeros mean no limit.
+            assured={},
+            deserved=guaranteed,
+            pool=None,
+            team=None,
+            nodes={},
+            entry=self.entry,
+            parent=self.name or None,
+            is_leaf=not (written.get("parent") or written.get("queues")),
+            written=written,
+            properties={**self.properties, **written.get("properties", {})},
+            admits_anyone=self.admits_anyone
+            or any(written.get(acl, "").strip() for acl in ("submitacl", "adminacl")),
+            template=written.get("childtemplate", self.template),
+        )
+
+
+@dataclass(frozen=True)
+class YuniKornConfig:
+    """Its default partition. Empty, with a `fault`, if the scheduler would not load the file."""
+
+    queues: Mapping[str, YuniKornQueue] = field(default_factory=dict)
+    rules: Sequence[Manifest] = ()
+    preempts: bool | None = None
+    """None: left at its default, which is on."""
+    packs_nodes: bool = False
+    fault: str | None = None
+
+
+def parse_yunikorn_config(text: object, entry: Entry | None = None) -> YuniKornConfig:
+    try:
+        return _parse(text, entry)
+    except FileError as error:
+        return YuniKornConfig(fault=f"its line {error.line or 1} {error.problem}")
+    except InputError as error:
+        return YuniKornConfig(fault=str(error))
+
+
+def _parse(text: object, entry: Entry | None) -> YuniKornConfig:
+    written = decoded(parse_config(text, FILE)).get("partitions", ())
+    partitions = {(p.get("name") or "default").lower(): (p, validated_root(p)) for p in written}
+    if len(partitions) < len(written):
+        raise InputError("two partitions have one name")
+    if "default" not in partitions:
+        raise InputError("there is no partition named default, the only one that pods go to")
+    partition, root = partitions["default"]
+    above_root = YuniKornQueue("", {}, {}, {}, None, None, {}, entry)
+    return YuniKornConfig(
+        queues={queue.name: queue for queue in _tree(above_root.child(root | {"name": ROOT}))},
+        rules=partition.get("placementrules") or [{"name": "provided"}],
+        preempts=dig(partition, "preemption", "enabled"),
+        packs_nodes=dig(partition, "nodesortpolicy", "type") == "binpacking",
+    )
+
+
+def _tree(queue: YuniKornQueue) -> Iterator[YuniKornQueue]:
+    yield queue
+    for written in queue.written.get("queues", ()):
+        yield from _tree(queue.child(written))
+
+
+def _resources(queue: Manifest, key: str) -> dict[str, int]:
+    """Under the names that pods use. A bound on `cpu` binds nothing."""
+    written = amounts(dig(queue, "resources", key))
+    return {CPU if name == VCORE else name: n for name, n in written.items() if name != CPU}

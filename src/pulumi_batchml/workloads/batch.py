@@ -1,0 +1,165 @@
+"""Kinds that leave grouping to the marks on their pods: Job, JobSet, Pod and the replica sets."""
+
+from dataclasses import replace
+
+from pulumi_batchml.kube.inventory import Entry
+from pulumi_batchml.kube.objects import KeyPath, Manifest, dig
+from pulumi_batchml.kube.resources import is_device
+from pulumi_batchml.kube.shapes import POD_TEMPLATE, FieldError
+from pulumi_batchml.kube.unknown import attempt, is_unknown, otherwise
+from pulumi_batchml.model import families as keys
+from pulumi_batchml.model.families import Family
+from pulumi_batchml.model.gang import Gang, Role
+from pulumi_batchml.workloads import fields
+from pulumi_batchml.workloads.membership import enrolled, family_of_pods, group_named
+from pulumi_batchml.workloads.surroundings import JOBSET, Surroundings
+
+_JOBSET_SHAPE = {
+    "startupPolicy": dict,
+    "replicatedJobs": [{"name": str, "dependsOn": [{"name": str, "status": str}]}],
+}
+
+
+def read_job(entry: Entry, around: Surroundings) -> Gang | None:
+    """None for an ordinary Job, which is none of our business."""
+    path = ("spec", "template")
+    is_indexed = attempt(lambda: entry.at("spec", "completionMode") == "Indexed") is True
+    if not (is_indexed or _is_special(entry, path, around, devices=True)):
+        return None
+    pods = pods_of_job(entry.value, ("spec",))
+    role = _role(
+        entry,
+        "pod",
+        pods,
+        path,
+        {"job-name": entry.name, "batch.kubernetes.io/job-name": entry.name},
+    )
+    deadline = fields.check_shape(entry.value, ("spec", "activeDeadlineSeconds"), int)
+    gang = replace(_gang(entry, (role,), around), deadline=deadline)
+    if gang.family is None and not is_indexed:  # Its pods need nothing of each other.
+        return replace(_with_minimum(gang, attempt(min, pods, 1)), is_elastic=True, runs_short=True)
+    key = {Family.KAI: keys.KAI_MIN_MEMBER, Family.VOLCANO: keys.VOLCANO_MIN_MEMBER}
+    if not is_unknown(gang.family) and gang.family in key and gang.group is None:
+        stated = entry.annotations.get(key[gang.family])
+        if stated is not None:
+            where = ("metadata", "annotations", key[gang.family])
+            minimum = attempt(fields.count_in_text, stated, where)
+            return replace(_with_minimum(gang, minimum), is_grouped=True)
+    return gang
+
+
+def read_jobset(entry: Entry, around: Surroundings) -> Gang:
+    gang = _gang(entry, jobset_roles(entry.value, ("spec",), entry.name), around)
+    is_grouped = otherwise(gang.is_grouped, gang.family is Family.KAI)
+    return in_phases(replace(gang, operator=JOBSET, is_grouped=is_grouped), entry.at("spec"))
+
+
+def read_member(entry: Entry, around: Surroundings) -> Gang | None:
+    """A Pod, Deployment, StatefulSet or ReplicaSet. None unless its pods join a group."""
+    is_pod = entry.kind[1] == "Pod"
+    path = () if is_pod else ("spec", "template")
+    if not _is_special(entry, path, around, devices=False):
+        return None
+    pods = 1 if is_pod else fields.count(entry.value, ("spec", "replicas"), 1)
+    role = _role(entry, entry.name if is_pod else "pod", pods, path, {})
+    if is_pod and entry.at("status") is not None:  # Saved from a cluster, where it had a node.
+        pod = {key: value for key, value in role.pod_spec.items() if key != "nodeName"}
+        role = replace(role, template={**role.template, "spec": pod})
+    gang = _gang(entry, (role,), around)
+    is_member = attempt(group_named, gang.roles, gang.family) is not None
+    return gang if is_member or keys.YUNIKORN_TASK_GROUP in role.annotations else None
+
+
+def pods_of_job(job: Manifest, spec: KeyPath) -> int:
+    """How many run at once."""
+    parallelism = fields.count(job, (*spec, "parallelism"), 1)
+    completions = fields.count(job, (*spec, "completions"), parallelism, 2**31)
+    return attempt(lambda: min(parallelism, completions))
+
+
+def jobset_roles(holder: Manifest, base: KeyPath, name: str) -> tuple[Role, ...]:
+    spec = fields.required(holder, base, _JOBSET_SHAPE)
+    jobs = fields.required(holder, (*base, "replicatedJobs"), list)
+    in_order = dig(spec, "startupPolicy", "startupPolicyOrder") == "InOrder"
+    roles = []
+    for index, job in enumerate(jobs):
+        at = (*base, "replicatedJobs", index)
+        role = fields.required(holder, (*at, "name"), str)
+        copies = fields.count(holder, (*at, "replicas"), 1)
+        pods = copies * pods_of_job(holder, (*at, "template", "spec"))
+        path = (*at, "template", "spec", "template")
+        template = fields.pod_template(holder, path)
+        labels = {
+            "jobset.sigs.k8s.io/jobset-name": name,
+            "jobset.sigs.k8s.io/replicatedjob-name": role,
+        }
+        later = bool(job.get("dependsOn")) or (in_order and index > 0)
+        roles.append(
+            Role(role, pods, pods, template, fields.size_of(template), path, labels, later)
+        )
+    return tuple(roles)
+
+
+def in_phases(gang: Gang, jobset: Manifest) -> Gang:
+    """With no group, a job that others wait to see finished needs no room beside them."""
+    if gang.is_grouped is not False:
+        return gang
+    waits = [wait for job in jobset["replicatedJobs"] for wait in job.get("dependsOn") or ()]
+    earlier = {wait.get("name") for wait in waits if wait.get("status") == "Complete"}
+    roles = tuple(replace(r, minimum=0) if r.name in earlier else r for r in gang.roles)
+    return replace(gang, roles=roles, minimum=sum(role.minimum for role in roles))
+
+
+def _is_special(entry: Entry, path: KeyPath, around: Surroundings, devices: bool) -> bool:
+    """Whether its pods are marked for a gang scheduler, or else ask for `devices`."""
+    try:
+        template = fields.check_shape(entry.value, path, POD_TEMPLATE)
+    except FieldError:
+        return False
+    if is_unknown(template) or dig(template, "spec", "containers") is None:
+        return False
+    role = Role("pod", 1, 1, template, {}, path)
+
+    def is_marked() -> bool:
+        name = role.pod_spec.get("schedulerName")
+        return bool(family_of_pods([role], around) or (devices and name and around.meant_by(name)))
+
+    def has_devices() -> bool:
+        resources = [container.get("resources") or {} for container in role.pod_spec["containers"]]
+        names = [name for one in resources for kind in one.values() if kind for name in kind]
+        return any(is_device(name) for name in names if isinstance(name, str))
+
+    if attempt(is_marked) is True:
+        return True
+    is_queued = attempt(lambda: bool({keys.KAI_QUEUE, keys.KUEUE_QUEUE} & entry.labels.keys()))
+    return devices and (is_queued is True or attempt(has_devices) is True)
+
+
+def _role(entry: Entry, name: str, pods: int, path: KeyPath, labels: dict[str, str]) -> Role:
+    template = fields.pod_template(entry.value, path)
+    return Role(name, pods, pods, template, fields.size_of(template), path, labels)
+
+
+def _gang(entry: Entry, roles: tuple[Role, ...], around: Surroundings) -> Gang:
+    def family() -> Family | None:
+        labelled = Family.KAI if keys.KAI_QUEUE in entry.labels else None
+        return family_of_pods(roles, around) or labelled
+
+    gang = Gang(
+        kind=entry.kind[1],
+        name=entry.name,
+        namespace=entry.namespace,
+        roles=roles,
+        minimum=sum(role.replicas for role in roles),
+        queue=None,
+        scheduler=None,
+        entry=entry,
+        family=attempt(family),
+    )
+    return enrolled(gang)
+
+
+def _with_minimum(gang: Gang, minimum: int) -> Gang:
+    (role,) = gang.roles
+    needed = attempt(min, minimum, role.replicas)
+    return replace(gang, roles=(replace(role, minimum=needed),), minimum=minimum)
