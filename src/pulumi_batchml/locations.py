@@ -4,11 +4,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
-
 
 def cache_dir() -> Path:
     """Downloads and built programs. Safe to delete."""
+    import platformdirs  # Here, since `batchml check` needs none of it.
+
     chosen = os.environ.get("BATCHML_CACHE")
     return Path(chosen).resolve() if chosen else platformdirs.user_cache_path("batchml")
 

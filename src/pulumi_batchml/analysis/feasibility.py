@@ -1,7 +1,6 @@
 """Whether any choice of nodes at all holds a set of pods within the pools' limits."""
 
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 
 from pulumi_batchml.analysis.machines import Choice, Machine
 from pulumi_batchml.analysis.packing import Batch, pods_per_node
@@ -34,7 +33,7 @@ def _is_too_many(batch: Batch) -> bool:
         if (most := _most_gained(pool, gains)) is None:
             return False
         room += most
-    return batch.count > room
+    return batch.pods > room
 
 
 def _outgrow(pool: Pool, batches: Sequence[Batch]) -> bool:
@@ -46,7 +45,7 @@ def _outgrow(pool: Pool, batches: Sequence[Batch]) -> bool:
     for name in {name for batch in confined for name in batch.size}:
         gains = [(machine, machine.room.get(name, 0)) for _, machine in pool.index.each(choice)]
         most = _most_gained(pool, gains)
-        if most is not None and sum(b.size.get(name, 0) * b.count for b in confined) > most:
+        if most is not None and sum(b.size.get(name, 0) * b.pods for b in confined) > most:
             return True
     return False
 
@@ -57,16 +56,16 @@ def _most_gained(pool: Pool, gains: Sequence[tuple[Machine, int]]) -> int | None
     bounds = []
     for name, limit in pool.limits.items():
         if gains and all(machine.charge(name) for machine, _ in gains):
-            best_rate = max(Fraction(gain, machine.charge(name)) for machine, gain in gains)
+            at_best_rate = max(limit * gain // machine.charge(name) for machine, gain in gains)
             most_nodes = limit // min(machine.charge(name) for machine, _ in gains)
-            bounds += [int(limit * best_rate), most_nodes * max(gain for _, gain in gains)]
+            bounds += [at_best_rate, most_nodes * max(gain for _, gain in gains)]
     return min(bounds, default=None)
 
 
 def _search(batches: Sequence[Batch], pools: Sequence[Pool]) -> bool | None:
     """Adds one node at a time, which must hold a pod of the first batch that has any left."""
     keys = [(pool, name) for pool in pools for name in pool.limits]
-    start = tuple(batch.count for batch in batches), tuple(pool.limits[name] for pool, name in keys)
+    start = tuple(batch.pods for batch in batches), tuple(pool.limits[name] for pool, name in keys)
     stack, seen, steps = [start], {start}, 0
     while stack:
         left, budget = stack.pop()

@@ -1,8 +1,6 @@
 """Where a gang's roles can run, and on how many nodes."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.analysis.feasibility import is_feasible
@@ -10,10 +8,11 @@ from pulumi_batchml.analysis.machines import Choice
 from pulumi_batchml.analysis.packing import Batch, Launch, pack
 from pulumi_batchml.analysis.placement import Placement, Placements
 from pulumi_batchml.analysis.pools import NODE, Pool
+from pulumi_batchml.cheap import lazy
 from pulumi_batchml.kube.placement import exclusive_claims
 from pulumi_batchml.kube.quantity import UNIT
 from pulumi_batchml.kube.resources import PODS, STORAGE, Resources, largest
-from pulumi_batchml.kube.unknown import is_unknown, known
+from pulumi_batchml.kube.unknown import UndecidedError, attempt, is_unknown, known
 from pulumi_batchml.model.gang import Gang, Role
 
 HUGEPAGES = "hugepages-"
@@ -29,35 +28,35 @@ class RoleFit:
         self.role = role
         self._placements = placements
 
-    @cached_property
+    @lazy
     def placement(self) -> Placement:
         requests = self.role.requests
         return self._placements.of(self.role.pod_spec, () if is_unknown(requests) else requests)
 
-    @cached_property
+    @lazy
     def size(self) -> Resources:
         """What its node must have. Hugepages that no pool offers are a rule's own concern."""
         role = self.role
         size = largest([role.requests, role.task_group.size]) if role.task_group else role.requests
-        return {
-            name: amount
-            for name, amount in {**size, PODS: UNIT}.items()
-            if name != _POD_INTERFACES and (not name.startswith(HUGEPAGES) or self.is_offered(name))
-        }
+        size = {**size, PODS: UNIT}
+        size.pop(_POD_INTERFACES, None)
+        for name in [name for name in size if name.startswith(HUGEPAGES)]:
+            if not self.is_offered(name):
+                del size[name]
+        return size
 
-    @cached_property
+    @lazy
     def machines(self) -> Mapping[Pool, Choice]:
         """Those that it allows and that are large enough, by pool."""
         allowed = self.placement.machines.items()
-        found = ((pool, pool.index.holding(self.size, choice)) for pool, choice in allowed)
-        return {pool: choice for pool, choice in found if choice}
+        return {p: held for p, choice in allowed if (held := p.index.holding(self.size, choice))}
 
     @property
     def pool(self) -> Pool | None:
         """The first that Karpenter would try."""
         return next(iter(self.machines), None)
 
-    @cached_property
+    @lazy
     def gap(self) -> str | None:
         """What is missing that might give it more machines."""
         for pool in self.placement.pools:
@@ -73,6 +72,20 @@ class RoleFit:
                         return f"the node class {name}, which sizes the disk, is not in the input"
         return None
 
+    @lazy
+    def landing_pools(self) -> Sequence[Pool]:
+        """Where it can run, as far as that can be told."""
+        try:
+            if self.gap is None:
+                return list(self.machines)
+            pools = self.placement.pools
+            return [
+                pool for pool in pools if pool in self.machines or pool.gap or not self.machines
+            ]
+        except UndecidedError:
+            named = attempt(lambda: self.placement.pools if self.placement.is_confined else [])
+            return () if is_unknown(named) else named
+
     def is_offered(self, resource: str) -> bool:
         return any(resource in pool.most_room for pool in self.placement.machines)
 
@@ -84,39 +97,49 @@ class GangFit:
         self.gang, self.entry = gang, gang.entry
         self.roles = tuple(RoleFit(role, placements) for role in gang.active_roles)
 
-    @cached_property
+    @lazy
     def launches(self) -> list[Launch] | None:
         """The nodes for the gang's minimum, whatever the limits. None if some role fits nowhere."""
         if not all(fit.machines for fit in self.roles):
             return None
         return pack(self._batches, within_limits=False)
 
-    @cached_property
+    @lazy
     def nodes(self) -> Mapping[str, int] | None:
         """By pool."""
         if self.launches is None:
             return None
         nodes: dict[str, int] = {}
         for launch in self.launches:
-            nodes[launch.pool.name] = nodes.get(launch.pool.name, 0) + launch.count
+            nodes[launch.pool.name] = nodes.get(launch.pool.name, 0) + launch.nodes
         return nodes
+
+    @lazy
+    def needs_launch(self) -> bool:
+        """Whether some of its nodes come only once its pods ask for them."""
+        return any(not pool.is_static for fit in self.roles for pool in fit.landing_pools)
+
+    @lazy
+    def requests(self) -> Resources:
+        """Of its minimum."""
+        return self.gang.minimum_requests
 
     @property
     def spans_nodes(self) -> bool:
         """Where its machines are not known, any two pods might."""
         return (sum(self.nodes.values()) if self.nodes else self.gang.minimum) > 1
 
-    @cached_property
+    @lazy
     def charges(self) -> Mapping[Pool, Resources]:
         """What its nodes take of each limit."""
         charges: dict[Pool, dict[str, int]] = {}
         for launch in self.launches or ():
             charged = charges.setdefault(launch.pool, dict.fromkeys(launch.pool.limits, 0))
             for name in charged:
-                charged[name] += launch.machine.charge(name) * launch.count
+                charged[name] += launch.machine.charge(name) * launch.nodes
         return charges
 
-    @cached_property
+    @lazy
     def is_within_limits(self) -> bool | None:
         """False only if no choice of nodes is. None: some may be, but not Karpenter's."""
         is_clear = all(
@@ -128,22 +151,21 @@ class GangFit:
             return True
         return False if is_feasible(self._batches) is False else None
 
-    @cached_property
+    @lazy
     def _batches(self) -> list[Batch]:
         batches: dict[Any, Batch] = {}
         for fit in self.roles:
             if count := fit.role.minimum:
                 claims = _claims(fit.role)
                 key = (fit.placement, frozenset(fit.size.items()), claims)
-                alike = batches.get(key)
-                batches[key] = (
-                    replace(alike, count=alike.count + count)
-                    if alike
-                    else Batch(fit.size, count, fit.machines, claims)
-                )
+                count += batches[key].pods if key in batches else 0
+                batches[key] = Batch(fit.size, count, fit.machines, claims)
         return list(batches.values())
 
 
 def _claims(role: Role) -> frozenset[str]:
-    labels = {**role.labels, **role.operator_labels} if role.pod_spec.get("affinity") else {}
+    pod = role.pod_spec
+    if not (pod.get("affinity") or any("ports" in container for container in pod["containers"])):
+        return frozenset()
+    labels = {**role.labels, **role.operator_labels} if pod.get("affinity") else {}
     return exclusive_claims(role.template, labels)

@@ -39,7 +39,7 @@ class MachineIndex:
 
     def holding(self, size: Resources, among: Choice) -> Choice:
         for resource, amount in size.items():
-            amounts, below = self._ladder(resource, by_room=True)
+            amounts, below = self._ladders.get((resource, True)) or self._ladder(resource, True)
             among &= ~below[bisect.bisect_left(amounts, amount)]
         return among
 

@@ -1,32 +1,30 @@
 """The nodes that Karpenter would launch for a set of pods."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pulumi_batchml.analysis.machines import Choice, Machine
 from pulumi_batchml.analysis.pools import Pool
 from pulumi_batchml.kube.resources import CPU, MEMORY, Resources, times, total
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """Pods that are alike."""
 
     size: Resources
-    count: int
+    pods: int
     machines: Mapping[Pool, Choice]
     """Those that each pod fits, in the order in which Karpenter tries pools."""
     claims: frozenset[str] = frozenset()
     """What a pod holds alone on its node."""
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     """Nodes of one type."""
 
     pool: Pool
     machine: Machine
-    count: int
+    nodes: int
 
 
 def pods_per_node(size: Resources, room: Resources) -> int:
@@ -40,25 +38,23 @@ def pack(batches: Sequence[Batch], within_limits: bool) -> list[Launch] | None:
     None if the pools' limits stop that part of the way.
     """
     batches = sorted(batches, key=lambda b: (-b.size.get(CPU, 0), -b.size.get(MEMORY, 0)))
-    left = [batch.count for batch in batches]
-    budgets = {
-        pool: dict(pool.limits) if within_limits else {} for b in batches for pool in b.machines
-    }
+    left = [batch.pods for batch in batches]
+    budgets: dict[Pool, dict[str, int]] = {}
     launches = []
     for first, batch in enumerate(batches):
         while left[first]:
-            affordable = ((p, p.index.within(budgets[p], c)) for p, c in batch.machines.items())
-            if (option := next((pair for pair in affordable if pair[1]), None)) is None:
+            for pool, choice in batch.machines.items():
+                budget = budgets.setdefault(pool, dict(pool.limits)) if within_limits else {}
+                if choice := pool.index.within(budget, choice):
+                    break
+            else:
                 return None
-            pool, choice = option
             taken, machine = _fill_node(pool, choice, batches, left)
-            budget = budgets[pool]
             charges = {name: machine.charge(name) for name in budget if machine.charge(name)}
-            copies = min(
-                *(left[index] // count for index, count in taken.items()),
-                *(budget[name] // charge for name, charge in charges.items()),
-                left[first],
-            )
+            # The next nodes would be filled alike.
+            copies = min([left[index] // count for index, count in taken.items()])
+            for name, charge in charges.items():
+                copies = min(copies, budget[name] // charge)
             for index, count in taken.items():
                 left[index] -= count * copies
             for name, charge in charges.items():
@@ -71,25 +67,38 @@ def _fill_node(
     pool: Pool, choice: Choice, batches: Sequence[Batch], left: Sequence[int]
 ) -> tuple[dict[int, int], Machine]:
     """How many pods of each batch one node takes, and its type."""
-    used: Resources = {}
+    used: dict[str, int] = {}
     claimed: frozenset[str] = frozenset()
     taken = {}
     for index, batch in enumerate(batches):
         shared = choice & batch.machines.get(pool, 0)
         if not (left[index] and shared) or claimed & batch.claims:
             continue
-        fits, most = (
-            0,
-            min(1 if batch.claims else left[index], pods_per_node(batch.size, pool.most_room)),
-        )
-        count = most
-        while fits < most:
-            if holding := pool.index.holding(total([used, times(batch.size, count)]), shared):
-                fits, choice = count, holding
-            else:
-                most = count - 1
-            count = (fits + most + 1) // 2
-        if fits:
-            taken[index] = fits
-            used, claimed = total([used, times(batch.size, fits)]), claimed | batch.claims
+        most = 1 if batch.claims else left[index]
+        count, holding = _most_beside(used, batch.size, most, pool, shared)
+        if count:
+            taken[index], choice, claimed = count, holding, claimed | batch.claims
+            for name, amount in batch.size.items():
+                used[name] = used.get(name, 0) + amount * count
     return taken, pool.index.smallest(choice)
+
+
+def _most_beside(
+    used: Resources, size: Resources, most: int, pool: Pool, choice: Choice
+) -> tuple[int, Choice]:
+    """How many more pods one of the machines can take, and which machines can."""
+    is_one = not choice & (choice - 1)
+    room = pool.index.smallest(choice).room if is_one else pool.most_room
+    for name, amount in size.items():
+        if amount * most > (free := room.get(name, 0) - used.get(name, 0)):
+            most = free // amount
+    if is_one:
+        return most, choice
+    fits, holders, count = 0, 0, most
+    while fits < most:
+        if holding := pool.index.holding(total([used, times(size, count)]), choice):
+            fits, holders = count, holding
+        else:
+            most = count - 1
+        count = (fits + most + 1) // 2
+    return fits, holders

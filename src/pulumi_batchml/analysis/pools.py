@@ -79,11 +79,11 @@ class Pool:
     def is_ours(self) -> bool:
         return dig(self.entry.labels, marks.POOL) is not None and not is_unknown(self.entry.labels)
 
-    @property
+    @cached_property
     def is_static(self) -> bool:
         return self.at("replicas") is not None
 
-    @property
+    @cached_property
     def is_fake(self) -> bool:
         group = self.at(*NODE, "nodeClassRef", "group")
         return not is_unknown(group) and group == "karpenter.kwok.sh"

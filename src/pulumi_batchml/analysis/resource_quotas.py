@@ -14,6 +14,10 @@ from pulumi_batchml.model.gang import Gang, Role
 KIND = ("", "ResourceQuota")
 
 
+def has_quotas(snapshot: Snapshot) -> bool:
+    return bool(snapshot.inventory.of(KIND))
+
+
 def quotas_of(gang: Gang, snapshot: Snapshot) -> Iterator[tuple[Entry, Resources]]:
     """Those that bind all of its pods."""
     by_namespace = snapshot.once(_by_namespace)

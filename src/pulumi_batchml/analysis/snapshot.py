@@ -17,7 +17,7 @@ from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.inventory import Entry, Inventory, Place
 from pulumi_batchml.kube.objects import Manifest, dig, without_none
 from pulumi_batchml.kube.placement import label_text
-from pulumi_batchml.kube.unknown import UndecidedError, attempt, is_unknown
+from pulumi_batchml.kube.unknown import attempt
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.gang import Gang
@@ -147,21 +147,6 @@ def planned_entries(items: Iterable[Item], place: Place | None = None) -> Iterat
             yield Entry(without_none(item), place)
 
 
-def landing_pools(role: RoleFit) -> Iterable[Pool]:
-    """Where the role can run, as far as that can be told."""
-    try:
-        if role.gap is None:
-            return role.machines
-        return [
-            pool
-            for pool in role.placement.pools
-            if pool in role.machines or pool.gap or not role.machines
-        ]
-    except UndecidedError:
-        pools = attempt(lambda: role.placement.pools if role.placement.is_confined else [])
-        return () if is_unknown(pools) else pools
-
-
 def _gang_pools(snapshot: Snapshot) -> list[GangPool]:
     held = {
         pool: GangPool(pool, _is_declared(pool) or name in snapshot.declared_pools)
@@ -169,7 +154,7 @@ def _gang_pools(snapshot: Snapshot) -> list[GangPool]:
     }
     for fit in snapshot.fits if held else ():
         for role in fit.roles:
-            for pool in landing_pools(role):
+            for pool in role.landing_pools:
                 held[pool].landings.append((fit, role))
     return [pool for pool in held.values() if pool.is_declared or pool.landings]
 

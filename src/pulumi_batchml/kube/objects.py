@@ -48,10 +48,10 @@ def dig(value: Any, *path: str | int) -> Any:
             value = value.get(step)
         elif value is None or type(value) is Unknown:
             return value
+        elif isinstance(value, list):
+            value = value[step] if isinstance(step, int) and step < len(value) else None
         elif isinstance(value, Mapping):
             value = value.get(step)
-        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
-            value = value[step]
         else:
             return None
     return value

@@ -1,9 +1,7 @@
 """Quantities as whole thousandths, which is the precision that Kubernetes keeps."""
 
 import functools
-import math
 import re
-from fractions import Fraction
 
 from pulumi_batchml.errors import InputError
 
@@ -24,7 +22,7 @@ _QUANTITY = re.compile(
 
 def parse_quantity(value: object) -> int:
     """Thousandths in `value`, rounded up."""
-    if (amount := _parse(str(value))) is None:
+    if (amount := _parse(value if type(value) is str else str(value))) is None:
         raise InputError(f"{value!r} is not a quantity; write it like 8, 500m or 64Gi")
     return amount
 
@@ -33,12 +31,11 @@ def parse_quantity(value: object) -> int:
 def _parse(text: str) -> int | None:
     if (match := _QUANTITY.fullmatch(text.strip())) is None:
         return None
-    suffix = match["suffix"] or ""
-    if suffix in _BINARY:
-        scale = Fraction(_BINARY[suffix])
-    else:
-        scale = Fraction(10) ** int(match["exponent"] or _POWERS_OF_TEN[suffix])
-    return math.ceil(Fraction(match["number"]) * scale * UNIT)
+    number, exponent, suffix = match.groups("")
+    whole, _, fraction = number.partition(".")
+    power = int(exponent or _POWERS_OF_TEN.get(suffix, 0)) - len(fraction)
+    scaled = int(whole + fraction) * _BINARY.get(suffix, 1) * UNIT
+    return int(scaled * 10**power if power >= 0 else -(-scaled // 10**-power))
 
 
 def format_quantity(thousandths: int) -> str:

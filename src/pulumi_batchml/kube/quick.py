@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+import orjson
 import ryaml
 
 from pulumi_batchml.kube.source import MAX_DEPTH
@@ -21,8 +22,6 @@ _NOT_BRACKET = re.compile(r"[^\[\]{}]+")
 # The parser takes time that is the square of the depth of brackets.
 _SAFE_BRACKETS = 2000
 
-_dump = json.JSONEncoder(ensure_ascii=False, check_circular=False, allow_nan=False).encode
-
 
 def parse_quickly(text: str) -> Any:
     """The one document in `text`, or UNSURE.
@@ -33,7 +32,7 @@ def parse_quickly(text: str) -> Any:
     body = text[_LEADING_COMMENTS.match(text).end() :]  # type: ignore[union-attr]
     try:
         value, is_json = _load(text, body)
-        dumped = _dump(value)
+        dumped = orjson.dumps(value, option=orjson.OPT_PASSTHROUGH_DATETIME).decode()
     except Exception:  # Whatever it is, the exact reader explains it.
         return UNSURE
     colons = body.count(":")
@@ -42,7 +41,7 @@ def parse_quickly(text: str) -> Any:
     is_sure = (
         colons == dumped.count(":")
         and not (("\\" in body or "?" in body) and _HIDDEN_COLON.search(body))
-        and (is_json or ": null" not in dumped or not _FLOW_KEY.search(body))
+        and (is_json or ":null" not in dumped or not _FLOW_KEY.search(body))
         and _is_shallow(dumped)
     )
     return value if is_sure else UNSURE

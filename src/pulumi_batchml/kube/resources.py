@@ -29,6 +29,9 @@ def format_resources(resources: Resources) -> dict[str, str]:
 def total(parts: Iterable[Resources]) -> dict[str, int]:
     result: dict[str, int] = {}
     for part in parts:
+        if not result:
+            result.update(part)
+            continue
         for name, amount in part.items():
             result[name] = result.get(name, 0) + amount
     return result
@@ -38,7 +41,8 @@ def largest(parts: Iterable[Resources]) -> dict[str, int]:
     result: dict[str, int] = {}
     for part in parts:
         for name, amount in part.items():
-            result[name] = max(result.get(name, 0), amount)
+            if amount >= result.get(name, 0):
+                result[name] = amount
     return result
 
 
@@ -54,7 +58,7 @@ def less(resources: Resources, taken: Resources) -> dict[str, int]:
 def exceeded(wanted: Resources, offered: Resources) -> list[str]:
     """The resources of which more is wanted than offered, GPUs first."""
     names = [name for name, amount in wanted.items() if amount > offered.get(name, 0)]
-    return sorted(names, key=lambda name: name != GPU)
+    return sorted(names, key=lambda name: name != GPU) if names else names
 
 
 def is_device(name: str) -> bool:
@@ -65,32 +69,37 @@ def is_device(name: str) -> bool:
 def container_requests(container: Mapping[str, Any]) -> dict[str, int]:
     """Requests as the API server defaults them: a limit fills a missing request."""
     resources = container.get("resources") or {}
-    return parse_resources(resources.get("limits")) | parse_resources(resources.get("requests"))
+    return parse_resources({**(resources.get("limits") or {}), **(resources.get("requests") or {})})
 
 
 def pod_requests(pod_spec: Mapping[str, Any]) -> dict[str, int]:
     """What a scheduler sets aside for the pod."""
-    sidecars: Resources = {}
-    startup_peak: Resources = {}
-    for container in pod_spec.get("initContainers") or ():
-        with_sidecars = total([sidecars, container_requests(container)])
-        startup_peak = largest([startup_peak, with_sidecars])
-        if container.get("restartPolicy") == "Always":
-            sidecars = with_sidecars
-    running = total([sidecars, *map(container_requests, pod_spec.get("containers") or ())])
-    requests = largest([running, startup_peak]) if startup_peak else running
-
+    containers = pod_spec.get("containers") or []
+    is_single = len(containers) == 1
+    requests = (
+        container_requests(containers[0])
+        if is_single
+        else total(map(container_requests, containers))
+    )
+    if initial := pod_spec.get("initContainers"):
+        sidecars: Resources = {}
+        peaks = []
+        for container in initial:
+            peaks.append(total([sidecars, container_requests(container)]))
+            if container.get("restartPolicy") == "Always":
+                sidecars = peaks[-1]
+        requests = largest([total([sidecars, requests]), *peaks])
     if pod_level := pod_spec.get("resources"):
         requests = parse_resources(pod_level.get("limits")) | requests
         requests |= parse_resources(pod_level.get("requests"))
     if overhead := pod_spec.get("overhead"):
         requests = total([requests, parse_resources(overhead)])
-    return {name: amount for name, amount in requests.items() if amount}
+    return requests if all(requests.values()) else {k: n for k, n in requests.items() if n}
 
 
 def passed(wanted: Resources, bounds: Resources) -> list[str]:
     """As `exceeded`, where a resource that has no bound is unlimited."""
-    return exceeded({name: amount for name, amount in wanted.items() if name in bounds}, bounds)
+    return [name for name in exceeded(wanted, bounds) if name in bounds]
 
 
 def describe(name: str, amount: int) -> str:

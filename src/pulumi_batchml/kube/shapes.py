@@ -40,6 +40,8 @@ CONTAINERS = [
         "name": str,
         "resources": RESOURCES,
         "ports": [dict],
+        "command": list,
+        "args": list,
         "env": [{"name": str}],
         "envFrom": [dict],
     }
@@ -86,10 +88,11 @@ def required(obj: Manifest, path: KeyPath, shape: Any) -> Any:
 
 
 def quantities(obj: Manifest, path: KeyPath) -> dict[str, int]:
-    return attempt(_parsed, check_shape(obj, path, dict), path)
+    written = check_shape(obj, path, dict)
+    return {} if written is None else attempt(parse_amounts, written, path)
 
 
-def _parsed(written: Manifest | None, path: KeyPath) -> dict[str, int]:
+def parse_amounts(written: Manifest | None, path: KeyPath) -> dict[str, int]:
     parsed = {}
     for name, value in (written or {}).items():
         try:
@@ -108,13 +111,18 @@ def _misfit(value: Any, shape: Any) -> tuple[KeyPath, str] | None:
             return None
         found = _TYPE_NAMES[type(value)] if type(value) in (dict, list) else repr(value)
         return (), f"must be {_TYPE_NAMES[expected]}, not {found}"
-    if type(shape) is dict:
-        for key, inner in shape.items():
-            item = value.get(key)
-            if (item is not None or key == _ALWAYS_NEEDED) and (misfit := _misfit(item, inner)):
-                return (key, *misfit[0]), misfit[1]
-    elif type(shape) is list:
+    if expected is shape:
+        return None
+    if expected is list:
         for index, item in enumerate(value):
             if misfit := _misfit(item, shape[0]):
                 return (index, *misfit[0]), misfit[1]
+        return None
+    if _ALWAYS_NEEDED in shape and value.get(_ALWAYS_NEEDED) is None:
+        return (_ALWAYS_NEEDED,), "must be text, not None"
+    for key, item in value.items():
+        if key not in shape or item is None or type(item) is shape[key]:
+            continue
+        if misfit := _misfit(item, shape[key]):
+            return (key, *misfit[0]), misfit[1]
     return None

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import KeyPath, dig
 from pulumi_batchml.kube.resources import GPU, Resources, times, total
-from pulumi_batchml.kube.unknown import is_unknown, otherwise
+from pulumi_batchml.kube.unknown import is_unknown
 from pulumi_batchml.model.families import Family
 
 
@@ -56,11 +56,13 @@ class Role:
 
     @property
     def labels(self) -> Mapping[str, Any]:
-        return otherwise(dig(self.template, "metadata", "labels"), {})
+        labels: Mapping[str, Any] | None = dig(self.template, "metadata", "labels")
+        return {} if labels is None else labels
 
     @property
     def annotations(self) -> Mapping[str, Any]:
-        return otherwise(dig(self.template, "metadata", "annotations"), {})
+        annotations: Mapping[str, Any] | None = dig(self.template, "metadata", "annotations")
+        return {} if annotations is None else annotations
 
     @property
     def pod_spec(self) -> Mapping[str, Any]:

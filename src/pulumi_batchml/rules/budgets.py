@@ -10,7 +10,7 @@ from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.rules.rule import KAI, KARPENTER, VOLCANO, YUNIKORN, rule
-from pulumi_batchml.rules.subjects import gang_pools, gangs, gangs_on
+from pulumi_batchml.rules.subjects import gang_pools, gangs, gangs_on, when
 from pulumi_batchml.rules.volcano_setup import DeclaredQueue, declared_queues
 from pulumi_batchml.schedulers.setups.kai import RESOURCES, unset_limits
 from pulumi_batchml.schedulers.setups.setup import Setup
@@ -123,7 +123,15 @@ def kai_limits_set(subject: DeclaredQueue, snapshot: Snapshot) -> Iterator[Fault
     )
 
 
-@rule("gang-preemption", WARNING, gangs, VOLCANO, YUNIKORN)
+def _may_evict(snapshot: Snapshot) -> bool:
+    config = snapshot.setups.volcano.config
+    return bool(
+        snapshot.setups.yunikorn.config_entry
+        or (config and set(config.actions) & {*EVICTING_ACTIONS})
+    )
+
+
+@rule("gang-preemption", WARNING, when(_may_evict, gangs), VOLCANO, YUNIKORN)
 def preemption(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """YuniKorn's preemption is on by default and takes single pods, and so can Volcano's evicting
     actions. One lost rank stops the whole gang.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pulumi_batchml.analysis.admission import Cure
 from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.pools import NODE, Pool
-from pulumi_batchml.analysis.snapshot import PRIORITY_CLASS, GangPool, Snapshot, landing_pools
+from pulumi_batchml.analysis.snapshot import PRIORITY_CLASS, GangPool, Snapshot
 from pulumi_batchml.kube.duration import seconds_in
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.placement import can_match
@@ -211,7 +211,7 @@ def do_not_disrupt(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         role = one.role
         if (flaw := _flaw(gang, role, snapshot)) is None or _is_marked_for_it(gang, snapshot):
             continue
-        pools = list(landing_pools(one))
+        pools = list(one.landing_pools)
         if flaw:
             problem = f"{role.name} {flaw}"
         else:

@@ -51,8 +51,9 @@ class _Run:
             self._failed(rule, None, error)
             return
         snapshot, judge = self._snapshot, rule.judge
+        explained = {entry for cause in causes for entry in cause}
         for subject in subjects:
-            earlier = {cause.get(subject.entry) for cause in causes} if causes else ()
+            earlier = {c.get(subject.entry) for c in causes} if subject.entry in explained else ()
             if ERROR in earlier:
                 continue
             try:
@@ -83,6 +84,8 @@ class _Run:
         )
         if (earlier := self._found.get(key)) is None:
             self._found[key] = finding
+            return
+        if len(earlier.fault.related) == MAX_RELATED and finding.severity is earlier.severity:
             return
         kept = finding if finding.severity is ERROR and earlier.severity is not ERROR else earlier
         related = tuple(dict.fromkeys(earlier.fault.related + new.related))[:MAX_RELATED]

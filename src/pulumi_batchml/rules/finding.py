@@ -1,6 +1,5 @@
 """What a rule reports."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -46,9 +45,13 @@ def fault(
     related: Iterable[Entry | None] = (),
     severity: Severity | None = None,
 ) -> Fault:
-    others = (other.reference for other in related if other and other is not entry)
-    names = tuple(dict.fromkeys(itertools.islice(others, MAX_RELATED)))
-    return Fault(entry.reference, problem, fix, entry.namespace, path, names, severity, entry)
+    names: dict[str, None] = {}
+    for other in related:
+        if other and other is not entry and len(names) < MAX_RELATED:
+            names[other.reference] = None
+    return Fault(
+        entry.reference, problem, fix, entry.namespace, path, tuple(names), severity, entry
+    )
 
 
 def error_if(is_certain: bool) -> Severity:

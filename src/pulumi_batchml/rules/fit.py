@@ -45,10 +45,9 @@ def matches_pool(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             problem = "may or may not fit: the NodePools that it would use are not known"
             yield gang_fault(fit.gang, problem, _GIVE_POOLS, severity=UNDECIDED)
         return
-    for one in sorted(fit.roles, key=lambda one: not one.placement.is_confined):
+    lost = [one for one in fit.roles if not (one.placement.machines or one.gap)]
+    for one in sorted(lost, key=lambda one: not one.placement.is_confined):
         placement = one.placement
-        if placement.machines or one.gap:
-            continue
         problem, fix, pool = _mismatch(one, snapshot)
         severity = error_if(_has_no_other_pool(one, snapshot))
         if severity is ERROR:
@@ -133,7 +132,7 @@ def fits_limits(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         (pool, name) for pool, taken in fit.charges.items() for name in passed(taken, pool.limits)
     )
     here = [launch for launch in fit.launches if launch.pool is pool]
-    nodes = sum(launch.count for launch in here)
+    nodes = sum(launch.nodes for launch in here)
     types = ", ".join(dict.fromkeys(launch.machine.name for launch in here))
     charged, limit = fit.charges[pool][name], pool.limits[name]
     problem = (

@@ -18,7 +18,14 @@ from pulumi_batchml.rules.rule import (
     VOLCANO,
     rule,
 )
-from pulumi_batchml.rules.subjects import gang_fault, gangs, gangs_and_runtimes, template_fault
+from pulumi_batchml.rules.subjects import (
+    gang_fault,
+    gangs,
+    gangs_and_runtimes,
+    gangs_of,
+    template_fault,
+    when,
+)
 from pulumi_batchml.workloads import surroundings as operators
 
 _PLUGINS = "Volcano 1.7 to 1.15.1"
@@ -49,7 +56,7 @@ def minimum_exceeds_replicas(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         )
 
 
-@rule("gang-leader-exists", ERROR, gangs, _PLUGINS)
+@rule("gang-leader-exists", ERROR, gangs_of(None), _PLUGINS)
 def leader_exists(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """Without its master task, Volcano's pytorch or mpi plugin tells no pod where its peers are.
 
@@ -67,7 +74,7 @@ def leader_exists(gang: Gang, _: Snapshot) -> Iterator[Fault]:
             )
 
 
-@rule("gang-workers-exist", ERROR, gangs, _PLUGINS)
+@rule("gang-workers-exist", ERROR, gangs_of(None), _PLUGINS)
 def workers_exist(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """Volcano's plugins know workers by their task's name, and leave any other without a rank.
 
@@ -128,7 +135,12 @@ def launches_node(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         yield gang_fault(gang, problem, fixes[key], ("spec", key), (), severity, role)
 
 
-@rule("gang-priority-exists", WARNING, gangs, KUBERNETES)
+@rule(
+    "gang-priority-exists",
+    WARNING,
+    when(lambda snapshot: snapshot.complete or snapshot.priority_classes, gangs),
+    KUBERNETES,
+)
 def priority_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """A pod with an unknown priority class is refused, while its admitted gang holds the quota.
 
@@ -210,6 +222,7 @@ def _asks_for_efa(role: Role) -> bool:
                 and str(variable.get("value")).lower() == "efa"
             ):
                 return True
-        if "FI_PROVIDER=efa" in repr((container.get("command"), container.get("args"))):
-            return True
+        for word in (*(container.get("command") or ()), *(container.get("args") or ())):
+            if isinstance(word, str) and "FI_PROVIDER=efa" in word:
+                return True
     return False

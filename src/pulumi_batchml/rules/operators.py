@@ -10,7 +10,7 @@ from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.rules import rule as holds
 from pulumi_batchml.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if, fault
 from pulumi_batchml.rules.rule import KUBERNETES, rule
-from pulumi_batchml.rules.subjects import controllers, gang_fault, gangs, gangs_of
+from pulumi_batchml.rules.subjects import controllers, gang_fault, gangs, gangs_of, when
 from pulumi_batchml.workloads.surroundings import (
     GANG_FLAGS,
     MPI,
@@ -23,6 +23,10 @@ from pulumi_batchml.workloads.surroundings import (
 )
 
 _OPERATORS = (holds.TRAINING, holds.MPI, holds.KUBERAY, holds.SPARK)
+
+
+def _is_complete(snapshot: Snapshot) -> bool:
+    return Complete.REST in snapshot.complete
 
 
 @rule("operator-flags-valid", ERROR, controllers(*GANG_FLAGS), *_OPERATORS)
@@ -63,13 +67,7 @@ def gang_scheduler(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         if is_relied_on and not (
             program == TRAINING and snapshot.admission.is_guarded(gang.namespace)
         ):
-            first = snapshot.once(_first_of_each)[program, family.value]
-            problem = (
-                f"is a gang only if {program}, which is not in the input, is set up for {family}"
-            )
-            fix = f"give the check its Deployment too; it needs {_flag_for(program, family)}"
-            if Complete.REST not in snapshot.complete:
-                yield gang_fault(first, problem, fix, related=[gang.entry], severity=UNDECIDED)
+            yield from _unseen_operator(gang, program, family, snapshot)
         return
     if _flaw(operator, snapshot):
         return
@@ -88,15 +86,13 @@ def gang_scheduler(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         )
 
 
-@rule("gang-has-controllers", ERROR, gangs, KUBERNETES)
+@rule("gang-has-controllers", ERROR, when(_is_complete, gangs), KUBERNETES)
 def has_controllers(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """A job needs its operator, watching its namespace, and its scheduler. Checked only where the
     input is declared complete.
 
     Fix: install what is missing.
     """
-    if Complete.REST not in snapshot.complete:
-        return
     if gang.operator and snapshot.around.operator(gang.operator, gang.namespace) is None:
         problem = f"needs {gang.operator}, and none watches its namespace, so it will get no pods"
         yield gang_fault(gang, problem, "install it, or add the namespace to those it watches")
@@ -141,6 +137,15 @@ def _wiring(program: str, family: Family) -> str:
     )
 
 
-def _first_of_each(snapshot: Snapshot) -> dict[tuple[str | None, str], Gang]:
-    known = (g for g in reversed(snapshot.gangs) if isinstance(g.family, Family))
-    return {(gang.operator, str(gang.family)): gang for gang in known}
+def _unseen_operator(gang: Gang, program: str, family: Family, snapshot: Snapshot) -> list[Fault]:
+    """One finding for all the jobs of an operator and a scheduler, on the first of them."""
+    first = snapshot.once(_first_reported).setdefault((program, family), gang)
+    if first is not gang or Complete.REST in snapshot.complete:
+        return []
+    problem = f"is a gang only if {program}, which is not in the input, is set up for {family}"
+    fix = f"give the check its Deployment too; it needs {_flag_for(program, family)}"
+    return [gang_fault(gang, problem, fix, severity=UNDECIDED)]
+
+
+def _first_reported(_: Snapshot) -> dict[tuple[str, Family], Gang]:
+    return {}

@@ -13,7 +13,7 @@ from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import VOLCANO_GATES_FEATURE
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, fault
 from pulumi_batchml.rules.rule import OURS, rule
-from pulumi_batchml.rules.subjects import fits, gang_fault
+from pulumi_batchml.rules.subjects import fits, gang_fault, when
 from pulumi_batchml.rules.volcano_setup import DeclaredQueue, declared_queues
 
 _POLICY, _BINDING = (API, "ValidatingAdmissionPolicy"), (API, "ValidatingAdmissionPolicyBinding")
@@ -103,14 +103,20 @@ def team_has_queues(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
             yield fault(team, f"uses queue {missing[0]}, which the input lacks", _RESTORE)
 
 
-@rule("gang-uses-own-queue", ERROR, fits, OURS, unless=("gang-queue-exists",))
+@rule(
+    "gang-uses-own-queue",
+    ERROR,
+    when(lambda snapshot: snapshot.queues, fits),
+    OURS,
+    unless=("gang-queue-exists",),
+)
 def uses_own_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """Admission lets a pod onto one of our pools only through its team's queue for that pool.
 
     Fix: run the job through batchml prepare.
     """
     gang = fit.gang
-    for one in fit.roles if snapshot.queues else ():
+    for one in fit.roles:
         if not (one.placement.is_confined and one.pool and one.pool.is_ours):
             continue
         queue, pool = snapshot.queue_of(gang), one.pool.name

@@ -6,7 +6,7 @@ from pulumi_batchml.analysis.daemons import TEMPLATE, Daemon
 from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.placement import Placement
 from pulumi_batchml.analysis.pools import NODE, Pool
-from pulumi_batchml.analysis.snapshot import Complete, GangPool, Snapshot, landing_pools
+from pulumi_batchml.analysis.snapshot import Complete, GangPool, Snapshot
 from pulumi_batchml.catalog.instance_types import catalog
 from pulumi_batchml.kube.placement import (
     INSTANCE_TYPE,
@@ -192,7 +192,7 @@ def _may_split(fit: GangFit, is_grouped: bool) -> bool:
         return False
     if sum(one.role.replicas for one in roles if not keeps_to_one_zone(one.role.pod_spec)) <= 1:
         return False  # The others follow it.
-    zones = {one.placement.zones(pool) for one in roles for pool in landing_pools(one)}
+    zones = {one.placement.zones(pool) for one in roles for pool in one.landing_pools}
     return None in zones or len(frozenset().union(*filter(None, zones))) > 1
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pulumi_batchml.analysis.admission import Cure
 from pulumi_batchml.analysis.fit import GangFit
-from pulumi_batchml.analysis.resource_quotas import charge_of, quotas_of
+from pulumi_batchml.analysis.resource_quotas import charge_of, has_quotas, quotas_of
 from pulumi_batchml.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.errors import nearest
 from pulumi_batchml.kube.quantity import format_quantity
@@ -26,7 +26,7 @@ from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if
 from pulumi_batchml.rules.fit import FITS_NODE
 from pulumi_batchml.rules.rule import KAI, KUBERNETES, OURS, SCHEDULERS, VOLCANO, YUNIKORN, rule
-from pulumi_batchml.rules.subjects import fits, gang_fault, gangs, severity_of_absence
+from pulumi_batchml.rules.subjects import fits, gang_fault, gangs, severity_of_absence, when
 from pulumi_batchml.schedulers.setups.yunikorn_config import YuniKornQueue
 
 QUEUE_EXISTS = "gang-queue-exists"
@@ -34,6 +34,7 @@ FITS_QUEUE = "gang-fits-queue"
 FITS_RESOURCE_QUOTA = "gang-fits-resource-quota"
 GROWS_PAST_QUEUE = "gang-grows-past-queue"
 
+_OURS = when(lambda snapshot: snapshot.queues, fits)
 _BEFORE_SIZE = ("gang-min-exceeds-replicas", FITS_NODE, QUEUE_EXISTS)
 
 
@@ -83,7 +84,7 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     gang = fit.gang
     if gang.family is None or (own := snapshot.queue_of(gang)) is None:
         return
-    wanted = gang.minimum_requests
+    wanted = fit.requests
     for pool, needed in (fit.nodes or {}).items() if own.nodes else ():
         if needed > (allowed := own.nodes.get(pool, needed)):
             gpus = f" ({describe(GPU, wanted[GPU])})" if GPU in wanted and pool == own.pool else ""
@@ -95,8 +96,8 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
                 related=[own.entry],
             )
             return
-    stated = largest([gang.declared, reserved(gang)])
-    charged = largest([wanted, stated])
+    stated = reserved(gang) if gang.task_groups else gang.declared
+    charged = largest([wanted, stated]) if stated else wanted
     for queue in snapshot.setups[gang.family].lineage(own):
         for name in over(charged, queue)[:1]:
             is_stuck = not gang.runs_short or name in over(stated, queue)
@@ -117,7 +118,13 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             return
 
 
-@rule(FITS_RESOURCE_QUOTA, ERROR, gangs, KUBERNETES, unless=(*_BEFORE_SIZE, FITS_QUEUE))
+@rule(
+    FITS_RESOURCE_QUOTA,
+    ERROR,
+    when(has_quotas, gangs),
+    KUBERNETES,
+    unless=(*_BEFORE_SIZE, FITS_QUEUE),
+)
 def fits_resource_quota(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """A ResourceQuota refuses pods one by one, so a larger gang gets only some of them.
 
@@ -168,7 +175,7 @@ def grows_past_queue(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
             return
 
 
-@rule("gang-strands-nodes", WARNING, fits, OURS)
+@rule("gang-strands-nodes", WARNING, _OURS, OURS)
 def strands_nodes(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """A queue counts what pods request, not the part of a node that they leave unusable.
 
@@ -193,7 +200,7 @@ def strands_nodes(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         )
 
 
-@rule("gang-outgrows-helpers", WARNING, fits, OURS)
+@rule("gang-outgrows-helpers", WARNING, _OURS, OURS)
 def outgrows_helpers(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """A queue has one CPU budget for its GPU and helper nodes, so it cannot hold helpers apart.
 

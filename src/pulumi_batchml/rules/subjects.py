@@ -8,12 +8,15 @@ from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.snapshot import Complete, GangPool, Snapshot
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import KeyPath
+from pulumi_batchml.kube.unknown import attempt
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.families import Family
 from pulumi_batchml.model.gang import Gang, Role
 from pulumi_batchml.rules.finding import ERROR, UNDECIDED, WARNING, Fault, Severity, fault
+from pulumi_batchml.rules.rule import Subjects
 
 F = TypeVar("F")
+S = TypeVar("S")
 
 OF_JOBS: set[object] = set()
 """The subjects of the rules that judge one job, and so also run when it is prepared."""
@@ -54,8 +57,17 @@ def fits_on(family: Family) -> Callable[[Snapshot], list[GangFit]]:
 
 
 @functools.cache
-def gangs_of(*operators: str) -> Callable[[Snapshot], list[Gang]]:
+def gangs_of(*operators: str | None) -> Callable[[Snapshot], list[Gang]]:
     return _of_jobs(lambda snapshot: [g for g in snapshot.gangs if g.operator in operators])
+
+
+def when(applies: Callable[[Snapshot], object], subjects: Subjects[S]) -> Subjects[S]:
+    """Spares a rule thousands of jobs where the cluster gives it nothing to judge."""
+    return _of_jobs(
+        lambda snapshot: (
+            snapshot.once(subjects) if attempt(lambda: bool(applies(snapshot))) is not False else ()
+        )
+    )
 
 
 def controllers(*programs: str) -> Callable[[Snapshot], list[Controller]]:

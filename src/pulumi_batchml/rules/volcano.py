@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pulumi_batchml.analysis.admission import Cure
 from pulumi_batchml.analysis.fit import GangFit
-from pulumi_batchml.analysis.snapshot import Complete, Snapshot, landing_pools
+from pulumi_batchml.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.resources import (
@@ -76,9 +76,11 @@ def scales_from_zero(used: UsedQueue, snapshot: Snapshot) -> Iterator[Fault]:
     if config and not (config.admits_by("capacity") or config.admits_by("proportion")):
         return
     for fit in used.waiting:
+        if not exceeded(fit.gang.declared or fit.requests, queue.assured):
+            continue
         charged = _admitted_by(fit.gang)
         short = sorted(exceeded(charged, queue.assured), key=lambda name: not is_device(name))
-        if not short or passed(charged, queue.ceiling) or not _needs_launch(fit):
+        if not short or passed(charged, queue.ceiling) or not fit.needs_launch:
             continue
         name = short[0]
         what = (
@@ -116,11 +118,11 @@ def root_lists_resources(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     root, config = setup.queues.get(ROOT), setup.config
     if not (config.is_hierarchical if config else root and root.ceiling):
         return
-    wanted = sorted(fit.gang.minimum_requests, key=lambda name: name != GPU)
+    wanted = sorted(fit.requests, key=lambda name: name != GPU)
     if root and root.ceiling:
         missing = [name for name in wanted if name not in root.ceiling]
     else:
-        is_stuck = fit.gang.waits_for_queue and _needs_launch(fit)
+        is_stuck = fit.gang.waits_for_queue and fit.needs_launch
         missing = [name for name in wanted if is_device(name) and is_stuck]
     holder = root.entry if root else setup.config_entry
     if missing and holder:
@@ -145,7 +147,7 @@ def partial_fit_guard(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     gang = fit.gang
     if not snapshot.pools or snapshot.admission.applies(Cure.REVEAL, gang.namespace):
         return
-    if gang.is_grouped and not gang.runs_short and _needs_launch(fit) and fit.spans_nodes:
+    if gang.is_grouped and not gang.runs_short and fit.needs_launch and fit.spans_nodes:
         yield missing_cure(
             snapshot.setups.volcano,
             gang,
@@ -173,7 +175,7 @@ def queue_gate(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     gang = fit.gang
     if gang.waits_for_queue and not gang.can_grow and gang.minimum == gang.replicas:
         return
-    if _needs_launch(fit) and not is_gated(gang, snapshot):
+    if fit.needs_launch and not is_gated(gang, snapshot):
         yield missing_cure(
             snapshot.setups.volcano,
             gang,
@@ -277,7 +279,7 @@ def no_hard_topology(fit: GangFit, _: Snapshot) -> Iterator[Fault]:
 
     Fix: set the mode to soft, and use one zone and a placement group.
     """
-    if fit.gang.hard_topology is not None and _needs_launch(fit):
+    if fit.gang.hard_topology is not None and fit.needs_launch:
         problem = "demands a network tier that Karpenter cannot aim for, so its nodes may sit idle"
         yield gang_fault(
             fit.gang, problem, "set networkTopology.mode to soft", fit.gang.hard_topology
@@ -293,10 +295,6 @@ def missing_cure(
     return fault(holder, problem, fix, (), [gang.entry], most if severity is ERROR else severity)
 
 
-def _needs_launch(fit: GangFit) -> bool:
-    return any(not pool.is_static for one in fit.roles for pool in landing_pools(one))
-
-
 def _admitted_by(gang: Gang) -> Resources:
     """Its minResources."""
     unseen = {name for role in gang.roles for name in _uncounted(role, gang)}
@@ -310,6 +308,8 @@ def _uncounted(role: Role, gang: Gang) -> list[str]:
     found = []
     for container in role.pod_spec["containers"] if gang.counted_limits != "all" else ():
         requests, limits = (dig(container, "resources", key) for key in ("requests", "limits"))
+        if requests is limits or (requests and limits and limits.keys() <= requests.keys()):
+            continue
         if requests is not None or gang.counted_limits == "none":
             found += [
                 n

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.placement import Placement
 from pulumi_batchml.analysis.resource_quotas import quotas_of
-from pulumi_batchml.analysis.snapshot import Snapshot, landing_pools
+from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import dig
@@ -188,7 +188,7 @@ def placeholder_protected(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         role, group = one.role, one.role.task_group
         if group is None or dig(group.spec, "annotations", marks.DO_NOT_DISRUPT) == "true":
             continue
-        pools = [pool.entry for pool in landing_pools(one) if repacks(pool)]
+        pools = [pool.entry for pool in one.landing_pools if repacks(pool)]
         if pools and not is_exposed(fit.gang, role, snapshot):
             problem = (
                 f"task group {group.name} is not marked do-not-disrupt, on a pool that repacks"

@@ -1,6 +1,7 @@
 """Programs that conda-forge builds, installed with no conda present."""
 
 import asyncio
+from collections.abc import Mapping
 from pathlib import Path
 
 from pulumi_batchml.errors import BatchmlError
@@ -23,7 +24,7 @@ PROGRAMS = (
 )
 
 
-def install(prefix: Path) -> None:
+def install(prefix: Path, packages: Mapping[str, str] = PACKAGES) -> None:
     try:
         import rattler
     except ImportError:
@@ -35,12 +36,12 @@ def install(prefix: Path) -> None:
     async def solve_and_install() -> None:
         records = await rattler.solve(
             ["conda-forge"],
-            [f"{name}=={version}" for name, version in PACKAGES.items()],
+            [f"{name}=={version}" for name, version in packages.items()],
             gateway=rattler.Gateway(cache_dir=cache_dir() / "conda-downloads"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         # They are Go programs. Their dependencies are a second Python and a kubelet.
-        wanted = [record for record in records if record.name.normalized in PACKAGES]
+        wanted = [record for record in records if record.name.normalized in packages]
         await rattler.install(
             wanted, prefix, cache_dir=cache_dir() / "conda-downloads", show_progress=False
         )

@@ -1,7 +1,6 @@
 """Kinds that leave grouping to the marks on their pods: Job, JobSet, Pod and the replica sets."""
 
-from dataclasses import replace
-
+from pulumi_batchml.cheap import changed
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import KeyPath, Manifest, dig
 from pulumi_batchml.kube.resources import is_device
@@ -35,23 +34,23 @@ def read_job(entry: Entry, around: Surroundings) -> Gang | None:
         {"job-name": entry.name, "batch.kubernetes.io/job-name": entry.name},
     )
     deadline = fields.check_shape(entry.value, ("spec", "activeDeadlineSeconds"), int)
-    gang = replace(_gang(entry, (role,), around), deadline=deadline)
+    gang = changed(_gang(entry, (role,), around), deadline=deadline)
     if gang.family is None and not is_indexed:  # Its pods need nothing of each other.
-        return replace(_with_minimum(gang, attempt(min, pods, 1)), is_elastic=True, runs_short=True)
+        return changed(_with_minimum(gang, attempt(min, pods, 1)), is_elastic=True, runs_short=True)
     key = {Family.KAI: keys.KAI_MIN_MEMBER, Family.VOLCANO: keys.VOLCANO_MIN_MEMBER}
     if not is_unknown(gang.family) and gang.family in key and gang.group is None:
         stated = entry.annotations.get(key[gang.family])
         if stated is not None:
             where = ("metadata", "annotations", key[gang.family])
             minimum = attempt(fields.count_in_text, stated, where)
-            return replace(_with_minimum(gang, minimum), is_grouped=True)
+            return changed(_with_minimum(gang, minimum), is_grouped=True)
     return gang
 
 
 def read_jobset(entry: Entry, around: Surroundings) -> Gang:
     gang = _gang(entry, jobset_roles(entry.value, ("spec",), entry.name), around)
     is_grouped = otherwise(gang.is_grouped, gang.family is Family.KAI)
-    return in_phases(replace(gang, operator=JOBSET, is_grouped=is_grouped), entry.at("spec"))
+    return in_phases(changed(gang, operator=JOBSET, is_grouped=is_grouped), entry.at("spec"))
 
 
 def read_member(entry: Entry, around: Surroundings) -> Gang | None:
@@ -64,7 +63,7 @@ def read_member(entry: Entry, around: Surroundings) -> Gang | None:
     role = _role(entry, entry.name if is_pod else "pod", pods, path, {})
     if is_pod and entry.at("status") is not None:  # Saved from a cluster, where it had a node.
         pod = {key: value for key, value in role.pod_spec.items() if key != "nodeName"}
-        role = replace(role, template={**role.template, "spec": pod})
+        role = changed(role, template={**role.template, "spec": pod})
     gang = _gang(entry, (role,), around)
     is_member = attempt(group_named, gang.roles, gang.family) is not None
     return gang if is_member or keys.YUNIKORN_TASK_GROUP in role.annotations else None
@@ -106,8 +105,8 @@ def in_phases(gang: Gang, jobset: Manifest) -> Gang:
         return gang
     waits = [wait for job in jobset["replicatedJobs"] for wait in job.get("dependsOn") or ()]
     earlier = {wait.get("name") for wait in waits if wait.get("status") == "Complete"}
-    roles = tuple(replace(r, minimum=0) if r.name in earlier else r for r in gang.roles)
-    return replace(gang, roles=roles, minimum=sum(role.minimum for role in roles))
+    roles = tuple(changed(r, minimum=0) if r.name in earlier else r for r in gang.roles)
+    return changed(gang, roles=roles, minimum=sum(role.minimum for role in roles))
 
 
 def _is_special(entry: Entry, path: KeyPath, around: Surroundings, devices: bool) -> bool:
@@ -162,4 +161,4 @@ def _gang(entry: Entry, roles: tuple[Role, ...], around: Surroundings) -> Gang:
 def _with_minimum(gang: Gang, minimum: int) -> Gang:
     (role,) = gang.roles
     needed = attempt(min, minimum, role.replicas)
-    return replace(gang, roles=(replace(role, minimum=needed),), minimum=minimum)
+    return changed(gang, roles=(changed(role, minimum=needed),), minimum=minimum)

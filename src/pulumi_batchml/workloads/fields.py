@@ -6,8 +6,15 @@ from typing import Any
 
 from pulumi_batchml.kube.objects import MAX_NAME_LENGTH, KeyPath, Manifest, dig, name_of
 from pulumi_batchml.kube.resources import is_device, pod_requests
-from pulumi_batchml.kube.shapes import POD_TEMPLATE, FieldError, check_shape, quantities, required
-from pulumi_batchml.kube.unknown import attempt, is_unknown
+from pulumi_batchml.kube.shapes import (
+    POD_TEMPLATE,
+    FieldError,
+    check_shape,
+    parse_amounts,
+    quantities,
+    required,
+)
+from pulumi_batchml.kube.unknown import UndecidedError, attempt, is_unknown
 from pulumi_batchml.model.gang import Role
 
 __all__ = ["FieldError", "check_shape", "quantities", "required"]
@@ -18,10 +25,14 @@ _SERVICE_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
 
 
 def count(job: Manifest, path: KeyPath, default: int, most: int = MAX_REPLICAS) -> int:
-    value: int | None = check_shape(job, path, int)
-    if value is not None and not is_unknown(value) and not 0 <= value <= most:
+    value: int | None = dig(job, *path)
+    if value is None:
+        return default
+    if type(value) is not int:
+        check_shape(job, path, int)
+    elif not 0 <= value <= most:
         raise FieldError(path, f"must be from 0 to {most:,}, not {value}")
-    return default if value is None else value
+    return value
 
 
 def count_in_text(text: object, path: KeyPath) -> int:
@@ -33,45 +44,57 @@ def count_in_text(text: object, path: KeyPath) -> int:
 
 def pod_template(job: Manifest, path: KeyPath) -> Manifest:
     template: Manifest = required(job, path, POD_TEMPLATE)
-    required(job, (*path, "spec", "containers"), list)
     try:
-        attempt(check_resources, template["spec"])
+        if not (template.get("spec") or {}).get("containers"):
+            required(template, ("spec", "containers"), list)
+        check_resources(template)
+    except UndecidedError:
+        pass
     except FieldError as error:
-        raise FieldError((*path, "spec", *error.path), error.problem) from None
+        raise FieldError((*path, *error.path), error.problem) from None
     return template
 
 
-def check_resources(pod: Manifest) -> None:
+def check_resources(template: Manifest) -> None:
     """What the API server would refuse."""
-    holders: list[KeyPath] = [()] if "resources" in pod else []
-    for group in ("containers", "initContainers"):
-        holders += [(group, index) for index in range(len(pod.get(group) or ()))]
+    pod = template["spec"]
     if "overhead" in pod:
-        quantities(pod, ("overhead",))
-    for holder in holders:
-        requests = quantities(pod, (*holder, "resources", "requests"))
-        limits = quantities(pod, (*holder, "resources", "limits"))
+        quantities(template, ("spec", "overhead"))
+    holders: list[tuple[KeyPath, Manifest]] = [(("spec",), pod)]
+    for group in ("containers", "initContainers"):
+        for index, container in enumerate(pod.get(group) or ()):
+            holders.append((("spec", group, index), container))
+    for path, holder in holders:
+        if not (resources := holder.get("resources")):
+            continue
+        requests = parse_amounts(resources.get("requests"), (*path, "resources", "requests"))
+        if resources.get("limits") == resources.get("requests"):
+            continue
+        limits = parse_amounts(resources.get("limits"), (*path, "resources", "limits"))
         for name, amount in requests.items():
             limit = limits.get(name, amount)
             if amount > limit or (amount != limit and is_device(name)):
                 problem = "differs from its limit in a way that Kubernetes refuses; make them equal"
-                raise FieldError((*holder, "resources", "requests", name), problem)
+                raise FieldError((*path, "resources", "requests", name), problem)
 
 
 def size_of(
-    template: Mapping[str, Any], init: Iterable[Manifest] = (), beside: Iterable[Manifest] = ()
+    template: Mapping[str, Any], init: Sequence[Manifest] = (), beside: Sequence[Manifest] = ()
 ) -> dict[str, int]:
     """A pod's requests, with the containers that its operator adds."""
+    return attempt(_size_with, template, init, beside)
 
-    def with_added(pod: Manifest) -> dict[str, int]:
-        if init or beside:
-            pod = pod | {
-                "initContainers": [*(pod.get("initContainers") or ()), *init],
-                "containers": [*pod["containers"], *beside],
-            }
-        return pod_requests(pod)
 
-    return attempt(with_added, template["spec"])
+def _size_with(
+    template: Mapping[str, Any], init: Sequence[Manifest], beside: Sequence[Manifest]
+) -> dict[str, int]:
+    pod = template["spec"]
+    if init or beside:
+        pod = pod | {
+            "initContainers": [*(pod.get("initContainers") or ()), *init],
+            "containers": [*pod["containers"], *beside],
+        }
+    return pod_requests(pod)
 
 
 def requesting(**requests: str) -> Manifest:

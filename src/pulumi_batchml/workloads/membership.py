@@ -1,9 +1,9 @@
 """Which scheduler, queue and group a job's pods ask for."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
+from pulumi_batchml.cheap import changed
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.unknown import attempt, is_unknown
 from pulumi_batchml.model import families as keys
@@ -57,8 +57,8 @@ def enrolled(gang: Gang, *, operator_names: bool = False, overwrites: bool = Fal
     """
     if is_unknown(gang.family):
         unknown: Any = gang.family
-        roles = tuple(replace(role, scheduler=unknown) for role in gang.roles)
-        return replace(gang, roles=roles, queue=unknown, group=unknown, is_grouped=unknown)
+        roles = tuple(changed(role, scheduler=unknown) for role in gang.roles)
+        return changed(gang, roles=roles, queue=unknown, group=unknown, is_grouped=unknown)
 
     def scheduler(role: Role) -> str | None:
         own: str | None = dig(role.template, "spec", "schedulerName")
@@ -67,9 +67,9 @@ def enrolled(gang: Gang, *, operator_names: bool = False, overwrites: bool = Fal
         return own
 
     group = gang.group if gang.operator_groups else attempt(group_named, gang.roles, gang.family)
-    gang = replace(
+    gang = changed(
         gang,
-        roles=tuple(replace(role, scheduler=attempt(scheduler, role)) for role in gang.roles),
+        roles=tuple(changed(role, scheduler=attempt(scheduler, role)) for role in gang.roles),
         queue=attempt(_queue, gang),
         group=group,
         is_grouped=gang.is_grouped or gang.operator_groups or group is not None,
@@ -78,7 +78,7 @@ def enrolled(gang: Gang, *, operator_names: bool = False, overwrites: bool = Fal
         return gang
     reserved: Any = attempt(with_task_groups, gang)
     if is_unknown(reserved):
-        return replace(gang, task_groups=reserved, task_groups_fault=reserved, is_grouped=reserved)
+        return changed(gang, task_groups=reserved, task_groups_fault=reserved, is_grouped=reserved)
     return reserved  # type: ignore[no-any-return]
 
 

@@ -1,9 +1,9 @@
 """RayCluster, RayJob and RayService, as KubeRay turns them into pods and groups."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
+from pulumi_batchml.cheap import changed
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, merge_patch
 from pulumi_batchml.kube.resources import container_requests, total
@@ -63,7 +63,7 @@ def read_ray(entry: Entry, around: Surroundings) -> Gang:
         if makes_group and keys.YUNIKORN_TASK_GROUPS not in entry.annotations:
             groups = _task_groups(entry, roles)
     if family is Family.COSCHEDULING:  # Its group takes no notice of autoscaling.
-        roles = [replace(role, minimum=role.replicas) for role in roles]
+        roles = [changed(role, minimum=role.replicas) for role in roles]
 
     is_hard = attempt(lambda: entry.labels.get("volcano.sh/network-topology-mode") == "hard")
     gang = Gang(
@@ -207,7 +207,7 @@ def _marked(role: Role, entry: Entry, is_gang: bool) -> Role:
         }
     labels = {key: value for key, value in labels.items() if value is not None}
     patch = {"metadata": {"labels": labels, "annotations": annotations}}
-    return replace(role, template=merge_patch(role.template, patch))
+    return changed(role, template=merge_patch(role.template, patch))
 
 
 def _task_groups(entry: Entry, roles: Sequence[Role]) -> tuple[TaskGroup, ...]:

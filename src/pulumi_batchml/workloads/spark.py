@@ -1,9 +1,9 @@
 """SparkApplication, as Spark and its operator turn it into pods."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
+from pulumi_batchml.cheap import changed
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest, dig, merge_patch
@@ -152,7 +152,7 @@ def _role(entry: Entry, name: str, replicas: int, growth: int | None) -> Role:
     }
     template = {"metadata": metadata, "spec": {**pod, **built}}
     try:
-        attempt(fields.check_resources, template["spec"])
+        attempt(fields.check_resources, template)
     except fields.FieldError as error:
         raise fields.FieldError(path, f"in its pod, {error}") from None
     size = fields.size_of(template)
@@ -226,4 +226,4 @@ def _marked(role: Role, queue: str | None) -> Role:
 
 
 def _patched(role: Role, patch: Manifest) -> Role:
-    return replace(role, template=merge_patch(role.template, patch))
+    return changed(role, template=merge_patch(role.template, patch))

@@ -3,9 +3,9 @@
 import functools
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
+from pulumi_batchml.cheap import changed
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.kube.resources import Resources
@@ -43,12 +43,12 @@ def with_task_groups(gang: Gang) -> Gang:
         if empty := next((group for group in groups if group.members < 1), None):
             raise InputError(f"group {empty.name} has minMember {empty.members}")
     except InputError as error:
-        return replace(gang, task_groups_fault=str(error), is_grouped=True)
+        return changed(gang, task_groups_fault=str(error), is_grouped=True)
     if not groups:
         return gang
     roles = _with_groups(gang.roles, groups)
     minimum = sum(role.minimum for role in roles if not role.starts_later)
-    return replace(
+    return changed(
         gang, roles=roles, minimum=minimum, task_groups=groups, is_grouped=True, runs_short=False
     )
 
@@ -61,7 +61,7 @@ def _with_groups(roles: Sequence[Role], groups: Sequence[TaskGroup]) -> tuple[Ro
         if group := by_name.get(role.annotations.get(YUNIKORN_TASK_GROUP, "")):
             taken = min(role.replicas, places[group.name])
             places[group.name] -= taken
-            role = replace(role, task_group=group, minimum=taken)
+            role = changed(role, task_group=group, minimum=taken)
         joined.append(role)
     return tuple(joined)
 

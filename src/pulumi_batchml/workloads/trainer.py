@@ -1,9 +1,9 @@
 """Trainer v2: a TrainJob is its runtime's JobSet, with its own changes."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
+from pulumi_batchml.cheap import changed
 from pulumi_batchml.kube.inventory import Entry, ForeignFieldError
 from pulumi_batchml.kube.objects import Manifest, dig, merge_patch
 from pulumi_batchml.kube.shapes import METADATA, POD_TEMPLATE, RESOURCES, FieldError
@@ -131,7 +131,7 @@ def _role(role: Role, runtime: Entry, job: Manifest, nodes: int) -> Role:
         ]
         template = {**template, "spec": {**template["spec"], "containers": containers}}
     size = fields.size_of(template)
-    return replace(
+    return changed(
         role, replicas=replicas, minimum=replicas, template=template, requests=size, entry=runtime
     )
 
