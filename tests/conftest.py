@@ -20,13 +20,22 @@ os.environ["KUBECONFIG"] = os.devnull
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
-@pytest.fixture(scope="session")
-def upstream():
-    folder = SHARED / "upstream"
+def shared_folder(name):
+    folder = SHARED / name
     if not folder.is_dir():
         assert not os.environ.get("CI"), f"CI needs the test data in {folder}"
-        pytest.skip(f"the upstream test data is not in {folder}")
+        pytest.skip(f"the test data is not in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def upstream():
+    return shared_folder("upstream")
+
+
+@pytest.fixture(scope="session")
+def cases():
+    return shared_folder("cases")
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 import json
 
 from pulumi_batchml.catalog.instance_types import CATALOG_FILE, catalog
-from pulumi_batchml.catalog.offer import Disks, allocatable
+from pulumi_batchml.catalog.offer import Disks, allocatable, neuron_devices
 from pulumi_batchml.kube.quantity import GIB, MIB, UNIT
 from pulumi_batchml.kube.resources import MEMORY, PODS, STORAGE, parse_resources
 from tools.generate_catalog import catalog_text, moto_descriptions
@@ -13,8 +13,8 @@ ABSENT_FAMILIES = {"a1", "dl1", "g4ad"}
 # all interfaces on one. That changes the pods, and the 11 MiB that is reserved for each.
 TWO_CARDS = {"i7ie.48xlarge", "i7ie.metal-48xl", "i8ge.48xlarge", "i8ge.metal-48xl"}
 
-# Pools offer neither security groups for pods nor Neuron devices.
-NOT_MODELLED = {"vpc.amazonaws.com/pod-eni", "aws.amazon.com/neuron", "aws.amazon.com/neuroncore"}
+# The source has no number of interfaces for pods' own security groups.
+NOT_MODELLED = {"vpc.amazonaws.com/pod-eni"}
 
 
 def test_every_row_of_karpenters_table(upstream):
@@ -29,7 +29,7 @@ def test_every_row_of_karpenters_table(upstream):
             machine.gpu_memory_mib
         )
 
-        ours = allocatable(machine, Disks())
+        ours = allocatable(machine, Disks()) | neuron_devices(machine)
         theirs = {
             k: v for k, v in parse_resources(row["allocatable"]).items() if k not in NOT_MODELLED
         }

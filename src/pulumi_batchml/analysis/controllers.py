@@ -9,7 +9,7 @@ from pulumi_batchml.kube.inventory import Entry, Inventory
 from pulumi_batchml.kube.objects import Manifest, dig
 from pulumi_batchml.kube.placement import label_text
 from pulumi_batchml.kube.shapes import check_shape
-from pulumi_batchml.kube.unknown import Unknown, is_unknown
+from pulumi_batchml.kube.unknown import Unknown, attempt, is_unknown
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.schedulers.setups import volcano, yunikorn
 from pulumi_batchml.schedulers.setups.coscheduling import CoschedulingSetup
@@ -91,17 +91,17 @@ def _controller(program: str, entry: Entry, index: int, inventory: Inventory) ->
     match = _VERSION.search(image.partition("@")[0]) if isinstance(image, str) else None
     version = tuple(int(number or 0) for number in match.groups()) if match else None
     listed = container.get("env")
-    env = listed if is_unknown(listed) else _variables(listed or (), entry)
+    env = attempt(_variables, listed, entry)
     return [Controller(program, entry, path, version, words, env)]
 
 
-def _variables(listed: Sequence[Manifest], entry: Entry) -> Manifest:
+def _variables(listed: Sequence[Manifest] | None, entry: Entry) -> Manifest:
     return {
         variable["name"]: Unknown(f"the variable {variable['name']}", entry)
         if "valueFrom" in variable
         else variable.get("value", "")
-        for variable in listed
-        if isinstance(variable.get("name"), str)
+        for variable in listed or ()
+        if variable.get("name")
     }
 
 

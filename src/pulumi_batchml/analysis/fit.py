@@ -30,8 +30,7 @@ class RoleFit:
 
     @lazy
     def placement(self) -> Placement:
-        requests = self.role.requests
-        return self._placements.of(self.role.pod_spec, () if is_unknown(requests) else requests)
+        return self._placements.of(self.role.pod_spec, self.role.requests)
 
     @lazy
     def size(self) -> Resources:
@@ -59,10 +58,12 @@ class RoleFit:
     @lazy
     def gap(self) -> str | None:
         """What is missing that might give it more machines."""
+        if self._placements.gap:
+            return self._placements.gap
         for pool in self.placement.pools:
             if pool.gap and not (pool.is_ours and not pool.machines):
                 return pool.gap
-        if STORAGE in self.role.requests:
+        if self.placement.machines and STORAGE in self.role.requests:
             diskless = {name: amount for name, amount in self.size.items() if name != STORAGE}
             for pool, choice in self.placement.machines.items():
                 if pool not in self.machines and pool.index.holding(diskless, choice):

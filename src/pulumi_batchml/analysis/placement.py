@@ -66,9 +66,11 @@ class Placement:
 
     def untolerated(self, pool: Pool) -> Mapping[str, Any] | None:
         for taint in pool.taints:
+            if tolerates(self.pod_spec, taint):
+                continue
             # EKS adds a toleration for each device that a pod requests.
-            is_implied = taint["key"] in self.devices and taint.get("effect") == "NoSchedule"
-            if not is_implied and not tolerates(self.pod_spec, taint):
+            key = taint["key"]
+            if not (is_device(key) and taint.get("effect") == "NoSchedule" and key in self.devices):
                 return taint
         return None
 
@@ -104,16 +106,18 @@ class Placement:
 class Placements:
     """Works each placement out once."""
 
-    def __init__(self, pools: Iterable[Pool]) -> None:
+    def __init__(self, pools: Iterable[Pool], gap: str | None = None) -> None:
         def order(pool: Pool) -> tuple[int, str]:
             weight = pool.at("weight")
             return (0 if is_unknown(weight) else -(weight or 0)), pool.name
 
         self.pools = sorted(pools, key=order)
+        self.gap = gap
+        """Why these may not be all the pools in the input."""
         self._known: dict[str, Placement] = {}
 
     def of(self, pod_spec: PodSpec, resources: Iterable[str]) -> Placement:
-        devices = [name for name in resources if is_device(name)]
+        devices: Any = resources if is_unknown(resources) else [n for n in resources if "/" in n]
         affinity = pod_spec.get("affinity")
         nodes = (
             affinity if affinity is None or is_unknown(affinity) else affinity.get("nodeAffinity")

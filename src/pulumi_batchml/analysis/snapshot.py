@@ -11,13 +11,14 @@ from pulumi_batchml.analysis.controllers import KARPENTER, read_controllers
 from pulumi_batchml.analysis.daemons import read_daemons
 from pulumi_batchml.analysis.fit import GangFit, RoleFit
 from pulumi_batchml.analysis.placement import Placements
+from pulumi_batchml.analysis.pool_versions import POOL_KINDS
 from pulumi_batchml.analysis.pools import Pool, read_pools
 from pulumi_batchml.analysis.releases import installed_by
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.inventory import Entry, Inventory, Place
 from pulumi_batchml.kube.objects import Manifest, dig, without_none
 from pulumi_batchml.kube.placement import label_text
-from pulumi_batchml.kube.unknown import attempt
+from pulumi_batchml.kube.unknown import attempt, is_unknown
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.gang import Gang
@@ -75,13 +76,16 @@ class Snapshot:
         self.declared_pools = gang_pools
         self.controllers = controllers = read_controllers(inventory)
         self.setups = Setups(inventory, controllers)
-        names = {name: setup.family for setup in self.setups for name in setup.names()}
+        named = [(setup.family, attempt(setup.names)) for setup in self.setups]
+        names = {name: family for family, own in named if not is_unknown(own) for name in own}
         self.around = Surroundings(inventory, controllers, names)
         self.admission = Admission(inventory, controllers)
         self.daemons = read_daemons(inventory)
         overlays_apply = attempt(self.karpenter_gate, "NodeOverlay", False) is not False
         self.pools = read_pools(inventory, self.daemons, overlays_apply)
-        self._placements = Placements(self.pools.values())
+        unread = [pool for pool in inventory.of(*POOL_KINDS) if pool in inventory.unreadable]
+        gap = f"{unread[0].reference} could not be read" if unread else None
+        self._placements = Placements(self.pools.values(), gap)
         workloads = read_workloads(self.around)
         self.runtimes = workloads.runtimes
         self._take(workloads.gangs)

@@ -36,6 +36,7 @@ MAX_VALUES = 2_000_000
 
 _TEMPLATE = re.compile(r"[^#\"']*\{[{%]")
 _BARE_TEMPLATE = re.compile(r"\s*(?:- )?(?:[\w./-]+: +)?\{[{%]")
+_TOO_DEEP = f"nests more than {MAX_DEPTH} levels deep; flatten it"
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -122,8 +123,7 @@ def check_depth(source: Source) -> None:
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
-            problem = f"nests more than {MAX_DEPTH} levels deep; flatten it"
-            raise FileError(source.name, event.start_mark.line + 1, problem)
+            raise FileError(source.name, event.start_mark.line + 1, _TOO_DEEP)
 
 
 def _check_node(
@@ -165,6 +165,8 @@ def _check_keys(node: yaml.MappingNode, file: str) -> None:
 def _explain(error: Exception, source: Source) -> tuple[int | None, str]:
     mark = getattr(error, "problem_mark", None)
     lines = source.text.split("\n")
+    if "nesting depth" in str(error):  # Newer releases of the parser have a limit of their own.
+        return mark and mark.line + 1, _TOO_DEEP
     if mark is None:
         return None, f"is not YAML or JSON: {str(error).splitlines()[0]}"
     at = min(mark.line, len(lines) - 2)

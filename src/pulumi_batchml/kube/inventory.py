@@ -56,6 +56,9 @@ class Entry:
         self.runs_hooks = runs_hooks
         """Whether Helm's hooks run when it is installed, if that is known."""
 
+    def __repr__(self) -> str:
+        return f"<{self.reference}>"
+
     @property
     def labels(self) -> Mapping[str, Any]:
         return _mapping(dig(self.value, "metadata", "labels"))
@@ -105,9 +108,6 @@ class Inventory:
     def reading(self, entry: Entry) -> "_Reading":
         """Sets an object that cannot be read aside, so that it hides no other."""
         return _Reading(self.unreadable, entry)
-
-    def has_unreadable(self, *kinds: Kind) -> bool:
-        return any(entry in self.unreadable for entry in self.of(*kinds))
 
 
 class ForeignFieldError(FieldError):

@@ -1,5 +1,6 @@
 """The objects in a file. One broken document hides no other."""
 
+import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 # YAML lets nothing else start a line like this, not even a block of text.
 _START = re.compile(r"\n(?=---(?:\s|$))")
 _DIRECTIVES = re.compile(r"(?:\s*(?:#.*|%.*)\n)*\s*")
+_JOINT = re.compile(r"\}\s*\{")
+_GAP = re.compile(r"\s*")
 _HEADER_KEYS = (re.compile(r"\bapiVersion\b"), re.compile(r"""\bkind["']?\s*:"""))
 
 
@@ -112,8 +115,23 @@ def _objects(value: Any) -> Iterator[tuple[KeyPath, Manifest]]:
 
 def _split(source: Source) -> Iterator[_Text]:
     text, start, lines = source.text, 0, 0
-    for end in [*(match.end() for match in _START.finditer(text)), len(text)]:
+    starts = [match.end() for match in _START.finditer(text)] or _json_starts(text)
+    for end in [*starts, len(text)]:
         if start == 0 and end < len(text) and _DIRECTIVES.match(text).end() >= end:  # type: ignore[union-attr]
             continue  # %YAML belongs to the document that follows.
         yield _Text(source, start, end, lines)
         start, lines = end, lines + text.count("\n", start, end)
+
+
+def _json_starts(text: str) -> list[int]:
+    """Where each object but the first begins, if they follow each other as kubectl prints them."""
+    if not (text.startswith("{") and _JOINT.search(text)):
+        return []
+    starts = [0]
+    try:
+        while starts[-1] < len(text):
+            end = json.JSONDecoder().raw_decode(text, starts[-1])[1]
+            starts.append(_GAP.match(text, end).end())  # type: ignore[union-attr]
+    except (ValueError, RecursionError):
+        return starts[1:]
+    return starts[1:-1]

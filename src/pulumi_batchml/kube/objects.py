@@ -70,6 +70,8 @@ def merge_patch(target: Any, patch: Any) -> Any:
     """A JSON merge patch: mappings merge, null removes a key, anything else replaces."""
     if not isinstance(patch, Mapping):
         return patch
+    if type(target) is Unknown:
+        return target
     merged = dict(target) if isinstance(target, Mapping) else {}
     for key, value in patch.items():
         if value is None:

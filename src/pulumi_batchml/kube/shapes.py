@@ -19,14 +19,16 @@ _TYPE_NAMES = {
     bool: "true or false",
 }
 _ALWAYS_NEEDED = "key"
+_ANY_KEY = "*"
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 EXPRESSIONS = [{"key": str, "operator": str, "values": list}]
 LABEL_SELECTOR = {"matchLabels": dict, "matchExpressions": EXPRESSIONS}
-METADATA = {"labels": dict, "annotations": dict}
+TEXTS = {_ANY_KEY: str}
+METADATA = {"labels": TEXTS, "annotations": TEXTS}
 _POD_TERMS = {REQUIRED: [{"labelSelector": LABEL_SELECTOR, "topologyKey": str}]}
 PLACEMENT = {
-    "nodeSelector": dict,
+    "nodeSelector": TEXTS,
     "tolerations": [{"operator": str, "effect": str}],
     "affinity": {
         "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": EXPRESSIONS}]}},
@@ -118,6 +120,9 @@ def _misfit(value: Any, shape: Any) -> tuple[KeyPath, str] | None:
             if misfit := _misfit(item, shape[0]):
                 return (index, *misfit[0]), misfit[1]
         return None
+    if _ANY_KEY in shape:  # A number or a boolean is taken for the text that it spells.
+        key = next((key for key, item in value.items() if type(item) in (dict, list)), None)
+        return None if key is None else ((str(key),), "must be text; put it in quotes")
     if _ALWAYS_NEEDED in shape and value.get(_ALWAYS_NEEDED) is None:
         return (_ALWAYS_NEEDED,), "must be text, not None"
     for key, item in value.items():

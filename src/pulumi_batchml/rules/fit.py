@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from pulumi_batchml.analysis.fit import HUGEPAGES, GangFit, RoleFit
 from pulumi_batchml.analysis.machines import Machine
-from pulumi_batchml.analysis.pool_versions import POOL_KINDS
 from pulumi_batchml.analysis.pools import Pool
 from pulumi_batchml.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.kube.placement import unmet_requirement
@@ -20,6 +19,7 @@ from pulumi_batchml.kube.resources import (
     is_device,
     passed,
 )
+from pulumi_batchml.kube.unknown import attempt
 from pulumi_batchml.model import marks
 from pulumi_batchml.rules.finding import ERROR, UNDECIDED, Fault, error_if
 from pulumi_batchml.rules.rule import KARPENTER, rule
@@ -40,10 +40,9 @@ def matches_pool(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: correct the selector, or tolerate the pool's taints.
     """
-    if not snapshot.pools or snapshot.inventory.has_unreadable(*POOL_KINDS):
-        if not snapshot.pools or not all(one.placement.machines for one in fit.roles):
-            problem = "may or may not fit: the NodePools that it would use are not known"
-            yield gang_fault(fit.gang, problem, _GIVE_POOLS, severity=UNDECIDED)
+    if not snapshot.pools:
+        problem = "may or may not fit: the NodePools that it would use are not known"
+        yield gang_fault(fit.gang, problem, _GIVE_POOLS, severity=UNDECIDED)
         return
     lost = [one for one in fit.roles if not (one.placement.machines or one.gap)]
     for one in sorted(lost, key=lambda one: not one.placement.is_confined):
@@ -168,7 +167,7 @@ def _mismatch(one: RoleFit, snapshot: Snapshot) -> tuple[str, str, Pool | None]:
     ):
         fix = "run it through batchml prepare, or check it with --team as prepare would leave it"
         return f"{role.name} can use none of the pools", fix, None
-    suitable = sorted(placement.selected, key=lambda p: p.has_gpus != role.uses_gpus)
+    suitable = sorted(placement.selected, key=lambda pool: not _is_of_its_sort(one, pool))
     pool = next(iter(suitable), None) or max(pools, key=lambda p: _likeness(one, p))
     if suitable and (taint := placement.untolerated(pool)):
         problem = f"{role.name} does not tolerate the taint {taint['key']} of pool {pool.name}"
@@ -184,7 +183,11 @@ def _likeness(one: RoleFit, pool: Pool) -> tuple[int, bool]:
     selector = one.role.pod_spec.get("nodeSelector") or {}
     labels = {**pool.own_labels, marks.NODE_POOL: pool.name}
     shared = sum(labels.get(key) == value for key, value in selector.items())
-    return shared, pool.has_gpus == one.role.uses_gpus
+    return shared, _is_of_its_sort(one, pool)
+
+
+def _is_of_its_sort(one: RoleFit, pool: Pool) -> bool:
+    return attempt(lambda: pool.has_gpus == one.role.uses_gpus) is True
 
 
 def _nearest_machine(one: RoleFit) -> tuple[Pool, Machine]:

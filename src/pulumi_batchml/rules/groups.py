@@ -70,7 +70,7 @@ def scheduler_name(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     WARNING,
     gangs,
     *SCHEDULERS,
-    unless=(SCHEDULER_NAME, "operator-gang-scheduler"),
+    unless=(SCHEDULER_NAME, "operator-gang-scheduler", "rayjob-mode-unsupported"),
 )
 def has_group(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """Naming a gang scheduler makes no gang. Pods with no group start one by one, and the first

@@ -65,7 +65,7 @@ def hooks_run(controller: Controller, snapshot: Snapshot) -> Iterator[Fault]:
         kind, name, makers = "ServiceAccount", entry.at(*_POD, "serviceAccountName"), []
         name = name or ("yunikorn-admin" if entry.runs_hooks is False else None)
         outcome = "it gets no pods"
-    if name and not makers and not inventory.find(("", kind), name, entry.namespace):
+    if name and not makers and not inventory.find(("", kind), str(name), entry.namespace):
         yield fault(
             entry,
             f"needs the {kind} {name}, which a hook makes and the input lacks; without it "

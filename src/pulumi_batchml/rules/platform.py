@@ -8,7 +8,7 @@ from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.placement import selects
-from pulumi_batchml.kube.unknown import known
+from pulumi_batchml.kube.unknown import attempt, known
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import VOLCANO_GATES_FEATURE
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, fault
@@ -28,6 +28,7 @@ _GUARD_PARTS = [
     *((("", kind), marks.GUARD) for kind in ("Service", "ConfigMap", "Secret")),
     *((kind, name) for name in _POLICIES for kind in (_POLICY, _BINDING)),
 ]
+_WEBHOOK_WORK = {Cure.REVEAL: "shows Karpenter whole gangs", Cure.PROTECT: "protects new pods"}
 _RESTORE = "put it back as batchml render prints it"
 
 
@@ -39,9 +40,13 @@ class Platform:
     teams: list[Entry]
 
 
+def _is_team(namespace: Entry) -> bool:
+    return marks.TEAM in namespace.labels or marks.QUEUES in namespace.annotations
+
+
 def _platform(snapshot: Snapshot) -> list[Platform]:
     namespaces = snapshot.inventory.of(NAMESPACE)
-    teams = [e for e in namespaces if isinstance(e.labels, dict) and marks.TEAM in e.labels]
+    teams = [entry for entry in namespaces if attempt(_is_team, entry) is True]
     has_pools = any(pool.is_ours for pool in snapshot.pools.values())
     return [Platform(teams[0], teams)] if teams and has_pools else []
 
@@ -63,44 +68,55 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
     for binding in filter(None, (inventory.find(_BINDING, name) for name in _POLICIES)):
         if "Deny" not in (binding.at("spec", "validationActions") or ()):
             yield fault(binding, "no longer refuses anything", _RESTORE, ("spec",))
-    webhooks = inventory.find(WEBHOOKS, marks.GUARD) or platform.entry
-    ours = [mutator for mutator in snapshot.admission.mutators if mutator.entry is webhooks]
-    for cure, work in (
-        (Cure.REVEAL, "shows Karpenter whole gangs"),
-        (Cure.PROTECT, "protects new pods"),
-    ):
-        selectors = [mutator.selectors[0] for mutator in ours if cure in mutator.cures]
-        if not selectors:
-            yield fault(webhooks, f"lacks the webhook that {work}", _RESTORE, ("webhooks",))
-        for team in platform.teams if selectors else ():
-            if not any(selects(selector, team.labels) for selector in selectors):
-                fix = f"keep the label {marks.GUARDED}, and the webhooks' selector for it"
-                yield fault(team, "is passed over by the guard's webhook", fix, ("metadata",))
-    guard, scheduler = snapshot.admission.guard, snapshot.setups.volcano.controller
-    if guard and guard.entry.at("spec", "replicas") in (None, 0, 1):
-        yield fault(
-            guard.entry, "has no second replica, so pods pass it by while it restarts", _RESTORE
-        )
-    if (
-        guard
-        and scheduler
-        and scheduler.gate(VOLCANO_GATES_FEATURE, False)
-        and not guard.flag("queue-gate")
-    ):
-        problem = "gates no pods, so those that wait for quota buy nodes"
-        yield fault(guard.entry, problem, "leave scheduler.queueGates on", guard.path)
+    for team in platform.teams:
+        for label in [key for key in (marks.TEAM, marks.GUARDED) if key not in team.labels]:
+            problem = f"lacks the label {label}, so the guard passes its pods by"
+            yield fault(team, problem, _RESTORE, ("metadata", "labels"))
+    if webhooks := inventory.find(WEBHOOKS, marks.GUARD):
+        for problem in _webhook_flaws(webhooks, snapshot):
+            yield fault(webhooks, problem, _RESTORE, ("webhooks",))
+    if guard := snapshot.admission.guard:
+        if guard.entry.at("spec", "replicas") in (None, 0, 1):
+            problem = "has no second replica, so pods pass it by while it restarts"
+            yield fault(guard.entry, problem, _RESTORE, ("spec", "replicas"))
+        scheduler = snapshot.setups.volcano.controller
+        is_lifted = scheduler and scheduler.gate(VOLCANO_GATES_FEATURE, False)
+        if is_lifted and not guard.flag("queue-gate"):
+            problem = "gates no pods, so those that wait for quota buy nodes"
+            yield fault(guard.entry, problem, "leave scheduler.queueGates on", guard.path)
+
+
+def _webhook_flaws(webhooks: Entry, snapshot: Snapshot) -> Iterator[str]:
+    mutators = [mutator for mutator in snapshot.admission.mutators if mutator.entry is webhooks]
+    guarded = {marks.GUARDED: "true"}
+    for cure, work in _WEBHOOK_WORK.items():
+        selectors = [mutator.selectors[0] for mutator in mutators if cure in mutator.cures]
+        if not any(selects(selector, guarded) for selector in selectors):
+            yield f"has no webhook that {work} in the teams' namespaces"
+    for webhook in webhooks.at("webhooks") or ():
+        if webhook.get("failurePolicy") != "Ignore":
+            yield "does not fail open, so while the guard is down no pod starts or reports"
+        if selects(webhook.get("namespaceSelector"), {}) or not webhook.get("matchConditions"):
+            yield "is also sent pods that are no gang's, and would gate them for good"
 
 
 @rule("team-has-queues", WARNING, _platform, OURS)
 def team_has_queues(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
     """Admission sends a team's pods to the queues that its namespace names, and to no other.
 
-    Fix: deploy the team's queues with its namespace.
+    Fix: deploy the team's queues, and their pools, with its namespace.
     """
     for team in platform.teams:
         named = filter(None, str(team.annotations.get(marks.QUEUES) or "").split(", "))
-        if missing := [name for name in named if name not in snapshot.setups.volcano.queues]:
-            yield fault(team, f"uses queue {missing[0]}, which the input lacks", _RESTORE)
+        for name in named:
+            queue = snapshot.setups.volcano.queues.get(name)
+            pools = (
+                [f"NodePool/{pool}" for pool in queue.nodes if pool not in snapshot.pools]
+                if queue
+                else []
+            )
+            for missing in pools if queue else [f"Queue/{name}"]:
+                yield fault(team, f"uses {missing}, which the input lacks", _RESTORE)
 
 
 @rule(

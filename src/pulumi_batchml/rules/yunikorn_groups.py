@@ -62,6 +62,8 @@ def unique_app_id(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         return
     ids = {app_id(role) for role in gang.active_roles if not role.is_replaceable}
     fix = f"label all its pods with a {keys.YUNIKORN_APP_ID} that no other run has"
+    if not ids:
+        return
     if ids == {None}:
         problem = "has no application id, so only the first gang in its namespace will form"
         yield gang_fault(gang, problem, fix, severity=WARNING)

@@ -9,7 +9,7 @@ from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import KeyPath, Manifest, branch, dig
 from pulumi_batchml.kube.quantity import UNIT
 from pulumi_batchml.kube.resources import GPU
-from pulumi_batchml.kube.unknown import attempt
+from pulumi_batchml.kube.unknown import attempt, is_unknown
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.families import SCHEDULER_NAMES, Family
 from pulumi_batchml.model.gang import Gang, Role
@@ -88,7 +88,8 @@ class KubeflowKind(JobKind):
         operator = around.operator(self.program, entry.namespace)
         queue = entry.at(*policy, "queue")
         family = attempt(_family, roles, around, operator, queue)
-        makes_group = attempt(_makes_group, roles, family, operator) is True
+        grouping: Any = attempt(_makes_group, roles, family, operator)
+        family, makes_group = grouping if is_unknown(grouping) else family, grouping is True
         gang = Gang(
             kind=self.kind,
             name=entry.name,

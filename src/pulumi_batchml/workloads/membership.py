@@ -33,9 +33,9 @@ def group_named(roles: Iterable[Role], family: Family | None) -> str | None:
     """The PodGroup that the pods join by themselves."""
     for role in roles:
         if family is Family.COSCHEDULING:
-            name = _first(role.labels, *keys.COSCHEDULING_GROUP)
+            name = first_mark(role.labels, *keys.COSCHEDULING_GROUP)
         else:
-            name = _first(role.annotations, *_GROUP_ANNOTATIONS.get(family, ()))
+            name = first_mark(role.annotations, *_GROUP_ANNOTATIONS.get(family, ()))
         if name:
             return name
     return None
@@ -44,9 +44,9 @@ def group_named(roles: Iterable[Role], family: Family | None) -> str | None:
 def app_id(role: Role) -> str | None:
     """In YuniKorn's order of precedence."""
     return (
-        _first(role.labels, keys.YUNIKORN_APP_ID)
-        or _first(role.annotations, keys.YUNIKORN_APP_ID)
-        or _first(role.labels, "applicationId", "spark-app-selector")
+        first_mark(role.labels, keys.YUNIKORN_APP_ID)
+        or first_mark(role.annotations, keys.YUNIKORN_APP_ID)
+        or first_mark(role.labels, "applicationId", "spark-app-selector")
     )
 
 
@@ -88,18 +88,22 @@ def _queue(gang: Gang) -> str | None:
     for role in gang.roles:
         labels, annotations, name = role.labels, role.annotations, None
         if gang.family is Family.VOLCANO:
-            name = _first(annotations, keys.VOLCANO_QUEUE)
+            name = first_mark(annotations, keys.VOLCANO_QUEUE)
         elif gang.family is Family.KAI:
-            name = _first(gang.entry.labels, keys.KAI_QUEUE) or _first(labels, keys.KAI_QUEUE)
+            name = first_mark(gang.entry.labels, keys.KAI_QUEUE) or first_mark(
+                labels, keys.KAI_QUEUE
+            )
         elif gang.family is Family.YUNIKORN:
-            name = _first(labels, keys.YUNIKORN_QUEUE) or _first(annotations, keys.YUNIKORN_QUEUE)
-            name = name or _first(labels, "queue")
+            name = first_mark(labels, keys.YUNIKORN_QUEUE) or first_mark(
+                annotations, keys.YUNIKORN_QUEUE
+            )
+            name = name or first_mark(labels, "queue")
         if name:
             return name
     return None
 
 
-def _first(marks: Mapping[str, Any], *names: str) -> str | None:
+def first_mark(marks: Mapping[str, Any], *names: str) -> str | None:
     for name in names:
         if marks.get(name):
             return str(marks[name])

@@ -5,7 +5,7 @@ from typing import Any
 
 from pulumi_batchml.cheap import changed
 from pulumi_batchml.kube.inventory import Entry
-from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, merge_patch
+from pulumi_batchml.kube.objects import KeyPath, Manifest, merge_patch
 from pulumi_batchml.kube.resources import container_requests, total
 from pulumi_batchml.kube.shapes import RESOURCES
 from pulumi_batchml.kube.unknown import attempt, is_unknown, otherwise
@@ -14,7 +14,7 @@ from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.families import Family
 from pulumi_batchml.model.gang import Gang, Role, TaskGroup
 from pulumi_batchml.workloads import fields
-from pulumi_batchml.workloads.membership import enrolled, family_of_pods, group_named
+from pulumi_batchml.workloads.membership import enrolled, family_of_pods, first_mark, group_named
 from pulumi_batchml.workloads.surroundings import RAY, Surroundings, operator_family
 from pulumi_batchml.workloads.task_groups import derived_group
 
@@ -54,7 +54,8 @@ def read_ray(entry: Entry, around: Surroundings) -> Gang:
 
     operator = around.operator(RAY, entry.namespace)
     family = attempt(_family, entry, roles, around, operator)
-    is_wired = attempt(_needs_operator, entry, roles, family, operator) is True
+    wiring: Any = attempt(_needs_operator, entry, roles, family, operator)
+    family, is_wired = wiring if is_unknown(wiring) else family, wiring is True
     is_asked = attempt(lambda: GANG_LABEL in entry.labels) is True
     makes_group = is_wired and (family is Family.VOLCANO or (is_asked and family is not Family.KAI))
     groups: tuple[TaskGroup, ...] = ()
@@ -72,9 +73,9 @@ def read_ray(entry: Entry, around: Surroundings) -> Gang:
         namespace=entry.namespace,
         roles=tuple(roles),
         minimum=sum(role.minimum for role in roles if not role.starts_later),
-        queue=dig(entry.labels, QUEUE_LABEL),
+        queue=attempt(first_mark, entry.labels, QUEUE_LABEL),
         scheduler=None,
-        priority_class=dig(entry.labels, "ray.io/priority-class-name"),
+        priority_class=attempt(first_mark, entry.labels, "ray.io/priority-class-name"),
         is_elastic=attempt(autoscales, entry),
         entry=entry,
         operator=RAY,

@@ -43,7 +43,7 @@ def with_task_groups(gang: Gang) -> Gang:
         if empty := next((group for group in groups if group.members < 1), None):
             raise InputError(f"group {empty.name} has minMember {empty.members}")
     except InputError as error:
-        return changed(gang, task_groups_fault=str(error), is_grouped=True)
+        return changed(gang, task_groups=(), task_groups_fault=str(error), is_grouped=True)
     if not groups:
         return gang
     roles = _with_groups(gang.roles, groups)

@@ -93,7 +93,7 @@ def _gang(entry: Entry, runtime: Entry, job: Manifest, around: Surroundings) -> 
         namespace=entry.namespace,
         roles=roles,
         minimum=sum(role.replicas for role in roles),
-        queue=_last(queues),
+        queue=attempt(lambda: str(_last(queues) or "") or None),
         scheduler=None,
         priority_class=_last(classes),
         entry=entry,

@@ -66,8 +66,8 @@ class VolcanoSetup(Setup):
         return self._programs.get(ADMISSION)
 
     def names(self) -> list[str]:
-        own = attempt(self.controller.values, "scheduler-name") if self.controller else []
-        return own if not is_unknown(own) and own else super().names()
+        own = self.controller.values("scheduler-name") if self.controller else []
+        return own or super().names()
 
     def lineage(self, queue: Queue) -> list[Queue]:
         line = super().lineage(queue)

@@ -1,0 +1,164 @@
+"""Failures that people reported, and the jobs that upstream projects publish."""
+
+import json
+
+import pytest
+import yaml
+
+from pulumi_batchml.checking.inputs import read_inputs
+from pulumi_batchml.checking.report import check
+from pulumi_batchml.rules.registry import BY_ID
+
+EXPECTED = {
+    "ami-latest-drift": {"ami-pinned", "gang-pool-grace-period"},
+    "consolidation-evicts-job": {"gang-pool-consolidation"},
+    "device-plugin-not-tolerating": {"device-plugin-reaches-pool"},
+    "efa-across-zones": {"gang-pool-single-zone"},
+    "efa-not-requested": {"gang-efa-requested"},
+    "enqueue-blocks-scale-up": {"scheduler-config-valid"},
+    "executors-beyond-queue-cap": {"gang-grows-past-queue"},
+    "gang-larger-than-yunikorn-queue": {"gang-fits-queue"},
+    "karmada-job-not-held-to-one-cluster": {"karmada-gang-single-cluster"},
+    "kuberay-legacy-flag-means-volcano": {"operator-gang-scheduler"},
+    "missing-toleration": {"gang-matches-pool"},
+    "more-gpus-than-any-instance": {"gang-pod-fits-node"},
+    "mpi-launcher-waits-for-workers": {"gang-no-depends-on"},
+    "pool-limit-below-gang": {"gang-pool-limit-fits-gang"},
+    "queue-missing": {"gang-queue-exists"},
+    "ray-autoscaler-yunikorn-gang": {"yk-min-resource-covers-pod"},
+    "rayjob-never-shuts-down": {"rayjob-keeps-cluster"},
+    "retired-do-not-evict": {"gang-pod-do-not-disrupt"},
+    "scheduler-name-typo": {"gang-scheduler-name"},
+    "scratch-disk-not-counted": {"gang-pod-fits-node"},
+    "spark-driver-on-spot": {"gang-pool-no-spot"},
+    "spark-podgroup-undercounts-memory": {"gang-reserves-its-size"},
+    "task-group-smaller-than-pod": {"yk-min-resource-covers-pod"},
+    "training-operator-no-gang-flag": {"operator-gang-scheduler"},
+}
+
+LEAVES_PODS = {"training-failed-job-holds-gpus"}
+UPSTREAM_WARNINGS = {
+    "other-kubeflow/demo.yaml": LEAVES_PODS,
+    "other-kubeflow/simple-gpu.yaml": LEAVES_PODS,
+    "other-kubeflow/xgboostjob.yaml": LEAVES_PODS,
+    "pytorch/imagenet.yaml": LEAVES_PODS,
+    "pytorch/pytorch_job_mnist_nccl.yaml": LEAVES_PODS,
+    "pytorch/simple.yaml": LEAVES_PODS,
+    "ray/ray-cluster.yunikorn-scheduler.yaml": {"yk-gang-hard"},
+    "ray/ray-job.yunikorn-scheduler.yaml": {"yk-gang-hard", "rayjob-keeps-cluster"},
+    "spark/spark-pi-volcano.yaml": {"gang-reserves-its-size"},
+    "tensorflow/multi_worker_tfjob.yaml": LEAVES_PODS,
+    "tensorflow/tf_job_mnist.yaml": LEAVES_PODS,
+    "volcano/job.yaml": {"gang-min-partial"},
+}
+
+
+def decided(path):
+    return [f for f in check(read_inputs([str(path)])).findings if f.severity != "undecided"]
+
+
+def test_all_cases_are_listed(cases):
+    assert {folder.name for folder in cases.iterdir() if folder.is_dir()} >= EXPECTED.keys()
+    assert set().union(*EXPECTED.values()) <= BY_ID.keys()
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_reported_failure_is_found_and_its_fix_accepted(cases, name):
+    bad, good = (decided(cases / name / f"{variant}.yaml") for variant in ("bad", "good"))
+    assert [finding for finding in good if finding.severity == "error"] == []
+    new = [finding for finding in bad if finding.rule not in {other.rule for other in good}]
+    assert sorted(finding.rule for finding in new) == sorted(EXPECTED[name])
+    blamed = yaml.safe_load((cases / name / "case.yaml").read_text())["object"]
+    assert {finding.fault.object for finding in new} <= set(blamed)
+
+
+def as_dump(objects):
+    """As kubectl get -o yaml prints them."""
+    served = {"uid": "1", "creationTimestamp": "2026-01-02T03:04:05Z", "resourceVersion": "7"}
+    items = [
+        one | {"metadata": one["metadata"] | served, "status": {"conditions": []}}
+        for one in objects
+    ]
+    return {"apiVersion": "v1", "kind": "List", "items": items}
+
+
+def with_numbers(value):
+    if isinstance(value, dict):
+        return {
+            key: int(item)
+            if key in ("cpu", "nvidia.com/gpu") and str(item).isdigit()
+            else with_numbers(item)
+            for key, item in value.items()
+        }
+    return [with_numbers(item) for item in value] if isinstance(value, list) else value
+
+
+def with_anchors(objects):
+    """Equal values become one, which PyYAML writes with aliases; then a merge key for each kind."""
+    seen = {}
+
+    def shared(value):
+        if isinstance(value, dict):
+            value = {key: shared(item) for key, item in value.items()}
+        elif isinstance(value, list):
+            value = [shared(item) for item in value]
+        return seen.setdefault(json.dumps(value), value)
+
+    text = yaml.safe_dump_all([shared(one) for one in objects], sort_keys=False)
+    return text.replace("\nkind: NodePool\n", "\n<<: {kind: NodePool}\n")
+
+
+def older(text):
+    renamed = {
+        "ray.io/v1\n": "ray.io/v1alpha1\n",
+        "sparkoperator.k8s.io/v1beta2": "sparkoperator.k8s.io/v1beta1",
+        "karpenter.k8s.aws/v1": "karpenter.k8s.aws/v1beta1",
+        "karpenter.sh/v1": "karpenter.sh/v1beta1",
+        "WhenEmptyOrUnderutilized": "WhenUnderutilized",
+        "      expireAfter: Never\n": "",
+        "  disruption:\n": "  disruption:\n    expireAfter: Never\n",
+    }
+    for new, old in renamed.items():
+        text = text.replace(new, old)
+    return text
+
+
+FORMS = {
+    "kubectl list": lambda _, objects: yaml.safe_dump(as_dump(objects)).encode(),
+    "json": lambda _, objects: json.dumps(as_dump(objects), indent="\t").encode(),
+    "json stream": lambda _, objects: "\n".join(json.dumps(o, indent=4) for o in objects).encode(),
+    "flow style": lambda _, objects: yaml.safe_dump_all(objects, default_flow_style=True).encode(),
+    "helm": lambda text, _: f"---\n{text}".replace(
+        "---\n", "---\n\n---\n# Source: a: b\n"
+    ).encode(),
+    "windows": lambda text, _: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "powershell": lambda text, _: text.replace("\n", "\r\n").encode("utf-16"),
+    "numbers": lambda _, objects: yaml.safe_dump_all(with_numbers(objects)).encode(),
+    "anchors": lambda _, objects: with_anchors(objects).encode(),
+    "older": lambda text, _: older(text).encode(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_saved_forms_give_the_same_findings(cases, tmp_path, form):
+    def found(path):
+        return sorted(
+            (f.rule, f.severity, f.fault.object) for f in check(read_inputs([str(path)])).findings
+        )
+
+    for name in EXPECTED:
+        text = (clean := cases / name / "bad.yaml").read_text()
+        saved = tmp_path / f"{name}.yaml"
+        saved.write_bytes(FORMS[form](text, list(yaml.load_all(text, yaml.CSafeLoader))))
+        assert found(saved) == found(clean), name
+
+
+def test_upstream_examples_have_only_true_warnings(upstream):
+    folder = upstream / "workloads"
+    found = {file.relative_to(folder).as_posix(): decided(file) for file in folder.rglob("*.yaml")}
+    assert {finding.severity for findings in found.values() for finding in findings} == {"warning"}
+    rules = {
+        name: {finding.rule for finding in findings} for name, findings in found.items() if findings
+    }
+    assert rules == UPSTREAM_WARNINGS
+    assert len(check(read_inputs([str(folder)])).verdicts) == len(found) - 1  # One holds queues.

@@ -1,0 +1,29 @@
+"""Each rule on clusters that others built: a case that fires it, and the nearest that must not."""
+
+import pytest
+
+from tests.rules.cases.every import CASES
+from tests.support.clusters import findings_of
+
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.rule)
+
+
+def decided(objects, complete=False):
+    found = findings_of(objects, complete)
+    return sorted((f.rule, f.severity.value) for f in found if f.severity != "undecided")
+
+
+@each_case
+def test_one_cause_gives_one_finding(case):
+    bad, good = decided(case.bad, case.complete), decided(case.good, case.complete)
+    assert [found for found in bad if found not in good] == [(case.rule, case.severity)]
+    assert [found for found in good if found not in bad or found[1] == "error"] == []
+
+
+@each_case
+def test_an_error_in_one_object_alone_stays_in_any_company(case):
+    """The policy pack stops a resource for such an error without seeing the others."""
+    for objects in (case.bad, case.good):
+        together = decided(objects)
+        for one in objects:
+            assert [f for f in decided([one]) if f[1] == "error" and f not in together] == []
