@@ -59,6 +59,8 @@ def read_controllers(inventory: Inventory) -> list[Controller]:
     found = []
     for entry in inventory.of(*DEPLOYMENTS):
         containers = entry.at(*_CONTAINERS)
+        if is_unknown(containers) and (program := _program(entry, containers, is_first=True)):
+            found.append(Controller(program, entry, (), None, [containers], containers))
         for index, container in enumerate(containers if isinstance(containers, list) else ()):
             if program := _program(entry, container, is_first=index == 0):
                 with inventory.reading(entry):

@@ -19,7 +19,9 @@ Resources = Mapping[str, int]
 
 
 def parse_resources(quantities: Mapping[str, object] | None) -> dict[str, int]:
-    return {name: parse_quantity(value) for name, value in (quantities or {}).items()}
+    return {
+        k: parse_quantity(value) for k, value in (quantities or {}).items() if value is not None
+    }
 
 
 def format_resources(resources: Resources) -> dict[str, str]:
@@ -69,7 +71,9 @@ def is_device(name: str) -> bool:
 def container_requests(container: Mapping[str, Any]) -> dict[str, int]:
     """Requests as the API server defaults them: a limit fills a missing request."""
     resources = container.get("resources") or {}
-    return parse_resources({**(resources.get("limits") or {}), **(resources.get("requests") or {})})
+    requests, limits = resources.get("requests"), resources.get("limits")
+    parsed = parse_resources(requests)
+    return parse_resources(limits) | parsed if limits and limits != requests else parsed
 
 
 def pod_requests(pod_spec: Mapping[str, Any]) -> dict[str, int]:

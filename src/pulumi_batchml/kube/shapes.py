@@ -98,7 +98,8 @@ def parse_amounts(written: Manifest | None, path: KeyPath) -> dict[str, int]:
     parsed = {}
     for name, value in (written or {}).items():
         try:
-            parsed[str(name)] = parse_quantity(value)
+            if value is not None:  # As a template leaves it, and the API server drops it.
+                parsed[str(name)] = parse_quantity(value)
         except InputError as error:
             raise FieldError((*path, name), str(error)) from None
     if parsed.get(GPU, 0) % UNIT:

@@ -5,7 +5,7 @@ from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import KeyPath, Manifest, dig
 from pulumi_batchml.kube.resources import is_device
 from pulumi_batchml.kube.shapes import POD_TEMPLATE, FieldError
-from pulumi_batchml.kube.unknown import attempt, is_unknown, otherwise
+from pulumi_batchml.kube.unknown import attempt, is_unknown, known, otherwise
 from pulumi_batchml.model import families as keys
 from pulumi_batchml.model.families import Family
 from pulumi_batchml.model.gang import Gang, Role
@@ -22,6 +22,7 @@ _JOBSET_SHAPE = {
 def read_job(entry: Entry, around: Surroundings) -> Gang | None:
     """None for an ordinary Job, which is none of our business."""
     path = ("spec", "template")
+    known(entry.at(*path))
     is_indexed = attempt(lambda: entry.at("spec", "completionMode") == "Indexed") is True
     if not (is_indexed or _is_special(entry, path, around, devices=True)):
         return None
