@@ -1,10 +1,15 @@
+import json
 import re
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from pulumi_batchml.checking.settings import CheckSettings
+from pulumi_batchml.cli.main import main
 from pulumi_batchml.jobs.preflight import checked_plan
 from pulumi_batchml.model import versions
+from pulumi_batchml.policy.judging import PackSettings
 from pulumi_batchml.spec.parse import parse_platform
 from tests.support.paths import ROOT
 from tools.generate_reference import configuration_page, rules_page
@@ -47,3 +52,18 @@ def test_links_lead_somewhere(page):
 
 def test_lock_file_holds_no_urls():
     assert "://" not in (ROOT / "requirements.lock").read_text()
+
+
+def test_readme_shows_what_the_check_prints(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    command, shown = re.search(
+        r"\$ batchml (.*?)\n(.*?)```", PAGES[0].read_text(), re.DOTALL
+    ).groups()
+    assert shown in CliRunner().invoke(main, command.split()).stdout
+
+
+def test_settings_in_the_docs_are_valid():
+    (settings,) = yaml_blocks("docs/check.md")
+    assert CheckSettings.model_validate(settings).waivers
+    config = re.search(r"```json\n(.*?)```", (ROOT / "docs/policy-packs.md").read_text(), re.DOTALL)
+    assert PackSettings.model_validate(json.loads(config[1])["settings"]).levels

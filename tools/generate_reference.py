@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from pulumi_batchml.rules.registry import GANG_RULES, PLATFORM_RULES
+from pulumi_batchml.rules.registry import TOPICS
 from pulumi_batchml.rules.rule import Rule
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.platform import PlatformSpec
@@ -26,9 +26,13 @@ section is a frozen model with the same keys in snake case.
 RULES = """\
 # Rules
 
-These run at every `pulumi preview` and `pulumi up` before anything is registered, and in
-`batchml render`. The job rules also run in `batchml prepare`. An error stops the run; a warning
-depends on use, and does not. Rule ids never change.
+[`batchml check`](check.md) and the [policy packs](policy-packs.md) run all of these. Our own
+components and `batchml render` run them before anything is registered, and `batchml prepare` runs
+those about a job. `batchml explain RULE` prints one.
+
+The severity shown is the most that a rule reports. An error will fail. A warning depends on use, or
+on something that is not in the input. Rule ids never change. Volcano, Karpenter and the training
+operator are the only controllers that this project runs: the other rules follow upstream's source.
 """
 
 
@@ -38,11 +42,15 @@ def configuration_page() -> str:
 
 def rules_page() -> str:
     def table(title: str, rules: tuple[Rule, ...]) -> str:
-        rows = "".join(f"| `{rule.id}` | {rule.severity} | {rule.reason} |\n" for rule in rules)
-        return f"## {title}\n\n| Rule | Severity | Why |\n|---|---|---|\n{rows}"
+        rows = [["Rule", "Severity", "Why", "Fix", "Holds for"], ["---"] * 5]
+        for rule in rules:
+            fix = rule.fix[0].upper() + rule.fix[1:]
+            rows.append(
+                [f"`{rule.id}`", rule.severity, rule.reason, fix, ", ".join(rule.holds_for)]
+            )
+        return f"## {title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
-    tables = [table("The platform", PLATFORM_RULES), table("Jobs", GANG_RULES)]
-    return "\n".join([NOTICE, RULES, *tables])
+    return "\n".join([NOTICE, RULES, *(table(*topic) for topic in TOPICS.items())])
 
 
 def _sections(path: str, model: type[Spec], done: set[type[Spec]]) -> Iterator[str]:

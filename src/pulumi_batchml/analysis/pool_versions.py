@@ -2,15 +2,21 @@
 
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest, dig, merge_patch
-from pulumi_batchml.kube.shapes import EXPRESSIONS, METADATA, check_shape, required
+from pulumi_batchml.kube.shapes import EFFECTS, EXPRESSIONS, METADATA, check_shape, required
 
 POOL_KINDS = (("karpenter.sh", "NodePool"), ("karpenter.sh", "Provisioner"))
 NODE_CLASS_KINDS = (("karpenter.k8s.aws", "EC2NodeClass"), ("karpenter.k8s.aws", "AWSNodeTemplate"))
 
-_NODE = {"requirements": EXPRESSIONS, "taints": [{"key": str}], "nodeClassRef": {"name": str}}
+_POLICIES = ("WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced", "WhenUnderutilized")
+_REASONS = ("Empty", "Underutilized", "Drifted")
+_NODE = {
+    "requirements": EXPRESSIONS,
+    "taints": [{"key": str, "effect": EFFECTS}],
+    "nodeClassRef": {"name": str},
+}
 _SHAPE = {
     "template": {"metadata": METADATA, "spec": _NODE},
-    "disruption": {"budgets": [{"reasons": list}]},
+    "disruption": {"consolidationPolicy": _POLICIES, "budgets": [{"reasons": [_REASONS]}]},
     "limits": dict,
     "weight": int,
     "replicas": int,

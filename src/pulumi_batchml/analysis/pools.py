@@ -248,7 +248,7 @@ def read_pools(
             check_shape({"spec": spec}, ("spec", *NODE, "kubelet"), KUBELET_SHAPE)
             limits = quantities({"spec": spec}, ("spec", "limits"))
             if (replicas := spec.get("replicas")) is not None:  # It never grows for pods.
-                limits = replicas if is_unknown(replicas) else {NODES: replicas * UNIT}
+                limits = replicas if is_unknown(replicas) else {NODES: int(replicas) * UNIT}
             name = dig(spec, *NODE, "nodeClassRef", "name")
             node_class = NodeClass() if is_unknown(name) else node_classes.get(name, NodeClass())
             pools[entry.name] = Pool(entry, spec, node_class, limits, daemons, overlays)

@@ -10,6 +10,7 @@ from pulumi_batchml.analysis.admission import Admission
 from pulumi_batchml.analysis.controllers import KARPENTER, read_controllers
 from pulumi_batchml.analysis.daemons import read_daemons
 from pulumi_batchml.analysis.fit import GangFit, RoleFit
+from pulumi_batchml.analysis.misspelt_kinds import set_aside_misspelt
 from pulumi_batchml.analysis.placement import Placements
 from pulumi_batchml.analysis.pool_versions import POOL_KINDS
 from pulumi_batchml.analysis.pools import Pool, read_pools
@@ -72,6 +73,7 @@ class Snapshot:
         gang_pools: Collection[str] = (),
     ) -> None:
         self.inventory = inventory = Inventory(entries)
+        set_aside_misspelt(inventory)
         self.complete = complete
         self.declared_pools = gang_pools
         self.controllers = controllers = read_controllers(inventory)

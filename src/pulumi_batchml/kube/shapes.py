@@ -1,11 +1,12 @@
 """Checking the parts of an object that are read, with errors that name the key.
 
-A shape is a type; a mapping of keys to shapes; or a list of the one shape of all its items.
+A shape is a type; a tuple of the allowed words; a mapping of keys to shapes; or a list of the one
+shape of all its items.
 """
 
 from typing import Any
 
-from pulumi_batchml.errors import InputError
+from pulumi_batchml.errors import InputError, suggest
 from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, spell
 from pulumi_batchml.kube.quantity import UNIT, parse_quantity
 from pulumi_batchml.kube.resources import GPU
@@ -22,14 +23,16 @@ _ALWAYS_NEEDED = "key"
 _ANY_KEY = "*"
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-EXPRESSIONS = [{"key": str, "operator": str, "values": list}]
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
+EXPRESSIONS = [{"key": str, "operator": _OPERATORS, "values": list}]
+EFFECTS = ("", "NoSchedule", "PreferNoSchedule", "NoExecute")
 LABEL_SELECTOR = {"matchLabels": dict, "matchExpressions": EXPRESSIONS}
 TEXTS = {_ANY_KEY: str}
 METADATA = {"labels": TEXTS, "annotations": TEXTS}
 _POD_TERMS = {REQUIRED: [{"labelSelector": LABEL_SELECTOR, "topologyKey": str}]}
 PLACEMENT = {
     "nodeSelector": TEXTS,
-    "tolerations": [{"operator": str, "effect": str}],
+    "tolerations": [{"operator": ("", "Equal", "Exists", "Gt", "Lt"), "effect": EFFECTS}],
     "affinity": {
         "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": EXPRESSIONS}]}},
         "podAffinity": _POD_TERMS,
@@ -109,7 +112,16 @@ def parse_amounts(written: Manifest | None, path: KeyPath) -> dict[str, int]:
 
 def _misfit(value: Any, shape: Any) -> tuple[KeyPath, str] | None:
     expected: Any = shape if type(shape) is type else type(shape)
-    if type(value) is not expected:
+    if type(value) is not expected or expected is tuple:
+        if expected is tuple and type(value) is not Unknown:
+            words = [word for word in shape if word]
+            return (
+                None
+                if value in shape
+                else ((), f"cannot be {value!r}; {suggest(str(value), words)}")
+            )
+        if expected is int and type(value) is float and value.is_integer():
+            return None  # kubectl sends 4.0 as 4.
         if type(value) is Unknown or (expected is not int and isinstance(value, expected)):
             return None
         found = _TYPE_NAMES[type(value)] if type(value) in (dict, list) else repr(value)

@@ -63,6 +63,11 @@ def gang_scheduler(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         program == RAY and any(r.scheduler != r.pod_spec.get("schedulerName") for r in gang.roles)
     )
     if (operator := snapshot.around.operator(program, gang.namespace)) is None:
+        if (other := snapshot.around.operator(program)) and Complete.REST not in snapshot.complete:
+            problem = "does not watch the namespaces of some of its jobs, which then get no pods"
+            fix = "add them to those that it watches, unless another installation serves them"
+            yield fault(other.entry, problem, fix, (*other.path, "args"), [gang.entry], WARNING)
+            return
         # On our own platform, an operator that we did not install is declared to be set up.
         if is_relied_on and not (
             program == TRAINING and snapshot.admission.is_guarded(gang.namespace)

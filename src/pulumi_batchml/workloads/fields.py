@@ -28,11 +28,11 @@ def count(job: Manifest, path: KeyPath, default: int, most: int = MAX_REPLICAS) 
     value: int | None = dig(job, *path)
     if value is None:
         return default
-    if type(value) is not int:
-        check_shape(job, path, int)
-    elif not 0 <= value <= most:
+    if type(value) is not int and is_unknown(check_shape(job, path, int)):
+        return value
+    if not 0 <= value <= most:
         raise FieldError(path, f"must be from 0 to {most:,}, not {value}")
-    return value
+    return int(value)
 
 
 def count_in_text(text: object, path: KeyPath) -> int:

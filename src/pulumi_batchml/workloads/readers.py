@@ -1,19 +1,17 @@
 """Reading every job among a cluster's objects, whatever its kind."""
 
-import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from pulumi_batchml.errors import nearest
 from pulumi_batchml.kube.inventory import Entry, Kind, Place
 from pulumi_batchml.kube.objects import KeyPath
-from pulumi_batchml.kube.shapes import METADATA, FieldError, check_shape, required
+from pulumi_batchml.kube.shapes import METADATA, check_shape, required
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.workloads import batch, trainer
 from pulumi_batchml.workloads.kubeflow import MPI_V2
 from pulumi_batchml.workloads.pod_groups import joined
 from pulumi_batchml.workloads.ray import CLUSTER_PATHS, read_ray
-from pulumi_batchml.workloads.registry import JOB_KINDS, NEAR_MISS
+from pulumi_batchml.workloads.registry import JOB_KINDS
 from pulumi_batchml.workloads.spark import read_spark
 from pulumi_batchml.workloads.surroundings import Surroundings
 
@@ -73,8 +71,6 @@ def read_gang(entry: Entry, around: Surroundings) -> Gang | None:
     if entry.kind in _TIMERS:
         entry = _timed_job(entry)
     if (reader := _READERS.get(entry.kind)) is None:
-        if problem := _near_miss(entry.kind, "apiVersion" in entry.value):
-            raise FieldError(*problem)
         return None
     if entry.kind in GANG_KINDS and not required(entry.value, ("metadata",), _METADATA).get(
         "generateName"
@@ -115,16 +111,3 @@ def _timed_job(timer: Entry) -> Entry:
     job = timer.value | {"kind": kind, "spec": timer.at(*path)}
     place = _Within(timer.place, path) if timer.place else None
     return Entry(job, place, reference=timer.reference)
-
-
-@functools.lru_cache(maxsize=1024)
-def _near_miss(kind: Kind, has_version: bool) -> tuple[KeyPath, str] | None:
-    """No cluster serves a misspelt kind, so passing over it would hide the job's first fault."""
-    for group, name in GANG_KINDS:
-        if not has_version and kind[1] == name:
-            return ("apiVersion",), "is missing; add it"
-        if nearest(kind[0], [group], NEAR_MISS) and nearest(kind[1], [name], NEAR_MISS):
-            if kind[1] != name:
-                return ("kind",), f"there is no {kind[1]}; did you mean {name}?"
-            return ("apiVersion",), f"there is no group {kind[0]}; did you mean {group}?"
-    return None

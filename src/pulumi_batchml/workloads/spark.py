@@ -103,7 +103,9 @@ def _executors(job: Manifest) -> tuple[int, int | None]:
 
     def number(section: str, field: str, key: str) -> int | None:
         value, path = setting(job, ("spec", section, field), key)
-        return None if value is None else fields.count_in_text(value, path)
+        if value is None or path[1] == "sparkConf":
+            return None if value is None else fields.count_in_text(value, path)
+        return int(fields.count(job, path, 0, 2**31))
 
     def dynamic(field: str) -> int | None:
         return number("dynamicAllocation", field, f"spark.dynamicAllocation.{field}")

@@ -246,11 +246,14 @@ CASES = [
         deployment(KUBERAY, "--enable-batch-scheduler=false", "--batch-scheduler=volcano"),
         ray(),
     ),
+    case("operator-gang-scheduler", "error", deployment(TRAINING), [], pytorch()),
     case(
         "operator-gang-scheduler",
-        "error",
-        deployment(TRAINING),
-        deployment(TRAINING, "--namespace=other"),
+        "warning",
+        *(
+            deployment(TRAINING, "--gang-scheduler-name=volcano", f"--namespace={name}")
+            for name in ("other", "ml")
+        ),
         pytorch(),
     ),
     case(

@@ -324,5 +324,10 @@ CASES = [
         c.pytorch(name="b") | {"kind": "PytorchJob"},
         c.pytorch(name="b") | {"kind": "Notebook"},
     ),
+    case(
+        "object-valid", "error", pool("b") | {"kind": "Nodepool"}, pool("b") | {"kind": "NodeClaim"}
+    ),
+    case("object-valid", "error", pool(disruption={"consolidationPolicy": "whenEmpty"}), pool()),
+    case("object-valid", "error", vcjob("4"), vcjob(4.0)),
     Case("object-defined-twice", "warning", [pool(), pool(weight=1)], [pool(), pool()]),
 ]
