@@ -16,8 +16,9 @@ from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.jobs.prepare import prepare
 from pulumi_batchml.jobs.team import TeamView
 from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.documents import Source, parse_documents, read_source
+from pulumi_batchml.kube.documents import parse_documents
 from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.kube.source import Source, read_source
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.render.platform import describe_team
 from pulumi_batchml.rules.finding import RefusedError

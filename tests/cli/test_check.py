@@ -141,6 +141,13 @@ def test_a_folder_skips_what_is_no_manifest_and_names_what_is_broken():
     ]
     assert (status, document["summary"]["skipped"]) == (2, 6)
     assert rules(".", "--exclude", "chart/") == (1, ["gang-fits-queue"])
+    above = ("--exclude", Path.cwd().name, "--exclude", ".*", "--exclude", "*/templates")
+    assert rules(Path.cwd(), *above) == (1, ["gang-fits-queue"])
+
+
+def test_no_gang_is_said_to_fit_beside_a_queue_that_cannot_be_read():
+    write("cluster/platform.yaml", c.pool(), c.queue(capability={"memory": "9GB"}), c.vcjob())
+    assert [gang["fit"] for gang in report(".")[1]["gangs"]] == ["undecided"]
 
 
 def test_nothing_to_check_is_said():

@@ -5,7 +5,7 @@ import yaml
 
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.jobs.prepare import prepare
-from pulumi_batchml.kube.documents import Source, read_source
+from pulumi_batchml.kube.source import Source, read_source
 from pulumi_batchml.model import marks
 from pulumi_batchml.rules.finding import RefusedError
 from tests.support.builders import (

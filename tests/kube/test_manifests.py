@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube import source
-from pulumi_batchml.kube.documents import Source, parse_documents, read_source
+from pulumi_batchml.kube.documents import parse_documents
 from pulumi_batchml.kube.lines import BlockText
 from pulumi_batchml.kube.manifests import read_entries
 from pulumi_batchml.kube.quick import UNSURE, parse_quickly
+from pulumi_batchml.kube.source import Source, read_source
 from tests.kube.test_documents import BOMB
 
 keys = st.sampled_from(["a", "b", "spec", "x.io/y", "with space", "a:b", "#c", "-"])
@@ -97,6 +98,8 @@ GOOD = "apiVersion: v1\nkind: A\nmetadata:\n  name: a\n"
         ("kind: B\nname: {{ .Values.name }}\n", 7, "unrendered template"),
         ("{{- if .Values.on }}\nkind: B\n{{- end }}\n", 6, "unrendered template"),
         ("kind: B\na:\n\tb: 1\n", 8, "tab"),
+        ("apiVersion: v1\nmetadata: {}\n", 6, "no kind"),
+        ("kind: B\na: !!bool foo\n", 6, "is not YAML"),
         (BOMB, None, "expands to more than"),
         ("a: " + "[" * 100_000 + "\n", 6, "more than 100 levels"),
         ("- " * 100_000 + "a\n", 6, "more than 100 levels"),
@@ -117,6 +120,14 @@ def test_lines_in_lists_and_json():
     for text in (json.dumps(listed, indent=2), yaml.safe_dump(json.loads(json.dumps(listed)))):
         lines = [entry.place.line(("metadata", "name")) for entry in read(text + "\n")]
         assert lines == [n for n, line in enumerate(text.split("\n"), 1) if "name" in line]
+
+
+def test_joined_files(tmp_path):
+    (file := tmp_path / "f.yaml").write_bytes(f"---\n{GOOD}".encode("utf-8-sig") * 2)
+    assert [entry.name for entry in read_entries(read_source(file))] == ["a", "a"]
+    one = json.dumps(yaml.safe_load(GOOD))
+    first, error, last = read(f"{one}{one[:-2]}\n{one}\n")
+    assert (first.name, error.line, last.name) == ("a", 1, "a")
 
 
 def test_directives_and_end_marks():

@@ -3,9 +3,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulumi_batchml.kube.documents import Source, parse_documents
+from pulumi_batchml.kube.documents import parse_documents
 from pulumi_batchml.kube.objects import merge_patch
 from pulumi_batchml.kube.rewrite import rewrite
+from pulumi_batchml.kube.source import Source
 
 
 def patched(text, patch):

@@ -1,5 +1,6 @@
 """Updating and destroying a deployed platform."""
 
+import json
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import yaml
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.kube.objects import ADMISSION_V1, annotation, label, manifest
 from pulumi_batchml.model import marks
+from tests.live.platform import CONFIG
 from tests.support.builders import pytorch_job, templates
 from tests.support.paths import EXAMPLES
 from tests.support.waiting import wait_for
@@ -57,6 +59,16 @@ def test_unreachable_guard_admits_pods_and_fails_up(platform):
     repaired = platform.engine.run(["up", "--yes", "--skip-preview", "--refresh"])
     assert repaired.exit_code == 0, repaired.output
     assert is_guarded()
+
+
+def test_capacity_reads_the_cluster(platform):
+    command = [sys.executable, "-m", "pulumi_batchml.cli", "capacity", "--format=json"]
+    done = subprocess.run(
+        command, env=platform.engine.environment(), capture_output=True, check=True
+    )
+    rows = json.loads(done.stdout)["capacity"]
+    quotas = {name: team["quota"] for name, team in CONFIG["teams"].items()}
+    assert {row["team"]: {row["pool"]: row["nodes"]} for row in rows if row["gpus"]} == quotas
 
 
 def test_researcher_prepares_and_applies_without_a_stack_file(platform):

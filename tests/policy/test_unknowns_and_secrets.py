@@ -11,7 +11,7 @@ from pulumi_policy.proxy import UNKNOWN_STRING_VALUE
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.policy.judging import PackSettings, violations
 from pulumi_batchml.policy.resources import Resource
-from pulumi_batchml.rules.registry import run_rules
+from pulumi_batchml.rules.registry import BY_ID, run_rules
 from tests.kube.test_manifests import paths_in
 from tests.rules.cases.case import VOLCANO
 from tests.rules.cases.every import CASES
@@ -96,6 +96,10 @@ def test_an_unknown_in_a_pool_hides_none_of_its_other_faults(path):
     assert len(rules(objects, "undecided")) == 1
 
 
+# Only their image or their text says what these are, so that an unknown one is anybody's.
+KNOWN_BY_CONTENT = ("operator", "scheduler-config")
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_no_unknown_crashes_a_rule_or_invents_an_error_or_passes_in_silence(seed):
     chance = random.Random(seed)
@@ -109,13 +113,41 @@ def test_no_unknown_crashes_a_rule_or_invents_an_error_or_passes_in_silence(seed
             )
             found = findings(replaced(objects, path, lambda _: UNKNOWN))
             errors = {one.rule for one in found if one.severity == "error"}
-            assert errors <= rules(objects, "error"), (case.rule, path, list(map(str, found)))
+            known = rules(objects, "error")
+            # A second fault shows once the one that stood for it is undecided.
+            known |= {rule.id for rule in BY_ID.values() if known & set(rule.unless)}
+            assert errors <= known, (case.rule, path, list(map(str, found)))
             if (
                 objects is case.bad
                 and case.severity == "error"
                 and case.rule not in {f.rule for f in found}
+                and objects[path[0]]["metadata"]["name"] not in KNOWN_BY_CONTENT
             ):
                 assert any(one.severity != "error" for one in found), (case.rule, path)
+
+
+def test_an_unknown_in_one_role_or_daemon_hides_no_fault_of_another():
+    job = c.pytorch(master=c.pod(c.SIZE | {"cpu": UNKNOWN}), template=c.pod(c.SIZE | {c.GPU: "2"}))
+    assert rules([*VOLCANO, job], "error") == {"gang-pod-fits-node"}
+    logs = c.daemon_set("logs", {"memory": UNKNOWN})
+    assert rules([*VOLCANO, logs, c.vcjob(template=c.pod({"cpu": 9}))], "error") == {
+        "gang-pod-fits-node"
+    }
+    assert rules([*VOLCANO, logs, c.vcjob()], "undecided") == {"gang-pod-fits-node"}
+
+
+def test_objects_with_unknown_names_stay_apart_and_make_nothing_missing():
+    pools = [c.edited(c.pool(limits={c.GPU: n}), "metadata.name", UNKNOWN) for n in (8, 0)]
+    queue = c.edited(c.queue(), "metadata.name", UNKNOWN)
+    assert not any(messages([*pools, queue, c.vcjob()], complete=True).values())
+
+
+@pytest.mark.parametrize(("is_known", "blocks"), [(True, True), (False, False)])
+def test_a_releases_files_count_only_once_its_provider_has_merged_them(is_known, blocks):
+    wire = {"chart": "volcano", "valueYamlFiles": [{"path": "values.yaml"}]}
+    release = Resource("urn", "kubernetes:helm.sh/v3:Release", "volcano", wire, None, is_known)
+    found = violations([*resources([*VOLCANO[:3], c.vcjob()]), release], PackSettings(), False)
+    assert any(one.is_mandatory for one in found) is blocks
 
 
 def test_a_secret_is_judged_and_never_shown():
@@ -124,6 +156,8 @@ def test_a_secret_is_judged_and_never_shown():
     assert is_mandatory
     assert "[gang-matches-pool] Job train" in message
     assert "hunter2" not in message
+    waiver = {"rule": "gang-matches-pool", "object": "Job/train", "namespace": "ml", "reason": "x"}
+    assert messages([*VOLCANO, job], waivers=[waiver]) == {}
 
 
 def test_a_secret_beside_a_fault_costs_it_no_detail():

@@ -2,8 +2,11 @@
 
 import pytest
 
+from pulumi_batchml.policy.judging import SELF_CONTAINED
+from pulumi_batchml.rules.finding import errors_in
+from pulumi_batchml.rules.registry import run_rules
 from tests.rules.cases.every import CASES
-from tests.support.clusters import findings_of
+from tests.support.clusters import findings_of, snapshot_of
 
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.rule)
 
@@ -26,4 +29,5 @@ def test_an_error_in_one_object_alone_stays_in_any_company(case):
     for objects in (case.bad, case.good):
         together = decided(objects)
         for one in objects:
-            assert [f for f in decided([one]) if f[1] == "error" and f not in together] == []
+            alone = run_rules(snapshot_of([one]), SELF_CONTAINED)
+            assert {(f.rule, "error") for f in errors_in(alone)} <= set(together)

@@ -6,8 +6,8 @@ import yaml
 
 from pulumi_batchml.jobs.prepare import prepare
 from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.kube.documents import Source
 from pulumi_batchml.kube.objects import merge_patch
+from pulumi_batchml.kube.source import Source
 from pulumi_batchml.render.platform import describe_team
 from pulumi_batchml.spec.parse import parse_platform
 from pulumi_batchml.workloads.kubeflow import KUBEFLOW_KINDS

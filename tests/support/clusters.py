@@ -105,7 +105,8 @@ def deployment(image, *args, namespace="system", env=None, **pod):
 
 
 def karpenter(gates=""):
-    return deployment("karpenter/controller:1.14.1", env={"FEATURE_GATES": gates})
+    made = deployment("karpenter/controller:1.14.1", env={"FEATURE_GATES": gates})
+    return edited(made, "metadata.name", "karpenter")
 
 
 def daemon_set(name="nvidia-device-plugin", requests=None, **pod):

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.documents import parse_documents, read_source
+from pulumi_batchml.kube.documents import parse_documents
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.quantity import GIB
+from pulumi_batchml.kube.source import read_source
 from pulumi_batchml.model.gang import Framework
 from pulumi_batchml.rules.finding import RefusedError
 from pulumi_batchml.workloads.registry import JOB_KINDS, kind_of

@@ -4,15 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pulumi_batchml.analysis.controllers import KARMADA_MANAGER, KARMADA_SCHEDULER, KARMADA_WEBHOOK
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.kube.inventory import Entry, Kind
 from pulumi_batchml.kube.objects import Manifest, dig
 from pulumi_batchml.kube.placement import selects
 from pulumi_batchml.kube.shapes import LABEL_SELECTOR, check_shape
 from pulumi_batchml.kube.unknown import attempt
+from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.workloads.readers import GANG_KINDS
 
+COMPONENTS_GATE = "MultiplePodTemplatesScheduling"
 CLUSTER = ("cluster.karmada.io", "Cluster")
 COMPONENTS, REPLICAS, REVISION = "componentResource", "replicaResource", "replicaRevision"
 AGGREGATION, DEPENDENCIES, RETENTION = "statusAggregation", "dependencyInterpretation", "retention"
@@ -122,6 +125,21 @@ def operations(target: Target, snapshot: Snapshot) -> set[str]:
     return custom_operations(target, snapshot).union(built_in)
 
 
+def control_plane(snapshot: Snapshot) -> list[Controller]:
+    programs = (KARMADA_MANAGER, KARMADA_SCHEDULER, KARMADA_WEBHOOK)
+    return list(filter(None, map(snapshot.around.operator, programs)))
+
+
+def components_are_on(snapshot: Snapshot) -> bool | None:
+    """None if Karmada itself is not among the objects."""
+    return next((c.gate(COMPONENTS_GATE, False) for c in control_plane(snapshot)), None)
+
+
+def is_unsized(target: Target, snapshot: Snapshot) -> bool:
+    """Whether Karmada surely takes the kind to need no room."""
+    return components_are_on(snapshot) is False and REPLICAS not in operations(target, snapshot)
+
+
 def policies(snapshot: Snapshot) -> list[Entry]:
     """Those that can be read."""
     found = []
@@ -150,9 +168,7 @@ def propagations(snapshot: Snapshot) -> list[Propagation]:
         chosen = attempt(
             lambda g, m: max(_taking(g, m), key=_precedence, default=None), gang, matches
         )
-        if isinstance(chosen, Entry) and (
-            gang.is_grouped is not False or not gang.runs_short or _kind(target) in GANG_KINDS
-        ):
+        if isinstance(chosen, Entry) and not gang.is_loose:
             carried.setdefault((chosen, target), []).append(gang)
     return [Propagation(*key, gangs) for key, gangs in carried.items()]
 

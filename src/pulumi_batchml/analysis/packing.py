@@ -7,6 +7,8 @@ from pulumi_batchml.analysis.machines import Choice, Machine
 from pulumi_batchml.analysis.pools import Pool
 from pulumi_batchml.kube.resources import CPU, MEMORY, Resources, times, total
 
+_FEW = 8
+
 
 class Batch(NamedTuple):
     """Pods that are alike."""
@@ -40,6 +42,7 @@ def pack(batches: Sequence[Batch], within_limits: bool) -> list[Launch] | None:
     batches = sorted(batches, key=lambda b: (-b.size.get(CPU, 0), -b.size.get(MEMORY, 0)))
     left = [batch.pods for batch in batches]
     budgets: dict[Pool, dict[str, int]] = {}
+    least = _least(batches) if len(batches) > _FEW else {}
     launches = []
     for first, batch in enumerate(batches):
         while left[first]:
@@ -49,7 +52,7 @@ def pack(batches: Sequence[Batch], within_limits: bool) -> list[Launch] | None:
                     break
             else:
                 return None
-            taken, machine = _fill_node(pool, choice, batches, left)
+            taken, machine = _fill_node(pool, choice, batches, left, first, least)
             charges = {name: machine.charge(name) for name in budget if machine.charge(name)}
             # The next nodes would be filled alike.
             copies = min([left[index] // count for index, count in taken.items()])
@@ -63,14 +66,25 @@ def pack(batches: Sequence[Batch], within_limits: bool) -> list[Launch] | None:
     return launches
 
 
+def _least(batches: Sequence[Batch]) -> Resources:
+    """What every pod needs."""
+    return {name: min(b.size.get(name, 0) for b in batches) for name in batches[0].size}
+
+
 def _fill_node(
-    pool: Pool, choice: Choice, batches: Sequence[Batch], left: Sequence[int]
+    pool: Pool,
+    choice: Choice,
+    batches: Sequence[Batch],
+    left: Sequence[int],
+    first: int,
+    least: Resources,
 ) -> tuple[dict[int, int], Machine]:
     """How many pods of each batch one node takes, and its type."""
     used: dict[str, int] = {}
     claimed: frozenset[str] = frozenset()
     taken = {}
-    for index, batch in enumerate(batches):
+    for index in range(first, len(batches)):
+        batch = batches[index]
         shared = choice & batch.machines.get(pool, 0)
         if not (left[index] and shared) or claimed & batch.claims:
             continue
@@ -80,6 +94,8 @@ def _fill_node(
             taken[index], choice, claimed = count, holding, claimed | batch.claims
             for name, amount in batch.size.items():
                 used[name] = used.get(name, 0) + amount * count
+            if least and not pool.index.holding(total([used, least]), choice):
+                break  # Not even the smallest pod would fit.
     return taken, pool.index.smallest(choice)
 
 

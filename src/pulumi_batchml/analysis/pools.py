@@ -39,7 +39,7 @@ from pulumi_batchml.kube.resources import (
     total,
 )
 from pulumi_batchml.kube.shapes import EXPRESSIONS, check_shape, quantities
-from pulumi_batchml.kube.unknown import is_unknown, otherwise
+from pulumi_batchml.kube.unknown import attempt, is_unknown, otherwise
 from pulumi_batchml.model import marks
 
 NODE = ("template", "spec")
@@ -202,12 +202,30 @@ class Pool:
         )
         return next((set(map(str, r.get("values") or ())) for r in listed), None)
 
+    @cached_property
+    def unknown_daemon(self) -> object:
+        """What keeps its machines' room from being exact. They then have at most that room."""
+        return next(filter(is_unknown, self._daemons), None)
+
+    @cached_property
+    def _daemons(self) -> list[tuple[list[list[Expression]], Resources]]:
+        """The placement and the size of each that its taints let in."""
+
+        def taken(daemon: Daemon) -> Any:
+            is_barred = daemon.barred_by(self.taints) is not None
+            return (
+                None
+                if is_barred
+                else (node_terms(daemon.pod_spec), {**daemon.requests, PODS: UNIT})
+            )
+
+        return [found for daemon in self.daemons if (found := attempt(taken, daemon)) is not None]
+
     def _machines(self, types: Sequence[tuple[InstanceType, PossibleLabels]]) -> Iterator[Machine]:
         allowance = parse_resources(
             json.loads(str(self.entry.annotations.get(marks.DAEMON_SETS) or "{}"))
         )
-        present = [d for d in self.daemons if d.barred_by(self.taints) is None]
-        daemons = [(node_terms(d.pod_spec), {**d.requests, PODS: UNIT}) for d in present]
+        daemons = [daemon for daemon in self._daemons if not is_unknown(daemon)]
         node_class = self.node_class
         disks = Disks() if is_unknown(node_class.disks) else node_class.disks
         kubelet: Kubelet = node_class.kubelet

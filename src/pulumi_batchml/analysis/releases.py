@@ -12,7 +12,14 @@ from pulumi_batchml.kube.objects import Manifest, dig
 from pulumi_batchml.kube.placement import INSTANCE_TYPE
 from pulumi_batchml.kube.resources import GPU
 from pulumi_batchml.kube.shapes import REQUIRED
-from pulumi_batchml.kube.unknown import attempt, is_unknown, otherwise
+from pulumi_batchml.kube.unknown import (
+    UndecidedError,
+    Unknown,
+    attempt,
+    is_unknown,
+    known,
+    otherwise,
+)
 from pulumi_batchml.model.families import SCHEDULER_NAMES, Family
 from pulumi_batchml.model.plan import Chart
 from pulumi_batchml.schedulers.setups import volcano_config
@@ -43,8 +50,10 @@ class _Release:
 
     def gates(self, path: str, **defaults: bool) -> Any:
         def spell() -> str:
-            gates = {**defaults, **self.value(path, {})}
-            pairs = (f"{name[:1].upper()}{name[1:]}={is_on}" for name, is_on in gates.items())
+            if not isinstance(written := known(self.value(path, {})), dict):
+                raise UndecidedError(Unknown(f"what {path}, which is no mapping, turns on"))
+            gates = {**defaults, **written}
+            pairs = (f"{str(name)[:1].upper()}{str(name)[1:]}={on}" for name, on in gates.items())
             return f"--feature-gates={','.join(pairs)}"
 
         return attempt(spell)
@@ -92,6 +101,7 @@ def _volcano(release: _Release) -> Iterator[Manifest]:
             "volcano-admission",
             release.flag("feature-gates", "custom.admission_feature_gates"),
             release.flag("enabled-admission", "custom.enabled_admissions"),
+            release.flag("admission-conf", "basic.admission_config_file", "admission.conf"),
         )
 
 
@@ -133,7 +143,8 @@ def _karmada(release: _Release) -> Iterator[Manifest]:
 
 def _scheduler_plugins(release: _Release) -> Iterator[Manifest]:
     def config() -> str:
-        enabled = [{"name": str(n)} for n in release.value("plugins.enabled", ["Coscheduling"])]
+        listed = known(release.value("plugins.enabled", ["Coscheduling"]))
+        enabled = [{"name": str(name)} for name in listed] if isinstance(listed, list) else []
         profile = {
             "schedulerName": str(
                 release.value("scheduler.name", SCHEDULER_NAMES[Family.COSCHEDULING])

@@ -1,41 +1,33 @@
 """ResourceQuotas, and what they charge a gang. Requests go under their bare names."""
 
-from collections.abc import Iterator
-
 from pulumi_batchml.analysis.snapshot import Snapshot
-from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.quantity import UNIT
-from pulumi_batchml.kube.resources import PODS, Resources, parse_resources, times, total
-from pulumi_batchml.kube.shapes import quantities
+from pulumi_batchml.kube.resources import PODS, Resources, is_device, parse_resources, times, total
+from pulumi_batchml.kube.shapes import check_shape, quantities
 from pulumi_batchml.model.gang import Gang, Role
 
 KIND = ("", "ResourceQuota")
+
+# The scopes that take every pod that requests anything and has no deadline of its own.
+_WIDE_SCOPES = {"NotBestEffort", "NotTerminating"}
+
+Quota = tuple[Entry, Resources]
 
 
 def has_quotas(snapshot: Snapshot) -> bool:
     return bool(snapshot.inventory.of(KIND))
 
 
-def quotas_of(gang: Gang, snapshot: Snapshot) -> Iterator[tuple[Entry, Resources]]:
+def quotas_of(gang: Gang, snapshot: Snapshot) -> list[Quota]:
     """Those that bind all of its pods."""
     by_namespace = snapshot.once(_by_namespace)
-    for namespace in dict.fromkeys([gang.namespace, None]) if by_namespace else ():
-        for entry in by_namespace.get(namespace, ()):
-            if entry.at("spec", "scopes") or entry.at("spec", "scopeSelector"):
-                continue
-            try:
-                hard = quantities(entry.value, ("spec", "hard"))
-            except InputError:
-                continue
-            yield (
-                entry,
-                {
-                    name.removeprefix("requests.").removeprefix("count/"): n
-                    for name, n in hard.items()
-                },
-            )
+    return [
+        quota
+        for key in dict.fromkeys([gang.namespace, None])
+        for quota in by_namespace.get(key, ())
+    ]
 
 
 def charge_of(gang: Gang) -> Resources:
@@ -48,8 +40,20 @@ def _pod_charge(role: Role) -> Resources:
     return {**role.requests, **{f"limits.{name}": n for name, n in limits.items()}, PODS: UNIT}
 
 
-def _by_namespace(snapshot: Snapshot) -> dict[str | None, list[Entry]]:
-    found: dict[str | None, list[Entry]] = {}
+def _by_namespace(snapshot: Snapshot) -> dict[str | None, list[Quota]]:
+    found: dict[str | None, list[Quota]] = {}
     for entry in snapshot.inventory.of(KIND):
-        found.setdefault(entry.namespace, []).append(entry)
+        with snapshot.inventory.reading(entry):
+            scopes = check_shape(entry.value, ("spec", "scopes"), [str]) or ()
+            if _WIDE_SCOPES.issuperset(scopes) and not entry.at("spec", "scopeSelector"):
+                found.setdefault(entry.namespace, []).append((entry, _bounds(entry)))
     return found
+
+
+def _bounds(quota: Entry) -> Resources:
+    bounds: dict[str, int] = {}
+    for key, amount in quantities(quota.value, ("spec", "hard")).items():
+        name = key.removeprefix("requests.").removeprefix("count/")
+        if name != key or not is_device(name):  # A device is bound only by its requests.
+            bounds[name] = min(amount, bounds.get(name, amount))
+    return bounds

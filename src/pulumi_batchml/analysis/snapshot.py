@@ -159,7 +159,7 @@ def _gang_pools(snapshot: Snapshot) -> list[GangPool]:
         for name, pool in snapshot.pools.items()
     }
     for fit in snapshot.fits if held else ():
-        for role in fit.roles:
+        for role in () if fit.gang.is_loose else fit.roles:
             for pool in role.landing_pools:
                 held[pool].landings.append((fit, role))
     return [pool for pool in held.values() if pool.is_declared or pool.landings]

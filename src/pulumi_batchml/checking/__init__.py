@@ -1,1 +1,1 @@
-"""One run of the rules over files: input, waivers, baseline and report."""
+"""One run of the rules: its input, settings, baseline and report."""

@@ -12,12 +12,13 @@ from pulumi_batchml.checking.baseline import Baseline, split_by
 from pulumi_batchml.checking.inputs import Inputs
 from pulumi_batchml.kube.inventory import Entry, FixedPlace
 from pulumi_batchml.kube.unknown import attempt, is_unknown
-from pulumi_batchml.rules import fit, quotas
+from pulumi_batchml.rules import fit, gangs, neighbours, platform, quotas
 from pulumi_batchml.rules.engine import CRASHED
 from pulumi_batchml.rules.finding import ERROR, UNDECIDED, WARNING, Finding, Severity
 from pulumi_batchml.rules.objects import FILE_READABLE, UnreadFileError
 from pulumi_batchml.rules.registry import RULES, run_rules
 from pulumi_batchml.rules.rule import Rule
+from pulumi_batchml.workloads.readers import GANG_KINDS
 
 if TYPE_CHECKING:
     from pulumi_batchml.checking.settings import Waiver
@@ -29,6 +30,9 @@ _FIT_RULES = {
     fit.FITS_NODE,
     fit.FITS_LIMITS,
     fit.hugepages.id,
+    gangs.minimum_exceeds_replicas.id,
+    neighbours.can_coexist.id,
+    platform.uses_own_queue.id,
     quotas.QUEUE_EXISTS,
     quotas.FITS_QUEUE,
     quotas.FITS_RESOURCE_QUOTA,
@@ -86,7 +90,7 @@ class Report:
             if waiver not in used
         ]
 
-    def forgive(self, baseline: Baseline) -> None:
+    def apply_baseline(self, baseline: Baseline) -> None:
         self.findings, self.baselined = split_by(baseline, self.findings)
         if gone := baseline.total() - len(self.baselined):
             self.notes.append(f"{gone} of the baseline's findings are gone; write it again")
@@ -105,8 +109,6 @@ def check(
     gang_pools: Collection[str] = (),
     rules: Sequence[Rule] = RULES,
 ) -> Report:
-    if inputs.problems:  # What seems to be missing may be in them.
-        complete &= ~Complete.REST
     snapshot = Snapshot(inputs.entries, complete, gang_pools)
     snapshot.inventory.unreadable.update(inputs.refused)
     for problem in inputs.problems:
@@ -158,4 +160,7 @@ def _verdicts(snapshot: Snapshot, findings: Sequence[Finding]) -> list[Verdict]:
         if finding.rule in _FIT_RULES and answers.get(finding.fault.entry) != CANNOT_FIT:
             is_sure = finding.severity is ERROR and finding.rule != CRASHED
             answers[finding.fault.entry] = CANNOT_FIT if is_sure else UNDECIDED.value
-    return [Verdict(one, answers.get(one.entry, FITS)) for one in snapshot.fits]
+    # An object that could not be read, unless it is a job, may be what stops any of them.
+    is_doubtful = any(entry.kind not in GANG_KINDS for entry in snapshot.inventory.unreadable)
+    default = UNDECIDED.value if is_doubtful else FITS
+    return [Verdict(one, answers.get(one.entry, default)) for one in snapshot.fits]

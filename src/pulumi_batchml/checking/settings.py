@@ -7,7 +7,8 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from pulumi_batchml.errors import InputError, nearest
-from pulumi_batchml.kube.documents import parse_documents, read_source
+from pulumi_batchml.kube.documents import parse_documents
+from pulumi_batchml.kube.source import read_source
 from pulumi_batchml.rules.finding import Finding
 from pulumi_batchml.rules.objects import FILE_READABLE
 from pulumi_batchml.rules.registry import BY_ID

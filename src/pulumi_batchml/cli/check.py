@@ -82,6 +82,7 @@ def _run(
     from pulumi_batchml.analysis.snapshot import Complete
     from pulumi_batchml.checking import report as reports
     from pulumi_batchml.checking.inputs import read_inputs
+    from pulumi_batchml.rules.registry import RULES
 
     settings = None
     if config or SETTINGS_FILE.is_file():
@@ -90,18 +91,20 @@ def _run(
         settings = load_settings(config or SETTINGS_FILE)
         is_complete |= settings.complete
         gang_pools, exclude = [*gang_pools, *settings.gang_pools], [*exclude, *settings.exclude]
-    complete = Complete.EVERYTHING if is_complete else Complete.NOTHING
+    rules, complete = RULES, Complete.NOTHING
     if stack:
         from pulumi_batchml.checking.stack import read_with_stack
         from pulumi_batchml.jobs.preflight import rules_for
-        from pulumi_batchml.rules.registry import RULES
         from pulumi_batchml.spec.stack_file import load_stack
 
         loaded = load_stack(stack)
-        inputs, rules = read_with_stack(loaded, paths, team, exclude), rules_for(loaded.spec, RULES)
-        report = reports.check(inputs, complete | Complete.PLATFORM, gang_pools, rules)
+        inputs = read_with_stack(loaded, paths, team, exclude)
+        rules, complete = rules_for(loaded.spec, RULES), Complete.PLATFORM
     else:
-        report = reports.check(read_inputs(paths, exclude), complete, gang_pools)
+        inputs = read_inputs(paths, exclude)
+    if is_complete and not inputs.problems:  # What seems to be missing may be in those.
+        complete = Complete.EVERYTHING
+    report = reports.check(inputs, complete, gang_pools, rules)
     report.waive(settings.waivers if settings else ())
     return report
 
@@ -110,9 +113,10 @@ def _apply_baseline(report: "Report", to_read: Path | None, to_write: Path | Non
     from pulumi_batchml.checking.baseline import read_baseline, write_baseline
 
     if to_write:
-        report.notes.append(f"wrote {write_baseline(to_write, report.findings)} to {to_write}")
+        count = write_baseline(to_write, report.findings)
+        report.notes.append(f"findings written to {to_write}: {count}")
     if path := to_read or to_write:
-        report.forgive(read_baseline(path))
+        report.apply_baseline(read_baseline(path))
 
 
 def _formatted(report: "Report", style: str) -> str:

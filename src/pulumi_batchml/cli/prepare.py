@@ -35,7 +35,7 @@ def prepare(
     A job that could never start is refused, with the numbers and a fix.
     """
     from pulumi_batchml.jobs.prepare import prepare as prepare_source
-    from pulumi_batchml.kube.documents import read_source
+    from pulumi_batchml.kube.source import read_source
 
     if in_place and job == "-":
         raise click.UsageError("--in-place needs a file, not standard input")

@@ -10,7 +10,8 @@ from pulumi_batchml.errors import InputError
 from pulumi_batchml.jobs.files import KNOWN_KINDS, jobs_in
 from pulumi_batchml.jobs.prepare import errors_of
 from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.kube.documents import files_under, parse_documents, read_source
+from pulumi_batchml.kube.documents import parse_documents
+from pulumi_batchml.kube.source import files_under, read_source
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model.plan import Plan
 from pulumi_batchml.render.platform import describe_teams, load_upstream, render_platform
@@ -48,10 +49,10 @@ def checked_plan(spec: PlatformSpec, folder: Path) -> CheckedPlan:
     return CheckedPlan(plan, findings)
 
 
-def rules_for(spec: PlatformSpec, rules: Iterable[Rule]) -> list[Rule]:
+def rules_for(spec: PlatformSpec, rules: Iterable[Rule]) -> tuple[Rule, ...]:
     """The sandbox's machines join within seconds, so it may also remove them that soon."""
     skipped = consolidate_after if spec.cluster.mode == "sandbox" else None
-    return [rule for rule in rules if rule is not skipped]
+    return tuple(rule for rule in rules if rule is not skipped)
 
 
 def check_jobs(team: TeamView, paths: Sequence[str], folder: Path) -> list[Finding]:

@@ -7,9 +7,10 @@ from typing import Any
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.jobs.files import KNOWN_KINDS, jobs_in
 from pulumi_batchml.jobs.team import Option, TeamView
-from pulumi_batchml.kube.documents import Document, Source, parse_documents
+from pulumi_batchml.kube.documents import Document, parse_documents
 from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, reference, spell
 from pulumi_batchml.kube.rewrite import rewrite
+from pulumi_batchml.kube.source import Source
 from pulumi_batchml.rules.finding import Finding, errors_in, refuse_errors
 
 # What a job's pods can refer to only within their own namespace.

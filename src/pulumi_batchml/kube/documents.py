@@ -11,25 +11,10 @@ import yaml
 from pulumi_batchml.kube.objects import KeyPath, Manifest, objects_in
 from pulumi_batchml.kube.source import (
     MAX_DEPTH,
-    SUFFIXES,
     UNRENDERED,
     FileError,
     Source,
-    files_under,
-    read_source,
 )
-
-__all__ = [
-    "SUFFIXES",
-    "Document",
-    "Loader",
-    "Source",
-    "check_depth",
-    "files_under",
-    "parse_documents",
-    "parse_trusted",
-    "read_source",
-]
 
 MAX_VALUES = 2_000_000
 """What aliases may add to a document."""
@@ -99,9 +84,13 @@ def parse_documents(source: Source) -> list[Document]:
             value = loader.construct_document(node)
             if value is not None:
                 documents.append(Document(value, source.name, node))
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, LookupError) as error:  # The last two: !!bool foo.
         raise FileError(source.name, *_explain(error, source)) from None
     return documents
+
+
+def first_value(source: Source) -> Any:
+    return next((document.value for document in parse_documents(source)), None)
 
 
 def parse_trusted(content: bytes) -> list[Any]:

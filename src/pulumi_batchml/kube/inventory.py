@@ -84,6 +84,7 @@ class Inventory:
         """What the readers could not make sense of, and why."""
         self._by_kind: dict[Kind, list[Entry]] = {}
         self._by_name: dict[Kind, dict[str, list[Entry]]] = {}
+        self._by_place: dict[Kind, dict[tuple[str, str | None], Entry]] = {}
         for entry in self.entries:
             self._by_kind.setdefault(entry.kind, []).append(entry)
 
@@ -93,10 +94,13 @@ class Inventory:
         return [entry for kind in kinds for entry in self._by_kind.get(kind, ())]
 
     def find(self, kind: Kind, name: str, namespace: str | None = None) -> Entry | None:
-        named = self.by_name(kind).get(name, ())
-        exact = (entry for entry in reversed(named) if entry.namespace == namespace)
-        loose = (entry for entry in reversed(named) if entry.shares_namespace(namespace))
-        return next(exact, None) or next(loose, None)
+        if kind not in self._by_place:
+            self._by_place[kind] = {(e.name, e.namespace): e for e in self.of(kind)}
+        if found := self._by_place[kind].get((name, namespace)):
+            return found
+        if namespace is not None:
+            return self._by_place[kind].get((name, None))
+        return next(reversed(self.by_name(kind).get(name, ())), None)
 
     def by_name(self, kind: Kind) -> Mapping[str, Sequence[Entry]]:
         if kind not in self._by_name:

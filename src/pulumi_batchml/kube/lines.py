@@ -9,14 +9,19 @@ from pulumi_batchml.kube.objects import KeyPath
 
 _CONTENT = re.compile(r"^(?!---) *(?=[^\s#])", re.MULTILINE)
 _SPACES = re.compile(r" *")
+_LONG = 2**14
+
+Span = tuple[int, int, int]
+"""Where a key or an item stands, where its value starts, and where the next one does."""
 
 
 class BlockText:
-    """One document. Its values are spans: from their first character to where the next starts."""
+    """One document."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._items: dict[int, list[int]] = {}
+        self._long_spans: dict[tuple[int, str], Span | None] = {}
 
     def line(self, path: KeyPath) -> int | None:
         """The line (from 1) of `path`, or of as much of it as there is. None: a parser must say."""
@@ -28,7 +33,8 @@ class BlockText:
         end = len(text)
         for step in path:
             if text[start] in "[{*&!":
-                return self._line_at(found) if "\n" not in text[start:end].rstrip() else None
+                is_one_line = text.find("\n", start, end) in (-1, end - 1)
+                return self._line_at(found) if is_one_line else None
             span = (
                 self._item(start, end, step)
                 if isinstance(step, int)
@@ -41,7 +47,14 @@ class BlockText:
                 break
         return self._line_at(found)
 
-    def _key(self, start: int, end: int, key: str) -> tuple[int, int, int] | None:
+    def _key(self, start: int, end: int, key: str) -> Span | None:
+        if end - start < _LONG:
+            return self._search(start, end, key)
+        if (start, key) not in self._long_spans:
+            self._long_spans[start, key] = self._search(start, end, key)
+        return self._long_spans[start, key]
+
+    def _search(self, start: int, end: int, key: str) -> Span | None:
         column = self._column(start)
         here, below = _key_patterns(key, column)
         match = here.match(self._text, start, end) or below.search(self._text, start, end)
@@ -51,7 +64,7 @@ class BlockText:
         end = following.start() + 1 if following else end
         return match.start(1), self._content(match.end(), end), end
 
-    def _item(self, start: int, end: int, index: int) -> tuple[int, int, int] | None:
+    def _item(self, start: int, end: int, index: int) -> Span | None:
         if self._text[start] != "-":
             return None
         if start not in self._items:
@@ -75,7 +88,7 @@ class BlockText:
         return position - self._text.rfind("\n", 0, position) - 1
 
     def _line_at(self, position: int) -> int:
-        if position < 2**14:
+        if position < _LONG:
             return self._text.count("\n", 0, position) + 1
         return bisect.bisect_left(self._line_ends, position) + 1
 

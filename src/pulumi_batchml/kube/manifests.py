@@ -4,23 +4,25 @@ import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pulumi_batchml.kube.documents import Document, parse_documents
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.lines import BlockText
 from pulumi_batchml.kube.objects import KeyPath, Manifest, objects_in
 from pulumi_batchml.kube.quick import UNSURE, parse_quickly
 from pulumi_batchml.kube.source import FileError, Source
 
-if TYPE_CHECKING:
-    from pulumi_batchml.kube.documents import Document
-
 # YAML lets nothing else start a line like this, not even a block of text.
 _START = re.compile(r"\n(?=---(?:\s|$))")
 _DIRECTIVES = re.compile(r"(?:\s*(?:#.*|%.*)\n)*\s*")
+_OBJECT_KEYS = {"apiVersion", "metadata"}
 _JOINT = re.compile(r"\}\s*\{")
 _GAP = re.compile(r"\s*")
-_HEADER_KEYS = (re.compile(r"\bapiVersion\b"), re.compile(r"""\bkind["']?\s*:"""))
+_HEADER_KEYS = (
+    re.compile(r"\bapi[Vv]ersion\b"),
+    re.compile(r"""\b(?:kind|metadata)["']?\s*:"""),
+)
 
 
 class _Text:
@@ -42,9 +44,7 @@ class _Text:
         line = self._block.line(path) or self._documents[0].line(path)
         return self.lines_before + line
 
-    def _parse(self) -> list["Document"]:
-        from pulumi_batchml.kube.documents import parse_documents
-
+    def _parse(self) -> list[Document]:
         try:
             return parse_documents(Source(self.source.name, self.text))
         except FileError as error:
@@ -53,14 +53,20 @@ class _Text:
                 lambda n: str(int(n[0]) + self.lines_before),
                 error.problem,
             )
-            raise FileError(error.file, self.lines_before + (error.line or 1), problem) from None
+            raise FileError(
+                error.file, self.lines_before + (error.line or self._first_line), problem
+            ) from None
+
+    @property
+    def _first_line(self) -> int:
+        return 2 if self.text.startswith("---\n") else 1
 
     @cached_property
     def _block(self) -> BlockText:
         return BlockText(self.text)
 
     @cached_property
-    def _documents(self) -> list["Document"]:
+    def _documents(self) -> list[Document]:
         return self._parse()
 
 
@@ -83,8 +89,8 @@ class FilePlace:
             return self._text.lines_before + 1
 
 
-def looks_like_manifests(source: Source) -> bool:
-    return all(key.search(source.text) for key in _HEADER_KEYS)
+def looks_like_manifests(text: str) -> bool:
+    return all(key.search(text) for key in _HEADER_KEYS)
 
 
 def read_entries(source: Source) -> Iterator[Entry | FileError]:
@@ -95,8 +101,14 @@ def read_entries(source: Source) -> Iterator[Entry | FileError]:
             yield error
             continue
         for value in values:
+            if isinstance(value, dict) and value.keys() >= _OBJECT_KEYS and not _has_kind(value):
+                yield FileError(source.name, text.line(()), "holds an object with no kind; add it")
             for path, obj in _objects(value):
                 yield Entry(obj, FilePlace(text, path))
+
+
+def _has_kind(value: Manifest) -> bool:
+    return isinstance(value.get("kind"), str)
 
 
 def _objects(value: Any) -> Iterator[tuple[KeyPath, Manifest]]:
@@ -127,11 +139,11 @@ def _json_starts(text: str) -> list[int]:
     """Where each object but the first begins, if they follow each other as kubectl prints them."""
     if not (text.startswith("{") and _JOINT.search(text)):
         return []
-    starts = [0]
-    try:
-        while starts[-1] < len(text):
-            end = json.JSONDecoder().raw_decode(text, starts[-1])[1]
-            starts.append(_GAP.match(text, end).end())  # type: ignore[union-attr]
-    except (ValueError, RecursionError):
-        return starts[1:]
+    starts, decoder = [0], json.JSONDecoder()
+    while starts[-1] < len(text):
+        try:
+            end = decoder.raw_decode(text, starts[-1])[1]
+        except (ValueError, RecursionError):  # The next one starts a line.
+            end = text.find("\n{", starts[-1]) + 1 or len(text)
+        starts.append(_GAP.match(text, end).end())  # type: ignore[union-attr]
     return starts[1:-1]

@@ -88,8 +88,7 @@ def objects_in(value: Any) -> Iterator[tuple[KeyPath, Manifest]]:
             yield (), value
             return
         for index, item in enumerate(value["items"]):
-            if isinstance(item, dict) and isinstance(item.get("kind"), str):
-                yield ("items", index), item
+            yield from ((("items", index, *path), obj) for path, obj in objects_in(item))
 
 
 def name_of(obj: Mapping[str, Any]) -> str:

@@ -158,6 +158,13 @@ def keeps_to_one_zone(pod_spec: PodSpec) -> bool:
     return any(term.get("topologyKey") in keys for term in _required(pod_spec, "podAffinity") or ())
 
 
+def own_terms(pod_spec: PodSpec, kind: str, labels: Mapping[str, Any]) -> set[str]:
+    """Where required `podAffinity` or `podAntiAffinity` selects pods with these labels."""
+    terms = _required(pod_spec, kind) or ()
+    selecting = (term for term in terms if term.get("labelSelector") is not None)
+    return {str(t.get("topologyKey")) for t in selecting if selects(t["labelSelector"], labels)}
+
+
 def _expressions(selector: Mapping[str, Any]) -> list[Expression]:
     return [*(selector.get("matchExpressions") or ()), *_equalities(selector.get("matchLabels"))]
 

@@ -11,7 +11,8 @@ from contextlib import suppress
 from typing import Any
 
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.documents import Document, Source, parse_documents
+from pulumi_batchml.kube.documents import Document, parse_documents
+from pulumi_batchml.kube.source import Source
 from pulumi_batchml.kube.syntax import Node, Style, indented, inline, is_block, parse_syntax
 
 _UNKNOWN = object()

@@ -62,7 +62,9 @@ POD_TEMPLATE: dict[str, Any] = {
         "schedulerName": str,
         "serviceAccountName": str,
         "volumes": [dict],
-        "schedulingGates": [dict],
+        "topologySpreadConstraints": [
+            {"maxSkew": int, "minDomains": int, "labelSelector": LABEL_SELECTOR}
+        ],
         **PLACEMENT,
     },
 }

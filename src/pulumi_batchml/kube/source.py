@@ -64,6 +64,7 @@ def read_source(path: Path | str) -> Source:
     newline = "\r\n" if "\r\n" in text else "\n"
     if "\r" in text:
         text = re.sub(r"\r+\n|\r", "\n", text)
+    text = text.replace("\n\ufeff", "\n")  # Where files with marks were joined.
     return Source(name, text.removesuffix("\n") + "\n", encoding, newline)
 
 
@@ -73,7 +74,7 @@ def files_under(path: Path) -> list[Path]:
 
 
 def all_files_under(path: Path) -> list[Path]:
-    """Of any type, except those that are hidden or installed."""
+    """Of any type, and links to folders, except what is hidden or installed."""
     if not path.is_dir():
         return [path]
 
@@ -81,10 +82,13 @@ def all_files_under(path: Path) -> list[Path]:
         raise FileError(str(error.filename), None, f"cannot list it: {error.strerror}")
 
     found: list[Path] = []
+    links: list[Path] = []
     for folder, folders, names in os.walk(path, onerror=refuse):
         folders[:] = [name for name in folders if name[0] != "." and name != "node_modules"]
         found += [Path(folder, name) for name in names if name[0] != "."]
-    return sorted(file for file in found if file.is_file())
+        # Not followed, since they may lead in circles.
+        links += [link for name in folders if (link := Path(folder, name)).is_symlink()]
+    return sorted([*filter(Path.is_file, found), *links])
 
 
 def _read_at_most(file: BinaryIO, name: str) -> bytes:

@@ -124,6 +124,8 @@ class Gang:
     """Which limits its queue is charged in place of requests. lone: if there are no requests."""
     runs_short: bool = False
     """Whether its pods start, and work, even if some of its minimum never come."""
+    is_loose: bool = False
+    """Whether it is no gang at all, but pods that need nothing of each other."""
     task_groups: tuple[TaskGroup, ...] = ()
     task_groups_fault: str | None = None
     """Why YuniKorn would drop them all."""
@@ -139,6 +141,14 @@ class Gang:
     @property
     def active_roles(self) -> list[Role]:
         return [role for role in self.roles if role.has_pods]
+
+    @property
+    def has_choice(self) -> bool:
+        """Whether pods of other sizes than its roles' minimums could make up its own."""
+        spare = [role.requests for role in self.roles if role.minimum < role.replicas]
+        counted = [role.requests for role in self.roles if role.minimum and role.replicas > 1]
+        is_fixed = self.is_elastic or bool(self.task_groups)
+        return not is_fixed and any(one != other for one in spare for other in counted)
 
     @property
     def can_grow(self) -> bool:

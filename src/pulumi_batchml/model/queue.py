@@ -29,3 +29,5 @@ class Queue:
     is_leaf: bool = True
     lists_all: bool = False
     """Whether it grants none of a resource that its ceiling leaves out, instead of any amount."""
+    each_user: Resources = field(default_factory=dict)
+    """The most that the gangs of any one user may hold."""

@@ -9,7 +9,25 @@ from pulumi_batchml.checking.settings import RuleId, RuleSettings
 from pulumi_batchml.policy.resources import Resource
 from pulumi_batchml.rules.finding import ERROR, UNDECIDED, Fault, Finding
 from pulumi_batchml.rules.objects import twins
-from pulumi_batchml.rules.registry import BY_ID, run_rules
+from pulumi_batchml.rules.registry import BY_ID, RULES, run_rules
+from pulumi_batchml.rules.rule import Rule
+
+SELF_CONTAINED = [
+    BY_ID[name]
+    for name in (
+        "gang-leader-exists",
+        "gang-workers-exist",
+        "gang-pool-consolidation",
+        "gang-pool-keeps-marks",
+        "queue-amounts-in-order",
+        "scheduler-config-valid",
+        "operator-flags-valid",
+        "karmada-max-groups-missing",
+        "karmada-lua-unsupported",
+        "object-valid",
+    )
+]
+"""The rules whose errors in one object no other object can cure."""
 
 Level = Literal["mandatory", "advisory", "disabled"]
 
@@ -31,18 +49,28 @@ class Violation:
 
 
 def violations(
-    resources: Iterable[Resource], settings: PackSettings, strict: bool
+    resources: Iterable[Resource],
+    settings: PackSettings,
+    strict: bool,
+    rules: Sequence[Rule] = RULES,
 ) -> list[Violation]:
     found = []
     for cluster in _clusters(sorted(resources, key=lambda resource: resource.urn)):
-        for finding in _findings(cluster, settings):
-            level = settings.levels.get(finding.rule)
-            if level == "disabled" or any(waiver.covers(finding) for waiver in settings.waivers):
-                continue
-            is_serious = level == "mandatory" if level else strict or finding.severity is ERROR
-            is_mandatory = is_serious and finding.severity is not UNDECIDED
-            found.append(Violation(finding.file, str(replace(finding, file=None)), is_mandatory))
+        for finding in _findings(cluster, settings, rules):
+            if (level := settings.levels.get(finding.rule)) != "disabled":
+                is_serious = level == "mandatory" if level else strict or finding.severity is ERROR
+                is_mandatory = is_serious and finding.severity is not UNDECIDED
+                found.append(
+                    Violation(finding.file, str(replace(finding, file=None)), is_mandatory)
+                )
     return sorted(found, key=lambda violation: (violation.urn or "", violation.message))
+
+
+def violations_alone(resource: Resource, settings: PackSettings) -> list[Violation]:
+    """Those that block whatever else the stack holds."""
+    levels = {rule: level for rule, level in settings.levels.items() if level != "mandatory"}
+    alone = settings.model_copy(update={"complete": False, "levels": levels})
+    return [one for one in violations([resource], alone, False, SELF_CONTAINED) if one.is_mandatory]
 
 
 def _clusters(resources: Sequence[Resource]) -> list[Sequence[Resource]]:
@@ -53,7 +81,9 @@ def _clusters(resources: Sequence[Resource]) -> list[Sequence[Resource]]:
     return [[r for r in resources if r.provider == provider] for provider in providers]
 
 
-def _findings(resources: Sequence[Resource], settings: PackSettings) -> Iterator[Finding]:
+def _findings(
+    resources: Sequence[Resource], settings: PackSettings, rules: Sequence[Rule]
+) -> Iterator[Finding]:
     """Secrets are judged like any value. A finding keeps its words only if it is also found, word
     for word, with every secret withheld; then none can have gone into them.
     """
@@ -61,8 +91,10 @@ def _findings(resources: Sequence[Resource], settings: PackSettings) -> Iterator
     def key(finding: Finding) -> tuple[object, ...]:
         return finding.rule, finding.file, finding.fault.problem, finding.fault.fix
 
-    public = {key(f): f for f in run_rules(_snapshot(resources, settings, with_secrets=False))}
-    for finding in run_rules(_snapshot(resources, settings, with_secrets=True)):
+    public = {key(f): f for f in run_rules(_snapshot(resources, settings, False), rules)}
+    for finding in run_rules(_snapshot(resources, settings, True), rules):
+        if any(waiver.covers(finding) for waiver in settings.waivers):
+            continue
         if safe := public.get(key(finding)):
             yield replace(safe, severity=finding.severity)
         else:
@@ -72,8 +104,10 @@ def _findings(resources: Sequence[Resource], settings: PackSettings) -> Iterator
 
 
 def _snapshot(
-    resources: Iterable[Resource], settings: PackSettings, with_secrets: bool
+    resources: Sequence[Resource], settings: PackSettings, with_secrets: bool
 ) -> Snapshot:
     entries = (entry for resource in resources for entry in resource.entries(with_secrets))
-    complete = Complete.EVERYTHING if settings.complete else Complete.NOTHING
+    # What seems to be missing may be an object whose name is not known yet.
+    is_complete = settings.complete and all(resource.is_named for resource in resources)
+    complete = Complete.EVERYTHING if is_complete else Complete.NOTHING
     return Snapshot(entries, complete, settings.gang_pools)

@@ -15,8 +15,8 @@ except ImportError:
         "[policy]"
     ) from None
 
-from pulumi_batchml.policy.judging import PackSettings, Violation, violations
-from pulumi_batchml.policy.resources import Resource
+from pulumi_batchml.policy.judging import PackSettings, Violation, violations, violations_alone
+from pulumi_batchml.policy.resources import Resource, has_unknowns
 from pulumi_batchml.spec.parse import parse_spec
 
 _SETTINGS_SCHEMA = {
@@ -89,15 +89,8 @@ class _Run:
     def judge_alone(self, args: sdk.ResourceValidationArgs, report: Any) -> None:
         resource = _resource(args)
         if resource.is_relevant and not pulumi.runtime.is_dry_run():
-            settings = self._settings or PackSettings()
-            # Only an error stays true whatever else the stack holds.
-            levels = {
-                rule: level for rule, level in settings.levels.items() if level != "mandatory"
-            }
-            alone = settings.model_copy(update={"complete": False, "levels": levels})
-            for violation in violations([resource], alone, strict=False):
-                if violation.is_mandatory:
-                    report(violation.message)
+            for violation in violations_alone(resource, self._settings or PackSettings()):
+                report(violation.message)
 
     def block(self, args: sdk.StackValidationArgs, report: Any) -> None:
         self._report(args, report, mandatory=True)
@@ -116,5 +109,7 @@ class _Run:
 
 
 def _resource(seen: sdk.ResourceValidationArgs | sdk.PolicyResource) -> Resource:
-    provider = seen.provider.urn if seen.provider else None
-    return Resource(seen.urn, seen.resource_type, seen.name, seen.props["wire"].props, provider)
+    provider, wire = seen.provider, seen.props["wire"].props
+    is_known = provider is None or not has_unknowns(provider.props["wire"].props)
+    provider_urn = provider.urn if provider else None
+    return Resource(seen.urn, seen.resource_type, seen.name, wire, provider_urn, is_known)

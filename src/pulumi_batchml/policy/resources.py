@@ -1,5 +1,7 @@
 """A Pulumi resource's properties, as they come from the engine, read as Kubernetes objects."""
 
+import re
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -27,12 +29,18 @@ class Resource:
     name: str
     wire: Mapping[str, Any]
     provider: str | None = None
+    is_provider_known: bool = True
+    """Otherwise it has not yet filled in names, or merged a release's files into its values."""
 
     @property
     def is_relevant(self) -> bool:
-        """A Patch holds only part of an object."""
+        """A Patch holds only part of an object, and a CRD is large and says nothing of gangs."""
         ends = ("Patch", ":CustomResourceDefinition")
         return self.type.startswith("kubernetes:") and not self.type.endswith(ends)
+
+    @property
+    def is_named(self) -> bool:
+        return self.type == _RELEASE or not has_unknowns(dig(self.wire, "metadata", "name"))
 
     def entries(self, with_secrets: bool) -> list[Entry]:
         """Without secrets, each stands as an unknown value."""
@@ -49,36 +57,43 @@ class Resource:
         if not isinstance(props.get("apiVersion"), str):  # A component, whose children follow.
             return
         for path, obj in objects_in(props):
-            metadata = obj.get("metadata") if isinstance(obj.get("metadata"), dict) else {}
             # Nothing can be looked up by a name that is not known, and no rule judges it.
-            named = {
-                key: value
-                for key, value in dict(metadata or {}).items()
-                if key not in _NAMES or isinstance(value, str)
-            }
-            shown = _text(dig(public, *path, "metadata", "name"), self.name)
+            written = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
+            metadata = {k: v for k, v in written.items() if k not in _NAMES or isinstance(v, str)}
+            if "name" not in metadata:
+                plain = re.sub(r"[^a-z0-9]+", "-", self.name.lower())[-30:].lstrip("-0123456789")
+                metadata["generateName"] = f"{plain or 'x'}-{zlib.crc32(self.urn.encode()):x}"
+            kind = _text(dig(public, *path, "kind"), "Object")
             yield Entry(
-                obj
-                | {"metadata": {"generateName": "x", **named} if "name" not in named else named},
+                obj | {"metadata": metadata},
                 FixedPlace(self.urn),
-                reference=f"{obj['kind']}/{shown}",
+                reference=f"{kind}/{_text(dig(public, *path, 'metadata', 'name'), self.name)}",
                 runs_hooks=False if _HOOKLESS_PARENT in self.urn else None,
             )
 
     def _release(self, props: Any, public: Any) -> Iterator[Entry]:
         if is_unknown(props.get("chart")):
             return
+        values: Any = otherwise(props.get("values"), {})
+        if not self.is_provider_known and otherwise(props.get("valueYamlFiles"), None) is not None:
+            values = Unknown("what valueYamlFiles holds")
         chart = Chart(
             release=_text(public.get("name"), self.name),
             namespace=_text(props.get("namespace"), "default"),
             chart=str(props.get("chart")),
             repository=None,
             version=_text(props.get("version"), "latest"),
-            values=otherwise(props.get("values"), {}),
+            values=values,
         )
         yield from installed_by(
             chart, FixedPlace(self.urn), props.get("disableWebhooks") is not True
         )
+
+
+def has_unknowns(wire: Any) -> bool:
+    unknowns: list[Unknown] = []
+    _plain(wire, (), True, unknowns)
+    return bool(unknowns)
 
 
 def _text(value: object, default: str) -> str:

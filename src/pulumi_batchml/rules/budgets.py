@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.snapshot import GangPool, Snapshot
 from pulumi_batchml.kube.resources import CPU, GPU, describe
 from pulumi_batchml.kube.unknown import attempt
@@ -9,6 +10,7 @@ from pulumi_batchml.model.families import Family
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, error_if, fault
+from pulumi_batchml.rules.quotas import over
 from pulumi_batchml.rules.rule import KAI, KARPENTER, VOLCANO, YUNIKORN, rule
 from pulumi_batchml.rules.subjects import gang_pools, gangs, gangs_on, when
 from pulumi_batchml.rules.volcano_setup import DeclaredQueue, declared_queues
@@ -18,6 +20,9 @@ from pulumi_batchml.schedulers.setups.volcano_config import EVICTING_ACTIONS
 from pulumi_batchml.schedulers.setups.yunikorn_config import YuniKornQueue
 
 _LIMITS = ("spec", "limits")
+
+Comparison = tuple[Setup, str, int | None, int | None]
+"""A scheduler, a resource, how much all pools offer, and how much its queues admit."""
 
 
 @rule("queues-fit-pools", ERROR, gang_pools, VOLCANO, YUNIKORN, KAI, KARPENTER)
@@ -47,7 +52,7 @@ def queues_fit_pools(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
         if offered is not None and admitted is not None and admitted > offered:
             yield fault(
                 held.entry,
-                f"and the other pools in the input stop at {describe(resource, offered)}, but "
+                f"leaves the pools in the input at {describe(resource, offered)} in all, but "
                 f"{setup.family}'s queues admit {describe(resource, admitted)}, so two gangs may "
                 "each get half of their nodes",
                 "raise the limits, or lower the queues",
@@ -77,10 +82,12 @@ def limits_match_queues(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
         if pool.most_of(resource) is None:
             problem = f"has no limit on {resource}"
         elif offered is not None and admitted and offered >= admitted + one_node:
+            if any(attempt(_is_over_queue, fit, snapshot) is True for fit, _ in held.landings):
+                continue  # It is the queue that is too small.
             allowed = describe(resource, admitted)
             problem = (
-                f"and the other pools in the input reach {describe(resource, offered)} where the "
-                f"queues allow {allowed}"
+                f"lets the pools in the input reach {describe(resource, offered)} in all, where "
+                f"the queues allow {allowed}"
             )
         else:
             continue
@@ -169,29 +176,48 @@ def _can_be_victim(queue: YuniKornQueue, snapshot: Snapshot) -> bool:
     return bool(is_on) or any(q.deserved for q in setup.queues.values() if q.name not in line)
 
 
-def _comparisons(
-    held: GangPool, snapshot: Snapshot
-) -> Iterator[tuple[Setup, str, int | None, int | None]]:
-    """What all pools offer and each scheduler's queues admit. Only for the first such pool."""
-    resource = GPU if any(other.pool.has_gpus for other in snapshot.gang_pools) else CPU
-    alike = [p for p in snapshot.pools.values() if resource in p.most_room and not p.is_ours]
-    holders = [other for other in snapshot.gang_pools if other.pool in alike]
-    unlimited = [other for other in holders if other.pool.most_of(resource) is None]
-    if held not in (unlimited or holders[:1]):
-        return
-    ceilings = [pool.most_of(resource) for pool in alike]
-    offered = None if None in ceilings else sum(filter(None, ceilings))
+def _is_over_queue(fit: GangFit, snapshot: Snapshot) -> bool:
+    queue, family = snapshot.queue_of(fit.gang), fit.gang.family
+    line = snapshot.setups[family].lineage(queue) if queue and family else ()
+    return any(over(fit.requests, above) for above in line)
+
+
+def _comparisons(held: GangPool, snapshot: Snapshot) -> list[Comparison]:
+    """Said of each pool that has no limit, or else of the first."""
+    blamed, comparisons = snapshot.once(_compare)
+    return comparisons if held in blamed else []
+
+
+def _compare(snapshot: Snapshot) -> tuple[set[GangPool], list[Comparison]]:
+    has_gpus = any(held.pool.has_gpus for held in snapshot.gang_pools) or any(
+        attempt(lambda g: g.uses_gpus, gang) is True for gang in snapshot.gangs
+    )
+    resource = GPU if has_gpus else CPU
+    alike = (p for p in snapshot.pools.values() if not p.is_ours and resource in p.most_room)
+    ceilings = {pool: pool.most_of(resource) for pool in alike}
+    offered = None if None in ceilings.values() else sum(filter(None, ceilings.values()))
+    comparisons = []
     for setup in snapshot.setups:
-        is_used = snapshot.once(gangs_on(setup.family)) or not snapshot.gangs
-        if is_used and (queues := [q for q in setup.queues.values() if q.pool is None]):
-            tops = [queue for queue in queues if queue.parent not in setup.queues]
-            yield setup, resource, offered, _admitted(tops, queues, resource)
+        if snapshot.once(gangs_on(setup.family)) or not snapshot.gangs:
+            children: dict[str | None, list[Queue]] = {}
+            for queue in [queue for queue in setup.queues.values() if queue.pool is None]:
+                children.setdefault(
+                    queue.parent if queue.parent in setup.queues else None, []
+                ).append(queue)
+            if children:
+                comparisons.append((setup, resource, offered, _admitted(None, children, resource)))
+    holders = [held for held in snapshot.gang_pools if held.pool in ceilings]
+    return {held for held in holders if ceilings[held.pool] is None} or set(
+        holders[:1]
+    ), comparisons
 
 
-def _admitted(level: list[Queue], queues: list[Queue], resource: str) -> int | None:
+def _admitted(
+    parent: str | None, children: dict[str | None, list[Queue]], resource: str
+) -> int | None:
     """Queues that do not name the resource are taken not to be meant for it."""
     amounts = []
-    for queue in level:
-        below = _admitted([q for q in queues if q.parent == queue.name], queues, resource)
+    for queue in children.get(parent, ()):
+        below = _admitted(queue.name, children, resource)
         amounts += sorted(n for n in (queue.ceiling.get(resource), below) if n is not None)[:1]
     return sum(amounts) if amounts else None

@@ -1,27 +1,25 @@
 """Rules that keep Karpenter from taking a running gang's nodes."""
 
+import re
 from collections.abc import Iterator
 
-from pulumi_batchml.analysis.admission import Cure
-from pulumi_batchml.analysis.fit import GangFit
+from pulumi_batchml.analysis.eviction import drifts, is_exposed, is_frozen, repacks
 from pulumi_batchml.analysis.pools import NODE, Pool
-from pulumi_batchml.analysis.snapshot import PRIORITY_CLASS, GangPool, Snapshot
+from pulumi_batchml.analysis.snapshot import GangPool, Snapshot
 from pulumi_batchml.kube.duration import seconds_in
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.placement import can_match
-from pulumi_batchml.kube.unknown import attempt, known
+from pulumi_batchml.kube.unknown import attempt
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import Family
-from pulumi_batchml.model.gang import Gang, Role
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.rules.rule import KARPENTER, rule
-from pulumi_batchml.rules.subjects import fits, gang_fault, gang_pools, gangs
+from pulumi_batchml.rules.subjects import gang_pools
 
 _DISRUPTION = ("spec", "disruption")
 _NODE = ("spec", *NODE)
-_RETIRED = ("karpenter.sh/do-not-evict", "cluster-autoscaler.kubernetes.io/safe-to-evict")
 _LAUNCH_SPREAD_SECONDS = 300
-_WEIGHTLESS_PRIORITY = -(2**25)
+_DATED = re.compile(r"v\d{8}")
 
 
 @rule("gang-pool-consolidation", ERROR, gang_pools, KARPENTER)
@@ -187,9 +185,11 @@ def ami_pinned(held: GangPool, _: Snapshot) -> Iterator[Fault]:
     Fix: pin the alias to a version.
     """
     node_class = held.pool.node_class
-    alias = node_class.at("amiSelectorTerms", 0, "alias")
-    family = node_class.at("amiFamily") if node_class.at("amiSelectorTerms") is None else None
-    if node_class.entry and (str(alias).endswith("@latest") or family not in (None, "Custom")):
+    terms = node_class.at("amiSelectorTerms")
+    family = node_class.at("amiFamily") if terms is None else None
+    if node_class.entry and (
+        any(map(_follows_latest, terms or ())) or family not in (None, "Custom")
+    ):
         yield fault(
             node_class.entry,
             "follows the latest image, so its nodes drift whenever one is released",
@@ -199,118 +199,10 @@ def ami_pinned(held: GangPool, _: Snapshot) -> Iterator[Fault]:
         )
 
 
-@rule("gang-pod-do-not-disrupt", WARNING, fits, KARPENTER, "durations from Karpenter 1.12")
-def do_not_disrupt(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
-    """Only this annotation keeps drift off a busy node, and only as "true" or a Go duration that
-    outlasts the job. Karpenter no longer reads do-not-evict.
-
-    Fix: annotate each pod template with karpenter.sh/do-not-disrupt: "true".
-    """
-    gang = fit.gang
-    for one in fit.roles:
-        role = one.role
-        if (flaw := _flaw(gang, role, snapshot)) is None or _is_marked_for_it(gang, snapshot):
-            continue
-        pools = list(one.landing_pools)
-        if flaw:
-            problem = f"{role.name} {flaw}"
-        else:
-            pools = [pool for pool in pools if drifts(pool) and not repacks(pool)]
-            if role.is_replaceable or not pools:
-                continue
-            problem = (
-                f"{role.name} is not marked do-not-disrupt, so drift of pool {pools[0].name} "
-                "evicts it"
-            )
-        fix = f'annotate each pod template with {marks.DO_NOT_DISRUPT}: "true"'
-        related = (pool.entry for pool in pools)
-        yield gang_fault(gang, problem, fix, ("metadata", "annotations"), related, role=role)
-        return
-
-
-@rule("gang-priority-floor", WARNING, gangs, "Karpenter 1.14")
-def priority_floor(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
-    """Karpenter takes a node for empty if its pods have a priority of -33554432 or less.
-
-    Fix: raise the priority, or mark the pods do-not-disrupt.
-    """
-    for role in gang.roles:
-        name = role.pod_spec.get("priorityClassName") or gang.priority_class
-        found = snapshot.inventory.find(PRIORITY_CLASS, name) if name else None
-        value = known(found.at("value") if found else role.pod_spec.get("priority"))
-        if (
-            isinstance(value, int)
-            and value <= _WEIGHTLESS_PRIORITY
-            and is_exposed(gang, role, snapshot)
-        ):
-            problem = f"{role.name} has the priority {value}, so its node may be removed as empty"
-            fix = f"use a priority above {_WEIGHTLESS_PRIORITY}"
-            yield gang_fault(gang, problem, fix, ("spec", "priorityClassName"), [found], role=role)
-            return
-
-
-def repacks(pool: Pool) -> bool:
-    if pool.is_static or pool.at("disruption", "consolidationPolicy") == "WhenEmpty":
-        return False
-    is_off = pool.at("disruption", "consolidateAfter") == "Never"
-    return not (is_off or is_frozen(pool, "Underutilized") or _protects_nodes(pool))
-
-
-def drifts(pool: Pool) -> bool:
-    return not (is_frozen(pool, "Drifted") or _protects_nodes(pool))
-
-
-def is_frozen(pool: Pool, reason: str) -> bool:
-    """Whether a budget forbids disruption for that reason at all times."""
-    return any(
-        str(budget.get("nodes")) in ("0", "0%")
-        and not budget.get("schedule")
-        and reason in (budget.get("reasons") or [reason])
-        for budget in pool.at("disruption", "budgets") or ()
-    )
-
-
-def is_exposed(gang: Gang, role: Role, snapshot: Snapshot) -> bool:
-    """Whether Karpenter may evict the role's pods, and that ends the job."""
-    if role.is_replaceable or _flaw(gang, role, snapshot) is None:
-        return False
-    return not _is_marked_for_it(gang, snapshot)
-
-
-def _is_marked_for_it(gang: Gang, snapshot: Snapshot) -> bool:
-    return snapshot.admission.applies(Cure.PROTECT, gang.namespace)
-
-
-def _flaw(gang: Gang, role: Role, snapshot: Snapshot) -> str | None:
-    """What is wrong with the role's mark. None: nothing. Empty: it has none, and never meant to."""
-    value = role.annotations.get(marks.DO_NOT_DISRUPT)
-    if value == "true":
-        return None
-    if value is None:
-        for key, protecting in zip(_RETIRED, ("true", "false"), strict=True):
-            if str(role.annotations.get(key)).lower() == protecting and _runs_karpenter_v1(
-                key, snapshot
-            ):
-                return f"has {key}, which Karpenter does not read, so nothing protects it"
-        if marks.DO_NOT_DISRUPT in role.labels or marks.DO_NOT_DISRUPT in gang.entry.annotations:
-            return "has do-not-disrupt elsewhere than in its pods' annotations, which alone count"
-        return ""
-    if value == "false":
-        return ""
-    if not isinstance(value, str) or not (seconds := seconds_in(value)):
-        return f"has do-not-disrupt: {value!r}, which protects nothing"
-    if gang.deadline and gang.deadline <= seconds:
-        return None
-    return f"is protected for only {value}, and the job has no shorter deadline"
-
-
-def _runs_karpenter_v1(retired_key: str, snapshot: Snapshot) -> bool:
-    """Whether the annotation is surely not meant for another autoscaler."""
-    return retired_key.startswith("karpenter.sh/") or bool(snapshot.pools)
-
-
-def _protects_nodes(pool: Pool) -> bool:
-    return bool(dig(pool.at("template", "metadata", "annotations"), marks.DO_NOT_DISRUPT) == "true")
+def _follows_latest(term: object) -> bool:
+    alias, parameter, name = (str(dig(term, key)) for key in ("alias", "ssmParameter", "name"))
+    is_moving = "/recommended/" in parameter or "/latest/" in parameter
+    return alias.endswith("@latest") or is_moving or ("*" in name and not _DATED.search(name))
 
 
 def _expiry(pool: Pool) -> str | None:

@@ -19,17 +19,20 @@ from pulumi_batchml.kube.resources import (
     is_device,
     passed,
 )
-from pulumi_batchml.kube.unknown import attempt
+from pulumi_batchml.kube.unknown import attempt, known
 from pulumi_batchml.model import marks
+from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.rules.finding import ERROR, UNDECIDED, Fault, error_if
 from pulumi_batchml.rules.rule import KARPENTER, rule
-from pulumi_batchml.rules.subjects import fits, gang_fault
+from pulumi_batchml.rules.subjects import fits, gang_fault, worst_among
+from pulumi_batchml.workloads.surroundings import TRAINING
 
 MATCHES_POOL = "gang-matches-pool"
 FITS_NODE = "gang-pod-fits-node"
 FITS_LIMITS = "gang-pool-limit-fits-gang"
 
 _LOCAL_NVME = "karpenter.k8s.aws/instance-local-nvme"
+_NODE_GROUP = "eks.amazonaws.com/nodegroup"
 _GIVE_POOLS = "give the check the cluster's NodePools too, or its --stack"
 
 
@@ -44,21 +47,26 @@ def matches_pool(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         problem = "may or may not fit: the NodePools that it would use are not known"
         yield gang_fault(fit.gang, problem, _GIVE_POOLS, severity=UNDECIDED)
         return
-    lost = [one for one in fit.roles if not (one.placement.machines or one.gap)]
-    for one in sorted(lost, key=lambda one: not one.placement.is_confined):
-        placement = one.placement
-        problem, fix, pool = _mismatch(one, snapshot)
-        severity = error_if(_has_no_other_pool(one, snapshot))
-        if severity is ERROR:
-            problem += ", so it will stay Pending"
-        elif any(placement.terms) or placement.devices:
-            problem += ", so it will stay Pending unless the cluster has other nodes for it"
-        else:  # It asks for nothing special, and most clusters have such nodes.
-            problem = f"{one.role.name} can use none of the pools in the input, but may use others"
-            fix, severity = _GIVE_POOLS, UNDECIDED
-        related = [pool.entry if pool else None]
-        yield gang_fault(fit.gang, problem, fix, (), related, severity, one.role)
-        return
+    yield from worst_among(fit.roles, lambda one: _lost(fit.gang, one, snapshot))
+
+
+def _lost(gang: Gang, one: RoleFit, snapshot: Snapshot) -> Fault | None:
+    placement = one.placement
+    if placement.machines or one.gap:
+        return None
+    problem, fix, pool = _mismatch(gang, one, snapshot)
+    severity = error_if(_has_no_other_pool(one, snapshot))
+    if severity is ERROR:
+        problem += ", so it will stay Pending"
+    elif _NODE_GROUP in (one.role.pod_spec.get("nodeSelector") or ()):
+        problem = f"{one.role.name} runs on a managed node group, whose room is not known"
+        fix, severity = "check that group's size by hand", UNDECIDED
+    elif any(placement.terms) or placement.devices:
+        problem += ", so it will stay Pending unless the cluster has other nodes for it"
+    else:  # It asks for nothing special, and most clusters have such nodes.
+        problem = f"{one.role.name} can use none of the pools in the input, but may use others"
+        fix, severity = _GIVE_POOLS, UNDECIDED
+    return gang_fault(gang, problem, fix, (), [pool.entry if pool else None], severity, one.role)
 
 
 @rule(FITS_NODE, ERROR, fits, KARPENTER)
@@ -68,31 +76,37 @@ def pod_fits_node(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: ask for less in each pod, or allow a larger type.
     """
-    for one in fit.roles if snapshot.pools else ():
-        role = one.role
-        if one.machines or not (one.placement.machines or one.gap):
-            continue
-        if one.gap:
-            problem = f"{role.name} may or may not fit a node: {one.gap}"
-            fix = "add what is missing to the input, or check this by hand"
-            yield gang_fault(fit.gang, problem, fix, severity=UNDECIDED, role=role)
-            return
-        pool, machine = _nearest_machine(one)
-        name = exceeded(one.size, machine.room)[0]
-        room = machine.room.get(name, 0)
-        # A NodeOverlay that is declared elsewhere may announce any other resource.
-        is_modelled = not is_device(name) or name in (GPU, EFA, NEURON, NEURON_CORE)
-        is_certain = _has_no_other_pool(one, snapshot) or one.placement.names_types
-        yield gang_fault(
-            fit.gang,
-            f"each {role.name} pod needs {describe(name, one.size[name])}, but a {machine.name} of "
-            f"pool {pool.name} has room for {describe(name, room)}, so no node will be launched",
-            _smaller_pod_fix(name, pool, machine, snapshot),
-            related=[pool.entry, pool.node_class.entry if name == STORAGE else None],
-            severity=error_if(is_certain and (is_modelled or bool(snapshot.complete))),
-            role=role,
-        )
-        return
+    if snapshot.pools:
+        yield from worst_among(fit.roles, lambda one: _too_large(fit.gang, one, snapshot))
+
+
+def _too_large(gang: Gang, one: RoleFit, snapshot: Snapshot) -> Fault | None:
+    role = one.role
+    if one.machines:
+        for pool in one.machines:
+            known(pool.unknown_daemon)
+        return None
+    if one.gap:
+        problem = f"{role.name} may or may not fit a node: {one.gap}"
+        fix = "add what is missing to the input, or check this by hand"
+        return gang_fault(gang, problem, fix, severity=UNDECIDED, role=role)
+    if not one.placement.machines:
+        return None
+    pool, machine = _nearest_machine(one)
+    name = exceeded(one.size, machine.room)[0]
+    room = machine.room.get(name, 0)
+    # A NodeOverlay that is declared elsewhere may announce any other resource.
+    is_modelled = not is_device(name) or name in (GPU, EFA, NEURON, NEURON_CORE)
+    is_certain = _has_no_other_pool(one, snapshot) or one.placement.names_types
+    return gang_fault(
+        gang,
+        f"each {role.name} pod needs {describe(name, one.size[name])}, but a {machine.name} of "
+        f"pool {pool.name} has room for {describe(name, room)}, so no node will be launched",
+        _smaller_pod_fix(name, pool, machine, snapshot),
+        related=[pool.entry, pool.node_class.entry if name == STORAGE else None],
+        severity=error_if(is_certain and (is_modelled or bool(snapshot.complete))),
+        role=role,
+    )
 
 
 @rule("hugepages-need-overlay", ERROR, fits, "Karpenter 1.7 to 1.14.1", unless=(FITS_NODE,))
@@ -102,10 +116,11 @@ def hugepages(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: add a NodeOverlay with that capacity and turn its gate on, or drop the request.
     """
     for one in fit.roles if snapshot.pools else ():
-        missing = [n for n in one.role.requests if n.startswith(HUGEPAGES) and n not in one.size]
-        pools = [pool for pool in one.placement.machines if not pool.is_static]
-        if missing and pools:
-            is_off = snapshot.karpenter_gate("NodeOverlay", False) is False
+        asked = [name for name in one.role.requests if name.startswith(HUGEPAGES)]
+        if not asked or not (pools := [p for p in one.placement.machines if not p.is_static]):
+            continue
+        is_off = snapshot.karpenter_gate("NodeOverlay", False) is False
+        if missing := [name for name in asked if name not in one.size]:
             why = "the gate NodeOverlay is off" if is_off else "no NodeOverlay in the input adds it"
             yield gang_fault(
                 fit.gang,
@@ -140,7 +155,9 @@ def fits_limits(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     )
     gap = next(filter(None, (one.gap for one in fit.roles)), None)
     severity = error_if(
-        all(_has_no_other_pool(one, snapshot) for one in fit.roles) and not fit.gang.runs_short
+        all(_has_no_other_pool(one, snapshot) for one in fit.roles)
+        and not fit.gang.runs_short
+        and not fit.gang.has_choice
     )
     if gap or fit.is_within_limits is None:
         problem += f"; {gap or 'it may fit if Karpenter happens to pick other nodes'}"
@@ -159,13 +176,17 @@ def _has_no_other_pool(one: RoleFit, snapshot: Snapshot) -> bool:
     return Complete.PLATFORM in snapshot.complete or one.placement.is_confined
 
 
-def _mismatch(one: RoleFit, snapshot: Snapshot) -> tuple[str, str, Pool | None]:
+def _mismatch(gang: Gang, one: RoleFit, snapshot: Snapshot) -> tuple[str, str, Pool | None]:
     role, placement = one.role, one.placement
     pools = list(snapshot.pools.values())
     if marks.POOL not in (role.pod_spec.get("nodeSelector") or ()) and all(
         p.is_ours for p in pools
     ):
         fix = "run it through batchml prepare, or check it with --team as prepare would leave it"
+        if gang.operator not in (None, TRAINING) or (
+            not gang.operator and not gang.operator_groups
+        ):
+            fix = f"select and tolerate {marks.POOL} by hand, since prepare takes no {gang.kind}"
         return f"{role.name} can use none of the pools", fix, None
     suitable = sorted(placement.selected, key=lambda pool: not _is_of_its_sort(one, pool))
     pool = next(iter(suitable), None) or max(pools, key=lambda p: _likeness(one, p))

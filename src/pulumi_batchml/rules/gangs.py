@@ -6,7 +6,7 @@ from pulumi_batchml.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.errors import nearest, suggest
 from pulumi_batchml.kube.resources import EFA, GPU, is_device
 from pulumi_batchml.kube.unknown import attempt
-from pulumi_batchml.model.families import Family
+from pulumi_batchml.model.families import KAI_MIN_MEMBER, VOLCANO_MIN_MEMBER, Family
 from pulumi_batchml.model.gang import Gang, Role
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, error_if
 from pulumi_batchml.rules.rule import (
@@ -46,7 +46,7 @@ def minimum_exceeds_replicas(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     if gang.replicas == 0 and not is_paused:
         yield gang_fault(gang, "has no pods", "give each role its replicas")
     elif gang.minimum > gang.replicas > 0:
-        key = "minAvailable" if gang.operator_groups or not gang.group else "minMember"
+        key = _minimum_key(gang)
         is_whole = gang.kind not in ("PodGroup", "Pod") or Complete.REST in snapshot.complete
         yield gang_fault(
             gang,
@@ -107,7 +107,7 @@ def partial_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     # The launcher that comes once the workers run cannot be part of the minimum.
     spared = gang.operator == operators.MPI and any(role.starts_later for role in gang.roles)
     if (starting := sum(role.minimum for role in gang.roles)) < gang.replicas - spared:
-        fix = "raise minMember to all of its pods"
+        fix = f"raise {_minimum_key(gang)} to all of its pods"
         if gang.operator == operators.RAY and any(g.is_derived for g in gang.task_groups):
             fix = "make each group's minReplicas equal to its replicas"
         elif not gang.task_groups and (gang.operator_groups or gang.operator):
@@ -212,6 +212,15 @@ def efa_requested(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         problem = f"is set up for EFA, but {role.name} requests no {EFA}, so it will use TCP"
         fix = f"add {EFA} to its requests and limits"
         yield gang_fault(gang, problem, fix, ("spec", "containers"), role=role)
+
+
+def _minimum_key(gang: Gang) -> str:
+    if gang.task_groups or (gang.group and not gang.operator_groups):
+        return "minMember"
+    annotated = (
+        key for key in (KAI_MIN_MEMBER, VOLCANO_MIN_MEMBER) if key in gang.entry.annotations
+    )
+    return next(annotated, "minAvailable")
 
 
 def _asks_for_efa(role: Role) -> bool:

@@ -21,6 +21,7 @@ from pulumi_batchml.rules.subjects import (
     gangs_and_runtimes,
     severity_of_absence,
     template_fault,
+    worst_among,
 )
 from pulumi_batchml.rules.yunikorn_setup import takes_over
 from pulumi_batchml.workloads import surroundings as operators
@@ -54,15 +55,19 @@ def scheduler_name(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: give every role the schedulerName of its gang scheduler.
     """
-    for role in gang.active_roles:
-        if role.starts_later and role.is_replaceable:  # A submitter is no member.
-            continue
-        if found := _misaddressed(gang, role, snapshot):
-            problem, expected, severity = found
-            fix = f"set schedulerName to {expected} in every role"
-            path = (*role.path, "spec", "schedulerName")
-            yield template_fault(gang, role, f"{role.name} {problem}", fix, path, severity)
-            return
+
+    def judge(role: Role) -> Fault | None:
+        is_submitter = role.starts_later is True and role.is_replaceable
+        if is_submitter or not (found := _misaddressed(gang, role, snapshot)):
+            return None
+        problem, expected, severity = found
+        fix = f"set schedulerName to {expected} in every role"
+        path = (*role.path, "spec", "schedulerName")
+        if gang.operator == operators.SPARK and gang.entry.at("spec", "batchScheduler"):
+            fix, path = f"set spec.batchScheduler to {expected}", ("spec", "batchScheduler")
+        return template_fault(gang, role, f"{role.name} {problem}", fix, path, severity)
+
+    yield from worst_among(gang.active_roles, judge)
 
 
 @rule(
@@ -78,7 +83,9 @@ def has_group(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: give the pods a PodGroup, task groups or a minimum, as their scheduler takes it.
     """
-    if gang.is_grouped or gang.runs_short or keys.KUEUE_QUEUE in gang.entry.labels:
+    if gang.is_grouped or keys.KUEUE_QUEUE in gang.entry.labels:
+        return
+    if gang.runs_short and gang.family is None:
         return
     if sum(role.minimum for role in gang.roles) < 2:
         return
@@ -92,7 +99,9 @@ def has_group(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     elif gang.operator == operators.RAY:
         fix = f"label it with {GANG_LABEL}"
     elif gang.operator == operators.SPARK:
-        fix = "set spec.batchScheduler"
+        fix = "set spec.batchScheduler" + ", or give the driver task groups" * (
+            gang.family is Family.YUNIKORN
+        )
     elif gang.operator == operators.TRAINER and gang.family is not Family.YUNIKORN:
         fix = "give its runtime a podGroupPolicy"
     scheduler = gang.family or "the default scheduler"
@@ -113,7 +122,8 @@ def pod_group_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         is_expected = bool(others or snapshot.pools or snapshot.setups[gang.family].entry)
         yield gang_fault(
             gang,
-            f"joins PodGroup {gang.group}, which is not in the input, and will not run without it",
+            f"joins PodGroup {gang.group}, which the input does not have in its namespace, and "
+            "will not run without it",
             "create that PodGroup in its namespace, and give it to the check",
             severity=severity_of_absence(snapshot, Complete.REST, is_expected),
         )

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 
 from pulumi_batchml.analysis import karmada
-from pulumi_batchml.analysis.karmada import Interpreter, interpreters, operations
+from pulumi_batchml.analysis.karmada import Interpreter, components_are_on, interpreters, operations
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.rules.finding import ERROR, Fault, error_if, fault
-from pulumi_batchml.rules.karmada_jobs import components_are_on
 from pulumi_batchml.rules.rule import KARMADA, rule
 
 _SCRIPTS = ("spec", "customizations")

@@ -3,18 +3,24 @@
 from collections.abc import Iterator
 
 from pulumi_batchml.analysis import karmada
-from pulumi_batchml.analysis.controllers import KARMADA_MANAGER, KARMADA_SCHEDULER, KARMADA_WEBHOOK
-from pulumi_batchml.analysis.karmada import Propagation, operations, policies, propagations
+from pulumi_batchml.analysis.controllers import KARMADA_MANAGER
+from pulumi_batchml.analysis.karmada import (
+    COMPONENTS_GATE,
+    Propagation,
+    components_are_on,
+    control_plane,
+    operations,
+    policies,
+    propagations,
+)
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.kube.objects import KeyPath, dig
-from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.rules.rule import KARMADA, rule
 from pulumi_batchml.rules.subjects import gang_fault
 
 INTERPRETER_MISSING = "karmada-interpreter-missing"
-COMPONENTS_GATE = "MultiplePodTemplatesScheduling"
 
 _MAX_COMPONENT_NAME = 32
 _TTLS: tuple[KeyPath, ...] = (
@@ -175,16 +181,6 @@ def component_name(policy: Propagation, snapshot: Snapshot) -> Iterator[Fault]:
             yield gang_fault(
                 gang, problem, fix, role.path[:-1], [policy.entry], error_if(bool(is_on))
             )
-
-
-def control_plane(snapshot: Snapshot) -> list[Controller]:
-    programs = (KARMADA_MANAGER, KARMADA_SCHEDULER, KARMADA_WEBHOOK)
-    return list(filter(None, map(snapshot.around.operator, programs)))
-
-
-def components_are_on(snapshot: Snapshot) -> bool | None:
-    """None if Karmada itself is not among the objects."""
-    return next((c.gate(COMPONENTS_GATE, False) for c in control_plane(snapshot)), None)
 
 
 def _selected(snapshot: Snapshot) -> set[tuple[str, str | None]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pulumi_batchml.analysis.controllers import KARMADA_SCHEDULER
-from pulumi_batchml.analysis.karmada import CLUSTER, Propagation, propagations
+from pulumi_batchml.analysis.karmada import CLUSTER, Propagation, is_unsized, propagations
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.kube.placement import selects
 from pulumi_batchml.kube.resources import GPU
@@ -95,6 +95,8 @@ def capacity_on_karpenter(policy: Propagation, snapshot: Snapshot) -> Iterator[F
     pools = [held.pool for held in snapshot.gang_pools]
     if _ignores_spread(policy) or (pools and all(pool.is_static for pool in pools)):
         return
+    if is_unsized(policy.target, snapshot):
+        return
     yield fault(
         policy.entry,
         "places a job only where its nodes already exist, so never on a member at zero",
@@ -115,6 +117,8 @@ def models_hide_gpus(policy: Propagation, snapshot: Snapshot) -> Iterator[Fault]
     scheduler = snapshot.around.operator(KARMADA_SCHEDULER)
     jobs = [gang.entry for gang in policy.gangs if gang.uses_gpus]
     if not jobs or (scheduler and not scheduler.gate(_MODELS_GATE, True)):
+        return
+    if is_unsized(policy.target, snapshot):
         return
     clusters = snapshot.inventory.of(CLUSTER)
     # One that is not created yet will be given the default models.

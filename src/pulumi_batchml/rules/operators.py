@@ -89,6 +89,10 @@ def gang_scheduler(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
             [gang.entry],
             error_if(is_relied_on or program != TRAINING),
         )
+    elif wired and program != SPARK and (present := _installed_instead(wired, snapshot)):
+        problem = f"makes groups for {wired}, but the gang scheduler in the input is {present}"
+        path = (*operator.path, "args")
+        yield fault(operator.entry, problem, _wiring(program, present), path, [gang.entry], WARNING)
 
 
 @rule("gang-has-controllers", ERROR, when(_is_complete, gangs), KUBERNETES)
@@ -124,6 +128,13 @@ def _flaw(operator: Controller, snapshot: Snapshot) -> tuple[str, str] | None:
         if snapshot.around.meant_by(name) == "volcano" and name.lower() != "volcano":
             return problem, "did you mean volcano?"
     return None
+
+
+def _installed_instead(family: Family, snapshot: Snapshot) -> Family | None:
+    own = snapshot.setups[family]
+    if own.entry or own.queues or _is_complete(snapshot):
+        return None
+    return next((setup.family for setup in snapshot.setups if setup.entry), None)
 
 
 def _flag_for(program: str, family: Family) -> str | None:

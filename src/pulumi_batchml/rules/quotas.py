@@ -34,6 +34,7 @@ FITS_QUEUE = "gang-fits-queue"
 FITS_RESOURCE_QUOTA = "gang-fits-resource-quota"
 GROWS_PAST_QUEUE = "gang-grows-past-queue"
 
+_MOST_SUGGESTED = 200
 _OURS = when(lambda snapshot: snapshot.queues, fits)
 _BEFORE_SIZE = ("gang-min-exceeds-replicas", FITS_NODE, QUEUE_EXISTS)
 
@@ -53,7 +54,9 @@ def queue_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     if queue := setup.queue_of(gang):
         if flaw := _closed_to(gang, queue):
             problem = f"uses queue {name}, which {flaw}, so it will not run"
-            yield gang_fault(gang, problem, "name an open leaf queue", related=[queue.entry])
+            lacks_acl = queue.is_leaf and isinstance(queue, YuniKornQueue)
+            fix = "give it a submitacl" if lacks_acl else "name an open leaf queue"
+            yield gang_fault(gang, problem, fix, related=[queue.entry])
         return
     if any(snapshot.inventory.find(kind, name) for kind in setup.queue_kinds):
         return  # It is there, and cannot be read.
@@ -69,7 +72,7 @@ def queue_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     if gang.family is Family.YUNIKORN and (fallback := snapshot.setups.yunikorn.fallback()):
         severity = WARNING
         problem = f"asks for queue {name}, which does not exist, so it lands in {fallback.name}"
-    match = nearest(name, setup.queues) if severity is not UNDECIDED else None
+    match = nearest(name, setup.queues) if 0 < len(setup.queues) <= _MOST_SUGGESTED else None
     fix = f"did you mean {match}?" if match else "create that queue, and give it to the check"
     yield gang_fault(gang, problem, fix, related=[setup.config_entry], severity=severity)
 
@@ -100,7 +103,8 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     charged = largest([wanted, stated]) if stated else wanted
     for queue in snapshot.setups[gang.family].lineage(own):
         for name in over(charged, queue)[:1]:
-            is_stuck = not gang.runs_short or name in over(stated, queue)
+            least = largest([stated, *(role.requests for role in gang.roles if role.minimum)])
+            is_stuck = not gang.runs_short or name in over(least, queue)
             fix = f"raise the queue's {name} to {format_quantity(charged[name])}, or shrink the job"
             if queue.pool:
                 fix = f"set pools.{queue.pool}.efa to true" if name == EFA else "ask for less"
@@ -114,6 +118,16 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
                 fix,
                 related=[queue.entry],
                 severity=error_if(is_stuck),
+            )
+            return
+        for name in passed(charged, queue.each_user)[:1]:
+            yield gang_fault(
+                gang,
+                f"needs {describe(name, charged[name])} at once, but the limits of queue "
+                f"{queue.name} allow each user {describe(name, queue.each_user[name])}",
+                "raise that limit's maxresources, or shrink the job",
+                related=[queue.entry],
+                severity=error_if(not gang.runs_short),
             )
             return
 
@@ -238,6 +252,11 @@ def is_gated(gang: Gang, snapshot: Snapshot) -> bool:
         VOLCANO_GATE in role.annotations for role in gang.roles if not role.starts_later
     )
     return is_marked or snapshot.admission.applies(Cure.GATE, gang.namespace)
+
+
+def awaits_admission(gang: Gang, snapshot: Snapshot) -> bool:
+    """Whether Karpenter sees none of its pods until Volcano has admitted it."""
+    return gang.family is Family.VOLCANO and (gang.waits_for_queue or is_gated(gang, snapshot))
 
 
 def _closed_to(gang: Gang, queue: Queue) -> str | None:

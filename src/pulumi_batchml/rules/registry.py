@@ -15,10 +15,12 @@ from pulumi_batchml.rules import (
     karmada_jobs,
     karmada_placement,
     kubeflow,
+    neighbours,
     objects,
     operators,
     platform,
     pools,
+    protection,
     quotas,
     ray,
     volcano,
@@ -39,8 +41,8 @@ def _rules_in(*modules: ModuleType) -> tuple[Rule, ...]:
 
 TOPICS: Mapping[str, tuple[Rule, ...]] = {
     "Gangs": _rules_in(gangs, groups),
-    "Fit": _rules_in(fit, quotas, budgets),
-    "Pools": _rules_in(disruption, pools),
+    "Fit": _rules_in(fit, neighbours, quotas, budgets),
+    "Pools": _rules_in(disruption, protection, pools),
     "Operators": _rules_in(operators, kubeflow, ray, installs),
     "Volcano": _rules_in(volcano_setup, volcano),
     "YuniKorn": _rules_in(yunikorn_setup, yunikorn_groups, yunikorn),

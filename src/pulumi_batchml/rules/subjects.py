@@ -1,14 +1,14 @@
 """What rules are run on, and how their faults name a gang."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.snapshot import Complete, GangPool, Snapshot
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import KeyPath
-from pulumi_batchml.kube.unknown import attempt
+from pulumi_batchml.kube.unknown import UndecidedError, attempt
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.families import Family
 from pulumi_batchml.model.gang import Gang, Role
@@ -95,6 +95,21 @@ def template_fault(
     """On the object that holds the role's template, which many jobs may share."""
     others = (gang.entry, *gang.related)
     return fault(role.entry or gang.entry, problem, fix, path, others, severity)
+
+
+def worst_among(parts: Iterable[S], judge: Callable[[S], Fault | None]) -> Iterator[Fault]:
+    """One fault for all of a gang's roles. What is unknown of one hides no fault of another."""
+    faults, unknowns = [], []
+    for part in parts:
+        try:
+            if found := judge(part):
+                faults.append(found)
+        except UndecidedError as error:
+            unknowns.append(error)
+    if faults:
+        yield min(faults, key=lambda found: list(Severity).index(found.severity or ERROR))
+    if unknowns:
+        raise unknowns[0]
 
 
 def severity_of_absence(snapshot: Snapshot, among: Complete, is_expected: bool) -> Severity:

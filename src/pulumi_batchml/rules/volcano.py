@@ -19,11 +19,11 @@ from pulumi_batchml.kube.resources import (
     passed,
 )
 from pulumi_batchml.kube.unknown import attempt, is_unknown
-from pulumi_batchml.model.families import VOLCANO_GATE, VOLCANO_GATES_FEATURE, Family
+from pulumi_batchml.model.families import VOLCANO_GATE, VOLCANO_GATES_FEATURE, VOLCANO_QUEUE, Family
 from pulumi_batchml.model.gang import Gang, Role
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.rules.finding import ERROR, UNDECIDED, WARNING, Fault, Severity, error_if, fault
-from pulumi_batchml.rules.quotas import FITS_QUEUE, GROWS_PAST_QUEUE, is_gated
+from pulumi_batchml.rules.quotas import FITS_QUEUE, GROWS_PAST_QUEUE, awaits_admission, is_gated
 from pulumi_batchml.rules.rule import KARPENTER, KUBERAY, SPARK, TRAINER, TRAINING, VOLCANO, rule
 from pulumi_batchml.rules.subjects import fits_on, gang_fault, gangs, gangs_on, severity_of_absence
 from pulumi_batchml.rules.volcano_setup import overcommits, own_queue_flaw
@@ -32,35 +32,43 @@ from pulumi_batchml.schedulers.setups.volcano import ROOT
 from pulumi_batchml.workloads import surroundings as operators
 
 _GANGS, _FITS = gangs_on(Family.VOLCANO), fits_on(Family.VOLCANO)
+_QUEUE_FIELDS: dict[str | None, str] = {
+    operators.TRAINING: "spec.runPolicy.schedulingPolicy.queue",
+    operators.MPI: "spec.runPolicy.schedulingPolicy.queue",
+    operators.RAY: "the job's label volcano.sh/queue-name",
+    operators.SPARK: "spec.batchSchedulerOptions.queue",
+    operators.TRAINER: "the annotations of the runtime's template, or in spec.runtimePatches",
+}
 _GUARANTEE = "make guarantee.resource and deserved equal to capability"
 
 
 @dataclass(frozen=True)
 class UsedQueue:
-    """A queue, and the gangs in it whose pods are made only once it admits them."""
+    """A queue, and the gangs in it."""
 
     entry: Entry
     queue: Queue
-    waiting: Sequence[GangFit]
+    fits: Sequence[GangFit]
 
 
 def _used_queues(snapshot: Snapshot) -> list[UsedQueue]:
     setup = snapshot.setups.volcano
-    waiting: dict[str, list[GangFit]] = {name: [] for name in setup.queues}
+    users: dict[str, list[GangFit]] = {name: [] for name in setup.queues}
     for fit in snapshot.once(_FITS):
         queue = attempt(setup.queue_of, fit.gang)
-        if not is_unknown(queue) and queue and fit.gang.waits_for_queue:
-            waiting.setdefault(queue.name, []).append(fit)
+        if not is_unknown(queue) and queue:
+            users.setdefault(queue.name, []).append(fit)
     queues = {**setup.built_in_queues, **setup.queues}
     return [
-        UsedQueue(queues[k].entry or fits[0].entry, queues[k], fits) for k, fits in waiting.items()
+        UsedQueue(queues[k].entry or fits[0].entry, queues[k], fits) for k, fits in users.items()
     ]
 
 
 @rule("queue-scales-from-zero", ERROR, _used_queues, "Volcano 1.10.2 to 1.15.1")
 def scales_from_zero(used: UsedQueue, snapshot: Snapshot) -> Iterator[Fault]:
     """Beyond its guarantee a flat queue is bounded by the nodes that exist. A gang that it does not
-    admit gets no pods, so Karpenter launches none.
+    admit gets no pods, or gated ones, so Karpenter launches none. A warning for gangs whose pods
+    ask for nodes without waiting, as Ray's do.
 
     Fix: make guarantee.resource and deserved equal to capability, for every resource that pods
     request.
@@ -75,7 +83,8 @@ def scales_from_zero(used: UsedQueue, snapshot: Snapshot) -> Iterator[Fault]:
         return
     if config and not (config.admits_by("capacity") or config.admits_by("proportion")):
         return
-    for fit in used.waiting:
+    waiting = [fit for fit in used.fits if awaits_admission(fit.gang, snapshot)]
+    for fit in waiting or (used.fits if config and queue.entry else ()):
         if not exceeded(fit.gang.declared or fit.requests, queue.assured):
             continue
         charged = _admitted_by(fit.gang)
@@ -88,9 +97,10 @@ def scales_from_zero(used: UsedQueue, snapshot: Snapshot) -> Iterator[Fault]:
             if not queue.assured.get(name)
             else f"guarantees only {describe(name, queue.assured[name])}"
         )
+        outcome = "gets no node" if waiting else "starts only if its pods buy nodes beforehand"
         problem = (
             f"{what}, so a gang that needs more {name} than the cluster has is not admitted, and "
-            "gets no node"
+            f"{outcome}"
         )
         if config is None:
             problem = (
@@ -98,7 +108,8 @@ def scales_from_zero(used: UsedQueue, snapshot: Snapshot) -> Iterator[Fault]:
                 "config, which is not in the input"
             )
         subject = "" if queue.entry else f"uses queue {queue.name}, which "
-        severity = error_if(is_device(name) and queue.entry is not None) if config else UNDECIDED
+        is_stuck = bool(waiting and queue.entry) and is_device(name)
+        severity = error_if(is_stuck) if config else UNDECIDED
         path = ("spec", "guarantee") if queue.entry else ()
         yield fault(used.entry, subject + problem, _GUARANTEE, path, [fit.entry], severity)
     if config and queue.is_leaf and not snapshot.once(_GANGS) and snapshot.gang_pools:
@@ -122,7 +133,7 @@ def root_lists_resources(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     if root and root.ceiling:
         missing = [name for name in wanted if name not in root.ceiling]
     else:
-        is_stuck = fit.gang.waits_for_queue and fit.needs_launch
+        is_stuck = awaits_admission(fit.gang, snapshot) and fit.needs_launch
         missing = [name for name in wanted if is_device(name) and is_stuck]
     holder = root.entry if root else setup.config_entry
     if missing and holder:
@@ -173,7 +184,7 @@ def queue_gate(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: gate them with scheduling.volcano.sh/queue-allocation-gate, as GangGuard does.
     """
     gang = fit.gang
-    if gang.waits_for_queue and not gang.can_grow and gang.minimum == gang.replicas:
+    if gang.waits_for_queue and not gang.can_grow and gang.minimum >= gang.replicas:
         return
     if fit.needs_launch and not is_gated(gang, snapshot):
         yield missing_cure(
@@ -189,8 +200,8 @@ def queue_gate(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
 
 @rule("queue-gate-complete", ERROR, gangs, "Volcano 1.15")
 def queue_gate_complete(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
-    """The gate needs the feature on both the scheduler and the admission webhook, /pods/mutate, and
-    the capacity plugin. With only some, pods are not gated, or are gated for good.
+    """The gate needs the feature on both the scheduler and the admission webhook, /pods/mutate with
+    a config file, and the capacity plugin. With only some, pods are not gated, or gated for good.
 
     Fix: turn all of them on, or drop the annotation.
     """
@@ -207,6 +218,8 @@ def queue_gate_complete(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
             lacking.append((admission.entry, f"{feature} on volcano-admission"))
         if "/pods/mutate" not in (admission.flag("enabled-admission") or ""):
             lacking.append((admission.entry, "/pods/mutate in enabled_admissions"))
+        if admission.flag("admission-conf") is None:
+            lacking.append((admission.entry, "--admission-conf"))
         adds_gate = not lacking
     is_lifted = gang.family is Family.VOLCANO
     if not is_lifted:
@@ -270,6 +283,26 @@ def reserves_its_size(gang: Gang, _: Snapshot) -> Iterator[Fault]:
             "pods may not fit once it has started",
             f"set {key} to {{{sizes}}}",
             ("spec", "batchSchedulerOptions") if is_spark else (),
+        )
+
+
+@rule("gang-queue-ignored", WARNING, _GANGS, VOLCANO, TRAINING, TRAINER, KUBERAY)
+def queue_ignored(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """A controller that makes the PodGroup takes its queue from one place. Volcano's annotation
+    anywhere else does nothing, and the job lands in another queue than it seems to.
+
+    Fix: name the queue where the job's kind takes it.
+    """
+    if not gang.operator_groups:
+        return
+    holders = (gang.entry.annotations, *(role.annotations for role in gang.roles))
+    written = (annotations.get(VOLCANO_QUEUE) for annotations in holders)
+    if (name := next(filter(None, written), None)) and name != (used := gang.queue or "default"):
+        yield gang_fault(
+            gang,
+            f"is annotated with the queue {name} where nothing reads it, so it goes to {used}",
+            f"name the queue in {_QUEUE_FIELDS.get(gang.operator, 'spec.queue')}",
+            ("metadata", "annotations"),
         )
 
 

@@ -10,6 +10,7 @@ from pulumi_batchml.kube.resources import CPU, GPU, MEMORY, STORAGE, describe, e
 from pulumi_batchml.model.families import VOLCANO_GATES_FEATURE, Family
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, Severity, error_if, fault
+from pulumi_batchml.rules.quotas import awaits_admission
 from pulumi_batchml.rules.rule import COSCHEDULING, VOLCANO, rule
 from pulumi_batchml.rules.subjects import gangs_on, is_ours
 from pulumi_batchml.schedulers.setups.setup import Setup
@@ -150,9 +151,7 @@ def _overcommit(snapshot: Snapshot, ours: bool) -> Iterator[Flaw]:
     dynamic = [held for held in snapshot.gang_pools if not held.pool.is_static]
     if snapshot.gang_pools and not dynamic:
         return
-    waits = any(
-        g.waits_for_queue and g.family is Family.VOLCANO for held in dynamic for g in held.gangs
-    )
+    waits = any(awaits_admission(gang, snapshot) for held in dynamic for gang in held.gangs)
     yield (
         "has the overcommit plugin, which admits a gang only if it fits the nodes that exist, so "
         "none starts from zero",

@@ -15,6 +15,7 @@ from pulumi_batchml.rules.volcano import missing_cure
 from pulumi_batchml.schedulers.setups.yunikorn import CONFIG_PATH
 from pulumi_batchml.schedulers.setups.yunikorn_config import YuniKornQueue
 from pulumi_batchml.workloads import surroundings as operators
+from pulumi_batchml.workloads.task_groups import leading_roles
 
 _GANGS = gangs_on(Family.YUNIKORN)
 _PARAMETERS = ("metadata", "annotations", YUNIKORN_PARAMETERS)
@@ -160,7 +161,7 @@ def _queue(gang: Gang, snapshot: Snapshot) -> YuniKornQueue | None:
 
 
 def _parameters(gang: Gang) -> dict[str, str]:
-    texts = (role.annotations.get(YUNIKORN_PARAMETERS) for role in gang.roles)
+    texts = (role.annotations.get(YUNIKORN_PARAMETERS) for role in leading_roles(gang))
     return dict(word.partition("=")[::2] for word in str(next(filter(None, texts), "")).split(" "))
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
+from pulumi_batchml.analysis.eviction import is_exposed, repacks
 from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.placement import Placement
 from pulumi_batchml.analysis.resource_quotas import quotas_of
@@ -19,7 +20,6 @@ from pulumi_batchml.model import families as keys
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import Family
 from pulumi_batchml.model.gang import Gang, Role, TaskGroup
-from pulumi_batchml.rules.disruption import is_exposed, repacks
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, error_if
 from pulumi_batchml.rules.quotas import FITS_RESOURCE_QUOTA, reserved
 from pulumi_batchml.rules.rule import KARPENTER, KUBERAY, SPARK, YUNIKORN, rule
@@ -110,6 +110,29 @@ def every_template(gang: Gang, _: Snapshot) -> Iterator[Fault]:
             return
 
 
+@rule("yk-task-groups-match-pods", WARNING, _GANGS, YUNIKORN, unless=("yk-gang-every-template",))
+def groups_match_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """Each member of a task group gets a placeholder, and so a node, whether or not a pod comes to
+    take it.
+
+    Fix: make each minMember the number of pods that name the group.
+    """
+    if gang.kind == "Pod":  # It may make the others itself, as spark-submit's driver does.
+        return
+    for group in gang.task_groups:
+        roles = [role for role in gang.roles if role.task_group is group]
+        if group.is_derived or any(role.growth != 0 for role in roles):
+            continue
+        if (pods := sum(role.replicas for role in roles)) < group.members:
+            problem = (
+                f"task group {group.name} holds room for {group.members} pods, but {pods} name "
+                "it, so the rest stays idle until the timeout"
+            )
+            fix = f"set its minMember to {pods}" if pods else "remove that group"
+            yield gang_fault(gang, problem, fix, _GROUPS, role=gang.roles[0])
+            return
+
+
 @rule("yk-spark-gpu", WARNING, _GANGS, YUNIKORN, SPARK)
 def spark_gpu(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """The Spark operator's task groups hold only CPU and memory, so the placeholders buy nodes
@@ -168,7 +191,7 @@ def placeholder_placement(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         devices = list(filter(is_device, group.size))
         allowed = Placement(group.spec, devices, one.placement.all_pools).machines
         is_apart = bool(one.machines) and not one.machines.keys() & allowed.keys()
-        outcome = "cannot be placed on its pool" if is_apart else "may hold the wrong nodes"
+        outcome = "cannot be placed on its pool" if is_apart else "may not get the pods' nodes"
         problem = (
             f"task group {group.name} differs from {role.name} in {key}, so its placeholders "
             f"{outcome}"

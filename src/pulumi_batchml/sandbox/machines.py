@@ -7,11 +7,12 @@ from typing import Any
 from pulumi_batchml.catalog.instance_types import catalog
 from pulumi_batchml.catalog.offer import Disks, allocatable
 from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.documents import parse_documents, read_source
+from pulumi_batchml.kube.documents import parse_documents
 from pulumi_batchml.kube.objects import annotation, manifest
 from pulumi_batchml.kube.placement import HOSTNAME
 from pulumi_batchml.kube.quantity import parse_quantity
 from pulumi_batchml.kube.resources import STORAGE, format_resources
+from pulumi_batchml.kube.source import read_source
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model import marks
 from pulumi_batchml.render.pools import disks_of

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pulumi_batchml.errors import InputError, nearest, suggest
-from pulumi_batchml.kube.documents import SUFFIXES, Document, parse_documents, read_source
+from pulumi_batchml.kube.documents import Document, parse_documents
 from pulumi_batchml.kube.objects import KeyPath, dig
+from pulumi_batchml.kube.source import SUFFIXES, read_source
 from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
 from pulumi_batchml.spec.platform import PlatformSpec
 

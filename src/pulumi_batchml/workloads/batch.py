@@ -29,7 +29,7 @@ def read_job(entry: Entry, around: Surroundings) -> Gang | None:
     pods = pods_of_job(entry.value, ("spec",))
     role = _role(
         entry,
-        "pod",
+        "worker",
         pods,
         path,
         {"job-name": entry.name, "batch.kubernetes.io/job-name": entry.name},
@@ -37,7 +37,8 @@ def read_job(entry: Entry, around: Surroundings) -> Gang | None:
     deadline = fields.check_shape(entry.value, ("spec", "activeDeadlineSeconds"), int)
     gang = changed(_gang(entry, (role,), around), deadline=deadline)
     if gang.family is None and not is_indexed:  # Its pods need nothing of each other.
-        return changed(_with_minimum(gang, attempt(min, pods, 1)), is_elastic=True, runs_short=True)
+        loose = _with_minimum(gang, attempt(min, pods, 1))
+        return changed(loose, is_elastic=True, runs_short=True, is_loose=True)
     key = {Family.KAI: keys.KAI_MIN_MEMBER, Family.VOLCANO: keys.VOLCANO_MIN_MEMBER}
     if not is_unknown(gang.family) and gang.family in key and gang.group is None:
         stated = entry.annotations.get(key[gang.family])
@@ -45,7 +46,7 @@ def read_job(entry: Entry, around: Surroundings) -> Gang | None:
             where = ("metadata", "annotations", key[gang.family])
             minimum = attempt(fields.count_in_text, stated, where)
             return changed(_with_minimum(gang, minimum), is_grouped=True)
-    return gang
+    return changed(gang, runs_short=True) if gang.is_grouped is False and not is_indexed else gang
 
 
 def read_jobset(entry: Entry, around: Surroundings) -> Gang:
@@ -61,7 +62,7 @@ def read_member(entry: Entry, around: Surroundings) -> Gang | None:
     if not _is_special(entry, path, around, devices=False):
         return None
     pods = 1 if is_pod else fields.count(entry.value, ("spec", "replicas"), 1)
-    role = _role(entry, entry.name if is_pod else "pod", pods, path, {})
+    role = _role(entry, entry.name if is_pod else "replica", pods, path, {})
     if is_pod and entry.at("status") is not None:  # Saved from a cluster, where it had a node.
         pod = {key: value for key, value in role.pod_spec.items() if key != "nodeName"}
         role = changed(role, template={**role.template, "spec": pod})
@@ -126,8 +127,9 @@ def _is_special(entry: Entry, path: KeyPath, around: Surroundings, devices: bool
 
     def has_devices() -> bool:
         resources = [container.get("resources") or {} for container in role.pod_spec["containers"]]
-        names = [name for one in resources for kind in one.values() if kind for name in kind]
-        return any(is_device(name) for name in names if isinstance(name, str))
+        amounts = [one.get(key) or {} for one in resources for key in ("requests", "limits")]
+        named = (str(name) for one in amounts for name in one if one[name] is not None)
+        return any(map(is_device, named))
 
     if attempt(is_marked) is True:
         return True

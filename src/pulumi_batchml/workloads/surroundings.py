@@ -30,7 +30,7 @@ RAY_SCHEDULERS = {
 # Kubeflow's operators would take these for a scheduler-plugins scheduler.
 NOT_FOR_KUBEFLOW = ("yunikorn", "kai-scheduler")
 
-_MISSPELT = 0.75
+_MISSPELT, _ALL_BUT_EQUAL = 0.75, 0.9
 
 
 class Surroundings:
@@ -67,7 +67,7 @@ class Surroundings:
         # Nearly every scheduler's name ends alike.
         stems = {_stem(name): name for name in [*self._families, DEFAULT_SCHEDULER]}
         match = nearest(_stem(scheduler_name), stems, _MISSPELT)
-        return stems[match] if match else None
+        return stems[match] if match else nearest(scheduler_name, stems.values(), _ALL_BUT_EQUAL)
 
 
 def operator_family(operator: Controller | None) -> Family | None:

@@ -12,6 +12,7 @@ from pulumi_batchml.kube.resources import Resources
 from pulumi_batchml.kube.shapes import METADATA, PLACEMENT, check_shape, quantities
 from pulumi_batchml.model.families import YUNIKORN_TASK_GROUP, YUNIKORN_TASK_GROUPS
 from pulumi_batchml.model.gang import Gang, Role, TaskGroup
+from pulumi_batchml.workloads.surroundings import SPARK
 
 _SHAPE = {"name": str, "minMember": int, "minResource": dict, **METADATA, **PLACEMENT}
 _KEYS = {key.lower(): key for key in _SHAPE}
@@ -33,10 +34,15 @@ def derived_group(name: str, members: int, size: Resources, pod: Manifest) -> Ta
     return TaskGroup(name, members, size, {key: pod.get(key) for key in PLACEMENT}, is_derived=True)
 
 
+def leading_roles(gang: Gang) -> Sequence[Role]:
+    """Those of which YuniKorn may see a pod first."""
+    return gang.roles[:1] if gang.operator == SPARK else gang.roles
+
+
 def with_task_groups(gang: Gang) -> Gang:
     """Each role with its group, which sets its minimum. Only the first pod's groups count."""
     groups = gang.task_groups
-    texts = (role.annotations.get(YUNIKORN_TASK_GROUPS) for role in gang.roles)
+    texts = (role.annotations.get(YUNIKORN_TASK_GROUPS) for role in leading_roles(gang))
     try:
         if not groups and (text := next(filter(None, texts), None)):
             groups = parse_task_groups(str(text))

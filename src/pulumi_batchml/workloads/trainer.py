@@ -130,6 +130,7 @@ def _role(role: Role, runtime: Entry, job: Manifest, nodes: int) -> Role:
             for container in template["spec"]["containers"]
         ]
         template = {**template, "spec": {**template["spec"], "containers": containers}}
+        _check_merged(template, trainer)
     size = fields.size_of(template)
     return changed(
         role, replicas=replicas, minimum=replicas, template=template, requests=size, entry=runtime
@@ -142,6 +143,15 @@ def _as_node(container: Manifest, trainer: Mapping[str, Any]) -> Manifest:
         "resources": merge_patch(container.get("resources"), resources),
         "env": attempt(lambda: [*(container.get("env") or ()), *(trainer.get("env") or ())]),
     }
+
+
+def _check_merged(template: Manifest, trainer: Mapping[str, Any]) -> None:
+    try:
+        if trainer.get("resourcesPerNode") is not None:
+            attempt(fields.check_resources, template)
+    except FieldError as error:
+        problem = f"leaves a request for {error.path[-1]} that {error.problem}"
+        raise FieldError(("spec", "trainer", "resourcesPerNode"), problem) from None
 
 
 def _pod_patches(job: Manifest, name: str) -> list[Manifest]:

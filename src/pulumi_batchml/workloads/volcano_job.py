@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import KeyPath, Manifest, dig
+from pulumi_batchml.kube.shapes import FieldError
 from pulumi_batchml.kube.unknown import attempt, otherwise
 from pulumi_batchml.model.families import Family
 from pulumi_batchml.model.gang import Framework, Gang, Role
@@ -40,6 +41,7 @@ class VolcanoJobKind(JobKind):
         floors = [_task_minimum(job, *pair) for pair in zip(paths, replicas, strict=True)]
         minimum = otherwise(fields.count(job, ("spec", "minAvailable"), 0), sum(floors))
         minimums = fields.spread_minimum(minimum, floors, replicas)
+        attempt(_check_floors, paths, floors, replicas, minimum)
 
         roles = []
         for index, task in enumerate(tasks):
@@ -112,6 +114,15 @@ def _task_minimum(job: Manifest, path: KeyPath, replicas: int) -> int:
     partitions = fields.count(job, (*path, "partitionPolicy", "minPartitions"), 0)
     size = fields.count(job, (*path, "partitionPolicy", "partitionSize"), 0)
     return fields.count(job, (*path, "minAvailable"), otherwise(partitions * size, replicas))
+
+
+def _check_floors(
+    tasks: Sequence[KeyPath], floors: Sequence[int], replicas: Sequence[int], minimum: int
+) -> None:
+    for task, floor, pods in zip(tasks, floors, replicas, strict=True):
+        if floor > pods and minimum <= sum(replicas):  # Otherwise a rule says it of the job.
+            problem = f"is above the task's {pods} replicas, which Volcano refuses; lower it"
+            raise FieldError((*task, "minAvailable"), problem)
 
 
 def _topology_paths(tasks: Sequence[KeyPath]) -> list[KeyPath]:

@@ -419,4 +419,29 @@ CASES = [
         PROVISIONING,
     ),
     bare("kueue-pods-ready-timeout", "warning", kueue("5m"), kueue("15m")),
+    on(KAI)(
+        "gang-scheduler-name",
+        "error",
+        c.pytorch(template=c.edited(c.kai_pod(), "spec.schedulerName", "kai-schedule"), policy={}),
+        c.pytorch(template=c.kai_pod(), policy={}),
+    ),
+    on(VOLCANO)(
+        "object-valid",
+        "error",
+        c.vcjob(task={"minAvailable": 5}, minAvailable=4),
+        c.vcjob(task={"minAvailable": 4}, minAvailable=4),
+    ),
+    on([*VOLCANO, c.runtime()])(
+        "object-valid",
+        "error",
+        c.train_job(trainer={"resourcesPerNode": {"limits": {c.GPU: 4}}}),
+        c.train_job(trainer={"resourcesPerNode": {"limits": {c.GPU: 1}}}),
+    ),
+    bare(
+        "operator-gang-scheduler",
+        "warning",
+        deployment("kuberay/operator:v1.5.1", "--enable-batch-scheduler"),
+        deployment("kuberay/operator:v1.5.1", "--batch-scheduler=scheduler-plugins"),
+        [ray({"ray.io/gang-scheduling-enabled": "true"}), profile("Coscheduling")],
+    ),
 ]

@@ -42,6 +42,27 @@ def quota(**hard):
     return c.obj("v1", "ResourceQuota", "ml", "ml", spec={"hard": hard})
 
 
+def related(kind, topology, pods=4):
+    term = {
+        "topologyKey": topology,
+        "labelSelector": {"matchLabels": {"volcano.sh/job-name": "train"}},
+    }
+    return vcjob(
+        pods, pod(affinity={kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    )
+
+
+def spread(zones):
+    constraint = {
+        "topologyKey": ZONE,
+        "maxSkew": 1,
+        "minDomains": zones,
+        "labelSelector": {},
+        "whenUnsatisfiable": "DoNotSchedule",
+    }
+    return vcjob(template=pod(topologySpreadConstraints=[constraint]))
+
+
 kubeflow = on(VOLCANO)
 DEADLINE = {"runPolicy": {"activeDeadlineSeconds": 3600}}
 NO_ENQUEUE = c.volcano_config("allocate")
@@ -312,6 +333,28 @@ CASES = [
         quota(**{"limits.cpu": 24, "pods": 4}),
     ),
     case(
+        "gang-fits-resource-quota",
+        "error",
+        quota(cpu=23, **{"requests.cpu": 99}),
+        quota(**{GPU: 1}),
+    ),
+    case("object-valid", "error", quota(memory="999GB"), quota(memory="999G")),
+    case(
+        "gang-pods-can-coexist",
+        "error",
+        pool(),
+        pool(types=["g5.12xlarge"]),
+        related("podAffinity", "kubernetes.io/hostname"),
+    ),
+    case(
+        "gang-pods-can-coexist",
+        "error",
+        related("podAntiAffinity", ZONE, 3),
+        related("podAntiAffinity", ZONE, 2),
+        TWO_ZONES,
+    ),
+    case("gang-pods-can-coexist", "error", spread(3), spread(2), TWO_ZONES),
+    case(
         "queues-fit-pools",
         "warning",
         [c.queue(gpus=4), c.queue("other", gpus=5)],
@@ -330,4 +373,30 @@ CASES = [
     case("object-valid", "error", pool(disruption={"consolidationPolicy": "whenEmpty"}), pool()),
     case("object-valid", "error", vcjob("4"), vcjob(4.0)),
     Case("object-defined-twice", "warning", [pool(), pool(weight=1)], [pool(), pool()]),
+    on([*VOLCANO, c.vcjob()])(
+        "ami-pinned",
+        "warning",
+        c.node_class(amiSelectorTerms=[{"name": "eks-nvidia-1.34-*"}]),
+        c.node_class(amiSelectorTerms=[{"name": "eks-nvidia-*-v20260301"}]),
+    ),
+    on([*VOLCANO, c.vcjob()])(
+        "ami-pinned",
+        "warning",
+        c.node_class(
+            amiSelectorTerms=[{"ssmParameter": "/aws/service/eks/nvidia/recommended/image_id"}]
+        ),
+        c.node_class(amiSelectorTerms=[{"ssmParameter": "/ours/image"}]),
+    ),
+    on(VOLCANO)(
+        "gang-pod-do-not-disrupt",
+        "warning",
+        c.edited(
+            c.karpenter(), "spec.template.spec.containers.0.image", "karpenter/controller:1.8.0"
+        ),
+        c.karpenter(),
+        c.pytorch(
+            template=c.pod(annotations={"karpenter.sh/do-not-disrupt": "2h"}),
+            runPolicy={"activeDeadlineSeconds": 3600},
+        ),
+    ),
 ]

@@ -30,7 +30,12 @@ def plugins(*names):
     return volcano_config(plugins=names)
 
 
-MUTATES = admission(FEATURE, "--enabled-admission=/jobs/mutate,/pods/mutate")
+def annotated(name):
+    return vcjob(template=pod(annotations=PROTECTED | {"scheduling.volcano.sh/queue-name": name}))
+
+
+NO_ROOT = c.edited(root(), "spec", {})
+MUTATES = admission(FEATURE, "--enabled-admission=/jobs/mutate,/pods/mutate", "--admission-conf=a")
 
 CASES = [
     case(
@@ -81,7 +86,19 @@ CASES = [
         queue(guarantee={"resource": {GPU: 4}}),
     ),
     case("queue-scales-from-zero", "error", [], volcano_config("allocate, backfill"), ONLY_CAPPED),
-    on(VOLCANO)("queue-scales-from-zero", "error", c.pytorch(), c.ray(), ONLY_CAPPED),
+    on(VOLCANO)("queue-scales-from-zero", "error", ONLY_CAPPED, queue(), c.pytorch()),
+    on(VOLCANO)("queue-scales-from-zero", "error", ONLY_CAPPED, queue(), c.ray()),
+    on(VOLCANO, [c.GATE])("queue-scales-from-zero", "warning", ONLY_CAPPED, queue(), c.ray()),
+    on(VOLCANO)("root-lists-resources", "error", NO_ROOT, root(GPU), [HIERARCHY, c.ray()]),
+    on(VOLCANO)("scheduler-config-valid", "error", plugins("gang", "overcommit"), [], c.ray()),
+    case("gang-queue-ignored", "warning", annotated("other"), annotated("training")),
+    unguarded(
+        "queue-gate-complete",
+        "warning",
+        admission(FEATURE, "--enabled-admission=/pods/mutate"),
+        MUTATES,
+        [GATED, scheduler(FEATURE), HOOK, c.REVEAL],
+    ),
     case("queue-scales-from-zero", "warning", vcjob(queue="default"), vcjob()),
     case("root-lists-resources", "error", root(), root(GPU), [HIERARCHY, ONLY_CAPPED]),
     case("root-lists-resources", "warning", [], root(GPU), [HIERARCHY, ONLY_CAPPED]),

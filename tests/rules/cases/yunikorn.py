@@ -23,6 +23,10 @@ def spark(timeout=1800, **spec):
     return c.spark(batchScheduler="yunikorn", driver={"annotations": annotations}, **spec)
 
 
+def each_user(gpus):
+    return config({"limits": [{"limit": "all", "users": ["*"], "maxresources": {GPU: gpus}}]})
+
+
 def quota(gpus):
     return c.obj("v1", "ResourceQuota", "ml", "ml", spec={"hard": {f"requests.{GPU}": gpus}})
 
@@ -210,4 +214,7 @@ CASES = [
         config(properties("preemption.policy", "disabled"), others=[GUARANTEED]),
     ),
     case("gang-pod-fits-node", "error", gang(group={"minResource": SIZE | {"cpu": "8"}}), gang()),
+    on(YUNIKORN)("yk-task-groups-match-pods", "warning", gang(group={"minMember": 5}), gang()),
+    on(YUNIKORN)("gang-fits-queue", "error", each_user(3), each_user(4), gang()),
+    on(YUNIKORN)("gang-fits-queue", "error", config({"resources": {"max": {GPU: 3}}}), [], gang()),
 ]

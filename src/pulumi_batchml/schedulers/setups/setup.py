@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pulumi_batchml.kube.documents import first_value
 from pulumi_batchml.kube.inventory import Entry, Inventory, Kind
 from pulumi_batchml.kube.source import Source
 from pulumi_batchml.kube.unknown import is_unknown
@@ -74,10 +75,7 @@ def config_texts(inventory: Inventory) -> Iterator[tuple[Entry, str, Any]]:
 
 def parse_config(text: object, name: str) -> Any:
     """A YAML file inside a ConfigMap, under the limits of any other."""
-    from pulumi_batchml.kube.documents import parse_documents
-
-    documents = parse_documents(Source(name, f"{'' if text is None else text}\n"))
-    return documents[0].value if documents else None
+    return first_value(Source(name, f"{'' if text is None else text}\n"))
 
 
 def mentions(text: object, word: str) -> bool:

@@ -33,10 +33,11 @@ class YuniKornQueue(Queue):
         return int(self.written.get("maxapplications", 0))
 
     def child(self, written: Manifest) -> "YuniKornQueue":
-        guaranteed, most = (_resources(written, key) for key in ("guaranteed", "max"))
+        guaranteed, most = (_resources(dig(written, "resources", k)) for k in ("guaranteed", "max"))
         return YuniKornQueue(
             name=f"{self.name}.{written['name'].lower()}".removeprefix("."),
             ceiling=most if any(most.values()) else {},  # All zeros mean no limit.
+            each_user=_of_each_user(written.get("limits", ())),
             assured={},
             deserved=guaranteed,
             pool=None,
@@ -97,7 +98,14 @@ def _tree(queue: YuniKornQueue) -> Iterator[YuniKornQueue]:
         yield from _tree(queue.child(written))
 
 
-def _resources(queue: Manifest, key: str) -> dict[str, int]:
+def _of_each_user(limits: Sequence[Manifest]) -> dict[str, int]:
+    """Nothing where some users have limits of their own, since who submits a job is not known."""
+    of_users = [limit for limit in limits if limit.get("users")]
+    if [limit["users"] for limit in of_users] != [["*"]]:
+        return {}
+    return _resources(of_users[0].get("maxresources"))
+
+
+def _resources(written: Manifest | None) -> dict[str, int]:
     """Under the names that pods use. A bound on `cpu` binds nothing."""
-    written = amounts(dig(queue, "resources", key))
-    return {CPU if name == VCORE else name: n for name, n in written.items() if name != CPU}
+    return {CPU if k == VCORE else k: n for k, n in amounts(written).items() if k != CPU}
