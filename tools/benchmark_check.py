@@ -59,7 +59,8 @@ def main(folder: Path) -> None:
     for name, count in (("conftest", JOBS), ("ours", JOBS), ("one", 1), ("many", MANY_JOBS)):
         seconds, memory = medians[name]
         size = (folder / f"{count}.yaml").stat().st_size / 1e6
-        line = f"{count:>6} jobs, {size:6.2f} MB: {seconds:6.2f} s, {memory:5.0f} MiB"
+        line = f"{count:>6} jobs, {size:6.2f} MB: {seconds:6.2f} s"
+        line += f", {memory:5.0f} MiB" if count > 1 else ""  # That would be this process's own.
         if name == "conftest":
             print(f"conftest {line}")
         else:
