@@ -50,6 +50,8 @@ def convert(info: dict[str, Any]) -> InstanceType | None:
         nvme_gb=disks["TotalSizeInGB"] if disks and disks["NvmeSupport"] != "unsupported" else 0,
         neuron_devices=sum(device["Count"] for device in neurons),
         neuron_cores=sum(device["Count"] * device["CoreInfo"]["Count"] for device in neurons),
+        network_cards=network["MaximumNetworkCards"],
+        addresses_per_interface=network["Ipv4AddressesPerInterface"],
     )
 
 

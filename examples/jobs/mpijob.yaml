@@ -24,5 +24,5 @@ spec:
             - name: mpi
               image: registry.example.com/horovod:1.0
               resources:
-                requests: {cpu: 191, memory: 1890Gi}
+                requests: {cpu: 191, memory: 1850Gi}
                 limits: {nvidia.com/gpu: 8}

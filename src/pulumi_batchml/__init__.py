@@ -9,27 +9,38 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pulumi_batchml.components.controllers import DevicePlugins, GangScheduler, JobOperator
     from pulumi_batchml.components.guard import GangGuard
+    from pulumi_batchml.components.karpenter import Karpenter
     from pulumi_batchml.components.platform import BatchPlatform
     from pulumi_batchml.components.pool import GangPool
     from pulumi_batchml.components.program import run_stack
     from pulumi_batchml.components.team import Team
-    from pulumi_batchml.spec.cluster import ClusterSpec, KarpenterSpec, SystemNodesSpec
+    from pulumi_batchml.spec.cluster import ClusterSpec, FromStackSpec, NetworkSpec, SystemNodesSpec
     from pulumi_batchml.spec.controllers import (
         DevicePluginsSpec,
         GuardSpec,
         OperatorSpec,
         SchedulerSpec,
     )
+    from pulumi_batchml.spec.karpenter import KarpenterSpec
     from pulumi_batchml.spec.platform import PlatformSpec
-    from pulumi_batchml.spec.pool import DaemonSetAllowance, HelpersSpec, InstanceTypeSpec, PoolSpec
-    from pulumi_batchml.spec.team import TeamSpec
+    from pulumi_batchml.spec.pool import (
+        DaemonSetAllowance,
+        HelpersSpec,
+        InstanceTypeSpec,
+        PoolSpec,
+        ReservationSpec,
+    )
+    from pulumi_batchml.spec.team import BucketSpec, FsxSpec, TeamSpec, VolumeSpec
 
 _MODULES = {
     "BatchPlatform": "components.platform",
+    "BucketSpec": "spec.team",
     "ClusterSpec": "spec.cluster",
     "DaemonSetAllowance": "spec.pool",
     "DevicePlugins": "components.controllers",
     "DevicePluginsSpec": "spec.controllers",
+    "FromStackSpec": "spec.cluster",
+    "FsxSpec": "spec.team",
     "GangGuard": "components.guard",
     "GangPool": "components.pool",
     "GangScheduler": "components.controllers",
@@ -37,23 +48,30 @@ _MODULES = {
     "HelpersSpec": "spec.pool",
     "InstanceTypeSpec": "spec.pool",
     "JobOperator": "components.controllers",
-    "KarpenterSpec": "spec.cluster",
+    "Karpenter": "components.karpenter",
+    "KarpenterSpec": "spec.karpenter",
+    "NetworkSpec": "spec.cluster",
     "OperatorSpec": "spec.controllers",
     "PlatformSpec": "spec.platform",
     "PoolSpec": "spec.pool",
+    "ReservationSpec": "spec.pool",
     "SchedulerSpec": "spec.controllers",
     "SystemNodesSpec": "spec.cluster",
     "Team": "components.team",
     "TeamSpec": "spec.team",
+    "VolumeSpec": "spec.team",
     "run_stack": "components.program",
 }
 
 __all__ = [
     "BatchPlatform",
+    "BucketSpec",
     "ClusterSpec",
     "DaemonSetAllowance",
     "DevicePlugins",
     "DevicePluginsSpec",
+    "FromStackSpec",
+    "FsxSpec",
     "GangGuard",
     "GangPool",
     "GangScheduler",
@@ -61,14 +79,18 @@ __all__ = [
     "HelpersSpec",
     "InstanceTypeSpec",
     "JobOperator",
+    "Karpenter",
     "KarpenterSpec",
+    "NetworkSpec",
     "OperatorSpec",
     "PlatformSpec",
     "PoolSpec",
+    "ReservationSpec",
     "SchedulerSpec",
     "SystemNodesSpec",
     "Team",
     "TeamSpec",
+    "VolumeSpec",
     "run_stack",
 ]
 

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from pulumi_batchml.errors import BatchmlError
+
 
 def cache_dir() -> Path:
     """Downloads and built programs. Safe to delete."""
@@ -41,6 +43,11 @@ class SandboxHome:
     @property
     def kubeconfig(self) -> Path:
         return self.run / "kubeconfig"
+
+    def running_kubeconfig(self) -> Path:
+        if not self.kubeconfig.is_file():
+            raise BatchmlError("cluster.mode is sandbox, but none runs\n  fix: batchml sandbox up")
+        return self.kubeconfig
 
     @property
     def ready(self) -> Path:

@@ -1,11 +1,8 @@
 """What the components register, under Pulumi's mocks."""
 
-import asyncio
 
 import pulumi
 import pytest
-from pulumi.runtime.mocks import MockMonitor
-from pulumi.runtime.stack import wait_for_rpcs
 
 import pulumi_batchml
 from pulumi_batchml import (
@@ -22,48 +19,11 @@ from pulumi_batchml import (
 )
 from pulumi_batchml.components import plugin
 from tests.support.builders import config, spec
+from tests.support.mocks import Recorder
 from tests.support.paths import EXAMPLES
 
 H100 = PoolSpec(instance_types=["p5.48xlarge"], max_nodes=4, ami="al2023@v20260301")
 NO_OPERATOR = {"operators": []}
-
-
-class Echo(pulumi.runtime.Mocks):
-    def new_resource(self, args):
-        self.inputs[args.typ.rpartition(":")[2], args.name] = args.inputs
-        return f"{args.name}-id", args.inputs
-
-    def call(self, args):
-        raise AssertionError(f"unexpected call of {args.token}")
-
-
-class Recorder(MockMonitor):
-    def __init__(self):
-        super().__init__(Echo())
-        self.mocks.inputs = self.inputs = {}
-        self.requests = {}
-
-    def RegisterResource(self, request):  # noqa: N802
-        self.requests[request.type.rpartition(":")[2], request.name] = request
-        return super().RegisterResource(request)
-
-    def run(self, program):
-        async def main():
-            pulumi.runtime.settings.reset_options(project="p", stack="s")
-            pulumi.runtime.settings.ROOT.set(None)
-            pulumi.runtime.set_mocks(self.mocks, monitor=self)
-            try:
-                program()
-            finally:
-                await wait_for_rpcs()
-
-        asyncio.run(main())
-        return self
-
-    def waits_for(self, later, earlier):
-        return any(
-            urn.endswith(f"{earlier[0]}::{earlier[1]}") for urn in self.requests[later].dependencies
-        )
 
 
 def test_platform_registers_an_eks_cluster_in_order():

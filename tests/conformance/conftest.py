@@ -8,7 +8,7 @@ from pulumi_batchml.jobs.preflight import checked_plan
 from pulumi_batchml.kube.api import ApiError
 from pulumi_batchml.kube.documents import parse_trusted
 from pulumi_batchml.kube.objects import manifest
-from pulumi_batchml.model.plan import resolve
+from pulumi_batchml.model.late import resolve, sketch
 from tests.support.builders import spec, volcano_job
 from tests.support.waiting import wait_for
 
@@ -54,7 +54,7 @@ def api(bare_api, upstream, platform_spec):
     """An API server with upstream's CRDs and all objects of an EKS platform, and no controller."""
     data = self_signed(deployment.HOST).secret_data()
     late = {deployment.NEW_KEY_PAIR: data, deployment.STORED_CERTIFICATE: data["tls.crt"]}
-    objects = resolve(checked_plan(platform_spec, Path()).plan.objects(), late.__getitem__)
+    objects = resolve(sketch(checked_plan(platform_spec, Path()).plan.objects()), late.__getitem__)
 
     files = [
         file for name in ("karpenter", "volcano") for file in (upstream / "crds" / name).iterdir()

@@ -1,6 +1,6 @@
 import json
 
-from pulumi_batchml import GuardSpec, OperatorSpec, PoolSpec, SchedulerSpec, TeamSpec
+from pulumi_batchml import GuardSpec, KarpenterSpec, OperatorSpec, PoolSpec, SchedulerSpec, TeamSpec
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.programs import control_plane_programs
@@ -13,6 +13,7 @@ SPECS = {
     "GangPool": PoolSpec,
     "GangScheduler": SchedulerSpec,
     "JobOperator": OperatorSpec,
+    "Karpenter": KarpenterSpec,
     "Team": TeamSpec,
 }
 

@@ -11,11 +11,9 @@ from pulumi_batchml.analysis.pools import NODE, Pool
 from pulumi_batchml.cheap import lazy
 from pulumi_batchml.kube.placement import exclusive_claims
 from pulumi_batchml.kube.quantity import UNIT
-from pulumi_batchml.kube.resources import PODS, STORAGE, Resources, largest
+from pulumi_batchml.kube.resources import HUGEPAGES, PODS, STORAGE, Resources, largest
 from pulumi_batchml.kube.unknown import UndecidedError, attempt, is_unknown, known
 from pulumi_batchml.model.gang import Gang, Role
-
-HUGEPAGES = "hugepages-"
 
 # Its number follows from the instance type, which the catalog does not record.
 _POD_INTERFACES = "vpc.amazonaws.com/pod-eni"

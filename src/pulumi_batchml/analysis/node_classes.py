@@ -39,6 +39,13 @@ class NodeClass:
     efa_devices: int | None = None
     """Where it lists the interfaces itself."""
 
+    @property
+    def has_efa_on_first_card(self) -> bool:
+        return any(
+            one.get("interfaceType") == "efa-only" and one.get("networkCardIndex") == 0
+            for one in self.at("networkInterfaces") or ()
+        )
+
     def at(self, *path: str | int) -> Any:
         return self.entry.at("spec", *path) if self.entry else None
 

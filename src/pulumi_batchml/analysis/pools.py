@@ -17,7 +17,15 @@ from pulumi_batchml.analysis.node_classes import (
 from pulumi_batchml.analysis.node_labels import allowed_types, pool_labels
 from pulumi_batchml.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS, pool_spec
 from pulumi_batchml.catalog.instance_types import InstanceType, catalog
-from pulumi_batchml.catalog.offer import Disks, Kubelet, allocatable, capacity, neuron_devices
+from pulumi_batchml.catalog.offer import (
+    Disks,
+    Kubelet,
+    allocatable,
+    capacity,
+    neuron_devices,
+    with_announced,
+    with_efa_on_first_card,
+)
 from pulumi_batchml.kube.inventory import Entry, Inventory
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.placement import (
@@ -237,11 +245,14 @@ class Pool:
                 machine = replace(
                     machine, efa_devices=min(machine.efa_devices, node_class.efa_devices)
                 )
+            if node_class.has_efa_on_first_card:
+                machine = with_efa_on_first_card(machine)
             added = {} if self.is_ours else neuron_devices(machine)
             for overlay in self.overlays:
                 added |= {} if first_unmet(overlay.requirements, labels) else overlay.capacity
             seen = total(size for terms, size in daemons if unmet_term(terms, labels) is None)
-            room = less(allocatable(machine, disks, kubelet) | added, largest([seen, allowance]))
+            offered = with_announced(allocatable(machine, disks, kubelet), added)
+            room = less(offered, largest([seen, allowance]))
             yield Machine(machine.name, capacity(machine, disks, kubelet) | added, room, labels)
 
 

@@ -23,7 +23,7 @@ from pulumi_batchml.kube.unknown import attempt, is_unknown
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.gang import Gang
-from pulumi_batchml.model.plan import Chart, Item
+from pulumi_batchml.model.plan import Chart, Item, sketched
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.schedulers.setups.registry import Setups
 from pulumi_batchml.workloads.readers import read_workloads
@@ -146,7 +146,7 @@ class Snapshot:
 
 
 def planned_entries(items: Iterable[Item], place: Place | None = None) -> Iterator[Entry]:
-    for item in items:
+    for item in map(sketched, items):
         if isinstance(item, Chart):
             yield from installed_by(replace(item, values=without_none(item.values)), place)
         elif isinstance(item, dict) and item["kind"] != "CustomResourceDefinition":

@@ -35,6 +35,9 @@ class InstanceType:
     nvme_gb: int = 0
     neuron_devices: int = 0
     neuron_cores: int = 0
+    network_cards: int = 0
+    """0 where it is not known, as for the next."""
+    addresses_per_interface: int = 0
 
     @property
     def labels(self) -> dict[str, str]:

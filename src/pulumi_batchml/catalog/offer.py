@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pulumi_batchml.catalog.instance_types import InstanceType
 from pulumi_batchml.kube.quantity import GIB, MIB, UNIT, parse_quantity
@@ -10,6 +10,7 @@ from pulumi_batchml.kube.resources import (
     CPU,
     EFA,
     GPU,
+    HUGEPAGES,
     MEMORY,
     NEURON,
     NEURON_CORE,
@@ -19,6 +20,9 @@ from pulumi_batchml.kube.resources import (
     less,
     total,
 )
+
+EFA_HUGEPAGES = {f"{HUGEPAGES}2Mi": 5128 * 2 * MIB}
+"""What the EFA driver reserves on its node."""
 
 _VM_MEMORY_OVERHEAD = 0.075
 _ARM_RESERVED_MIB = 64
@@ -57,6 +61,23 @@ def neuron_devices(machine: InstanceType) -> dict[str, int]:
     """Apart from the rest, since our own pools have no device plugin for them."""
     offered = {NEURON: machine.neuron_devices, NEURON_CORE: machine.neuron_cores}
     return {name: count * UNIT for name, count in offered.items() if count}
+
+
+def efa_cards(machine: InstanceType) -> range:
+    """The network cards that take an EFA interface. Of 17 cards, the first is for IP alone."""
+    first = int(machine.network_cards > machine.efa_devices > 1)
+    return range(first, first + machine.efa_devices)
+
+
+def with_efa_on_first_card(machine: InstanceType) -> InstanceType:
+    """An EFA-only interface there takes the place of one that would hold pods' addresses."""
+    return replace(machine, max_pods=machine.max_pods - max(machine.addresses_per_interface - 1, 0))
+
+
+def with_announced(room: Resources, announced: Resources) -> dict[str, int]:
+    """With what a NodeOverlay adds. Its hugepages come out of memory."""
+    pages = sum(amount for name, amount in announced.items() if name.startswith(HUGEPAGES))
+    return less({**room, **announced}, {MEMORY: pages})
 
 
 def capacity(machine: InstanceType, disks: Disks, kubelet: Kubelet = _DEFAULTS) -> dict[str, int]:

@@ -6,6 +6,7 @@ import click
 
 from pulumi_batchml.cli.capacity import capacity
 from pulumi_batchml.cli.check import check
+from pulumi_batchml.cli.doctor import doctor
 from pulumi_batchml.cli.explain import explain
 from pulumi_batchml.cli.prepare import prepare
 from pulumi_batchml.cli.render import render
@@ -31,5 +32,5 @@ def main() -> None:
     """
 
 
-for command in (capacity, check, explain, prepare, render, sandbox):
+for command in (capacity, check, doctor, explain, prepare, render, sandbox):
     main.add_command(command)

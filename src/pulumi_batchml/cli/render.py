@@ -8,7 +8,8 @@ import click
 def render(stack: str) -> None:
     """Check a stack and print its Kubernetes objects as YAML.
 
-    Helm releases and their values come first, as comments. The guard's key is never printed.
+    Helm releases with their values, and AWS resources, come first, as comments. What only AWS
+    knows is printed as a stand-in, and the guard's key never.
     """
     from pulumi_batchml.jobs.preflight import checked_plan
     from pulumi_batchml.render.text import plan_as_yaml

@@ -5,11 +5,14 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import pulumi
+from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.settings import get_monitor
 
+from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.resources import register
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.kube.objects import reference
-from pulumi_batchml.model.plan import Part, Ref
+from pulumi_batchml.model.plan import AwsResource, Part
 from pulumi_batchml.rules.finding import Finding
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.parse import SpecT
@@ -33,14 +36,35 @@ def warn(findings: Iterable[Finding]) -> None:
         pulumi.log.warn(str(finding))
 
 
+def is_mocked() -> bool:
+    """Whether a unit test runs the program, so that no cluster may be asked."""
+    return isinstance(get_monitor(), MockMonitor)
+
+
+def provider_access(provider: pulumi.ProviderResource | None) -> tuple[Any, Any]:
+    """Its kubeconfig and context, or those of the default provider."""
+    if provider is None:
+        config = pulumi.Config("kubernetes")
+        return config.get_secret("kubeconfig"), config.get("context")
+    return getattr(provider, "kubeconfig", None), getattr(provider, "context", None)
+
+
 class PartComponent(pulumi.ComponentResource):
     """A component whose children are one Part of a Plan."""
 
     @classmethod
-    def from_part(cls, name: str, part: Part, spec: Spec, opts: pulumi.ResourceOptions) -> Self:
+    def from_part(
+        cls,
+        name: str,
+        part: Part,
+        spec: Spec | None,
+        opts: pulumi.ResourceOptions,
+        late: LateValues | None = None,
+        after: Sequence["PartComponent"] = (),
+    ) -> Self:
         """For BatchPlatform, which renders, patches and checks all parts together."""
         component = cls.__new__(cls)
-        component._deploy(name, part, spec, opts)
+        component._deploy(name, part, spec, opts, late, after)
         return component
 
     def _deploy(
@@ -49,26 +73,33 @@ class PartComponent(pulumi.ComponentResource):
         part: Part,
         spec: Spec | None,
         opts: pulumi.ResourceOptions | None,
-        late: Mapping[Ref, Any] | None = None,
+        late: LateValues | None = None,
+        after: Sequence["PartComponent"] = (),
     ) -> None:
         # Registered as inputs, so that a policy can refuse before any child exists.
         inputs = {"spec": spec.as_config()} if spec else {}
+        opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=[*after]))
         super().__init__(f"{PACKAGE}:index:{part.component}", name, inputs, opts)
-        self._name_in_cluster, self._spec, self._late = part.name, spec, late or {}
+        self._name_in_cluster, self._spec, self._late = part.name, spec, late or LateValues()
+        self._late.owner = self._late.owner or self
         self._objects: dict[str, pulumi.CustomResource] = {}
-        earlier: list[pulumi.Resource] = []
+        self._promise(self._late)
+        earlier = list(dict.fromkeys(last for other in after for last in other._last_stage))
         for stage in filter(None, part.stages):
             child_opts = pulumi.ResourceOptions(parent=self, depends_on=earlier)
             earlier = []
             for item in stage:
-                earlier.append(resource := register(name, item, self._look_up, child_opts))
+                earlier.append(resource := register(name, item, self._late.resolve, child_opts))
                 if isinstance(item, dict):
                     self._objects[reference(item)] = resource
+                elif isinstance(item, AwsResource):
+                    self._late.resources[item.name] = resource
+        self._last_stage: list[pulumi.CustomResource] = earlier
         ready = pulumi.Output.all(*(resource.urn for resource in earlier))
         self.register_outputs(self._outputs(part, ready))
 
-    def _look_up(self, ref: Ref) -> Any:
-        return self._late[ref]
+    def _promise(self, late: LateValues) -> None:
+        """Says how to make the late values that only this component knows."""
 
     def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
         """`ready` depends on the last stage, so what derives from it waits for the whole part."""

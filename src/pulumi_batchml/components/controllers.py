@@ -55,6 +55,12 @@ class DevicePlugins(PartComponent):
     """The NVIDIA and EFA device plugins that the pools need, on those pools' nodes only."""
 
     def __init__(
-        self, name: str, *, pools: Pools, opts: pulumi.ResourceOptions | None = None
+        self,
+        name: str,
+        *,
+        pools: Pools,
+        gpu_metrics: bool = False,
+        opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        self._deploy(name, device_plugins_part(specs_of(pools, PoolSpec).values()), None, opts)
+        part = device_plugins_part(specs_of(pools, PoolSpec).values(), metrics=gpu_metrics)
+        self._deploy(name, part, None, opts)

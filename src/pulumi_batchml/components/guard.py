@@ -5,17 +5,22 @@ from collections.abc import Sequence
 from typing import Any
 
 import pulumi
-from pulumi.runtime.mocks import MockMonitor
-from pulumi.runtime.settings import get_monitor
 
-from pulumi_batchml.components.base import ANY_KUBERNETES_TYPE, PartComponent, reported, specs_of
+from pulumi_batchml.components.base import (
+    ANY_KUBERNETES_TYPE,
+    PartComponent,
+    is_mocked,
+    provider_access,
+    reported,
+    specs_of,
+)
+from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.pool import Pools
 from pulumi_batchml.components.team import Teams
 from pulumi_batchml.guard import deployment
 from pulumi_batchml.guard.certificate import self_signed
 from pulumi_batchml.guard.probe import probe_guard
 from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.model.plan import Ref
 from pulumi_batchml.render.parts import guard_part
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
@@ -64,7 +69,7 @@ class GangGuard(PartComponent):
         kubeconfig: pulumi.Input[str] | None,
     ) -> None:
         """Fails the update unless the webhook answers. It is no resource, so it runs every time."""
-        if pulumi.runtime.is_dry_run() or isinstance(get_monitor(), MockMonitor):
+        if pulumi.runtime.is_dry_run() or is_mocked():
             return
 
         async def probe(values: list[Any]) -> None:
@@ -72,21 +77,21 @@ class GangGuard(PartComponent):
                 api = KubeApi(*values[:2])
                 await asyncio.to_thread(probe_guard, api, scheduler.name, spec.port)
 
-        access = (kubeconfig, None) if kubeconfig is not None else self._provider_access()
+        provider = self.get_provider(ANY_KUBERNETES_TYPE)
+        access = provider_access(provider) if kubeconfig is None else (kubeconfig, None)
         own = (resource.id for resource in self._objects.values())
         self._tested: pulumi.Output[None] = pulumi.Output.all(*access, *own, *others).apply(probe)
 
-    def _provider_access(self) -> tuple[Any, Any]:
-        provider = self.get_provider(ANY_KUBERNETES_TYPE)
-        if provider is None:
-            config = pulumi.Config("kubernetes")
-            return config.get_secret("kubeconfig"), config.get("context")
-        return getattr(provider, "kubeconfig", None), getattr(provider, "context", None)
+    def _promise(self, late: LateValues) -> None:
+        late.promise(deployment.NEW_KEY_PAIR, _new_key_pair)
+        late.promise(deployment.STORED_CERTIFICATE, self._stored_certificate)
 
-    def _look_up(self, ref: Ref) -> Any:
-        if ref == deployment.NEW_KEY_PAIR:
-            return pulumi.Output.secret(self_signed(deployment.HOST).secret_data())
+    def _stored_certificate(self) -> pulumi.Output[str]:
         stored: pulumi.Output[dict[str, str]] = vars(self._objects[f"Secret/{deployment.NAME}"])[
             "data"
         ]
         return pulumi.Output.unsecret(stored.apply(lambda data: data["tls.crt"]))
+
+
+def _new_key_pair() -> pulumi.Output[dict[str, str]]:
+    return pulumi.Output.secret(self_signed(deployment.HOST).secret_data())

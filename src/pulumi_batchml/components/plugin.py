@@ -7,12 +7,13 @@ from typing import Any
 import pulumi
 from pulumi.provider.experimental import component_provider_host
 
-from pulumi_batchml.components import controllers, guard, platform, pool, team
+from pulumi_batchml.components import controllers, guard, karpenter, platform, pool, team
 from pulumi_batchml.components import plugin_args as arguments
 from pulumi_batchml.components.base import PACKAGE, reported
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.karpenter import KarpenterSpec
 from pulumi_batchml.spec.parse import SpecT, parse_spec
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.pool import PoolSpec
@@ -20,7 +21,11 @@ from pulumi_batchml.spec.team import TeamSpec
 
 Options = pulumi.ResourceOptions | None
 
-_SPEC_OF: dict[str, type[Spec]] = {"scheduler": SchedulerSpec, "system_nodes": SystemNodesSpec}
+_SPEC_OF: dict[str, type[Spec]] = {
+    "karpenter": KarpenterSpec,
+    "scheduler": SchedulerSpec,
+    "system_nodes": SystemNodesSpec,
+}
 _SPEC_OF_EACH: dict[str, type[Spec]] = {"pools": PoolSpec, "teams": TeamSpec}
 
 
@@ -34,7 +39,19 @@ class BatchPlatform(platform.BatchPlatform):
 
     def __init__(self, name: str, args: arguments.BatchPlatformArgs, opts: Options = None) -> None:
         spec = _parse(PlatformSpec, args["spec"], "spec")
-        super().__init__(name, spec, opts, kubeconfig=args.get("kubeconfig"))
+        given: dict[str, Any] = {key: value for key, value in args.items() if key != "spec"}
+        super().__init__(name, spec, opts, **given)
+
+
+class Karpenter(karpenter.Karpenter):
+    """Karpenter on an EKS cluster, with its roles and interruption queue."""
+
+    node_role: pulumi.Output[str]
+    """The name of the role that its nodes take, once it is ready."""
+
+    def __init__(self, name: str, args: arguments.KarpenterArgs, opts: Options = None) -> None:
+        spec = _own(KarpenterSpec, name, args)
+        super().__init__(name, spec, opts=opts, **_rest(args, KarpenterSpec))
 
 
 class GangPool(pool.GangPool):
@@ -77,7 +94,7 @@ class DevicePlugins(controllers.DevicePlugins):
     """The NVIDIA and EFA device plugins that the pools need, on those pools' nodes only."""
 
     def __init__(self, name: str, args: arguments.DevicePluginsArgs, opts: Options = None) -> None:
-        super().__init__(name, pools=_convert("pools", args["pools"]), opts=opts)
+        super().__init__(name, opts=opts, **_rest(args, Spec))
 
 
 class GangGuard(guard.GangGuard):
@@ -95,6 +112,7 @@ def serve() -> None:
         GangPool,
         GangScheduler,
         JobOperator,
+        Karpenter,
         Team,
     ]
     component_provider_host(components, name=PACKAGE, version=metadata.version("pulumi-batchml"))

@@ -14,6 +14,29 @@ class BatchPlatformArgs(TypedDict):
     """The platform, with the keys of `batchml:platform` in a stack file."""
     kubeconfig: pulumi.Input[str] | None
     """The cluster's kubeconfig. Needed also with an explicit provider, to test the guard with."""
+    subnets: pulumi.Input[list[str]] | None
+    """Subnets for nodes, in place of the spec's."""
+    security_groups: pulumi.Input[list[str]] | None
+    """Security groups for nodes, in place of the spec's."""
+
+
+class KarpenterArgs(TypedDict):
+    cluster_name: pulumi.Input[str]
+    """The EKS cluster."""
+    mode: str | None
+    """Only install."""
+    version: str | None
+    """Unset: the release that this package pins."""
+    node_role: str | None
+    """The name of an IAM role that the cluster lets join as a node. Unset: one is made."""
+    feature_gates: dict[str, bool] | None
+    """Gates to set besides those that the pools need."""
+    pools: dict[str, Any] | None
+    """The pools that it will serve, by name, each with the keys of a pool in a stack file."""
+    identity: str | None
+    """podIdentity or irsa. Unset: podIdentity."""
+    system_nodes: dict[str, Any] | None
+    """selector and tolerate: where its pods run."""
 
 
 class GangPoolArgs(TypedDict):
@@ -32,7 +55,11 @@ class GangPoolArgs(TypedDict):
     idle_timeout: str | None
     """How long an empty node waits for another job. Unset: 10m."""
     capacity_types: list[str] | None
-    """on-demand, spot or both. Unset: on-demand."""
+    """Of on-demand, spot and reserved. Unset: on-demand, after any reservation."""
+    reservation: Any | None
+    """The id of a capacity reservation, or its id and type."""
+    placement_group: Any | None
+    """The name of one that exists, or false. Unset: an EFA pool with no reservation gets one."""
     disk: str | None
     """The size of the root volume. Unset: 200Gi."""
     helpers: dict[str, Any] | None
@@ -47,6 +74,10 @@ class GangPoolArgs(TypedDict):
     """Subnets for nodes. Unset: those with the discovery tag."""
     security_groups: list[pulumi.Input[str]] | None
     """Security groups for nodes. Unset: those with the discovery tag."""
+    efa_security_group: pulumi.Input[str] | None
+    """One that allows all traffic from and to itself. Unset: an EFA pool gets a new one."""
+    karpenter: dict[str, Any] | None
+    """The version and featureGates of the cluster's Karpenter. Unset: the latest, with no gates."""
     node_class: pulumi.Input[str] | None
     """An EC2NodeClass that exists. Unset: one is made."""
 
@@ -57,7 +88,15 @@ class TeamArgs(TypedDict):
     jobs: list[str] | None
     """Files and folders of jobs that must be able to run, checked at every preview."""
     groups: list[str] | None
-    """Kubernetes groups that may work in the namespace, besides `batchml:<team>`."""
+    """Kubernetes groups, and ARNs of IAM roles or users, that may work in the namespace."""
+    buckets: list[Any] | None
+    """The only S3 buckets that the IAM role of the team's jobs can use, as in a stack file."""
+    volumes: dict[str, Any] | None
+    """FSx or S3 storage that exists, by the name of its claim, as in a stack file."""
+    cluster_name: pulumi.Input[str] | None
+    """The EKS cluster. Needed for buckets and ARNs."""
+    identity: str | None
+    """podIdentity or irsa. Unset: podIdentity."""
     pools: dict[str, Any]
     """The pools that the team uses, by name, each with the keys of a pool in a stack file."""
     operators: list[Any] | None
@@ -93,6 +132,8 @@ class JobOperatorArgs(TypedDict):
 class DevicePluginsArgs(TypedDict):
     pools: dict[str, Any]
     """The pools to serve, by name, each with the keys of a pool in a stack file."""
+    gpu_metrics: bool | None
+    """Also run NVIDIA's DCGM exporter."""
 
 
 class GangGuardArgs(TypedDict):

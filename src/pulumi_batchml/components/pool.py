@@ -6,14 +6,19 @@ from typing import Any
 import pulumi
 
 from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.aws import context
+from pulumi_batchml.aws.context import EksCluster
 from pulumi_batchml.components.base import PartComponent, reported, warn
-from pulumi_batchml.model.plan import Part, Ref, resolve
+from pulumi_batchml.components.karpenter import Karpenter
+from pulumi_batchml.components.late_values import LateValues
+from pulumi_batchml.model.plan import UNKNOWN_TEXT, Part, Plan
+from pulumi_batchml.render.node_classes import Ids, NodeSettings
 from pulumi_batchml.render.parts import pool_part
-from pulumi_batchml.render.pools import NodeSettings
 from pulumi_batchml.rules.finding import refuse_errors
 from pulumi_batchml.rules.registry import PLATFORM_RULES, run_rules
 from pulumi_batchml.spec.base import SpecError, check_name
 from pulumi_batchml.spec.controllers import SchedulerSpec
+from pulumi_batchml.spec.karpenter import KarpenterSpec
 from pulumi_batchml.spec.parse import explained
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import check_shares
@@ -23,10 +28,12 @@ class GangPool(PartComponent):
     """A Karpenter NodePool that never takes a node from a running gang.
 
     `name` is also the NodePool's name. Give `cluster_name`, `node_role` and the spec's `ami` to
-    have an EC2NodeClass made, or `node_class` to use one that exists.
+    have an EC2NodeClass made, or `node_class` to use one that exists. `karpenter` is the component,
+    which then supplies the first two, or a spec that says what an existing one can do.
     """
 
     pool_name: pulumi.Output[str]
+    karpenter = KarpenterSpec()
 
     def __init__(
         self,
@@ -35,34 +42,53 @@ class GangPool(PartComponent):
         *,
         cluster_name: pulumi.Input[str] | None = None,
         node_role: pulumi.Input[str] | None = None,
-        subnets: Sequence[pulumi.Input[str]] = (),
-        security_groups: Sequence[pulumi.Input[str]] = (),
+        subnets: pulumi.Input[Sequence[pulumi.Input[str]]] = (),
+        security_groups: pulumi.Input[Sequence[pulumi.Input[str]]] = (),
+        efa_security_group: pulumi.Input[str] | None = None,
         node_class: pulumi.Input[str] | None = None,
+        karpenter: Karpenter | KarpenterSpec | None = None,
         scheduler: SchedulerSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        late: dict[Ref, pulumi.Input[str]] = {}
+        after = []
+        if isinstance(karpenter, Karpenter):
+            cluster_name = karpenter.cluster_name if cluster_name is None else cluster_name
+            node_role = karpenter.node_role if node_role is None else node_role
+            after, karpenter = [karpenter], karpenter.settings
+        self.karpenter = karpenter or KarpenterSpec()
+        late = LateValues(cluster_name)
 
-        def deferred(value: pulumi.Input[str]) -> Ref:
-            late[ref := Ref(str(len(late)))] = value
-            return ref
+        def ids(given: Any, stand_in: list[str]) -> Ids:
+            if isinstance(given, Sequence):
+                return [late.defer(one, stand_in[0]) for one in given]
+            whole: Ids = late.defer(given, stand_in)
+            return whole
 
         nodes = NodeSettings(
-            cluster_name=None if cluster_name is None else deferred(cluster_name),
-            node_role=None if node_role is None else deferred(node_role),
-            subnets=[deferred(subnet) for subnet in subnets],
-            security_groups=[deferred(group) for group in security_groups],
-            node_class=None if node_class is None else deferred(node_class),
+            cluster=EksCluster(
+                "batchml" if cluster_name is None else late.defer(cluster_name, UNKNOWN_TEXT)
+            ),
+            karpenter=self.karpenter,
+            node_role=late.defer(node_role, UNKNOWN_TEXT),
+            subnets=ids(subnets, context.SUBNETS.stand_in),
+            security_groups=ids(security_groups, context.SECURITY_GROUPS.stand_in),
+            efa_security_group=late.defer(efa_security_group, "sg-unknown"),
+            node_class=late.defer(node_class, UNKNOWN_TEXT),
         )
+        if nodes.subnets:  # `cluster_name` may then be absent, or only a tag's value.
+            first = pulumi.Output.from_input(subnets).apply(lambda listed: listed[0])
+            late.promise(context.VPC, lambda: late.call("ec2.getSubnet", {"id": first})["vpcId"])
         with reported():
             with explained(f"GangPool {name}"):
                 check_shares({check_name(name): spec}, {})
-                _check_nodes(spec, nodes)
+                _check_nodes(spec, nodes, has_cluster=cluster_name is not None)
+                self.karpenter.check_pool(spec)
             part = pool_part(name, spec, nodes, scheduler or SchedulerSpec())
-            objects = [resolve(item, lambda ref: ref.name) for item in part.items()]
-            refuse_errors(findings := run_rules(Snapshot.of(objects), PLATFORM_RULES))
+            refuse_errors(
+                findings := run_rules(Snapshot.of(Plan((part,)).objects()), PLATFORM_RULES)
+            )
         warn(findings)
-        self._deploy(name, part, spec, opts, late)
+        self._deploy(name, part, spec, opts, late, after)
 
     def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
         self.pool_name = ready.apply(lambda _: part.name)
@@ -73,13 +99,13 @@ Pools = Sequence[GangPool] | Mapping[str, PoolSpec]
 """GangPools of this program, or the specs of pools that are made elsewhere, by name."""
 
 
-def _check_nodes(spec: PoolSpec, nodes: NodeSettings) -> None:
+def _check_nodes(spec: PoolSpec, nodes: NodeSettings, has_cluster: bool) -> None:
     if nodes.node_class:
         return
     instead = "or node_class to use an EC2NodeClass that exists"
     if not nodes.node_role:
         raise SpecError("its nodes have no IAM role", f"give node_role, {instead}")
-    if not (nodes.cluster_name or (nodes.subnets and nodes.security_groups)):
+    if not (has_cluster or (nodes.subnets and nodes.security_groups)):
         fix = f"give cluster_name, or subnets and security_groups, {instead}"
         raise SpecError("its nodes have no network", fix)
     if not spec.ami:

@@ -11,7 +11,7 @@ from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
 
 
 def run_stack() -> BatchPlatform:
-    """Reads `batchml:platform`, builds it, and exports its namespaces and pools."""
+    """Reads `batchml:platform`, builds it, and exports its outputs."""
     text = pulumi.Config(PACKAGE).get("platform")
     with reported():
         if text is None:
@@ -26,6 +26,6 @@ def run_stack() -> BatchPlatform:
         spec = parse_platform(data, pulumi.Config("aws").get("region"))
     # A constant, because resources keep their identity by it when a cluster is renamed.
     platform = BatchPlatform("platform", spec)
-    pulumi.export("namespaces", platform.namespaces)
-    pulumi.export("pools", platform.pool_names)
+    for key, value in platform.outputs.items():
+        pulumi.export("pools" if key == "poolNames" else key, value)
     return platform

@@ -1,5 +1,6 @@
-"""A Plan's items as resources of the Kubernetes provider."""
+"""A Plan's items as resources of the Kubernetes and AWS providers."""
 
+import functools
 from collections.abc import Callable
 from importlib import metadata
 from typing import Any
@@ -7,29 +8,56 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
-from pulumi_batchml.kube.objects import Manifest, branch, manifest
-from pulumi_batchml.model.plan import WAIT_FOR, Chart, Item, Ref, Wait, resolve
+from pulumi_batchml.kube.objects import Manifest, branch, manifest, without_none
+from pulumi_batchml.model.plan import FORCED, WAIT_FOR, AwsResource, Chart, Item, Wait
 
 _PROVIDER_VERSION = metadata.version("pulumi-kubernetes")
 
 # These go only once their instances have, and GPU instances are slow to end.
 _SLOW_TO_DELETE = ("NodePool", "EC2NodeClass")
+# A resource has only the outputs that it names when it is registered.
+_AWS_OUTPUTS = (
+    "arn",
+    "name",
+    "url",
+    "endpoint",
+    "certificateAuthority",
+    "identities",
+    "vpcConfig",
+    "latestVersion",
+)
+
+
+@functools.cache
+def aws_version() -> str:
+    return metadata.version("pulumi-aws")
 
 
 def register(
-    prefix: str, item: Item, look_up: Callable[[Ref], Any], opts: pulumi.ResourceOptions
+    prefix: str, item: Item, resolve: Callable[[Any], Any], opts: pulumi.ResourceOptions
 ) -> pulumi.CustomResource:
     """The resource's name is public: another one would replace the object."""
+    if isinstance(item, AwsResource):
+        return _aws(f"{prefix}:{item.name}", item.type, resolve(without_none(item.inputs)), opts)
     if isinstance(item, Chart):
-        return _release(f"{prefix}:{item.release}", item, opts)
+        return _release(f"{prefix}:{item.release}", item, resolve(item.values), opts)
     if isinstance(item, Wait):
         waiting = {WAIT_FOR: item.condition}
         patch = manifest(item.api_version, item.kind, item.name, annotations=waiting)
         return _object(f"{prefix}:{item.name}", patch, opts, suffix="Patch")
-    obj = resolve(item, look_up)
+    obj = resolve(item)
     # Or a limit that someone raised by hand would fail every later update with a conflict.
-    branch(obj, "metadata", "annotations")["pulumi.com/patchForce"] = "true"
+    branch(obj, "metadata", "annotations")[FORCED] = "true"
     return _object(f"{prefix}:{item['metadata']['name']}", obj, opts)
+
+
+def _aws(
+    name: str, kind: str, inputs: Manifest, opts: pulumi.ResourceOptions
+) -> pulumi.CustomResource:
+    module, _, resource = kind.partition(".")
+    token = f"aws:{module}/{resource[0].lower()}{resource[1:]}:{resource}"
+    own = pulumi.ResourceOptions(version=aws_version())
+    return pulumi.CustomResource(token, name, dict.fromkeys(_AWS_OUTPUTS) | inputs, opts.merge(own))
 
 
 def _object(
@@ -47,7 +75,7 @@ def _object(
     return pulumi.CustomResource(token, name, obj, opts.merge(own))
 
 
-def _release(name: str, chart: Chart, opts: pulumi.ResourceOptions) -> Release:
+def _release(name: str, chart: Chart, values: Any, opts: pulumi.ResourceOptions) -> Release:
     """A Release and not a Chart, which would drop hooks in silence."""
     return Release(
         name,
@@ -56,7 +84,8 @@ def _release(name: str, chart: Chart, opts: pulumi.ResourceOptions) -> Release:
         chart=chart.chart,
         version=chart.version,
         repository_opts=RepositoryOptsArgs(repo=chart.repository) if chart.repository else None,
-        values=chart.values,
+        values=values,
+        skip_crds=chart.skips_crds or None,
         timeout=600,
         opts=opts,
     )

@@ -1,22 +1,27 @@
 """Team."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pulumi
 
+from pulumi_batchml.aws.access import access_entries
 from pulumi_batchml.components.base import PartComponent, reported, specs_of, warn
+from pulumi_batchml.components.karpenter import named_cluster
+from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.pool import Pools
 from pulumi_batchml.jobs.preflight import check_jobs
 from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.model.plan import Part, Plan
+from pulumi_batchml.model.plan import UNKNOWN_TEXT, AwsResource, Part, Plan
+from pulumi_batchml.render.node_classes import NodeSettings
 from pulumi_batchml.render.parts import pool_part, priority_classes, team_part
 from pulumi_batchml.render.platform import with_description
-from pulumi_batchml.render.pools import NodeSettings
 from pulumi_batchml.render.teams import describe
 from pulumi_batchml.rules.finding import refuse_errors
-from pulumi_batchml.spec.base import check_name
+from pulumi_batchml.spec.base import SpecError, check_name
+from pulumi_batchml.spec.cluster import Identity
 from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.parse import explained
 from pulumi_batchml.spec.pool import PoolSpec
@@ -28,7 +33,7 @@ class Team(PartComponent):
     """A namespace, access to it, and a queue for each pool in which the team has a quota.
 
     `name` is also the namespace's name. `scheduler`, `operators` and `priorities` say what the
-    cluster has; they install nothing.
+    cluster has; they install nothing. A team with buckets or IAM principals needs `cluster_name`.
     """
 
     namespace: pulumi.Output[str]
@@ -42,17 +47,32 @@ class Team(PartComponent):
         scheduler: SchedulerSpec | None = None,
         operators: Sequence[OperatorSpec] = (OperatorSpec(),),
         priorities: Mapping[str, int] | None = None,
+        cluster_name: pulumi.Input[str] | None = None,
+        identity: Identity = "podIdentity",
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         scheduler = scheduler or SchedulerSpec()
         pool_specs = specs_of(pools, PoolSpec)
+        made = [] if isinstance(pools, Mapping) else pools
+        late = LateValues(cluster_name)
         with reported():
             with explained(f"Team {name}"):
                 check_shares(pool_specs, {check_name(name): spec})
-            part = team_part(name, spec, pool_specs, scheduler, operators)
-            around = [pool_part(*pool, NodeSettings(), scheduler) for pool in pool_specs.items()]
+                if cluster_name is None and (spec.all_buckets or spec.principals):
+                    raise SpecError("its role and access are for one cluster", "give cluster_name")
+                cluster = named_cluster(
+                    UNKNOWN_TEXT if cluster_name is None else cluster_name, identity, late
+                )
+                part = team_part(name, spec, pool_specs, scheduler, operators, cluster)
+            part = replace(part, stages=(*access_entries(cluster, {name: spec}), *part.stages))
+            nodes = {pool._name_in_cluster: NodeSettings(karpenter=pool.karpenter) for pool in made}
+            around = [
+                pool_part(key, pool, nodes.get(key, NodeSettings()), scheduler)
+                for key, pool in pool_specs.items()
+            ]
             description = describe(
                 name,
+                spec,
                 team_shares(name, spec, pool_specs),
                 scheduler.name,
                 [operator.name for operator in operators],
@@ -60,13 +80,13 @@ class Team(PartComponent):
             )
             refuse_errors(findings := check_jobs(TeamView(description), spec.jobs, Path()))
         warn(findings)
-        after_pools = pulumi.ResourceOptions(depends_on=[] if isinstance(pools, Mapping) else pools)
-        opts = pulumi.ResourceOptions.merge(opts, after_pools)
-        self._deploy(name, with_description(part, description), spec, opts)
+        self._deploy(name, with_description(part, description), spec, opts, late, made)
 
     def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
         self.namespace = ready.apply(lambda _: part.name)
-        return {"namespace": self.namespace}
+        roles = (i for i in part.items() if isinstance(i, AwsResource) and i.type == "iam.Role")
+        self.role_arn = next((self._late.resolve(role.output("arn")) for role in roles), None)
+        return {"namespace": self.namespace, "roleArn": self.role_arn}
 
 
 Teams = Sequence[Team] | Mapping[str, TeamSpec]

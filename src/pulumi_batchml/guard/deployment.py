@@ -9,7 +9,7 @@ from pulumi_batchml.guard.needs import GuardNeeds
 from pulumi_batchml.kube.objects import ADMISSION_V1, Manifest, manifest
 from pulumi_batchml.kube.placement import HOSTNAME
 from pulumi_batchml.model import marks
-from pulumi_batchml.model.plan import Ref
+from pulumi_batchml.model.late import Ref
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec
 

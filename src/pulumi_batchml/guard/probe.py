@@ -16,10 +16,10 @@ def probe_guard(api: KubeApi, scheduler_name: str, port: int) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:
-            if annotation(api.create(_pod(scheduler_name), dry_run=True), marks.DO_NOT_DISRUPT):
+            if is_answering(api, scheduler_name):
                 return
             if time.monotonic() > deadline:
-                raise BatchmlError(_diagnosis(api, port))
+                raise BatchmlError("\n  fix: ".join(diagnosis(api, port)))
         except ApiError as error:
             if time.monotonic() > deadline:
                 raise BatchmlError(
@@ -27,6 +27,10 @@ def probe_guard(api: KubeApi, scheduler_name: str, port: int) -> None:
                     "  fix: give GangGuard or BatchPlatform the kubeconfig of this cluster"
                 ) from None
         time.sleep(0.5)
+
+
+def is_answering(api: KubeApi, scheduler_name: str) -> bool:
+    return bool(annotation(api.create(_pod(scheduler_name), dry_run=True), marks.DO_NOT_DISRUPT))
 
 
 def _pod(scheduler_name: str) -> Manifest:
@@ -45,7 +49,8 @@ def _pod(scheduler_name: str) -> Manifest:
     return manifest("v1", "Pod", f"{NAME}-probe", namespace=marks.SYSTEM_NAMESPACE, spec=spec)
 
 
-def _diagnosis(api: KubeApi, port: int) -> str:
+def diagnosis(api: KubeApi, port: int) -> tuple[str, str]:
+    """The problem and its fix."""
     deployment = api.get("apps/v1", "Deployment", NAME, marks.SYSTEM_NAMESPACE)
     if dig(deployment, "status", "readyReplicas"):
         cause = "Its pods are ready, so the API server cannot reach them or no longer calls them"
@@ -61,5 +66,6 @@ def _diagnosis(api: KubeApi, port: int) -> str:
         )
     return (
         f"the guard is unreachable: a dry-run pod came back unchanged. {cause}. Pods are still "
-        f"admitted, but a gang that meets warm nodes will stall.\n  fix: {fix}"
+        "admitted, but a gang that meets warm nodes will stall.",
+        fix,
     )

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 from pulumi_batchml.analysis.pools import Pool
-from pulumi_batchml.kube.objects import Manifest, branch, dig
+from pulumi_batchml.jobs.equip import EQUIPPED_SHAPE, add_data, add_efa
+from pulumi_batchml.kube.objects import Manifest, branch
 from pulumi_batchml.kube.placement import tolerates
 from pulumi_batchml.kube.resources import EFA
+from pulumi_batchml.kube.shapes import check_shape
 from pulumi_batchml.model import marks
+from pulumi_batchml.model.description import Description
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.workloads.kind import JobKind
 
@@ -17,8 +20,7 @@ def place(
     original: Manifest,
     kind: JobKind,
     *,
-    team: str,
-    scheduler: str,
+    described: Description,
     queue: str,
     pool: Pool,
     priority_class: str | None = None,
@@ -31,19 +33,24 @@ def place(
     metadata = branch(job, "metadata")
     for key in _SERVER_FIELDS:
         metadata.pop(key, None)
-    metadata["namespace"] = team
+    metadata["namespace"] = described.team
 
     priority_class = priority_class or gang.priority_class or _pods_priority_class(gang)
     for role in gang.roles:
-        template = dig(job, *role.path)
+        template = check_shape(job, role.path, EQUIPPED_SHAPE)
         is_helper = gang.uses_gpus and not role.uses_gpus and EFA not in role.requests
         _pin(template["spec"], pool.helper_pool if is_helper and pool.helper_pool else pool.name)
-        template["spec"]["schedulerName"] = scheduler
+        template["spec"]["schedulerName"] = described.scheduler
         # The guard adds this too, but it fails open.
         branch(template, "metadata", "annotations")[marks.DO_NOT_DISRUPT] = "true"
+        if not is_helper:
+            add_efa(template["spec"], role.requests, pool)
+        # The operator gives an MPI launcher an account that may enter its workers.
+        has_own_account = gang.kind == "MPIJob" and role.name == "Launcher"
+        add_data(template["spec"], described, has_own_account)
         for resources in _container_resources(template["spec"]):
             _spell_out(resources)
-    kind.enqueue(job, scheduler, queue)
+    kind.enqueue(job, described.scheduler, queue)
     kind.set_lifecycle(job)
     if priority_class:
         kind.set_priority(job, priority_class)

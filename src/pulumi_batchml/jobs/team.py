@@ -68,8 +68,7 @@ class TeamView:
         placed = place(
             job,
             kind,
-            team=self.name,
-            scheduler=self._described.scheduler,
+            described=self._described,
             queue=queue.name,
             pool=self._snapshot.pools[pool],
             priority_class=priority,

@@ -9,6 +9,7 @@ CPU = "cpu"
 MEMORY = "memory"
 STORAGE = "ephemeral-storage"
 PODS = "pods"
+HUGEPAGES = "hugepages-"
 GPU = "nvidia.com/gpu"
 EFA = "vpc.amazonaws.com/efa"
 NEURON = "aws.amazon.com/neuron"
@@ -108,7 +109,7 @@ def passed(wanted: Resources, bounds: Resources) -> list[str]:
 
 def describe(name: str, amount: int) -> str:
     """An amount as people say it: 8 GPUs, 1.5 CPUs, 64Gi of memory."""
-    if name in (MEMORY, STORAGE) or name.startswith("hugepages-"):
+    if name in (MEMORY, STORAGE) or name.startswith(HUGEPAGES):
         scale, suffix = (GIB, "Gi") if amount >= GIB else (MIB, "Mi")
         return f"{round(amount / scale, 2):.12g}{suffix} of {name}"
     number = f"{amount / UNIT:.12g}"

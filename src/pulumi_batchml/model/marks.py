@@ -48,9 +48,16 @@ SANDBOX_MACHINES = "batchml.io/sandbox-machines"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 NODE_POOL = "karpenter.sh/nodepool"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
+DISCOVERY = "karpenter.sh/discovery"
+
+JOBS_ACCOUNT = "batchml-jobs"
+"""The ServiceAccount that has a team's IAM role."""
 
 SYSTEM_NAMESPACE = "batchml-system"
 GUARD = "batchml-guard"
+
+TOLERATION = {"key": POOL, "operator": "Exists", "effect": "NoSchedule"}
+"""What a DaemonSet needs in order to run on our pools."""
 
 
 def pool_taint(pool: str) -> dict[str, str]:

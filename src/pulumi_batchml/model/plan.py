@@ -5,15 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.model.late import Attribute, sketch
 
 WAIT_FOR = "pulumi.com/waitFor"
-
-
-@dataclass(frozen=True)
-class Ref:
-    """A value that is known only at deploy time."""
-
-    name: str
+FORCED = "pulumi.com/patchForce"
+"""On every object that the components make."""
+UNKNOWN_TEXT = "known-after-deploy"
 
 
 @dataclass(frozen=True)
@@ -26,6 +23,7 @@ class Chart:
     repository: str | None
     version: str
     values: Mapping[str, Any]
+    skips_crds: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,22 @@ class Wait:
     condition: str
 
 
-Item = Manifest | Chart | Wait
+@dataclass(frozen=True)
+class AwsResource:
+    """A resource of Pulumi's AWS provider."""
+
+    type: str
+    """Its module and class, such as iam.Role."""
+    name: str
+    """Unique in its Plan."""
+    inputs: Mapping[str, Any]
+
+    def output(self, key: str = "id", stand_in: Any = UNKNOWN_TEXT) -> Attribute:
+        return Attribute(self.name, stand_in, key)
+
+
+Item = Manifest | Chart | Wait | AwsResource
+Stages = tuple[tuple[Item, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -47,7 +60,7 @@ class Part:
 
     component: str
     name: str
-    stages: tuple[tuple[Item, ...], ...]
+    stages: Stages
     after: tuple[str, ...] = ()
     """The keys of the parts that come first, and are destroyed last."""
 
@@ -70,22 +83,29 @@ class Plan:
 
     parts: tuple[Part, ...]
 
+    def items(self) -> Iterator[Item]:
+        return (item for part in self.parts for item in part.items())
+
     def objects(self) -> list[Manifest]:
-        return [item for part in self.parts for item in part.items() if isinstance(item, dict)]
+        return [item for item in self.items() if isinstance(item, dict)]
 
     def charts(self) -> list[Chart]:
-        return [item for part in self.parts for item in part.items() if isinstance(item, Chart)]
+        return [item for item in self.items() if isinstance(item, Chart)]
+
+    def aws_resources(self) -> list[AwsResource]:
+        return [item for item in self.items() if isinstance(item, AwsResource)]
 
     def changed(self, change: Callable[[Item], Item | None]) -> "Plan":
         return Plan(tuple(part.changed(change) for part in self.parts))
 
 
-def resolve(value: Any, look_up: Callable[[Ref], Any]) -> Any:
-    """A copy of `value` with each Ref replaced."""
-    if isinstance(value, Ref):
-        return look_up(value)
-    if isinstance(value, Mapping):
-        return {key: resolve(item, look_up) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [resolve(item, look_up) for item in value]
-    return value
+def sketched(item: Item) -> Item:
+    """With stand-ins for what only AWS knows."""
+    if isinstance(item, Chart):
+        return replace(item, values=sketch(item.values))
+    if isinstance(item, AwsResource):
+        return replace(item, inputs=sketch(item.inputs))
+    if isinstance(item, Wait) or item["kind"] == "CustomResourceDefinition":  # Large, and plain.
+        return item
+    plain: Manifest = sketch(item)
+    return plain

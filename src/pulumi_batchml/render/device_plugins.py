@@ -1,12 +1,23 @@
-"""Device plugins, kept to the platform's own pools."""
+"""Device plugins and GPU metrics, kept to the platform's own pools."""
 
 from collections.abc import Collection
 
+from pulumi_batchml.kube.shapes import REQUIRED
 from pulumi_batchml.model import marks, versions
 from pulumi_batchml.model.plan import Chart
 from pulumi_batchml.spec.pool import PoolSpec
 
-_TOLERATIONS = [{"key": marks.POOL, "operator": "Exists", "effect": "NoSchedule"}]
+METRICS_SIZE = {"cpu": "100m", "memory": "128Mi", "pods": 1}
+"""What the exporter's chart requests."""
+
+_TOLERATIONS = [marks.TOLERATION]
+_OUR_GPUS = [
+    {"key": marks.POOL, "operator": "Exists"},
+    {"key": marks.GPU_PRESENT, "operator": "In", "values": ["true"]},
+]
+_ON_OUR_GPUS = {
+    "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": _OUR_GPUS}]}}
+}
 
 
 def render_device_plugins(pools: Collection[PoolSpec]) -> list[Chart]:
@@ -18,12 +29,24 @@ def render_device_plugins(pools: Collection[PoolSpec]) -> list[Chart]:
     return charts
 
 
+def render_gpu_metrics() -> Chart:
+    return Chart(
+        release="batchml-dcgm-exporter",
+        namespace="kube-system",
+        chart="dcgm-exporter",
+        repository="https://nvidia.github.io/dcgm-exporter/helm-charts",
+        version=versions.DCGM_EXPORTER,
+        values={
+            "affinity": _ON_OUR_GPUS,
+            "tolerations": _TOLERATIONS,
+            "podAnnotations": {"prometheus.io/scrape": "true", "prometheus.io/port": "9400"},
+            # The release would fail in a cluster without the Prometheus operator's CRDs.
+            "serviceMonitor": {"enabled": False},
+        },
+    )
+
+
 def _nvidia() -> Chart:
-    ours = [
-        {"key": marks.POOL, "operator": "Exists"},
-        {"key": marks.GPU_PRESENT, "operator": "In", "values": ["true"]},
-    ]
-    required = {"nodeSelectorTerms": [{"matchExpressions": ours}]}
     return Chart(
         release="batchml-nvidia-device-plugin",
         namespace="kube-system",
@@ -31,9 +54,7 @@ def _nvidia() -> Chart:
         repository="https://nvidia.github.io/k8s-device-plugin",
         version=versions.NVIDIA_DEVICE_PLUGIN,
         values={
-            "affinity": {
-                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}
-            },
+            "affinity": _ON_OUR_GPUS,
             "tolerations": _TOLERATIONS,
             # When on, it hands every EFA device to each GPU container.
             "mofedEnabled": False,

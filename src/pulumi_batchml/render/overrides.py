@@ -6,7 +6,7 @@ from typing import Any
 
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.kube.objects import dig, merge_patch, reference
-from pulumi_batchml.model.plan import Chart, Item, Plan, Wait
+from pulumi_batchml.model.plan import AwsResource, Chart, Item, Plan, Wait
 from pulumi_batchml.spec.base import SpecError
 
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
@@ -16,13 +16,15 @@ def apply_overrides(plan: Plan, overrides: Mapping[str, Mapping[str, Any]]) -> P
     targets = {key for part in plan.parts for item in part.items() for key in _keys(item)}
     for key in overrides:
         if key not in targets:
-            cause = "the platform has no such object or release"
+            cause = "the platform has no such object, release or resource"
             raise SpecError(cause, suggest(key, sorted(targets)), "overrides", key)
 
     def patched(item: Item) -> Item:
         for key in filter(overrides.__contains__, _keys(item)):
             if isinstance(item, Chart):
                 item = replace(item, values=merge_patch(item.values, _patch(overrides[key])))
+            elif isinstance(item, AwsResource):
+                item = replace(item, inputs=merge_patch(item.inputs, _patch(overrides[key])))
             else:
                 before, item = item, merge_patch(item, _patch(overrides[key]))
                 if any(dig(item, *path) != dig(before, *path) for path in _IDENTITY):
@@ -44,6 +46,8 @@ def _keys(item: Item) -> list[str]:
     """`Kind/name`, and then the narrower `Kind/namespace/name`."""
     if isinstance(item, Chart):
         return [f"Release/{item.release}"]
+    if isinstance(item, AwsResource):
+        return [f"Aws/{item.name}"]
     if isinstance(item, Wait):
         return []
     namespace, name = dig(item, "metadata", "namespace"), dig(item, "metadata", "name")

@@ -2,39 +2,44 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from pulumi_batchml.aws.buckets import team_role
+from pulumi_batchml.aws.context import EksCluster
 from pulumi_batchml.guard import deployment
 from pulumi_batchml.guard.outsider_policies import outsider_policies
 from pulumi_batchml.guard.team_policies import team_policies
 from pulumi_batchml.kube.objects import Manifest, manifest
-from pulumi_batchml.model.plan import Part
-from pulumi_batchml.render import pools as node_pools
+from pulumi_batchml.model.plan import Part, Stages
 from pulumi_batchml.render import teams
-from pulumi_batchml.render.device_plugins import render_device_plugins
-from pulumi_batchml.render.pools import NodeSettings
+from pulumi_batchml.render.device_plugins import render_device_plugins, render_gpu_metrics
+from pulumi_batchml.render.node_classes import NodeSettings, render_node_classes
+from pulumi_batchml.render.pools import render_node_pools
 from pulumi_batchml.render.queues import derive_queue
 from pulumi_batchml.render.training_operator import render_training_operator
+from pulumi_batchml.render.volumes import render_volume
 from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.shares import shared_share, team_shares
+from pulumi_batchml.spec.shares import shared_share, team_shares, with_helpers
 from pulumi_batchml.spec.team import TeamSpec
 from pulumi_batchml.workloads.registry import kinds_run_by
 
 
 def pool_part(name: str, pool: PoolSpec, nodes: NodeSettings, scheduler: SchedulerSpec) -> Part:
-    stages = [
-        node_pools.render_node_classes(name, pool, nodes),
-        node_pools.render_node_pools(name, pool, nodes),
-    ]
+    stages = [*render_node_classes(name, pool, nodes), tuple(render_node_pools(name, pool, nodes))]
     if pool.shared_by:
         queue = derive_queue(shared_share(name, pool), team=None)
-        stages.append([SCHEDULERS[scheduler.name].render_queue(queue)])
-    return Part("GangPool", name, tuple(map(tuple, stages)))
+        stages.append((SCHEDULERS[scheduler.name].render_queue(queue),))
+    return Part("GangPool", name, tuple(stages))
 
 
-def device_plugins_part(pools: Collection[PoolSpec]) -> Part:
-    return Part("DevicePlugins", "device-plugins", (tuple(render_device_plugins(pools)),))
+def device_plugins_part(
+    pools: Collection[PoolSpec], plugins: bool = True, metrics: bool = False
+) -> Part:
+    charts = render_device_plugins(pools) if plugins else []
+    if metrics and any(pool.has_gpus for pool in pools):
+        charts.append(render_gpu_metrics())
+    return Part("DevicePlugins", "device-plugins", (tuple(charts),))
 
 
 def scheduler_part(
@@ -83,7 +88,7 @@ def guard_part(
     policies = team_policies(needs, kinds) + outsider_policies(
         needs,
         kinds,
-        pools=sorted(n for key, pool in pools.items() for n in node_pools.with_helpers(key, pool)),
+        pools=sorted(n for key, pool in pools.items() for n in with_helpers(key, pool)),
         queues=sorted(queues),
         own_kinds=[kind for kind in kinds if own_scheduler or kind.operator in installed],
         own_scheduler=own_scheduler,
@@ -103,15 +108,26 @@ def team_part(
     pools: Mapping[str, PoolSpec],
     scheduler: SchedulerSpec,
     operators: Iterable[OperatorSpec],
+    cluster: EksCluster,
 ) -> Part:
-    """Queues come first, so that the namespace and its jobs are deleted before they are."""
+    """What its jobs need comes first, so that the namespace and those jobs are deleted before."""
     implementation = SCHEDULERS[scheduler.name]
     shares = team_shares(name, team, pools)
     queues = [derive_queue(share, name) for share in shares if share.pool_name in team.quota]
     kinds = kinds_run_by(operator.name for operator in operators)
-    stages = (
-        tuple(map(implementation.render_queue, queues)),
+    role = team_role(cluster, name, team.all_buckets) if team.all_buckets else None
+    volumes = [render_volume(name, *pair) for pair in team.volumes.items()]
+    access = teams.render_access(
+        name, team, implementation, kinds, role.annotations if role else {}
+    )
+    stages: Stages = (
+        (role.resource,) if role else (),
+        (
+            *(role.grants if role else ()),
+            *map(implementation.render_queue, queues),
+            *(volume for volume, _ in volumes),
+        ),
         (teams.render_namespace(name, shares),),
-        tuple(teams.render_access(name, team, implementation, kinds)),
+        (*access, *(claim for _, claim in volumes)),
     )
     return Part("Team", name, stages)

@@ -8,8 +8,8 @@ from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.model.description import Description
 from pulumi_batchml.model.plan import Part, Plan
 from pulumi_batchml.render import parts, training_operator
+from pulumi_batchml.render.foundation import render_foundation
 from pulumi_batchml.render.overrides import apply_overrides
-from pulumi_batchml.render.pools import NodeSettings
 from pulumi_batchml.render.releases import load_release
 from pulumi_batchml.render.teams import describe, render_description
 from pulumi_batchml.spec.controllers import OperatorSpec
@@ -18,7 +18,14 @@ from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.shares import team_shares
 
 # The kinds that a team's description holds. Finding them needs no download.
-_DESCRIBED_KINDS = ("Namespace/", "Queue/", "NodePool/", "EC2NodeClass/", "PriorityClass/")
+_DESCRIBED_KINDS = (
+    "Namespace/",
+    "Queue/",
+    "NodePool/",
+    "EC2NodeClass/",
+    "NodeOverlay/",
+    "PriorityClass/",
+)
 
 
 def load_upstream(operator: OperatorSpec, folder: Path) -> list[Manifest]:
@@ -57,20 +64,25 @@ def with_description(team: Part, description: Description) -> Part:
 
 
 def _derive(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> Plan:
-    system = spec.cluster.system_nodes
-    nodes = NodeSettings(
-        cluster_name=spec.cluster.name,
-        node_role=spec.karpenter.node_role,
-        ami=spec.ami,
-        subnets=spec.cluster.subnets,
-        security_groups=spec.cluster.security_groups,
-    )
-    scheduler = parts.scheduler_part(spec.scheduler, system, spec.priorities)
+    with explained(PLATFORM_KEY):
+        return Plan(tuple(_parts(spec, upstream)))
+
+
+def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> list[Part]:
+    system, base = spec.cluster.controller_nodes, render_foundation(spec)
+    cluster = [base.cluster] if base.cluster else []
+    karpenter = [base.karpenter] if base.karpenter else []
+    scheduler = _after(parts.scheduler_part(spec.scheduler, system, spec.priorities), cluster)
     plugins = []
-    if spec.device_plugins.mode == "install":
-        plugins.append(parts.device_plugins_part(spec.pools.values()))
+    if (installs := spec.device_plugins.mode == "install") or spec.gpu_metrics:
+        part = parts.device_plugins_part(spec.pools.values(), installs, spec.gpu_metrics)
+        plugins.append(_after(part, cluster))
+    # Karpenter, and all that it needs, must still be there to end the pools' instances.
     pools = [
-        _after(parts.pool_part(name, pool, nodes, spec.scheduler), [*plugins, scheduler])
+        _after(
+            parts.pool_part(name, pool, base.nodes, spec.scheduler),
+            [*karpenter, *plugins, scheduler],
+        )
         for name, pool in spec.pools.items()
     ]
     # An operator exits if the scheduler's PodGroup kind is missing.
@@ -84,12 +96,13 @@ def _derive(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> P
         spec.guard, spec.scheduler, spec.operators, system, spec.pools, spec.teams
     )
     # No job can be submitted before all that it needs is there, or outlive any of it.
-    foundation = [scheduler, *plugins, *pools, *operators, guard]
+    needed = [*karpenter, scheduler, *plugins, *pools, *operators, _after(guard, cluster)]
     teams = [
-        _after(parts.team_part(name, team, spec.pools, spec.scheduler, spec.operators), foundation)
+        parts.team_part(name, team, spec.pools, spec.scheduler, spec.operators, base.nodes.cluster)
         for name, team in spec.teams.items()
     ]
-    return Plan((*foundation, *teams))
+    access = [base.access] if base.access else []
+    return [*cluster, *access, *needed, *(_after(team, needed) for team in teams)]
 
 
 def _after(part: Part, earlier: Sequence[Part]) -> Part:
@@ -104,4 +117,4 @@ def _overridden(plan: Plan, overrides: Mapping[str, Manifest]) -> Plan:
 def _describe(spec: PlatformSpec, team: str, objects: Sequence[Manifest]) -> Description:
     shares = team_shares(team, spec.teams[team], spec.pools)
     operators = [operator.name for operator in spec.operators]
-    return describe(team, shares, spec.scheduler.name, operators, objects)
+    return describe(team, spec.teams[team], shares, spec.scheduler.name, operators, objects)

@@ -1,10 +1,10 @@
 """The budget that stands for a number of whole nodes."""
 
-from pulumi_batchml.catalog.offer import allocatable
+from pulumi_batchml.catalog.offer import EFA_HUGEPAGES, allocatable, with_efa_on_first_card
 from pulumi_batchml.kube.quantity import MIB, UNIT
 from pulumi_batchml.kube.resources import EFA, GPU, PODS, STORAGE, largest, times, total
 from pulumi_batchml.model.queue import Queue
-from pulumi_batchml.render.pools import disks_of
+from pulumi_batchml.render.node_classes import disks_of
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import Share
 
@@ -29,8 +29,10 @@ def derive_queue(share: Share, team: str | None) -> Queue:
 
 
 def _node_offer(pool: PoolSpec) -> dict[str, int]:
-    offer = largest(allocatable(machine, disks_of(pool)) for machine in pool.machines)
+    """The most that it can be, whichever features Karpenter has."""
+    machines = map(with_efa_on_first_card, pool.machines) if pool.efa else pool.machines
+    offer = largest(allocatable(machine, disks_of(pool)) for machine in machines)
     del offer[PODS]
     if not pool.efa:
         offer.pop(EFA, None)
-    return offer
+    return offer | (EFA_HUGEPAGES if pool.efa else {})

@@ -3,6 +3,7 @@
 1. Machines are fake, so a KWOKNodeClass stands for each EC2NodeClass.
 2. Charts come from the sandbox's folder, and their pods run as local processes.
 3. There is no hardware, so no device plugin: fake machines come with their devices.
+4. There is no AWS. The sandbox has its own Karpenter, and a reservation's nodes are on-demand.
 """
 
 import json
@@ -12,38 +13,43 @@ from pathlib import Path
 from typing import Any
 
 from pulumi_batchml.catalog.instance_types import InstanceType
-from pulumi_batchml.catalog.offer import Disks, allocatable
-from pulumi_batchml.kube.objects import Manifest, manifest, merge_patch
+from pulumi_batchml.catalog.offer import Disks, allocatable, with_efa_on_first_card
+from pulumi_batchml.kube.objects import Manifest, dig, manifest, merge_patch, name_of
 from pulumi_batchml.kube.placement import ZONE
-from pulumi_batchml.kube.resources import format_resources, parse_resources, total
+from pulumi_batchml.kube.resources import Resources, format_resources, parse_resources, total
 from pulumi_batchml.model import marks
-from pulumi_batchml.model.plan import Chart, Item, Plan
-from pulumi_batchml.render.pools import disks_of, with_helpers
+from pulumi_batchml.model.plan import AwsResource, Chart, Item, Plan, sketched
+from pulumi_batchml.render.node_classes import disks_of
 from pulumi_batchml.spec.pool import PoolSpec
+from pulumi_batchml.spec.shares import with_helpers
 
 NODE_CLASS_GROUP = "karpenter.kwok.sh"
 BOOT_TIME = "3s"
 DEFAULT_ZONES = ("us-west-2a", "us-west-2b")
 
+_NOT_IN_SANDBOX = ("ClusterAccess", "DevicePlugins", "Karpenter")
 # Karpenter's kwok provider takes this off every machine.
 _KWOK_OVERHEAD = parse_resources({"cpu": "100m", "memory": "10Mi"})
 
 
 def for_sandbox(plan: Plan, pools: Mapping[str, PoolSpec], charts: Path) -> Plan:
     every_pool = {k: v for name, pool in pools.items() for k, v in with_helpers(name, pool).items()}
+    overlays = {name_of(obj): obj for obj in plan.objects() if obj["kind"] == "NodeOverlay"}
 
-    def convert(item: Item) -> Item:
+    def convert(item: Item) -> Item | None:
         if isinstance(item, Chart):
             return replace(item, chart=str(charts / item.chart), repository=None)
-        if isinstance(item, dict) and item["kind"] == "EC2NodeClass":
-            return _node_class(item["metadata"]["name"], every_pool[item["metadata"]["name"]])
-        if isinstance(item, dict) and item["kind"] == "NodePool":
-            ref = {"nodeClassRef": {"group": NODE_CLASS_GROUP, "kind": "KWOKNodeClass"}}
-            converted: Manifest = merge_patch(item, {"spec": {"template": {"spec": ref}}})
-            return converted
-        return item
+        if not isinstance(item, dict):
+            return None if isinstance(item, AwsResource) else item
+        if item["kind"] == "EC2NodeClass":
+            name = name_of(item)
+            announced = parse_resources(dig(overlays.get(name), "spec", "capacity"))
+            return _node_class(item, every_pool[name], announced)
+        if item["kind"] == "NodePool":
+            return _node_pool(item)
+        return None if item["kind"] == "NodeOverlay" else sketched(item)
 
-    dropped = {part.key for part in plan.parts if part.component == "DevicePlugins"}
+    dropped = {part.key for part in plan.parts if part.component in _NOT_IN_SANDBOX}
     return Plan(
         tuple(
             replace(part.changed(convert), after=tuple(k for k in part.after if k not in dropped))
@@ -53,14 +59,18 @@ def for_sandbox(plan: Plan, pools: Mapping[str, PoolSpec], charts: Path) -> Plan
     )
 
 
-def fake_machine(machine: InstanceType, disks: Disks, zones: Iterable[str]) -> dict[str, Any]:
+def fake_machine(
+    machine: InstanceType, disks: Disks, zones: Iterable[str], announced: Resources | None = None
+) -> dict[str, Any]:
     """An entry of the kwok provider's instance types file, with the real type's allocatable."""
     price = machine.vcpus + machine.memory_mib / 8192 + 20 * machine.gpus
     return {
         "name": machine.name,
         "architecture": machine.arch,
         "operatingSystems": ["linux"],
-        "resources": format_resources(total([allocatable(machine, disks), _KWOK_OVERHEAD])),
+        "resources": format_resources(
+            total([allocatable(machine, disks), _KWOK_OVERHEAD, announced or {}])
+        ),
         "offerings": [
             {
                 "Price": price * discount,
@@ -75,9 +85,26 @@ def fake_machine(machine: InstanceType, disks: Disks, zones: Iterable[str]) -> d
     }
 
 
-def _node_class(name: str, pool: PoolSpec) -> Manifest:
-    zones = [pool.zone] if pool.zone else DEFAULT_ZONES
-    machines = [fake_machine(machine, disks_of(pool), zones) for machine in pool.machines]
+def _node_pool(pool: Manifest) -> Manifest:
+    requirements = [
+        one | {"values": sorted({"on-demand" if v == "reserved" else v for v in one["values"]})}
+        if one["key"] == marks.CAPACITY_TYPE and "values" in one
+        else one
+        for one in pool["spec"]["template"]["spec"]["requirements"]
+    ]
+    node = {
+        "nodeClassRef": {"group": NODE_CLASS_GROUP, "kind": "KWOKNodeClass"},
+        "requirements": requirements,
+    }
+    converted: Manifest = merge_patch(pool, {"spec": {"template": {"spec": node}}})
+    return converted
+
+
+def _node_class(real: Manifest, pool: PoolSpec, announced: Resources) -> Manifest:
+    name, zones = name_of(real), [pool.zone] if pool.zone else DEFAULT_ZONES
+    has_interfaces = "networkInterfaces" in real["spec"]
+    types = map(with_efa_on_first_card, pool.machines) if has_interfaces else pool.machines
+    machines = [fake_machine(machine, disks_of(pool), zones, announced) for machine in types]
     return manifest(
         f"{NODE_CLASS_GROUP}/v1alpha1",
         "KWOKNodeClass",

@@ -1,15 +1,19 @@
 """A team's namespace, access and description."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+from pulumi_batchml.aws.access import member_group
 from pulumi_batchml.kube.objects import RBAC, Manifest, dig, manifest, reference
 from pulumi_batchml.model import description, marks
 from pulumi_batchml.model.description import Description
+from pulumi_batchml.model.late import sketch
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.spec.shares import Share
 from pulumi_batchml.spec.team import TeamSpec
 from pulumi_batchml.workloads.kind import JobKind
 
+_OF_A_POOL = ("NodePool", "EC2NodeClass", "NodeOverlay")
 _WRITE = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"]
 
 
@@ -25,9 +29,14 @@ def render_namespace(team: str, shares: Sequence[Share]) -> Manifest:
 
 
 def render_access(
-    team: str, spec: TeamSpec, scheduler: Scheduler, kinds: Iterable[JobKind]
+    team: str,
+    spec: TeamSpec,
+    scheduler: Scheduler,
+    kinds: Iterable[JobKind],
+    identity: Mapping[str, Any],
 ) -> list[Manifest]:
-    groups = dict.fromkeys([f"batchml:{team}", *spec.groups])
+    """`identity` has the annotations by which the jobs' ServiceAccount takes its IAM role."""
+    groups = dict.fromkeys([member_group(team), *spec.kubernetes_groups])
     subjects = [{"apiGroup": RBAC, "kind": "Group", "name": group} for group in groups]
     rules = [{"apiGroups": [k.group], "resources": [k.plural], "verbs": _WRITE} for k in kinds]
 
@@ -39,7 +48,9 @@ def render_access(
 
     rules += scheduler.member_rules()
     return [
-        manifest("v1", "ServiceAccount", "batchml-jobs", namespace=team),
+        manifest(
+            "v1", "ServiceAccount", marks.JOBS_ACCOUNT, namespace=team, annotations=identity or None
+        ),
         manifest(f"{RBAC}/v1", "Role", "batchml-jobs", namespace=team, rules=rules),
         binding("batchml-jobs", "Role", "batchml-jobs"),
         binding("batchml-edit", "ClusterRole", "edit"),
@@ -48,6 +59,7 @@ def render_access(
 
 def describe(
     team: str,
+    spec: TeamSpec,
     shares: Sequence[Share],
     scheduler: str,
     operators: Sequence[str],
@@ -56,13 +68,17 @@ def describe(
     """Picks the team's part out of the platform's objects."""
     wanted = {f"Namespace/{team}", *(f"Queue/{share.queue}" for share in shares)}
     for share in shares:
-        wanted |= {f"{k}/{name}" for name in share.pools() for k in ("NodePool", "EC2NodeClass")}
+        wanted |= {f"{k}/{name}" for name in share.pools() for k in _OF_A_POOL}
     chosen = [
-        _disks_only(obj) if obj["kind"] == "EC2NodeClass" else obj
+        _size_only(obj) if obj["kind"] == "EC2NodeClass" else obj
         for obj in objects
         if reference(obj) in wanted or obj["kind"] == "PriorityClass"
     ]
-    return Description(team, scheduler, list(operators), chosen)
+    account = marks.JOBS_ACCOUNT if spec.all_buckets else None
+    paths = {name: one.mount_path for name, one in spec.volumes.items() if one.mount_path}
+    mounts = {name: path for name, path in paths.items() if spec.volumes[name].fsx}
+    by_role = {name: path for name, path in paths.items() if name not in mounts}
+    return Description(team, scheduler, list(operators), sketch(chosen), account, mounts, by_role)
 
 
 def render_description(described: Description) -> Manifest:
@@ -70,7 +86,7 @@ def render_description(described: Description) -> Manifest:
     return manifest("v1", "ConfigMap", description.CONFIG_MAP, namespace=described.team, data=data)
 
 
-def _disks_only(node_class: Manifest) -> Manifest:
+def _size_only(node_class: Manifest) -> Manifest:
     """The rest of a node class is the cluster's business, and user data may hold secrets."""
     volumes = [
         {
@@ -83,6 +99,7 @@ def _disks_only(node_class: Manifest) -> Manifest:
     spec = {
         "blockDeviceMappings": volumes,
         "instanceStorePolicy": dig(node_class, "spec", "instanceStorePolicy"),
+        "networkInterfaces": dig(node_class, "spec", "networkInterfaces"),
     }
     name = node_class["metadata"]["name"]
     return manifest(node_class["apiVersion"], node_class["kind"], name, spec=spec)

@@ -8,7 +8,8 @@ import yaml
 
 from pulumi_batchml.guard.deployment import NEW_KEY_PAIR
 from pulumi_batchml.kube.objects import without_none
-from pulumi_batchml.model.plan import Chart, Plan, Ref, resolve
+from pulumi_batchml.model.late import Ref, resolve
+from pulumi_batchml.model.plan import Chart, Plan, sketched
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
@@ -23,8 +24,11 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def plan_as_yaml(plan: Plan) -> str:
+    plan = plan.changed(sketched)
     objects = [without_none(resolve(obj, _blank)) for obj in plan.objects()]
-    return "".join([*map(_comment, plan.charts()), *(f"---\n{_dump(obj)}" for obj in objects)])
+    comments = [*map(_comment, plan.charts())]
+    comments += [f"# Aws/{one.name}: {one.type}\n" for one in plan.aws_resources()]
+    return "".join([*comments, *(f"---\n{_dump(obj)}" for obj in objects)])
 
 
 def _blank(ref: Ref) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pulumi_batchml.analysis.fit import HUGEPAGES, GangFit, RoleFit
+from pulumi_batchml.analysis.fit import GangFit, RoleFit
 from pulumi_batchml.analysis.machines import Machine
 from pulumi_batchml.analysis.pools import Pool
 from pulumi_batchml.analysis.snapshot import Complete, Snapshot
@@ -11,6 +11,7 @@ from pulumi_batchml.kube.quantity import GIB, format_quantity
 from pulumi_batchml.kube.resources import (
     EFA,
     GPU,
+    HUGEPAGES,
     NEURON,
     NEURON_CORE,
     STORAGE,
@@ -33,6 +34,8 @@ FITS_LIMITS = "gang-pool-limit-fits-gang"
 
 _LOCAL_NVME = "karpenter.k8s.aws/instance-local-nvme"
 _NODE_GROUP = "eks.amazonaws.com/nodegroup"
+_ANY_HUGEPAGES = "add a NodeOverlay with that capacity and turn its gate on, or drop the request"
+_OUR_HUGEPAGES = "use a pool with efa and karpenter.featureGates.nodeOverlay, or drop the request"
 _GIVE_POOLS = "give the check the cluster's NodePools too, or its --stack"
 
 
@@ -125,7 +128,7 @@ def hugepages(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             yield gang_fault(
                 fit.gang,
                 f"{one.role.name} asks for {missing[0]}, and {why}, so no node will be launched",
-                "add a NodeOverlay with that capacity and turn its gate on, or drop the request",
+                _OUR_HUGEPAGES if pools[0].is_ours else _ANY_HUGEPAGES,
                 related=[pool.entry for pool in pools],
                 severity=error_if(is_off or bool(snapshot.complete)),
                 role=one.role,

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from pulumi_batchml.analysis.daemons import TEMPLATE, Daemon
+from pulumi_batchml.analysis.daemons import TEMPLATE
 from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.placement import Placement
+from pulumi_batchml.analysis.plugin_reach import kept_off, unmet_label
 from pulumi_batchml.analysis.pools import NODE, Pool
 from pulumi_batchml.analysis.snapshot import Complete, GangPool, Snapshot
 from pulumi_batchml.catalog.instance_types import catalog
@@ -13,8 +14,6 @@ from pulumi_batchml.kube.placement import (
     ZONE,
     can_match,
     keeps_to_one_zone,
-    node_terms,
-    unmet_requirement,
 )
 from pulumi_batchml.kube.resources import EFA, GPU, NEURON, NEURON_CORE
 from pulumi_batchml.kube.unknown import attempt
@@ -25,8 +24,6 @@ from pulumi_batchml.rules.subjects import gang_pools
 
 _REQUIREMENTS = ("spec", *NODE, "requirements")
 _FAMILY = "karpenter.k8s.aws/instance-family"
-# Node feature discovery adds these once a node runs.
-_DISCOVERED = ("feature.node.kubernetes.io/", "nvidia.com/")
 
 
 @rule("gang-pool-keeps-marks", ERROR, gang_pools, OURS)
@@ -155,7 +152,7 @@ def device_plugin(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: give the plugin a toleration for each of the pool's taints.
     """
-    pool = held.pool
+    pool, has_discovery = held.pool, not held.pool.is_ours
     for device in (GPU, EFA, NEURON, NEURON_CORE):
         plugins = [daemon for daemon in snapshot.daemons if device in daemon.devices]
         if not (plugins or Complete.REST in snapshot.complete) or _comes_with(pool, device):
@@ -166,7 +163,7 @@ def device_plugin(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
         )
         if not (users or (held.is_declared and is_meant)):
             continue
-        reasons = [_kept_off(plugin, pool) for plugin in plugins]
+        reasons = [kept_off(plugin, pool, has_discovery) for plugin in plugins]
         if not plugins:
             problem = f"has no device plugin for {device}, so its nodes will offer none"
             yield fault(held.entry, problem, "install one", (), users, error_if(bool(users)))
@@ -174,7 +171,7 @@ def device_plugin(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
             # One that wants to run there is surely the one that is meant.
             plugin, (why, fix) = max(
                 ((p, r) for p, r in zip(plugins, reasons, strict=True) if r),
-                key=lambda pair: _unmet(pair[0], pool) is None,
+                key=lambda pair: unmet_label(pair[0], pool, has_discovery) is None,
             )
             yield fault(
                 plugin.entry,
@@ -182,7 +179,7 @@ def device_plugin(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
                 fix,
                 (*TEMPLATE, "spec", "tolerations"),
                 [held.entry, *users],
-                error_if(bool(users) and _unmet(plugin, pool) is None),
+                error_if(bool(users) and unmet_label(plugin, pool, has_discovery) is None),
             )
 
 
@@ -199,22 +196,3 @@ def _may_split(fit: GangFit, is_grouped: bool) -> bool:
 def _comes_with(pool: Pool, device: str) -> bool:
     has_own = device == GPU and attempt(lambda: pool.node_class.kubelet.is_bottlerocket) is True
     return has_own or pool.is_fake or pool.is_auto_mode
-
-
-def _kept_off(plugin: Daemon, pool: Pool) -> tuple[str, str] | None:
-    if unmet := _unmet(plugin, pool):
-        return f"needs a node with {unmet}, which is not a label", "add that label to the pool"
-    if taint := plugin.barred_by(pool.taints):
-        fix = f"add the toleration {{key: {taint['key']}, operator: Exists}}"
-        return f"does not tolerate the taint {taint['key']}", fix
-    return None
-
-
-def _unmet(plugin: Daemon, pool: Pool) -> str | None:
-    keys = {expression["key"] for term in node_terms(plugin.pod_spec) for expression in term}
-    late = {} if pool.is_ours else dict.fromkeys(key for key in keys if key.startswith(_DISCOVERED))
-    unmet = None
-    for machine in pool.machines:
-        if (unmet := unmet_requirement(plugin.pod_spec, {**late, **machine.labels})) is None:
-            break
-    return unmet

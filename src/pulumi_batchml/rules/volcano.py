@@ -9,6 +9,7 @@ from pulumi_batchml.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.resources import (
+    EFA,
     GPU,
     Resources,
     container_requests,
@@ -274,7 +275,8 @@ def reserves_its_size(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     wanted = gang.minimum_requests
     is_spark = gang.operator == operators.SPARK
     short = exceeded(wanted, gang.declared)
-    for name in [n for n in short if is_spark or is_device(n) or n in gang.declared][:1]:
+    scarce = [n for n in short if is_device(n) and n != EFA]  # That comes with its GPUs.
+    for name in [n for n in short if is_spark or n in scarce or n in gang.declared][:1]:
         key = "spec.batchSchedulerOptions.resources" if is_spark else "minResources"
         sizes = ", ".join(f"{what}: {amount}" for what, amount in format_resources(wanted).items())
         yield gang_fault(

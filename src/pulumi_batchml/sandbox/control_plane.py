@@ -23,6 +23,8 @@ _CONTROLLERS = (
     "garbage-collector",
     "job",
     "namespace",
+    "persistentvolume-binder",
+    "persistentvolume-protection",
     "persistentvolumeclaim-protection",
     "pod-garbage-collector",
     "replicaset",

@@ -15,7 +15,7 @@ from pulumi_batchml.kube.resources import STORAGE, format_resources
 from pulumi_batchml.kube.source import read_source
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model import marks
-from pulumi_batchml.render.pools import disks_of
+from pulumi_batchml.render.node_classes import disks_of
 from pulumi_batchml.render.sandbox import DEFAULT_ZONES, NODE_CLASS_GROUP, fake_machine
 from pulumi_batchml.sandbox.control_plane import ControlPlane
 from pulumi_batchml.sandbox.mirror import Mirror
@@ -75,7 +75,9 @@ class Machines:
         wanted = [machine for note in notes for machine in json.loads(note or "[]")]
         changes: dict[str, Any] = {}
         # Its provider has one disk size for a type, so pools that share a type get the largest.
-        for machine in sorted(wanted, key=lambda m: parse_quantity(m["resources"][STORAGE])):
+        for machine in sorted(
+            wanted, key=lambda m: (parse_quantity(m["resources"][STORAGE]), len(m["resources"]))
+        ):
             known = changes.get(machine["name"]) or self._types.get(machine["name"], machine)
             new = [offer for offer in machine["offerings"] if offer not in known["offerings"]]
             changes[machine["name"]] = machine | {"offerings": known["offerings"] + new}

@@ -26,6 +26,7 @@ _EXPLANATIONS = {
     "dict_type": _MAPPING,
     "tuple_type": ("is not a list", "put it in brackets, as in [a, b]"),
     "too_short": ("is empty", "give at least one"),
+    "too_long": ("has {actual_length} entries", "give at most {max_length}"),
     "string_too_short": ("is empty", "give a value, or remove the key"),
     "string_type": ("{input!r} is not text", "give one value, in quotes"),
     "int_type": _WHOLE_NUMBER,
@@ -52,6 +53,10 @@ def parse_platform(data: Any, region: str | None, locate: Locate | None = None) 
             if region and pool.zone and not pool.zone.startswith(region):
                 cause = f"{pool.zone} is not in aws:region {region}, so no node could launch"
                 raise SpecError(cause, f"use a zone such as {region}a", "pools", name, "zone")
+        for index, zone in enumerate(spec.cluster.network.zones):
+            if region and not zone.startswith(region):
+                path = ("cluster", "network", "zones", index)
+                raise SpecError(f"{zone} is not in aws:region {region}", "correct it", *path)
     return spec
 
 

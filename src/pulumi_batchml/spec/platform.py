@@ -2,31 +2,21 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.spec.base import Integer, Name, Spec, SpecError, version_tuple
-from pulumi_batchml.spec.cluster import ClusterSpec, KarpenterSpec
+from pulumi_batchml.spec.base import Integer, Name, Spec, SpecError
+from pulumi_batchml.spec.cluster import ClusterSpec
 from pulumi_batchml.spec.controllers import (
     DevicePluginsSpec,
     GuardSpec,
     OperatorSpec,
     SchedulerSpec,
 )
+from pulumi_batchml.spec.karpenter import KarpenterSpec
 from pulumi_batchml.spec.pool import Ami, PoolSpec
 from pulumi_batchml.spec.shares import check_shares
 from pulumi_batchml.spec.team import TeamSpec
-
-# The oldest Karpenter for each Kubernetes. NodePool v1 needs 1.0 in any case.
-_OLDEST_KARPENTER = {
-    "1.30": "1.0.0",
-    "1.31": "1.0.5",
-    "1.32": "1.2.0",
-    "1.33": "1.5.0",
-    "1.34": "1.6.0",
-    "1.35": "1.9.0",
-    "1.36": "1.13.0",
-}
 
 # Far enough below zero, Karpenter takes a busy node for empty.
 Priority = Annotated[Integer, Field(ge=-1_000_000, le=1_000_000_000)]
@@ -37,7 +27,7 @@ class PlatformSpec(Spec):
 
     cluster: ClusterSpec
     """The cluster."""
-    karpenter: KarpenterSpec = KarpenterSpec()
+    karpenter: KarpenterSpec = Field(KarpenterSpec(), validate_default=True)
     """Its Karpenter."""
     ami: Ami | None = None
     """The node image of pools that name none, such as al2023@v20260301."""
@@ -47,6 +37,8 @@ class PlatformSpec(Spec):
     """Job operators. Volcano Jobs need none."""
     device_plugins: DevicePluginsSpec = DevicePluginsSpec()
     """Device plugins for the platform's pools."""
+    gpu_metrics: bool = False
+    """Run NVIDIA's DCGM exporter on the GPU pools, for a Prometheus of yours to scrape."""
     guard: GuardSpec = GuardSpec()
     """The admission webhook."""
     pools: dict[Name, PoolSpec] = Field(min_length=1)
@@ -56,7 +48,28 @@ class PlatformSpec(Spec):
     priorities: dict[Name, Priority] = Field(default_factory=dict)
     """Priority classes, by name. Higher goes first in its queue; none preempts."""
     overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """JSON merge patches for derived objects (`Kind/name`) and chart values (`Release/name`)."""
+    """JSON merge patches for derived objects (`Kind/name`), chart values (`Release/name`) and AWS
+    resources (`Aws/name`)."""
+
+    @property
+    def autoscaler(self) -> KarpenterSpec:
+        """Its Karpenter, with the gates that its pools need."""
+        return self.karpenter.serving(self.pools.values())
+
+    def logs_in_by_aws(self, *, has_context: bool) -> bool:
+        """Whether the cluster is looked up, where no kubeconfig is given."""
+        if self.cluster.mode == "create" or self.cluster.login:
+            return self.cluster.mode == "create" or self.cluster.login == "aws"
+        return self.karpenter.mode == "install" and not has_context
+
+    @field_validator("karpenter")
+    @classmethod
+    def _install_in_new_cluster(cls, given: KarpenterSpec, info: ValidationInfo) -> KarpenterSpec:
+        if "cluster" not in info.data or info.data["cluster"].mode != "create":
+            return given
+        if given.mode == "existing" and "mode" in given.model_fields_set:
+            raise SpecError("a new cluster has no Karpenter", "write install", "mode")
+        return given.model_copy(update={"mode": "install"})
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
@@ -77,25 +90,37 @@ class PlatformSpec(Spec):
 
     @model_validator(mode="after")
     def _check_eks(self) -> Self:
+        for name, pool in self.pools.items():
+            self.autoscaler.check_pool(pool, "pools", name)
         if self.cluster.mode == "sandbox":
             return self
-        if self.karpenter.version is None:
-            fix = 'give the version that the cluster runs, such as "1.14.1"'
+        if self.karpenter.mode == "existing" and self.karpenter.version is None:
+            fix = 'give the version that the cluster runs, such as "1.14.1", or mode: install'
             raise SpecError("is missing", fix, "karpenter", "version")
-        if self.karpenter.node_role is None:
-            fix = "name the IAM role that the cluster lets join as a node"
-            raise SpecError("is missing", fix, "karpenter", "nodeRole")
-        kubernetes = self.cluster.kubernetes_version
-        oldest = _OLDEST_KARPENTER.get(kubernetes) or [*_OLDEST_KARPENTER.values()][-1]
-        if version_tuple(self.karpenter.version) < version_tuple(oldest):
-            raise SpecError(
-                f"Karpenter {self.karpenter.version} is too old for Kubernetes {kubernetes} pools",
-                f"upgrade it to {oldest} or later",
-                "karpenter",
-                "version",
-            )
+        self.karpenter.check_kubernetes(self.cluster.kubernetes_version)
         for name, pool in self.pools.items():
             if not (pool.ami or self.ami):
                 fix = "pin one for the platform or the pool, such as al2023@v20260301"
                 raise SpecError(f"pool {name} has no node image", fix, "ami")
+        return self
+
+    @model_validator(mode="after")
+    def _check_node_role(self) -> Self:
+        source = self.cluster.from_stack
+        has_role = self.karpenter.node_role or (source and source.node_role)
+        if self.cluster.mode == "existing" and self.karpenter.mode == "existing" and not has_role:
+            fix = "name the IAM role that the cluster lets join as a node"
+            raise SpecError("is missing", fix, "karpenter", "nodeRole")
+        return self
+
+    @model_validator(mode="after")
+    def _check_new_cluster(self) -> Self:
+        if self.cluster.mode != "create":
+            return self
+        if self.karpenter.node_role:
+            raise SpecError("a new cluster gets a new role", "remove it", "karpenter", "nodeRole")
+        found = [("scheduler", self.scheduler.mode), ("devicePlugins", self.device_plugins.mode)]
+        for key, mode in [*found, *(("operators", one.mode) for one in self.operators)]:
+            if mode == "existing":
+                raise SpecError("a new cluster has nothing installed", "use mode: install", key)
         return self

@@ -1,15 +1,17 @@
 """A pool: nodes that Karpenter launches for gangs."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from pulumi_batchml.catalog.instance_types import InstanceType, catalog
 from pulumi_batchml.errors import nearest
 from pulumi_batchml.kube.quantity import GIB, parse_quantity
-from pulumi_batchml.spec.base import Count, Integer, Name, Quantity, Spec, SpecError, matching
+from pulumi_batchml.spec.base import Count, Integer, Name, Quantity, Spec, SpecError, Text, matching
 
 Ami = Annotated[str, matching(r"al2023@v\d{8}", "a pinned AL2023 image", "al2023@v20260301")]
+
+Zone = Annotated[str, matching(r"[a-z]+(-[a-z0-9]+)+[a-z]", "a zone", "us-west-2a")]
 
 _HELPER_TYPES = {"amd64": "m6i.2xlarge", "arm64": "m7g.2xlarge"}
 
@@ -56,9 +58,9 @@ def _in_catalog(name: str) -> str:
     return name
 
 
+CatalogType = Annotated[str, AfterValidator(_in_catalog)]
 InstanceTypeChoice = Annotated[
-    Annotated[str, AfterValidator(_in_catalog), Tag("[named]")]
-    | Annotated[InstanceTypeSpec, Tag("[described]")],
+    Annotated[CatalogType, Tag("[named]")] | Annotated[InstanceTypeSpec, Tag("[described]")],
     Discriminator(lambda value: "[named]" if isinstance(value, str) else "[described]"),
 ]
 
@@ -77,7 +79,8 @@ class HelpersSpec(Spec):
 
 
 class DaemonSetAllowance(Spec):
-    """Room on each node that the checks leave for DaemonSets, which they cannot see."""
+    """Room on each node for the cluster's DaemonSets, which the checks cannot see. Metrics and
+    volumes add their own."""
 
     cpu: Quantity = "250m"
     """CPU that DaemonSets request."""
@@ -87,6 +90,30 @@ class DaemonSetAllowance(Spec):
     """How many DaemonSets run on a node."""
 
 
+class ReservationSpec(Spec):
+    """Capacity that is bought already. A bare id stands for `{id: ...}`."""
+
+    short_form: ClassVar[str | None] = "id"
+
+    id: Annotated[str, matching(r"cr-[0-9a-z]+", "a reservation's id", "cr-0a1b")]
+    """Its id."""
+    type: Literal["default", "capacity-block"] = "default"
+    """As EC2 calls it. Karpenter drains a Capacity Block 40 minutes before it ends."""
+
+
+def _group_or_none(value: object) -> object:
+    if value is True:
+        raise SpecError("true names no group", "give a name or false, or remove the key")
+    return value
+
+
+PlacementGroup = Annotated[
+    Annotated[Literal[False], Tag("[none]")] | Annotated[Text, Tag("[named]")],
+    Discriminator(lambda value: "[none]" if value is False else "[named]"),
+    BeforeValidator(_group_or_none),
+]
+
+
 class PoolSpec(Spec):
     """Nodes that Karpenter launches for gang jobs."""
 
@@ -94,20 +121,25 @@ class PoolSpec(Spec):
     """EC2 types the pool may launch, each a name or a description. All must be of one size."""
     max_nodes: Count
     """The most nodes the pool may have at once."""
-    zone: Annotated[str, matching(r"[a-z]+(-[a-z0-9]+)+[a-z]", "a zone", "us-west-2a")] | None = (
-        None
-    )
+    zone: Zone | None = None
     """The zone of every node. Unset: a gang may span zones."""
     efa: bool = False
-    """Offer EFA devices to pods. Needs a zone."""
+    """Attach every EFA interface, and offer them to pods. Needs a zone."""
     shared_by: tuple[Name, ...] = ()
     """Teams that share one queue for the whole pool, in place of quotas."""
     ami: Ami | None = None
     """The node image. Unset: the platform's."""
     idle_timeout: Annotated[str, matching(r"(\d+[hms])+", "a duration", "10m or 1h30m")] = "10m"
     """How long an empty node waits for another job."""
-    capacity_types: tuple[Literal["on-demand", "spot"], ...] = Field(("on-demand",), min_length=1)
-    """How nodes are bought. EC2 can take a spot node from under a running gang."""
+    capacity_types: tuple[Literal["on-demand", "spot", "reserved"], ...] = Field(
+        ("on-demand",), min_length=1
+    )
+    """How nodes are bought once a reservation is full; only `reserved` buys no others. EC2 can
+    take a spot node from under a running gang."""
+    reservation: ReservationSpec | None = None
+    """A capacity reservation or Capacity Block, which is used first. Needs its zone."""
+    placement_group: PlacementGroup | None = None
+    """The name of one that exists, or false. Unset: an EFA pool with no reservation gets one."""
     disk: Quantity = "200Gi"
     """The size of the root volume. Types with local NVMe disks keep scratch data on those."""
     helpers: HelpersSpec = HelpersSpec()
@@ -122,6 +154,18 @@ class PoolSpec(Spec):
     @property
     def has_gpus(self) -> bool:
         return self.machines[0].gpus > 0
+
+    @property
+    def is_block(self) -> bool:
+        return self.reservation is not None and self.reservation.type == "capacity-block"
+
+    @property
+    def bought_as(self) -> list[str]:
+        """Karpenter's capacity types. A gang that is partly on a block would end with it."""
+        listed: list[str] = list(dict.fromkeys(self.capacity_types))
+        if self.reservation is None or "reserved" in listed:
+            return listed
+        return ["reserved"] if self.is_block else ["reserved", *listed]
 
     def helper_pool(self) -> "PoolSpec":
         """The derived pool that stands beside a GPU pool."""
@@ -168,6 +212,21 @@ class PoolSpec(Spec):
                     "helpers",
                     "instanceType",
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_reservation(self) -> Self:
+        if self.reservation is None and "reserved" in self.capacity_types:
+            raise SpecError("reserved needs a reservation", "give its id", "capacityTypes")
+        if self.reservation and not self.zone:
+            raise SpecError("a reservation is in one zone", "set the pool's zone", "reservation")
+        if self.placement_group and not self.zone:
+            raise SpecError("a group is in one zone", "set the pool's zone", "placementGroup")
+        if self.is_block and self.placement_group:
+            cause = "a Capacity Block takes no placement group, and launches would fail"
+            raise SpecError(cause, "remove it", "placementGroup")
+        if self.is_block and "spot" in set(self.capacity_types) - set(self.bought_as):
+            raise SpecError("a block's pool buys nothing else", "remove spot", "capacityTypes")
         return self
 
 

@@ -34,6 +34,10 @@ def helper_pool_name(pool: str) -> str:
     return f"{pool}-helpers"
 
 
+def with_helpers(name: str, pool: PoolSpec) -> dict[str, PoolSpec]:
+    return {name: pool} | ({helper_pool_name(name): pool.helper_pool()} if pool.has_gpus else {})
+
+
 def shared_share(name: str, pool: PoolSpec) -> Share:
     return Share(f"shared-{name}", name, pool, pool.max_nodes)
 

@@ -24,6 +24,8 @@ class Stack:
     spec: PlatformSpec
     line: Callable[[KeyPath], int] = field(default=lambda _: 1, compare=False)
     """Finds a key of the platform in the file."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """Its plain keys, such as aws:profile."""
 
     @property
     def folder(self) -> Path:
@@ -58,14 +60,18 @@ def load_stack(name_or_path: str | Path) -> Stack:
     region = config.get("aws:region")
     region = region if isinstance(region, str) else None
     ours = {PLATFORM_KEY: data} | ({"aws:region": region} if region else {})
-    return Stack(path, ours, parse_platform(data, region, locate), line)
+    plain = {key: value for key, value in config.items() if isinstance(value, str)}
+    return Stack(path, ours, parse_platform(data, region, locate), line, plain)
 
 
 def find_stack_file(name_or_path: str) -> Path:
     """A file as it is, or the named stack of the Pulumi project around the working folder."""
-    if Path(name_or_path).is_file():
+    is_file = Path(name_or_path).is_file()
+    if is_file and Path(name_or_path).name != name_or_path:
         return Path(name_or_path)
     if name_or_path.lower().endswith(SUFFIXES):
+        if is_file:
+            return Path(name_or_path)
         raise InputError(f"{name_or_path}: there is no such stack file")
     name = name_or_path.rpartition("/")[2]
     folder = _stack_folder()
@@ -74,6 +80,8 @@ def find_stack_file(name_or_path: str) -> Path:
         for file in sorted(folder.glob("Pulumi.*.*"))
         if file.suffix in SUFFIXES
     }
+    if name not in stacks and is_file:  # A script such as ./dev does not hide its namesake.
+        return Path(name_or_path)
     if name not in stacks:
         fix = suggest(name, stacks) if stacks else "run this in your project, or give a file's path"
         raise InputError(f"there is no Pulumi.{name}.yaml in {folder.resolve()}\n  fix: {fix}")

@@ -1,14 +1,118 @@
-"""A team: a namespace, and a share of some pools."""
+"""A team: a namespace, a share of some pools, and its data."""
 
-from pulumi_batchml.spec.base import Count, Name, Spec, Text
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from pulumi_batchml.spec.base import Count, Name, Spec, SpecError, Text, matching
+
+
+def _is_arn(group: str) -> bool:
+    return group.startswith("arn:")
+
+
+def _principal(text: str) -> str:
+    if not re.fullmatch(r"arn:aws[a-z-]*:iam::\d{12}:(role|user)/[\w+=,.@/-]+", text, re.ASCII):
+        cause = f"{text!r} is not the ARN of an IAM role or user, and EKS admits no other"
+        raise SpecError(cause, "write it like arn:aws:iam::111122223333:role/research")
+    return text
+
+
+Principal = Annotated[str, AfterValidator(_principal)]
+Group = Annotated[Text, AfterValidator(lambda text: _principal(text) if _is_arn(text) else text)]
+
+
+class BucketSpec(Spec):
+    """An S3 bucket that exists. The text `bucket/prefix` stands for both keys."""
+
+    # Neither may hold *, ? or $, which IAM would read as patterns.
+    name: Annotated[
+        str, matching(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", "a bucket's name", "ml-data")
+    ]
+    """Its name."""
+    prefix: (
+        Annotated[str, matching(r"([\w.=@+!-]+/)*[\w.=@+!-]+/?", "a plain path", "runs/a")] | None
+    ) = None
+    """The folder that the team is held to. Unset: the whole bucket."""
+    access: Literal["read", "write"] = "write"
+    """`write` includes reading and deleting."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_path(cls, data: Any) -> Any:
+        if not isinstance(data, str):
+            return data
+        name, _, prefix = data.removeprefix("s3://").partition("/")
+        return {"name": name, "prefix": prefix or None}
+
+    @property
+    def folder(self) -> str:
+        """Ends with a slash, so that runs does not take in runs-of-others."""
+        return f"{self.prefix.rstrip('/')}/" if self.prefix else ""
+
+
+class FsxSpec(Spec):
+    """An FSx for Lustre file system that exists, in the cluster's VPC."""
+
+    id: Annotated[str, matching(r"fs-[0-9a-f]+", "a file system's id", "fs-0a1b")]
+    """Its id."""
+    mount_name: Annotated[str, matching(r"[\w-]{1,8}", "a mount name", "abcd1234")]
+    """Its mount name, as FSx shows it."""
+
+
+class VolumeSpec(Spec):
+    """Storage that outlives the platform, as a volume claim of the same name."""
+
+    fsx: FsxSpec | None = None
+    """Either a file system,"""
+    s3: BucketSpec | None = None
+    """or a bucket, which the team's role is then given."""
+    mount_path: Annotated[str, matching(r"(/[\w.-]+)+", "an absolute path", "/mnt/runs")] | None = (
+        None
+    )
+    """Where `prepare` mounts it in every job. Unset: jobs name the claim themselves."""
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if (self.fsx is None) == (self.s3 is None):
+            raise SpecError("a volume has one source", "give either fsx or s3")
+        return self
 
 
 class TeamSpec(Spec):
     """People who share a namespace and its queues."""
 
-    quota: dict[Name, Count] = {}  # noqa: RUF012 (pydantic copies defaults)
+    quota: dict[Name, Count] = Field(default_factory=dict)
     """Whole nodes of each pool that are the team's alone."""
     jobs: tuple[Text, ...] = ()
     """Files and folders of jobs that must be able to run, checked at every preview."""
-    groups: tuple[Text, ...] = ()
-    """Kubernetes groups that may work in the namespace, besides `batchml:<team>`."""
+    groups: tuple[Group, ...] = ()
+    """Who may work in the namespace, besides the group `batchml:<team>`: Kubernetes groups, and
+    ARNs of IAM roles or users, which get an EKS access entry."""
+    buckets: tuple[BucketSpec, ...] = ()
+    """The only buckets that the IAM role of the team's jobs can use."""
+    volumes: dict[Name, VolumeSpec] = Field(default_factory=dict)
+    """Storage for checkpoints, by the name of its claim."""
+
+    @property
+    def principals(self) -> list[str]:
+        return list(filter(_is_arn, self.groups))
+
+    @property
+    def kubernetes_groups(self) -> list[str]:
+        return [group for group in self.groups if not _is_arn(group)]
+
+    @property
+    def all_buckets(self) -> list[BucketSpec]:
+        mounted = (volume.s3 for volume in self.volumes.values() if volume.s3)
+        return list(dict.fromkeys([*self.buckets, *mounted]))
+
+    @model_validator(mode="after")
+    def _check_mounts(self) -> Self:
+        owners: dict[str, str] = {}
+        for name, volume in self.volumes.items():
+            if (path := volume.mount_path) and owners.setdefault(path, name) != name:
+                cause = f"volume {owners[path]} is mounted at {path} too"
+                raise SpecError(cause, "give each its own", "volumes", name, "mountPath")
+        return self

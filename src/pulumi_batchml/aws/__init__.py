@@ -1,0 +1,1 @@
+"""AWS resources and IAM policies, as data."""

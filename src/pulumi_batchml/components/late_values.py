@@ -1,0 +1,95 @@
+"""Turning a Plan's late values into Outputs. Nothing is looked up that no resource needs."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import pulumi
+
+from pulumi_batchml.aws import context
+from pulumi_batchml.components.resources import aws_version
+from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.model.late import Attribute, Ref, resolve
+
+# EKS runs no control plane in these.
+_UNSUPPORTED_ZONES = ["use1-az3", "usw1-az2", "cac1-az3"]
+_OWN_ZONES = {"name": "opt-in-status", "values": ["opt-in-not-required"]}
+_OF_CLUSTER: dict[Ref, tuple[str | int, ...]] = {
+    context.VPC: ("vpcConfig", "vpcId"),
+    context.SUBNETS: ("vpcConfig", "subnetIds"),
+    context.ISSUER: ("identities", 0, "oidcs", 0, "issuer"),
+    context.ENDPOINT: ("endpoint",),
+    context.AUTHORITY: ("certificateAuthorities", 0, "data"),
+}
+
+
+class LateValues:
+    """Those of one component, or of all the parts of a platform."""
+
+    def __init__(self, cluster_name: pulumi.Input[str] | None = None) -> None:
+        self.owner: pulumi.Resource | None = None
+        """Whose AWS provider answers."""
+        self.resources: dict[str, pulumi.CustomResource] = {}
+        self._cluster_name = cluster_name
+        self._values: dict[Ref, Any] = {}
+        self._makers: dict[Ref, Callable[[], Any]] = {}
+
+    def give(self, ref: Ref, value: Any) -> None:
+        self._values[ref] = value
+
+    def promise(self, ref: Ref, make: Callable[[], Any]) -> None:
+        self._makers[ref] = make
+
+    def defer(self, value: Any, stand_in: Any) -> Any:
+        """A caller's argument as a Plan can hold it."""
+        if value is None or isinstance(value, str):
+            return value
+        self.give(ref := Ref(f"argument {len(self._values)}", stand_in), value)
+        return ref
+
+    def resolve(self, value: Any) -> Any:
+        return resolve(value, self._look_up, _applied)
+
+    def call(self, function: str, arguments: Mapping[str, Any] | None = None) -> pulumi.Output[Any]:
+        module, _, name = function.rpartition(".")
+        options = pulumi.InvokeOutputOptions(parent=self.owner, version=aws_version())
+        token = f"aws:{module or 'index'}/{name}:{name}"
+        return pulumi.runtime.invoke_output(token, dict(arguments or {}), options)
+
+    def _look_up(self, ref: Ref) -> Any:
+        if isinstance(ref, Attribute):
+            return getattr(self.resources[ref.name], ref.key)
+        if ref not in self._values:
+            self._values[ref] = self._makers[ref]() if ref in self._makers else self._ask_aws(ref)
+        return self._values[ref]
+
+    def _ask_aws(self, ref: Ref) -> pulumi.Output[Any]:
+        if ref in _OF_CLUSTER:
+            return self._cluster.apply(lambda found: dig(found, *_OF_CLUSTER[ref]))
+        if ref == context.SECURITY_GROUPS:
+            return self._cluster.apply(lambda c: [dig(c, "vpcConfig", "clusterSecurityGroupId")])
+        if ref == context.ZONES:
+            wanted = {"excludeZoneIds": _UNSUPPORTED_ZONES, "filters": [_OWN_ZONES]}
+            return self.call("getAvailabilityZones", wanted).apply(lambda r: sorted(r["names"]))
+        if ref == context.REGION:
+            return self.call("getRegion").apply(lambda r: dig(r, "region") or dig(r, "name"))
+        function = {context.PARTITION: "getPartition", context.ACCOUNT: "getCallerIdentity"}[ref]
+        key = "partition" if ref == context.PARTITION else "accountId"
+        return self.call(function).apply(lambda reply: dig(reply, key))
+
+    @cached_property
+    def _cluster(self) -> pulumi.Output[Any]:
+        return self.call("eks.getCluster", {"name": self._cluster_name})
+
+
+def as_ids(value: pulumi.Input[Any]) -> pulumi.Output[list[str]]:
+    """Stacks export one id, a list, or a list as text."""
+
+    def listed(ids: Any) -> list[str]:
+        return sorted(ids.replace(",", " ").split() if isinstance(ids, str) else ids)
+
+    return pulumi.Output.from_input(value).apply(listed)
+
+
+def _applied(function: Callable[..., Any], inputs: list[Any]) -> pulumi.Output[Any]:
+    return pulumi.Output.all(*inputs).apply(lambda values: function(*values))

@@ -1,0 +1,1 @@
+"""Whether a live cluster and its account are ready for a stack. Nothing is changed."""

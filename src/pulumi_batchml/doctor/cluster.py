@@ -1,0 +1,91 @@
+"""What Kubernetes says of the cluster."""
+
+import re
+from collections.abc import Iterator
+
+from pulumi_batchml.doctor.daemons import other_daemons, unreached_pools
+from pulumi_batchml.doctor.patient import Patient
+from pulumi_batchml.doctor.result import Result, ok, problem, warning
+from pulumi_batchml.guard import probe
+from pulumi_batchml.kube.objects import Manifest, dig, label, name_of
+from pulumi_batchml.kube.placement import ZONE, tolerates
+from pulumi_batchml.model import marks
+from pulumi_batchml.render.volumes import drivers_for
+
+
+def server_version(patient: Patient) -> Iterator[Result]:
+    reply, stated = patient.api.request("GET", "/version"), patient.spec.cluster.kubernetes_version
+    served = f"{reply['major']}.{re.sub(r'[^0-9]', '', reply['minor'])}"  # EKS adds a plus.
+    if served == stated:
+        yield ok(f"Kubernetes {served}")
+    elif patient.spec.cluster.mode == "create":
+        detail = f"the cluster runs Kubernetes {served}, and the next update takes it to {stated}"
+        yield warning(detail, "move one minor version at a time, and never down")
+    else:
+        detail = f"the cluster runs Kubernetes {served}, and the stack says {stated}"
+        yield problem(detail, f'set cluster.kubernetesVersion to "{served}", or check the context')
+
+
+def system_nodes(patient: Patient) -> Iterator[Result]:
+    nodes, installs = usable_system_nodes(patient), patient.spec.karpenter.mode == "install"
+    zones = {label(node, ZONE) for node in nodes}
+    fix = "add a managed node group of two or more, in two zones, or correct cluster.systemNodes"
+    if len(nodes) < 2:
+        which = "ready nodes that Karpenter does not own" if installs else "ready nodes"
+        detail = f"the controllers need two {which}, and cluster.systemNodes finds {len(nodes)}"
+        yield (problem if installs or not nodes else warning)(detail, fix)
+    elif len(zones) < 2 and patient.spec.cluster.mode != "sandbox":
+        yield warning(f"all {len(nodes)} system nodes are in one zone", fix)
+    else:
+        yield ok(f"{len(nodes)} system nodes are ready")
+
+
+def usable_system_nodes(patient: Patient) -> list[Manifest]:
+    wanted = patient.spec.cluster.controller_nodes
+    pod = {"tolerations": wanted.tolerations}
+
+    def is_usable(node: Manifest) -> bool:
+        conditions = {c["type"]: c["status"] for c in dig(node, "status", "conditions") or ()}
+        return (
+            conditions.get("Ready") == "True"
+            and all(label(node, key) == value for key, value in wanted.selector.items())
+            and all(tolerates(pod, taint) for taint in dig(node, "spec", "taints") or ())
+            and not (patient.spec.karpenter.mode == "install" and label(node, marks.NODE_POOL))
+        )
+
+    return list(filter(is_usable, patient.objects("v1", "Node")))
+
+
+def guard(patient: Patient) -> Iterator[Result]:
+    """A dry run, which creates nothing."""
+    if marks.SYSTEM_NAMESPACE not in map(name_of, patient.objects("v1", "Namespace")):
+        yield ok("the guard is not deployed yet; pulumi up will test it")
+    elif probe.is_answering(patient.api, patient.spec.scheduler.name):
+        yield ok("the API server reaches the guard")
+    else:
+        yield problem(*probe.diagnosis(patient.api, patient.spec.guard.port))
+
+
+def daemon_sets(patient: Patient) -> Iterator[Result]:
+    found, spec = patient.objects("apps/v1", "DaemonSet"), patient.spec
+    if spec.device_plugins.mode == "existing":
+        unreached = unreached_pools(patient.plan, found, needs_any=spec.cluster.mode != "sandbox")
+        yield from list(unreached) or [ok("the cluster's device plugins reach the pools")]
+    yield from other_daemons(patient.plan, found)
+
+
+def agents(patient: Patient) -> Iterator[Result]:
+    """What roles and volumes need of an existing cluster."""
+    if any(one.type == "eks.PodIdentityAssociation" for one in patient.plan.aws_resources()):
+        names = map(name_of, patient.objects("apps/v1", "DaemonSet"))
+        if any("pod-identity-agent" in name for name in names):
+            yield ok("the Pod Identity agent is installed")
+        else:
+            fix = "add the EKS add-on eks-pod-identity-agent, or set cluster.identity to irsa"
+            yield problem("the cluster has no Pod Identity agent, so no pod gets its role", fix)
+    for driver in drivers_for(patient.spec.teams.values()):
+        if driver.name in map(name_of, patient.objects("storage.k8s.io/v1", "CSIDriver")):
+            yield ok(f"the driver {driver.name} is installed")
+        else:
+            detail = f"the cluster has no driver {driver.name}, so jobs cannot mount their volumes"
+            yield problem(detail, f"add the EKS add-on {driver.addon}")

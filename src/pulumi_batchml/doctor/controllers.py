@@ -1,0 +1,140 @@
+"""The controllers that the cluster runs, against those that the stack expects or would install."""
+
+from collections.abc import Iterator
+
+from pulumi_batchml.doctor.patient import Patient
+from pulumi_batchml.doctor.result import Result, ok, problem, unchecked, warning
+from pulumi_batchml.kube.objects import Manifest, annotation, dig, name_of, reference
+from pulumi_batchml.model.controller import Controller
+from pulumi_batchml.model.families import VOLCANO_GATES_FEATURE, Family
+from pulumi_batchml.model.plan import FORCED
+from pulumi_batchml.schedulers.volcano import NAMESPACE as VOLCANO_NAMESPACE
+from pulumi_batchml.spec.base import version_tuple
+from pulumi_batchml.spec.karpenter import KarpenterSpec
+
+_CRDS = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+_NAMED_KINDS = ("Namespace", "NodePool", "EC2NodeClass", "NodeOverlay", "PriorityClass", "Queue")
+
+
+def karpenter(patient: Patient) -> Iterator[Result]:
+    spec, found = patient.spec.autoscaler, patient.running.karpenter
+    if spec.mode == "install":
+        yield _room_for_karpenter(patient, found)
+    elif found is None:
+        detail = "the stack expects a Karpenter, and the cluster runs none"
+        yield problem(detail, "set karpenter.mode to install; EKS Auto Mode's is not supported")
+    else:
+        yield _version(spec, found)
+        yield from _gates(patient, spec, found)
+
+
+def _room_for_karpenter(patient: Patient, found: Controller | None) -> Result:
+    (ours,) = (chart for chart in patient.plan.charts() if chart.release == "karpenter")
+    queue = dig(ours.values, "settings", "interruptionQueue")
+    if found and str(found.env.get("INTERRUPTION_QUEUE")) == queue:
+        return ok("Karpenter is this stack's")
+    crd = _crd(patient, "nodepools.karpenter.sh")
+    if found or (crd and annotation(crd, "meta.helm.sh/release-name") != "karpenter-crd"):
+        detail = "the stack would install Karpenter, and the cluster has one or its CRDs"
+        return problem(detail, "set karpenter.mode to existing, with its version and nodeRole")
+    return ok("no other Karpenter is in the way")
+
+
+def _version(spec: KarpenterSpec, found: Controller) -> Result:
+    if found.version is None:
+        return unchecked("Karpenter's image has no version in its tag", "compare it by hand")
+    runs, stated = ".".join(map(str, found.version)), version_tuple(spec.version or "0")
+    if found.version == stated:
+        return ok(f"Karpenter {runs}")
+    # An older one may lack fields that the pools use.
+    report = problem if found.version[:2] < stated[:2] else warning
+    detail = f"the cluster runs Karpenter {runs}, and the stack says {spec.version}"
+    return report(detail, f'set karpenter.version to "{runs}"')
+
+
+def _gates(patient: Patient, spec: KarpenterSpec, found: Controller) -> Iterator[Result]:
+    pools = patient.spec.pools.values()
+    expected = dict(spec.feature_gates)
+    if any(pool.reservation for pool in pools):
+        expected["reservedCapacity"] = True
+    for gate, is_expected in expected.items():
+        default = gate == "reservedCapacity" and (found.version or (2,)) >= (1, 6)
+        is_on = found.gate(gate[0].upper() + gate[1:], default)
+        detail = f"Karpenter's gate {gate} is {'on' if is_on else 'off'}"
+        if is_on == is_expected:
+            yield ok(detail)
+        else:
+            fix = (
+                f"set settings.featureGates.{gate} in its chart, or correct karpenter.featureGates"
+            )
+            yield (warning if is_on else problem)(f"{detail}, unlike the stack's", fix)
+    if "nodeOverlay" not in expected and any(pool.efa for pool in pools):
+        detail = "the stack does not state the gate nodeOverlay, so jobs cannot ask for hugepages"
+        yield warning(detail, "turn it on, and state it in karpenter.featureGates; or state false")
+
+
+def scheduler(patient: Patient) -> Iterator[Result]:
+    spec, setups = patient.spec.scheduler, patient.running.setups
+    found = setups.volcano.controller
+    if spec.mode == "existing" and found is None:
+        yield problem(
+            "the stack expects Volcano, and the cluster runs none", "set scheduler.mode to install"
+        )
+    elif found and spec.mode == "existing":
+        if spec.lifts_gates and not found.gate(VOLCANO_GATES_FEATURE, False):
+            detail = f"Volcano lacks the gate {VOLCANO_GATES_FEATURE}, so pods would stay gated"
+            yield problem(detail, "turn it on, or remove scheduler.queueGates")
+        else:
+            yield ok("Volcano runs")
+    elif (found or _crd(patient, "queues.scheduling.volcano.sh")) and not any(
+        name_of(one) == VOLCANO_NAMESPACE and _is_ours(one)
+        for one in patient.objects("v1", "Namespace")
+    ):
+        detail = "the stack would install Volcano, and the cluster has one or its CRDs"
+        yield problem(detail, "write scheduler: {name: volcano, mode: existing}, or remove those")
+    else:
+        yield ok("no other Volcano is in the way")
+    if setups.yunikorn.admission:
+        detail = "YuniKorn's admission controller runs, and by default takes over every pod"
+        yield warning(detail, "list the teams' namespaces in its bypassNamespaces")
+    for other in [s.family for s in setups if s.controller and s.family is not Family.VOLCANO]:
+        yield warning(f"{other} also schedules here, and shares no quota", "keep it to other nodes")
+
+
+def operators(patient: Patient) -> Iterator[Result]:
+    for operator in patient.spec.operators:
+        crd = _crd(patient, "pytorchjobs.kubeflow.org")
+        if operator.mode == "existing" and crd is None:
+            detail = (
+                f"the stack expects the {operator.name} operator, and the cluster lacks its CRDs"
+            )
+            yield problem(detail, "remove its mode: existing")
+        elif operator.mode == "install" and crd and not _is_ours(crd):
+            detail = f"the stack would install the {operator.name} operator over {name_of(crd)}"
+            yield problem(detail, f"write {{name: {operator.name}, mode: existing}} in operators")
+        else:
+            yield ok(f"the {operator.name} operator's CRDs are as the stack expects")
+
+
+def names(patient: Patient) -> Iterator[Result]:
+    """The platform adopts nothing, and a preview does not show that."""
+    taken = [
+        reference(obj)
+        for obj in patient.plan.objects()
+        if obj["kind"] in _NAMED_KINDS
+        for found in patient.objects(obj["apiVersion"], obj["kind"])
+        if name_of(found) == name_of(obj) and not _is_ours(found)
+    ]
+    if taken:
+        detail = f"the cluster has {', '.join(taken)} already, so pulumi up would fail"
+        yield problem(detail, "rename the team, pool or priority, or delete what is unused")
+    else:
+        yield ok("no object has a name that the platform needs")
+
+
+def _crd(patient: Patient, name: str) -> Manifest | None:
+    return patient.api.get(*_CRDS, name)
+
+
+def _is_ours(obj: Manifest) -> bool:
+    return annotation(obj, FORCED) is not None

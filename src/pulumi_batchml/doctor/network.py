@@ -1,0 +1,172 @@
+"""What EKS and EC2 say of the cluster and the network that its nodes will join."""
+
+from collections.abc import Generator, Iterator, Sequence
+
+from botocore.exceptions import ClientError
+
+from pulumi_batchml.doctor.cluster import usable_system_nodes
+from pulumi_batchml.doctor.patient import Patient, error_code
+from pulumi_batchml.doctor.result import Result, ok, problem, unchecked, warning
+from pulumi_batchml.kube.objects import Manifest, dig
+from pulumi_batchml.model import marks
+from pulumi_batchml.spec.cluster import OF_CLUSTER
+
+_VOLCANO_PORT, _OPERATOR_PORT = 8443, 9443
+
+
+def eks_cluster(patient: Patient) -> Iterator[Result]:
+    spec, found = patient.spec.cluster, patient.eks
+    if spec.mode == "create":
+        if found and dig(found, "tags", "batchml.io/cluster") != spec.name:
+            detail = (
+                f"the stack would create {spec.name}, and {patient.region} has one of that name"
+            )
+            yield problem(detail, "set cluster.mode to existing, or choose another name")
+        else:
+            yield ok(
+                f"{spec.name} is this platform's" if found else f"{spec.name} is yet to be created"
+            )
+        return
+    if found is None:
+        detail = f"EKS has no cluster {spec.name} in {patient.region}"
+        yield problem(detail, "correct cluster.name, aws:region or the credentials")
+        return
+    needs_entries = any(one.type == "eks.AccessEntry" for one in patient.plan.aws_resources())
+    if needs_entries and dig(found, "accessConfig", "authenticationMode") == "CONFIG_MAP":
+        mode = "--access-config authenticationMode=API_AND_CONFIG_MAP"
+        fix = f"aws eks update-cluster-config --name {spec.name} {mode}"
+        yield problem("the cluster takes no access entries, which nodes and teams need", fix)
+    else:
+        yield ok(f"EKS has {spec.name} in {patient.region}")
+
+
+def roles(patient: Patient) -> Iterator[Result]:
+    spec, wanted = patient.spec, {}
+    if spec.karpenter.node_role:
+        wanted[spec.karpenter.node_role] = "correct karpenter.nodeRole"
+    if any("spot" in pool.bought_as for pool in spec.pools.values()):
+        fix = "aws iam create-service-linked-role --aws-service-name spot.amazonaws.com"
+        wanted["AWSServiceRoleForEC2Spot"] = fix
+    for name, fix in wanted.items():
+        try:
+            patient.aws("iam").get_role(RoleName=name)
+            yield ok(f"the role {name} exists")
+        except ClientError as error:
+            if error_code(error) != "NoSuchEntity":
+                raise
+            yield problem(f"the account has no role {name}, so launches would fail", fix)
+    issuer = (
+        dig(patient.eks, "identity", "oidc", "issuer") if spec.cluster.identity == "irsa" else None
+    )
+    if issuer and spec.cluster.mode == "existing":
+        listed = patient.aws("iam").list_open_id_connect_providers()["OpenIDConnectProviderList"]
+        if not any(one["Arn"].endswith(issuer.removeprefix("https:/")) for one in listed):
+            fix = f"create one for {issuer}, or set cluster.identity to podIdentity"
+            yield problem("the cluster has no OIDC provider in IAM, so no pod gets its role", fix)
+
+
+def subnets(patient: Patient) -> Iterator[Result]:
+    found = yield from _selected(patient, "subnets", "Subnets", "SubnetId", "subnet-id")
+    for name, pool in patient.spec.pools.items() if found else ():
+        usable = [one for one in found if pool.zone in (None, one["AvailabilityZone"])]
+        free = sum(one.get("AvailableIpAddressCount", 0) for one in usable)
+        # By default the CNI holds the addresses of two interfaces on each node.
+        needed = pool.max_nodes * 2 * max(one.addresses_per_interface for one in pool.machines)
+        if not usable:
+            fix = f"add a subnet in {pool.zone}, or change pools.{name}.zone"
+            yield problem(f"none of the nodes' subnets is in the zone of pool {name}", fix)
+        elif free < needed:
+            detail = f"pool {name} may take {needed} addresses, and its subnets have {free} free"
+            yield warning(detail, "add a larger subnet, or lower the CNI's WARM_IP_TARGET")
+        elif pool.efa and any(one.get("MapPublicIpOnLaunch") for one in usable):
+            detail = f"pool {name} may use a public subnet, where a node with EFA gets no address"
+            yield warning(detail, "select only private subnets")
+
+
+def security_groups(patient: Patient) -> Iterator[Result]:
+    yield from _selected(patient, "security_groups", "SecurityGroups", "GroupId", "group-id")
+    if not (efa := patient.spec.cluster.efa_security_group):
+        return
+    group = next(
+        patient.ec2("describe_security_groups", "SecurityGroups", **{"group-id": [efa]}), {}
+    )
+    if all(
+        any(rule["IpProtocol"] == "-1" and _names(rule, [efa]) for rule in group.get(way, ()))
+        for way in ("IpPermissions", "IpPermissionsEgress")
+    ):
+        yield ok(f"{efa} allows EFA traffic")
+    else:
+        detail = f"{efa} does not allow all traffic from and to itself, which EFA needs"
+        yield problem(detail, "add both rules, or remove cluster.efaSecurityGroup")
+
+
+def webhook_ports(patient: Patient) -> Iterator[Result]:
+    """Before the guard exists, only the system nodes' security groups can tell."""
+    ids = (
+        str(dig(n, "spec", "providerID")).rpartition("/")[2] for n in usable_system_nodes(patient)
+    )
+    if not (machines := [one for one in ids if one.startswith("i-")][:20]) or patient.eks is None:
+        return
+    config = patient.eks["resourcesVpcConfig"]
+    sources = [config.get("clusterSecurityGroupId"), *config.get("securityGroupIds", ())]
+    ports, closed = {_VOLCANO_PORT, _OPERATOR_PORT, patient.spec.guard.port}, set()
+    for reservation in patient.ec2(
+        "describe_instances", "Reservations", **{"instance-id": machines}
+    ):
+        for instance in reservation["Instances"]:
+            attached = {"group-id": [group["GroupId"] for group in instance["SecurityGroups"]]}
+            groups = patient.ec2("describe_security_groups", "SecurityGroups", **attached)
+            rules = [
+                r
+                for g in groups
+                for r in g["IpPermissions"]
+                if _names(r, sources) or r.get("IpRanges")
+            ]
+            closed |= {port for port in ports if not any(_opens(rule, port) for rule in rules)}
+    if closed:
+        listed = ", ".join(map(str, sorted(closed)))
+        detail = f"the control plane cannot reach webhooks on the system nodes, on TCP {listed}"
+        yield problem(detail, f"allow those ports from {sources[0]} in the nodes' security group")
+    else:
+        yield ok("the system nodes' security groups let the control plane reach webhooks")
+
+
+def _selected(
+    patient: Patient, key: str, listing: str, id_key: str, by_id: str
+) -> Generator[Result, None, list[Manifest]]:
+    cluster, what = patient.spec.cluster, key.replace("_", " ")
+    if cluster.from_stack and key in cluster.from_stack.outputs():
+        yield unchecked(f"the {what} come from {cluster.from_stack.name}", "check them there")
+        return []
+    ids: Sequence[str] = getattr(cluster, key)
+    config = dig(patient.eks, "resourcesVpcConfig") or {}
+    if ids == OF_CLUSTER:
+        ids = (
+            config.get("subnetIds", [])
+            if key == "subnets"
+            else [config.get("clusterSecurityGroupId", "none")]
+        )
+    wanted = {by_id: list(ids)} if ids else {f"tag:{marks.DISCOVERY}": [cluster.name]}
+    found = list(patient.ec2(f"describe_{key}", listing, **wanted))
+    setting = f"cluster.{listing[0].lower()}{listing[1:]}"
+    foreign = [one[id_key] for one in found if config.get("vpcId") not in (None, one.get("VpcId"))]
+    if missing := sorted(set(ids) - {one[id_key] for one in found}):
+        yield problem(f"there is no {', '.join(missing)} in {patient.region}", f"correct {setting}")
+    elif not found:
+        detail = f"no {what} have the tag {marks.DISCOVERY}={cluster.name}, so no node could launch"
+        yield problem(detail, f"tag those for nodes, or set {setting} to their ids or to cluster")
+    elif foreign:
+        yield problem(f"{', '.join(foreign)} is outside the cluster's VPC", "remove its tag or id")
+    else:
+        yield ok(f"nodes get the {what} {', '.join(sorted(one[id_key] for one in found))}")
+    return found
+
+
+def _names(rule: Manifest, groups: Sequence[str]) -> bool:
+    return any(pair.get("GroupId") in groups for pair in rule.get("UserIdGroupPairs", ()))
+
+
+def _opens(rule: Manifest, port: int) -> bool:
+    if rule["IpProtocol"] == "-1":
+        return True
+    return rule["IpProtocol"] in ("tcp", "6") and bool(rule["FromPort"] <= port <= rule["ToPort"])

@@ -1,0 +1,132 @@
+"""A pool's EC2NodeClass, and what it needs of EC2."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pulumi_batchml.aws import efa
+from pulumi_batchml.aws.context import EksCluster
+from pulumi_batchml.catalog.offer import EFA_HUGEPAGES, Disks, efa_cards
+from pulumi_batchml.kube.objects import Manifest, manifest
+from pulumi_batchml.kube.quantity import GIB, parse_quantity
+from pulumi_batchml.kube.resources import Resources, format_resources
+from pulumi_batchml.model import marks
+from pulumi_batchml.model.late import Late, Text, derive
+from pulumi_batchml.model.plan import UNKNOWN_TEXT, WAIT_FOR, AwsResource, Stages
+from pulumi_batchml.spec.karpenter import INTERFACES, PLACEMENT_GROUPS, KarpenterSpec
+from pulumi_batchml.spec.pool import PoolSpec
+from pulumi_batchml.spec.shares import with_helpers
+
+NODE_CLASS_GROUP = "karpenter.k8s.aws"
+READY = {WAIT_FOR: "condition=Ready"}
+
+Ids = Sequence[Text] | Late
+
+
+@dataclass(frozen=True)
+class NodeSettings:
+    """What a pool's nodes take from their cluster."""
+
+    cluster: EksCluster = field(default_factory=lambda: EksCluster(UNKNOWN_TEXT))
+    karpenter: KarpenterSpec = field(default_factory=KarpenterSpec)
+    node_role: Text | None = None
+    ami: str | None = None
+    subnets: Ids = ()
+    security_groups: Ids = ()
+    efa_security_group: Text | None = None
+    own_daemons: Resources = field(default_factory=dict)
+    """What the platform's own DaemonSets take of each node, besides the device plugins."""
+    node_class: Text | None = None
+    """An EC2NodeClass that exists already, and stands for the role, image and network."""
+
+
+def disks_of(pool: PoolSpec) -> Disks:
+    return Disks(root=math.ceil(parse_quantity(pool.disk) / GIB) * GIB, use_nvme=True)
+
+
+def render_node_classes(name: str, pool: PoolSpec, nodes: NodeSettings) -> Stages:
+    """Those of the pool and its helpers, after what they name."""
+    if nodes.node_class:
+        return ()
+    made: list[AwsResource] = []
+    rules: tuple[AwsResource, ...] = ()
+    efa_group, placement = nodes.efa_security_group, pool.placement_group or None
+    if pool.efa and efa_group is None:
+        group, rules = efa.security_group(nodes.cluster, name)
+        efa_group = group.output(stand_in="sg-unknownefa")
+        made.append(group)
+    # A reservation launches only into the group that it was made in.
+    is_ours_to_place = pool.efa and pool.placement_group is None and pool.reservation is None
+    if is_ours_to_place and nodes.karpenter.has(PLACEMENT_GROUPS):
+        made.append(efa.placement_group(nodes.cluster, name, pool.zone))
+        placement = made[-1].inputs["name"]
+
+    own = _node_class(name, pool, nodes, efa_group if pool.efa else None, placement)
+    helpers = [_node_class(*pair, nodes) for pair in list(with_helpers(name, pool).items())[1:]]
+    overlays = [_overlay(name)] if pool.efa and nodes.karpenter.is_on("nodeOverlay") else []
+    return tuple(made), rules, (own, *helpers, *overlays)
+
+
+def _node_class(
+    name: str,
+    pool: PoolSpec,
+    nodes: NodeSettings,
+    efa_group: Text | None = None,
+    placement: Text | None = None,
+) -> Manifest:
+    def terms(ids: Ids, *more: Text | None) -> Any:
+        return derive(_selector_terms, ids, nodes.cluster.name, list(filter(None, more)))
+
+    volume = {
+        "volumeSize": f"{disks_of(pool).root // GIB}Gi",
+        "volumeType": "gp3",
+        "encrypted": True,
+        "deleteOnTermination": True,
+    }
+    return manifest(
+        f"{NODE_CLASS_GROUP}/v1",
+        "EC2NodeClass",
+        name,
+        labels={marks.POOL: name},
+        annotations=READY,
+        spec={
+            "role": nodes.node_role,
+            "amiSelectorTerms": [{"alias": pool.ami or nodes.ami}],
+            "subnetSelectorTerms": terms(nodes.subnets),
+            "securityGroupSelectorTerms": terms(nodes.security_groups, efa_group),
+            "capacityReservationSelectorTerms": [{"id": pool.reservation.id}]
+            if pool.reservation
+            else None,
+            "placementGroupSelector": {"name": placement} if placement else None,
+            "networkInterfaces": _interfaces(pool) if nodes.karpenter.has(INTERFACES) else None,
+            "blockDeviceMappings": [{"deviceName": "/dev/xvda", "rootVolume": True, "ebs": volume}],
+            "instanceStorePolicy": "RAID0",
+            "metadataOptions": {"httpTokens": "required", "httpPutResponseHopLimit": 1},
+        },
+    )
+
+
+def _selector_terms(ids: Sequence[str], cluster: str, more: Sequence[str]) -> list[Manifest]:
+    discovered: Manifest = {"tags": {marks.DISCOVERY: cluster}}
+    return ([{"id": one} for one in ids] or [discovered]) + [{"id": one} for one in more]
+
+
+def _interfaces(pool: PoolSpec) -> list[Manifest] | None:
+    """Without a list, a node gets EFA only if its first pod asks, and each takes an address."""
+    layouts = {efa_cards(machine) for machine in pool.machines}
+    if not pool.efa or len(layouts) > 1:
+        return None
+    slots = [(0, 0, "interface"), *((card, int(card == 0), "efa-only") for card in layouts.pop())]
+    keys = ("networkCardIndex", "deviceIndex", "interfaceType")
+    return [dict(zip(keys, slot, strict=True)) for slot in slots]
+
+
+def _overlay(name: str) -> Manifest:
+    """Karpenter believes that no type has hugepages, and would launch nothing for them."""
+    spec = {
+        "requirements": [{"key": marks.NODE_POOL, "operator": "In", "values": [name]}],
+        "capacity": format_resources(EFA_HUGEPAGES),
+    }
+    labels = {marks.POOL: name}
+    return manifest("karpenter.sh/v1alpha1", "NodeOverlay", name, labels=labels, spec=spec)
