@@ -1,13 +1,19 @@
 import os
+import socket
+import subprocess
+import sys
 
 import pytest
+import urllib3
 from hypothesis import settings
 
 from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
+from pulumi_batchml.sandbox.processes import free_port
 from pulumi_batchml.sandbox.programs import control_plane_programs
 from tests.support.paths import SHARED
+from tests.support.waiting import wait_for
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=100, deadline=None, database=None
@@ -49,3 +55,46 @@ def bare_home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def bare_api(bare_home):
     return KubeApi(bare_home.kubeconfig)
+
+
+@pytest.fixture(scope="session")
+def moto_server():
+    """Its address. It is a process of its own, since it holds AWS's managed policies in memory."""
+    port = free_port()
+    command = [sys.executable, "-m", "moto.server", "--host=127.0.0.1", f"--port={port}"]
+    settings = os.environ | {
+        "MOTO_IAM_LOAD_MANAGED_POLICIES": "true",
+        "MOTO_EC2_LOAD_DEFAULT_AMIS": "false",
+    }
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=settings, **quiet) as server:
+
+        def listens():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        try:
+            wait_for(listens, "moto")
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.terminate()
+
+
+@pytest.fixture
+def moto(moto_server, monkeypatch):
+    """An empty account, at which every AWS client points."""
+    urllib3.request("POST", f"{moto_server}/moto-api/reset")
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    settings = {
+        "ENDPOINT_URL": moto_server,
+        "ACCESS_KEY_ID": "testing",
+        "SECRET_ACCESS_KEY": "testing",
+        "DEFAULT_REGION": "us-west-2",
+        "CONFIG_FILE": os.devnull,
+        "SHARED_CREDENTIALS_FILE": os.devnull,
+        "EC2_METADATA_DISABLED": "true",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    return moto_server

@@ -8,10 +8,13 @@ from click.testing import CliRunner
 from pulumi_batchml.checking.settings import CheckSettings
 from pulumi_batchml.cli.main import main
 from pulumi_batchml.jobs.preflight import checked_plan
+from pulumi_batchml.kube.objects import merge_patch
 from pulumi_batchml.model import versions
 from pulumi_batchml.policy.judging import PackSettings
 from pulumi_batchml.spec.parse import parse_platform
+from tests.support.builders import prepared
 from tests.support.paths import ROOT
+from tests.support.stacks import stack_config
 from tools.generate_reference import configuration_page, rules_page
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,14 +36,27 @@ def test_readme_stack_passes_the_checks():
     assert checked_plan(spec, ROOT / "stacks").warnings == []
 
 
-def test_eks_page_passes_the_checks_and_names_the_pinned_versions():
-    stack, _, described, overrides = yaml_blocks("docs/eks.md")
-    platform = stack["config"]["batchml:platform"] | overrides
-    platform["pools"]["next"] = described | {"maxNodes": 1}
+def test_first_job_fits_the_first_stack_and_dev():
+    (stack,) = yaml_blocks("docs/eks.md")
+    job = yaml.safe_load((ROOT / "examples/first-job.yaml").read_text())
+    for platform in (stack["config"]["batchml:platform"], stack_config("dev")):
+        spec = parse_platform(platform, "us-west-2")
+        assert checked_plan(spec, ROOT / "stacks").warnings == []
+        assert prepared(job, spec, "dev")["spec"]["queue"].endswith("a10g")
+
+
+def test_aws_pages_pass_the_checks_and_name_the_pinned_versions():
+    stack, source = yaml_blocks("docs/existing-cluster.md")
+    described, team, _, overrides = yaml_blocks("docs/aws.md")
+    patch = {"cluster": source, "teams": team, "pools": {"next": described | {"maxNodes": 1}}}
+    platform = merge_patch(stack["config"]["batchml:platform"], patch | overrides)
     assert checked_plan(parse_platform(platform, "us-west-2"), ROOT / "stacks").warnings == []
 
-    text = (ROOT / "docs/eks.md").read_text()
-    for name in ("VOLCANO", "TRAINING_OPERATOR", "NVIDIA_DEVICE_PLUGIN", "EFA_DEVICE_PLUGIN"):
+    text = (ROOT / "docs/aws.md").read_text()
+    installed = (
+        "KARPENTER VOLCANO TRAINING_OPERATOR NVIDIA_DEVICE_PLUGIN EFA_DEVICE_PLUGIN DCGM_EXPORTER"
+    )
+    for name in installed.split():
         assert f"| {getattr(versions, name)} |" in text
 
 

@@ -18,7 +18,7 @@ NOTICE = "<!-- Written by ./dev generate. Edit the docstrings in the source. -->
 CONFIGURATION = """\
 # Configuration
 
-The keys of `batchml:platform` in a stack file. [Deploying to EKS](eks.md) has a whole example.
+The keys of `batchml:platform` in a stack file. `stacks/` has whole examples.
 Unknown keys are errors. Names of pools, teams and priorities are DNS labels. In Python each
 section is a frozen model with the same keys in snake case.
 """
@@ -56,11 +56,11 @@ def rules_page() -> str:
 def _sections(path: str, model: type[Spec], done: set[type[Spec]]) -> Iterator[str]:
     done.add(model)
     rows = "".join(
-        f"| `{field.alias}` | {_default(field)} | {field.description}{_choices(field)} |\n"
+        f"| `{field.alias}` | {_default(field)} | {_line(field.description)}{_choices(field)} |\n"
         for field in model.model_fields.values()
     )
     title = f"`{path}`" if path else "Top level"
-    intro = f"`{model.__name__}`. {model.__doc__}"
+    intro = f"`{model.__name__}`. {_line(model.__doc__)}"
     yield f"## {title}\n\n{intro}\n\n| Key | Default | Meaning |\n|---|---|---|\n{rows}"
     for field in model.model_fields.values():
         suffixes: dict[Any, str] = {dict: ".<name>", tuple: "[]"}
@@ -68,6 +68,10 @@ def _sections(path: str, model: type[Spec], done: set[type[Spec]]) -> Iterator[s
         for inner in _within(field.annotation):
             if isinstance(inner, type) and issubclass(inner, Spec) and inner not in done:
                 yield from _sections(inner_path.removeprefix("."), inner, done)
+
+
+def _line(text: str | None) -> str:
+    return " ".join((text or "").split())
 
 
 def _within(annotation: Any) -> Iterator[Any]:

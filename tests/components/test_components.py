@@ -1,6 +1,5 @@
 """What the components register, under Pulumi's mocks."""
 
-
 import pulumi
 import pytest
 

@@ -10,6 +10,7 @@ from pulumi_batchml.kube.documents import parse_trusted
 from pulumi_batchml.kube.objects import manifest
 from pulumi_batchml.model.late import resolve, sketch
 from tests.support.builders import spec, volcano_job
+from tests.support.stacks import FSX
 from tests.support.waiting import wait_for
 
 EVERY_OPTION = {
@@ -17,6 +18,7 @@ EVERY_OPTION = {
         "subnets": ["subnet-0a1b"],
         "systemNodes": {"selector": {"role": "system"}, "tolerate": ["system"]},
     },
+    "karpenter": {"featureGates": {"nodeOverlay": True}},
     "priorities": {"urgent": 1000},
     "guard": {"hostNetwork": True},
     "pools": {
@@ -30,9 +32,22 @@ EVERY_OPTION = {
             "disk": "0.5Ti",
             "idleTimeout": "1h30m",
         },
+        "block": {
+            "instanceTypes": ["p6-b300.48xlarge"],
+            "maxNodes": 2,
+            "zone": "us-west-2a",
+            "efa": True,
+            "reservation": {"id": "cr-0a1b", "type": "capacity-block"},
+        },
         "arm": {"instanceTypes": ["g5g.xlarge"], "maxNodes": 1},
     },
-    "teams": {"research": {"quota": {"a10": 4}, "groups": ["ml engineers"]}},
+    "teams": {
+        "research": {
+            "quota": {"a10": 4},
+            "groups": ["ml engineers"],
+            "volumes": {"scratch": FSX, "runs": {"s3": "runs/a", "mountPath": "/mnt/runs"}},
+        }
+    },
 }
 
 

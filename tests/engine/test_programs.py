@@ -3,10 +3,12 @@
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.kube.documents import parse_trusted
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.engine import Engine
@@ -150,3 +152,43 @@ def test_components_one_by_one_run_a_gang(pulumi, home, tmp_path):
     wait_for(lambda: len(cluster.pods(job, "Running")) == 2, "the gang")
     assert len(cluster.claims.seen) == 2
     cluster.close()
+
+
+NODE_CLASS_ALONE = """
+import pulumi
+
+from pulumi_batchml import GangPool, PoolSpec
+
+def soon(args):
+    if args.type_.endswith(":EC2NodeClass"):
+        args.opts.custom_timeouts = pulumi.CustomTimeouts(create="10s")
+    return pulumi.ResourceTransformationResult(args.props, args.opts)
+
+spec = PoolSpec(instance_types=["m6i.large"], max_nodes=1, ami="al2023@v20260301")
+options = pulumi.ResourceOptions(transformations=[soon])
+GangPool("lost", spec, cluster_name="untagged", node_role="node", opts=options)
+"""
+
+
+def test_up_fails_on_a_node_class_that_matches_no_subnet(pulumi, home, upstream, tmp_path):
+    api, kind = KubeApi(home.kubeconfig), ("karpenter.k8s.aws/v1", "EC2NodeClass")
+    (crd,) = parse_trusted(
+        (upstream / "crds/karpenter/karpenter.k8s.aws_ec2nodeclasses.yaml").read_bytes()
+    )
+    api.create(crd)
+    (tmp_path / "Pulumi.yaml").write_text("name: lost\nruntime: python\n")
+    (tmp_path / "__main__.py").write_text(NODE_CLASS_ALONE)
+
+    def answer_as_karpenter():
+        wait_for(lambda: api.get(*kind, "lost"), "the node class")
+        why = {"status": "False", "reason": "SubnetsNotFound", "message": "no subnets"}
+        ready = {"type": "Ready", "lastTransitionTime": "2026-01-01T00:00:00Z", **why}
+        api.patch(api.get(*kind, "lost"), {"status": {"conditions": [ready]}}, "status")
+
+    with ThreadPoolExecutor() as beside:
+        answered = beside.submit(answer_as_karpenter)
+        result = pulumi(tmp_path, "up", "--yes", "--skip-preview")
+    answered.result()
+    assert result.exit_code != 0
+    assert "Ready" in result.output, result.output
+    assert api.get("karpenter.sh/v1", "NodePool", "lost") is None

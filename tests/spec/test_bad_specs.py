@@ -15,7 +15,106 @@ def h100(**keys):
     return {"pools": {"h100": keys}}
 
 
+def created(**patch):
+    new = {"cluster": {"mode": "create"} | patch.pop("cluster", {}), "karpenter": None}
+    return new | patch
+
+
+def on_karpenter(version, **pool):
+    return {"cluster": {"kubernetesVersion": "1.31"}, "karpenter": {"version": version}} | h100(
+        **pool
+    )
+
+
+BLOCK = {"id": "cr-0a", "type": "capacity-block"}
+
 CASES = [
+    (
+        on_karpenter("1.2.0", reservation="cr-0a"),
+        "pools.h100.reservation",
+        "lacks reservedCapacity",
+        "1.3",
+    ),
+    (
+        on_karpenter("1.5.0", reservation="cr-0a"),
+        "pools.h100.reservation",
+        "is off",
+        "featureGates",
+    ),
+    (
+        on_karpenter("1.5.0", reservation=BLOCK),
+        "pools.h100.reservation",
+        "lacks Capacity Blocks",
+        "1.6",
+    ),
+    (
+        on_karpenter("1.10.0", placementGroup="a"),
+        "pools.h100.placementGroup",
+        "lacks placement groups",
+        "1.11",
+    ),
+    (
+        {"karpenter": {"version": "1.6.0", "featureGates": {"nodeOverlay": True}}},
+        "karpenter.featureGates.nodeOverlay",
+        "lacks nodeOverlay",
+        "1.7",
+    ),
+    (
+        {"karpenter": {"featureGates": {"NodeOverlay": True}}},
+        "karpenter.featureGates.NodeOverlay",
+        "not supported",
+        "nodeOverlay",
+    ),
+    (h100(reservation="0a1b"), "pools.h100.reservation.id", "not a reservation's id", "cr-0a1b"),
+    (h100(reservation="cr-0a", zone=None, efa=False), "pools.h100.reservation", "one zone", "zone"),
+    (h100(capacityTypes=["reserved"]), "pools.h100.capacityTypes", "needs a reservation", "its id"),
+    (
+        h100(reservation=BLOCK, placementGroup="a"),
+        "pools.h100.placementGroup",
+        "takes no placement",
+        "remove",
+    ),
+    (h100(placementGroup=True), "pools.h100.placementGroup", "names no group", "a name or false"),
+    ({"cluster": {"subnets": "subnet-0a"}}, "cluster.subnets", "not a list", "brackets"),
+    ({"cluster": {"network": {"natGateways": 2}}}, "cluster.network", "its own network", "remove"),
+    ({"cluster": {"mode": "create"}}, "karpenter.mode", "has no Karpenter", "install"),
+    (
+        created(cluster={"subnets": ["subnet-0a"]}),
+        "cluster.subnets",
+        "only for an existing",
+        "remove",
+    ),
+    (created(devicePlugins="existing"), "devicePlugins", "nothing installed", "install"),
+    (
+        created(cluster={"network": {"cidr": "10.0.0.1/16"}}),
+        "cluster.network.cidr",
+        "host bits",
+        "10.8.0.0/16",
+    ),
+    (
+        created(cluster={"network": {"zones": ["us-west-2a"]}}),
+        "cluster.network.zones",
+        "two different",
+        "name two",
+    ),
+    (
+        created(cluster={"systemNodes": {"tolerate": ["x"]}}),
+        "cluster.systemNodes.tolerate",
+        "no other taint",
+        "only that",
+    ),
+    (
+        {"teams": {"vision": {"groups": ["arn:aws:iam::111122223333:group/a"]}}},
+        "teams.vision.groups[0]",
+        "role or user",
+        "role/research",
+    ),
+    (
+        {"teams": {"vision": {"volumes": {"a": {}}}}},
+        "teams.vision.volumes.a",
+        "one source",
+        "fsx or s3",
+    ),
     (h100(maxNodes=None, maxNode=4), "pools.h100.maxNode", "unknown key", "did you mean maxNodes"),
     ({"team": {}}, "team", "unknown key", "did you mean teams"),
     (

@@ -21,7 +21,12 @@ EXISTING = {
         "clusterSecurityGroupId": "sg-0e",
     },
 }
-_ID_PREFIXES = {"Vpc": "vpc-0", "Subnet": "subnet-0", "SecurityGroup": "sg-0"}
+_ID_PREFIXES = {
+    "Vpc": "vpc-0",
+    "Subnet": "subnet-0",
+    "SecurityGroup": "sg-0",
+    "LaunchTemplate": "lt-0",
+}
 
 
 class Cloud(pulumi.runtime.Mocks):

@@ -1,0 +1,171 @@
+"""What the doctor asks of AWS."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+RESERVED = {"pools": {"h100": {"reservation": "cr-0a"}}}
+RESERVATION = {
+    "CapacityReservationId": "cr-0a",
+    "State": "active",
+    "AvailabilityZone": "us-west-2a",
+    "InstanceType": "p5.48xlarge",
+    "TotalInstanceCount": 16,
+}
+
+
+def said(results, status="problem"):
+    return "\n".join(f"{r.detail} -> {r.fix}" for r in results if r.status == status)
+
+
+def paged(key, *pages):
+    def reply(asked):
+        index = int(asked.get("NextToken", 0))
+        return {key: pages[index]} | (
+            {"NextToken": str(index + 1)} if index + 1 < len(pages) else {}
+        )
+
+    return reply
+
+
+def error(code):
+    return {"Error": {"Code": code, "Message": "no"}}
+
+
+def test_a_ready_account_has_no_problem_and_is_only_read(clinic):
+    found = clinic.examine()
+    for check in ("EKS", "roles", "instance types", "vCPU quotas", "subnets", "security groups"):
+        assert {result.status for result in found[check]} == {"ok"}, found[check]
+    assert all(name.startswith(("Describe", "Get", "List")) for name in clinic.operations)
+
+
+def test_missing_cluster_role_and_tags(clinic):
+    spot = {"pools": {"cpu": {"capacityTypes": ["spot"]}}}
+    found = clinic.examine({"cluster": {"name": "other"}, "karpenter": {"nodeRole": "gone"}} | spot)
+    assert "EKS has no cluster other in us-west-2" in said(found["EKS"])
+    assert "no role gone" in said(found["roles"])
+    assert "create-service-linked-role" in said(found["roles"])
+    for check in ("subnets", "security groups"):
+        assert "have the tag karpenter.sh/discovery=other" in said(found[check])
+
+
+def test_subnets_must_exist_and_cover_each_pools_zone_with_room(clinic):
+    assert "no subnet-0f in" in said(
+        clinic.examine({"cluster": {"subnets": ["subnet-0f"]}})["subnets"]
+    )
+    assert clinic.subnet in said(
+        clinic.examine({"cluster": {"subnets": "cluster"}})["subnets"], "ok"
+    )
+    in_b = {"pools": {"h100": {"zone": "us-west-2b"}}}
+    assert "add a subnet in us-west-2b" in said(clinic.examine(in_b)["subnets"])
+    clinic.add_subnet("us-west-2b", "10.0.128.0/24")
+    assert "may take 1600 addresses" in said(clinic.examine(in_b)["subnets"], "warning")
+
+
+def test_an_efa_group_needs_both_rules(clinic):
+    patch = {"cluster": {"efaSecurityGroup": clinic.group}}
+    rule = {
+        "GroupId": clinic.group,
+        "IpPermissions": [{"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": clinic.group}]}],
+    }
+    clinic.ec2.authorize_security_group_ingress(**rule)
+    assert "from and to itself" in said(clinic.examine(patch)["security groups"])
+    clinic.ec2.authorize_security_group_egress(**rule)
+    assert not said(clinic.examine(patch)["security groups"])
+
+
+def test_a_type_that_the_zone_does_not_offer(clinic):
+    found = clinic.examine(
+        {"pools": {"h100": {"instanceTypes": ["g4dn.12xlarge"], "zone": "us-west-2d"}}}
+    )
+    assert (
+        "does not offer g4dn.12xlarge of pool h100 in us-west-2d -> use a zone that has it"
+        in said(found["instance types"])
+    )
+
+
+def test_every_page_is_read(clinic):
+    offers = [
+        {"InstanceType": t, "Location": "us-west-2a"}
+        for t in ("m6i.2xlarge", "m6i.4xlarge", "p5.48xlarge")
+    ]
+    subnet = {"SubnetId": "s", "AvailabilityZone": "us-west-2a", "AvailableIpAddressCount": 9999}
+    clinic.replies |= {
+        "DescribeInstanceTypeOfferings": paged("InstanceTypeOfferings", offers[:2], [], offers[2:]),
+        "DescribeSubnets": paged(
+            "Subnets", [subnet | {"AvailabilityZone": "us-west-2b"}], [subnet]
+        ),
+        "DescribeCapacityReservations": paged("CapacityReservations", [], [RESERVATION]),
+    }
+    found = clinic.examine(RESERVED)
+    for check in ("instance types", "subnets", "reservations"):
+        assert {result.status for result in found[check]} == {"ok"}, found[check]
+
+
+def test_empty_replies_are_problems_and_not_crashes(clinic):
+    lists = ("InstanceTypeOfferings", "Subnets", "SecurityGroups", "CapacityReservations")
+    clinic.replies |= {f"Describe{key}": {key: []} for key in lists}
+    clinic.replies |= dict.fromkeys(
+        ("GetServiceQuota", "GetAWSDefaultServiceQuota"), error("NoSuchResourceException")
+    )
+    found = clinic.examine(RESERVED)
+    assert all(
+        said(found[c]) for c in ("instance types", "subnets", "security groups", "reservations")
+    )
+    assert "Service Quotas has no L-417A185B" in said(found["vCPU quotas"], "could not check")
+
+
+def test_a_denied_call_is_no_problem_and_hides_no_other_check(clinic):
+    clinic.replies["DescribeSubnets"] = error("UnauthorizedOperation")
+    found = clinic.examine()
+    assert "allow DescribeSubnets" in said(found["subnets"], "could not check")
+    assert said(found["security groups"], "ok")
+
+    clinic.replies = {"*": error("AccessDeniedException")}
+    found = clinic.examine(RESERVED)
+    for check in ("EKS", "roles", "instance types", "vCPU quotas", "reservations", "subnets"):
+        assert [result.status for result in found[check]] == ["could not check"]
+    assert said(found["version"], "ok")
+
+
+def test_quota_is_summed_by_family_and_leaves_blocks_out(clinic):
+    clinic.replies["GetServiceQuota"] = {"Quota": {"QuotaName": "Q", "Value": 447}}
+    problems = said(clinic.examine()["vCPU quotas"])
+    assert "--quota-code L-417A185B --desired-value 3072" in problems
+    assert "h100-helpers" in problems
+    assert "--quota-code L-1216C47A --desired-value 448" in problems
+    block = {"pools": {"h100": {"reservation": {"id": "cr-0a", "type": "capacity-block"}}}}
+    clinic.replies["DescribeCapacityReservations"] = {"CapacityReservations": []}
+    assert "L-417A185B" not in said(clinic.examine(block)["vCPU quotas"])
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "text"),
+    [
+        ({"State": "expired"}, "problem", "is expired"),
+        ({"State": "scheduled"}, "warning", "is scheduled"),
+        ({"AvailabilityZone": "us-west-2b"}, "problem", "make that pools.h100.zone"),
+        ({"InstanceType": "p4d.24xlarge"}, "problem", "is for p4d.24xlarge"),
+        ({"ReservationType": "capacity-block"}, "problem", "reservation.type"),
+        (
+            {"PlacementGroupArn": "arn:aws:ec2:r:1:placement-group/pg"},
+            "problem",
+            "placementGroup to pg",
+        ),
+        ({"TotalInstanceCount": 8}, "warning", "holds 8 instances"),
+        ({"EndDate": datetime.now(UTC) + timedelta(days=1)}, "warning", "cr-0a ends"),
+    ],
+)
+def test_reservation(clinic, change, status, text):
+    clinic.replies["DescribeCapacityReservations"] = {
+        "CapacityReservations": [RESERVATION | change]
+    }
+    (result,) = clinic.examine(RESERVED)["reservations"]
+    assert text in said([result], status)
+
+
+def test_a_cluster_that_is_yet_to_be_created(clinic):
+    create = {"cluster": {"mode": "create", "name": "new"}, "karpenter": None}
+    found = clinic.examine(create)
+    assert list(found) == ["EKS", "instance types", "vCPU quotas"]
+    assert not any(map(said, found.values()))

@@ -1,0 +1,201 @@
+"""What the doctor asks of Kubernetes."""
+
+import json
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from pulumi_batchml.cli.main import main
+from pulumi_batchml.kube.objects import manifest
+from pulumi_batchml.model import marks
+from pulumi_batchml.sandbox.processes import free_port
+from tests.doctor.test_account import said
+from tests.support.waiting import wait_for
+
+INSTALL = {"karpenter": {"mode": "install"}, "cluster": {"login": "kubeconfig"}}
+THEIR_PLUGINS = {"devicePlugins": "existing"}
+
+
+def workload(kind, name, image, container=None, **pod):
+    main = {"name": "main", "image": image, **(container or {})}
+    template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [main], **pod}}
+    spec = {"selector": {"matchLabels": {"app": name}}, "template": template}
+    return manifest(
+        "apps/v1",
+        kind,
+        name,
+        namespace="kube-system",
+        spec=spec | ({"replicas": 0} if kind == "Deployment" else {}),
+    )
+
+
+def karpenter(version="1.14.1", **env):
+    variables = [{"name": key, "value": value} for key, value in env.items()]
+    return workload(
+        "Deployment", "karpenter", f"karpenter/controller:{version}", {"env": variables}
+    )
+
+
+def add_node(clinic, name, zone, machine="none", **labels):
+    status = {"conditions": [{"type": "Ready", "status": "True"}]}
+    labels |= {"topology.kubernetes.io/zone": zone}
+    spec = {"providerID": f"aws:///{zone}/{machine}"}
+    node = clinic.create(manifest("v1", "Node", name, labels=labels, spec=spec, status=status))
+    clinic.api.patch(node, {"spec": {"taints": None}})
+
+
+def test_command_passes_a_ready_cluster_and_fails_another(clinic):
+    def run(patch=None, *options):
+        return CliRunner().invoke(main, ["doctor", "--stack", str(clinic.stack(patch)), *options])
+
+    clinic.create(karpenter())
+    add_node(clinic, "a", "us-west-2a")
+    add_node(clinic, "b", "us-west-2b")
+    result = run()
+    assert result.exit_code == 0, result.output
+    assert "could not check: vCPU quotas" in result.output  # moto has none of EC2's.
+    assert run(None, "--strict").exit_code == 1
+
+    result = run({"cluster": {"kubernetesVersion": "1.33"}}, "--format=json")
+    (wrong,) = (r for r in json.loads(result.output)["results"] if r["status"] == "problem")
+    assert (result.exit_code, wrong["check"]) == (1, "version")
+    assert 'kubernetesVersion to "1.34"' in wrong["fix"]
+
+
+def test_karpenters_version_and_gates(clinic):
+    assert "runs none" in said(clinic.examine()["Karpenter"])
+    assert said(clinic.examine(INSTALL)["Karpenter"], "ok")
+    clinic.create(karpenter("1.8.2", FEATURE_GATES="ReservedCapacity=false,NodeOverlay=false"))
+    clinic.replies["DescribeCapacityReservations"] = {"CapacityReservations": []}
+    patch = {
+        "karpenter": {"featureGates": {"nodeOverlay": True}},
+        "pools": {"h100": {"reservation": "cr-0a"}},
+    }
+    problems = said(clinic.examine(patch)["Karpenter"])
+    for text in ('karpenter.version to "1.8.2"', "nodeOverlay is off", "reservedCapacity is off"):
+        assert text in problems
+    assert "the cluster has one" in said(clinic.examine(INSTALL)["Karpenter"])
+
+
+def test_what_would_clash(clinic):
+    assert not any(said(clinic.examine()[check]) for check in ("scheduler", "operators", "names"))
+    clinic.create(workload("Deployment", "theirs", "volcanosh/vc-scheduler:v1.12.0"))
+    clinic.create(workload("Deployment", "yk", "apache/yunikorn:admission-1.8.0"))
+    clinic.create(manifest("v1", "Namespace", "vision"))
+    version = {
+        "name": "v1",
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": {"type": "object"}},
+    }
+    names = {"plural": "pytorchjobs", "kind": "PyTorchJob"}
+    crd = {"group": "kubeflow.org", "names": names, "scope": "Namespaced", "versions": [version]}
+    clinic.create(
+        manifest(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "pytorchjobs.kubeflow.org",
+            spec=crd,
+        )
+    )
+    found = clinic.examine()
+    assert "mode: existing" in said(found["scheduler"])
+    assert "takes over every pod" in said(found["scheduler"], "warning")
+    assert "pytorchjobs.kubeflow.org" in said(found["operators"])
+    assert "Namespace/vision already" in said(found["names"])
+
+    theirs = {"scheduler": {"mode": "existing"}, "operators": [{"mode": "existing"}]}
+    assert not any(said(clinic.examine(theirs)[check]) for check in ("scheduler", "operators"))
+    gated = {"scheduler": {"mode": "existing", "queueGates": True}}
+    assert "would stay gated" in said(clinic.examine(gated)["scheduler"])
+
+
+def test_karpenter_needs_two_nodes_that_are_not_its_own(clinic):
+    patch = INSTALL
+    add_node(clinic, "a", "us-west-2a")
+    add_node(clinic, "b", "us-west-2b", **{marks.NODE_POOL: "general"})
+    found = clinic.examine(patch)
+    assert "finds 1" in said(found["system nodes"])
+    assert "no Pod Identity agent" in said(found["add-ons"])
+    add_node(clinic, "c", "us-west-2a")
+    assert "in one zone" in said(clinic.examine(patch)["system nodes"], "warning")
+
+
+def test_webhook_ports_are_read_from_the_system_nodes_groups(clinic):
+    ec2 = clinic.ec2
+    group = ec2.create_security_group(GroupName="s", Description="s", VpcId=clinic.vpc)["GroupId"]
+    launch = {"ImageId": "ami-0a", "MinCount": 1, "MaxCount": 1, "SubnetId": clinic.subnet}
+    (machine,) = ec2.run_instances(**launch, SecurityGroupIds=[group])["Instances"]
+    add_node(clinic, "a", "us-west-2a", machine["InstanceId"])
+
+    def allow(port):
+        rule = {
+            "IpProtocol": "tcp",
+            "FromPort": port,
+            "ToPort": port,
+            "UserIdGroupPairs": [{"GroupId": clinic.group}],
+        }
+        ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=[rule])
+
+    allow(8443)
+    assert "on TCP 9443 ->" in said(clinic.examine()["webhook ports"])
+    allow(9443)
+    assert not said(clinic.examine()["webhook ports"])
+
+
+def test_a_guard_that_does_not_answer(clinic):
+    clinic.create(manifest("v1", "Namespace", marks.SYSTEM_NAMESPACE))
+    wait_for(
+        lambda: clinic.api.get("v1", "ServiceAccount", "default", marks.SYSTEM_NAMESPACE), "it"
+    )
+    assert "came back unchanged" in said(clinic.examine()["guard"])
+    assert clinic.api.list("v1", "Pod", marks.SYSTEM_NAMESPACE) == []
+
+
+def test_device_plugins_and_other_daemon_sets(clinic):
+    assert "no device plugin for nvidia.com/gpu" in said(
+        clinic.examine(THEIR_PLUGINS)["DaemonSets"]
+    )
+    tolerant = {"tolerations": [marks.TOLERATION]}
+    clinic.create(workload("DaemonSet", "efa", "eks/aws-efa-k8s-device-plugin:v1", **tolerant))
+    plugin = clinic.create(workload("DaemonSet", "gpus", "nvidia/k8s-device-plugin:v1"))
+    clinic.create(workload("DaemonSet", "logs", "fluent-bit"))
+    found = clinic.examine(THEIR_PLUGINS)["DaemonSets"]
+    assert said(found).startswith("DaemonSet kube-system/gpus does not tolerate the taint")
+    assert "kube-system/logs will not run" in said(found, "warning")
+    assert json.dumps(marks.TOLERATION) in said(found, "warning")
+
+    clinic.api.patch(plugin, {"spec": {"template": {"spec": tolerant}}})
+    assert not said(clinic.examine(THEIR_PLUGINS)["DaemonSets"])
+
+    # As the GPU operator's, which waits for labels from node feature discovery.
+    late = {"nodeSelector": {"nvidia.com/gpu.deploy.device-plugin": "true"}}
+    clinic.api.patch(plugin, {"spec": {"template": {"spec": late}}})
+    assert "node feature discovery" in said(clinic.examine(THEIR_PLUGINS)["DaemonSets"])
+    clinic.create(workload("DaemonSet", "node-feature-discovery-worker", "nfd", **tolerant))
+    assert not said(clinic.examine(THEIR_PLUGINS)["DaemonSets"])
+
+    clinic.create(
+        workload("DaemonSet", "large", "x", {"resources": {"requests": {"cpu": "1"}}}, **tolerant)
+    )
+    assert "raise pools.h100.daemonSets.cpu" in said(clinic.examine()["DaemonSets"])
+
+
+@pytest.mark.parametrize("fault", ["denied", "unreachable"])
+def test_a_cluster_that_cannot_be_read(clinic, home, tmp_path, monkeypatch, fault):
+    kubeconfig = yaml.safe_load(home.kubeconfig.read_text())
+    if fault == "denied":
+        clinic.create(manifest("v1", "ServiceAccount", "nobody", namespace="kube-system"))
+        path = "/api/v1/namespaces/kube-system/serviceaccounts/nobody/token"
+        kubeconfig["users"][0]["user"] = {
+            "token": clinic.api.request("POST", path, {})["status"]["token"]
+        }
+    else:
+        kubeconfig["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{free_port()}"
+    (file := tmp_path / "kubeconfig").write_text(yaml.safe_dump(kubeconfig))
+    monkeypatch.setattr("kubernetes.config.kube_config.KUBE_CONFIG_DEFAULT_LOCATION", str(file))
+    found = clinic.examine()
+    for check in ("Karpenter", "system nodes", "scheduler", "names", "guard", "DaemonSets"):
+        assert [result.status for result in found[check]] == ["could not check"]
+    assert said(found["subnets"], "ok")

@@ -1,0 +1,86 @@
+"""Pools as they are on EKS, with EFA, a reservation and storage, on the real controllers."""
+
+import pytest
+from click.testing import CliRunner
+
+from pulumi_batchml.cli.main import main
+from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.kube.objects import manifest
+from pulumi_batchml.kube.resources import EFA
+from pulumi_batchml.model import marks
+from tests.live.platform import QUEUE
+from tests.support.builders import pytorch_job, templates
+from tests.support.stacks import FSX
+
+pytestmark = pytest.mark.live
+
+PAGES = "hugepages-2Mi"
+AS_IN_PROD = {
+    "karpenter": {"mode": "install"},
+    "pools": {"h100": {"zone": "us-west-2a", "efa": True, "reservation": "cr-0a"}},
+    "teams": {
+        "research": {
+            "volumes": {"scratch": FSX, "runs": {"s3": "runs/a", "mountPath": "/mnt/runs"}}
+        }
+    },
+}
+
+
+@pytest.mark.parametrize("resource", [EFA, PAGES])
+def test_gang_with_efa_hugepages_and_volumes_starts_from_zero(platform, resource):
+    if platform.deployed != AS_IN_PROD:
+        platform.up(AS_IN_PROD)
+    gang = pytorch_job(4)
+    for pod in templates(gang):
+        pod["spec"]["containers"][0]["resources"]["limits"][PAGES] = "5120Mi"
+    unlisted = {"spec": {"guarantee": {"resource": {resource: None}}}}
+    with platform.edited(*QUEUE, "research-h100", lambda _: unlisted):
+        job = platform.submit(gang)
+        assert not platform.starts(job, 4, expected=False)
+        assert platform.launched() == 0
+    assert platform.runs(job, 4)
+    assert platform.launched() == 4
+    pod = platform.cluster.pods(job)[0]["spec"]
+    assert (pod["containers"][0]["resources"]["limits"][EFA], pod["serviceAccountName"]) == (
+        "32",
+        marks.JOBS_ACCOUNT,
+    )
+
+
+def test_up_fails_until_the_clusters_own_plugin_tolerates_the_pools(platform):
+    labels = {"app": "plugin"}
+    pod = {
+        "containers": [{"name": "main", "image": "nvidia/k8s-device-plugin:v1"}],
+        "nodeSelector": {marks.GPU_PRESENT: "true"},
+    }
+    spec = {
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+    plugin = platform.create(
+        manifest("apps/v1", "DaemonSet", "plugin", namespace="kube-system", spec=spec)
+    )
+    patch = {
+        "devicePlugins": "existing",
+        "pools": {"new": {"instanceTypes": ["g5.xlarge"], "maxNodes": 1}},
+    }
+    with pytest.raises(BatchmlError, match="kube-system/plugin does not tolerate") as raised:
+        platform.up(patch)
+    assert "Traceback" not in str(raised.value)
+    pools = {one["metadata"]["name"] for one in platform.api.list("karpenter.sh/v1", "NodePool")}
+    assert ("new" in pools, "h100" in pools) == (False, True)
+
+    platform.api.patch(
+        plugin, {"spec": {"template": {"spec": {"tolerations": [marks.TOLERATION]}}}}
+    )
+    platform.up(patch)
+
+
+def test_doctor_finds_the_deployed_platform_well_and_sees_the_guard_go(platform, monkeypatch):
+    monkeypatch.setenv("BATCHML_SANDBOX", str(platform.home.root))
+    command = ["doctor", "--strict", "--stack", str(platform.stack().path)]
+    result = CliRunner().invoke(main, command)
+    assert result.exit_code == 0, result.output
+    with platform.without_webhook(""):
+        result = CliRunner().invoke(main, command)
+    assert (result.exit_code, "problem: guard" in result.output) == (1, True)

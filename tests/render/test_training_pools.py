@@ -1,0 +1,220 @@
+"""What a pool gets for real training, and what prepare gives its jobs."""
+
+import pytest
+import yaml
+
+from pulumi_batchml.errors import InputError
+from pulumi_batchml.kube.objects import reference
+from pulumi_batchml.kube.resources import EFA
+from pulumi_batchml.model.plan import sketched
+from pulumi_batchml.render.platform import render_platform
+from pulumi_batchml.rules.finding import RefusedError
+from tests.support.builders import kubeflow_job, prepared, pytorch_job, spec, template, templates
+from tests.support.stacks import FSX
+
+INSTALL = {"karpenter": {"mode": "install", "nodeRole": None}}
+CREATE = {"cluster": {"mode": "create"}, "karpenter": None}
+BLOCK = {"id": "cr-0a", "type": "capacity-block"}
+DATA = {"volumes": {"scratch": FSX, "runs": {"s3": "runs/a", "mountPath": "/mnt/runs"}}}
+
+
+def rendered(patch=None, **pool):
+    plan = render_platform(spec({"pools": {"h100": pool}} | (patch or {})), {}).changed(sketched)
+    found = {reference(obj): obj.get("spec") for obj in plan.objects()}
+    found |= {chart.release: chart.values for chart in plan.charts()}
+    return found | {one.name: one.inputs for one in plan.aws_resources()}
+
+
+def bought_as(plan, pool="h100"):
+    requirements = plan[f"NodePool/{pool}"]["template"]["spec"]["requirements"]
+    return next(one["values"] for one in requirements if one["key"].endswith("capacity-type"))
+
+
+@pytest.mark.parametrize(
+    ("instance_type", "cards"),
+    [("p5.48xlarge", range(32)), ("g5.12xlarge", [0]), ("p6-b300.48xlarge", range(1, 17))],
+)
+def test_each_card_gets_an_interface_that_takes_no_address(instance_type, cards):
+    primary, *others = rendered(instanceTypes=[instance_type])["EC2NodeClass/h100"][
+        "networkInterfaces"
+    ]
+    assert primary == {"networkCardIndex": 0, "deviceIndex": 0, "interfaceType": "interface"}
+    assert [one["networkCardIndex"] for one in others] == list(cards)
+    assert {one["interfaceType"] for one in others} == {"efa-only"}
+
+
+def test_efa_group_allows_all_from_and_to_itself_and_only_efa_nodes_get_it():
+    plan = rendered()
+    for way in ("ingress", "egress"):
+        rule = plan[f"efa-h100-{way}"]
+        assert (rule["ipProtocol"], rule["referencedSecurityGroupId"]) == (
+            "-1",
+            rule["securityGroupId"],
+        )
+    counts = [
+        len(plan[f"EC2NodeClass/{n}"]["securityGroupSelectorTerms"])
+        for n in ("h100", "h100-helpers", "cpu")
+    ]
+    assert counts == [2, 1, 1]
+
+
+def test_an_older_karpenter_and_unlike_types_attach_efa_on_request():
+    old = rendered({"karpenter": {"version": "1.6.0"}})
+    assert not old["EC2NodeClass/h100"].keys() & {"networkInterfaces", "placementGroupSelector"}
+    assert "efa-h100-placement" not in old
+    mixed = rendered(instanceTypes=["p5.48xlarge", "p5en.48xlarge"])
+    assert "networkInterfaces" not in mixed["EC2NodeClass/h100"]
+
+
+@pytest.mark.parametrize(
+    ("pool", "types", "group"),
+    [
+        ({}, ["on-demand"], "ml-prod-h100-us-west-2a"),
+        ({"capacityTypes": ["spot"], "placementGroup": False}, ["spot"], None),
+        ({"reservation": "cr-0a"}, ["reserved", "on-demand"], None),
+        (
+            {"reservation": "cr-0a", "capacityTypes": ["reserved"], "placementGroup": "theirs"},
+            ["reserved"],
+            "theirs",
+        ),
+        ({"reservation": BLOCK}, ["reserved"], None),
+    ],
+)
+def test_how_nodes_are_bought_and_placed(pool, types, group):
+    plan = rendered(**pool)
+    own = plan["EC2NodeClass/h100"]
+    assert (bought_as(plan), bought_as(plan, "h100-helpers")) == (types, ["on-demand"])
+    assert own.get("placementGroupSelector", {}).get("name") == group
+    assert own.get("capacityReservationSelectorTerms") == (
+        [{"id": "cr-0a"}] if "reservation" in pool else None
+    )
+    assert ("efa-h100-placement" in plan) == (pool == {})
+
+
+def test_karpenter_gets_the_gates_that_the_pools_need():
+    def gates(patch=INSTALL, **pool):
+        return rendered(patch, **pool)["karpenter"]["settings"].get("featureGates")
+
+    assert gates(efa=False) is None
+    assert gates(reservation=BLOCK) == {"nodeOverlay": True, "reservedCapacity": True}
+    declined = {"karpenter": INSTALL["karpenter"] | {"featureGates": {"nodeOverlay": False}}}
+    assert gates(declined) == {"nodeOverlay": False}
+    assert "NodeOverlay/h100" not in rendered(declined)
+
+
+def test_karpenters_values_exist_in_its_chart(upstream):
+    def unknown(ours, defaults):
+        for key, value in ours.items():
+            if key not in defaults:
+                yield key
+            elif isinstance(value, dict) and defaults[key] and key != "nodeSelector":
+                yield from unknown(value, defaults[key])
+
+    defaults = yaml.safe_load((upstream / "values/karpenter.yaml").read_text())
+    assert list(unknown(rendered(CREATE, reservation=BLOCK)["karpenter"], defaults)) == []
+
+
+def test_the_image_is_only_ever_the_users():
+    plan = rendered(CREATE | {"ami": "al2023@v20250101"}, ami="al2023@v20250202")
+    aliases = {
+        n: plan[f"EC2NodeClass/{n}"]["amiSelectorTerms"] for n in ("h100", "h100-helpers", "cpu")
+    }
+    assert [terms[0]["alias"][-4:] for terms in aliases.values()] == ["0202", "0202", "0101"]
+    assert "releaseVersion" not in plan["system-nodes"]
+
+
+@pytest.mark.parametrize(
+    ("pool", "message"),
+    [
+        ({"maxNodes": 100}, "may need 9600 addresses"),
+        ({"zone": "us-west-2-lax-1a"}, "no subnet in"),
+    ],
+)
+def test_a_pool_that_the_new_vpc_cannot_hold_is_refused(pool, message):
+    with pytest.raises(InputError, match=message):
+        rendered(CREATE, **pool)
+
+
+def test_volumes_are_never_deleted_and_bring_their_drivers():
+    plan = rendered(CREATE | {"teams": {"vision": DATA}})
+    for name in DATA["volumes"]:
+        volume = plan[f"PersistentVolume/batchml.vision.{name}"]
+        assert volume["persistentVolumeReclaimPolicy"] == "Retain"
+        assert volume["claimRef"] == {"namespace": "vision", "name": name}
+    assert {"aws-fsx-csi-driver", "aws-mountpoint-s3-csi-driver"} <= plan.keys()
+    assert "runs/a/*" in plan["team-vision-policy"]["policy"]
+    assert "team-research-role" not in plan
+
+
+def test_metrics_run_on_our_gpu_nodes_and_take_their_room():
+    metrics = {"gpuMetrics": True, "devicePlugins": "existing"}
+    plan = rendered(metrics)
+    assert (
+        plan["batchml-dcgm-exporter"]["affinity"]
+        == rendered()["batchml-nvidia-device-plugin"]["affinity"]
+    )
+    assert "batchml-nvidia-device-plugin" not in plan
+    largest = pytorch_job(requests={"cpu": "191200m"})
+    prepared(largest)
+    with pytest.raises(RefusedError, match="gang-pod-fits-node"):
+        prepared(largest, spec(metrics))
+
+
+def test_hugepages_need_the_overlay_and_come_out_of_memory():
+    job = pytorch_job(requests={"cpu": "4", "hugepages-2Mi": "5120Mi"})
+    for pod in templates(job):
+        pod["spec"]["containers"][0]["resources"]["limits"]["hugepages-2Mi"] = "5120Mi"
+    with pytest.raises(RefusedError, match=r"karpenter\.featureGates\.nodeOverlay"):
+        prepared(job)
+    prepared(job, spec(INSTALL))
+    large = pytorch_job(requests={"memory": "1890Gi"})
+    prepared(large)
+    with pytest.raises(RefusedError, match="gang-pod-fits-node"):
+        prepared(large, spec(INSTALL))
+
+
+def container(job, role=0):
+    return templates(job)[role]["spec"]["containers"][0]
+
+
+@pytest.mark.parametrize(("gpus", "devices"), [(8, 32), (4, 16), (1, 4)])
+def test_prepare_gives_each_pod_its_share_of_efa_and_shared_memory(gpus, devices):
+    job = prepared(pytorch_job(gpus=gpus))
+    resources = container(job)["resources"]
+    assert resources["requests"][EFA] == resources["limits"][EFA] == devices
+    (mount,) = container(job)["volumeMounts"]
+    assert mount["mountPath"] == "/dev/shm"
+    assert templates(job)[0]["spec"]["volumes"] == [
+        {"name": mount["name"], "emptyDir": {"medium": "Memory"}}
+    ]
+    assert prepared(job) == job
+
+
+def test_prepare_adds_no_efa_that_would_cost_a_node_or_that_the_pool_lacks():
+    one_device = spec({"pools": {"h100": {"instanceTypes": ["g5.12xlarge"]}}})
+    assert EFA not in container(prepared(pytorch_job(gpus=2), one_device))["resources"]["limits"]
+    plain = container(prepared(pytorch_job(), spec({"pools": {"h100": {"efa": False}}})))
+    assert (EFA in plain["resources"]["limits"], "volumeMounts" in plain) == (False, False)
+
+
+@pytest.mark.parametrize("asked", [0, 2])
+def test_prepare_keeps_what_the_job_asks_for_itself(asked):
+    job = pytorch_job(1, volumes=[{"name": "own", "hostPath": {"path": "/dev/shm"}}])
+    container(job)["resources"]["limits"][EFA] = asked
+    container(job)["volumeMounts"] = [{"name": "own", "mountPath": "/dev/shm/"}]
+    after = prepared(job)
+    assert container(after)["resources"]["limits"][EFA] == asked
+    assert templates(after)[0]["spec"]["volumes"] == templates(job)[0]["spec"]["volumes"]
+
+
+def test_prepare_gives_the_teams_role_and_mounts_a_bucket_only_with_it():
+    roles = {"Launcher": (1, template(0)), "Worker": (2, template())}
+    platform = spec({"teams": {"research": DATA}})
+    job = prepared(kubeflow_job("MPIJob", roles), platform)
+    accounts = [pod["spec"].get("serviceAccountName") for pod in templates(job)]
+    assert accounts == [None, "batchml-jobs"]
+    mounted = [{m["mountPath"] for m in container(job, role)["volumeMounts"]} for role in (0, 1)]
+    assert mounted == [{"/mnt/scratch"}, {"/mnt/scratch", "/mnt/runs", "/dev/shm"}]
+    assert prepared(job, platform) == job
+    own = prepared(pytorch_job(serviceAccountName="own"), platform)
+    assert templates(own)[0]["spec"]["serviceAccountName"] == "own"
