@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 from pulumi import _types
 
-from pulumi_batchml import BatchPlatform, GangPool, PoolSpec, Team, TeamSpec
+from pulumi_batchml import BatchPlatform, GangPool, KarpenterSpec, PoolSpec, Team, TeamSpec
 from pulumi_batchml.cli.main import main
 from tests.support.builders import spec
 from tests.support.mocks import Recorder
@@ -109,6 +109,22 @@ def test_a_new_pool_moves_no_subnet_and_none_overlap():
     assert before.items() < after.items()
     ranges = map(ipaddress.ip_network, after.values())
     assert not any(one.overlaps(other) for one, other in itertools.combinations(ranges, 2))
+
+
+def test_a_zones_subnet_serves_only_its_own_pools_and_needs_no_route_of_its_own():
+    made = deployed("prod")
+
+    def subnets_of(pool):
+        ((tags,),) = (term.values() for term in node_class(made, pool)["subnetSelectorTerms"])
+        return {
+            name for name, one in made.of("Subnet").items() if tags.items() <= one["tags"].items()
+        }
+
+    assert subnets_of("cpu") == {"system-1", "system-2"}
+    assert "nodes-us-west-2a" in subnets_of("h100")
+    assert not any("nodes" in name for name in made.of("RouteTableAssociation"))
+    reordered = deployed("prod", {"cluster": {"network": {"zones": ["us-west-2b", "us-west-2a"]}}})
+    assert reordered.of("Subnet") == made.of("Subnet")
 
 
 def test_provider_keeps_its_identity_whatever_the_kubeconfig():
@@ -274,7 +290,15 @@ def test_pool_and_team_alone_make_their_own_aws_parts():
 
     def program():
         name, subnets = pulumi.Output.from_input("ml"), pulumi.Output.from_input(["subnet-0a"])
-        pool = GangPool("a100", efa, cluster_name=name, node_role="node", subnets=subnets)
+        pool = GangPool(
+            "a100",
+            efa,
+            cluster_name=name,
+            node_role="node",
+            subnets=subnets,
+            security_groups=pulumi.Output.from_input("sg-0a"),
+            karpenter=KarpenterSpec(),
+        )
         Team("research", team, pools=[pool], cluster_name=name)
 
     made = Recorder().run(program)
@@ -285,5 +309,8 @@ def test_pool_and_team_alone_make_their_own_aws_parts():
         for k in ("AccessEntry", "PodIdentityAssociation")
         for one in made.of(k).values()
     ] == ["ml", "ml"]
+    assert node_class(made, "a100-helpers")["securityGroupSelectorTerms"] == [{"id": "sg-0a"}]
+    unsaid = Recorder().run(lambda: GangPool("a100", efa, cluster_name="ml", node_role="node"))
+    assert not node_class(unsaid, "a100").keys() & {"networkInterfaces", "placementGroupSelector"}
     with pytest.raises(pulumi.RunError, match="give cluster_name"):
         Recorder().run(lambda: Team("research", team, pools={"a100": efa}))

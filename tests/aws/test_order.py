@@ -68,7 +68,9 @@ def test_a_pools_groups_outlive_its_instances(prod):
 def test_no_object_outlives_the_cluster_or_its_system_nodes(prod):
     objects = [key for key, r in prod.requests.items() if r.type.startswith("kubernetes:")]
     assert len(objects) > 50
-    assert all(("Addon", "ml-cluster:coredns") in prod.before(key) for key in objects)
+    admins = keys(prod, "AccessPolicyAssociation")
+    assert len(admins) == 1
+    assert all({("Addon", "ml-cluster:coredns"), *admins} <= prod.before(key) for key in objects)
 
 
 def test_jobs_go_before_their_pools_roles_and_volumes(prod):

@@ -58,7 +58,12 @@ def test_prod_applies_to_moto_and_leaves_nothing_behind(tofu, moto):
     assert len(subnets) == 3
     for subnet in subnets:
         joined = [{"Name": "association.subnet-id", "Values": [subnet["SubnetId"]]}]
-        (table,) = ec2.describe_route_tables(Filters=joined)["RouteTables"]
+        main = [
+            {"Name": "association.main", "Values": ["true"]},
+            {"Name": "vpc-id", "Values": [subnet["VpcId"]]},
+        ]
+        tables = (ec2.describe_route_tables(Filters=one)["RouteTables"] for one in (joined, main))
+        (table,) = next(filter(None, tables))
         (out,) = (r for r in table["Routes"] if r.get("DestinationCidrBlock") == "0.0.0.0/0")
         assert "NatGatewayId" in out
         assert not subnet["MapPublicIpOnLaunch"]

@@ -169,3 +169,40 @@ def test_a_cluster_that_is_yet_to_be_created(clinic):
     found = clinic.examine(create)
     assert list(found) == ["EKS", "instance types", "vCPU quotas"]
     assert not any(map(said, found.values()))
+
+
+def test_a_pool_with_no_zone_needs_its_type_where_there_are_subnets(clinic):
+    pool = {"h100": {"instanceTypes": ["g4dn.12xlarge"], "zone": None, "efa": None}}
+    network = {"zones": ["us-west-2d", "us-west-2f"]}
+    create = {"cluster": {"mode": "create", "name": "new", "network": network}, "karpenter": None}
+    problems = said(clinic.examine(create | {"pools": pool})["instance types"])
+    assert "g4dn.12xlarge of pool h100 in us-west-2d or us-west-2f" in problems
+    assert "of system nodes 2 in us-west-2f" in problems
+
+    patch = {
+        "cluster": {"subnets": [clinic.add_subnet("us-west-2d", "10.0.128.0/18")]},
+        "pools": pool,
+    }
+    assert "of pool h100 in us-west-2d" in said(clinic.examine(patch)["instance types"])
+
+
+def test_access_entries_that_exist_already_or_are_missing(clinic):
+    role = "arn:aws:iam::111122223333:role/path/ml"
+    patch = {"teams": {"vision": {"groups": [role]}}}
+    clinic.replies |= {
+        "DescribeCluster": {"cluster": {"accessConfig": {"authenticationMode": "API"}}},
+        "ListAccessEntries": {"accessEntries": [role]},
+        "DescribeAccessEntry": {"accessEntry": {"tags": {}}},
+    }
+    problems = said(clinic.examine(patch)["access entries"])
+    assert "ml has an access entry already" in problems
+    assert "ml-prod-node has no access entry" in problems
+    clinic.replies["DescribeAccessEntry"] = {
+        "accessEntry": {"tags": {"batchml.io/cluster": "ml-prod"}}
+    }
+    assert "already" not in said(clinic.examine(patch)["access entries"])
+
+    del clinic.replies["DescribeCluster"]
+    clinic.replies["GetCallerIdentity"] = {"Arn": "arn:aws:sts::111122223333:assumed-role/ml/me"}
+    create = {"cluster": {"mode": "create", "name": "new", "admins": [role]}, "karpenter": None}
+    assert "would create the cluster" in said(clinic.examine(create)["access entries"])

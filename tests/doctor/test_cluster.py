@@ -199,3 +199,17 @@ def test_a_cluster_that_cannot_be_read(clinic, home, tmp_path, monkeypatch, faul
     for check in ("Karpenter", "system nodes", "scheduler", "names", "guard", "DaemonSets"):
         assert [result.status for result in found[check]] == ["could not check"]
     assert said(found["subnets"], "ok")
+
+
+def test_the_stacks_own_kubeconfig_is_used_or_nothing_is(clinic, home, monkeypatch):
+    def version(setting, patch=None):
+        file = clinic.stack(patch)
+        stack = yaml.safe_load(file.read_text())
+        stack["config"]["kubernetes:kubeconfig"] = setting
+        file.write_text(yaml.safe_dump(stack))
+        return CliRunner().invoke(main, ["doctor", "--stack", str(file)]).output.partition(":")[0]
+
+    assert version({"secure": "v1:x"}) == "could not check"
+    assert version(None, {"cluster": {"fromStack": "acme/eks/prod"}}) == "could not check"
+    monkeypatch.setattr("kubernetes.config.kube_config.KUBE_CONFIG_DEFAULT_LOCATION", "absent")
+    assert version(str(home.kubeconfig)) == "ok"

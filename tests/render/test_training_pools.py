@@ -91,6 +91,18 @@ def test_how_nodes_are_bought_and_placed(pool, types, group):
     assert ("efa-h100-placement" in plan) == (pool == {})
 
 
+def test_an_override_that_places_the_nodes_gets_no_second_group():
+    patch = {"spec": {"placementGroupSelector": {"id": "pg-0a"}}}
+    plan = rendered({"overrides": {"EC2NodeClass/h100": patch}})
+    assert plan["EC2NodeClass/h100"]["placementGroupSelector"] == {"id": "pg-0a"}
+    assert "efa-h100-placement" not in plan
+
+
+def test_a_volume_named_shm_is_not_shared_memory():
+    job = prepared(pytorch_job(1), spec({"teams": {"research": {"volumes": {"shm": FSX}}}}))
+    assert len({mount["name"] for mount in container(job)["volumeMounts"]}) == 2
+
+
 def test_karpenter_gets_the_gates_that_the_pools_need():
     def gates(patch=INSTALL, **pool):
         return rendered(patch, **pool)["karpenter"]["settings"].get("featureGates")

@@ -84,6 +84,12 @@ CASES = [
         "only for an existing",
         "remove",
     ),
+    (
+        created(cluster={"network": {"apiAccess": ["10.0.0.0/8"]}}),
+        "cluster.network.apiAccess[0]",
+        "is private",
+        "leave it out",
+    ),
     (created(devicePlugins="existing"), "devicePlugins", "nothing installed", "install"),
     (
         created(cluster={"network": {"cidr": "10.0.0.1/16"}}),

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pulumi_batchml.aws.context import PARTITION, REGION, EksCluster
+from pulumi_batchml.aws.context import CLUSTER_TAG, PARTITION, REGION, EksCluster
 from pulumi_batchml.model.late import Text, derive
 from pulumi_batchml.model.plan import AwsResource, Stages
 from pulumi_batchml.spec.team import TeamSpec
@@ -30,8 +30,9 @@ def access_entries(
         inputs |= {"clusterName": cluster.name, "principalArn": principal}
         return AwsResource(kind, f"{what}-{account}-{path}", inputs)
 
+    ours = {CLUSTER_TAG: cluster.name}
     entries = (
-        resource("eks.AccessEntry", "access", principal, kubernetesGroups=sorted(names))
+        resource("eks.AccessEntry", "access", principal, kubernetesGroups=sorted(names), tags=ours)
         for principal, names in groups.items()
     )
     everything = {

@@ -13,6 +13,7 @@ REGION = Ref("region", UNKNOWN_TEXT)
 ACCOUNT = Ref("account", "000000000000")
 ZONES = Ref("zones", [f"{UNKNOWN_TEXT}-1", f"{UNKNOWN_TEXT}-2"])
 """Those in which EKS runs a control plane, in order."""
+ZONES_WITHOUT_EKS = ("use1-az3", "usw1-az2", "cac1-az3")
 
 # Of a cluster that exists.
 VPC = Ref("vpc", "vpc-unknown")
@@ -24,6 +25,8 @@ AUTHORITY = Ref("authority", UNKNOWN_TEXT)
 
 NODE_ROLE = Ref("nodeRole", UNKNOWN_TEXT)
 """The name of one that a caller or another stack gives."""
+
+CLUSTER_TAG = "batchml.io/cluster"
 
 _HASH_LENGTH = 8
 
@@ -48,7 +51,7 @@ class EksCluster:
         return derive("{}-".format, self.named(suffix, most - 1))
 
     def tags(self, suffix: str) -> dict[str, Any]:
-        return {"Name": self.named(suffix, 255), "batchml.io/cluster": self.name}
+        return {"Name": self.named(suffix, 255), CLUSTER_TAG: self.name}
 
 
 def dns_suffix(partition: str) -> str:

@@ -22,6 +22,9 @@ from pulumi_batchml.spec.pool import PoolSpec
 SPARE_ADDRESSES = 8
 """What the CNI keeps ready on each node. By default it would hold two whole interfaces."""
 
+LASTING_SUBNET = {"batchml.io/subnet": "lasting"}
+"""The tag of the subnets that no change of pools removes."""
+
 _ADDRESSES_PER_NODE = 24 + SPARE_ADDRESSES
 _KEPT_BY_AWS = 5
 _LETTERS = "abcdef"
@@ -55,11 +58,14 @@ def network(cluster: EksCluster, spec: NetworkSpec, pools: Mapping[str, PoolSpec
         )
 
     eighths = list(IPv4Network(spec.cidr).subnets(3))
-    zones = list(spec.zones) or [derive(operator.itemgetter(index), ZONES) for index in (0, 1)]
+    zones = sorted(spec.zones) or [derive(operator.itemgetter(index), ZONES) for index in (0, 1)]
     for_nodes = {marks.DISCOVERY: cluster.name}
     system = [
         subnet(
-            f"system-{number}", zone, block, for_nodes | {"kubernetes.io/role/internal-elb": "1"}
+            f"system-{number}",
+            zone,
+            block,
+            for_nodes | LASTING_SUBNET | {"kubernetes.io/role/internal-elb": "1"},
         )
         for number, zone, block in zip((1, 2), zones, eighths[0].subnets(), strict=True)
     ]
@@ -94,7 +100,12 @@ def network(cluster: EksCluster, spec: NetworkSpec, pools: Mapping[str, PoolSpec
         **inside,
     )
     members = [*((one, outside) for one in public), *zip(system, private, strict=True)]
-    members += [(one, private[0]) for one in pinned]
+    # A zone's subnet has no association that could go with its last pool, while nodes still run.
+    main = AwsResource(
+        "ec2.MainRouteTableAssociation",
+        "routes-main",
+        {"routeTableId": private[0].output(), **inside},
+    )
     stages = (
         (vpc,),
         (gateway, *system, *public, *pinned, outside, *private),
@@ -102,6 +113,7 @@ def network(cluster: EksCluster, spec: NetworkSpec, pools: Mapping[str, PoolSpec
             _way_out(outside, gatewayId=gateway.output()),
             *addresses,
             s3,
+            main,
             *(_joined(*m) for m in members),
         ),
         tuple(nats),

@@ -11,8 +11,6 @@ from pulumi_batchml.components.resources import aws_version
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.model.late import Attribute, Ref, resolve
 
-# EKS runs no control plane in these.
-_UNSUPPORTED_ZONES = ["use1-az3", "usw1-az2", "cac1-az3"]
 _OWN_ZONES = {"name": "opt-in-status", "values": ["opt-in-not-required"]}
 _OF_CLUSTER: dict[Ref, tuple[str | int, ...]] = {
     context.VPC: ("vpcConfig", "vpcId"),
@@ -69,7 +67,7 @@ class LateValues:
         if ref == context.SECURITY_GROUPS:
             return self._cluster.apply(lambda c: [dig(c, "vpcConfig", "clusterSecurityGroupId")])
         if ref == context.ZONES:
-            wanted = {"excludeZoneIds": _UNSUPPORTED_ZONES, "filters": [_OWN_ZONES]}
+            wanted = {"excludeZoneIds": [*context.ZONES_WITHOUT_EKS], "filters": [_OWN_ZONES]}
             return self.call("getAvailabilityZones", wanted).apply(lambda r: sorted(r["names"]))
         if ref == context.REGION:
             return self.call("getRegion").apply(lambda r: dig(r, "region") or dig(r, "name"))
@@ -86,7 +84,11 @@ def as_ids(value: pulumi.Input[Any]) -> pulumi.Output[list[str]]:
     """Stacks export one id, a list, or a list as text."""
 
     def listed(ids: Any) -> list[str]:
-        return sorted(ids.replace(",", " ").split() if isinstance(ids, str) else ids)
+        if found := ids.replace(",", " ").split() if isinstance(ids, str) else ids:
+            return sorted(found)
+        raise pulumi.RunError(
+            "a list of subnets or security groups is empty\n  fix: give at least one id, or no list"
+        )
 
     return pulumi.Output.from_input(value).apply(listed)
 

@@ -77,7 +77,7 @@ class GangPoolArgs(TypedDict):
     efa_security_group: pulumi.Input[str] | None
     """One that allows all traffic from and to itself. Unset: an EFA pool gets a new one."""
     karpenter: dict[str, Any] | None
-    """The version and featureGates of the cluster's Karpenter. Unset: the latest, with no gates."""
+    """The version and featureGates of the cluster's Karpenter. Unset: perhaps an old one."""
     node_class: pulumi.Input[str] | None
     """An EC2NodeClass that exists. Unset: one is made."""
 

@@ -10,7 +10,7 @@ from pulumi_batchml.aws import context
 from pulumi_batchml.aws.context import EksCluster
 from pulumi_batchml.components.base import PartComponent, reported, warn
 from pulumi_batchml.components.karpenter import Karpenter
-from pulumi_batchml.components.late_values import LateValues
+from pulumi_batchml.components.late_values import LateValues, as_ids
 from pulumi_batchml.model.plan import UNKNOWN_TEXT, Part, Plan
 from pulumi_batchml.render.node_classes import Ids, NodeSettings
 from pulumi_batchml.render.parts import pool_part
@@ -29,11 +29,12 @@ class GangPool(PartComponent):
 
     `name` is also the NodePool's name. Give `cluster_name`, `node_role` and the spec's `ami` to
     have an EC2NodeClass made, or `node_class` to use one that exists. `karpenter` is the component,
-    which then supplies the first two, or a spec that says what an existing one can do.
+    which then supplies the first two, or a spec that says what an existing one can do. Without
+    it, an EFA pool gets no list of interfaces, placement group or hugepages.
     """
 
     pool_name: pulumi.Output[str]
-    karpenter = KarpenterSpec()
+    karpenter: KarpenterSpec | None = None
 
     def __init__(
         self,
@@ -55,13 +56,17 @@ class GangPool(PartComponent):
             cluster_name = karpenter.cluster_name if cluster_name is None else cluster_name
             node_role = karpenter.node_role if node_role is None else node_role
             after, karpenter = [karpenter], karpenter.settings
-        self.karpenter = karpenter or KarpenterSpec()
+            if karpenter.serving([spec]).is_on("nodeOverlay") != karpenter.is_on("nodeOverlay"):
+                pulumi.log.warn(
+                    f"GangPool {name} offers no hugepages: list it in Karpenter's pools"
+                )
+        self.karpenter = karpenter
         late = LateValues(cluster_name)
 
         def ids(given: Any, stand_in: list[str]) -> Ids:
-            if isinstance(given, Sequence):
+            if isinstance(given, list | tuple):
                 return [late.defer(one, stand_in[0]) for one in given]
-            whole: Ids = late.defer(given, stand_in)
+            whole: Ids = late.defer(as_ids(given), stand_in)
             return whole
 
         nodes = NodeSettings(
@@ -73,16 +78,19 @@ class GangPool(PartComponent):
             subnets=ids(subnets, context.SUBNETS.stand_in),
             security_groups=ids(security_groups, context.SECURITY_GROUPS.stand_in),
             efa_security_group=late.defer(efa_security_group, "sg-unknown"),
+            # A group's name must be unique in the region, which only the cluster's makes it.
+            placed_by_hand=frozenset([name] if cluster_name is None else []),
             node_class=late.defer(node_class, UNKNOWN_TEXT),
         )
         if nodes.subnets:  # `cluster_name` may then be absent, or only a tag's value.
-            first = pulumi.Output.from_input(subnets).apply(lambda listed: listed[0])
-            late.promise(context.VPC, lambda: late.call("ec2.getSubnet", {"id": first})["vpcId"])
+            late.promise(
+                context.VPC, lambda: late.call("ec2.getSubnet", {"id": as_ids(subnets)[0]})["vpcId"]
+            )
         with reported():
             with explained(f"GangPool {name}"):
                 check_shares({check_name(name): spec}, {})
                 _check_nodes(spec, nodes, has_cluster=cluster_name is not None)
-                self.karpenter.check_pool(spec)
+                (karpenter or KarpenterSpec()).check_pool(spec)
             part = pool_part(name, spec, nodes, scheduler or SchedulerSpec())
             refuse_errors(
                 findings := run_rules(Snapshot.of(Plan((part,)).objects()), PLATFORM_RULES)

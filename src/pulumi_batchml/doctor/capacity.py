@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from botocore.exceptions import ClientError
 
+from pulumi_batchml.aws.context import ZONES_WITHOUT_EKS
+from pulumi_batchml.doctor.network import zones_with_subnets
 from pulumi_batchml.doctor.patient import Patient, error_code
 from pulumi_batchml.doctor.result import Result, ok, problem, unchecked, warning
 from pulumi_batchml.kube.objects import Manifest
@@ -39,26 +41,43 @@ def _pools(patient: Patient) -> dict[str, PoolSpec]:
 
 
 def offerings(patient: Patient) -> Iterator[Result]:
-    pools = _pools(patient)
-    types = sorted({machine.name for pool in pools.values() for machine in pool.machines})
+    wants = {
+        f"pool {name}": (
+            [machine.name for machine in pool.machines],
+            [pool.zone] if pool.zone else [],
+        )
+        for name, pool in _pools(patient).items()
+    }
+    cluster = patient.spec.cluster
+    if cluster.mode == "create":
+        system = [cluster.system_nodes.instance_type]
+        wants |= {f"system nodes {n}": (system, [z]) for n, z in enumerate(_new_zones(patient), 1)}
+    types = sorted({name for own, _ in wants.values() for name in own})
     zones: dict[str, set[str]] = {name: set() for name in types}
     wanted = {"instance-type": types}
     for offer in patient.ec2("describe_instance_type_offerings", "InstanceTypeOfferings", **wanted):
         zones[offer["InstanceType"]].add(offer["Location"])
-    for name, pool in pools.items():
-        own = [machine.name for machine in pool.machines]
-        absent = [one for one in own if not zones[one] or pool.zone not in {None, *zones[one]}]
-        where = pool.zone or patient.region
+    anywhere = _new_zones(patient) if cluster.mode == "create" else zones_with_subnets(patient)
+    for who, (own, pinned) in wants.items():
+        usable = pinned or anywhere
+        absent = [one for one in own if not zones[one].intersection(usable or zones[one])]
+        where = " or ".join(usable) or patient.region
         if not absent:
-            yield ok(f"EC2 offers {', '.join(own)} of pool {name} in {where}")
+            yield ok(f"EC2 offers {', '.join(own)} of {who} in {where}")
             continue
         elsewhere = ", ".join(sorted(zones[absent[0]]))
         fix = f"use a zone that has it ({elsewhere})" if elsewhere else "use another region"
         report = problem if absent == own else warning
-        yield report(
-            f"EC2 does not offer {', '.join(absent)} of pool {name} in {where}",
-            f"{fix}, or another type",
-        )
+        detail = f"EC2 does not offer {', '.join(absent)} of {who} in {where}"
+        yield report(detail, f"{fix}, or another type")
+
+
+def _new_zones(patient: Patient) -> list[str]:
+    if named := patient.spec.cluster.network.zones:
+        return sorted(named)
+    listed = patient.aws("ec2").describe_availability_zones()["AvailabilityZones"]
+    own = (one for one in listed if one.get("ZoneType", "availability-zone") == "availability-zone")
+    return sorted(one["ZoneName"] for one in own if one["ZoneId"] not in ZONES_WITHOUT_EKS)[:2]
 
 
 def vcpu_quotas(patient: Patient) -> Iterator[Result]:

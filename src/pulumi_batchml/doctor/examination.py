@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from pulumi_batchml.doctor import capacity, cluster, controllers, network
+from pulumi_batchml.doctor import access, capacity, cluster, controllers, network
 from pulumi_batchml.doctor.patient import Patient, error_code
 from pulumi_batchml.doctor.result import Result, unchecked
 from pulumi_batchml.kube.api import ApiError
@@ -22,8 +22,9 @@ _IN_ANY_CLUSTER: dict[str, Check] = {
     "guard": cluster.guard,
 }
 _OF_ACCOUNT: dict[str, Check] = {
-    "EKS": network.eks_cluster,
-    "roles": network.roles,
+    "EKS": access.eks_cluster,
+    "roles": access.roles,
+    "access entries": access.access_entries,
     "instance types": capacity.offerings,
     "vCPU quotas": capacity.vcpu_quotas,
     "reservations": capacity.reservations,

@@ -1,72 +1,31 @@
-"""What EKS and EC2 say of the cluster and the network that its nodes will join."""
+"""What EC2 says of the network that the nodes will join."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from botocore.exceptions import ClientError
 
 from pulumi_batchml.doctor.cluster import usable_system_nodes
-from pulumi_batchml.doctor.patient import Patient, error_code
+from pulumi_batchml.doctor.patient import Patient
 from pulumi_batchml.doctor.result import Result, ok, problem, unchecked, warning
 from pulumi_batchml.kube.objects import Manifest, dig
 from pulumi_batchml.model import marks
 from pulumi_batchml.spec.cluster import OF_CLUSTER
 
+_SUBNETS = ("subnets", "Subnets", "SubnetId", "subnet-id")
 _VOLCANO_PORT, _OPERATOR_PORT = 8443, 9443
 
 
-def eks_cluster(patient: Patient) -> Iterator[Result]:
-    spec, found = patient.spec.cluster, patient.eks
-    if spec.mode == "create":
-        if found and dig(found, "tags", "batchml.io/cluster") != spec.name:
-            detail = (
-                f"the stack would create {spec.name}, and {patient.region} has one of that name"
-            )
-            yield problem(detail, "set cluster.mode to existing, or choose another name")
-        else:
-            yield ok(
-                f"{spec.name} is this platform's" if found else f"{spec.name} is yet to be created"
-            )
-        return
-    if found is None:
-        detail = f"EKS has no cluster {spec.name} in {patient.region}"
-        yield problem(detail, "correct cluster.name, aws:region or the credentials")
-        return
-    needs_entries = any(one.type == "eks.AccessEntry" for one in patient.plan.aws_resources())
-    if needs_entries and dig(found, "accessConfig", "authenticationMode") == "CONFIG_MAP":
-        mode = "--access-config authenticationMode=API_AND_CONFIG_MAP"
-        fix = f"aws eks update-cluster-config --name {spec.name} {mode}"
-        yield problem("the cluster takes no access entries, which nodes and teams need", fix)
-    else:
-        yield ok(f"EKS has {spec.name} in {patient.region}")
-
-
-def roles(patient: Patient) -> Iterator[Result]:
-    spec, wanted = patient.spec, {}
-    if spec.karpenter.node_role:
-        wanted[spec.karpenter.node_role] = "correct karpenter.nodeRole"
-    if any("spot" in pool.bought_as for pool in spec.pools.values()):
-        fix = "aws iam create-service-linked-role --aws-service-name spot.amazonaws.com"
-        wanted["AWSServiceRoleForEC2Spot"] = fix
-    for name, fix in wanted.items():
-        try:
-            patient.aws("iam").get_role(RoleName=name)
-            yield ok(f"the role {name} exists")
-        except ClientError as error:
-            if error_code(error) != "NoSuchEntity":
-                raise
-            yield problem(f"the account has no role {name}, so launches would fail", fix)
-    issuer = (
-        dig(patient.eks, "identity", "oidc", "issuer") if spec.cluster.identity == "irsa" else None
-    )
-    if issuer and spec.cluster.mode == "existing":
-        listed = patient.aws("iam").list_open_id_connect_providers()["OpenIDConnectProviderList"]
-        if not any(one["Arn"].endswith(issuer.removeprefix("https:/")) for one in listed):
-            fix = f"create one for {issuer}, or set cluster.identity to podIdentity"
-            yield problem("the cluster has no OIDC provider in IAM, so no pod gets its role", fix)
+def zones_with_subnets(patient: Patient) -> list[str]:
+    """Empty where they are not known, which the check of the subnets reports."""
+    try:
+        return sorted({one["AvailabilityZone"] for one in _selected(patient, *_SUBNETS)[1]})
+    except ClientError:
+        return []
 
 
 def subnets(patient: Patient) -> Iterator[Result]:
-    found = yield from _selected(patient, "subnets", "Subnets", "SubnetId", "subnet-id")
+    result, found = _selected(patient, *_SUBNETS)
+    yield result
     for name, pool in patient.spec.pools.items() if found else ():
         usable = [one for one in found if pool.zone in (None, one["AvailabilityZone"])]
         free = sum(one.get("AvailableIpAddressCount", 0) for one in usable)
@@ -84,7 +43,7 @@ def subnets(patient: Patient) -> Iterator[Result]:
 
 
 def security_groups(patient: Patient) -> Iterator[Result]:
-    yield from _selected(patient, "security_groups", "SecurityGroups", "GroupId", "group-id")
+    yield _selected(patient, "security_groups", "SecurityGroups", "GroupId", "group-id")[0]
     if not (efa := patient.spec.cluster.efa_security_group):
         return
     group = next(
@@ -133,11 +92,10 @@ def webhook_ports(patient: Patient) -> Iterator[Result]:
 
 def _selected(
     patient: Patient, key: str, listing: str, id_key: str, by_id: str
-) -> Generator[Result, None, list[Manifest]]:
+) -> tuple[Result, list[Manifest]]:
     cluster, what = patient.spec.cluster, key.replace("_", " ")
     if cluster.from_stack and key in cluster.from_stack.outputs():
-        yield unchecked(f"the {what} come from {cluster.from_stack.name}", "check them there")
-        return []
+        return unchecked(f"the {what} come from {cluster.from_stack.name}", "check them there"), []
     ids: Sequence[str] = getattr(cluster, key)
     config = dig(patient.eks, "resourcesVpcConfig") or {}
     if ids == OF_CLUSTER:
@@ -151,15 +109,21 @@ def _selected(
     setting = f"cluster.{listing[0].lower()}{listing[1:]}"
     foreign = [one[id_key] for one in found if config.get("vpcId") not in (None, one.get("VpcId"))]
     if missing := sorted(set(ids) - {one[id_key] for one in found}):
-        yield problem(f"there is no {', '.join(missing)} in {patient.region}", f"correct {setting}")
+        result = problem(
+            f"there is no {', '.join(missing)} in {patient.region}", f"correct {setting}"
+        )
     elif not found:
         detail = f"no {what} have the tag {marks.DISCOVERY}={cluster.name}, so no node could launch"
-        yield problem(detail, f"tag those for nodes, or set {setting} to their ids or to cluster")
+        result = problem(
+            detail, f"tag those for nodes, or set {setting} to their ids or to cluster"
+        )
     elif foreign:
-        yield problem(f"{', '.join(foreign)} is outside the cluster's VPC", "remove its tag or id")
+        result = problem(
+            f"{', '.join(foreign)} is outside the cluster's VPC", "remove its tag or id"
+        )
     else:
-        yield ok(f"nodes get the {what} {', '.join(sorted(one[id_key] for one in found))}")
-    return found
+        result = ok(f"nodes get the {what} {', '.join(sorted(one[id_key] for one in found))}")
+    return result, found
 
 
 def _names(rule: Manifest, groups: Sequence[str]) -> bool:

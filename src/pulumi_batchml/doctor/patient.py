@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import boto3
@@ -14,7 +15,7 @@ from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.render.platform import render_platform
-from pulumi_batchml.spec.stack_file import Stack
+from pulumi_batchml.spec.stack_file import SECRET, Stack
 
 _BRISK = Config(
     connect_timeout=5, read_timeout=20, retries={"mode": "standard", "total_max_attempts": 2}
@@ -27,9 +28,8 @@ class Patient:
     def __init__(self, stack: Stack, context: str | None = None, session: Any = None) -> None:
         self.spec, self._stack, self._given_session = stack.spec, stack, session
         self.plan = render_platform(stack.spec, {})
-        self._context = (
-            context or stack.spec.cluster.context or stack.settings.get("kubernetes:context")
-        )
+        self._chosen_context = context
+        self._context = stack.spec.cluster.context or stack.settings.get("kubernetes:context")
         self._clients: dict[str, Any] = {}
         self._lists: dict[tuple[str, str], list[Manifest]] = {}
 
@@ -38,6 +38,17 @@ class Patient:
         name = self.spec.cluster.name
         if self.spec.cluster.mode == "sandbox":
             return KubeApi(SandboxHome.default().running_kubeconfig())
+        source, is_new = self.spec.cluster.from_stack, self.spec.cluster.mode == "create"
+        kubeconfig = None if is_new else self._stack.settings.get("kubernetes:kubeconfig")
+        is_hidden = kubeconfig == SECRET or bool(source and "kubeconfig" in source.outputs())
+        if self._chosen_context:
+            return KubeApi(context=self._chosen_context)
+        if is_hidden:  # The ambient one may well be another cluster.
+            raise ApiError(0, "the stack's kubeconfig is a secret or another stack's output")
+        if kubeconfig:
+            is_text = "\n" in kubeconfig or kubeconfig.startswith("{")
+            file = self._stack.folder / Path(kubeconfig).expanduser()
+            return KubeApi(kubeconfig if is_text else file, self._context)
         if not self.spec.logs_in_by_aws(has_context=self._context is not None):
             return KubeApi(context=self._context)
         if not (self.eks and self.eks.get("endpoint")):

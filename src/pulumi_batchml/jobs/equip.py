@@ -1,7 +1,7 @@
 """Giving a job's pods what its pool and team have for them."""
 
 from pulumi_batchml.analysis.pools import Pool
-from pulumi_batchml.kube.objects import Manifest, branch
+from pulumi_batchml.kube.objects import MAX_NAME_LENGTH, Manifest, branch
 from pulumi_batchml.kube.quantity import UNIT
 from pulumi_batchml.kube.resources import CPU, EFA, GPU, Resources, container_requests
 from pulumi_batchml.model import marks
@@ -36,7 +36,12 @@ def add_data(pod: Manifest, described: Description, has_own_account: bool) -> No
     )
     for claim, path in mounts.items():
         source = {"persistentVolumeClaim": {"claimName": claim}}
-        _mount(pod, pod["containers"], f"batchml-{claim}"[:63].rstrip("-"), source, path)
+        _mount(pod, pod["containers"], _volume_name(claim), source, path)
+
+
+def _volume_name(claim: str) -> str:
+    name = f"claim-{claim}"
+    return name if len(name) <= MAX_NAME_LENGTH else claim
 
 
 def _declines(pod: Manifest) -> bool:

@@ -1,11 +1,12 @@
 """What the pools stand on: the cluster and Karpenter, made here or found."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pulumi_batchml.aws import context
 from pulumi_batchml.aws.access import access_entries
 from pulumi_batchml.aws.context import EksCluster
 from pulumi_batchml.aws.eks import new_cluster
+from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.resources import parse_resources, total
 from pulumi_batchml.model.late import Late, Text
 from pulumi_batchml.model.plan import Part
@@ -45,7 +46,7 @@ def render_foundation(spec: PlatformSpec) -> Foundation:
     karpenter_part = None
     if spec.karpenter.mode == "install":
         made = render_karpenter(spec.autoscaler, cluster, given.controller_nodes, node_role)
-        karpenter_part, node_role = replace(made.part, after=first), made.node_role
+        karpenter_part, node_role = made.part, made.node_role
 
     def ids(key: str, late: Late) -> Ids:
         listed = getattr(given, key)
@@ -60,8 +61,16 @@ def render_foundation(spec: PlatformSpec) -> Foundation:
         subnets=ids("subnets", context.SUBNETS),
         security_groups=ids("security_groups", context.SECURITY_GROUPS),
         efa_security_group=given.efa_security_group,
+        placed_by_hand=frozenset(name for name in spec.pools if _is_placed_by_hand(spec, name)),
+        has_zone_subnets=given.mode == "create",
         own_daemons=total(map(parse_resources, daemons)),
     )
     entries = access_entries(cluster, spec.teams, given.admins)
     access = Part("ClusterAccess", "access", entries, first) if any(entries) else None
     return Foundation(cluster_part, karpenter_part, access, nodes, security_group)
+
+
+def _is_placed_by_hand(spec: PlatformSpec, pool: str) -> bool:
+    patch = spec.overrides.get(f"EC2NodeClass/{pool}")
+    keys = ("placementGroupSelector", "capacityReservationSelectorTerms")
+    return any(dig(patch, "spec", key) for key in keys)

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from pulumi_batchml.aws import efa
 from pulumi_batchml.aws.context import EksCluster
+from pulumi_batchml.aws.network import LASTING_SUBNET
 from pulumi_batchml.catalog.offer import EFA_HUGEPAGES, Disks, efa_cards
 from pulumi_batchml.kube.objects import Manifest, manifest
 from pulumi_batchml.kube.quantity import GIB, parse_quantity
@@ -29,16 +29,24 @@ class NodeSettings:
     """What a pool's nodes take from their cluster."""
 
     cluster: EksCluster = field(default_factory=lambda: EksCluster(UNKNOWN_TEXT))
-    karpenter: KarpenterSpec = field(default_factory=KarpenterSpec)
+    karpenter: KarpenterSpec | None = None
+    """Unknown: only what the pool asks for by name is used, since it may be an old one."""
     node_role: Text | None = None
     ami: str | None = None
     subnets: Ids = ()
     security_groups: Ids = ()
     efa_security_group: Text | None = None
+    placed_by_hand: frozenset[str] = frozenset()
+    """Pools whose override names a placement group or a reservation."""
+    has_zone_subnets: bool = False
+    """Whether some subnets come and go with the pools that are pinned to their zone."""
     own_daemons: Resources = field(default_factory=dict)
     """What the platform's own DaemonSets take of each node, besides the device plugins."""
     node_class: Text | None = None
     """An EC2NodeClass that exists already, and stands for the role, image and network."""
+
+    def has(self, feature: str) -> bool:
+        return self.karpenter is not None and self.karpenter.has(feature)
 
 
 def disks_of(pool: PoolSpec) -> Disks:
@@ -58,13 +66,14 @@ def render_node_classes(name: str, pool: PoolSpec, nodes: NodeSettings) -> Stage
         made.append(group)
     # A reservation launches only into the group that it was made in.
     is_ours_to_place = pool.efa and pool.placement_group is None and pool.reservation is None
-    if is_ours_to_place and nodes.karpenter.has(PLACEMENT_GROUPS):
+    if is_ours_to_place and name not in nodes.placed_by_hand and nodes.has(PLACEMENT_GROUPS):
         made.append(efa.placement_group(nodes.cluster, name, pool.zone))
         placement = made[-1].inputs["name"]
 
     own = _node_class(name, pool, nodes, efa_group if pool.efa else None, placement)
     helpers = [_node_class(*pair, nodes) for pair in list(with_helpers(name, pool).items())[1:]]
-    overlays = [_overlay(name)] if pool.efa and nodes.karpenter.is_on("nodeOverlay") else []
+    has_overlays = nodes.karpenter is not None and nodes.karpenter.is_on("nodeOverlay")
+    overlays = [_overlay(name)] if pool.efa and has_overlays else []
     return tuple(made), rules, (own, *helpers, *overlays)
 
 
@@ -75,8 +84,12 @@ def _node_class(
     efa_group: Text | None = None,
     placement: Text | None = None,
 ) -> Manifest:
-    def terms(ids: Ids, *more: Text | None) -> Any:
-        return derive(_selector_terms, ids, nodes.cluster.name, list(filter(None, more)))
+    discovered = {marks.DISCOVERY: nodes.cluster.name}
+    lasting = LASTING_SUBNET if nodes.has_zone_subnets and not pool.zone else {}
+    subnets = derive(_selector_terms, nodes.subnets, discovered | lasting, [])
+    groups = derive(
+        _selector_terms, nodes.security_groups, discovered, [efa_group] if efa_group else []
+    )
 
     volume = {
         "volumeSize": f"{disks_of(pool).root // GIB}Gi",
@@ -93,13 +106,13 @@ def _node_class(
         spec={
             "role": nodes.node_role,
             "amiSelectorTerms": [{"alias": pool.ami or nodes.ami}],
-            "subnetSelectorTerms": terms(nodes.subnets),
-            "securityGroupSelectorTerms": terms(nodes.security_groups, efa_group),
+            "subnetSelectorTerms": subnets,
+            "securityGroupSelectorTerms": groups,
             "capacityReservationSelectorTerms": [{"id": pool.reservation.id}]
             if pool.reservation
             else None,
             "placementGroupSelector": {"name": placement} if placement else None,
-            "networkInterfaces": _interfaces(pool) if nodes.karpenter.has(INTERFACES) else None,
+            "networkInterfaces": _interfaces(pool) if nodes.has(INTERFACES) else None,
             "blockDeviceMappings": [{"deviceName": "/dev/xvda", "rootVolume": True, "ebs": volume}],
             "instanceStorePolicy": "RAID0",
             "metadataOptions": {"httpTokens": "required", "httpPutResponseHopLimit": 1},
@@ -107,8 +120,8 @@ def _node_class(
     )
 
 
-def _selector_terms(ids: Sequence[str], cluster: str, more: Sequence[str]) -> list[Manifest]:
-    discovered: Manifest = {"tags": {marks.DISCOVERY: cluster}}
+def _selector_terms(ids: Sequence[str], tags: Manifest, more: Sequence[str]) -> list[Manifest]:
+    discovered: Manifest = {"tags": tags}
     return ([{"id": one} for one in ids] or [discovered]) + [{"id": one} for one in more]
 
 

@@ -70,8 +70,9 @@ def _derive(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> P
 
 def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> list[Part]:
     system, base = spec.cluster.controller_nodes, render_foundation(spec)
-    cluster = [base.cluster] if base.cluster else []
-    karpenter = [base.karpenter] if base.karpenter else []
+    # Whoever runs the destroy may be one of the admins, and needs to get in until its end.
+    cluster = [part for part in (base.cluster, base.access) if part]
+    karpenter = [_after(base.karpenter, cluster)] if base.karpenter else []
     scheduler = _after(parts.scheduler_part(spec.scheduler, system, spec.priorities), cluster)
     plugins = []
     if (installs := spec.device_plugins.mode == "install") or spec.gpu_metrics:
@@ -101,8 +102,7 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
         parts.team_part(name, team, spec.pools, spec.scheduler, spec.operators, base.nodes.cluster)
         for name, team in spec.teams.items()
     ]
-    access = [base.access] if base.access else []
-    return [*cluster, *access, *needed, *(_after(team, needed) for team in teams)]
+    return [*cluster, *needed, *(_after(team, needed) for team in teams)]
 
 
 def _after(part: Part, earlier: Sequence[Part]) -> Part:

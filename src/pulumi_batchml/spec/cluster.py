@@ -28,6 +28,7 @@ SecurityGroupId = Annotated[str, matching(r"sg-[0-9a-z]+", "an id", "sg-0a1b")]
 
 _OwnIds = Annotated[Literal["cluster"], Tag("[own]")]
 _OWN_OR_LISTED = Discriminator(lambda value: "[own]" if value == OF_CLUSTER else "[listed]")
+_PRIVATE = [*map(ipaddress.IPv4Network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"))]
 _SYSTEM_LABEL = {"batchml-system": "true"}
 
 
@@ -71,9 +72,10 @@ class NetworkSpec(Spec):
     """The VPC of a cluster that is created here."""
 
     cidr: Cidr = "10.0.0.0/16"
-    """Its addresses, from /16 to /20. A change replaces the cluster."""
+    """Its addresses, from /16 to /20. Fixed once the cluster exists."""
     zones: Annotated[tuple[Zone, ...], Field(max_length=2)] = ()
-    """Two zones for the control plane and system nodes. Unset: the first two that EKS supports."""
+    """Two zones for the control plane, system nodes and pools with no zone. Fixed once the cluster
+    exists. Unset: the first two that EKS supports."""
     nat_gateways: Annotated[Integer, Field(ge=1, le=2)] = 1
     """With 2, the system nodes keep their way out when one zone fails."""
     api_access: tuple[Cidr, ...] = ("0.0.0.0/0",)
@@ -85,6 +87,10 @@ class NetworkSpec(Spec):
             raise SpecError(f"{self.cidr} is outside /16 to /20", "use a /16", "cidr")
         if self.zones and len(set(self.zones)) != 2:
             raise SpecError("EKS needs two different zones", "name two, or none", "zones")
+        for index, block in enumerate(map(ipaddress.IPv4Network, self.api_access)):
+            if any(block.subnet_of(private) for private in _PRIVATE):
+                cause = f"{block} is private, and EKS takes only public addresses here"
+                raise SpecError(cause, "leave it out: the VPC always may", "apiAccess", index)
         return self
 
 

@@ -13,6 +13,8 @@ from pulumi_batchml.kube.source import SUFFIXES, read_source
 from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
 from pulumi_batchml.spec.platform import PlatformSpec
 
+SECRET = "(secret)"
+
 
 @dataclass(frozen=True)
 class Stack:
@@ -25,7 +27,7 @@ class Stack:
     line: Callable[[KeyPath], int] = field(default=lambda _: 1, compare=False)
     """Finds a key of the platform in the file."""
     settings: dict[str, str] = field(default_factory=dict)
-    """Its plain keys, such as aws:profile."""
+    """Its keys that hold text, such as aws:profile, or a SECRET."""
 
     @property
     def folder(self) -> Path:
@@ -61,6 +63,7 @@ def load_stack(name_or_path: str | Path) -> Stack:
     region = region if isinstance(region, str) else None
     ours = {PLATFORM_KEY: data} | ({"aws:region": region} if region else {})
     plain = {key: value for key, value in config.items() if isinstance(value, str)}
+    plain |= {key: SECRET for key, value in config.items() if dig(value, "secure")}
     return Stack(path, ours, parse_platform(data, region, locate), line, plain)
 
 
