@@ -49,7 +49,7 @@ def test_provider_refuses_a_wrong_value_and_a_wrong_key(tofu):
 
 def test_prod_applies_to_moto_and_leaves_nothing_behind(tofu, moto):
     count = tofu.write(deployed("prod", cloud=tofu.linking_cloud()), NOT_IN_MOTO)
-    result = tofu.run("apply", "-auto-approve")
+    result = tofu.run("apply", "-auto-approve", "-parallelism=50")
     assert f"{count} added" in result.stdout, result.stderr
 
     ec2, events, iam = map(boto3.client, ("ec2", "events", "iam"))
@@ -78,6 +78,6 @@ def test_prod_applies_to_moto_and_leaves_nothing_behind(tofu, moto):
     policy = iam.get_role_policy(RoleName=role["RoleName"], PolicyName="batchml")["PolicyDocument"]
     assert targets.pop() in json.dumps(policy)
 
-    result = tofu.run("destroy", "-auto-approve")
+    result = tofu.run("destroy", "-auto-approve", "-parallelism=50", "-refresh=false")
     assert f"{count} destroyed" in result.stdout, result.stderr
     assert [vpc for vpc in ec2.describe_vpcs()["Vpcs"] if not vpc["IsDefault"]] == []

@@ -8,7 +8,6 @@ from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.kube.objects import manifest
 from pulumi_batchml.kube.resources import EFA
 from pulumi_batchml.model import marks
-from tests.live.platform import QUEUE
 from tests.support.builders import pytorch_job, templates
 from tests.support.stacks import FSX
 
@@ -26,20 +25,15 @@ AS_IN_PROD = {
 }
 
 
-@pytest.mark.parametrize("resource", [EFA, PAGES])
-def test_gang_with_efa_hugepages_and_volumes_starts_from_zero(platform, resource):
-    if platform.deployed != AS_IN_PROD:
-        platform.up(AS_IN_PROD)
+def test_gang_with_efa_hugepages_and_volumes_starts_from_zero(platform, safeguard):
+    charged = {"overrides": {"Release/volcano": {"custom": {"ignored_provisioners": "none"}}}}
+    platform.up(AS_IN_PROD | ({} if safeguard else charged))
     gang = pytorch_job(4)
     for pod in templates(gang):
         pod["spec"]["containers"][0]["resources"]["limits"][PAGES] = "5120Mi"
-    unlisted = {"spec": {"guarantee": {"resource": {resource: None}}}}
-    with platform.edited(*QUEUE, "research-h100", lambda _: unlisted):
-        job = platform.submit(gang)
-        assert not platform.starts(job, 4, expected=False)
-        assert platform.launched() == 0
-    assert platform.runs(job, 4)
-    assert platform.launched() == 4
+    job = platform.submit(gang)
+    assert platform.starts(job, 4, safeguard) == safeguard
+    assert platform.launched() == (4 if safeguard else 0)
     pod = platform.cluster.pods(job)[0]["spec"]
     assert (pod["containers"][0]["resources"]["limits"][EFA], pod["serviceAccountName"]) == (
         "32",

@@ -22,6 +22,9 @@ from pulumi_batchml.spec.controllers import SchedulerSpec
 NAMESPACE = "volcano-system"
 QUEUE_GATE = families.VOLCANO_GATE
 
+# Volcano charges a queue for each claim, as a resource that only nodes with its driver bring. So
+# a gang with a volume might not start from zero. These drivers attach nothing, and have no limit.
+_SHARED_FILE_SYSTEMS = ("efs.csi.aws.com", "fsx.csi.aws.com", "s3.csi.aws.com")
 _GROUP = "scheduling.volcano.sh"
 _GATES_FEATURE = f"{families.VOLCANO_GATES_FEATURE}=true"
 
@@ -62,6 +65,7 @@ class Volcano(Scheduler):
 
     def install(self, nodes: SystemNodesSpec) -> tuple[tuple[Item, ...], ...]:
         custom = {
+            "ignored_provisioners": ",".join(_SHARED_FILE_SYSTEMS),
             "scheduler_config_override": yaml.safe_dump(_CONFIG, sort_keys=False),
             "scheduler_feature_gates": _GATES_FEATURE,
             "webhooks_namespace_selector_expressions": [{"key": marks.TEAM, "operator": "Exists"}],
