@@ -34,7 +34,6 @@ class GangPool(PartComponent):
     """
 
     pool_name: pulumi.Output[str]
-    karpenter: KarpenterSpec | None = None
 
     def __init__(
         self,
@@ -60,7 +59,7 @@ class GangPool(PartComponent):
                 pulumi.log.warn(
                     f"GangPool {name} offers no hugepages: list it in Karpenter's pools"
                 )
-        self.karpenter = karpenter
+        self._karpenter = karpenter
         late = LateValues(cluster_name)
 
         def ids(given: Any, stand_in: list[str]) -> Ids:
@@ -73,7 +72,7 @@ class GangPool(PartComponent):
             cluster=EksCluster(
                 "batchml" if cluster_name is None else late.defer(cluster_name, UNKNOWN_TEXT)
             ),
-            karpenter=self.karpenter,
+            karpenter=karpenter,
             node_role=late.defer(node_role, UNKNOWN_TEXT),
             subnets=ids(subnets, context.SUBNETS.stand_in),
             security_groups=ids(security_groups, context.SECURITY_GROUPS.stand_in),

@@ -65,7 +65,9 @@ class Team(PartComponent):
                 )
                 part = team_part(name, spec, pool_specs, scheduler, operators, cluster)
             part = replace(part, stages=(*access_entries(cluster, {name: spec}), *part.stages))
-            nodes = {pool._name_in_cluster: NodeSettings(karpenter=pool.karpenter) for pool in made}
+            nodes = {
+                pool._name_in_cluster: NodeSettings(karpenter=pool._karpenter) for pool in made
+            }
             around = [
                 pool_part(key, pool, nodes.get(key, NodeSettings()), scheduler)
                 for key, pool in pool_specs.items()
