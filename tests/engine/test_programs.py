@@ -148,7 +148,8 @@ def test_components_one_by_one_run_a_gang(pulumi, home, tmp_path):
     assert result.exit_code == 0, result.output
 
     cluster = Observer(KubeApi(home.kubeconfig))
-    job = cluster.api.create(prepared(pytorch_job(2), spec()))
+    without_efa = spec({"pools": {"h100": {"efa": False}}})  # As the program's pool is.
+    job = cluster.api.create(prepared(pytorch_job(2), without_efa))
     wait_for(lambda: len(cluster.pods(job, "Running")) == 2, "the gang")
     assert len(cluster.claims.seen) == 2
     cluster.close()
