@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pulumi_batchml.components.controllers import DevicePlugins, GangScheduler, JobOperator
     from pulumi_batchml.components.guard import GangGuard
+    from pulumi_batchml.components.job import GangJob
     from pulumi_batchml.components.karpenter import Karpenter
     from pulumi_batchml.components.platform import BatchPlatform
     from pulumi_batchml.components.pool import GangPool
@@ -42,6 +43,7 @@ _MODULES = {
     "FromStackSpec": "spec.cluster",
     "FsxSpec": "spec.team",
     "GangGuard": "components.guard",
+    "GangJob": "components.job",
     "GangPool": "components.pool",
     "GangScheduler": "components.controllers",
     "GuardSpec": "spec.controllers",
@@ -73,6 +75,7 @@ __all__ = [
     "FromStackSpec",
     "FsxSpec",
     "GangGuard",
+    "GangJob",
     "GangPool",
     "GangScheduler",
     "GuardSpec",

@@ -7,10 +7,12 @@ import yaml
 from click.testing import CliRunner
 
 from pulumi_batchml.cli.main import main
-from pulumi_batchml.kube.objects import manifest
+from pulumi_batchml.kube.objects import manifest, merge_patch, name_of
 from pulumi_batchml.model import marks
+from pulumi_batchml.render.platform import render_platform
 from pulumi_batchml.sandbox.processes import free_port
 from tests.doctor.test_account import said
+from tests.support.builders import spec
 from tests.support.waiting import wait_for
 
 INSTALL = {"karpenter": {"mode": "install"}, "cluster": {"login": "kubeconfig"}}
@@ -213,3 +215,19 @@ def test_the_stacks_own_kubeconfig_is_used_or_nothing_is(clinic, home, monkeypat
     assert version(None, {"cluster": {"fromStack": "acme/eks/prod"}}) == "could not check"
     monkeypatch.setattr("kubernetes.config.kube_config.KUBE_CONFIG_DEFAULT_LOCATION", "absent")
     assert version(str(home.kubeconfig)) == "ok"
+
+
+def test_an_existing_yunikorn_must_have_the_stacks_queues(clinic):
+    theirs = {"scheduler": {"name": "yunikorn", "mode": "existing"}}
+    assert "the cluster runs none" in said(clinic.examine(theirs)["scheduler"])
+    clinic.create(workload("Deployment", "yk", "apache/yunikorn:scheduler-1.9.0"))
+    assert "the cluster has one" in said(clinic.examine({"scheduler": "yunikorn"})["scheduler"])
+    assert "root.research-h100 is missing" in said(clinic.examine(theirs)["scheduler"])
+
+    (file,) = (
+        o for o in render_platform(spec(theirs), {}).objects() if name_of(o) == "yunikorn-configs"
+    )
+    clinic.create(merge_patch(file, {"metadata": {"namespace": "kube-system"}}))
+    assert not said(clinic.examine(theirs)["scheduler"])
+    divided = theirs | {"teams": {"vision": {"gangSlots": {"h100": [2, 2]}}}}
+    assert "largest is not as the stack has it" in said(clinic.examine(divided)["scheduler"])

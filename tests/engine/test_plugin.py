@@ -10,6 +10,7 @@ SPECS = {
     "BatchPlatform": None,
     "DevicePlugins": None,
     "GangGuard": GuardSpec,
+    "GangJob": None,
     "GangPool": PoolSpec,
     "GangScheduler": SchedulerSpec,
     "JobOperator": OperatorSpec,

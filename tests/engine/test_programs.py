@@ -1,20 +1,23 @@
 """Users' own Pulumi programs, on the real engine and provider."""
 
+import json
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.kube.documents import parse_trusted
 from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.model.description import CONFIG_MAP, DATA_KEY
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.programs import all_programs
-from tests.support.builders import config, prepared, pytorch_job, spec, write_stack
+from tests.support.builders import config, prepared, pytorch_job, spec, templates, write_stack
 from tests.support.paths import EXAMPLES, ROOT
 from tests.support.waiting import wait_for
 
@@ -140,19 +143,56 @@ def test_up_refuses_without_a_traceback_and_creates_nothing(
     assert "kubernetes:" not in engine.run(["stack", "export"], checkout).output
 
 
-def test_components_one_by_one_run_a_gang(pulumi, home, tmp_path):
-    (tmp_path / "Pulumi.yaml").write_text("name: parts\nruntime: python\n")
+@pytest.fixture(scope="module")
+def parts(home, tmp_path_factory):
+    """A platform of single components."""
+    engine, folder = Engine(home, all_programs()), tmp_path_factory.mktemp("parts")
+    (folder / "Pulumi.yaml").write_text("name: parts\nruntime: python\n")
     chart = LOCAL_CHART.format(chart=str(home.charts / "volcano"))
-    (tmp_path / "__main__.py").write_text(chart + PART_BY_PART)
-    result = pulumi(tmp_path, "up", "--yes", "--skip-preview")
-    assert result.exit_code == 0, result.output
+    (folder / "__main__.py").write_text(chart + PART_BY_PART)
+    engine.check(engine.run(["stack", "init", "parts"], folder))
+    engine.check(engine.run(["up", "--yes", "--skip-preview"], folder))
 
+
+def test_components_one_by_one_run_a_gang(parts, home):
     cluster = Observer(KubeApi(home.kubeconfig))
     without_efa = spec({"pools": {"h100": {"efa": False}}})  # As the program's pool is.
     job = cluster.api.create(prepared(pytorch_job(2), without_efa))
     wait_for(lambda: len(cluster.pods(job, "Running")) == 2, "the gang")
     assert len(cluster.claims.seen) == 2
+    cluster.api.delete(job)
     cluster.close()
+
+
+ONE_JOB = """
+from pulumi_batchml import GangJob
+
+GangJob("run", {job!r}, team="research")
+"""
+
+
+def test_gang_job_runs_again_only_when_its_program_changes(parts, pulumi, home, tmp_path):
+    api, kind = KubeApi(home.kubeconfig), ("kubeflow.org/v1", "PyTorchJob")
+    (tmp_path / "Pulumi.yaml").write_text("name: job\nruntime: python\n")
+
+    def up(job):
+        (tmp_path / "__main__.py").write_text(ONE_JOB.format(job=job))
+        result = pulumi(tmp_path, "up", "--yes", "--skip-preview")
+        assert result.exit_code == 0, result.output
+        return api.get(*kind, "declared", "research")
+
+    first = up(pytorch_job(1, "declared"))
+    description = api.get("v1", "ConfigMap", CONFIG_MAP, "research")
+    changed = json.loads(description["data"][DATA_KEY]) | {"service_account": "batchml-jobs"}
+    api.patch(description, {"data": {DATA_KEY: json.dumps(changed)}})
+    same = up(pytorch_job(1, "declared"))
+    assert (same["metadata"]["uid"], same["spec"]) == (first["metadata"]["uid"], first["spec"])
+
+    second = up(pytorch_job(2, "declared"))
+    assert second["metadata"]["uid"] != first["metadata"]["uid"]
+    assert [pod["spec"]["serviceAccountName"] for pod in templates(second)] == ["batchml-jobs"] * 2
+    with closing(Observer(api)) as cluster:
+        wait_for(lambda: len(cluster.pods(second, "Running")) == 2, "the gang")
 
 
 NODE_CLASS_ALONE = """

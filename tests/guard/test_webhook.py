@@ -13,6 +13,7 @@ import pytest
 from pulumi_batchml.guard import deployment
 from pulumi_batchml.guard.certificate import self_signed
 from pulumi_batchml.model import marks
+from pulumi_batchml.model.families import YUNIKORN_APP_ID, YUNIKORN_TASK_GROUPS
 from pulumi_batchml.sandbox.processes import free_port, spawn
 from tests.support.waiting import wait_for
 
@@ -58,7 +59,7 @@ def patch_for(connection, pod, operation="CREATE", **request):
     response = json.loads(post(connection, json.dumps(review))[1])["response"]
     assert (response["uid"], response["allowed"]) == ("u", True)
     return {
-        op["path"]: op["value"]
+        op["path"]: op.get("value")
         for op in json.loads(base64.b64decode(response.get("patch", "W10=")))
     }
 
@@ -85,6 +86,31 @@ def test_only_hidden_pods_are_revealed(connect, reason, expected):
         "status": {"conditions": [{"type": "Ready"}, {"type": "PodScheduled", "reason": reason}]}
     }
     assert patch_for(connect(), pod, "UPDATE", subResource="status") == expected
+
+
+def named(connection, labels, annotations=None):
+    pod = new_pod(schedulerName="yunikorn")
+    pod["metadata"] = {"labels": labels, "annotations": annotations}
+    return patch_for(connection, pod)
+
+
+@pytest.mark.parametrize("key", [YUNIKORN_APP_ID, "applicationId", "spark-app-selector"])
+def test_an_id_that_its_author_or_spark_chose_is_kept(connect, key):
+    assert "/metadata/labels" not in named(connect(), {key: "own"})
+
+
+def test_rays_clean_up_after_redis_reserves_no_second_gang(connect):
+    notes = {marks.RUN: marks.RUN_OF_RAY_CLUSTER, YUNIKORN_TASK_GROUPS: "[]"}
+    head, clean_up = (
+        named(connect(), {"ray.io/node-type": kind, "ray.io/cluster": "a"}, notes)
+        for kind in ("head", "redis-cleanup")
+    )
+    assert clean_up.keys() - head.keys() == {
+        "/metadata/annotations/yunikorn.apache.org~1task-groups"
+    }
+    assert (
+        clean_up["/metadata/labels"][YUNIKORN_APP_ID] != head["/metadata/labels"][YUNIKORN_APP_ID]
+    )
 
 
 @pytest.mark.parametrize("body", ["", "{", "[]", '{"request": null}', '{"request": {}}'])

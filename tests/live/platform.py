@@ -4,11 +4,16 @@ import copy
 import time
 from contextlib import contextmanager, suppress
 
+import pytest
+import yaml
+
 from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.kube.objects import ADMISSION_V1, dig, label, manifest, merge_patch
 from pulumi_batchml.model import marks
+from pulumi_batchml.model.families import YUNIKORN_PARAMETERS
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer
+from pulumi_batchml.sandbox.processes import log_tail
 from pulumi_batchml.spec.stack_file import load_stack
 from tests.support import builders
 from tests.support.waiting import becomes_true, wait_for
@@ -32,7 +37,7 @@ CONFIG = {
         "research": {"quota": {"h100": 4}},
         "vision": {"quota": {"h100": 4}},
         "robotics": {"quota": {"a100": 4}},
-        "speech": {"quota": {"brief": 6}},
+        "speech": {"quota": {"brief": 6}, "gangSlots": {"brief": [2, 2, 2]}},
     },
 }
 
@@ -43,10 +48,15 @@ STALL_SECONDS = 15
 QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
 NODE_POOL = ("karpenter.sh/v1", "NodePool")
 
+_LOGS = ("volcano", "yunikorn", "training", "kuberay", "spark", "karpenter", "supervisor")
+
+on_both = pytest.mark.parametrize("scheduler", ["volcano", "yunikorn"])
+
 
 class Platform:
-    def __init__(self, home, programs):
-        self.home = home
+    def __init__(self, home, programs, scheduler):
+        self.home, self.scheduler = home, scheduler
+        self.is_volcano = scheduler == "volcano"
         self.api = KubeApi(home.kubeconfig)
         self.engine = Engine(home, programs)
         self.deployed = None
@@ -55,7 +65,7 @@ class Platform:
         self._claims_before = set()
 
     def stack(self, patch=None):
-        config = merge_patch(CONFIG, patch or {})
+        config = merge_patch(CONFIG | {"scheduler": self.scheduler}, patch or {})
         return load_stack(builders.write_stack(self.home.root / "Pulumi.live.yaml", config))
 
     def up(self, patch=None):
@@ -64,31 +74,47 @@ class Platform:
         self.deployed = patch or {}
         return result
 
-    def begin(self):
-        if self.deployed != {}:
-            self.up()
-        self.cluster = self.cluster or Observer(self.api)
+    def begin(self, changes):
+        if self.deployed != changes:
+            self.up(changes)
+        if self.cluster:
+            self.cluster.close()
+        self.cluster = Observer(self.api)  # The cluster may serve more kinds by now.
         self._claims_before = set(self.cluster.claims.seen)
 
     def end(self):
         """Back to no job and no node of ours."""
         for job in self._jobs:
             self.remove(job)
-        self._jobs.clear()
 
-        def no_nodes():
+        def is_clear():
+            # An operator can make a pod again just after its job has gone. The next job of that
+            # name would then find the name taken.
+            late = [obj for job in self._jobs for obj in self.cluster.owned_by(job)]
             ours = [*self.cluster.claims.all(), *self.cluster.nodes()]
             ours = [obj for obj in ours if label(obj, marks.POOL)]
-            for obj in ours:
+            for obj in [*late, *ours]:
                 self.vanish(obj)
-            return not ours
+            return not (late or ours)
 
         # A claim that was still booting brings its node up to three seconds later.
         quiet_since = time.monotonic()
-        while time.monotonic() - quiet_since < 3.5 * bool(self.launched()):
-            if not no_nodes():
+        while time.monotonic() - quiet_since < (3.5 if self.launched() else 0.5):
+            if not is_clear():
                 quiet_since = time.monotonic()
             time.sleep(0.2)
+        self._jobs.clear()
+
+    def state(self):
+        """For a test that has failed."""
+        for obj in (obj for job in self._jobs for obj in [job, *self.cluster.owned_by(job)]):
+            name, namespace = obj["metadata"]["name"], obj["metadata"]["namespace"]
+            now = self.api.get(obj["apiVersion"], obj["kind"], name, namespace)
+            yield f"{obj['kind']}/{name}: {str(dig(now, 'status'))[:400]}"
+        yield f"claims: {sorted(self.cluster.claims.seen - self._claims_before)}"
+        for log in sorted(self.home.logs.glob("*.log")):
+            if log.stem.startswith(_LOGS) and time.time() - log.stat().st_mtime < 120:
+                yield f"{log}:\n{log_tail(log, 6)}"
 
     def vanish(self, obj):
         """Deletes with no drain."""
@@ -136,6 +162,17 @@ class Platform:
         names = self.cluster.claims.seen - self._claims_before
         return sum(pool in (None, name.rpartition("-")[0]) for name in names)
 
+    def pools_of(self, job):
+        nodes = (self.cluster.all_nodes.get(p["spec"]["nodeName"]) for p in self.cluster.pods(job))
+        return sorted(label(node, marks.POOL) for node in nodes)
+
+    def is_waiting(self, job):
+        """Whether its queue holds it back whole."""
+        if self.is_volcano:
+            return self.cluster.group_phase(job) == "Pending"
+        pods = [*self.cluster.pods(job), *self.cluster.placeholders(job)]
+        return bool(pods) and not any(pod["spec"].get("nodeName") for pod in pods)
+
     def hides_pods(self, job):
         """Whether Volcano has marked pods in the way that Karpenter cannot see."""
         conditions = (
@@ -172,13 +209,47 @@ class Platform:
         return self.edited(ADMISSION_V1, kind, f"batchml-{name}", lambda _: patch, when=when)
 
     def with_budget(self, queue, budget, *, when=True):
-        spec = {"capability": budget, "deserved": budget, "guarantee": {"resource": budget}}
-        return self.edited(*QUEUE, queue, lambda _: {"spec": spec}, when=when)
+        """On YuniKorn that also ends its slots."""
+        if self.is_volcano:
+            spec = {"capability": budget, "deserved": budget, "guarantee": {"resource": budget}}
+            return self.edited(*QUEUE, queue, lambda _: {"spec": spec}, when=when)
+
+        def resize(parent):
+            most = {"vcore" if name == "cpu" else name: amount for name, amount in budget.items()}
+            for one in (parent, *parent["queues"]):
+                one.pop("maxapplications", None)
+                one["resources"]["max"] = dict(most)
+
+        return self.with_yunikorn_queue(queue, resize, when=when)
+
+    def with_yunikorn_queue(self, name, change, *, when=True):
+        def edit(holder):
+            file = yaml.safe_load(holder["data"]["queues.yaml"])
+            change(
+                next(q for q in file["partitions"][0]["queues"][0]["queues"] if q["name"] == name)
+            )
+            return {"data": {"queues.yaml": yaml.safe_dump(file)}}
+
+        where = ("v1", "ConfigMap", "yunikorn-configs")
+        return self.edited(*where, edit, when=when, namespace="yunikorn")
+
+    def without_start_from_zero(self, queue, *, when=True):
+        if self.is_volcano:
+            return self.edited(*QUEUE, queue, lambda _: {"spec": {"guarantee": None}}, when=when)
+        fair = {"application.sort.policy": "fair"}
+        return self.with_yunikorn_queue(queue, lambda q: q["properties"].update(fair), when=when)
 
     def namespace(self, name):
         if self.api.get("v1", "Namespace", name) is None:
             self.api.create(manifest("v1", "Namespace", name))
         wait_for(lambda: self.api.get("v1", "ServiceAccount", "default", name), "the namespace")
+
+
+def with_timeout(job, seconds):
+    for pod in builders.templates(job):
+        parameters = f"gangSchedulingStyle=Hard placeholderTimeoutInSeconds={seconds}"
+        pod["metadata"]["annotations"][YUNIKORN_PARAMETERS] = parameters
+    return job
 
 
 def _undo(before, patch):

@@ -1,43 +1,35 @@
 """A gang starts from zero nodes, on no more nodes than it needs."""
 
 import pytest
-import yaml
 
-from pulumi_batchml.kube.objects import label
-from pulumi_batchml.model import marks
-from tests.live.platform import QUEUE, STALL_SECONDS
-from tests.support.builders import GPU, pytorch_job, templates, volcano_job
-from tests.support.paths import EXAMPLES
+from tests.live.platform import STALL_SECONDS, on_both, with_timeout
+from tests.support.builders import GPU, example, pytorch_job, templates, volcano_job
 from tests.support.waiting import becomes_true, wait_for
 
 pytestmark = pytest.mark.live
 
 
-def example(name):
-    return yaml.safe_load((EXAMPLES / "jobs" / f"{name}.yaml").read_text())
-
-
-def pool_of(platform, pod):
-    return label(platform.cluster.all_nodes.get(pod["spec"]["nodeName"]), marks.POOL)
-
-
+@on_both
 def test_gang_starts_from_zero_nodes(platform, safeguard):
-    no_guarantee = {"spec": {"guarantee": None}}
-    with platform.edited(*QUEUE, "research-h100", lambda _: no_guarantee, when=not safeguard):
+    with platform.without_start_from_zero("research-h100", when=not safeguard):
         job = platform.submit(pytorch_job(4))
         assert platform.starts(job, 4, safeguard) == safeguard
         assert platform.launched() == (4 if safeguard else 0)
-        assert platform.cluster.is_admitted(job) == safeguard
+        assert platform.cluster.is_admitted(job) == (safeguard and platform.is_volcano)
 
 
+@on_both
 @pytest.mark.parametrize("warm", [1, 2, 3])
 def test_gang_starts_from_warm_nodes(platform, warm, safeguard):
+    """Volcano needs the guard. YuniKorn needs a timeout that outlasts the other nodes' launch."""
     platform.warm(warm)
+    gang = platform.prepare(pytorch_job(4))
     with platform.without_webhook("reveal", when=not safeguard):
-        job = platform.submit(pytorch_job(4))
+        job = platform.create(gang if safeguard or platform.is_volcano else with_timeout(gang, 1))
         assert platform.starts(job, 4, safeguard) == safeguard
-        assert (platform.launched() == 4) == safeguard
-        assert platform.hides_pods(job) != safeguard
+        if safeguard or platform.is_volcano:
+            assert (platform.launched() == 4) == safeguard
+            assert platform.hides_pods(job) != safeguard
 
 
 def test_gang_starts_once_pulumi_up_raises_the_limit(platform, safeguard):
@@ -69,37 +61,39 @@ def lose_a_node(platform, job):
     return lambda: all(p["spec"]["nodeName"] != node for p in platform.cluster.pods(job, "Running"))
 
 
+@on_both
 def test_gangs_run_again_after_losing_a_node(platform, safeguard):
     """The PyTorchJob needs its restart policy. The Volcano Job restarts whole, onto warm nodes."""
     torch = platform.prepare(pytorch_job(4, "torch"), "research")
-    # Without the guard the two must not share a pool, or one would take the other's free nodes.
-    volcano = platform.prepare(volcano_job(4), "robotics")
     if not safeguard:
         for role in torch["spec"]["pytorchReplicaSpecs"].values():
             role["restartPolicy"] = "Never"
-    jobs = [platform.create(torch), platform.create(volcano)]
+    jobs = [platform.create(torch)]
+    if platform.is_volcano:
+        # Without the guard the two must not share a pool, or one would take the other's free nodes.
+        jobs.append(platform.submit(volcano_job(4), "robotics"))
     assert all(platform.runs(job, 4) for job in jobs)
 
     with platform.without_webhook("reveal", when=not safeguard):
         for has_ended in [lose_a_node(platform, job) for job in jobs]:
             wait_for(has_ended, "Kubernetes to end the lost node's pod", within=150)
-        assert [platform.starts(job, 4, safeguard) for job in jobs] == [safeguard, safeguard]
-        assert platform.launched() == (10 if safeguard else 8)
-        assert platform.hides_pods(jobs[1]) != safeguard
+        assert [platform.starts(job, 4, safeguard) for job in jobs] == [safeguard] * len(jobs)
+        assert platform.launched() == (5 if safeguard else 4) * len(jobs)
+        assert all(platform.hides_pods(job) != safeguard for job in jobs[1:])
 
 
 @pytest.mark.parametrize(
-    ("name", "pools"),
+    ("scheduler", "name", "pools"),
     [
-        ("pytorchjob", ["h100"] * 4),
-        ("tfjob", ["h100", "h100", "h100-helpers"]),
-        ("volcano-pytorch", ["h100"] * 3),
+        *((one, "pytorchjob", ["h100"] * 4) for one in ("volcano", "yunikorn")),
+        *((one, "tfjob", ["h100", "h100", "h100-helpers"]) for one in ("volcano", "yunikorn")),
+        ("volcano", "volcano-pytorch", ["h100"] * 3),
     ],
 )
 def test_example_runs_to_its_end(platform, name, pools):
     job = platform.submit(example(name))
     assert platform.runs(job, len(pools))
-    assert sorted(pool_of(platform, pod) for pod in platform.cluster.pods(job)) == pools
+    assert platform.pools_of(job) == pools
     assert platform.launched() == len(pools)
     platform.cluster.finish(job)
     wait_for(lambda: platform.cluster.has_succeeded(job), "the job to succeed")
@@ -131,12 +125,13 @@ def test_volcano_mpi_job_frees_its_workers_when_the_master_ends(platform):
     wait_for(lambda: not platform.cluster.pods(job, "Running"), "the workers to go")
 
 
+@on_both
 def test_mpi_job_that_takes_all_gpus_starts(platform, safeguard):
     gpu_nodes_alone = {"cpu": str(4 * 191450) + "m", "memory": f"{4 * 1938410}Mi"}
     with platform.with_budget("research-h100", gpu_nodes_alone, when=not safeguard):
         job = platform.submit(example("mpijob"))
         assert platform.starts(job, 5, safeguard) == safeguard
-        assert platform.cluster.is_admitted(job) == safeguard
+        assert bool(platform.launched()) == safeguard
     if safeguard:
         pods = {pod["metadata"]["name"]: pod for pod in platform.cluster.pods(job)}
         launcher = platform.cluster.all_nodes.get(pods["allreduce-launcher"]["spec"]["nodeName"])
@@ -144,6 +139,7 @@ def test_mpi_job_that_takes_all_gpus_starts(platform, safeguard):
         assert (platform.launched("h100"), platform.launched("h100-helpers")) == (4, 1)
 
 
+@on_both
 @pytest.mark.parametrize("pool", ["cpu", "h100"])
 def test_pods_that_request_nothing_start(platform, pool):
     """Volcano never lifts the gate of such a pod, unless the guard also gives it a request."""
@@ -155,6 +151,7 @@ def test_pods_that_request_nothing_start(platform, pool):
     assert platform.launched(pool) == (1 if pool == "cpu" else 2)
 
 
+@on_both
 def test_small_pods_share_nodes(platform):
     """Also onto warm nodes, so that they leave whole ones for the next gang."""
     platform.warm(3)

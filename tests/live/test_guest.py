@@ -5,13 +5,14 @@ import pytest
 from pulumi_batchml.kube.api import ApiError
 from pulumi_batchml.kube.objects import annotation
 from pulumi_batchml.model import marks
-from tests.live.platform import NODE_POOL, STALL_SECONDS
+from tests.live.platform import NODE_POOL, STALL_SECONDS, on_both
 from tests.support.builders import pytorch_job, volcano_job
 from tests.support.waiting import becomes_true, wait_for
 
 pytestmark = pytest.mark.live
 
 
+@on_both
 def test_foreign_pool_and_deployment_behave_as_before(platform, neighbour):
     platform.warm(1)  # Free GPUs of ours, which the neighbour's new pod must not take.
     assert [pod["metadata"]["uid"] for pod in neighbour.pods()] == [

@@ -1,14 +1,16 @@
 """The platform never takes a node from a running gang."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from pulumi_batchml.kube.objects import dig, label
 from pulumi_batchml.model import marks
-from tests.live.platform import NODE_POOL
+from tests.live.platform import NODE_POOL, on_both
 from tests.support.builders import pytorch_job, templates
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, on_both]
 
 NEW_TEMPLATE = {"template": {"metadata": {"labels": {"image": "new"}}}}
 NO_BUDGET = {"budgets": [{"nodes": "100%"}]}
@@ -20,12 +22,13 @@ UNSAFE = {
 }
 
 
-def half_empty_nodes(platform, gang):
+def half_empty_nodes(platform, gang, while_it_starts=None):
     """Runs the gang's two small pods on a node each, beside a third node that is then empty."""
     filler = platform.submit(pytorch_job(2, "filler", gpus=6), "speech")
     assert platform.runs(filler, 2)
-    job = platform.create(gang)
-    assert platform.runs(job, 2)
+    with while_it_starts or nullcontext():
+        job = platform.create(gang)
+        assert platform.runs(job, 2)
     witness = platform.submit(pytorch_job(1, "witness"), "speech")
     assert platform.runs(witness, 1)
     assert len({pod["spec"]["nodeName"] for pod in platform.cluster.pods(job)}) == 2
@@ -63,8 +66,8 @@ def test_gang_is_evicted_with_the_safeguards_off(platform, cause):
     gang = platform.prepare(pytorch_job(2, gpus=2), "speech")
     for pod in templates(gang):
         del pod["metadata"]["annotations"][marks.DO_NOT_DISRUPT]
-    with platform.without_webhook("protect"):
-        job, filler, witness = half_empty_nodes(platform, gang)
+        pod["metadata"]["annotations"].pop(marks.RUN, None)  # With it, pods wait for the guard.
+    job, filler, witness = half_empty_nodes(platform, gang, platform.without_webhook("protect"))
     before = uids(platform, job)
     platform.remove(witness)
     platform.remove(filler)

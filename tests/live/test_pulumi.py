@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.objects import ADMISSION_V1, annotation, label, manifest
+from pulumi_batchml.kube.objects import ADMISSION_V1, annotation, label
 from pulumi_batchml.model import marks
-from tests.live.platform import CONFIG
-from tests.support.builders import pytorch_job, templates
+from tests.live.platform import CONFIG, on_both
+from tests.support.builders import lone_pod, pytorch_job
 from tests.support.paths import EXAMPLES
 from tests.support.waiting import wait_for
 
@@ -25,6 +25,7 @@ def guard_certificate(platform):
     return config["webhooks"][0]["clientConfig"]["caBundle"]
 
 
+@on_both
 def test_second_up_changes_nothing(platform):
     certificate = guard_certificate(platform)
     result = platform.engine.run(["up", "--yes", "--expect-no-changes"])
@@ -38,9 +39,7 @@ def test_second_up_changes_nothing(platform):
 
 
 def test_unreachable_guard_admits_pods_and_fails_up(platform):
-    placed = templates(platform.prepare(pytorch_job(1)))[0]["spec"]
-    queue = {"scheduling.volcano.sh/queue-name": "research-h100"}
-    pod = manifest("v1", "Pod", "lone", namespace="research", annotations=queue, spec=placed)
+    pod = lone_pod(platform.stack().spec)
 
     def is_guarded():
         return bool(annotation(platform.api.create(pod, dry_run=True), marks.DO_NOT_DISRUPT))
@@ -61,6 +60,7 @@ def test_unreachable_guard_admits_pods_and_fails_up(platform):
     assert is_guarded()
 
 
+@on_both
 def test_capacity_reads_the_cluster(platform):
     command = [sys.executable, "-m", "pulumi_batchml.cli", "capacity", "--format=json"]
     done = subprocess.run(
@@ -68,9 +68,11 @@ def test_capacity_reads_the_cluster(platform):
     )
     rows = json.loads(done.stdout)["capacity"]
     quotas = {name: team["quota"] for name, team in CONFIG["teams"].items()}
-    assert {row["team"]: {row["pool"]: row["nodes"]} for row in rows if row["gpus"]} == quotas
+    whole = {r["team"]: {r["pool"]: r["nodes"] * r.get("slots", 1)} for r in rows if r["gpus"]}
+    assert whole == quotas
 
 
+@on_both
 def test_researcher_prepares_and_applies_without_a_stack_file(platform):
     environment = platform.engine.environment()
     job = str(EXAMPLES / "jobs/pytorchjob.yaml")
@@ -96,6 +98,7 @@ def test_described_instance_type_launches(platform):
     assert platform.launched("next") == 2
 
 
+@on_both
 def test_destroy_leaves_no_node(platform, neighbour):
     job = platform.submit(pytorch_job(2))
     assert platform.runs(job, 2)

@@ -4,8 +4,8 @@ import pytest
 
 from pulumi_batchml.kube.api import ApiError
 from pulumi_batchml.kube.objects import manifest
-from tests.live.platform import STALL_SECONDS
-from tests.support.builders import GPU, pytorch_job, template, templates
+from tests.live.platform import STALL_SECONDS, on_both
+from tests.support.builders import GPU, lone_pod, pytorch_job, template, templates
 from tests.support.waiting import becomes_true, wait_for
 
 pytestmark = pytest.mark.live
@@ -13,6 +13,7 @@ pytestmark = pytest.mark.live
 WHOLE_POOL = {GPU: "64"}
 
 
+@on_both
 def test_waiting_gang_buys_no_node_and_starts_when_quota_frees(platform, safeguard):
     with platform.with_budget("research-h100", WHOLE_POOL, when=not safeguard):
         first = platform.submit(pytorch_job(3, "first"))
@@ -20,22 +21,26 @@ def test_waiting_gang_buys_no_node_and_starts_when_quota_frees(platform, safegua
         second = platform.submit(pytorch_job(4, "second"))
         assert becomes_true(lambda: platform.launched() > 3, STALL_SECONDS) != safeguard
     if safeguard:
-        assert platform.cluster.group_phase(second) == "Pending"
+        assert platform.is_waiting(second)
         platform.cluster.finish(first)
         assert platform.runs(second, 4)
         assert platform.launched() == 4
 
 
+@on_both
 def test_pods_beyond_the_quota_buy_no_node(platform, safeguard):
-    """An elastic gang is admitted on its minimum, and only the gate holds back the rest."""
+    """An elastic gang is admitted on its minimum. On Volcano only the gate holds back the rest."""
     elastic = pytorch_job(6)
     elastic["spec"]["elasticPolicy"] = {"minReplicas": 1, "maxReplicas": 5}
-    with platform.without_webhook("protect", when=not safeguard):
+    unguarded = platform.without_webhook("protect", when=not safeguard)
+    unbounded = platform.with_budget("research-h100", WHOLE_POOL, when=not safeguard)
+    with unguarded if platform.is_volcano else unbounded:
         job = platform.submit(elastic)
-        assert platform.runs(job, 4)
+        wait_for(lambda: len(platform.cluster.pods(job, "Running")) >= 4, "the quota to fill")
         assert becomes_true(lambda: platform.launched() > 4, STALL_SECONDS) != safeguard
 
 
+@on_both
 def test_backlog_does_not_delay_another_team(platform, safeguard):
     with platform.with_budget("research-h100", WHOLE_POOL, when=not safeguard):
         backlog = [platform.submit(pytorch_job(4, f"backlog-{index}")) for index in range(4)]
@@ -49,18 +54,20 @@ def test_backlog_does_not_delay_another_team(platform, safeguard):
         assert platform.launched() == 8
 
 
+@on_both
 def test_priority_orders_the_queue_and_evicts_nothing(platform):
     running = platform.submit(pytorch_job(4, "running"))
     assert platform.runs(running, 4)
     pods = {pod["metadata"]["uid"] for pod in platform.cluster.pods(running)}
     ordinary = platform.submit(pytorch_job(4, "ordinary"))
     urgent = platform.submit(pytorch_job(4, "urgent"), priority="urgent")
-    assert not becomes_true(lambda: platform.cluster.is_admitted(urgent), 5)
+    wait_for(lambda: platform.is_waiting(urgent), "the urgent gang to be queued")
+    assert not becomes_true(lambda: not platform.is_waiting(urgent), 5)
     assert {pod["metadata"]["uid"] for pod in platform.cluster.pods(running, "Running")} == pods
 
     platform.cluster.finish(running)
     assert platform.runs(urgent, 4)
-    assert platform.cluster.group_phase(ordinary) == "Pending"
+    assert platform.is_waiting(ordinary)
 
 
 def test_uncounted_gpus_cannot_take_another_teams_nodes(platform, safeguard):
@@ -79,6 +86,7 @@ def test_uncounted_gpus_cannot_take_another_teams_nodes(platform, safeguard):
             assert not platform.cluster.pods(job, "Running")
 
 
+@on_both
 def test_pod_cannot_bypass_the_scheduler(platform, safeguard):
     placed = templates(platform.prepare(pytorch_job(1)))[0]["spec"]
     spec = template(tolerations=placed["tolerations"], nodeSelector=placed["nodeSelector"])["spec"]
@@ -92,12 +100,9 @@ def test_pod_cannot_bypass_the_scheduler(platform, safeguard):
             wait_for(lambda: platform.launched("h100"), "a node that no quota counts")
 
 
+@on_both
 def test_lone_pod_runs_within_its_queue(platform):
-    placed = templates(platform.prepare(pytorch_job(1)))[0]["spec"]
-    queue = {"scheduling.volcano.sh/queue-name": "research-h100"}
-    platform.create(
-        manifest("v1", "Pod", "shell", namespace="research", annotations=queue, spec=placed)
-    )
+    platform.create(lone_pod(platform.stack().spec))
     pods = platform.cluster.all_pods
     wait_for(lambda: pods.get("shell", "research"), "the pod")
     wait_for(lambda: pods.get("shell", "research")["status"]["phase"] == "Running", "it to run")

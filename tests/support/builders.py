@@ -1,16 +1,19 @@
 """Small specs and plain jobs."""
 
 import copy
+import json
 
 import yaml
 
 from pulumi_batchml.jobs.prepare import prepare
 from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.kube.objects import merge_patch
+from pulumi_batchml.kube.objects import dig, manifest, merge_patch
 from pulumi_batchml.kube.source import Source
+from pulumi_batchml.model.families import VOLCANO_QUEUE, YUNIKORN_QUEUE, YUNIKORN_TASK_GROUPS
 from pulumi_batchml.render.platform import describe_team
 from pulumi_batchml.spec.parse import parse_platform
 from pulumi_batchml.workloads.kubeflow import KUBEFLOW_KINDS
+from tests.support.paths import EXAMPLES
 
 GPU = "nvidia.com/gpu"
 
@@ -43,6 +46,14 @@ def config(patch=None):
 
 def spec(patch=None):
     return parse_platform(config(patch), "us-west-2")
+
+
+ALL_OPERATORS = {"operators": ["training", "ray", "spark"]}
+
+
+def spec_on(scheduler, patch=None):
+    """With every operator."""
+    return spec(merge_patch(ALL_OPERATORS | {"scheduler": scheduler}, patch or {}))
 
 
 def write_stack(path, platform):
@@ -100,3 +111,33 @@ def view(platform=None, team="research"):
 def prepared(job, platform=None, team="research", **options):
     source = Source("job.yaml", yaml.safe_dump(job, sort_keys=False))
     return yaml.safe_load(prepare(source, view(platform, team), **options).text)
+
+
+def example(name, folder="jobs", **spec):
+    job = yaml.safe_load((EXAMPLES / folder / f"{name}.yaml").read_text())
+    return merge_patch(job, {"spec": spec})
+
+
+def data_job(name, **spec):
+    return example(name, "data-jobs", **spec)
+
+
+def renamed(job, name):
+    return merge_patch(job, {"metadata": {"name": name}})
+
+
+def task_groups(template):
+    """By name. `template` may also be a role of a SparkApplication."""
+    text = template.get("metadata", template)["annotations"][YUNIKORN_TASK_GROUPS]
+    return {group["name"]: group for group in json.loads(text)}
+
+
+def lone_pod(platform=None, name="shell"):
+    """A pod with only the fields that a researcher would write."""
+    job = prepared(pytorch_job(1), platform)
+    pod = templates(job)[0]
+    if queue := dig(job, "spec", "runPolicy", "schedulingPolicy", "queue"):
+        marks = {"annotations": {VOLCANO_QUEUE: queue}}
+    else:
+        marks = {"labels": {YUNIKORN_QUEUE: pod["metadata"]["labels"][YUNIKORN_QUEUE]}}
+    return manifest("v1", "Pod", name, namespace="research", spec=pod["spec"], **marks)

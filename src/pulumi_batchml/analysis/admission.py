@@ -7,7 +7,7 @@ from typing import Any
 
 from pulumi_batchml.analysis.controllers import GUARD
 from pulumi_batchml.kube.inventory import Entry, Inventory
-from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.kube.objects import Manifest, dig
 from pulumi_batchml.kube.placement import selects
 from pulumi_batchml.kube.shapes import LABEL_SELECTOR, check_shape
 from pulumi_batchml.kube.unknown import is_unknown, otherwise
@@ -29,6 +29,9 @@ class Cure(Enum):
     FORGET_TASK_GROUPS = ("UPDATE", "pods/status", "task-groups")
     GATE = ("CREATE", "pods", "queue-allocation-gate")
     PROTECT = ("CREATE", "pods", "do-not-disrupt")
+
+
+_OF_STATUS = {Cure.REVEAL, Cure.FORGET_TASK_GROUPS}
 
 
 @dataclass(frozen=True)
@@ -81,19 +84,23 @@ class Admission:
 
     def _guard_cures(self) -> set[Cure]:
         gates = self.guard is None or self.guard.flag("queue-gate") == families.VOLCANO_GATE
-        return {Cure.REVEAL, Cure.PROTECT, *([Cure.GATE] if gates else [])}
+        return {Cure.REVEAL, Cure.FORGET_TASK_GROUPS, Cure.PROTECT, *([Cure.GATE] if gates else [])}
 
     def _webhooks(self, entry: Entry) -> list[Mutator]:
         """A webhook's code cannot be seen. Few have any other reason to touch a pod's status."""
         shape = [{"namespaceSelector": LABEL_SELECTOR, "rules": _RULES}]
-        possible = {Cure.REVEAL, Cure.FORGET_TASK_GROUPS}
-        if entry.name == marks.GUARD:
-            possible = self._guard_cures()
+
+        def possible(webhook: Manifest) -> set[Cure]:
+            if entry.name != marks.GUARD:
+                return _OF_STATUS
+            is_forget = str(webhook.get("name")).startswith("forget")
+            return self._guard_cures() - {Cure.REVEAL if is_forget else Cure.FORGET_TASK_GROUPS}
+
         webhooks = check_shape(entry.value, ("webhooks",), shape)
         return [
             Mutator(
                 entry,
-                frozenset(cure for cure in possible if _covers(webhook.get("rules"), cure)),
+                frozenset(c for c in possible(webhook) if _covers(webhook.get("rules"), c)),
                 [webhook.get("namespaceSelector")],
             )
             for webhook in (() if is_unknown(webhooks) else webhooks or ())

@@ -8,11 +8,13 @@ from pulumi_batchml.analysis.machines import Choice
 from pulumi_batchml.analysis.packing import Batch, Launch, pack
 from pulumi_batchml.analysis.placement import Placement, Placements
 from pulumi_batchml.analysis.pools import NODE, Pool
-from pulumi_batchml.cheap import lazy
+from pulumi_batchml.cheap import changed, lazy
+from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.placement import exclusive_claims
 from pulumi_batchml.kube.quantity import UNIT
 from pulumi_batchml.kube.resources import HUGEPAGES, PODS, STORAGE, Resources, largest
 from pulumi_batchml.kube.unknown import UndecidedError, attempt, is_unknown, known
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.gang import Gang, Role
 
 # Its number follows from the instance type, which the catalog does not record.
@@ -95,6 +97,21 @@ class GangFit:
     def __init__(self, gang: Gang, placements: Placements) -> None:
         self.gang, self.entry = gang, gang.entry
         self.roles = tuple(RoleFit(role, placements) for role in gang.active_roles)
+        self._placements = placements
+
+    @lazy
+    def at_most(self) -> "GangFit | None":
+        """With every pod that it may ever have. None: there is no bound."""
+        roles = self.gang.roles
+        if any(role.growth is None for role in roles):
+            return None
+        grown = tuple(changed(r, minimum=r.replicas + (r.growth or 0)) for r in roles)
+        return GangFit(changed(self.gang, roles=grown), self._placements)
+
+    def stays_within(self, nodes: Mapping[str, int]) -> bool:
+        """Whether that many nodes of each pool hold it, however it grows."""
+        most = self.at_most.nodes if self.at_most else None
+        return most is not None and all(n <= nodes.get(pool, n) for pool, n in most.items())
 
     @lazy
     def launches(self) -> list[Launch] | None:
@@ -158,7 +175,8 @@ class GangFit:
                 claims = _claims(fit.role)
                 key = (fit.placement, frozenset(fit.size.items()), claims)
                 count += batches[key].pods if key in batches else 0
-                batches[key] = Batch(fit.size, count, fit.machines, claims)
+                bought_as = dig(fit.role.pod_spec, "nodeSelector", marks.CAPACITY_TYPE)
+                batches[key] = Batch(fit.size, count, fit.machines, claims, bought_as)
         return list(batches.values())
 
 

@@ -19,6 +19,8 @@ class Batch(NamedTuple):
     """Those that each pod fits, in the order in which Karpenter tries pools."""
     claims: frozenset[str] = frozenset()
     """What a pod holds alone on its node."""
+    bought_as: str | None = None
+    """The capacity type that it selects."""
 
 
 class Launch(NamedTuple):
@@ -82,16 +84,19 @@ def _fill_node(
     """How many pods of each batch one node takes, and its type."""
     used: dict[str, int] = {}
     claimed: frozenset[str] = frozenset()
-    taken = {}
+    taken, bought_as = {}, None
     for index in range(first, len(batches)):
         batch = batches[index]
         shared = choice & batch.machines.get(pool, 0)
         if not (left[index] and shared) or claimed & batch.claims:
             continue
+        if bought_as and batch.bought_as not in (None, bought_as):
+            continue
         most = 1 if batch.claims else left[index]
         count, holding = _most_beside(used, batch.size, most, pool, shared)
         if count:
             taken[index], choice, claimed = count, holding, claimed | batch.claims
+            bought_as = bought_as or batch.bought_as
             for name, amount in batch.size.items():
                 used[name] = used.get(name, 0) + amount * count
             if least and not pool.index.holding(total([used, least]), choice):

@@ -26,6 +26,7 @@ from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.model.plan import Chart, Item, sketched
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.schedulers.setups.registry import Setups
+from pulumi_batchml.schedulers.setups.setup import Setup
 from pulumi_batchml.workloads.readers import read_workloads
 from pulumi_batchml.workloads.surroundings import Surroundings
 
@@ -122,8 +123,12 @@ class Snapshot:
     @property
     def queues(self) -> Mapping[str, Queue]:
         """Those of our own platform."""
-        queues = self.setups.volcano.queues.items()
-        return {name: queue for name, queue in queues if queue.pool is not None}
+        return {queue.name: queue for setup in self.setups for queue in setup.own_queues}
+
+    @property
+    def own_setup(self) -> Setup:
+        """The scheduler of our own platform."""
+        return next((setup for setup in self.setups if setup.own_queues), self.setups.volcano)
 
     @property
     def priority_classes(self) -> frozenset[str]:

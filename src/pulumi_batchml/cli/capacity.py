@@ -33,6 +33,7 @@ def capacity(stack: str | None, context: str | None, team: str | None, style: st
                 "gpus": one.gpus,
                 "largestPod": format_resources(one.pod),
             }
+            | ({"slots": one.slots} if one.slots else {})
             for one in found
         ]
         click.echo(json.dumps({"capacity": rows}, indent=2))
@@ -40,7 +41,8 @@ def capacity(stack: str | None, context: str | None, team: str | None, style: st
     table = [("TEAM", "POOL", "QUEUE", "NODES", "GPUS", "LARGEST POD")]
     for one in found:
         pod = " ".join(f"{name}={amount}" for name, amount in format_resources(one.pod).items())
-        table.append((one.team, one.pool, one.queue, str(one.nodes), str(one.gpus), pod))
+        queue = one.queue + f" ({one.slots} at a time)" * bool(one.slots)
+        table.append((one.team, one.pool, queue, str(one.nodes), str(one.gpus), pod))
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

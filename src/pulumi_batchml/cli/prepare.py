@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @click.option("--context", help="The kubeconfig context to ask, without --stack.")
 @click.option("--pool", help="The pool, where more than one fits.")
 @click.option("--priority", help="One of the platform's priorities.")
+@click.option("--spot", is_flag=True, help="Put Spark's executors on spot nodes.")
 @click.option("--in-place", "-i", is_flag=True, help="Rewrite the file instead of printing it.")
 def prepare(
     job: str,
@@ -28,6 +29,7 @@ def prepare(
     context: str | None,
     pool: str | None,
     priority: str | None,
+    spot: bool,
     in_place: bool,
 ) -> None:
     """Fill in what JOB (a file, or - for standard input) needs to run on the platform.
@@ -40,7 +42,7 @@ def prepare(
     if in_place and job == "-":
         raise click.UsageError("--in-place needs a file, not standard input")
     source = read_source(job)
-    prepared = prepare_source(source, _team_view(team, stack, context), pool, priority)
+    prepared = prepare_source(source, _team_view(team, stack, context), pool, priority, spot)
     for remark in (*prepared.warnings, *(f"note: {note}" for note in prepared.notes)):
         click.echo(remark, err=True)
     if not in_place:

@@ -1,6 +1,6 @@
 """The components that install a controller."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pulumi
@@ -9,13 +9,20 @@ from pulumi_batchml.components.base import PartComponent, reported, specs_of
 from pulumi_batchml.components.pool import Pools
 from pulumi_batchml.render.parts import device_plugins_part, operator_part, scheduler_part
 from pulumi_batchml.render.platform import load_upstream
+from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.parse import explained
 from pulumi_batchml.spec.pool import PoolSpec
+from pulumi_batchml.spec.shares import all_shares, check_shares
+from pulumi_batchml.spec.team import TeamSpec
 
 
 class GangScheduler(PartComponent):
-    """A scheduler that admits whole gangs before their nodes exist, and evicts nothing."""
+    """A scheduler that admits whole gangs before their nodes exist, and evicts nothing.
+
+    YuniKorn keeps all queues in one file, so it needs the specs of all `pools` and `teams`.
+    """
 
     def __init__(
         self,
@@ -23,16 +30,29 @@ class GangScheduler(PartComponent):
         spec: SchedulerSpec | None = None,
         *,
         priorities: Mapping[str, int] | None = None,
+        pools: Pools = (),
+        teams: Mapping[str, TeamSpec] | None = None,
         system_nodes: SystemNodesSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         spec = spec or SchedulerSpec()
-        part = scheduler_part(spec, system_nodes or SystemNodesSpec(), priorities or {})
+        pool_specs, nodes = specs_of(pools, PoolSpec), system_nodes or SystemNodesSpec()
+        with reported(), explained(f"GangScheduler {name}"):
+            check_shares(pool_specs, teams or {})
+            shares = all_shares(pool_specs, teams or {})
+            if (spec.name, spec.mode) == ("yunikorn", "install") and not shares:
+                raise SpecError(
+                    "it has no queues, so it would reject every job", "give pools and teams"
+                )
+            part = scheduler_part(spec, nodes, priorities or {}, shares)
         self._deploy(name, part, spec, opts)
 
 
 class JobOperator(PartComponent):
-    """A job operator that makes each job one gang. The scheduler must be installed first."""
+    """A job operator that makes each job one gang. The scheduler must be installed first.
+
+    KubeRay and the Spark operator serve only the teams' `namespaces`, which for Spark must exist.
+    """
 
     def __init__(
         self,
@@ -40,14 +60,18 @@ class JobOperator(PartComponent):
         spec: OperatorSpec | None = None,
         *,
         scheduler: SchedulerSpec | None = None,
+        namespaces: Sequence[str] = (),
         system_nodes: SystemNodesSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         spec = spec or OperatorSpec()
         with reported():
+            with explained(f"JobOperator {name}"):
+                if spec.name != "training" and spec.mode == "install" and not namespaces:
+                    raise SpecError("it would serve nobody", "list the teams' in namespaces")
             upstream = load_upstream(spec, Path())
         nodes = system_nodes or SystemNodesSpec()
-        part = operator_part(spec, upstream, scheduler or SchedulerSpec(), nodes)
+        part = operator_part(spec, upstream, scheduler or SchedulerSpec(), nodes, namespaces)
         self._deploy(name, part, spec, opts)
 
 

@@ -56,8 +56,8 @@ class GangGuard(PartComponent):
         pool_specs, team_specs = specs_of(pools, PoolSpec), specs_of(teams, TeamSpec)
         with reported(), explained(f"GangGuard {name}"):
             check_shares(pool_specs, team_specs)
-        nodes = system_nodes or SystemNodesSpec()
-        part = guard_part(spec, scheduler, operators, nodes, pool_specs, team_specs)
+            nodes = system_nodes or SystemNodesSpec()
+            part = guard_part(spec, scheduler, operators, nodes, pool_specs, team_specs)
         self._deploy(name, part, spec, opts)
         self.test_after([], scheduler, spec, kubeconfig)
 

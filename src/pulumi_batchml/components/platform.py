@@ -1,7 +1,7 @@
 """BatchPlatform."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +28,11 @@ from pulumi_batchml.jobs.preflight import checked_plan
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.plan import Part, Plan
 from pulumi_batchml.render.foundation import render_foundation
+from pulumi_batchml.schedulers.yunikorn import CONFIG_MAP
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.cluster import OF_CLUSTER
 from pulumi_batchml.spec.platform import PlatformSpec
+from pulumi_batchml.spec.shares import all_shares
 
 Ids = pulumi.Input[Sequence[pulumi.Input[str]]]
 
@@ -85,6 +87,7 @@ class BatchPlatform(pulumi.ComponentResource):
             cluster = base.nodes.cluster
             provider = connection.own_provider(self._prefix, spec, cluster, kubeconfig, self._late)
             kubeconfig = None
+        self._kubernetes = provider
         access = provider_access(provider) if kubeconfig is None else (kubeconfig, None)
 
         gates = []
@@ -95,6 +98,8 @@ class BatchPlatform(pulumi.ComponentResource):
             pulumi.log.info(
                 f"DaemonSets that the pools' nodes need must tolerate {toleration}", self
             )
+        for note in _notes_on_yunikorn(spec) if spec.scheduler.name == "yunikorn" else ():
+            pulumi.log.info(note, self)
         for part in plan.parts[len(self._made) :]:
             waits = gates if part.component == "GangPool" else []
             self._register(part, pulumi.ResourceOptions(providers=[provider], depends_on=waits))
@@ -123,6 +128,16 @@ class BatchPlatform(pulumi.ComponentResource):
         after = [self._made[key] for key in part.after]
         name = f"{self._prefix}-{part.name}"
         self._made[part.key] = component.from_part(name, part, spec, opts, self._late, after)
+
+
+def _notes_on_yunikorn(spec: PlatformSpec) -> Iterator[str]:
+    if undivided := [s.queue for s in all_shares(spec.pools, spec.teams) if s.slots is None]:
+        yield f"YuniKorn runs one job at a time in {', '.join(undivided)}: gangSlots allows more"
+    if spec.scheduler.mode == "existing":
+        yield (
+            f"Your YuniKorn needs the queues of ConfigMap {marks.SYSTEM_NAMESPACE}/{CONFIG_MAP}: "
+            "copy them into its own, and batchml doctor compares the two"
+        )
 
 
 def _with_late_network(spec: PlatformSpec, given: connection.Given) -> PlatformSpec:

@@ -7,7 +7,7 @@ from typing import Any
 import pulumi
 from pulumi.provider.experimental import component_provider_host
 
-from pulumi_batchml.components import controllers, guard, karpenter, platform, pool, team
+from pulumi_batchml.components import controllers, guard, job, karpenter, platform, pool, team
 from pulumi_batchml.components import plugin_args as arguments
 from pulumi_batchml.components.base import PACKAGE, reported
 from pulumi_batchml.spec.base import Spec
@@ -23,6 +23,7 @@ Options = pulumi.ResourceOptions | None
 
 _SPEC_OF: dict[str, type[Spec]] = {
     "karpenter": KarpenterSpec,
+    "platform": PlatformSpec,
     "scheduler": SchedulerSpec,
     "system_nodes": SystemNodesSpec,
 }
@@ -104,11 +105,28 @@ class GangGuard(guard.GangGuard):
         super().__init__(name, _own(GuardSpec, name, args), opts=opts, **_rest(args, GuardSpec))
 
 
+class GangJob(job.GangJob):
+    """A plain job, as batchml prepare leaves it. One that could never start fails the preview."""
+
+    job_name: pulumi.Output[str]
+    """The job's name, once it is submitted."""
+    namespace: pulumi.Output[str]
+    """Its team's namespace."""
+
+    def __init__(self, name: str, args: arguments.GangJobArgs, opts: Options = None) -> None:
+        rest = _rest(args, Spec)
+        if ("job" in rest) == ("file" in rest):
+            raise pulumi.RunError(f"GangJob {name}: needs one job\n  fix: give either job or file")
+        given = _whole_numbers(rest.pop("job")) if "job" in rest else rest.pop("file")
+        super().__init__(name, given, opts=opts, **rest)
+
+
 def serve() -> None:
     components: list[type[pulumi.ComponentResource]] = [
         BatchPlatform,
         DevicePlugins,
         GangGuard,
+        GangJob,
         GangPool,
         GangScheduler,
         JobOperator,
@@ -135,9 +153,16 @@ def _convert(key: str, value: Any) -> Any:
         return {k: _parse(_SPEC_OF_EACH[key], item, f"{key}.{k}") for k, item in value.items()}
     if key == "operators":
         return [_parse(OperatorSpec, item, key) for item in value]
-    if key == "priorities":  # Every number arrives as a float.
-        return {name: int(number) for name, number in value.items()}
-    return value
+    return _whole_numbers(value) if key == "priorities" else value
+
+
+def _whole_numbers(value: Any) -> Any:
+    """Every number arrives as a float."""
+    if isinstance(value, Mapping):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _parse(model: type[SpecT], value: Any, key: str) -> SpecT:

@@ -50,6 +50,8 @@ class GangPoolArgs(TypedDict):
     """Offer EFA devices to pods. Needs a zone."""
     shared_by: list[str] | None
     """Teams that share one queue for the whole pool, in place of quotas."""
+    gang_slots: list[int] | None
+    """The nodes of each job that YuniKorn runs at once on a shared pool. Unset: one job."""
     ami: str | None
     """The node image, such as al2023@v20260301. Needed without nodeClass."""
     idle_timeout: str | None
@@ -80,11 +82,15 @@ class GangPoolArgs(TypedDict):
     """The version and featureGates of the cluster's Karpenter. Unset: perhaps an old one."""
     node_class: pulumi.Input[str] | None
     """An EC2NodeClass that exists. Unset: one is made."""
+    scheduler: Any | None
+    """The cluster's scheduler, as in a stack file. Unset: volcano."""
 
 
 class TeamArgs(TypedDict):
     quota: dict[str, int] | None
     """Whole nodes of each pool that are the team's alone."""
+    gang_slots: dict[str, list[int]] | None
+    """By pool, the nodes of each job that YuniKorn runs at once. Unset: one job."""
     jobs: list[str] | None
     """Files and folders of jobs that must be able to run, checked at every preview."""
     groups: list[str] | None
@@ -99,6 +105,8 @@ class TeamArgs(TypedDict):
     """podIdentity or irsa. Unset: podIdentity."""
     pools: dict[str, Any]
     """The pools that the team uses, by name, each with the keys of a pool in a stack file."""
+    scheduler: Any | None
+    """The cluster's scheduler, as in a stack file. Unset: volcano."""
     operators: list[Any] | None
     """The cluster's job operators, as in a stack file. Unset: training."""
     priorities: dict[str, int] | None
@@ -107,24 +115,32 @@ class TeamArgs(TypedDict):
 
 class GangSchedulerArgs(TypedDict):
     name: str | None
-    """Which scheduler. Unset: volcano."""
+    """volcano or yunikorn. Unset: volcano."""
     mode: str | None
     """install or existing. Unset: install."""
     queue_gates: bool | None
     """Whether it lifts queue gates. Unset: yes when installed here, no when existing."""
     priorities: dict[str, int] | None
     """Priority classes to make, by name. Higher goes first in its queue; none preempts."""
+    pools: dict[str, Any] | None
+    """All pools, by name, as in a stack file. YuniKorn needs them for its queues."""
+    teams: dict[str, Any] | None
+    """All teams, by name, as in a stack file. YuniKorn needs them for its queues."""
     system_nodes: dict[str, Any] | None
     """selector and tolerate: where its pods run."""
 
 
 class JobOperatorArgs(TypedDict):
     name: str | None
-    """Which operator. Unset: training."""
+    """training, ray or spark. Unset: training."""
     mode: str | None
     """install or existing. Unset: install."""
     source: str | None
     """A folder, archive or base URL that holds the pinned release. Unset: it is downloaded."""
+    scheduler: Any | None
+    """The cluster's scheduler, as in a stack file. Unset: volcano."""
+    namespaces: list[str] | None
+    """The teams' namespaces, which are all that ray and spark serve."""
     system_nodes: dict[str, Any] | None
     """selector and tolerate: where its pod runs."""
 
@@ -155,3 +171,22 @@ class GangGuardArgs(TypedDict):
     """selector and tolerate: where its pods run."""
     kubeconfig: pulumi.Input[str] | None
     """The cluster's kubeconfig, to test the guard with. Needed with an explicit provider."""
+
+
+class GangJobArgs(TypedDict):
+    job: dict[str, Any] | None
+    """A plain job,"""
+    file: str | None
+    """or the path of a file that holds one, and its companions."""
+    team: str
+    """The team whose namespace and quota it uses."""
+    platform: dict[str, Any] | None
+    """The keys of `batchml:platform` in a stack file. Unset: the cluster is asked."""
+    pool: str | None
+    """The pool, where more than one fits."""
+    priority: str | None
+    """One of the platform's priorities."""
+    spot: bool | None
+    """Put Spark's executors on spot nodes."""
+    context: str | None
+    """The kubeconfig context to ask, without platform."""

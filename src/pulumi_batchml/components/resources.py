@@ -51,6 +51,13 @@ def register(
     return _object(f"{prefix}:{item['metadata']['name']}", obj, opts)
 
 
+def register_users(
+    prefix: str, obj: Manifest, opts: pulumi.ResourceOptions
+) -> pulumi.CustomResource:
+    """An object of a job's file."""
+    return _object(f"{prefix}:{obj['metadata']['name']}", without_none(obj), opts, is_users=True)
+
+
 def _aws(
     name: str, kind: str, inputs: Manifest, opts: pulumi.ResourceOptions
 ) -> pulumi.CustomResource:
@@ -61,14 +68,17 @@ def _aws(
 
 
 def _object(
-    name: str, obj: Manifest, opts: pulumi.ResourceOptions, suffix: str = ""
+    name: str, obj: Manifest, opts: pulumi.ResourceOptions, suffix: str = "", is_users: bool = False
 ) -> pulumi.CustomResource:
     # The SDK's own CustomResource carries only `metadata` and `spec`.
     group_version = obj["apiVersion"] if "/" in obj["apiVersion"] else f"core/{obj['apiVersion']}"
     own = pulumi.ResourceOptions(version=_PROVIDER_VERSION)
     if obj["kind"] in _SLOW_TO_DELETE:
         own.custom_timeouts = pulumi.CustomTimeouts(delete="30m")
-    if obj["kind"] == "Secret":
+    if obj["kind"] == "Secret" and is_users:
+        own.additional_secret_outputs = hidden = ["data", "stringData"]
+        obj = obj | {key: pulumi.Output.secret(obj[key]) for key in hidden if key in obj}
+    elif obj["kind"] == "Secret":
         # Our Secrets are written once, by us or by their controller.
         own.additional_secret_outputs = own.ignore_changes = ["data"]
     token = f"kubernetes:{group_version}:{obj['kind']}{suffix}"

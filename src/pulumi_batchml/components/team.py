@@ -18,8 +18,10 @@ from pulumi_batchml.model.plan import UNKNOWN_TEXT, AwsResource, Part, Plan
 from pulumi_batchml.render.node_classes import NodeSettings
 from pulumi_batchml.render.parts import pool_part, priority_classes, team_part
 from pulumi_batchml.render.platform import with_description
+from pulumi_batchml.render.queues import derive_queue
 from pulumi_batchml.render.teams import describe
 from pulumi_batchml.rules.finding import refuse_errors
+from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.base import SpecError, check_name
 from pulumi_batchml.spec.cluster import Identity
 from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
@@ -72,13 +74,15 @@ class Team(PartComponent):
                 pool_part(key, pool, nodes.get(key, NodeSettings()), scheduler)
                 for key, pool in pool_specs.items()
             ]
-            description = describe(
+            shares = team_shares(name, spec, pool_specs)
+            queues = SCHEDULERS[scheduler.name].render_queues([*map(derive_queue, shares)], name)
+            self._description = description = describe(
                 name,
                 spec,
-                team_shares(name, spec, pool_specs),
+                shares,
                 scheduler.name,
                 [operator.name for operator in operators],
-                [*Plan((*around, part)).objects(), *priority_classes(priorities or {})],
+                [*Plan((*around, part)).objects(), *queues, *priority_classes(priorities or {})],
             )
             refuse_errors(findings := check_jobs(TeamView(description), spec.jobs, Path()))
         warn(findings)

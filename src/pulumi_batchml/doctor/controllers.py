@@ -2,17 +2,31 @@
 
 from collections.abc import Iterator
 
+from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.doctor.patient import Patient
 from pulumi_batchml.doctor.result import Result, ok, problem, unchecked, warning
 from pulumi_batchml.kube.objects import Manifest, annotation, dig, name_of, reference
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.families import VOLCANO_GATES_FEATURE, Family
 from pulumi_batchml.model.plan import FORCED
-from pulumi_batchml.schedulers.volcano import NAMESPACE as VOLCANO_NAMESPACE
+from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.schedulers.setups.yunikorn_config import (
+    FILE,
+    YuniKornQueue,
+    parse_yunikorn_config,
+)
 from pulumi_batchml.spec.base import version_tuple
+from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
 from pulumi_batchml.spec.karpenter import KarpenterSpec
+from pulumi_batchml.workloads.surroundings import RAY, SPARK
 
 _CRDS = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+_VOLCANO_CRD = "queues.scheduling.volcano.sh"
+_OPERATOR_CRDS = {
+    "training": "pytorchjobs.kubeflow.org",
+    "ray": "rayclusters.ray.io",
+    "spark": "sparkapplications.sparkoperator.k8s.io",
+}
 _NAMED_KINDS = ("Namespace", "NodePool", "EC2NodeClass", "NodeOverlay", "PriorityClass", "Queue")
 
 
@@ -75,45 +89,91 @@ def _gates(patient: Patient, spec: KarpenterSpec, found: Controller) -> Iterator
 
 def scheduler(patient: Patient) -> Iterator[Result]:
     spec, setups = patient.spec.scheduler, patient.running.setups
-    found = setups.volcano.controller
+    family = SCHEDULERS[spec.name].family
+    found = setups[family].controller
+    is_volcano = family is Family.VOLCANO
     if spec.mode == "existing" and found is None:
-        yield problem(
-            "the stack expects Volcano, and the cluster runs none", "set scheduler.mode to install"
-        )
+        detail = f"the stack expects {family}, and the cluster runs none"
+        yield problem(detail, "set scheduler.mode to install")
     elif found and spec.mode == "existing":
-        if spec.lifts_gates and not found.gate(VOLCANO_GATES_FEATURE, False):
-            detail = f"Volcano lacks the gate {VOLCANO_GATES_FEATURE}, so pods would stay gated"
-            yield problem(detail, "turn it on, or remove scheduler.queueGates")
-        else:
-            yield ok("Volcano runs")
-    elif (found or _crd(patient, "queues.scheduling.volcano.sh")) and not any(
-        name_of(one) == VOLCANO_NAMESPACE and _is_ours(one)
-        for one in patient.objects("v1", "Namespace")
-    ):
-        detail = "the stack would install Volcano, and the cluster has one or its CRDs"
-        yield problem(detail, "write scheduler: {name: volcano, mode: existing}, or remove those")
+        yield _volcano_gates(spec, found) if is_volcano else _yunikorn_queues(patient)
+    elif (found or (is_volcano and _crd(patient, _VOLCANO_CRD))) and not _owns(patient, spec.name):
+        what = "one or its CRDs" if is_volcano else "one"
+        detail = f"the stack would install {family}, and the cluster has {what}"
+        yield problem(
+            detail, f"write scheduler: {{name: {spec.name}, mode: existing}}, or remove those"
+        )
     else:
-        yield ok("no other Volcano is in the way")
-    if setups.yunikorn.admission:
+        yield ok(f"no other {family} is in the way")
+    if setups.yunikorn.admission and is_volcano:
         detail = "YuniKorn's admission controller runs, and by default takes over every pod"
         yield warning(detail, "list the teams' namespaces in its bypassNamespaces")
-    for other in [s.family for s in setups if s.controller and s.family is not Family.VOLCANO]:
+    for other in [s.family for s in setups if s.controller and s.family is not family]:
         yield warning(f"{other} also schedules here, and shares no quota", "keep it to other nodes")
+
+
+def _volcano_gates(spec: SchedulerSpec, found: Controller) -> Result:
+    if spec.lifts_gates and not found.gate(VOLCANO_GATES_FEATURE, False):
+        detail = f"Volcano lacks the gate {VOLCANO_GATES_FEATURE}, so pods would stay gated"
+        return problem(detail, "turn it on, or remove scheduler.queueGates")
+    return ok("Volcano runs")
+
+
+def _yunikorn_queues(patient: Patient) -> Result:
+    """Its file of queues is someone else's, who must copy ours into it."""
+    home = patient.running.setups.yunikorn.controller
+    maps = [
+        patient.api.get(
+            "v1", "ConfigMap", f"yunikorn-{name}", home.entry.namespace if home else None
+        )
+        for name in ("configs", "defaults")
+    ]
+    text = next(filter(None, (dig(one, "data", FILE) for one in maps)), None)
+    theirs = parse_yunikorn_config(text).queues
+    ours = Snapshot.of(patient.plan.objects()).setups.yunikorn.config
+    for name, queue in ours.queues.items() if ours else ():
+        found = theirs.get(name)
+        if queue.pool and not (found and _bounds(found) == _bounds(queue)):
+            detail = (
+                f"YuniKorn's queue {name} is {'not as the stack has it' if found else 'missing'}"
+            )
+            return problem(detail, "copy it from the ConfigMap yunikorn-configs in batchml render")
+    return ok("YuniKorn runs, with the stack's queues")
+
+
+def _bounds(queue: YuniKornQueue) -> object:
+    policies = (
+        queue.properties.get(key) for key in ("application.sort.policy", "preemption.policy")
+    )
+    return queue.ceiling, queue.max_applications, queue.admits_anyone, *policies
 
 
 def operators(patient: Patient) -> Iterator[Result]:
     for operator in patient.spec.operators:
-        crd = _crd(patient, "pytorchjobs.kubeflow.org")
+        crd = _crd(patient, _OPERATOR_CRDS[operator.name])
         if operator.mode == "existing" and crd is None:
             detail = (
                 f"the stack expects the {operator.name} operator, and the cluster lacks its CRDs"
             )
             yield problem(detail, "remove its mode: existing")
-        elif operator.mode == "install" and crd and not _is_ours(crd):
+        elif operator.mode == "install" and crd and _is_anothers(patient, operator.name, crd):
             detail = f"the stack would install the {operator.name} operator over {name_of(crd)}"
             yield problem(detail, f"write {{name: {operator.name}, mode: existing}} in operators")
         else:
             yield ok(f"the {operator.name} operator's CRDs are as the stack expects")
+
+
+def _is_anothers(patient: Patient, operator: str, crd: Manifest) -> bool:
+    if operator == "training":
+        return not _is_ours(crd)
+    # Helm leaves no mark on a chart's CRDs, and never removes them.
+    runs = patient.running.around.operator(RAY if operator == "ray" else SPARK)
+    return runs is not None and not _owns(patient, operator)
+
+
+def _owns(patient: Patient, controller: str) -> bool:
+    namespaces = patient.objects("v1", "Namespace")
+    return any(name_of(one) == NAMESPACES[controller] and _is_ours(one) for one in namespaces)
 
 
 def names(patient: Patient) -> Iterator[Result]:

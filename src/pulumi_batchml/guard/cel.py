@@ -77,6 +77,11 @@ def pod_gpus(pod: str) -> str:
     return f"([0] + {pod}.?containers.orValue([]).map(c, {each})).sum()"
 
 
+def pod_cpus(pod: str) -> str:
+    each = "quantity(string(dyn(c.?resources.?requests[?'cpu'].orValue(0)))).asApproximateFloat()"
+    return f"([0.0] + {pod}.?containers.orValue([]).map(c, {each})).sum()"
+
+
 def policy(
     name: str,
     targets: Targets,

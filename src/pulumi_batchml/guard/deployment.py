@@ -22,6 +22,7 @@ NEW_KEY_PAIR = Ref("guard-key-pair")
 STORED_CERTIFICATE = Ref("guard-certificate")
 """The certificate in the Secret as the cluster holds it."""
 
+_OF_SPARK = "sparkoperator.k8s.io/launched-by-spark-operator"
 _LABELS = {"app.kubernetes.io/name": NAME}
 
 
@@ -71,18 +72,18 @@ def workload(spec: GuardSpec, needs: GuardNeeds, nodes: SystemNodesSpec) -> list
     ]
 
 
-def registration(needs: GuardNeeds) -> Manifest:
-    ours = f"object.spec.schedulerName == {json.dumps(needs.scheduler_name)}"
-    hidden = (
-        "object.?status.?conditions.orValue([]).exists(c, c.?reason.orValue('') == 'Schedulable')"
-    )
+def registration(needs: GuardNeeds, has_spark: bool = False) -> Manifest:
+    ours = new = f"object.spec.schedulerName == {json.dumps(needs.scheduler_name)}"
+    if has_spark:  # Its own webhook, which comes after ours, names the scheduler.
+        new += f" || object.metadata.?labels[?'{_OF_SPARK}'].hasValue()"
+    cure, conditions = needs.status_webhook
     return manifest(
         ADMISSION_V1,
         "MutatingWebhookConfiguration",
         NAME,
         webhooks=[
-            _webhook("protect", "CREATE", "pods", {"gang-pod": ours}),
-            _webhook("reveal", "UPDATE", "pods/status", {"gang-pod": ours, "hidden": hidden}),
+            _webhook("protect", "CREATE", "pods", {"gang-pod": new}),
+            _webhook(cure, "UPDATE", "pods/status", {"gang-pod": ours, **conditions}),
         ],
     )
 

@@ -20,26 +20,34 @@ def outsider_policies(
     pools: Sequence[str],
     queues: Sequence[str],
     own_kinds: Sequence[JobKind],
+    unwatched_kinds: Sequence[JobKind],
     own_scheduler: bool,
 ) -> list[Manifest]:
-    """`own_kinds` run on a controller of ours, which has no queue for anyone else."""
-    policies = [
-        *_pods(needs, pools, own_scheduler),
-        *_jobs(kinds, pools, queues, own_kinds),
-        *cel.policy(
+    """`own_kinds` run on a controller of ours, which has no queue for anyone else.
+
+    `unwatched_kinds` have an operator of ours that leaves other namespaces alone.
+    """
+    policies = _pods(needs, pools, queues, own_scheduler)
+    if kinds:
+        policies += _jobs(needs, kinds, pools, queues, own_kinds)
+    if needs.group_api:
+        policies += cel.policy(
             "outsider-groups",
             {needs.group_api: ["podgroups"]},
             in_teams=False,
             variables={"queue": "object.?spec.?queue.orValue('')"},
-            checks=[_not_our_queue(queues)],
-        ),
-    ]
-    if shared_kinds := [kind for kind in kinds if kind not in own_kinds]:
-        policies += _warning(shared_kinds)
+            checks=[_not_our_queue(needs, queues)],
+        )
+        if shared_kinds := [kind for kind in kinds if kind not in (*own_kinds, *unwatched_kinds)]:
+            policies += _default_queue_warning(shared_kinds)
+    if unwatched_kinds:
+        policies += _unwatched_warning(unwatched_kinds)
     return policies
 
 
-def _pods(needs: GuardNeeds, pools: Sequence[str], own_scheduler: bool) -> list[Manifest]:
+def _pods(
+    needs: GuardNeeds, pools: Sequence[str], queues: Sequence[str], own_scheduler: bool
+) -> list[Manifest]:
     checks = [_not_our_pools(pools)]
     if own_scheduler:
         is_probe = f"request.dryRun && request.namespace == '{marks.SYSTEM_NAMESPACE}'"
@@ -52,12 +60,16 @@ def _pods(needs: GuardNeeds, pools: Sequence[str], own_scheduler: bool) -> list[
             )
         )
     variables = {"pods": f"[({cel.POD_TEMPLATE}).spec].filter(p, !({cel.BY_DAEMON_SET}))"}
+    if not needs.group_api:
+        variables["queue"] = needs.queue_in(f"({cel.POD_TEMPLATE})") + ".lowerAscii()"
+        checks.append(_not_our_queue(needs, queues))
     return cel.policy(
         "outsider-pods", cel.POD_MAKERS, in_teams=False, variables=variables, checks=checks
     )
 
 
 def _jobs(
+    needs: GuardNeeds,
     kinds: Sequence[JobKind],
     pools: Sequence[str],
     queues: Sequence[str],
@@ -66,9 +78,10 @@ def _jobs(
     views = [kind.admission_view() for kind in kinds]
     variables = {
         "queue": by_kind(kinds, (view.queue for view in views)),
-        "pods": f"({by_kind(kinds, (view.roles for view in views))}).map(r, r.template.spec)",
+        "pods": f"({by_kind(kinds, (view.roles for view in views))})"
+        ".filter(r, r.?template.?spec.hasValue()).map(r, r.template.spec)",
     }
-    checks = [_not_our_queue(queues), _not_our_pools(pools)]
+    checks = [*([_not_our_queue(needs, queues)] if needs.group_api else ()), _not_our_pools(pools)]
     if own_kinds:
         starves = Check(
             f"oldObject != null || !(request.kind.kind in {literal(k.kind for k in own_kinds)})",
@@ -80,7 +93,7 @@ def _jobs(
     return cel.policy("outsider-jobs", targets, in_teams=False, variables=variables, checks=checks)
 
 
-def _warning(kinds: Sequence[JobKind]) -> list[Manifest]:
+def _default_queue_warning(kinds: Sequence[JobKind]) -> list[Manifest]:
     queue = by_kind(kinds, (kind.admission_view().queue for kind in kinds))
     check = Check(
         f"!(({queue}) in ['', 'default'])",
@@ -98,9 +111,27 @@ def _warning(kinds: Sequence[JobKind]) -> list[Manifest]:
     )
 
 
-def _not_our_queue(queues: Sequence[str]) -> Check:
+def _unwatched_warning(kinds: Sequence[JobKind]) -> list[Manifest]:
+    """No refusal, since the namespace may have an operator of its own."""
+    check = Check(
+        "false",
+        f"{_NO_TEAM}, and the platform's operator serves only teams, so this "
+        f"{{request.kind.kind}} gets no pods unless another operator watches here. {_FIX}",
+    )
+    return cel.policy(
+        "outsider-unwatched",
+        cel.job_targets(kinds),
+        in_teams=False,
+        variables={},
+        checks=[check],
+        action="Warn",
+        operations=["CREATE"],
+    )
+
+
+def _not_our_queue(needs: GuardNeeds, queues: Sequence[str]) -> Check:
     return Check(
-        f"!(variables.queue in {literal(queues)})",
+        f"!({needs.share_of('variables.queue')} in {literal(queues)})",
         f"{_NO_TEAM}, and queue {{variables.queue}} is a team's. {_FIX}",
     )
 

@@ -66,6 +66,6 @@ def diagnosis(api: KubeApi, port: int) -> tuple[str, str]:
         )
     return (
         f"the guard is unreachable: a dry-run pod came back unchanged. {cause}. Pods are still "
-        "admitted, but a gang that meets warm nodes will stall.",
+        "admitted, but a gang that meets warm nodes will stall, and on YuniKorn no job starts.",
         fix,
     )

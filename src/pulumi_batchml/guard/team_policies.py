@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pulumi_batchml.guard import cel
 from pulumi_batchml.guard.cel import Check, by_kind, literal, pod_gpus, selected_pool
 from pulumi_batchml.guard.needs import GuardNeeds
+from pulumi_batchml.guard.slot_checks import run_is_named, slot_checks
 from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.kube.resources import GPU
 from pulumi_batchml.model import marks
@@ -26,39 +27,45 @@ _FIRST_POOL = "{" + selected_pool("variables.%s[0]") + "}"
 
 
 def team_policies(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
-    return [*_jobs(needs, kinds), *_pods(needs), *_groups(needs)]
+    jobs = _jobs(needs, kinds) if kinds else []
+    return [*jobs, *_pods(needs), *(_groups(needs.group_api) if needs.group_api else ())]
 
 
 def _jobs(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
     views = [kind.admission_view() for kind in kinds]
-    scheduler = literal(needs.scheduler_name)
     role_gpus = f"r.?replicas.orValue(1) * {pod_gpus('r.template.spec')}"
-    counted = (
-        f"{cel.container_gpus('c', 'requests')} >= {cel.container_gpus('c', 'limits')} || "
-        f"({by_kind(kinds, (view.counts_limits for view in views))})"
-    )
     variables = {
         **_TEAM,
+        "roles": f"({by_kind(kinds, (view.roles for view in views))})"
+        ".filter(r, r.?template.?spec.hasValue())",
         "queue": by_kind(kinds, (view.queue for view in views)),
         "field": by_kind(kinds, (literal(view.queue_field) for view in views)),
         "fallback": by_kind(kinds, (view.default_scheduler for view in views)),
-        "roles": f"({by_kind(kinds, (view.roles for view in views))})"
-        ".filter(r, r.?template.?spec.hasValue())",
+    }
+    # Only an operator that makes a PodGroup fills in the scheduler.
+    schedulers, outcome = ["", needs.scheduler_name], "would wait for ever in the default one"
+    if not needs.group_api:
+        schedulers, outcome = schedulers[1:], "would be rejected"
+        first = needs.queue_in("variables.roles[0].template")
+        variables["queue"] = f"variables.roles.size() == 0 ? '' : {first}"
+        variables["field"] = literal(f"{needs.queue_place} of each role")
+    variables |= {
+        "share": needs.share_of("variables.queue"),
         "pods": "variables.roles.map(r, r.template.spec)",
         "gpus": f"([0] + variables.roles.map(r, {role_gpus})).sum()",
         **_placement_variables(),
-        "astray": f"variables.pods.filter(p, {_queue_for(selected_pool('p'))} != variables.queue)",
+        "astray": f"variables.pods.filter(p, {_queue_for(selected_pool('p'))} != variables.share)",
     }
     checks = [
         Check(
             "!(variables.queue in ['', 'default'])",
-            "This job names no queue, and would wait for ever in the default one. "
+            f"This job names no queue, and {outcome}. "
             f"{_PREPARE}, or set {{variables.field}} to one of: {{variables.queues}}",
         ),
         _own_queue(),
         Check(
             "variables.pods.all(p, "
-            f"p.?schedulerName.orValue(variables.fallback) in ['', {scheduler}])",
+            f"p.?schedulerName.orValue(variables.fallback) in {literal(schedulers)})",
             f"A role of this job bypasses the gang scheduler, {needs.scheduler_name}. {_PREPARE}",
         ),
         *_placement_checks(_PREPARE),
@@ -68,10 +75,24 @@ def _jobs(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
             f"{{{_queue_for(selected_pool('variables.astray[0]'))}}}. {_PREPARE} --pool POOL",
         ),
         Check(
-            f"variables.pods.exists(p, variables.queue.endsWith('-' + {selected_pool('p')}))",
+            f"variables.pods.exists(p, variables.share.endsWith('-' + {selected_pool('p')}))",
             "No role of this job runs on the pool of queue {variables.queue}, and helper nodes "
             f"are only for gangs on that pool. {_PREPARE} --pool POOL",
         ),
+        *(_group_checks(kinds) if needs.group_api else slot_checks(needs, _PREPARE)),
+    ]
+    targets = cel.job_targets(kinds)
+    return cel.policy("team-jobs", targets, in_teams=True, variables=variables, checks=checks)
+
+
+def _group_checks(kinds: Sequence[JobKind]) -> list[Check]:
+    """A queue admits a PodGroup by the size that its operator gives it."""
+    views = [kind.admission_view() for kind in kinds]
+    counted = (
+        f"{cel.container_gpus('c', 'requests')} >= {cel.container_gpus('c', 'limits')} || "
+        f"({by_kind(kinds, (view.counts_limits for view in views))})"
+    )
+    return [
         Check(
             f"variables.pods.all(p, p.?containers.orValue([]).all(c, {counted}))",
             f"A container has {GPU} in limits but not in requests, so the queue would not count "
@@ -80,11 +101,9 @@ def _jobs(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
         Check(
             f"({by_kind(kinds, (view.declared_gpus_cover for view in views))}) == true",
             "minResources has fewer GPUs than the {variables.gpus} that the pods use, so the queue "
-            f"would not count them all. {_PREPARE}, or remove minResources",
+            f"would not count them all. {_PREPARE}, or correct the size that the job states",
         ),
     ]
-    targets = cel.job_targets(kinds)
-    return cel.policy("team-jobs", targets, in_teams=True, variables=variables, checks=checks)
 
 
 def _pods(needs: GuardNeeds) -> list[Manifest]:
@@ -95,9 +114,19 @@ def _pods(needs: GuardNeeds) -> list[Manifest]:
     )
     is_daemon = f"{cel.BY_DAEMON_SET} && {pod_gpus('p')} == 0"
     note = "variables.template.?metadata.?annotations[?%s].orValue('')"
-    queue = note % literal(needs.queue_annotation)
-    in_group = f"request.kind.kind == 'Pod' && {note % literal(needs.group_annotation)} != ''"
+    queue = needs.queue_in("variables.template")
+    # KubeRay runs a gang's submitter as a Job.
+    in_group = (
+        f"request.kind.kind in ['Pod', 'Job'] && {note % literal(needs.group_annotation)} != ''"
+    )
     wanted = _queue_for(selected_pool("variables.pods[0]"))
+    names_queue, choices = f"{in_group} || {queue} == {wanted}", wanted
+    if not needs.group_api:
+        # A running gang's leaf may be gone since, and it must still get a lost pod back.
+        is_listed = f"({in_group} || {queue} in variables.queues.split(', '))"
+        names_queue = f"{needs.share_of(queue)} == {wanted} && {is_listed}"
+        own = f"variables.queues.split(', ').filter(q, {needs.share_of('q')} == {wanted})"
+        choices = f"{own}.join(' or ')"
     variables = {
         **_TEAM,
         "template": cel.POD_TEMPLATE,
@@ -108,17 +137,17 @@ def _pods(needs: GuardNeeds) -> list[Manifest]:
         Check(
             f"variables.pods.all(p, {scheduled})",
             "This pod asks for GPUs, or could land on the platform's pools, but bypasses the gang "
-            f"scheduler and so the quotas. Fix: set schedulerName: {needs.scheduler_name} and the "
-            f"annotation {needs.queue_annotation} to one of: {{variables.queues}}",
+            f"scheduler and so the quotas. Fix: set schedulerName: {needs.scheduler_name} and "
+            f"{needs.queue_place} to one of: {{variables.queues}}",
         ),
         *_placement_checks(
             f"Fix: give it a nodeSelector and a toleration for {marks.POOL}, with a pool of one of "
             "these queues: {variables.queues}"
         ),
         Check(
-            f"variables.pods.size() == 0 || {in_group} || {queue} == {wanted}",
+            f"variables.pods.size() == 0 || ({names_queue})",
             f"This pod does not name its team's queue for pool {_FIRST_POOL % 'pods'}. "
-            f"Fix: set the annotation {needs.queue_annotation}: {{{wanted}}}",
+            f"Fix: set {needs.queue_place}: {{{choices}}}",
         ),
         Check(
             f"{in_group} || variables.pods.all(p, {wanted}.endsWith('-' + {selected_pool('p')}))",
@@ -126,15 +155,17 @@ def _pods(needs: GuardNeeds) -> list[Manifest]:
             "Fix: use the pool of one of these queues: {variables.queues}",
         ),
     ]
+    if not needs.group_api:
+        checks.append(run_is_named(note % literal(marks.RUN)))
     return cel.policy(
         "team-pods", cel.POD_MAKERS, in_teams=True, variables=variables, checks=checks
     )
 
 
-def _groups(needs: GuardNeeds) -> list[Manifest]:
+def _groups(api: str) -> list[Manifest]:
     return cel.policy(
         "team-groups",
-        {needs.group_api: ["podgroups"]},
+        {api: ["podgroups"]},
         in_teams=True,
         variables={**_TEAM, "queue": "object.?spec.?queue.orValue('')", "field": "'spec.queue'"},
         checks=[_own_queue()],

@@ -5,6 +5,7 @@ It never refuses a request and never calls the API server.
 
 import argparse
 import base64
+import hashlib
 import json
 import signal
 import socket
@@ -16,6 +17,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+RUN = "batchml.io/run"
+APP_ID = "yunikorn.apache.org/app-id"
+TASK_GROUPS = "yunikorn.apache.org/task-groups"
 MAX_BODY_BYTES = 8 * 2**20
 DRAIN_SECONDS = 5
 
@@ -62,13 +66,63 @@ def reveal_pod(pod: dict[str, Any]) -> Patch:
     ]
 
 
+def name_run(pod: dict[str, Any], request: dict[str, Any]) -> Patch:
+    """Gives the pods of one run a YuniKorn application that no other run has.
+
+    A gang forms once for each application, and one lingers after its pods have gone.
+    """
+    if pod["spec"].get("schedulerName") != "yunikorn":
+        return []
+    labels, annotations = (pod["metadata"].get(key) or {} for key in ("labels", "annotations"))
+    has_id = APP_ID in annotations or labels.keys() & {
+        APP_ID,
+        "applicationId",
+        "spark-app-selector",
+    }
+    if has_id and annotations.get(RUN) not in ("owner", "ray-cluster"):
+        return []
+    owners = [one for one in pod["metadata"].get("ownerReferences") or () if one.get("controller")]
+    run = owners[0]["uid"] if owners else request["uid"]
+    patch: Patch = [{"op": "add", "path": _annotation_path(RUN), "value": "named"}]
+    if labels.get("ray.io/node-type") == "redis-cleanup":  # A copy of the head, once all is over.
+        patch += _without_task_groups(pod)
+    elif annotations.get(RUN) == "ray-cluster":
+        run = _ray_cluster(pod) or run
+    digest = hashlib.sha256(f"{request.get('namespace')}/{run}".encode()).hexdigest()[:10]
+    value = labels | {APP_ID: f"{labels.get(APP_ID, 'pod')[:40]}-{digest}"}
+    return [*patch, {"op": "add", "path": "/metadata/labels", "value": value}]
+
+
+def _ray_cluster(pod: dict[str, Any]) -> str | None:
+    """Its name, which is new for each attempt of a RayJob. The submitter has only its address."""
+    if name := (pod["metadata"].get("labels") or {}).get("ray.io/cluster"):
+        return str(name)
+    env = {one["name"]: one.get("value") for one in pod["spec"]["containers"][0].get("env") or ()}
+    return str(env.get("RAY_DASHBOARD_ADDRESS") or "").partition(".")[0].removesuffix("-head-svc")
+
+
+def forget_task_groups(pod: dict[str, Any]) -> Patch:
+    """A restarted YuniKorn would reserve again for a gang whose running pods still have them."""
+    return _without_task_groups(pod) if pod.get("spec", {}).get("nodeName") else []
+
+
+def _without_task_groups(pod: dict[str, Any]) -> Patch:
+    has_groups = TASK_GROUPS in (pod["metadata"].get("annotations") or ())
+    return [{"op": "remove", "path": _annotation_path(TASK_GROUPS)}] if has_groups else []
+
+
+def _annotation_path(key: str) -> str:
+    return f"/metadata/annotations/{key.replace('/', '~1')}"
+
+
 def review(admission_review: dict[str, Any], queue_gate: str | None) -> dict[str, Any]:
     request = admission_review["request"]
+    pod = request["object"]
     patch: Patch = []
     if request.get("subResource") == "status":
-        patch = reveal_pod(request["object"])
+        patch = reveal_pod(pod) + forget_task_groups(pod)
     elif request["operation"] == "CREATE":
-        patch = protect_pod(request["object"], queue_gate) + count_pod(request["object"])
+        patch = protect_pod(pod, queue_gate) + count_pod(pod) + name_run(pod, request)
     response = {"uid": request["uid"], "allowed": True}
     if patch:
         encoded = base64.b64encode(json.dumps(patch).encode()).decode()

@@ -7,6 +7,7 @@ from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.kube.quantity import MIB, UNIT
 from pulumi_batchml.kube.resources import CPU, GPU, MEMORY, STORAGE, Resources
 from pulumi_batchml.model.description import Description
+from pulumi_batchml.schedulers.setups.yunikorn_config import YuniKornQueue
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Capacity:
     nodes: int
     pod: Resources
     """The largest pod, which takes one whole node."""
+    slots: int | None = None
+    """How many jobs the queue runs at once. None: as many as fit."""
 
     @property
     def gpus(self) -> int:
@@ -28,7 +31,8 @@ class Capacity:
 
 def capacities(described: Description) -> Iterator[Capacity]:
     snapshot = Snapshot.of(described.objects)
-    for queue in snapshot.queues.values():
+    setup = snapshot.own_setup
+    for queue in (leaf for own in snapshot.queues.values() for leaf in setup.leaves_of(own)):
         pool = snapshot.pools.get(queue.pool or "")
         if pool is None or not pool.machines:
             continue
@@ -39,4 +43,7 @@ def capacities(described: Description) -> Iterator[Capacity]:
         bounds = [queue.nodes.get(pool.name), pool.max_nodes]
         bounds += [queue.ceiling[name] // pod[name] for name in (GPU, CPU, MEMORY) if pod.get(name)]
         nodes = min(bound for bound in bounds if bound is not None)
-        yield Capacity(described.team, pool.name, queue.name, queue.team is None, nodes, pod)
+        slots = queue.max_applications if isinstance(queue, YuniKornQueue) else None
+        nodes = 1 if slots == 0 else nodes  # That leaf takes only jobs of one pod.
+        is_shared = queue.team is None
+        yield Capacity(described.team, pool.name, queue.name, is_shared, nodes, pod, slots or None)

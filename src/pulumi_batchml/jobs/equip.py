@@ -7,9 +7,6 @@ from pulumi_batchml.kube.resources import CPU, EFA, GPU, Resources, container_re
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.description import Description
 
-EQUIPPED_SHAPE = {"spec": {"volumes": [dict], "containers": [{"volumeMounts": [dict]}]}}
-"""The parts of a pod template that are read here."""
-
 _SHARED_MEMORY = "/dev/shm"
 
 

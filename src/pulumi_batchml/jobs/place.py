@@ -1,19 +1,29 @@
 """Putting one job on one queue and its pools."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from pulumi_batchml.analysis.pools import Pool
-from pulumi_batchml.jobs.equip import EQUIPPED_SHAPE, add_data, add_efa
+from pulumi_batchml.jobs.equip import add_data, add_efa
 from pulumi_batchml.kube.objects import Manifest, branch
-from pulumi_batchml.kube.placement import tolerates
+from pulumi_batchml.kube.placement import tolerates, values_allowed
 from pulumi_batchml.kube.resources import EFA
-from pulumi_batchml.kube.shapes import check_shape
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.description import Description
-from pulumi_batchml.model.gang import Gang
+from pulumi_batchml.model.gang import Gang, Role
+from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.workloads.kind import JobKind
 
 _SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields")
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the submitter asks for besides the job."""
+
+    priority_class: str | None = None
+    spot: bool = False
+    """For the pods that the job can lose."""
 
 
 def place(
@@ -23,11 +33,13 @@ def place(
     described: Description,
     queue: str,
     pool: Pool,
-    priority_class: str | None = None,
+    pools: Mapping[str, Pool],
+    wishes: Wishes,
 ) -> Manifest:
     """A copy of the job that the platform admits. Placing that again changes nothing."""
-    job = _unshared(original)
+    job, scheduler = _unshared(original), SCHEDULERS[described.scheduler]
     gang = kind.read(job)
+    priority_class = wishes.priority_class or gang.priority_class or _pods_priority_class(gang)
     # A job saved from a cluster cannot be created again with these.
     job.pop("status", None)
     metadata = branch(job, "metadata")
@@ -35,26 +47,48 @@ def place(
         metadata.pop(key, None)
     metadata["namespace"] = described.team
 
-    priority_class = priority_class or gang.priority_class or _pods_priority_class(gang)
+    # It may have been written for another scheduler, or prepared before it was edited.
+    for any_scheduler in SCHEDULERS.values():
+        any_scheduler.withdraw(job, kind)
+    if not scheduler.makes_pod_groups:
+        kind.dequeue(job)
+    kind.spell_out(job)
+
+    gang = kind.read(job)
     for role in gang.roles:
-        template = check_shape(job, role.path, EQUIPPED_SHAPE)
         is_helper = gang.uses_gpus and not role.uses_gpus and EFA not in role.requests
-        _pin(template["spec"], pool.helper_pool if is_helper and pool.helper_pool else pool.name)
-        template["spec"]["schedulerName"] = described.scheduler
-        # The guard adds this too, but it fails open.
-        branch(template, "metadata", "annotations")[marks.DO_NOT_DISRUPT] = "true"
-        if not is_helper:
-            add_efa(template["spec"], role.requests, pool)
-        # The operator gives an MPI launcher an account that may enter its workers.
-        has_own_account = gang.kind == "MPIJob" and role.name == "Launcher"
-        add_data(template["spec"], described, has_own_account)
-        for resources in _container_resources(template["spec"]):
-            _spell_out(resources)
-    kind.enqueue(job, described.scheduler, queue)
+        own = pool.helper_pool if is_helper and pool.helper_pool else pool.name
+        with kind.template(job, role) as template:
+            pod = template["spec"]
+            _pin(pod, own)
+            if kind.has_spare_pods and own in pools:
+                _choose_capacity(pod, role, pools[own], wishes.spot)
+            pod["schedulerName"] = described.scheduler
+            # The guard adds this too, but it fails open.
+            branch(template, "metadata", "annotations")[marks.DO_NOT_DISRUPT] = "true"
+            if kind.takes_efa and not is_helper:
+                add_efa(pod, role.requests, pool)
+            # The operator gives an MPI launcher an account that may enter its workers.
+            add_data(pod, described, gang.kind == "MPIJob" and role.name == "Launcher")
+            for resources in _container_resources(pod):
+                _spell_out(resources)
     kind.set_lifecycle(job)
-    if priority_class:
-        kind.set_priority(job, priority_class)
+    scheduler.enrol(job, kind, queue, priority_class)
     return job
+
+
+def _choose_capacity(pod: Manifest, role: Role, pool: Pool, spot: bool) -> None:
+    """Karpenter prefers spot wherever a pool allows it."""
+    offered = values_allowed([[]], pool.labels, marks.CAPACITY_TYPE) or frozenset()
+    selector = pod["nodeSelector"]
+    lasting = "reserved" if "reserved" in offered and "on-demand" not in offered else "on-demand"
+    if not role.is_replaceable:
+        if "spot" in offered and selector.get(marks.CAPACITY_TYPE) != "reserved":
+            selector[marks.CAPACITY_TYPE] = lasting
+    elif spot:
+        selector[marks.CAPACITY_TYPE] = "spot"
+    elif "spot" in offered and lasting in offered:
+        selector.setdefault(marks.CAPACITY_TYPE, lasting)
 
 
 def _unshared(job: Manifest) -> Manifest:

@@ -11,6 +11,7 @@ from pulumi_batchml.kube.documents import Document, parse_documents
 from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, reference, spell
 from pulumi_batchml.kube.rewrite import rewrite
 from pulumi_batchml.kube.source import Source
+from pulumi_batchml.model.families import YUNIKORN_TASK_GROUPS
 from pulumi_batchml.rules.finding import Finding, errors_in, refuse_errors
 
 # What a job's pods can refer to only within their own namespace.
@@ -35,7 +36,11 @@ class Prepared:
 
 
 def prepare(
-    source: Source, team: TeamView, pool: str | None = None, priority: str | None = None
+    source: Source,
+    team: TeamView,
+    pool: str | None = None,
+    priority: str | None = None,
+    spot: bool = False,
 ) -> Prepared:
     """Raises RefusedError if any job in the file could never start."""
     documents = parse_documents(source)
@@ -47,7 +52,7 @@ def prepare(
     findings, notes = [], []
     for found, kind in jobs:
         with found.blamed():
-            options = team.options(found.value, kind, pool, priority)
+            options = team.options(found.value, kind, pool, priority, spot)
             chosen = _choose(options)
         findings += found.locate(chosen.findings if chosen else errors_of(options))
         if chosen:
@@ -93,15 +98,19 @@ def _moved(obj: Manifest, homes: set[Any], team: str) -> Manifest:
 
 
 def _replaced(old: Any, new: Any, path: KeyPath = ()) -> Iterator[str]:
-    """Each value that the author wrote and that was replaced."""
+    """Each value that the author wrote and that was replaced or removed."""
     if isinstance(old, dict) and isinstance(new, dict):
-        for key in [key for key in old if key in new]:
-            yield from _replaced(old[key], new[key], (*path, key))
+        for key in old:
+            if key in new:
+                yield from _replaced(old[key], new[key], (*path, key))
+            elif (path, key) != ((), "status") and path != ("metadata",):
+                yield f"removed {spell((*path, key))}"
     elif isinstance(old, list) and isinstance(new, list) and len(old) <= len(new):
         for index, item in enumerate(old):
             yield from _replaced(item, new[index], (*path, index))
     elif isinstance(old, str | int | float) and old != new:
-        yield f"changed {spell(path)} from {old} to {new}"
+        is_long = path[-1] == YUNIKORN_TASK_GROUPS
+        yield f"changed {spell(path)}" + f" from {old} to {new}" * (not is_long)
 
 
 def _with_changes(document: Document, changed: dict[int, Manifest]) -> Any:

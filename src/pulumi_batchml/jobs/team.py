@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.errors import InputError, suggest
 from pulumi_batchml.jobs.cluster import description_in_cluster
-from pulumi_batchml.jobs.place import place
+from pulumi_batchml.jobs.place import Wishes, place
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest, dig
 from pulumi_batchml.model import marks
@@ -14,6 +15,7 @@ from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.rules.finding import Finding, decided, errors_in
 from pulumi_batchml.rules.registry import GANG_RULES, run_rules
+from pulumi_batchml.schedulers.setups.yunikorn_config import has_slots
 from pulumi_batchml.workloads.kind import JobKind
 
 
@@ -24,6 +26,7 @@ class Option:
     pool: str
     job: Manifest
     findings: list[Finding]
+    fit: GangFit
 
     @property
     def fits(self) -> bool:
@@ -44,12 +47,27 @@ class TeamView:
         return cls(description_in_cluster(team, context))
 
     def options(
-        self, job: Manifest, kind: JobKind, pool: str | None = None, priority: str | None = None
+        self,
+        job: Manifest,
+        kind: JobKind,
+        pool: str | None = None,
+        priority: str | None = None,
+        spot: bool = False,
     ) -> list[Option]:
         """The job on the pool that is named, here or in the job, or else on each that suits it."""
         if kind.operator and kind.operator not in self._described.operators:
             raise InputError(
                 f"this platform does not run {kind.kind}s\n  fix: add {kind.operator} to operators"
+            )
+        if kind.scheduler not in (None, self._described.scheduler):
+            raise InputError(
+                f"only {kind.scheduler} runs this kind, and the platform has "
+                f"{self._described.scheduler}\n  fix: write it as a PyTorchJob, TFJob or MPIJob"
+            )
+        if spot and not kind.has_spare_pods:
+            raise InputError(
+                f"a {kind.kind} stops when it loses a node, so --spot is only for Spark's "
+                "executors\n  fix: leave it out"
             )
         if priority and priority not in self._snapshot.priority_classes:
             fix = suggest(priority, sorted(self._snapshot.priority_classes))
@@ -60,10 +78,21 @@ class TeamView:
             fix = suggest(pool, self._queues)
             raise InputError(f"team {self.name} has no share of a pool {pool}\n  fix: {fix}")
         names = [pool] if pool else self._suitable_pools(gang)
-        return [self._option(job, kind, name, self._queues[name], priority) for name in names]
+        return [self._best_option(job, kind, name, Wishes(priority, spot)) for name in names]
+
+    def _best_option(self, job: Manifest, kind: JobKind, pool: str, wishes: Wishes) -> Option:
+        """In the smallest slot that holds all it may grow to, or else the largest that will do."""
+        leaves = self._snapshot.own_setup.leaves_of(self._queues[pool])
+        leaves.sort(key=lambda leaf: (has_slots(leaf), leaf.nodes.get(pool, 0)))
+        options = []
+        for leaf in leaves:
+            options.append(option := self._option(job, kind, pool, leaf, wishes))
+            if option.fits and (len(leaves) == 1 or option.fit.stays_within(leaf.nodes)):
+                return option
+        return next((option for option in reversed(options) if option.fits), options[-1])
 
     def _option(
-        self, job: Manifest, kind: JobKind, pool: str, queue: Queue, priority: str | None
+        self, job: Manifest, kind: JobKind, pool: str, queue: Queue, wishes: Wishes
     ) -> Option:
         placed = place(
             job,
@@ -71,11 +100,12 @@ class TeamView:
             described=self._described,
             queue=queue.name,
             pool=self._snapshot.pools[pool],
-            priority_class=priority,
+            pools=self._snapshot.pools,
+            wishes=wishes,
         )
         gang = kind.read_among(Entry(placed), self._snapshot.around)
-        findings = decided(run_rules(self._snapshot.with_gangs(gang), GANG_RULES))
-        return Option(pool, placed, findings)
+        snapshot = self._snapshot.with_gangs(gang)
+        return Option(pool, placed, decided(run_rules(snapshot, GANG_RULES)), snapshot.fits[0])
 
     def _pool_named_in(self, gang: Gang) -> str | None:
         """By a selector, which is what users edit, or else by the queue."""
@@ -83,10 +113,13 @@ class TeamView:
         for selected in filter(None, (dig(r.pod_spec, "nodeSelector", marks.POOL) for r in roles)):
             owners = (pool for pool, queue in self._queues.items() if str(selected) in queue.nodes)
             return next(owners, str(selected))
-        return next((pool for pool, q in self._queues.items() if q.name == gang.queue), None)
+        named = self._snapshot.own_setup.queues.get(gang.queue or "")
+        return named.pool if named else None
 
     def _suitable_pools(self, gang: Gang) -> list[str]:
         pools = self._snapshot.pools
+        if self._queues and all(role.starts_later for role in gang.roles):
+            return list(self._queues)[:1]  # It borrows a cluster, of which a rule has more to say.
         if suitable := [name for name in self._queues if pools[name].has_gpus == gang.uses_gpus]:
             return suitable
         if gang.uses_gpus or not self._queues:

@@ -1,5 +1,6 @@
 """A small client for the Kubernetes API that speaks plain dictionaries."""
 
+import copy
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -42,6 +43,12 @@ class KubeApi:
             raise ApiError(0, f"cannot use the kubeconfig: {reason}") from None
         self._http = client.ApiClient(self._settings).rest_client.pool_manager
         self._resources: dict[tuple[str, str], Manifest] = {}
+        self._headers = {"Accept": "application/json"}
+
+    def as_user(self, name: str) -> "KubeApi":
+        other = copy.copy(self)
+        other._headers = self._headers | {"Impersonate-User": name}
+        return other
 
     def request(
         self, method: str, path: str, body: Any = None, content_type: str = "application/json"
@@ -116,7 +123,7 @@ class KubeApi:
         content_type: str = "application/json",
         stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
-        headers = {"Content-Type": content_type, "Accept": "application/json"}
+        headers = self._headers | {"Content-Type": content_type}
         for login in self._settings.auth_settings().values():
             headers[login["key"]] = login["value"]
         try:

@@ -1,5 +1,6 @@
 """Kubernetes objects as plain dictionaries."""
 
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -66,6 +67,16 @@ def branch(mapping: Manifest, *keys: str) -> Manifest:
     return mapping
 
 
+def discard(mapping: Manifest, path: KeyPath, *keys: str) -> None:
+    """Removes the keys under `path`, and the mapping there if that empties it."""
+    holder = dig(mapping, *path)
+    if isinstance(holder, dict) and holder.keys() & keys:
+        for key in keys:
+            holder.pop(key, None)
+        if not holder:
+            del dig(mapping, *path[:-1])[path[-1]]
+
+
 def merge_patch(target: Any, patch: Any) -> Any:
     """A JSON merge patch: mappings merge, null removes a key, anything else replaces."""
     if not isinstance(patch, Mapping):
@@ -110,6 +121,10 @@ def annotation(obj: Mapping[str, Any], key: str) -> Any:
 
 def label(obj: Mapping[str, Any], key: str) -> Any:
     return dig(obj, "metadata", "labels", key)
+
+
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def spell(path: KeyPath) -> str:

@@ -43,6 +43,7 @@ YUNIKORN_APP_ID = "yunikorn.apache.org/app-id"
 YUNIKORN_QUEUE = "yunikorn.apache.org/queue"
 YUNIKORN_TASK_GROUPS = "yunikorn.apache.org/task-groups"
 YUNIKORN_TASK_GROUP = "yunikorn.apache.org/task-group-name"
+YUNIKORN_PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
 YUNIKORN_PARAMETERS = "yunikorn.apache.org/schedulingPolicyParameters"
 
 KAI_QUEUE = "kai.scheduler/queue"

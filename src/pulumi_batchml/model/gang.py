@@ -133,6 +133,8 @@ class Gang:
     """Where it demands a network tier of Volcano."""
     deadline: int | None = None
     """The seconds after which it is ended."""
+    recreates_pods: bool = False
+    """Whether its operator makes a failed pod again at once."""
 
     @property
     def reference(self) -> str:

@@ -30,8 +30,23 @@ QUEUE_FOR_POOL = "queue.batchml.io/"
 GPUS_OF_POOL = "gpus.batchml.io/"
 """Before a pool's name, a namespace annotation that gives the GPUs of one node."""
 
+SLOT_GPUS = "slot-gpus.batchml.io/"
+SLOT_CPUS = "slot-cpus.batchml.io/"
+"""Before a YuniKorn queue's name, a namespace annotation that gives the size of one slot."""
+
 QUEUE_NODES = "batchml.io/nodes"
-"""Queue annotation: whole nodes by pool, as JSON."""
+"""Queue annotation or property: whole nodes by pool, as JSON. In a queue of slots, those of one."""
+
+RUN = "batchml.io/run"
+"""Pod annotation: what tells one run of its job from the next, until the guard has used that."""
+
+RUN_OF_OWNER, RUN_OF_RAY_CLUSTER = "owner", "ray-cluster"
+
+PLACEHOLDER_OF = "batchml.io/placeholder-of"
+"""Label on YuniKorn's placeholders, by which they keep together or apart as their pods will."""
+
+SUBMITTED = "batchml.io/submitted"
+"""Annotation on a GangJob's job: a digest of what its program asked for."""
 
 INSTANCE_TYPES = "batchml.io/instance-types"
 """NodePool annotation: the types that the user described, as JSON."""

@@ -31,3 +31,5 @@ class Queue:
     """Whether it grants none of a resource that its ceiling leaves out, instead of any amount."""
     each_user: Resources = field(default_factory=dict)
     """The most that the gangs of any one user may hold."""
+    slots: tuple[int, ...] | None = None
+    """The nodes of each job that it is to run at once, where its user has said."""

@@ -8,8 +8,10 @@ from pulumi_batchml.guard import deployment
 from pulumi_batchml.guard.outsider_policies import outsider_policies
 from pulumi_batchml.guard.team_policies import team_policies
 from pulumi_batchml.kube.objects import Manifest, manifest
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.plan import Part, Stages
 from pulumi_batchml.render import teams
+from pulumi_batchml.render.data_operators import render_data_operator
 from pulumi_batchml.render.device_plugins import render_device_plugins, render_gpu_metrics
 from pulumi_batchml.render.node_classes import NodeSettings, render_node_classes
 from pulumi_batchml.render.pools import render_node_pools
@@ -20,7 +22,7 @@ from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.shares import shared_share, team_shares, with_helpers
+from pulumi_batchml.spec.shares import Share, all_shares, shared_share, team_shares, with_helpers
 from pulumi_batchml.spec.team import TeamSpec
 from pulumi_batchml.workloads.registry import kinds_run_by
 
@@ -28,8 +30,8 @@ from pulumi_batchml.workloads.registry import kinds_run_by
 def pool_part(name: str, pool: PoolSpec, nodes: NodeSettings, scheduler: SchedulerSpec) -> Part:
     stages = [*render_node_classes(name, pool, nodes), tuple(render_node_pools(name, pool, nodes))]
     if pool.shared_by:
-        queue = derive_queue(shared_share(name, pool), team=None)
-        stages.append((SCHEDULERS[scheduler.name].render_queue(queue),))
+        queue = derive_queue(shared_share(name, pool))
+        stages.append(SCHEDULERS[scheduler.name].render_queue(queue))
     return Part("GangPool", name, tuple(stages))
 
 
@@ -43,9 +45,13 @@ def device_plugins_part(
 
 
 def scheduler_part(
-    spec: SchedulerSpec, nodes: SystemNodesSpec, priorities: Mapping[str, int]
+    spec: SchedulerSpec,
+    nodes: SystemNodesSpec,
+    priorities: Mapping[str, int],
+    shares: Iterable[Share] = (),
 ) -> Part:
-    stages = SCHEDULERS[spec.name].install(nodes) if spec.mode == "install" else ()
+    queues = [derive_queue(share) for share in shares]
+    stages = SCHEDULERS[spec.name].install(nodes, queues) if spec.mode == "install" else ()
     return Part("GangScheduler", "scheduler", (priority_classes(priorities), *stages))
 
 
@@ -62,10 +68,14 @@ def operator_part(
     upstream: Sequence[Manifest],
     scheduler: SchedulerSpec,
     nodes: SystemNodesSpec,
+    namespaces: Sequence[str] = (),
 ) -> Part:
     if spec.mode == "existing":
         return Part("JobOperator", spec.name, ())
-    stages = render_training_operator(upstream, SCHEDULERS[scheduler.name], nodes)
+    if spec.name == "training":
+        stages = render_training_operator(upstream, SCHEDULERS[scheduler.name], nodes)
+    else:
+        stages = render_data_operator(spec, SCHEDULERS[scheduler.name], nodes, namespaces)
     return Part("JobOperator", spec.name, stages)
 
 
@@ -77,27 +87,36 @@ def guard_part(
     pools: Mapping[str, PoolSpec],
     members: Mapping[str, TeamSpec],
 ) -> Part:
-    needs = SCHEDULERS[scheduler.name].guard_needs(scheduler)
-    kinds = kinds_run_by(operator.name for operator in operators)
+    implementation = SCHEDULERS[scheduler.name]
+    needs = implementation.guard_needs(scheduler)
+    kinds = kinds_run_by((operator.name for operator in operators), scheduler.name)
     own_scheduler = scheduler.mode == "install"
     installed = {operator.name for operator in operators if operator.mode == "install"}
-    queues = {
-        share.queue for key, team in members.items() for share in team_shares(key, team, pools)
-    }
-    queues |= {shared_share(key, pool).queue for key, pool in pools.items() if pool.shared_by}
+    # The training operator can watch one namespace or all, and the others any.
+    unwatched = [kind for kind in kinds if kind.operator in installed - {"training"}]
+    queued = [
+        kind
+        for kind in kinds
+        if implementation.makes_pod_groups and kind.operator in (None, "training")
+    ]
+    queues = [derive_queue(share) for share in all_shares(pools, members)]
     policies = team_policies(needs, kinds) + outsider_policies(
         needs,
         kinds,
         pools=sorted(n for key, pool in pools.items() for n in with_helpers(key, pool)),
-        queues=sorted(queues),
-        own_kinds=[kind for kind in kinds if own_scheduler or kind.operator in installed],
+        queues=sorted(queue.name for queue in queues),
+        own_kinds=[kind for kind in queued if own_scheduler or kind.operator in installed],
+        unwatched_kinds=unwatched,
         own_scheduler=own_scheduler,
     )
+    # Someone else's file of queues is theirs to change, so ours waits here to be copied into it.
+    handed = () if own_scheduler else implementation.render_queues(queues, marks.SYSTEM_NAMESPACE)
+    has_spark = any(operator.name == "spark" for operator in operators)
     stages = (
         (deployment.namespace(),),
-        (*deployment.files(), *policies),
+        (*deployment.files(), *policies, *handed),
         tuple(deployment.workload(spec, needs, nodes)),
-        (deployment.registration(needs),),
+        (deployment.registration(needs, has_spark),),
     )
     return Part("GangGuard", "guard", stages)
 
@@ -113,8 +132,8 @@ def team_part(
     """What its jobs need comes first, so that the namespace and those jobs are deleted before."""
     implementation = SCHEDULERS[scheduler.name]
     shares = team_shares(name, team, pools)
-    queues = [derive_queue(share, name) for share in shares if share.pool_name in team.quota]
-    kinds = kinds_run_by(operator.name for operator in operators)
+    queues = [derive_queue(share) for share in shares if share.team]
+    kinds = kinds_run_by((operator.name for operator in operators), scheduler.name)
     role = team_role(cluster, name, team.all_buckets) if team.all_buckets else None
     volumes = [render_volume(name, *pair) for pair in team.volumes.items()]
     access = teams.render_access(
@@ -124,10 +143,10 @@ def team_part(
         (role.resource,) if role else (),
         (
             *(role.grants if role else ()),
-            *map(implementation.render_queue, queues),
+            *(obj for queue in queues for obj in implementation.render_queue(queue)),
             *(volume for volume, _ in volumes),
         ),
-        (teams.render_namespace(name, shares),),
+        (teams.render_namespace(name, shares, implementation),),
         (*access, *(claim for _, claim in volumes)),
     )
     return Part("Team", name, stages)

@@ -8,14 +8,17 @@ from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.model.description import Description
 from pulumi_batchml.model.plan import Part, Plan
 from pulumi_batchml.render import parts, training_operator
+from pulumi_batchml.render.data_operators import check_chart_source
 from pulumi_batchml.render.foundation import render_foundation
 from pulumi_batchml.render.overrides import apply_overrides
 from pulumi_batchml.render.releases import load_release
 from pulumi_batchml.render.teams import describe, render_description
+from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.controllers import OperatorSpec
 from pulumi_batchml.spec.parse import PLATFORM_KEY, explained
 from pulumi_batchml.spec.platform import PlatformSpec
-from pulumi_batchml.spec.shares import team_shares
+from pulumi_batchml.spec.pool import PoolSpec
+from pulumi_batchml.spec.shares import Share, all_shares, team_shares
 
 # The kinds that a team's description holds. Finding them needs no download.
 _DESCRIBED_KINDS = (
@@ -25,11 +28,15 @@ _DESCRIBED_KINDS = (
     "EC2NodeClass/",
     "NodeOverlay/",
     "PriorityClass/",
+    "ConfigMap/yunikorn",
 )
 
 
 def load_upstream(operator: OperatorSpec, folder: Path) -> list[Manifest]:
     if operator.mode == "existing":
+        return []
+    if operator.name != "training":  # Helm fetches the others.
+        check_chart_source(operator, folder)
         return []
     return load_release(training_operator.RELEASE, operator.source, folder)
 
@@ -73,7 +80,10 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
     # Whoever runs the destroy may be one of the admins, and needs to get in until its end.
     cluster = [part for part in (base.cluster, base.access) if part]
     karpenter = [_after(base.karpenter, cluster)] if base.karpenter else []
-    scheduler = _after(parts.scheduler_part(spec.scheduler, system, spec.priorities), cluster)
+    shares = all_shares(spec.pools, spec.teams)
+    scheduler = _after(
+        parts.scheduler_part(spec.scheduler, system, spec.priorities, shares), cluster
+    )
     plugins = []
     if (installs := spec.device_plugins.mode == "install") or spec.gpu_metrics:
         part = parts.device_plugins_part(spec.pools.values(), installs, spec.gpu_metrics)
@@ -81,18 +91,22 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
     # Karpenter, and all that it needs, must still be there to end the pools' instances.
     pools = [
         _after(
-            parts.pool_part(name, pool, base.nodes, spec.scheduler),
+            parts.pool_part(name, _capped(name, spec, shares), base.nodes, spec.scheduler),
             [*karpenter, *plugins, scheduler],
         )
-        for name, pool in spec.pools.items()
+        for name in spec.pools
     ]
     # An operator exits if the scheduler's PodGroup kind is missing.
     operators = [
         _after(
-            parts.operator_part(o, upstream.get(o.name, ()), spec.scheduler, system), [scheduler]
+            parts.operator_part(o, upstream.get(o.name, ()), spec.scheduler, system, [*spec.teams]),
+            [scheduler],
         )
         for o in spec.operators
     ]
+    # Spark's chart puts roles into the teams' namespaces, and its jobs have no finalizers.
+    last = [part for part in operators if part.name == "spark"]
+    operators = [part for part in operators if part not in last]
     guard = parts.guard_part(
         spec.guard, spec.scheduler, spec.operators, system, spec.pools, spec.teams
     )
@@ -102,7 +116,16 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
         parts.team_part(name, team, spec.pools, spec.scheduler, spec.operators, base.nodes.cluster)
         for name, team in spec.teams.items()
     ]
-    return [*cluster, *needed, *(_after(team, needed) for team in teams)]
+    teams = [_after(team, needed) for team in teams]
+    return [*cluster, *needed, *teams, *(_after(part, [scheduler, *teams]) for part in last)]
+
+
+def _capped(name: str, spec: PlatformSpec, shares: Sequence[Share]) -> PoolSpec:
+    """Where waiting gangs can buy nodes, those beyond the quotas could only ever be idle."""
+    pool, promised = spec.pools[name], sum(s.nodes for s in shares if s.pool_name == name)
+    if SCHEDULERS[spec.scheduler.name].caps_spend or not promised:
+        return pool
+    return pool.model_copy(update={"max_nodes": promised})
 
 
 def _after(part: Part, earlier: Sequence[Part]) -> Part:
@@ -117,4 +140,5 @@ def _overridden(plan: Plan, overrides: Mapping[str, Manifest]) -> Plan:
 def _describe(spec: PlatformSpec, team: str, objects: Sequence[Manifest]) -> Description:
     shares = team_shares(team, spec.teams[team], spec.pools)
     operators = [operator.name for operator in spec.operators]
-    return describe(team, spec.teams[team], shares, spec.scheduler.name, operators, objects)
+    with explained(PLATFORM_KEY):
+        return describe(team, spec.teams[team], shares, spec.scheduler.name, operators, objects)

@@ -12,7 +12,7 @@ from pulumi_batchml.spec.shares import Share
 _MOST_STORAGE = 7 * 2**50 * UNIT
 
 
-def derive_queue(share: Share, team: str | None) -> Queue:
+def derive_queue(share: Share) -> Queue:
     """Names every resource that pods can request: one left out would block a start from zero."""
     pools = share.pools()
     budget = total(times(_node_offer(pool), nodes) for pool, nodes in pools.values())
@@ -23,8 +23,9 @@ def derive_queue(share: Share, team: str | None) -> Queue:
         assured=budget,
         deserved=budget,
         pool=share.pool_name,
-        team=team,
+        team=share.team,
         nodes={name: nodes for name, (_, nodes) in pools.items()},
+        slots=share.slots,
     )
 
 

@@ -38,7 +38,7 @@ def for_sandbox(plan: Plan, pools: Mapping[str, PoolSpec], charts: Path) -> Plan
 
     def convert(item: Item) -> Item | None:
         if isinstance(item, Chart):
-            return replace(item, chart=str(charts / item.chart), repository=None)
+            return replace(item, chart=str(charts / item.release), repository=None)
         if not isinstance(item, dict):
             return None if isinstance(item, AwsResource) else item
         if item["kind"] == "EC2NodeClass":

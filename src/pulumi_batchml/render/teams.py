@@ -1,6 +1,6 @@
 """A team's namespace, access and description."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.aws.access import member_group
@@ -8,19 +8,24 @@ from pulumi_batchml.kube.objects import RBAC, Manifest, dig, manifest, reference
 from pulumi_batchml.model import description, marks
 from pulumi_batchml.model.description import Description
 from pulumi_batchml.model.late import sketch
+from pulumi_batchml.render.queues import derive_queue
+from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.spec.shares import Share
 from pulumi_batchml.spec.team import TeamSpec
 from pulumi_batchml.workloads.kind import JobKind
 
 _OF_A_POOL = ("NodePool", "EC2NodeClass", "NodeOverlay")
+_OF_A_DRIVER = ["pods", "services", "configmaps", "persistentvolumeclaims"]
 _WRITE = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"]
 
 
-def render_namespace(team: str, shares: Sequence[Share]) -> Manifest:
+def render_namespace(team: str, shares: Sequence[Share], scheduler: Scheduler) -> Manifest:
     """Its annotations tell admission which pools and queues are the team's."""
-    annotations = {marks.QUEUES: ", ".join(share.queue for share in shares)}
-    for share in shares:
+    queues = [derive_queue(share) for share in shares]
+    annotations = {marks.QUEUES: ", ".join(n for q in queues for n in scheduler.queue_names(q))}
+    for share, queue in zip(shares, queues, strict=True):
+        annotations |= scheduler.queue_notes(queue)
         for name, (pool, _) in share.pools().items():
             annotations[marks.QUEUE_FOR_POOL + name] = share.queue
             annotations[marks.GPUS_OF_POOL + name] = str(pool.machines[0].gpus)
@@ -32,7 +37,7 @@ def render_access(
     team: str,
     spec: TeamSpec,
     scheduler: Scheduler,
-    kinds: Iterable[JobKind],
+    kinds: Sequence[JobKind],
     identity: Mapping[str, Any],
 ) -> list[Manifest]:
     """`identity` has the annotations by which the jobs' ServiceAccount takes its IAM role."""
@@ -40,14 +45,14 @@ def render_access(
     subjects = [{"apiGroup": RBAC, "kind": "Group", "name": group} for group in groups]
     rules = [{"apiGroups": [k.group], "resources": [k.plural], "verbs": _WRITE} for k in kinds]
 
-    def binding(name: str, role_kind: str, role: str) -> Manifest:
+    def binding(name: str, role_kind: str, role: str, of: list[Manifest] = subjects) -> Manifest:
         role_ref = {"apiGroup": RBAC, "kind": role_kind, "name": role}
         return manifest(
-            f"{RBAC}/v1", "RoleBinding", name, namespace=team, roleRef=role_ref, subjects=subjects
+            f"{RBAC}/v1", "RoleBinding", name, namespace=team, roleRef=role_ref, subjects=of
         )
 
     rules += scheduler.member_rules()
-    return [
+    objects = [
         manifest(
             "v1", "ServiceAccount", marks.JOBS_ACCOUNT, namespace=team, annotations=identity or None
         ),
@@ -55,6 +60,15 @@ def render_access(
         binding("batchml-jobs", "Role", "batchml-jobs"),
         binding("batchml-edit", "ClusterRole", "edit"),
     ]
+    if any(kind.operator == "spark" for kind in kinds):
+        name = "batchml-spark-driver"
+        made = [{"apiGroups": [""], "resources": _OF_A_DRIVER, "verbs": _WRITE}]
+        account = {"kind": "ServiceAccount", "name": marks.JOBS_ACCOUNT, "namespace": team}
+        objects += [
+            manifest(f"{RBAC}/v1", "Role", name, namespace=team, rules=made),
+            binding(name, "Role", name, [account]),
+        ]
+    return objects
 
 
 def describe(
@@ -63,10 +77,10 @@ def describe(
     shares: Sequence[Share],
     scheduler: str,
     operators: Sequence[str],
-    objects: Iterable[Manifest],
+    objects: Sequence[Manifest],
 ) -> Description:
     """Picks the team's part out of the platform's objects."""
-    wanted = {f"Namespace/{team}", *(f"Queue/{share.queue}" for share in shares)}
+    wanted = {f"Namespace/{team}"}
     for share in shares:
         wanted |= {f"{k}/{name}" for name in share.pools() for k in _OF_A_POOL}
     chosen = [
@@ -74,6 +88,7 @@ def describe(
         for obj in objects
         if reference(obj) in wanted or obj["kind"] == "PriorityClass"
     ]
+    chosen += SCHEDULERS[scheduler].pick_queues(objects, [share.queue for share in shares])
     account = marks.JOBS_ACCOUNT if spec.all_buckets else None
     paths = {name: one.mount_path for name, one in spec.volumes.items() if one.mount_path}
     mounts = {name: path for name, path in paths.items() if spec.volumes[name].fsx}

@@ -9,6 +9,7 @@ from pulumi_batchml.model.plan import Item
 from pulumi_batchml.render.releases import Release
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.controllers import NAMESPACES
 
 RELEASE = Release(
     name=f"the training operator v{versions.TRAINING_OPERATOR}",
@@ -50,7 +51,7 @@ RELEASE = Release(
 )
 
 # The operator has these names built in.
-NAMESPACE = "kubeflow"
+NAMESPACE = NAMESPACES["training"]
 NAME = "training-operator"
 CERTIFICATE_FOLDER = "/tmp/k8s-webhook-server/serving-certs"
 _SECRET = "training-operator-webhook-cert"
@@ -125,7 +126,7 @@ def _deployment(scheduler: Scheduler, nodes: SystemNodesSpec) -> Manifest:
         "name": NAME,
         "image": versions.TRAINING_OPERATOR_IMAGE,
         "command": ["/manager"],
-        "args": [f"--gang-scheduler-name={scheduler.training_operator_flag}"],
+        "args": [f"--gang-scheduler-name={scheduler.name}"] if scheduler.makes_pod_groups else None,
         "ports": [{"name": "webhook", "containerPort": WEBHOOK_PORT}],
         "readinessProbe": {"httpGet": {"path": "/readyz", "port": HEALTH_PORT}, "periodSeconds": 5},
         "livenessProbe": {

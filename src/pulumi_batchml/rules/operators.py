@@ -41,11 +41,12 @@ def flags_valid(operator: Controller, snapshot: Snapshot) -> Iterator[Fault]:
         return
     # Where there are jobs, operator-gang-scheduler judges it by them.
     is_unused = operator.program == TRAINING and not snapshot.once(gangs_of(TRAINING))
-    if is_unused and snapshot.queues and operator_family(operator) is not Family.VOLCANO:
-        problem = (
-            "makes no PodGroups for Volcano, so the platform's queues would never see its jobs"
-        )
-        fix = _wiring(TRAINING, Family.VOLCANO)
+    family = snapshot.own_setup.family
+    due = family if _flag_for(TRAINING, family) else None
+    if is_unused and snapshot.queues and operator_family(operator) is not due:
+        does = f"makes no PodGroups for {family}" if due else "makes PodGroups that nothing reads"
+        problem = f"{does}, so the platform's queues would never see its jobs"
+        fix = _wiring(TRAINING, family)
         yield fault(operator.entry, problem, fix, operator.path, severity=WARNING)
 
 
@@ -69,9 +70,7 @@ def gang_scheduler(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
             yield fault(other.entry, problem, fix, (*other.path, "args"), [gang.entry], WARNING)
             return
         # On our own platform, an operator that we did not install is declared to be set up.
-        if is_relied_on and not (
-            program == TRAINING and snapshot.admission.is_guarded(gang.namespace)
-        ):
+        if is_relied_on and not (program != MPI and snapshot.admission.is_guarded(gang.namespace)):
             yield from _unseen_operator(gang, program, family, snapshot)
         return
     if _flaw(operator, snapshot):

@@ -10,25 +10,26 @@ from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.placement import selects
 from pulumi_batchml.kube.unknown import attempt, known
 from pulumi_batchml.model import marks
-from pulumi_batchml.model.families import VOLCANO_GATES_FEATURE
+from pulumi_batchml.model.families import VOLCANO_GATES_FEATURE, Family
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, fault
 from pulumi_batchml.rules.rule import OURS, rule
 from pulumi_batchml.rules.subjects import fits, gang_fault, when
 from pulumi_batchml.rules.volcano_setup import DeclaredQueue, declared_queues
+from pulumi_batchml.workloads.surroundings import GANG_FLAGS
 
 _POLICY, _BINDING = (API, "ValidatingAdmissionPolicy"), (API, "ValidatingAdmissionPolicyBinding")
-_POLICIES = [
-    f"batchml-{who}-{what}" for who in ("team", "outsider") for what in ("jobs", "pods", "groups")
-]
 _GUARD_PARTS = [
     *(
         (kind, marks.GUARD)
         for kind in (WEBHOOKS, ("apps", "Deployment"), ("policy", "PodDisruptionBudget"))
     ),
     *((("", kind), marks.GUARD) for kind in ("Service", "ConfigMap", "Secret")),
-    *((kind, name) for name in _POLICIES for kind in (_POLICY, _BINDING)),
 ]
-_WEBHOOK_WORK = {Cure.REVEAL: "shows Karpenter whole gangs", Cure.PROTECT: "protects new pods"}
+_PROTECT = {Cure.PROTECT: "protects new pods"}
+_WEBHOOK_WORK = {
+    Family.VOLCANO: {Cure.REVEAL: "shows Karpenter whole gangs", **_PROTECT},
+    Family.YUNIKORN: {Cure.FORGET_TASK_GROUPS: "lets YuniKorn restart", **_PROTECT},
+}
 _RESTORE = "put it back as batchml render prints it"
 
 
@@ -58,14 +59,13 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: deploy GangGuard unchanged beside the pools and teams.
     """
-    inventory = snapshot.inventory
-    if missing := [
-        f"{kind[1]}/{name}" for kind, name in _GUARD_PARTS if not inventory.find(kind, name)
-    ]:
-        what = "the guard" if len(missing) == len(_GUARD_PARTS) else ", ".join(missing)
+    inventory, policies = snapshot.inventory, _policies(snapshot)
+    parts = [*_GUARD_PARTS, *((kind, name) for name in policies for kind in (_POLICY, _BINDING))]
+    if missing := [f"{kind[1]}/{name}" for kind, name in parts if not inventory.find(kind, name)]:
+        what = "the guard" if len(missing) == len(parts) else ", ".join(missing)
         yield fault(platform.entry, f"relies on {what}, which the input lacks", _RESTORE)
         return
-    for binding in filter(None, (inventory.find(_BINDING, name) for name in _POLICIES)):
+    for binding in filter(None, (inventory.find(_BINDING, name) for name in policies)):
         if "Deny" not in (binding.at("spec", "validationActions") or ()):
             yield fault(binding, "no longer refuses anything", _RESTORE, ("spec",))
     for team in platform.teams:
@@ -86,10 +86,18 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
             yield fault(guard.entry, problem, "leave scheduler.queueGates on", guard.path)
 
 
+def _policies(snapshot: Snapshot) -> list[str]:
+    subjects = ["jobs", "pods", "groups"]
+    if snapshot.own_setup.family is Family.YUNIKORN:  # It has no kinds of its own.
+        has_jobs = any(controller.program in GANG_FLAGS for controller in snapshot.controllers)
+        subjects = ["jobs", "pods"] if has_jobs else ["pods"]
+    return [f"batchml-{who}-{what}" for who in ("team", "outsider") for what in subjects]
+
+
 def _webhook_flaws(webhooks: Entry, snapshot: Snapshot) -> Iterator[str]:
     mutators = [mutator for mutator in snapshot.admission.mutators if mutator.entry is webhooks]
     guarded = {marks.GUARDED: "true"}
-    for cure, work in _WEBHOOK_WORK.items():
+    for cure, work in _WEBHOOK_WORK[snapshot.own_setup.family].items():
         selectors = [mutator.selectors[0] for mutator in mutators if cure in mutator.cures]
         if not any(selects(selector, guarded) for selector in selectors):
             yield f"has no webhook that {work} in the teams' namespaces"
@@ -109,7 +117,7 @@ def team_has_queues(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
     for team in platform.teams:
         named = filter(None, str(team.annotations.get(marks.QUEUES) or "").split(", "))
         for name in named:
-            queue = snapshot.setups.volcano.queues.get(name)
+            queue = snapshot.own_setup.queues.get(name)
             pools = (
                 [f"NodePool/{pool}" for pool in queue.nodes if pool not in snapshot.pools]
                 if queue
@@ -140,7 +148,8 @@ def uses_own_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         due = team.annotations.get(marks.QUEUE_FOR_POOL + pool) if team else None
         is_right = queue is not None and pool in queue.nodes
         if queue and is_right and gang.namespace:
-            is_right = queue.name == due if team else queue.team in (None, gang.namespace)
+            is_due = due in (queue.name, (queue.parent or "").removeprefix("root."))
+            is_right = is_due if team else queue.team in (None, gang.namespace)
         if not is_right:
             problem = (
                 f"{one.role.name} goes to pool {pool} by no queue that its namespace has there"

@@ -27,7 +27,7 @@ from pulumi_batchml.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error
 from pulumi_batchml.rules.fit import FITS_NODE
 from pulumi_batchml.rules.rule import KAI, KUBERNETES, OURS, SCHEDULERS, VOLCANO, YUNIKORN, rule
 from pulumi_batchml.rules.subjects import fits, gang_fault, gangs, severity_of_absence, when
-from pulumi_batchml.schedulers.setups.yunikorn_config import YuniKornQueue
+from pulumi_batchml.schedulers.setups.yunikorn_config import YuniKornQueue, has_slots
 
 QUEUE_EXISTS = "gang-queue-exists"
 FITS_QUEUE = "gang-fits-queue"
@@ -95,7 +95,7 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
                 gang,
                 f"needs {needed} whole nodes of pool {pool} at once{gpus}, but queue {own.name} "
                 f"has {allowed}, so it cannot start within its quota",
-                _more_nodes_fix(own, pool, needed),
+                _more_nodes_fix(own, pool, needed, snapshot),
                 related=[own.entry],
             )
             return
@@ -196,7 +196,7 @@ def strands_nodes(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: size each pod as a whole node, or as an even share of one.
     """
     queue = snapshot.queue_of(fit.gang)
-    if not (queue and queue.pool and fit.nodes):
+    if not (queue and queue.pool and fit.nodes) or has_slots(queue):
         return
     here = [(one, one.pool) for one in fit.roles if one.pool and one.pool.name == queue.pool]
     used = total(times(one.role.requests, one.role.minimum) for one, _ in here)
@@ -221,7 +221,7 @@ def outgrows_helpers(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: raise the pool's helpers.perNode, or give helpers a larger type.
     """
     queue = snapshot.queue_of(fit.gang)
-    if not (queue and queue.pool and queue.pool in (nodes := fit.nodes or {})):
+    if not (queue and queue.pool and queue.pool in (nodes := fit.nodes or {})) or has_slots(queue):
         return
     for pool, allowed in queue.nodes.items():
         due = allowed * nodes[queue.pool] // max(queue.nodes.get(queue.pool, 0), 1)
@@ -237,6 +237,12 @@ def outgrows_helpers(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
 
 def over(wanted: Resources, queue: Queue) -> list[str]:
     return (exceeded if queue.lists_all else passed)(wanted, queue.ceiling)
+
+
+def slots_key(queue: Queue) -> str:
+    if queue.team is None:
+        return f"pools.{queue.pool}.gangSlots"
+    return f"teams.{queue.team}.gangSlots.{queue.pool}"
 
 
 def reserved(gang: Gang) -> Resources:
@@ -270,13 +276,18 @@ def _closed_to(gang: Gang, queue: Queue) -> str | None:
     return f"is {state}" if state in ("Closed", "Closing") else None
 
 
-def _more_nodes_fix(queue: Queue, pool: str, needed: int) -> str:
+def _more_nodes_fix(queue: Queue, pool: str, needed: int, snapshot: Snapshot) -> str:
     if pool != queue.pool:
         return f"raise pools.{queue.pool}.helpers.perNode, or use fewer pods without GPUs"
     smaller = f"or shrink the job to {queue.nodes[pool]} nodes"
+    whole = snapshot.queues.get(queue.parent or "", queue).nodes.get(pool, 0)
+    if needed <= whole:
+        return f"put a slot of {needed} into {slots_key(queue)}, {smaller}"
+    if whole != queue.nodes[pool]:
+        smaller = f"with a slot of that size in {slots_key(queue)}, {smaller}"
     if queue.team is None:
         return f"raise pools.{pool}.maxNodes to {needed}, {smaller}"
-    more = needed - queue.nodes[pool]
+    more = needed - whole
     return (
         f"raise teams.{queue.team}.quota.{pool} to {needed} (pool {pool} must have {more} more "
         f"to give: see its maxNodes), {smaller}"

@@ -1,5 +1,6 @@
 """Rules about what KubeRay does with a cluster or a job."""
 
+import itertools
 from collections.abc import Iterator
 
 from pulumi_batchml.analysis.snapshot import Snapshot
@@ -9,6 +10,7 @@ from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, fault
 from pulumi_batchml.rules.rule import KUBERAY, rule
 from pulumi_batchml.rules.subjects import gang_fault, gangs_of
 from pulumi_batchml.workloads.ray import NO_MAXIMUM, borrows_cluster, submission_mode
+from pulumi_batchml.workloads.ray_refusals import refusals
 from pulumi_batchml.workloads.surroundings import RAY, operator_family
 
 _RAY = gangs_of(RAY)
@@ -24,14 +26,25 @@ _RAY = gangs_of(RAY)
 def mode_unsupported(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """KubeRay leaves such a RayJob in Initializing, and says why only in its own log: any under
     scheduler-plugins, K8sJobMode under KAI (any before 1.6), clusterSelector under Volcano.
+    Our slots on YuniKorn have no place for clusterSelector either.
 
     Fix: use another submission mode, or another scheduler.
     """
-    if (mode := submission_mode(gang.entry)) is None or gang.family is None:
+    if (mode := submission_mode(gang.entry)) is None:
+        return
+    if borrows_cluster(gang.entry) and snapshot.setups.yunikorn.own_queues:
+        problem = (
+            "has a clusterSelector, so it is no part of its cluster's gang, and would wait for a "
+            "slot beside that"
+        )
+        fix = "give it a rayClusterSpec instead, or submit to the cluster with ray job submit"
+        yield gang_fault(gang, problem, fix, ("spec", "clusterSelector"))
+    if gang.family is None:
         return
     operator = snapshot.around.operator(RAY, gang.namespace)
     is_wired = any(role.scheduler != role.pod_spec.get("schedulerName") for role in gang.roles)
-    if not (operator_family(operator) if operator else is_wired or not gang.roles):
+    is_ours = snapshot.admission.is_guarded(gang.namespace)
+    if not (operator_family(operator) if operator else is_wired or is_ours or not gang.roles):
         return
     is_old = bool(operator and operator.version and operator.version < (1, 6))
     if gang.family is Family.VOLCANO and borrows_cluster(gang.entry):
@@ -48,6 +61,17 @@ def mode_unsupported(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         return
     problem = f"will stay Initializing: KubeRay does not support {what} with {gang.family}"
     yield gang_fault(gang, problem, fix, ("spec", key), [operator.entry if operator else None])
+
+
+@rule("ray-spec-valid", ERROR, _RAY, KUBERAY)
+def spec_valid(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """KubeRay's webhooks are off by default, so the API server takes a name that is too long, or
+    settings that exclude each other, and no pod ever comes.
+
+    Fix: remove one of the two settings, or shorten the name.
+    """
+    for path, problem, fix in itertools.islice(refusals(gang.entry), 1):
+        yield gang_fault(gang, f"{problem}, which KubeRay refuses, so it gets no pods", fix, path)
 
 
 @rule("rayjob-keeps-cluster", WARNING, _RAY, KUBERAY)

@@ -270,10 +270,10 @@ def reserves_its_size(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
     Fix: state the whole size, in batchSchedulerOptions.resources or minResources.
     """
-    if not gang.declared:
+    is_spark = gang.operator == operators.SPARK
+    if not (gang.declared or (is_spark and gang.operator_groups)):
         return
     wanted = gang.minimum_requests
-    is_spark = gang.operator == operators.SPARK
     short = exceeded(wanted, gang.declared)
     scarce = [n for n in short if is_device(n) and n != EFA]  # That comes with its GPUs.
     for name in [n for n in short if is_spark or n in scarce or n in gang.declared][:1]:

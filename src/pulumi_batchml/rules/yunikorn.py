@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 
 from pulumi_batchml.analysis.admission import Cure
+from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.kube.resources import passed, times
 from pulumi_batchml.model.families import YUNIKORN_PARAMETERS, Family
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, fault
-from pulumi_batchml.rules.quotas import FITS_QUEUE, QUEUE_EXISTS, reserved
-from pulumi_batchml.rules.rule import KARPENTER, KUBERAY, YUNIKORN, rule
-from pulumi_batchml.rules.subjects import gang_fault, gangs_on
+from pulumi_batchml.rules.fit import FITS_NODE
+from pulumi_batchml.rules.quotas import FITS_QUEUE, QUEUE_EXISTS, reserved, slots_key
+from pulumi_batchml.rules.rule import KARPENTER, KUBERAY, OURS, TRAINING, YUNIKORN, rule
+from pulumi_batchml.rules.subjects import fits_on, gang_fault, gangs_on
 from pulumi_batchml.rules.volcano import missing_cure
 from pulumi_batchml.schedulers.setups.yunikorn import CONFIG_PATH
 from pulumi_batchml.schedulers.setups.yunikorn_config import YuniKornQueue
@@ -47,7 +49,7 @@ def concurrency(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: use a leaf for each size of gang, whose maxapplications times that size fits its max.
     """
-    if (queue := _queue(gang, snapshot)) is None or queue.entry is None:
+    if (queue := _queue(gang, snapshot)) is None or queue.entry is None or queue.pool:
         return
     if not (most := queue.max_applications):
         problem = f"sets no maxapplications on {queue.name}"
@@ -66,6 +68,28 @@ def concurrency(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         CONFIG_PATH,
         [gang.entry],
     )
+
+
+@rule("yk-gang-fits-slot", ERROR, fits_on(Family.YUNIKORN), OURS, unless=(FITS_NODE, FITS_QUEUE))
+def fits_slot(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """YuniKorn bounds a queue of several slots only as a whole, so a job that grows past its slot
+    leaves the next gang half of its own. The nodes beside the slots take no gangs at all.
+
+    Fix: cap the job at its slot, or give the quota a slot that suits it.
+    """
+    gang, queue = fit.gang, snapshot.setups.yunikorn.queue_of(fit.gang)
+    if not (queue and queue.pool and queue.is_leaf) or queue.max_applications == 1:
+        return
+    nodes = queue.nodes.get(queue.pool)
+    if not queue.max_applications and (gang.replicas > 1 or gang.can_grow):
+        problem = f"has several pods, and queue {queue.name} is for jobs of one"
+        fix = f"put a slot for it into {slots_key(queue)}"
+    elif fit.nodes is not None and not fit.stays_within(queue.nodes):
+        problem = f"may grow past the {nodes} nodes of a slot of {queue.name}, into another gang's"
+        fix = f"lower its maximum, or give {slots_key(queue)} one slot that is larger than the rest"
+    else:
+        return
+    yield gang_fault(gang, problem, fix, related=[queue.entry])
 
 
 @rule("yk-no-ask-backoff", WARNING, _GANGS, "YuniKorn 1.8 to 1.9.0", KARPENTER)
@@ -121,15 +145,16 @@ def timeout_covers_launch(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     _GANGS,
     YUNIKORN,
     KUBERAY,
+    TRAINING,
     unless=("yk-timeout-covers-launch",),
 )
 def recreated_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
-    """When Hard fails a Ray cluster's pods, KubeRay makes them again at once, and those hang for
-    good whatever the capacity.
+    """When Hard fails a gang's pods, KubeRay makes them again at once, as does the training
+    operator under restartPolicy OnFailure. Those hang for good, whatever the capacity.
 
     Fix: give it a timeout of days.
     """
-    if gang.operator != operators.RAY or not gang.task_groups:
+    if not (gang.task_groups and gang.recreates_pods):
         return
     if _parameters(gang).get(_STYLE) == "Hard" and (timeout := _timeout(gang)) < _DAY:
         problem = f"hangs for good if it is not whole within {timeout} s of its first node"

@@ -58,7 +58,7 @@ def unique_app_id(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: give all pods of a run one fresh yunikorn.apache.org/app-id.
     """
-    if not gang.task_groups or gang.operator == operators.SPARK:
+    if not gang.task_groups or gang.operator == operators.SPARK or _is_named_by_guard(gang):
         return
     ids = {app_id(role) for role in gang.active_roles if not role.is_replaceable}
     fix = f"label all its pods with a {keys.YUNIKORN_APP_ID} that no other run has"
@@ -90,7 +90,7 @@ def every_template(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     if not gang.task_groups:
         return
     names = [group.name for group in gang.task_groups]
-    members = [role for role in gang.roles if role.replicas and not role.starts_later]
+    members = [role for role in gang.roles if _is_member(role, gang)]
     for role in [role for role in members if role.task_group is None][:1]:
         name = role.annotations.get(keys.YUNIKORN_TASK_GROUP)
         what = f"the task group {name}, which is not defined" if name else "no task group"
@@ -253,13 +253,25 @@ def placeholder_creatable(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
             return
 
 
+def _is_member(role: Role, gang: Gang) -> bool:
+    """An autoscaler's group with a minimum of none has no task group."""
+    is_spare = (
+        gang.is_elastic and not role.minimum and keys.YUNIKORN_TASK_GROUP not in role.annotations
+    )
+    return bool(role.replicas) and not role.starts_later and not is_spare
+
+
+def _is_named_by_guard(gang: Gang) -> bool:
+    return all(marks.RUN in role.annotations for role in gang.roles)
+
+
 def _members(gang: Gang) -> list[tuple[Role, TaskGroup]]:
     return [(role, role.task_group) for role in gang.roles if role.task_group and gang.task_groups]
 
 
 def _first_by_app_id(snapshot: Snapshot) -> dict[str | None, Entry]:
     def key(gang: Gang) -> str | None:
-        return app_id(gang.roles[0]) if gang.task_groups else None
+        return app_id(gang.roles[0]) if gang.task_groups and not _is_named_by_guard(gang) else None
 
     found = ((attempt(key, gang), gang.entry) for gang in reversed(snapshot.once(_GANGS)))
     return {name: entry for name, entry in found if isinstance(name, str)}

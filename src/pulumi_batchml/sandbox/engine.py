@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from pulumi_batchml.errors import BatchmlError, InputError
 from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.kube.objects import manifest
 from pulumi_batchml.locations import SandboxHome, cache_dir
+from pulumi_batchml.sandbox.extras import extras_of
 from pulumi_batchml.sandbox.go_build import PROVIDER
 from pulumi_batchml.sandbox.machines import SYSTEM_NODES
 from pulumi_batchml.sandbox.processes import LAZY_GO_GC, spawn
@@ -79,6 +81,8 @@ class Engine:
     def load(self, stack: Stack) -> None:
         """Makes `stack` the config of the sandbox's Pulumi stack."""
         self._match_cluster(stack)
+        for extra in extras_of(stack.spec):
+            shutil.copytree(extra.provide(), self._home.charts / extra.release, dirs_exist_ok=True)
         self.project.mkdir(exist_ok=True)
         (self.project / "Pulumi.yaml").write_text("name: batchml\nruntime: python\n")
         # A stack's relative paths start in its folder, as they do under `main` in a project.

@@ -57,39 +57,47 @@ def build(folder: Path, names: Collection[str], progress: Step) -> None:
         partial.replace(folder / "bin" / name)
 
 
+def build_one(module: Path, package: str, target: Path) -> None:
+    """A program whose libraries clash with the others', from a module of its own."""
+    partial = target.with_suffix(".partial")
+    _go(["build", *_FLAGS, "-o", str(partial), package], module)
+    partial.replace(target)
+
+
 def copy_data(folder: Path) -> None:
     """Takes from each controller's module what installs it: CRDs, RBAC, and Volcano's chart."""
     _lay_out(folder / "module")
     modules = ("sigs.k8s.io/karpenter", "volcano.sh/volcano")
     pinned = [line.strip() for line in _go(["list", "-m", *modules], folder / "module")]
-    karpenter, volcano = (_download(line.replace(" ", "@")) for line in pinned if " v" in line)
+    karpenter, volcano = (download(line.replace(" ", "@")) for line in pinned if " v" in line)
     for crds in ("kwok/charts/crds", "kwok/apis/crds"):
-        _copy_tree(karpenter / crds, folder / "data/karpenter-crds")
-    _copy_tree(volcano / "installer/helm/chart/volcano", folder / "data/charts/volcano")
+        copy_tree(karpenter / crds, folder / "data/karpenter-crds")
+    copy_tree(volcano / "installer/helm/chart/volcano", folder / "data/charts/volcano")
     release = training_operator.RELEASE
-    load_release(release, str(_download(release.go_module)), Path())
+    load_release(release, str(download(release.go_module)), Path())
 
 
 def _lay_out(module: Path) -> None:
     """Our module, and beside it the few packages of Pulumi's Go SDK that the provider calls."""
-    _copy_tree(MODULE, module)
-    sdk, trimmed = _download(_SDK), module / "sdk"
+    copy_tree(MODULE, module)
+    sdk, trimmed = download(_SDK), module / "sdk"
     for package in _SDK_PACKAGES:
         (target := trimmed / "go/kubernetes" / package).mkdir(parents=True, exist_ok=True)
         for file in (sdk / "go/kubernetes" / package).glob("*.go"):
             shutil.copyfile(file, target / file.name)
     shutil.copyfile(sdk / "go.mod", trimmed / "go.mod")
-    _copy_tree(MODULE / "sdk-overlay", trimmed / "go/kubernetes/yaml/v2")
+    copy_tree(MODULE / "sdk-overlay", trimmed / "go/kubernetes/yaml/v2")
 
 
-def _copy_tree(source: Path, target: Path) -> None:
-    """Without the read-only modes of Go's cache."""
-    for file in filter(Path.is_file, source.rglob("*")):
-        (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+def copy_tree(source: Path, target: Path) -> None:
+    """A folder's files, or one file, without the read-only modes of Go's cache."""
+    base, files = (source.parent, [source]) if source.is_file() else (source, [*source.rglob("*")])
+    for file in filter(Path.is_file, files):
+        (copy := target / file.relative_to(base)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
 
 
-def _download(module: str) -> Path:
+def download(module: str) -> Path:
     try:
         return download_go_module(module)
     except OSError as error:

@@ -19,7 +19,7 @@ from pulumi_batchml.sandbox.progress import say, step
 
 OPEN_PORTS_WARNING = (
     "warning: the sandbox has no network of its own here, so Karpenter's metrics and health ports "
-    "and the training operator's webhook port listen on every interface. All else is on loopback."
+    "and the ports of the operators' webhooks and of YuniKorn listen on every interface."
 )
 _STOP_SECONDS = 15
 

@@ -1,25 +1,22 @@
 """A kubelet for controllers: their pods run as processes, with their own arguments and rights."""
 
 import base64
-import datetime
 import random
 
 import urllib3
 
 from pulumi_batchml.guard.certificate import self_signed
 from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import Manifest, dig, label, manifest
+from pulumi_batchml.kube.objects import Manifest, dig, label, manifest, timestamp
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model import marks
-from pulumi_batchml.render import training_operator
 from pulumi_batchml.sandbox.control_plane import ControlPlane
 from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.processes import Service
-from pulumi_batchml.sandbox.programs import Programs
-from pulumi_batchml.sandbox.recipes import recipe_for
-from pulumi_batchml.schedulers import volcano
+from pulumi_batchml.sandbox.recipes import Surroundings, recipe_for
+from pulumi_batchml.spec import controllers
 
-NAMESPACES = (marks.SYSTEM_NAMESPACE, training_operator.NAMESPACE, volcano.NAMESPACE)
+NAMESPACES = (marks.SYSTEM_NAMESPACE, *controllers.NAMESPACES.values())
 """kwok leaves the pods of these alone: see stages.yaml."""
 
 _TOKEN_SECONDS = 365 * 24 * 3600
@@ -29,21 +26,24 @@ _PROBES = urllib3.PoolManager(cert_reqs="CERT_NONE", retries=False, timeout=0.5)
 class LocalPod:
     """One pod's process, and the folder that stands for its file system."""
 
-    def __init__(self, pod: Manifest, home: SandboxHome, programs: Programs) -> None:
+    def __init__(self, pod: Manifest, home: SandboxHome, around: Surroundings) -> None:
         self.name = pod["metadata"]["name"]
         self.folder = home.run / "pods" / self.name
         self.folder.mkdir(parents=True, exist_ok=True)
         self.container = pod["spec"]["containers"][0]
         self.mounts = {m["name"]: m["mountPath"] for m in self.container.get("volumeMounts") or ()}
         self.ready = False
-        self.ports: dict[int, int] = {}
+        self.ports: dict[int | str, int] = {}
         self.service: Service | None = None
-        if recipe := recipe_for(self.container, programs, self.folder):
+        if recipe := recipe_for(self.container, around, self.folder):
             # Volcano's chart passes a shell redirection as an argument.
             arguments = [word for word in self.container.get("args") or () if word != "2>&1"]
             words = [self._local(word) for word in (*recipe.head[1:], *arguments)]
             env = {item["name"]: item.get("value", "") for item in self.container.get("env") or ()}
-            self.ports = dict(recipe.ports)
+            self.ports.update(recipe.ports.items())
+            for port in self.container.get("ports") or ():
+                if "name" in port and port["containerPort"] in recipe.ports:
+                    self.ports[port["name"]] = recipe.ports[port["containerPort"]]
             self.service = Service(
                 [recipe.head[0], *words, *recipe.tail],
                 self.folder,
@@ -85,12 +85,17 @@ class LocalPods:
     """Keeps a LocalPod for each scheduled pod of the controllers' namespaces."""
 
     def __init__(
-        self, api: KubeApi, home: SandboxHome, programs: Programs, control_plane: ControlPlane
+        self,
+        api: KubeApi,
+        pods: Mirror,
+        home: SandboxHome,
+        around: Surroundings,
+        control_plane: ControlPlane,
     ) -> None:
-        self._api, self._home, self._programs = api, home, programs
-        self._control_plane = control_plane
-        self._pods, self._services, self._secrets, self._config_maps = (
-            Mirror(api, "v1", kind) for kind in ("Pod", "Service", "Secret", "ConfigMap")
+        self._api, self._home, self._around = api, home, around
+        self._control_plane, self._pods = control_plane, pods
+        self._services, self._secrets, self._config_maps = (
+            Mirror(api, "v1", kind) for kind in ("Service", "Secret", "ConfigMap")
         )
         self._running: dict[str, LocalPod] = {}
         urllib3.disable_warnings()  # A kubelet's probes verify no certificate either.
@@ -149,7 +154,7 @@ class LocalPods:
             self._run_volcano_hook(pod, dict(zip(command[1::2], command[2::2], strict=True)))
             return
         if uid not in self._running:
-            local = LocalPod(pod, self._home, self._programs)
+            local = LocalPod(pod, self._home, self._around)
             if pod["spec"].get("automountServiceAccountToken") is not False:
                 self._control_plane.write_kubeconfig(local.folder / "kubeconfig", self._token(pod))
             self._running[uid] = local
@@ -193,8 +198,7 @@ class LocalPods:
         self._report(pod, "Succeeded", ready=False)
 
     def _report(self, pod: Manifest, phase: str, ready: bool) -> None:
-        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": now}
+        condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": timestamp()}
         self._api.patch(pod, {"status": {"phase": phase, "conditions": [condition]}}, "status")
 
 

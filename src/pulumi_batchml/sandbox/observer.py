@@ -3,11 +3,20 @@
 from contextlib import suppress
 
 from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import Manifest, dig, label
+from pulumi_batchml.kube.objects import Manifest, annotation, dig, label, timestamp
 from pulumi_batchml.model import marks
+from pulumi_batchml.model.families import YUNIKORN_PLACEHOLDER
+from pulumi_batchml.sandbox.fake_ray import JOB_STATUS
 from pulumi_batchml.sandbox.mirror import Mirror
 
 _ADMITTED = ("Inqueue", "Running")
+# What can stand between a job and its pods, where the cluster has it.
+_BETWEEN = (
+    ("scheduling.volcano.sh/v1beta1", "PodGroup"),
+    ("ray.io/v1", "RayCluster"),
+    ("batch/v1", "Job"),
+)
+_SUCCESSES = (("state", "phase"), ("applicationState", "state"), ("jobDeploymentStatus",))
 
 
 class Observer:
@@ -18,23 +27,40 @@ class Observer:
         self.all_pods = Mirror(api, "v1", "Pod")
         self.all_nodes = Mirror(api, "v1", "Node")
         self.claims = Mirror(api, "karpenter.sh/v1", "NodeClaim")
-        self.groups = Mirror(api, "scheduling.volcano.sh/v1beta1", "PodGroup")
+        self._owned = [self.all_pods]
+        for kind in _BETWEEN:
+            with suppress(ApiError):
+                self._owned.append(Mirror(api, *kind))
+        self._families: dict[str, set[str]] = {}
+        """The uids of all that has ever descended from each job."""
 
     def close(self) -> None:
-        for mirror in (self.all_pods, self.all_nodes, self.claims, self.groups):
+        for mirror in (self.all_nodes, self.claims, *self._owned):
             mirror.close()
 
     def pods(self, job: Manifest, phase: str | None = None) -> list[Manifest]:
         """`job` is as the API server returned it."""
-        owned = _owned_by(job, self.all_pods)
-        return [pod for pod in owned if phase in (None, pod["status"]["phase"])]
+        own = (pod for pod in self._of_kind(job, "Pod") if not _is_placeholder(pod))
+        return [pod for pod in own if phase in (None, pod["status"]["phase"])]
+
+    def placeholders(self, job: Manifest) -> list[Manifest]:
+        return list(filter(_is_placeholder, self._of_kind(job, "Pod")))
 
     def owned_by(self, job: Manifest) -> list[Manifest]:
-        """Its pods and its group."""
-        return _owned_by(job, self.all_pods) + _owned_by(job, self.groups)
+        """Its pods, its group, and what it made them through."""
+        family = self._families.setdefault(job["metadata"]["uid"], {job["metadata"]["uid"]})
+        objects = [obj for mirror in self._owned for obj in mirror.all()]
+        while True:
+            owned = [obj for obj in objects if family & _owners(obj)]
+            if family >= (uids := {obj["metadata"]["uid"] for obj in owned}):
+                return owned
+            family |= uids
+
+    def _of_kind(self, job: Manifest, kind: str) -> list[Manifest]:
+        return [obj for obj in self.owned_by(job) if obj["kind"] == kind]
 
     def group_phase(self, job: Manifest) -> str | None:
-        groups = _owned_by(job, self.groups)
+        groups = self._of_kind(job, "PodGroup")
         return (dig(groups[0], "status", "phase") or "Pending") if groups else None
 
     def is_admitted(self, job: Manifest) -> bool:
@@ -46,29 +72,37 @@ class Observer:
         return [node for node in nodes if pool in (None, label(node, marks.NODE_POOL))]
 
     def finish(self, job: Manifest) -> None:
-        """Lets every running container exit with 0."""
+        """Lets the job's program exit with 0."""
         for pod in self.pods(job, "Running"):
-            statuses = [
-                status | {"ready": False, "state": {"terminated": {"exitCode": 0}}}
-                for status in pod["status"]["containerStatuses"]
-            ]
-            ended = {"status": {"phase": "Succeeded", "containerStatuses": statuses}}
-            with suppress(ApiError):  # Once the first pod ends, its operator removes the others.
-                self.api.patch(pod, ended, "status")
+            try:
+                self._finish_pod(pod)
+            except ApiError as error:
+                if error.status != 404:  # Once the first pod ends, its operator removes the others.
+                    raise
+
+    def _finish_pod(self, pod: Manifest) -> None:
+        statuses, now = pod["status"]["containerStatuses"], timestamp()
+        exited = {"ready": False, "state": {"terminated": {"exitCode": 0, "finishedAt": now}}}
+        status = {"phase": "Succeeded", "containerStatuses": [one | exited for one in statuses]}
+        if label(pod, "ray.io/node-type"):  # Ray outlasts its job.
+            self.api.patch(pod, {"metadata": {"annotations": {JOB_STATUS: "SUCCEEDED"}}})
+            ended = [one | exited if "submitter" in one["name"] else one for one in statuses]
+            status = {"containerStatuses": ended}
+        self.api.patch(pod, {"status": status}, "status")
 
     def has_succeeded(self, job: Manifest) -> bool:
         metadata = job["metadata"]
         now = self.api.get(job["apiVersion"], job["kind"], metadata["name"], metadata["namespace"])
-        conditions = dig(now, "status", "conditions") or ()
-        return dig(now, "status", "state", "phase") == "Completed" or any(
-            (c.get("type"), c.get("status")) == ("Succeeded", "True") for c in conditions
+        states = (str(dig(now, "status", *path)).lower() for path in _SUCCESSES)
+        return any(state in ("complete", "completed") for state in states) or any(
+            (c.get("type"), c.get("status")) == ("Succeeded", "True")
+            for c in dig(now, "status", "conditions") or ()
         )
 
 
-def _owned_by(job: Manifest, mirror: Mirror) -> list[Manifest]:
-    return [
-        obj
-        for obj in mirror.all()
-        for owner in obj["metadata"].get("ownerReferences") or ()
-        if owner["uid"] == job["metadata"]["uid"]
-    ]
+def _owners(obj: Manifest) -> set[str]:
+    return {owner["uid"] for owner in obj["metadata"].get("ownerReferences") or ()}
+
+
+def _is_placeholder(pod: Manifest) -> bool:
+    return annotation(pod, YUNIKORN_PLACEHOLDER) is not None

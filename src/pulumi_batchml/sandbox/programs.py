@@ -1,15 +1,12 @@
 """Finding the sandbox's programs: on PATH, else from conda-forge, else built with Go."""
 
-import fcntl
-import hashlib
 import os
 import platform
 import shutil
 import subprocess
 import urllib.request
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -17,6 +14,8 @@ from pathlib import Path
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.locations import cache_dir, is_offline
 from pulumi_batchml.sandbox import conda, go_build
+from pulumi_batchml.sandbox.cache import digest, digest_of, locked, once
+from pulumi_batchml.sandbox.extras import EXTRAS
 from pulumi_batchml.sandbox.progress import say, step
 
 _PLUGIN_HOST = "https://get.pulumi.com"
@@ -24,7 +23,7 @@ _PLUGIN_HOST = "https://get.pulumi.com"
 
 @dataclass(frozen=True)
 class Programs:
-    """Where each program is."""
+    """Where each program is, or will be once a stack needs it."""
 
     paths: Mapping[str, Path]
     data: Path | None = None
@@ -36,15 +35,14 @@ def control_plane_programs() -> Programs:
     if platform.system() != "Linux":
         raise BatchmlError("the sandbox runs only on Linux\n  fix: use a Linux VM or container")
     found = {name: Path(path) for name in conda.PROGRAMS if (path := shutil.which(name))}
-    prefix = cache_dir() / f"conda-{_digest(repr(conda.PACKAGES).encode())}"
+    prefix = cache_dir() / f"conda-{digest(repr(conda.PACKAGES).encode())}"
     if len(found) < len(conda.PROGRAMS):
-        _once(prefix / "complete", lambda: conda.install(prefix))
+        once(prefix / "complete", lambda: conda.install(prefix))
     return Programs({name: prefix / "bin" / name for name in conda.PROGRAMS} | found)
 
 
 def all_programs() -> Programs:
-    sources = sorted(filter(Path.is_file, go_build.MODULE.rglob("*")))
-    folder = cache_dir() / f"go-{_digest(b''.join(map(Path.read_bytes, sources)))}"
+    folder = cache_dir() / f"go-{digest_of(go_build.MODULE)}"
     built = {name: folder / "bin" / name for name in go_build.PACKAGES}
     found = {name: Path(path) for name in built if (path := shutil.which(name))}
     if (downloaded := _downloaded_provider()).exists():
@@ -55,7 +53,7 @@ def all_programs() -> Programs:
 
     if missing():
         say("First run: building the controllers. This takes about 5 minutes on two cores.")
-        with _locked(folder), step("Programs") as progress, ThreadPoolExecutor() as background:
+        with locked(folder), step("Programs") as progress, ThreadPoolExecutor() as background:
             installed = background.submit(control_plane_programs)
             if go_build.PROVIDER in missing() and _plugin_host_answers():
                 progress.detail = "downloading Pulumi and its provider"
@@ -63,8 +61,9 @@ def all_programs() -> Programs:
                     found[go_build.PROVIDER] = downloaded
             if missing():
                 go_build.build(folder, missing(), progress)
-    _once(folder / "data-complete", lambda: go_build.copy_data(folder))
-    return Programs({**control_plane_programs().paths, **built, **found}, folder / "data")
+    once(folder / "data-complete", lambda: go_build.copy_data(folder))
+    later = {extra.program: extra.path for extra in EXTRAS.values()}
+    return Programs({**control_plane_programs().paths, **later, **built, **found}, folder / "data")
 
 
 def _downloaded_provider() -> Path:
@@ -97,24 +96,3 @@ def _download_provider(pulumi: Path) -> bool:
     except (OSError, subprocess.SubprocessError):
         return False
     return _downloaded_provider().exists()
-
-
-def _once(marker: Path, make: Callable[[], None]) -> None:
-    if not marker.exists():
-        with _locked(marker.parent):
-            if not marker.exists():
-                make()
-                marker.touch()
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Lets one process at a time fill a folder of the cache."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]

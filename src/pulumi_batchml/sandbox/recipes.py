@@ -1,6 +1,7 @@
 """How a controller's container becomes a local process.
 
-The container's own arguments are kept. Those added here come last, and only move its ports.
+The container's own arguments are kept. Those added here come last, and only move its ports and
+files, or spare it an election.
 """
 
 import sys
@@ -28,9 +29,19 @@ class Recipe:
     env: Mapping[str, str] = field(default_factory=dict)
 
 
-def recipe_for(container: Manifest, programs: Programs, folder: Path) -> Recipe | None:
+@dataclass(frozen=True)
+class Surroundings:
+    """What the sandbox has for its controllers."""
+
+    programs: Programs
+    ray_dashboard: str
+    """The address of a proxy that answers for every Ray head."""
+    spark_home: Path
+
+
+def recipe_for(container: Manifest, around: Surroundings, folder: Path) -> Recipe | None:
     """None for a container that the sandbox has no program for. Volumes are below `folder`."""
-    command = container.get("command") or []
+    command, programs = container.get("command") or [], around.programs
     if guard.SCRIPT in command:
         port = free_port()
         ports = {_flag(container, "--port"): port}
@@ -38,8 +49,10 @@ def recipe_for(container: Manifest, programs: Programs, folder: Path) -> Recipe 
             (sys.executable, *command[1:]), ("--address=127.0.0.1", f"--port={port}"), ports
         )
 
-    name = container["image"].partition("@")[0].rpartition("/")[2].partition(":")[0]
+    *_, owner, name = f"/{container['image']}".partition("@")[0].split("/")
+    name = name.partition(":")[0]
     kubeconfig = f"--kubeconfig={folder / 'kubeconfig'}"
+    login = {"KUBECONFIG": str(folder / "kubeconfig")}
     match name:
         case "vc-scheduler":
             tail = (kubeconfig, *_NO_EXTRA_PORTS, "--cache-dumper=false")
@@ -52,7 +65,34 @@ def recipe_for(container: Manifest, programs: Programs, folder: Path) -> Recipe 
             return Recipe((programs.paths[name],), tail, {_flag(container, "--port"): port})
         case "training-operator":
             return _training_operator(programs.paths[name], kubeconfig, folder)
+        case "yunikorn":  # It has no flags, and always listens on this port.
+            return Recipe((programs.paths["yunikorn-scheduler"],), (), {9080: 9080}, login)
+        case "operator" if owner == "kuberay":
+            health = free_port()
+            flags = (
+                "--enable-leader-election=false",
+                "--metrics-addr=0",
+                f"--health-probe-bind-address=127.0.0.1:{health}",
+            )
+            env = login | {"HTTP_PROXY": around.ray_dashboard}
+            return Recipe((programs.paths["kuberay-operator"],), flags, {8082: health}, env)
+        case "controller" if owner == "spark-operator":
+            return _spark_operator(container, around, login, folder)
     return None
+
+
+def _spark_operator(
+    container: Manifest, around: Surroundings, login: Mapping[str, str], folder: Path
+) -> Recipe:
+    ports = {8081: free_port()}
+    tail = ["--metrics-bind-address=0", f"--health-probe-bind-address=127.0.0.1:{ports[8081]}"]
+    if "webhook" in container["args"]:
+        ports[_flag(container, "--webhook-port")] = port = free_port()
+        tail += [f"--webhook-port={port}", f"--webhook-cert-dir={folder}"]
+    # It only passes this address on to spark-submit.
+    master = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "443"}
+    env = {**login, **master, "SPARK_HOME": str(around.spark_home)}
+    return Recipe((around.programs.paths["spark-operator"],), tuple(tail), ports, env)
 
 
 def _training_operator(program: Path, kubeconfig: str, folder: Path) -> Recipe:

@@ -31,7 +31,7 @@ spec:
       # Pods here run as real processes, which report for themselves.
       - key: .metadata.namespace
         operator: NotIn
-        values: [batchml-system, kubeflow, volcano-system]
+        values: [batchml-system, kubeflow, ray-system, spark-operator, volcano-system, yunikorn]
   next:
     statusTemplate: |
       phase: Running

@@ -22,10 +22,14 @@ from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import machines, tunnels
 from pulumi_batchml.sandbox.control_plane import SERVICES_SOCKET, ControlPlane
+from pulumi_batchml.sandbox.fake_ray import serve_dashboards
+from pulumi_batchml.sandbox.fake_spark import FakeSpark
 from pulumi_batchml.sandbox.isolation import enter_private_network
 from pulumi_batchml.sandbox.local_pods import LocalPods
+from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.processes import Service, log_tail
 from pulumi_batchml.sandbox.programs import Programs
+from pulumi_batchml.sandbox.recipes import Surroundings
 
 _START_SECONDS = 120
 _TICK_SECONDS = 0.1
@@ -40,6 +44,7 @@ class Supervisor:
         self._services: list[Service] = []
         self._machines: machines.Machines | None = None
         self._pods: LocalPods | None = None
+        self._spark: FakeSpark | None = None
 
     def request_stop(self) -> None:
         self._stopping.set()
@@ -59,7 +64,10 @@ class Supervisor:
             self._until("Karpenter's CRDs", lambda: api.path(*machines.NODE_CLASS))
             self._machines = machines.Machines(api, self._home, control_plane)
             self._services += self._machines.services
-            self._pods = LocalPods(api, self._home, self._programs, control_plane)
+            pods = Mirror(api, "v1", "Pod")
+            self._spark = FakeSpark(api, pods, self._home.run / "spark")
+            around = Surroundings(self._programs, serve_dashboards(pods), self._spark.home)
+            self._pods = LocalPods(api, pods, self._home, around, control_plane)
             listener = socket.socket(socket.AF_UNIX)
             listener.bind(SERVICES_SOCKET)
             listener.listen()
@@ -71,9 +79,10 @@ class Supervisor:
     def serve(self) -> None:
         while not self._stopping.wait(_TICK_SECONDS):
             self._keep_running()
-            if self._machines and self._pods:
+            if self._machines and self._pods and self._spark:
                 self._machines.sync()
                 self._pods.sync()
+                self._spark.sync()
 
     def stop(self) -> None:
         if self._pods:

@@ -4,5 +4,6 @@ from collections.abc import Mapping
 
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.schedulers.volcano import Volcano
+from pulumi_batchml.schedulers.yunikorn import YuniKorn
 
-SCHEDULERS: Mapping[str, Scheduler] = {scheduler.name: scheduler for scheduler in (Volcano(),)}
+SCHEDULERS: Mapping[str, Scheduler] = {one.name: one for one in (Volcano(), YuniKorn())}

@@ -1,33 +1,63 @@
 """The interface behind which each scheduler sits."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
 
 from pulumi_batchml.guard.needs import GuardNeeds
 from pulumi_batchml.kube.objects import Manifest
-from pulumi_batchml.model.plan import Item
+from pulumi_batchml.model.families import Family
+from pulumi_batchml.model.plan import Stages
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import SchedulerSpec
+from pulumi_batchml.workloads.kind import JobKind
 
 
 class Scheduler(ABC):
-    """How the platform installs one gang scheduler. `setups` reads any installation back."""
+    """How the platform installs and uses one gang scheduler. `setups` reads any back."""
 
     name: str
     """In the spec, and as pods' `schedulerName`."""
-    training_operator_flag: str
-    """The training operator's `--gang-scheduler-name`."""
+    family: Family
+    makes_pod_groups: bool
+    """Whether operators group a job's pods for it. Otherwise `enrol` marks the pods."""
+    caps_spend: bool
+    """Whether gangs that wait for quota never buy nodes. Otherwise the pools' limits must."""
 
     @abstractmethod
-    def install(self, nodes: SystemNodesSpec) -> tuple[tuple[Item, ...], ...]:
-        """Stages, after the last of which it accepts queues."""
+    def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:
+        """Stages, after the last of which it accepts queues and pods."""
+
+    def render_queue(self, queue: Queue) -> tuple[Manifest, ...]:
+        """What a team or a shared pool adds, where each queue is an object."""
+        return ()
+
+    def render_queues(self, queues: Sequence[Queue], namespace: str) -> tuple[Manifest, ...]:
+        """What holds them all, where they are one file."""
+        return ()
 
     @abstractmethod
-    def render_queue(self, queue: Queue) -> Manifest: ...
+    def pick_queues(self, objects: Iterable[Manifest], names: Collection[str]) -> list[Manifest]:
+        """What the objects say of these queues, and of no other."""
+
+    def queue_names(self, queue: Queue) -> list[str]:
+        """What jobs give in order to use the queue."""
+        return [queue.name]
+
+    def queue_notes(self, queue: Queue) -> dict[str, str]:
+        """Annotations that tell admission more of it."""
+        return {}
+
+    @abstractmethod
+    def enrol(self, job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
+        """Makes a job whose pods are final one gang in that queue."""
+
+    def withdraw(self, job: Manifest, kind: JobKind) -> None:  # noqa: B027
+        """Removes what `enrol` put on the pods."""
 
     @abstractmethod
     def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds: ...
 
-    @abstractmethod
     def member_rules(self) -> list[Manifest]:
         """RBAC rules that let a team see why its gangs wait."""
+        return []

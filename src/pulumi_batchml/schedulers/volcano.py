@@ -1,6 +1,7 @@
 """Volcano."""
 
 import json
+from collections.abc import Collection, Iterable, Sequence
 
 import yaml
 
@@ -9,22 +10,27 @@ from pulumi_batchml.kube.objects import (
     ADMISSION_V1,
     Manifest,
     manifest,
+    name_of,
     without_none,
 )
 from pulumi_batchml.kube.resources import GPU, format_resources
 from pulumi_batchml.model import families, marks, versions
-from pulumi_batchml.model.plan import WAIT_FOR, Chart, Item, Wait
+from pulumi_batchml.model.plan import WAIT_FOR, Chart, Stages, Wait
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import SchedulerSpec
+from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
+from pulumi_batchml.workloads.kind import JobKind
 
-NAMESPACE = "volcano-system"
+NAMESPACE = NAMESPACES["volcano"]
 QUEUE_GATE = families.VOLCANO_GATE
 
 # Volcano charges a queue for each claim, as a resource that only nodes with its driver bring. So
 # a gang with a volume might not start from zero. These drivers attach nothing, and have no limit.
 _SHARED_FILE_SYSTEMS = ("efs.csi.aws.com", "fsx.csi.aws.com", "s3.csi.aws.com")
+_IS_HIDDEN = (
+    "object.?status.?conditions.orValue([]).exists(c, c.?reason.orValue('') == 'Schedulable')"
+)
 _GROUP = "scheduling.volcano.sh"
 _GATES_FEATURE = f"{families.VOLCANO_GATES_FEATURE}=true"
 
@@ -61,9 +67,11 @@ class Volcano(Scheduler):
     """Flat queues whose guarantee equals their ceiling, under the capacity plugin."""
 
     name = "volcano"
-    training_operator_flag = "volcano"
+    family = families.Family.VOLCANO
+    makes_pod_groups = True
+    caps_spend = True
 
-    def install(self, nodes: SystemNodesSpec) -> tuple[tuple[Item, ...], ...]:
+    def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:
         custom = {
             "ignored_provisioners": ",".join(_SHARED_FILE_SYSTEMS),
             "scheduler_config_override": yaml.safe_dump(_CONFIG, sort_keys=False),
@@ -92,9 +100,9 @@ class Volcano(Scheduler):
         )
         return (manifest("v1", "Namespace", NAMESPACE),), (chart,), (admission,)
 
-    def render_queue(self, queue: Queue) -> Manifest:
+    def render_queue(self, queue: Queue) -> tuple[Manifest, ...]:
         # Without a guarantee, Volcano bounds a queue by the nodes that exist now.
-        return manifest(
+        rendered = manifest(
             f"{_GROUP}/v1beta1",
             "Queue",
             queue.name,
@@ -110,14 +118,24 @@ class Volcano(Scheduler):
                 "guarantee": {"resource": format_resources(queue.assured)},
             },
         )
+        return (rendered,)
+
+    def pick_queues(self, objects: Iterable[Manifest], names: Collection[str]) -> list[Manifest]:
+        return [obj for obj in objects if obj["kind"] == "Queue" and name_of(obj) in names]
+
+    def enrol(self, job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
+        kind.enqueue(job, self.name, queue)
+        if priority_class:
+            kind.set_priority(job, priority_class)
 
     def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds:
         return GuardNeeds(
             scheduler_name=self.name,
             group_annotation=families.VOLCANO_GROUP[0],
-            queue_annotation=families.VOLCANO_QUEUE,
+            queue_mark=("annotations", families.VOLCANO_QUEUE),
             group_api=_GROUP,
             queue_gate=QUEUE_GATE if spec.lifts_gates else None,
+            status_webhook=("reveal", {"hidden": _IS_HIDDEN}),
         )
 
     def member_rules(self) -> list[Manifest]:

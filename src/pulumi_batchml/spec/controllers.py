@@ -8,18 +8,27 @@ from pulumi_batchml.spec.base import Integer, Spec, Text
 
 Mode = Literal["install", "existing"]
 
+NAMESPACES = {
+    "volcano": "volcano-system",
+    "yunikorn": "yunikorn",
+    "training": "kubeflow",
+    "ray": "ray-system",
+    "spark": "spark-operator",
+}
+"""Where each scheduler and operator is installed."""
+
 
 class SchedulerSpec(Spec):
     """The gang scheduler. A bare name stands for `{name: ...}`."""
 
     short_form: ClassVar[str | None] = "name"
 
-    name: Literal["volcano"] = "volcano"
-    """Which scheduler."""
+    name: Literal["volcano", "yunikorn"] = "volcano"
+    """Which scheduler. See [Choosing a scheduler](schedulers.md)."""
     mode: Mode = "install"
     """`existing` leaves the cluster's own installation and its settings alone."""
     queue_gates: bool | None = None
-    """Whether it lifts queue gates. Unset: yes when installed here, no when existing."""
+    """Whether Volcano lifts queue gates. Unset: yes when installed here, no when existing."""
 
     @property
     def lifts_gates(self) -> bool:
@@ -31,12 +40,13 @@ class OperatorSpec(Spec):
 
     short_form: ClassVar[str | None] = "name"
 
-    name: Literal["training"] = "training"
+    name: Literal["training", "ray", "spark"] = "training"
     """Which operator. `training` runs the six Kubeflow v1 kinds."""
     mode: Mode = "install"
     """`existing` leaves the cluster's own installation and its settings alone."""
     source: Text | None = None
-    """A folder, archive or base URL that holds the pinned release. Unset: it is downloaded."""
+    """A folder, archive or base URL that holds the pinned release; for `ray` and `spark`, its
+    chart or a chart repository. Unset: it is downloaded."""
 
 
 class DevicePluginsSpec(Spec):

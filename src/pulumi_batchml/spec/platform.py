@@ -8,6 +8,7 @@ from pulumi_batchml.errors import suggest
 from pulumi_batchml.spec.base import Integer, Name, Spec, SpecError
 from pulumi_batchml.spec.cluster import ClusterSpec
 from pulumi_batchml.spec.controllers import (
+    NAMESPACES,
     DevicePluginsSpec,
     GuardSpec,
     OperatorSpec,
@@ -83,6 +84,11 @@ class PlatformSpec(Spec):
         for index, name in enumerate(names):
             if name in names[:index]:
                 raise SpecError(f"{name} is listed twice", "list it once", "operators", index)
+        for name in [
+            name for name in (self.scheduler.name, *names) if NAMESPACES[name] in self.teams
+        ]:
+            cause = f"a team owns the namespace of its name, and {name} runs in that one"
+            raise SpecError(cause, "rename the team", "teams", NAMESPACES[name])
         for name in self.priorities:
             if name.startswith("system-"):
                 raise SpecError("Kubernetes keeps system- names", "rename it", "priorities", name)

@@ -127,6 +127,8 @@ class PoolSpec(Spec):
     """Attach every EFA interface, and offer them to pods. Needs a zone."""
     shared_by: tuple[Name, ...] = ()
     """Teams that share one queue for the whole pool, in place of quotas."""
+    gang_slots: tuple[Count, ...] | None = None
+    """How YuniKorn divides a shared pool, as a team's `gangSlots` divides its quota."""
     ami: Ami | None = None
     """The node image. Unset: the platform's."""
     idle_timeout: Annotated[str, matching(r"(\d+[hms])+", "a duration", "10m or 1h30m")] = "10m"
@@ -197,6 +199,8 @@ class PoolSpec(Spec):
 
     @model_validator(mode="after")
     def _check_settings(self) -> Self:
+        if self.gang_slots is not None and not self.shared_by:
+            raise SpecError("is only for a shared pool", "set it on each team", "gangSlots")
         if self.efa and not self.zone:
             raise SpecError("EFA traffic cannot cross zones", "set the pool's zone", "efa")
         if not 20 * GIB <= parse_quantity(self.disk) <= 16 * 1024 * GIB:

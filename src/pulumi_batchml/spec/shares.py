@@ -20,6 +20,10 @@ class Share:
     pool_name: str
     pool: PoolSpec
     nodes: int
+    team: str | None = None
+    """None when several teams share it."""
+    slots: tuple[int, ...] | None = None
+    """The nodes of each job that may run at once, for a scheduler that must be told."""
 
     def pools(self) -> dict[str, tuple[PoolSpec, int]]:
         """The pool and its helper pool, with the nodes of each."""
@@ -39,13 +43,21 @@ def with_helpers(name: str, pool: PoolSpec) -> dict[str, PoolSpec]:
 
 
 def shared_share(name: str, pool: PoolSpec) -> Share:
-    return Share(f"shared-{name}", name, pool, pool.max_nodes)
+    return Share(f"shared-{name}", name, pool, pool.max_nodes, slots=pool.gang_slots)
 
 
 def team_shares(name: str, team: TeamSpec, pools: Mapping[str, PoolSpec]) -> list[Share]:
     """The team's own queues, then those it shares."""
-    own = [Share(f"{name}-{pool}", pool, pools[pool], nodes) for pool, nodes in team.quota.items()]
+    own = [
+        Share(f"{name}-{pool}", pool, pools[pool], nodes, name, team.gang_slots.get(pool))
+        for pool, nodes in team.quota.items()
+    ]
     return own + [shared_share(key, pool) for key, pool in pools.items() if name in pool.shared_by]
+
+
+def all_shares(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> list[Share]:
+    own = [s for name, team in teams.items() for s in team_shares(name, team, pools) if s.team]
+    return own + [shared_share(name, pool) for name, pool in pools.items() if pool.shared_by]
 
 
 def check_shares(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
@@ -61,6 +73,7 @@ def check_shares(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -
                 fix = f"remove this quota, or pools.{pool}.sharedBy"
                 raise SpecError(f"pool {pool} is shared, so it has no quotas", fix, *path)
     _check_quotas(pools, teams)
+    _check_slots(pools, teams)
     _check_joined_names(pools, teams)
 
 
@@ -76,6 +89,25 @@ def _check_quotas(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) 
                 "pools",
                 name,
                 "maxNodes",
+            )
+
+
+def _check_slots(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
+    for name, team in teams.items():
+        for pool in [pool for pool in team.gang_slots if pool not in team.quota]:
+            fix = suggest(pool, team.quota)
+            if pool in pools and pools[pool].shared_by:
+                fix = f"set pools.{pool}.gangSlots instead"
+            cause = f"the team has no quota of pool {pool}"
+            raise SpecError(cause, fix, "teams", name, "gangSlots", pool)
+    for share in all_shares(pools, teams):
+        if (divided := sum(share.slots or ())) > share.nodes:
+            path = ("teams", share.team, "gangSlots", share.pool_name) if share.team else ()
+            raise SpecError(
+                f"the slots add up to {divided} nodes and the queue has {share.nodes}, so two "
+                "gangs could each get half of their nodes and wait for each other",
+                f"remove {divided - share.nodes} nodes of slots, or give the queue more",
+                *(path or ("pools", share.pool_name, "gangSlots")),
             )
 
 

@@ -85,6 +85,9 @@ class TeamSpec(Spec):
 
     quota: dict[Name, Count] = Field(default_factory=dict)
     """Whole nodes of each pool that are the team's alone."""
+    gang_slots: dict[Name, tuple[Count, ...]] = Field(default_factory=dict)
+    """How YuniKorn divides each quota: the nodes of each job that may run at once, such as
+    `[8, 2, 2]`. Nodes left over are for jobs of one pod. Unset: one job at a time, of any size."""
     jobs: tuple[Text, ...] = ()
     """Files and folders of jobs that must be able to run, checked at every preview."""
     groups: tuple[Group, ...] = ()

@@ -1,12 +1,18 @@
 """The interface behind which each job kind sits."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest
-from pulumi_batchml.model.gang import Gang
+from pulumi_batchml.kube.shapes import check_shape
+from pulumi_batchml.model import marks
+from pulumi_batchml.model.gang import Gang, Role
 from pulumi_batchml.workloads.surroundings import Surroundings
+
+MOUNTS_SHAPE = {"volumes": [dict], "containers": [{"volumeMounts": [dict]}]}
 
 
 @dataclass(frozen=True)
@@ -15,7 +21,7 @@ class AdmissionView:
 
     queue: str
     queue_field: str
-    """Where users write the queue."""
+    """Where users write the queue for Volcano."""
     roles: str
     """A list of the job's entries that have a `template` and optional `replicas`."""
     default_scheduler: str
@@ -34,6 +40,13 @@ class JobKind(ABC):
     plural: str
     operator: str | None
     """The entry of `operators` that runs it. None: the scheduler brings its own controller."""
+    scheduler: str | None = None
+    """The only scheduler that it works with."""
+    is_lasting = False
+    """Whether it runs until it is deleted, and takes changes meanwhile."""
+    has_spare_pods = False
+    """Whether it has a role whose pods it can lose, and so run on spot nodes."""
+    takes_efa = True
 
     @property
     def group(self) -> str:
@@ -46,12 +59,28 @@ class JobKind(ABC):
     @abstractmethod
     def read_among(self, entry: Entry, around: Surroundings) -> Gang: ...
 
-    @abstractmethod
-    def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
-        """Makes the job one gang in that queue, with all of its GPUs counted."""
+    def spell_out(self, job: Manifest) -> None:  # noqa: B027
+        """Writes down what its operator would assume, so that it can be placed and counted."""
+
+    @contextmanager
+    def template(self, job: Manifest, role: Role) -> Iterator[Manifest]:
+        """The role's pod template, to change in place."""
+        yield check_shape(job, role.path, {"spec": MOUNTS_SHAPE})
 
     @abstractmethod
-    def set_priority(self, job: Manifest, priority_class: str) -> None: ...
+    def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
+        """Has its operator make one PodGroup in that queue, with all of its GPUs counted."""
+
+    def dequeue(self, job: Manifest) -> None:  # noqa: B027
+        """Keeps its operator from grouping the pods, for a scheduler that reads the pods alone."""
+
+    @abstractmethod
+    def set_priority(self, job: Manifest, priority_class: str) -> None:
+        """That of its PodGroup."""
+
+    def run_mark(self, job: Manifest) -> str | None:
+        """What tells the pods of one run from the next. None: they come with an id of their own."""
+        return marks.RUN_OF_OWNER
 
     @abstractmethod
     def set_lifecycle(self, job: Manifest) -> None:

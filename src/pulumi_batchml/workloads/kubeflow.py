@@ -1,12 +1,12 @@
 """The six job kinds of the Kubeflow training operator, and the MPI operator's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.kube.inventory import Entry
-from pulumi_batchml.kube.objects import KeyPath, Manifest, branch, dig
+from pulumi_batchml.kube.objects import KeyPath, Manifest, branch, dig, discard
 from pulumi_batchml.kube.quantity import UNIT
 from pulumi_batchml.kube.resources import GPU
 from pulumi_batchml.kube.unknown import attempt, is_unknown
@@ -110,23 +110,29 @@ class KubeflowKind(JobKind):
             waits_for_queue=makes_group and self.program == TRAINING,
             counted_limits="lone" if self.program == TRAINING else "all",
             deadline=entry.at("spec", "runPolicy", "activeDeadlineSeconds"),
+            recreates_pods=attempt(self._recreates_pods, entry, names),
         )
         return enrolled(gang, operator_names=makes_group, overwrites=self.program == MPI)
 
-    def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
-        policy = branch(job, *_POLICY)
-        policy["queue"] = queue
+    def spell_out(self, job: Manifest) -> None:
         roles = self.read(job).roles
         for role in roles:  # Some kinds' webhooks refuse a role with no replicas key.
             job["spec"][self.roles_field][role.name]["replicas"] = role.replicas
         # The operator never looks at the elastic minimum, and would wait for every worker.
         fewest = dig(job, "spec", "elasticPolicy", "minReplicas")
-        if fewest and policy.get("minAvailable") is None:
-            policy["minAvailable"] = sum(min(role.replicas, fewest) for role in roles)
+        if fewest and dig(job, *_POLICY, "minAvailable") is None:
+            branch(job, *_POLICY)["minAvailable"] = sum(min(r.replicas, fewest) for r in roles)
+
+    def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
+        policy = branch(job, *_POLICY)
+        policy["queue"] = queue
         if policy.get("minResources") is not None:
-            gang = self.read(job)  # Its minimum may just have changed.
+            gang = self.read(job)
             if gang.declared.get(GPU, 0) < (needed := gang.minimum_requests.get(GPU, 0)):
                 policy["minResources"][GPU] = needed // UNIT
+
+    def dequeue(self, job: Manifest) -> None:
+        discard(job, _POLICY, "queue", "priorityClass", "minResources")
 
     def set_priority(self, job: Manifest, priority_class: str) -> None:
         branch(job, *_POLICY)["priorityClass"] = priority_class
@@ -185,6 +191,10 @@ class KubeflowKind(JobKind):
             starts_later=attempt(self._waits_for_workers, entry, name),
             growth=attempt(max, most - replicas, 0) if is_scaled else 0,
         )
+
+    def _recreates_pods(self, entry: Entry, keys: Iterable[str]) -> bool:
+        policies = (entry.at("spec", self.roles_field, key, "restartPolicy") for key in keys)
+        return self.program == TRAINING and any(p in ("OnFailure", "Always") for p in policies)
 
     def _waits_for_workers(self, entry: Entry, role: str) -> bool:
         is_launcher = self.program == MPI and role == "Launcher"

@@ -25,6 +25,7 @@ CLUSTER_PATHS: Mapping[str, KeyPath] = {
 }
 GANG_LABEL = "ray.io/gang-scheduling-enabled"
 QUEUE_LABEL = "volcano.sh/queue-name"
+PRIORITY_LABEL = "ray.io/priority-class-name"
 HEAD, SUBMITTER = "headgroup", "submittergroup"
 NO_MAXIMUM = 2**31 - 1
 
@@ -75,7 +76,7 @@ def read_ray(entry: Entry, around: Surroundings) -> Gang:
         minimum=sum(role.minimum for role in roles if not role.starts_later),
         queue=attempt(first_mark, entry.labels, QUEUE_LABEL),
         scheduler=None,
-        priority_class=attempt(first_mark, entry.labels, "ray.io/priority-class-name"),
+        priority_class=attempt(first_mark, entry.labels, PRIORITY_LABEL),
         is_elastic=attempt(autoscales, entry),
         entry=entry,
         operator=RAY,
@@ -86,6 +87,7 @@ def read_ray(entry: Entry, around: Surroundings) -> Gang:
         runs_short=family is None and not is_asked,
         task_groups=groups,
         hard_topology=("metadata", "labels") if is_hard is True else None,
+        recreates_pods=True,
         deadline=fields.check_shape(entry.value, ("spec", "activeDeadlineSeconds"), int),
     )
     return enrolled(gang, operator_names=is_wired, overwrites=True)

@@ -10,17 +10,13 @@ from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.workloads import batch, trainer
 from pulumi_batchml.workloads.kubeflow import MPI_V2
 from pulumi_batchml.workloads.pod_groups import joined
-from pulumi_batchml.workloads.ray import CLUSTER_PATHS, read_ray
 from pulumi_batchml.workloads.registry import JOB_KINDS
-from pulumi_batchml.workloads.spark import read_spark
 from pulumi_batchml.workloads.surroundings import Surroundings
 
 Reader = Callable[[Entry, Surroundings], Gang | None]
 
 GANG_KINDS: Mapping[Kind, Reader] = {
     **{(kind.group, kind.kind): kind.read_among for kind in JOB_KINDS},
-    **{("ray.io", kind): read_ray for kind in CLUSTER_PATHS},
-    ("sparkoperator.k8s.io", "SparkApplication"): read_spark,
     (trainer.GROUP, "TrainJob"): trainer.read_train_job,
     ("jobset.x-k8s.io", "JobSet"): batch.read_jobset,
 }

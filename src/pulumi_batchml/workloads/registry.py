@@ -7,9 +7,11 @@ from pulumi_batchml.kube.objects import Manifest, api_group
 from pulumi_batchml.workloads.fields import FieldError, required
 from pulumi_batchml.workloads.kind import JobKind
 from pulumi_batchml.workloads.kubeflow import KUBEFLOW_KINDS
+from pulumi_batchml.workloads.ray_kinds import RAY_KINDS
+from pulumi_batchml.workloads.spark_kind import SparkKind
 from pulumi_batchml.workloads.volcano_job import VolcanoJobKind
 
-JOB_KINDS: tuple[JobKind, ...] = (*KUBEFLOW_KINDS, VolcanoJobKind())
+JOB_KINDS: tuple[JobKind, ...] = (*KUBEFLOW_KINDS, VolcanoJobKind(), *RAY_KINDS, SparkKind())
 
 NEAR_MISS = 0.8
 
@@ -30,7 +32,11 @@ def kind_of(obj: Manifest) -> JobKind | None:
     return kind
 
 
-def kinds_run_by(operators: Iterable[str]) -> list[JobKind]:
-    """The kinds that a platform with these operators can run."""
+def kinds_run_by(operators: Iterable[str], scheduler: str = "volcano") -> list[JobKind]:
+    """The kinds that a platform with these controllers can run."""
     available = {None, *operators}
-    return [kind for kind in JOB_KINDS if kind.operator in available]
+    return [
+        kind
+        for kind in JOB_KINDS
+        if kind.operator in available and kind.scheduler in (None, scheduler)
+    ]

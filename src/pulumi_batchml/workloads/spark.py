@@ -8,7 +8,7 @@ from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest, dig, merge_patch
 from pulumi_batchml.kube.quantity import parse_quantity
-from pulumi_batchml.kube.resources import CPU, MEMORY, container_requests
+from pulumi_batchml.kube.resources import CPU, GPU, MEMORY
 from pulumi_batchml.kube.shapes import CONTAINERS, METADATA, PLACEMENT, POD_TEMPLATE
 from pulumi_batchml.kube.unknown import attempt, is_unknown, otherwise
 from pulumi_batchml.model import families as keys
@@ -17,8 +17,8 @@ from pulumi_batchml.model.gang import Gang, Role, TaskGroup
 from pulumi_batchml.workloads import fields
 from pulumi_batchml.workloads.membership import enrolled, family_of_pods
 from pulumi_batchml.workloads.spark_memory import is_true, pod_memory_mib, setting
+from pulumi_batchml.workloads.spark_operator import volcano_minimum, yunikorn_groups
 from pulumi_batchml.workloads.surroundings import SPARK, Surroundings, operator_family, spark_family
-from pulumi_batchml.workloads.task_groups import derived_group
 
 _ROLE_SHAPE = {
     "template": POD_TEMPLATE,
@@ -29,6 +29,8 @@ _ROLE_SHAPE = {
     "envFrom": [dict],
     "configMaps": [dict],
     "secrets": [dict],
+    "volumeMounts": [dict],
+    "serviceAccount": str,
     "schedulerName": str,
     "priorityClassName": str,
     **METADATA,
@@ -40,6 +42,7 @@ _SPEC_SHAPE = {
     "nodeSelector": dict,
     "sparkConf": dict,
     "volumes": [dict],
+    "mode": str,
     "dynamicAllocation": dict,
     "batchScheduler": str,
     "batchSchedulerOptions": {"queue": str, "priorityClassName": str},
@@ -67,13 +70,10 @@ def read_spark(entry: Entry, around: Surroundings) -> Gang:
     declared: Mapping[str, int] = {}
     if wired is Family.YUNIKORN:
         roles = [_marked(role, queue) for role in roles]
-        groups = tuple(
-            _task_group(role) for role in roles if is_unknown(role.replicas) or role.replicas
-        )
+        groups = yunikorn_groups(job)
     elif makes_group:
-        # By itself the operator gets only the CPUs right.
         stated = fields.quantities(job, (*_OPTIONS, "resources"))
-        declared = otherwise(stated, attempt(_cpus, roles))
+        declared = otherwise(stated, attempt(volcano_minimum, job))
     gang = Gang(
         kind="SparkApplication",
         name=entry.name,
@@ -127,8 +127,8 @@ def _role(entry: Entry, name: str, replicas: int, growth: int | None) -> Role:
     # Spark takes the template's first container for its own, and sizes that itself.
     first, *others = pod.get("containers") or [{}]
     limits = {**(dig(first, "resources", "limits") or {})}
-    if dig(own, "gpu", "name") and (gpus := dig(own, "gpu", "quantity")) is not None:
-        limits[own["gpu"]["name"]] = gpus
+    if (gpu := attempt(gpu_of, job, name)) is not None:
+        limits[GPU if is_unknown(gpu) else gpu["name"]] = dig(gpu, "quantity")
     main = {
         "env": otherwise(own.get("env"), first.get("env")),
         "envFrom": own.get("envFrom"),
@@ -162,6 +162,18 @@ def _role(entry: Entry, name: str, replicas: int, growth: int | None) -> Role:
     return Role(
         name, replicas, replicas, template, size, path, growth=growth, is_replaceable=is_executor
     )
+
+
+def gpu_of(job: Manifest, role: str) -> Manifest | None:
+    """What the operator's webhook adds to a pod, or else what Spark does."""
+    own: Manifest | None = dig(job, "spec", role, "gpu")
+    if own and own.get("name") and own.get("quantity") is not None:
+        return own
+    amount, path = setting(job, None, f"spark.{role}.resource.gpu.amount")
+    vendor, _ = setting(job, None, f"spark.{role}.resource.gpu.vendor")
+    if amount is None or vendor is None:
+        return None
+    return {"name": f"{vendor}/gpu", "quantity": fields.count_in_text(amount, path)}
 
 
 def _requests(job: Manifest, role: str, in_template: Manifest | None) -> Manifest:
@@ -205,20 +217,6 @@ def _properties(job: Manifest, prefix: str) -> Manifest:
 
 def _joined(*lists: Sequence[Any] | None) -> list[Any]:
     return [item for items in lists for item in items or ()]
-
-
-def _cpus(roles: Sequence[Role]) -> dict[str, int]:
-    return {CPU: sum(_spark_size(role)[CPU] * int(role.replicas) for role in roles)}
-
-
-def _spark_size(role: Role) -> dict[str, int]:
-    requests = container_requests(role.pod_spec["containers"][0])
-    return {name: requests[name] for name in (CPU, MEMORY)}
-
-
-def _task_group(role: Role) -> TaskGroup:
-    size = attempt(_spark_size, role)
-    return derived_group(f"spark-{role.name}", role.replicas, size, role.template["spec"])
 
 
 def _marked(role: Role, queue: str | None) -> Role:

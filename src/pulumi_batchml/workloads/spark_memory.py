@@ -9,7 +9,7 @@ from pulumi_batchml.kube.shapes import FieldError
 
 _SIZE = re.compile(r"([0-9]{1,19})\s*(?:([kmgtp])i?b?|(b))?", re.IGNORECASE)
 _MIB = 2**20
-_LEAST_OVERHEAD_MIB = 384
+LEAST_OVERHEAD_MIB = 384
 
 
 def setting(job: Manifest, field: KeyPath | None, key: str) -> tuple[Any, KeyPath]:
@@ -24,7 +24,8 @@ def pod_memory_mib(job: Manifest, role: str) -> int:
     heap = _mib(*setting(job, ("spec", role, "memory"), f"spark.{role}.memory")) or 1024
     overhead = _mib(*setting(job, ("spec", role, "memoryOverhead"), f"spark.{role}.memoryOverhead"))
     if overhead is None:
-        overhead = max(int(heap * _overhead_factor(job, role)), _LEAST_OVERHEAD_MIB)
+        least = _mib(*setting(job, None, f"spark.{role}.minMemoryOverhead"))  # From Spark 4.
+        overhead = max(int(heap * _overhead_factor(job, role)), least or LEAST_OVERHEAD_MIB)
     extra = 0
     if role == "executor" and spec.get("type") == "Python":
         extra += _mib(*setting(job, None, "spark.executor.pyspark.memory")) or 0

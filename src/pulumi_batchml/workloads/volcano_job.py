@@ -31,6 +31,7 @@ class VolcanoJobKind(JobKind):
     kind = "Job"
     plural = "jobs"
     operator = None
+    scheduler = "volcano"
 
     def read_among(self, entry: Entry, around: Surroundings) -> Gang:
         job = entry.value

@@ -344,7 +344,7 @@ CASES = [
         "rayjob-mode-unsupported",
         "error",
         c.ray_job(ON_KAI),
-        c.ray_job(ON_KAI, submissionMode="SidecarMode"),
+        c.ray_job(ON_KAI, submissionMode="SidecarMode", submitterPodTemplate=None),
     ),
     kai(
         "rayjob-mode-unsupported",
@@ -367,6 +367,12 @@ CASES = [
         c.ray_job({}),
         ray({"ray.io/gang-scheduling-enabled": "true"}),
         deployment(KUBERAY, "--batch-scheduler=scheduler-plugins"),
+    ),
+    case(
+        "ray-spec-valid",
+        "error",
+        c.ray_job(submissionMode="SidecarMode"),
+        c.ray_job(submissionMode="SidecarMode", submitterPodTemplate=None),
     ),
     case(
         "rayjob-keeps-cluster",

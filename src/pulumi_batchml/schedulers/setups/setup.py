@@ -46,6 +46,15 @@ class Setup:
         """Whether a queue that it does not know cannot be declared elsewhere."""
         return False
 
+    @property
+    def own_queues(self) -> list[Queue]:
+        """Those that stand for a quota of our platform."""
+        return []
+
+    def leaves_of(self, queue: Queue) -> list[Queue]:
+        """Where jobs go that use it."""
+        return [queue]
+
     def names(self) -> list[str]:
         """What pods must give as their schedulerName."""
         return [SCHEDULER_NAMES[self.family]] if self.controller else []

@@ -65,6 +65,10 @@ class VolcanoSetup(Setup):
     def admission(self) -> Controller | None:
         return self._programs.get(ADMISSION)
 
+    @property
+    def own_queues(self) -> list[Queue]:
+        return [queue for queue in self.queues.values() if queue.pool is not None]
+
     def names(self) -> list[str]:
         own = self.controller.values("scheduler-name") if self.controller else []
         return own or super().names()

@@ -10,6 +10,7 @@ from pulumi_batchml.kube.unknown import attempt, is_unknown
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.families import Family
 from pulumi_batchml.model.gang import Gang
+from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.schedulers.setups.setup import CONFIG_MAP, Setup
 from pulumi_batchml.schedulers.setups.yunikorn_config import (
     FILE,
@@ -66,6 +67,14 @@ class YuniKornSetup(Setup):
     @property
     def has_all_queues(self) -> bool:
         return is_unknown(self.queues) or bool(self.queues)
+
+    @property
+    def own_queues(self) -> list[Queue]:
+        queues = () if is_unknown(self.queues) else self.queues.values()
+        return [queue for queue in queues if queue.pool and queue.parent == ROOT]
+
+    def leaves_of(self, queue: Queue) -> list[Queue]:
+        return [leaf for leaf in self.queues.values() if leaf.parent == queue.name] or [queue]
 
     def queue_name(self, gang: Gang) -> str | None:
         """Where the job lands, or else the queue that it asks for in vain."""

@@ -1,5 +1,6 @@
 """YuniKorn's queues.yaml, as queues."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +9,7 @@ from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest, dig
 from pulumi_batchml.kube.resources import CPU
 from pulumi_batchml.kube.source import FileError
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.schedulers.setups.setup import parse_config
 from pulumi_batchml.schedulers.setups.yunikorn_schema import VCORE, amounts, decoded
@@ -34,24 +36,30 @@ class YuniKornQueue(Queue):
 
     def child(self, written: Manifest) -> "YuniKornQueue":
         guaranteed, most = (_resources(dig(written, "resources", k)) for k in ("guaranteed", "max"))
+        properties = {**self.properties, **written.get("properties", {})}
         return YuniKornQueue(
             name=f"{self.name}.{written['name'].lower()}".removeprefix("."),
             ceiling=most if any(most.values()) else {},  # All zeros mean no limit.
             each_user=_of_each_user(written.get("limits", ())),
             assured={},
             deserved=guaranteed,
-            pool=None,
-            team=None,
-            nodes={},
+            pool=properties.get(marks.POOL),
+            team=properties.get(marks.TEAM),
+            nodes=_nodes(properties.get(marks.QUEUE_NODES)),
             entry=self.entry,
             parent=self.name or None,
             is_leaf=not (written.get("parent") or written.get("queues")),
             written=written,
-            properties={**self.properties, **written.get("properties", {})},
+            properties=properties,
             admits_anyone=self.admits_anyone
             or any(written.get(acl, "").strip() for acl in ("submitacl", "adminacl")),
             template=written.get("childtemplate", self.template),
         )
+
+
+def has_slots(queue: Queue) -> bool:
+    """Whether it lets in a number of jobs, and not an amount of resources."""
+    return isinstance(queue, YuniKornQueue) and queue.max_applications > 0
 
 
 @dataclass(frozen=True)
@@ -96,6 +104,14 @@ def _tree(queue: YuniKornQueue) -> Iterator[YuniKornQueue]:
     yield queue
     for written in queue.written.get("queues", ()):
         yield from _tree(queue.child(written))
+
+
+def _nodes(text: str | None) -> dict[str, int]:
+    """YuniKorn checks no property, so one that cannot be read says nothing."""
+    try:
+        return {pool: int(count) for pool, count in json.loads(text or "{}").items()}
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+        return {}
 
 
 def _of_each_user(limits: Sequence[Manifest]) -> dict[str, int]:

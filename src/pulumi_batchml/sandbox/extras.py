@@ -1,0 +1,113 @@
+"""The controllers that the sandbox builds only for a stack that has them."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.locations import cache_dir
+from pulumi_batchml.model import versions
+from pulumi_batchml.render.releases import download_go_module
+from pulumi_batchml.sandbox import go_build
+from pulumi_batchml.sandbox.cache import digest_of, once
+from pulumi_batchml.sandbox.progress import step
+from pulumi_batchml.spec.platform import PlatformSpec
+
+_SOURCES = Path(__file__).with_name("on_demand")
+_KUBERAY = "github.com/ray-project/kuberay/ray-operator"
+_SPARK = "github.com/kubeflow/spark-operator/v2"
+
+
+class UnavailableError(BatchmlError):
+    """A controller's source cannot be had here."""
+
+
+@dataclass(frozen=True)
+class Extra:
+    """A program, and the chart that installs it."""
+
+    program: str
+    release: str
+    source: str
+    """Its folder in `on_demand`."""
+    build: Callable[[Path], None]
+    """Makes the program at that path."""
+    chart_files: Callable[[], Mapping[str, Path]] = dict
+    """What its module adds to the chart, by the path in that."""
+
+    @property
+    def path(self) -> Path:
+        found = shutil.which(self.program)
+        return Path(found) if found else self._folder / self.program
+
+    def provide(self) -> Path:
+        """Builds what is missing, and returns the chart."""
+        if not self.path.exists():
+            with step(f"First use: building {self.program}, for about 2 minutes on two cores"):
+                once(self.path, lambda: self.build(self.path))
+        once(self._folder / "chart-complete", self._assemble_chart)
+        return self._folder / "chart"
+
+    @property
+    def _folder(self) -> Path:
+        return cache_dir() / f"{self.source}-{digest_of(_SOURCES / self.source)}"
+
+    def _assemble_chart(self) -> None:
+        for name, source in {"": _SOURCES / self.source / "chart", **self.chart_files()}.items():
+            go_build.copy_tree(source, self._folder / "chart" / name)
+
+
+def _build_yunikorn(target: Path) -> None:
+    """In its own module, whose go.sum pins the rest: ours could name no module that is refused."""
+    try:
+        shim = download_go_module(f"github.com/apache/yunikorn-k8shim@v{versions.YUNIKORN}")
+        (core,) = (
+            "@".join(line.split())
+            for line in (shim / "go.mod").read_text().splitlines()
+            if "yunikorn-core " in line
+        )
+        download_go_module(core)
+    except OSError as error:
+        raise UnavailableError(
+            f"YuniKorn cannot be built here, since Go cannot download it: {error}\n"
+            f"  fix: put a build of YuniKorn {versions.YUNIKORN} on PATH, as yunikorn-scheduler"
+        ) from None
+    go_build.build_one(shim, "./pkg/cmd/shim", target)
+
+
+def _kuberay_files() -> dict[str, Path]:
+    config = go_build.download(f"{_KUBERAY}@v{versions.KUBERAY}") / "config"
+    return {"crds": config / "crd/bases", "templates": config / "rbac/role.yaml"}
+
+
+def _spark_files() -> dict[str, Path]:
+    module = go_build.download(f"{_SPARK}@v{versions.SPARK_OPERATOR}")
+    return {".": module / "charts/spark-operator-chart"}
+
+
+EXTRAS = {
+    "yunikorn": Extra("yunikorn-scheduler", "yunikorn", "yunikorn", _build_yunikorn),
+    "ray": Extra(
+        "kuberay-operator",
+        "kuberay-operator",
+        "kuberay",
+        lambda target: go_build.build_one(_SOURCES / "kuberay", _KUBERAY, target),
+        _kuberay_files,
+    ),
+    "spark": Extra(
+        "spark-operator",
+        "spark-operator",
+        "spark",
+        lambda target: go_build.build_one(_SOURCES / "spark", f"{_SPARK}/cmd/operator", target),
+        _spark_files,
+    ),
+}
+"""By their names in a stack file."""
+
+
+def extras_of(spec: PlatformSpec) -> list[Extra]:
+    modes = {one.name: one.mode for one in spec.operators} | {
+        spec.scheduler.name: spec.scheduler.mode
+    }
+    return [EXTRAS[name] for name, mode in modes.items() if name in EXTRAS and mode == "install"]

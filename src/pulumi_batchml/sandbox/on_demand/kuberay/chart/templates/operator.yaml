@@ -1,0 +1,40 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: kuberay-operator}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: kuberay-pod-groups}
+rules:
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [create, delete, get, list, update, watch]
+{{- range list "kuberay-operator" "kuberay-pod-groups" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: {{ . }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ . }}}
+subjects:
+  - {kind: ServiceAccount, name: kuberay-operator, namespace: {{ $.Release.Namespace }}}
+{{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: kuberay-operator}
+spec:
+  strategy: {type: Recreate}
+  selector: {matchLabels: {app: kuberay-operator}}
+  template:
+    metadata: {labels: {app: kuberay-operator}}
+    spec:
+      serviceAccountName: kuberay-operator
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      containers:
+        - name: operator
+          image: kuberay/operator:v{{ .Chart.Version }}
+          args:
+            - --batch-scheduler={{ .Values.batchScheduler.name }}
+            - --watch-namespace={{ join "," .Values.watchNamespace }}
+          readinessProbe: {httpGet: {path: /readyz, port: 8082}}

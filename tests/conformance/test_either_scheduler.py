@@ -1,0 +1,174 @@
+"""Every operator's kinds under each scheduler's policies, as the real API server judges them."""
+
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+import yaml
+
+from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.kube.objects import branch, manifest, merge_patch
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.model import families as keys
+from pulumi_batchml.model import marks
+from pulumi_batchml.sandbox import lifecycle
+from pulumi_batchml.sandbox.programs import control_plane_programs
+from pulumi_batchml.workloads.registry import kind_of
+from tests.conformance.cluster import with_platform
+from tests.conformance.test_refusals import refusal
+from tests.jobs.test_yunikorn_gangs import PLAIN
+from tests.support.builders import data_job, lone_pod, prepared, pytorch_job, spec_on, templates
+
+SLOTS = {
+    "teams": {"research": {"gangSlots": {"h100": [6, 2, 2]}}},
+    "pools": {"cpu": {"gangSlots": [1, 1]}},
+}
+each_example = pytest.mark.parametrize("plain", PLAIN.values(), ids=PLAIN)
+
+
+@dataclass
+class Cluster:
+    api: KubeApi
+    spec: object
+    home: SandboxHome
+
+
+def started(scheduler, upstream, folder):
+    home, spec = SandboxHome(folder), spec_on(scheduler, SLOTS)
+    with lifecycle.started(home, control_plane_programs()):
+        crds = ["karpenter", "kuberay", "spark-operator", *["volcano"] * (scheduler == "volcano")]
+        yield Cluster(with_platform(KubeApi(home.kubeconfig), upstream, spec, crds), spec, home)
+
+
+@pytest.fixture(scope="module")
+def volcano(upstream, tmp_path_factory):
+    yield from started("volcano", upstream, tmp_path_factory.mktemp("volcano"))
+
+
+@pytest.fixture(scope="module")
+def yunikorn(upstream, tmp_path_factory):
+    yield from started("yunikorn", upstream, tmp_path_factory.mktemp("yunikorn"))
+
+
+@pytest.fixture(params=["volcano", "yunikorn"])
+def cluster(request):
+    return request.getfixturevalue(request.param)
+
+
+def edited(job, edit):
+    kind = kind_of(job)
+    for role in kind.read(job).roles:
+        with kind.template(job, role) as template:
+            edit(template)
+    return job
+
+
+def in_queue(job, queue):
+    return edited(
+        job, lambda pod: branch(pod, "metadata", "labels").update({keys.YUNIKORN_QUEUE: queue})
+    )
+
+
+def moved(obj, namespace):
+    return merge_patch(obj, {"metadata": {"namespace": namespace}})
+
+
+@each_example
+def test_a_job_is_admitted_once_prepared_and_only_for_its_team(cluster, plain):
+    assert "names no queue" in refusal(cluster.api, moved(plain, "research"))
+    job = prepared(plain, cluster.spec)
+    assert cluster.api.create(job, dry_run=True)
+    assert "belongs to no team" in refusal(cluster.api, moved(job, "elsewhere"))
+    if "shared-cpu" not in str(job):
+        assert "not one of team vision's" in refusal(cluster.api, moved(job, "vision"))
+
+
+@each_example
+def test_a_role_without_its_toleration_is_refused(cluster, plain):
+    job = edited(prepared(plain, cluster.spec), lambda pod: pod["spec"].update(tolerations=[]))
+    assert "does not tolerate" in refusal(cluster.api, job)
+
+
+def test_a_submitter_that_would_be_refused_later_is_refused_now(cluster):
+    job = prepared(data_job("rayjob"), cluster.spec)
+    del job["spec"]["submitterPodTemplate"]
+    assert "batchml prepare" in refusal(cluster.api, job)
+
+
+def test_ray_elsewhere_is_admitted_with_a_warning(cluster):
+    kubectl = control_plane_programs().paths["kubectl"]
+    command = [
+        kubectl,
+        f"--kubeconfig={cluster.home.kubeconfig}",
+        f"--cache-dir={cluster.home.run}/c",
+    ]
+    done = subprocess.run(
+        [*command, "create", "--dry-run=server", "--namespace=elsewhere", "--filename=-"],
+        input=yaml.safe_dump(data_job("raycluster")),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "gets no pods unless another operator watches here" in done.stderr
+
+
+def test_spark_must_reserve_its_gpus_on_volcano(volcano):
+    job = prepared(data_job("spark-gpu"), volcano.spec)
+    del job["spec"]["batchSchedulerOptions"]["resources"]
+    assert "fewer GPUs than the 16" in refusal(volcano.api, job)
+
+
+@pytest.mark.parametrize(
+    ("plain", "queue", "message"),
+    [
+        (pytorch_job(3), "root.research-h100.upto-2", "has 16 GPUs"),
+        (data_job("rayjob"), "root.research-h100.upto-2", "has 16 GPUs"),
+        (pytorch_job(2), "root.research-h100.pods", "is for jobs of one pod"),
+        (pytorch_job(2), "root.research-h100", "not one of team research's"),
+        (pytorch_job(2), "root.shared-cpu.largest", "is not for pool h100"),
+    ],
+)
+def test_a_gang_must_name_a_slot_that_holds_it(yunikorn, plain, queue, message):
+    assert message in refusal(yunikorn.api, in_queue(prepared(plain, yunikorn.spec), queue))
+
+
+def test_slots_of_a_cpu_pool_are_held_in_cpus(yunikorn):
+    job = prepared(data_job("spark"), yunikorn.spec)
+    job["spec"]["executor"]["instances"] = 4
+    assert "has 15890m CPUs" in refusal(yunikorn.api, job)
+
+
+def test_a_gang_needs_task_groups_one_queue_and_the_scheduler(yunikorn):
+    def without(*path):
+        return edited(
+            prepared(pytorch_job(2), yunikorn.spec), lambda p: branch(p, *path[:-1]).pop(path[-1])
+        )
+
+    assert "no task groups" in refusal(
+        yunikorn.api, without("metadata", "annotations", keys.YUNIKORN_TASK_GROUPS)
+    )
+    assert "bypasses" in refusal(yunikorn.api, without("spec", "schedulerName"))
+    job = prepared(pytorch_job(2), yunikorn.spec)
+    templates(job)[1]["metadata"]["labels"][keys.YUNIKORN_QUEUE] = "root.research-h100.largest"
+    assert "different queues" in refusal(yunikorn.api, job)
+
+
+def test_a_pod_names_a_leaf_of_its_teams_queue(yunikorn):
+    def in_leaf(queue):
+        return merge_patch(
+            lone_pod(yunikorn.spec), {"metadata": {"labels": {keys.YUNIKORN_QUEUE: queue}}}
+        )
+
+    assert yunikorn.api.create(in_leaf("root.research-h100.pods"), dry_run=True)
+    for queue in (None, "root.vision-h100.largest", "root.research-h100.gone", "research-h100"):
+        assert "root.research-h100.upto-2 or" in refusal(yunikorn.api, in_leaf(queue))
+
+
+def test_a_pod_that_the_guard_has_not_named_waits_for_it(yunikorn):
+    template = templates(prepared(pytorch_job(2), yunikorn.spec))[0]
+    pod = manifest(
+        "v1", "Pod", "rank", namespace="research", spec=template["spec"], **template["metadata"]
+    )
+    assert "The guard did not answer" in refusal(yunikorn.api, pod)
+    pod["metadata"]["annotations"][marks.RUN] = "named"
+    assert yunikorn.api.create(pod, dry_run=True)

@@ -1,0 +1,157 @@
+"""What prepare does for Ray and Spark, on either scheduler."""
+
+import pytest
+import yaml
+
+from pulumi_batchml.errors import InputError
+from pulumi_batchml.jobs.prepare import prepare
+from pulumi_batchml.kube.objects import merge_patch
+from pulumi_batchml.kube.source import Source
+from pulumi_batchml.model import marks
+from pulumi_batchml.rules.finding import RefusedError
+from tests.support.builders import (
+    GPU,
+    data_job,
+    prepared,
+    pytorch_job,
+    renamed,
+    spec,
+    spec_on,
+    task_groups,
+    template,
+    view,
+)
+from tests.support.stacks import FSX
+
+on_both = pytest.mark.parametrize("scheduler", ["volcano", "yunikorn"])
+MIXED = {"pools": {"cpu": {"capacityTypes": ["spot", "on-demand"]}}}
+
+
+def bought_as(job):
+    roles = (job["spec"][role]["nodeSelector"] for role in ("driver", "executor"))
+    return [selector.get(marks.CAPACITY_TYPE) for selector in roles]
+
+
+@on_both
+def test_a_ray_job_ends_and_its_head_and_submitter_are_helpers(scheduler):
+    job = prepared(data_job("rayjob", shutdownAfterJobFinishes=False), spec_on(scheduler))["spec"]
+    assert job["shutdownAfterJobFinishes"] is True
+    for pod in (job["submitterPodTemplate"], job["rayClusterSpec"]["headGroupSpec"]["template"]):
+        assert pod["spec"]["nodeSelector"] == {marks.POOL: "h100-helpers"}
+        assert pod["spec"]["containers"][0]["image"] == "rayproject/ray:2.52.0-gpu"
+
+
+def test_deletion_rules_stand_in_for_the_shutdown():
+    rule = {"policy": "DeleteCluster", "condition": {"jobStatus": "SUCCEEDED"}}
+    job = prepared(
+        data_job("rayjob", deletionStrategy={"deletionRules": [rule]}), spec_on("volcano")
+    )
+    assert "shutdownAfterJobFinishes" not in job["spec"]
+
+
+def test_replicas_become_those_that_kuberay_makes():
+    job = data_job("raycluster", enableInTreeAutoscaling=False)
+    job["spec"]["workerGroupSpecs"][0]["replicas"] = 9
+    assert prepared(job, spec_on("volcano"))["spec"]["workerGroupSpecs"][0]["replicas"] == 4
+
+
+@on_both
+@pytest.mark.parametrize(
+    ("job", "message"),
+    [
+        (
+            data_job("rayjob", rayClusterSpec=None, clusterSelector={"ray.io/cluster": "a"}),
+            "rayjob-mode-unsupported.*clusterSelector.*rayClusterSpec instead",
+        ),
+        (
+            data_job("rayjob", submissionMode="SidecarMode", submitterPodTemplate=template(0)),
+            "ray-spec-valid.*submitterPodTemplate in SidecarMode",
+        ),
+        (
+            data_job("rayjob", submissionMode="InteractiveMode", backoffLimit=1),
+            "has a backoffLimit",
+        ),
+        (renamed(data_job("rayjob"), "a" * 48), "shorten it by 1"),
+    ],
+    ids=["borrowed", "sidecar", "interactive", "name"],
+)
+def test_what_kuberay_does_not_support_is_refused(scheduler, job, message):
+    with pytest.raises(RefusedError, match=f"(?s){message}"):
+        prepared(job, spec_on(scheduler))
+
+
+def test_a_submitter_that_could_not_find_its_gang_is_refused():
+    head = {"headGroupSpec": {"headService": {"metadata": {"name": "own"}}}}
+    job = data_job("rayjob", rayClusterSpec=head)
+    assert prepared(job, spec_on("volcano"))
+    with pytest.raises(InputError, match="or use SidecarMode"):
+        prepared(job, spec_on("yunikorn"))
+
+
+def test_a_platform_without_the_operator_says_so():
+    with pytest.raises(InputError, match="add ray to operators"):
+        prepared(data_job("rayjob"), spec())
+
+
+def test_sparks_whole_size_is_reserved_on_volcano():
+    job = data_job("spark-gpu", batchSchedulerOptions={"resources": {"cpu": 1}})
+    # Python adds 40%: 8g gives 11,468 MiB, and 400g gives 573,440.
+    assert prepared(job, spec_on("volcano"))["spec"]["batchSchedulerOptions"] == {
+        "queue": "research-h100",
+        "resources": {"cpu": "194", "memory": f"{11_468 + 4 * 573_440}Mi", GPU: "16"},
+    }
+
+
+def test_spark_gets_our_task_groups_on_yunikorn_and_not_the_operators():
+    sidecar = {"name": "logs", "image": "logs", "resources": {"requests": {"cpu": "500m"}}}
+    plain = data_job("spark-gpu", batchScheduler="yunikorn", executor={"sidecars": [sidecar]})
+    done = prepare(Source("job.yaml", yaml.safe_dump(plain)), view(spec_on("yunikorn")))
+    job = yaml.safe_load(done.text)["spec"]
+    assert done.notes == ["SparkApplication/featurize: removed spec.batchScheduler"]
+    executors = task_groups(job["driver"])["executor"]
+    assert executors["minMember"] == 4
+    assert executors["minResource"] == {"cpu": "48500m", "memory": "560Gi", GPU: "4"}
+
+
+@on_both
+def test_driver_is_on_demand_and_executors_are_on_spot_only_if_asked(scheduler):
+    platform, job = spec_on(scheduler, MIXED), data_job("spark")
+    assert bought_as(prepared(job, platform)) == ["on-demand", "on-demand"]
+    assert bought_as(prepared(job, platform, spot=True)) == ["on-demand", "spot"]
+    all_spot = data_job("spark", nodeSelector={marks.CAPACITY_TYPE: "spot"})
+    assert bought_as(done := prepared(all_spot, platform)) == ["on-demand", "spot"]
+    assert "nodeSelector" not in done["spec"]
+    assert bought_as(prepared(job, spec_on(scheduler))) == [None, None]
+
+
+def test_a_driver_on_demand_is_a_node_besides_its_executors_on_spot():
+    one_node = spec_on("volcano", merge_patch(MIXED, {"pools": {"cpu": {"maxNodes": 1}}}))
+    assert prepared(data_job("spark"), one_node)
+    with pytest.raises(RefusedError, match="needs 2 whole nodes"):
+        prepared(data_job("spark"), one_node, spot=True)
+
+
+@pytest.mark.parametrize(("types", "spot"), [(["spot"], False), (["on-demand"], True)])
+def test_a_pool_without_the_capacity_type_is_refused(types, spot):
+    platform = spec_on("volcano", {"pools": {"cpu": {"capacityTypes": types}}})
+    with pytest.raises(RefusedError, match=marks.CAPACITY_TYPE):
+        prepared(data_job("spark"), platform, spot=spot)
+
+
+def test_spot_is_only_for_pods_that_a_job_can_lose():
+    with pytest.raises(InputError, match="only for Spark's executors"):
+        prepared(pytorch_job(), spec(), spot=True)
+
+
+def test_spark_gets_the_teams_account_and_volumes():
+    volumes = {"teams": {"research": {"volumes": {"scratch": FSX | {"mountPath": "/scratch"}}}}}
+    job = prepared(data_job("spark"), spec_on("volcano", volumes))["spec"]
+    assert job["driver"]["serviceAccount"] == marks.JOBS_ACCOUNT
+    (volume,) = job["volumes"]
+    for role in ("driver", "executor"):
+        assert job[role]["volumeMounts"] == [{"name": volume["name"], "mountPath": "/scratch"}]
+
+
+def test_sparks_client_mode_is_refused():
+    with pytest.raises(InputError, match="use cluster"):
+        prepared(data_job("spark", mode="client"), spec_on("volcano"))

@@ -1,0 +1,214 @@
+"""What prepare writes for YuniKorn."""
+
+import pytest
+
+from pulumi_batchml.errors import InputError
+from pulumi_batchml.kube.documents import parse_documents
+from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.kube.resources import parse_resources
+from pulumi_batchml.kube.source import read_source
+from pulumi_batchml.model import families as keys
+from pulumi_batchml.model import marks
+from pulumi_batchml.rules.finding import RefusedError
+from pulumi_batchml.workloads.registry import kind_of
+from tests.support.builders import (
+    GPU,
+    data_job,
+    example,
+    prepared,
+    pytorch_job,
+    spec_on,
+    task_groups,
+    templates,
+    view,
+    volcano_job,
+)
+from tests.support.paths import EXAMPLES
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PRIORITIES = {"priorities": {"urgent": 10}}
+YUNIKORN, VOLCANO = spec_on("yunikorn", PRIORITIES), spec_on("volcano", PRIORITIES)
+PLAIN = {
+    **{name: example(name) for name in ("pytorchjob", "tfjob", "mpijob")},
+    **{file.stem: data_job(file.stem) for file in (EXAMPLES / "data-jobs").iterdir()},
+    "sidecar": data_job("rayjob", submissionMode="SidecarMode"),
+}
+each_example = pytest.mark.parametrize("plain", PLAIN.values(), ids=PLAIN)
+
+
+def with_slots(*sizes):
+    return spec_on("yunikorn", {"teams": {"research": {"gangSlots": {"h100": sizes}}}})
+
+
+def read(job):
+    return kind_of(job).read(job)
+
+
+@each_example
+@pytest.mark.parametrize("platform", [VOLCANO, YUNIKORN], ids=["volcano", "yunikorn"])
+def test_one_plain_file_suits_either_scheduler(plain, platform):
+    (option,) = view(platform).options(plain, kind_of(plain))
+    assert option.findings == []
+    assert prepared(option.job, platform) == option.job
+
+
+@each_example
+def test_a_file_that_was_prepared_for_one_scheduler_moves_to_the_other(plain):
+    assert prepared(prepared(plain, YUNIKORN), VOLCANO) == prepared(plain, VOLCANO)
+    on_volcano = prepared(plain, VOLCANO, priority="urgent")
+    assert prepared(on_volcano, YUNIKORN) == prepared(plain, YUNIKORN, priority="urgent")
+
+
+@each_example
+def test_each_placeholder_is_its_pod_in_size_and_place(plain):
+    gang = read(prepared(plain, YUNIKORN))
+    assert sum(group.members for group in gang.task_groups) == gang.replicas
+    for role in gang.roles:
+        group = role.task_group
+        assert group.size == role.requests
+        assert group.spec["annotations"] == {marks.DO_NOT_DISRUPT: "true"}
+        assert all(group.spec[key] == role.pod_spec[key] for key in ("nodeSelector", "tolerations"))
+
+
+def test_placeholders_have_what_prepare_and_the_operator_add():
+    worker = templates(prepared(example("mpijob"), YUNIKORN))[-1]
+    groups = task_groups(worker)
+    assert groups["worker"]["minResource"]["vpc.amazonaws.com/efa"] == "32"
+    assert groups["launcher"]["minResource"]["ephemeral-storage"] == "5Gi"
+    assert groups["launcher"]["nodeSelector"] == {marks.POOL: "h100-helpers"}
+
+
+def test_rays_sidecars_and_submitter_are_counted():
+    def head(job):
+        return {group.name: group.size for group in read(prepared(job, YUNIKORN)).task_groups}
+
+    def size(cpu, mebibytes):
+        return parse_resources({"cpu": cpu, "memory": f"{mebibytes}Mi"})
+
+    assert head(PLAIN["rayjob"])["headgroup"] == size("2", 8192)
+    assert head(PLAIN["rayjob"])["submittergroup"] == size("500m", 200)
+    assert head(PLAIN["sidecar"])["headgroup"] == size("2500m", 8192 + 200)
+    assert head(PLAIN["raycluster"])["headgroup"] == size("2500m", 8192 + 512)
+
+
+def test_a_group_that_may_have_no_pods_is_left_out():
+    job = data_job("raycluster")
+    job["spec"]["workerGroupSpecs"][0] |= {"minReplicas": 0, "replicas": 1}
+    (option,) = view(YUNIKORN).options(job, kind_of(job))
+    assert [group.name for group in read(option.job).task_groups] == ["headgroup"]
+    assert option.findings == []
+
+
+def test_names_that_no_placeholder_could_have_are_made_fit():
+    job = data_job("raycluster")
+    (group,) = job["spec"]["workerGroupSpecs"]
+    names = ["Very_Long.Group-Name-One", "very-long-group-name-two"]
+    job["spec"]["workerGroupSpecs"] = [group | {"groupName": name} for name in names]
+    gang = read(prepared(job, YUNIKORN))
+    assert [role.task_group.name for role in gang.roles[1:]] == [
+        "1-very-long-group-na",
+        "2-very-long-group-na",
+    ]
+
+
+def test_timeout_suits_the_kind():
+    def seconds(job):
+        parameters = read(prepared(job, YUNIKORN)).roles[0].annotations[keys.YUNIKORN_PARAMETERS]
+        assert parameters.startswith("gangSchedulingStyle=Hard ")
+        return int(parameters.rpartition("=")[2])
+
+    once = pytorch_job()
+    for role in once["spec"]["pytorchReplicaSpecs"].values():
+        role["restartPolicy"] = "Never"
+    assert seconds(once) == seconds(PLAIN["spark"]) == 1800
+    assert seconds(pytorch_job()) == seconds(PLAIN["rayjob"]) == 7 * 86_400
+
+
+def test_groups_follow_a_file_that_is_edited_and_prepared_again():
+    job = prepared(pytorch_job(2), YUNIKORN)
+    job["spec"]["pytorchReplicaSpecs"]["Worker"]["replicas"] = 5
+    assert task_groups(templates(prepared(job, YUNIKORN))[0])["worker"]["minMember"] == 5
+
+
+def test_placeholders_repel_each_other_and_not_their_pods():
+    def repelling(labels):
+        return {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}
+
+    terms = [repelling({"training.kubeflow.org/job-name": "train"}), repelling({"app": "database"})]
+    job = prepared(pytorch_job(2, affinity={"podAntiAffinity": {REQUIRED: terms}}), YUNIKORN)
+    groups = task_groups(templates(job)[0])
+    own, foreign = groups["worker"]["affinity"]["podAntiAffinity"][REQUIRED]
+    labels = [group["labels"][marks.PLACEHOLDER_OF] for group in groups.values()]
+    assert own["labelSelector"]["matchExpressions"][0]["values"] == labels
+    assert foreign == terms[1]
+
+
+def test_placeholders_of_pods_with_a_host_port_keep_apart():
+    job = pytorch_job(3, gpus=1)
+    templates(job)[1]["spec"]["containers"][0]["ports"] = [{"containerPort": 1, "hostPort": 29500}]
+    groups = task_groups(templates(prepared(job, YUNIKORN))[0])
+    assert "affinity" not in groups["master"]
+    assert dig(groups, "worker", "affinity", "podAntiAffinity", REQUIRED, 0, "topologyKey")
+
+
+def autoscaling(fewest, most):
+    job = data_job("raycluster")
+    job["spec"]["workerGroupSpecs"][0] |= {
+        "replicas": fewest,
+        "minReplicas": fewest,
+        "maxReplicas": most,
+    }
+    return job
+
+
+@pytest.mark.parametrize(
+    ("job", "leaf"),
+    [
+        (pytorch_job(1), "pods"),
+        (pytorch_job(2, gpus=1), "upto-2"),
+        (pytorch_job(2), "upto-2"),
+        (pytorch_job(3), "largest"),
+        (autoscaling(1, 2), "upto-2"),
+        (autoscaling(1, 3), "largest"),
+        (autoscaling(1, 1000), "largest"),
+    ],
+)
+def test_a_job_takes_the_smallest_slot_that_holds_all_it_may_grow_to(job, leaf):
+    assert read(prepared(job, with_slots(6, 2, 2))).queue == f"root.research-h100.{leaf}"
+
+
+@pytest.mark.parametrize(
+    ("job", "sizes", "message"),
+    [
+        (pytorch_job(7), (6, 6), "gang-fits-queue.*put a slot of 7 into teams.research.gangSlots"),
+        (pytorch_job(13), (6, 6), "raise teams.research.quota.h100 to 13.*with a slot of that"),
+        (autoscaling(1, 7), (6, 6), "yk-gang-fits-slot.*may grow past the 6 nodes"),
+        (pytorch_job(2), (), "yk-gang-fits-slot.*is for jobs of one"),
+    ],
+)
+def test_a_job_that_no_slot_holds_is_refused(job, sizes, message):
+    with pytest.raises(RefusedError, match=f"(?s){message}"):
+        prepared(job, with_slots(*sizes))
+
+
+def test_a_volcano_job_is_refused():
+    with pytest.raises(InputError, match="only volcano runs this kind"):
+        prepared(volcano_job(), YUNIKORN)
+
+
+def test_upstreams_examples_are_prepared_alike_on_both(upstream):
+    def outcome(job, platform):
+        try:
+            options = view(platform).options(job, kind_of(job))
+        except InputError:
+            return None
+        return [(option.pool, option.fits, option.fit.nodes) for option in options]
+
+    files = [
+        file for file in (upstream / "workloads").rglob("*.yaml") if file.parent.name != "volcano"
+    ]
+    jobs = [d.value for f in files for d in parse_documents(read_source(f)) if kind_of(d.value)]
+    outcomes = [outcome(job, YUNIKORN) for job in jobs]
+    assert outcomes == [outcome(job, VOLCANO) for job in jobs]
+    assert sum(bool(one and one[0][1]) for one in outcomes) > 0.8 * len(jobs)
+    assert any(GPU in read(job).minimum_requests for job in jobs)

@@ -1,0 +1,18 @@
+"""Builds what the live tests run, before they compete for the processors."""
+
+from pulumi_batchml.sandbox.extras import EXTRAS, UnavailableError
+from pulumi_batchml.sandbox.programs import all_programs
+
+
+def why_unavailable(name):
+    try:
+        EXTRAS[name].provide()
+    except UnavailableError as error:
+        return str(error)
+    return None
+
+
+if __name__ == "__main__":
+    all_programs()
+    for extra in EXTRAS:
+        why_unavailable(extra)

@@ -1,0 +1,83 @@
+"""The guard's work for YuniKorn, between the real API server and operators. No scheduler runs."""
+
+import pytest
+
+from pulumi_batchml.kube.objects import annotation, label, manifest
+from pulumi_batchml.model import marks
+from pulumi_batchml.model.families import YUNIKORN_APP_ID, YUNIKORN_TASK_GROUPS
+from pulumi_batchml.sandbox.machines import SYSTEM_NODES
+from tests.support.builders import data_job, lone_pod, pytorch_job
+from tests.support.waiting import becomes_true, wait_for
+
+pytestmark = pytest.mark.live
+
+
+@pytest.fixture
+def scheduler():
+    return "absent"
+
+
+@pytest.fixture
+def changes():
+    return {"scheduler": {"name": "yunikorn", "mode": "existing"}, "operators": ["training", "ray"]}
+
+
+def pods_of(platform, job, count):
+    wait_for(lambda: len(platform.cluster.pods(job)) == count, f"{count} pods")
+    return platform.cluster.pods(job)
+
+
+def app_ids(pods):
+    return {label(pod, YUNIKORN_APP_ID) for pod in pods}
+
+
+def bind(platform, pods):
+    for pod in pods:
+        name, target = pod["metadata"]["name"], {"name": SYSTEM_NODES[0]}
+        path = f"{platform.api.path('v1', 'Pod', 'research')}/{name}/binding"
+        platform.api.request("POST", path, manifest("v1", "Binding", name, target=target))
+
+
+def test_each_run_of_one_file_has_an_id_that_all_its_pods_share(platform):
+    gang, ids = platform.prepare(pytorch_job(3)), []
+    for _ in range(2):
+        job = platform.create(gang)
+        pods = pods_of(platform, job, 3)
+        platform.api.delete(pods[0])
+        wait_for(lambda j=job, p=pods[0]: p not in platform.cluster.pods(j), "the pod to go")
+        (own,) = app_ids([*pods, *pods_of(platform, job, 3)])
+        ids.append(own)
+        platform.remove(job)
+    assert ids[0] != ids[1]
+
+
+def test_a_ray_jobs_submitter_joins_its_clusters_application(platform):
+    job = platform.submit(data_job("rayjob"))
+    bind(platform, pods_of(platform, job, 5))
+    (own,) = app_ids(pods_of(platform, job, 6))
+    assert own.startswith("finetune-")
+
+
+def test_lone_pods_are_an_application_each(platform):
+    spec = platform.stack(platform.deployed).spec
+    assert len(app_ids(platform.create(lone_pod(spec, name)) for name in "ab") - {None}) == 2
+
+
+def test_a_pod_forgets_its_task_groups_once_it_has_a_node(platform, safeguard):
+    job = platform.submit(pytorch_job(2))
+    bound, waiting = pods_of(platform, job, 2)
+    with platform.without_webhook("forget", when=not safeguard):
+        platform.api.patch(waiting, {"status": {"message": "still waiting"}}, "status")
+        bind(platform, [bound])
+        assert platform.runs(job, 1)
+    (running,), (waiting,) = (platform.cluster.pods(job, phase) for phase in ("Running", "Pending"))
+    assert (annotation(running, YUNIKORN_TASK_GROUPS) is None) == safeguard
+    assert annotation(waiting, YUNIKORN_TASK_GROUPS)
+    assert annotation(running, marks.DO_NOT_DISRUPT) == "true"
+
+
+def test_while_the_guard_is_down_a_job_waits_for_its_id(platform):
+    with platform.without_webhook("protect"):
+        job = platform.submit(pytorch_job(2))
+        assert not becomes_true(lambda: platform.cluster.pods(job), 3)
+    assert len(app_ids(pods_of(platform, job, 2))) == 1
