@@ -12,7 +12,7 @@ from pulumi_batchml.kube.objects import merge_patch
 from pulumi_batchml.model import versions
 from pulumi_batchml.policy.judging import PackSettings
 from pulumi_batchml.spec.parse import parse_platform
-from tests.support.builders import prepared
+from tests.support.builders import config, prepared
 from tests.support.paths import ROOT
 from tests.support.stacks import stack_config
 from tools.generate_reference import configuration_page, rules_page
@@ -36,6 +36,13 @@ def test_readme_stack_passes_the_checks():
     assert checked_plan(spec, ROOT / "stacks").warnings == []
 
 
+def test_slots_and_data_jobs_of_the_docs_pass_the_checks():
+    (slots,), (operators,) = yaml_blocks("docs/schedulers.md"), yaml_blocks("docs/ray-and-spark.md")
+    jobs = {"teams": {"research": {"jobs": ["examples/data-jobs"]}}}
+    platform = config(merge_patch(slots | operators | {"scheduler": "yunikorn"}, jobs))
+    assert checked_plan(parse_platform(platform, "us-west-2"), ROOT).warnings == []
+
+
 def test_first_job_fits_the_first_stack_and_dev():
     (stack,) = yaml_blocks("docs/eks.md")
     job = yaml.safe_load((ROOT / "examples/first-job.yaml").read_text())
@@ -54,7 +61,8 @@ def test_aws_pages_pass_the_checks_and_name_the_pinned_versions():
 
     text = (ROOT / "docs/aws.md").read_text()
     installed = (
-        "KARPENTER VOLCANO TRAINING_OPERATOR NVIDIA_DEVICE_PLUGIN EFA_DEVICE_PLUGIN DCGM_EXPORTER"
+        "KARPENTER VOLCANO YUNIKORN TRAINING_OPERATOR KUBERAY SPARK_OPERATOR NVIDIA_DEVICE_PLUGIN "
+        "EFA_DEVICE_PLUGIN DCGM_EXPORTER"
     )
     for name in installed.split():
         assert f"| {getattr(versions, name)} |" in text

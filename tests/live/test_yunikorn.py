@@ -15,12 +15,12 @@ from tests.support.waiting import becomes_true, wait_for
 
 pytestmark = pytest.mark.live
 
-# The pool has four more nodes than this team's quota, so that its limit is not what holds.
+# Another team has four more nodes of the pool, so that its limit is not what holds this one.
 SLOTS = {
-    "pools": {"h100": {"maxNodes": 12}},
-    "teams": {"research": {"quota": {"h100": 8}, "gangSlots": {"h100": [4, 2, 1, 1]}}},
+    "pools": {"h100": {"maxNodes": 20}},
+    "teams": {"research": {"quota": {"h100": 10}, "gangSlots": {"h100": [6, 2, 2]}}},
 }
-SEVEN = [(3, None), (4, None), (2, "urgent"), (1, None), (4, "urgent"), (2, None), (1, "urgent")]
+SEVEN = [(5, None), (6, None), (2, None), (1, "urgent"), (6, "urgent"), (2, "urgent"), (3, None)]
 
 
 @pytest.fixture
@@ -34,8 +34,8 @@ def changes():
 
 
 def warm_all_slots(platform):
-    earlier = [platform.submit(pytorch_job(n, f"warm-{i}")) for i, n in enumerate([4, 2, 1, 1])]
-    wait_for(lambda: len(platform.cluster.nodes("h100")) == 8, "the team's nodes")
+    earlier = [platform.submit(pytorch_job(n, f"warm-{i}")) for i, n in enumerate([6, 2, 2])]
+    wait_for(lambda: len(platform.cluster.nodes("h100")) == 10, "the team's nodes")
     for job in earlier:
         platform.remove(job)
 
@@ -64,19 +64,29 @@ def test_seven_gangs_sent_together_all_run_whole(platform):
     warm_all_slots(platform)
     for attempt in range(5):
         assert run_seven(platform, attempt) == []
-        assert platform.launched() == 8
+        assert platform.launched() == 10
 
 
 def test_without_slots_half_gangs_wait_for_each_other(platform):
     warm_all_slots(platform)
-    with platform.with_budget("research-h100", {GPU: "64"}):
-        stuck = next(filter(None, (run_seven(platform, attempt) for attempt in range(12))), [])
+    with platform.with_budget("research-h100", {GPU: "80"}):
+        stuck = next(filter(None, (run_seven(platform, attempt) for attempt in range(5))), [])
         held = [
             sum(bool(pod["spec"].get("nodeName")) for pod in platform.cluster.placeholders(job))
             for job in stuck
         ]
-    assert sum(held) == 8
+    assert sum(held) == 10
     assert sum(count > 0 for count in held) > 1
+
+
+def test_gangs_sent_together_to_an_empty_pool_buy_no_more_than_all_quotas(platform, safeguard):
+    """None has its slot until it has a node, so each asks for its nodes."""
+    all_nodes = {"spec": {"limits": {GPU: "160"}}}
+    with platform.edited(*NODE_POOL, "h100", lambda _: all_nodes, when=not safeguard):
+        jobs = [platform.submit(pytorch_job(4, f"sweep-{index}"), "vision") for index in range(5)]
+        wait_for(lambda: any(platform.runs(job, 4, within=0) for job in jobs), "the first")
+        assert becomes_true(lambda: platform.launched() > 14, STALL_SECONDS) != safeguard
+    assert sum(map(platform.is_waiting, jobs)) == 4
 
 
 def restart(platform):
@@ -108,7 +118,7 @@ def test_restart_buys_no_node_and_fails_no_job(platform, safeguard):
 
 
 def test_restart_spares_a_job_that_is_older_than_its_timeout(platform, safeguard):
-    platform.warm(4, "vision")
+    platform.warm(3, "vision")  # One of its second set of placeholders then lands at once.
     gang = with_timeout(platform.prepare(pytorch_job(2), "vision"), 10)
     for role in gang["spec"]["pytorchReplicaSpecs"].values():
         role["restartPolicy"] = "Never"
@@ -131,7 +141,9 @@ def test_same_file_twice_in_a_row_gives_two_whole_gangs(platform, safeguard):
     (first_id,) = {label(pod, YUNIKORN_APP_ID) for pod in platform.cluster.pods(first)}
     with platform.edited(*NODE_POOL, "h100", lambda _: {"spec": {"limits": {GPU: "16"}}}):
         for node in itertools.islice(platform.cluster.nodes("h100"), 2):
-            platform.api.patch(node, {"spec": {"unschedulable": True}})
+            platform.api.patch(
+                node, {"spec": {"taints": [{"key": "gone", "effect": "NoSchedule"}]}}
+            )
         platform.remove(first)
         second = platform.create(gang)
         assert platform.runs(second, 2, STALL_SECONDS) != safeguard
