@@ -83,7 +83,7 @@ def moto_server():
 @pytest.fixture
 def moto(moto_server, monkeypatch):
     """An empty account, at which every AWS client points."""
-    urllib3.request("POST", f"{moto_server}/moto-api/reset")
+    urllib3.request("POST", f"{moto_server}/moto-api/reset", timeout=60)
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
     settings = {

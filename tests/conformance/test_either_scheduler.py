@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 import yaml
 
-from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.kube.objects import branch, manifest, merge_patch
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model import families as keys
@@ -17,7 +17,15 @@ from pulumi_batchml.workloads.registry import kind_of
 from tests.conformance.cluster import with_platform
 from tests.conformance.test_refusals import refusal
 from tests.jobs.test_yunikorn_gangs import PLAIN
-from tests.support.builders import data_job, lone_pod, prepared, pytorch_job, spec_on, templates
+from tests.support.builders import (
+    data_job,
+    lone_pod,
+    prepared,
+    pytorch_job,
+    spec_on,
+    template,
+    templates,
+)
 
 SLOTS = {
     "teams": {"research": {"gangSlots": {"h100": [6, 2, 2]}}},
@@ -69,6 +77,12 @@ def in_queue(job, queue):
     )
 
 
+def as_pod(template):
+    return manifest(
+        "v1", "Pod", "rank", namespace="research", spec=template["spec"], **template["metadata"]
+    )
+
+
 def moved(obj, namespace):
     return merge_patch(obj, {"metadata": {"namespace": namespace}})
 
@@ -93,6 +107,64 @@ def test_a_submitter_that_would_be_refused_later_is_refused_now(cluster):
     job = prepared(data_job("rayjob"), cluster.spec)
     del job["spec"]["submitterPodTemplate"]
     assert "batchml prepare" in refusal(cluster.api, job)
+
+
+def with_cpu_workers():
+    job = data_job("raycluster")
+    idle = {"groupName": "cpu", "minReplicas": 0, "maxReplicas": 1, "template": template(0)}
+    job["spec"]["workerGroupSpecs"].append(idle)
+    return job
+
+
+ON_DEMAND = {
+    "dynamicAllocation": {"enabled": True, "maxExecutors": 4},
+    "executor": {"instances": None},
+}
+OVERCOMMITTED = {
+    "executor": {"cores": 16},
+    "sparkConf": {"spark.kubernetes.executor.request.cores": "4"},
+}
+
+
+@pytest.mark.parametrize(
+    "plain",
+    [with_cpu_workers(), data_job("spark-gpu", **ON_DEMAND), data_job("spark", **OVERCOMMITTED)],
+    ids=["spare-helpers", "executors-on-demand", "cpus-in-a-property"],
+)
+def test_admission_counts_a_job_as_prepare_does(cluster, plain):
+    assert cluster.api.create(prepared(plain, cluster.spec), dry_run=True)
+
+
+def test_a_helper_outside_the_minimum_gets_its_pods(yunikorn):
+    groups = prepared(with_cpu_workers(), yunikorn.spec)["spec"]["workerGroupSpecs"]
+    pod = as_pod(groups[1]["template"])
+    pod["metadata"]["annotations"][marks.RUN] = "named"
+    assert yunikorn.api.create(pod, dry_run=True)
+
+
+def test_the_job_that_clears_rays_redis_is_admitted(cluster):
+    plain = data_job("raycluster", gcsFaultToleranceOptions={"redisAddress": "redis:6379"})
+    head = prepared(plain, cluster.spec)["spec"]["headGroupSpec"]["template"]
+    spec = {"template": merge_patch(head, {"spec": {"restartPolicy": "Never"}})}
+    job = manifest("batch/v1", "Job", "redis-cleanup", namespace="research", spec=spec)
+    assert cluster.api.create(job, dry_run=True)
+
+
+def test_a_running_cluster_may_grow_but_not_change_its_queue(yunikorn):
+    def sized(workers):
+        job = data_job("raycluster")
+        job["spec"]["workerGroupSpecs"][0] |= {
+            "replicas": workers,
+            "minReplicas": 1,
+            "maxReplicas": workers,
+        }
+        return prepared(job, yunikorn.spec)
+
+    running = yunikorn.api.create(sized(1))
+    assert yunikorn.api.patch(running, {"spec": sized(2)["spec"]})
+    with pytest.raises(ApiError, match=r"is in queue root\.research-h100\.upto-2"):
+        yunikorn.api.patch(running, {"spec": sized(4)["spec"]})
+    yunikorn.api.delete(running)
 
 
 def test_ray_elsewhere_is_admitted_with_a_warning(cluster):
@@ -165,10 +237,7 @@ def test_a_pod_names_a_leaf_of_its_teams_queue(yunikorn):
 
 
 def test_a_pod_that_the_guard_has_not_named_waits_for_it(yunikorn):
-    template = templates(prepared(pytorch_job(2), yunikorn.spec))[0]
-    pod = manifest(
-        "v1", "Pod", "rank", namespace="research", spec=template["spec"], **template["metadata"]
-    )
+    pod = as_pod(templates(prepared(pytorch_job(2), yunikorn.spec))[0])
     assert "The guard did not answer" in refusal(yunikorn.api, pod)
     pod["metadata"]["annotations"][marks.RUN] = "named"
     assert yunikorn.api.create(pod, dry_run=True)

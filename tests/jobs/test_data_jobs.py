@@ -8,7 +8,9 @@ from pulumi_batchml.jobs.prepare import prepare
 from pulumi_batchml.kube.objects import merge_patch
 from pulumi_batchml.kube.source import Source
 from pulumi_batchml.model import marks
+from pulumi_batchml.model.families import YUNIKORN_APP_ID, YUNIKORN_TASK_GROUP, YUNIKORN_TASK_GROUPS
 from pulumi_batchml.rules.finding import RefusedError
+from pulumi_batchml.workloads.registry import kind_of
 from tests.support.builders import (
     GPU,
     data_job,
@@ -155,3 +157,65 @@ def test_spark_gets_the_teams_account_and_volumes():
 def test_sparks_client_mode_is_refused():
     with pytest.raises(InputError, match="use cluster"):
         prepared(data_job("spark", mode="client"), spec_on("volcano"))
+
+
+@on_both
+def test_a_gpu_group_that_has_no_pods_for_now_still_decides_the_pool(scheduler):
+    job = data_job("raycluster", enableInTreeAutoscaling=False)
+    job["spec"]["workerGroupSpecs"][0] |= {"replicas": 0, "minReplicas": 0}
+    (group,) = prepared(job, spec_on(scheduler))["spec"]["workerGroupSpecs"]
+    assert group["template"]["spec"]["nodeSelector"] == {marks.POOL: "h100"}
+
+
+def test_the_submitter_that_prepare_wrote_follows_the_head_and_the_mode():
+    platform = spec_on("volcano")
+    job = prepared(data_job("rayjob"), platform)
+    job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"][0]["image"] = (
+        "new"
+    )
+    submitter = prepared(job, platform)["spec"]["submitterPodTemplate"]
+    assert submitter["spec"]["containers"][0]["image"] == "new"
+    job["spec"]["submissionMode"] = "SidecarMode"
+    assert "submitterPodTemplate" not in prepared(job, platform)["spec"]
+
+
+@pytest.mark.parametrize(("scheduler", "warnings"), [("volcano", 0), ("yunikorn", 1)])
+def test_a_head_that_outlasts_its_job_would_keep_a_slot(scheduler, warnings):
+    rules = [
+        {"policy": "DeleteWorkers", "condition": {"jobStatus": status}}
+        for status in ("SUCCEEDED", "FAILED")
+    ]
+    job = data_job("rayjob", deletionStrategy={"deletionRules": rules})
+    (option,) = view(spec_on(scheduler)).options(job, kind_of(job))
+    assert [finding.rule for finding in option.findings] == ["rayjob-keeps-cluster"] * warnings
+
+
+def test_sparks_own_container_is_known_by_its_name():
+    side = {"name": "side", "image": "logs", "resources": {"requests": {"cpu": "1"}}}
+    pod = {"spec": {"containers": [side, {"name": "spark-kubernetes-executor"}]}}
+    job = prepared(data_job("spark", executor={"template": pod}), spec_on("yunikorn"))
+    assert task_groups(job["spec"]["driver"])["executor"]["minResource"]["cpu"] == "5"
+
+
+def test_yunikorns_marks_are_removed_wherever_spark_would_find_them():
+    one = '[{"name": "executor", "minMember": 1, "minResource": {"cpu": 1}}]'
+    conf = {
+        f"spark.kubernetes.driver.annotation.{YUNIKORN_TASK_GROUPS}": one,
+        f"spark.kubernetes.executor.annotation.{YUNIKORN_TASK_GROUP}": "executor",
+    }
+    marked = data_job("spark", sparkConf=conf)
+    marked["metadata"]["labels"] = {YUNIKORN_APP_ID: "every-run"}
+    assert prepared(marked, spec_on("yunikorn")) == prepared(data_job("spark"), spec_on("yunikorn"))
+
+
+def test_properties_that_the_spark_operator_refuses_become_fields_or_errors():
+    conf = {"spark.kubernetes.authenticate.driver.serviceAccountName": "etl"}
+    job = prepared(data_job("spark", sparkConf=conf), spec_on("volcano"))["spec"]
+    assert (job["driver"]["serviceAccount"], job.get("sparkConf")) == ("etl", {})
+    with pytest.raises(InputError, match="the operator's to set"):
+        prepared(data_job("spark", sparkConf={"spark.master": "local"}), spec_on("volcano"))
+
+
+def test_labels_that_are_no_mapping_are_refused():
+    with pytest.raises(InputError, match=r"metadata\.labels"):
+        prepared(merge_patch(data_job("rayjob"), {"metadata": {"labels": "x"}}), spec_on("volcano"))

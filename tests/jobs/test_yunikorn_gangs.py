@@ -151,6 +151,12 @@ def test_placeholders_of_pods_with_a_host_port_keep_apart():
     assert dig(groups, "worker", "affinity", "podAntiAffinity", REQUIRED, 0, "topologyKey")
 
 
+def in_part(pods, fewest):
+    job = pytorch_job(pods)
+    job["spec"]["runPolicy"] = {"schedulingPolicy": {"minAvailable": fewest}}
+    return job
+
+
 def autoscaling(fewest, most):
     job = data_job("raycluster")
     job["spec"]["workerGroupSpecs"][0] |= {
@@ -182,13 +188,39 @@ def test_a_job_takes_the_smallest_slot_that_holds_all_it_may_grow_to(job, leaf):
     [
         (pytorch_job(7), (6, 6), "gang-fits-queue.*put a slot of 7 into teams.research.gangSlots"),
         (pytorch_job(13), (6, 6), "raise teams.research.quota.h100 to 13.*with a slot of that"),
-        (autoscaling(1, 7), (6, 6), "yk-gang-fits-slot.*may grow past the 6 nodes"),
+        (in_part(7, 2), (6, 6), "yk-gang-fits-slot.*for more than the 6 nodes"),
         (pytorch_job(2), (), "yk-gang-fits-slot.*is for jobs of one"),
     ],
 )
 def test_a_job_that_no_slot_holds_is_refused(job, sizes, message):
     with pytest.raises(RefusedError, match=f"(?s){message}"):
         prepared(job, with_slots(*sizes))
+
+
+def elastic(pods, **policy):
+    job = pytorch_job(pods)
+    job["spec"]["elasticPolicy"] = {"minReplicas": 1, **policy}
+    return job
+
+
+@pytest.mark.parametrize("sizes", [(6, 2), (6, 6)])
+@pytest.mark.parametrize(
+    ("job", "pods"),
+    [
+        (autoscaling(1, None), 7),
+        (autoscaling(6, 50), 7),
+        (elastic(9, maxReplicas=8), 6),
+        (elastic(3, maxReplicas=40, metrics=[]), 6),
+        (data_job("spark-gpu", dynamicAllocation={"enabled": True}), 13),
+        (data_job("spark-gpu", sparkConf={"spark.dynamicAllocation.enabled": "true"}), 13),
+    ],
+    ids=["unbounded", "full", "elastic", "scaled", "dynamic", "property"],
+)
+def test_an_elastic_job_is_capped_at_the_largest_slot(job, pods, sizes):
+    (option,) = view(with_slots(*sizes)).options(job, kind_of(job))
+    assert option.findings == []
+    assert sum(role.replicas + role.growth for role in read(option.job).roles) == pods
+    assert prepared(option.job, with_slots(*sizes)) == option.job
 
 
 def test_a_volcano_job_is_refused():

@@ -29,13 +29,16 @@ def test_waiting_gang_buys_no_node_and_starts_when_quota_frees(platform, safegua
 
 @on_both
 def test_pods_beyond_the_quota_buy_no_node(platform, safeguard):
-    """An elastic gang is admitted on its minimum. On Volcano only the gate holds back the rest."""
+    """An elastic gang is admitted on its minimum. The gate holds back the rest, or else prepare."""
     elastic = pytorch_job(6)
     elastic["spec"]["elasticPolicy"] = {"minReplicas": 1, "maxReplicas": 5}
+    gang = platform.prepare(elastic)
+    if not safeguard:
+        gang["spec"]["pytorchReplicaSpecs"]["Worker"]["replicas"] = 5
     unguarded = platform.without_webhook("protect", when=not safeguard)
     unbounded = platform.with_budget("research-h100", WHOLE_POOL, when=not safeguard)
     with unguarded if platform.is_volcano else unbounded:
-        job = platform.submit(elastic)
+        job = platform.create(gang)
         wait_for(lambda: len(platform.cluster.pods(job, "Running")) >= 4, "the quota to fill")
         assert becomes_true(lambda: platform.launched() > 4, STALL_SECONDS) != safeguard
 
@@ -48,7 +51,10 @@ def test_backlog_does_not_delay_another_team(platform, safeguard):
         def running():
             return sum(len(platform.cluster.pods(job, "Running")) for job in backlog)
 
-        wait_for(lambda: running() == (4 if safeguard else 8), "the first of the backlog")
+        if safeguard or platform.is_volcano:
+            wait_for(lambda: running() == (4 if safeguard else 8), "the first of the backlog")
+        else:  # Without slots, half gangs may be what fills the pool.
+            wait_for(lambda: len(platform.cluster.nodes("h100")) == 8, "the backlog's nodes")
         other = platform.submit(pytorch_job(4), "vision")
         assert platform.starts(other, 4, safeguard) == safeguard
         assert platform.launched() == 8

@@ -99,18 +99,16 @@ class GangFit:
         self.roles = tuple(RoleFit(role, placements) for role in gang.active_roles)
         self._placements = placements
 
-    @lazy
-    def at_most(self) -> "GangFit | None":
-        """With every pod that it may ever have. None: there is no bound."""
-        roles = self.gang.roles
-        if any(role.growth is None for role in roles):
-            return None
-        grown = tuple(changed(r, minimum=r.replicas + (r.growth or 0)) for r in roles)
-        return GangFit(changed(self.gang, roles=grown), self._placements)
+    def stays_within(self, nodes: Mapping[str, int], more: int | None = None) -> bool:
+        """Whether that many nodes of each pool hold it, with each role at its most.
 
-    def stays_within(self, nodes: Mapping[str, int]) -> bool:
-        """Whether that many nodes of each pool hold it, however it grows."""
-        most = self.at_most.nodes if self.at_most else None
+        `more` bounds how far a role may be above its minimum.
+        """
+        counts = [most_pods(role, more) for role in self.gang.roles]
+        if None in counts:
+            return False
+        roles = (changed(r, minimum=n) for r, n in zip(self.gang.roles, counts, strict=True))
+        most = GangFit(changed(self.gang, roles=tuple(roles)), self._placements).nodes
         return most is not None and all(n <= nodes.get(pool, n) for pool, n in most.items())
 
     @lazy
@@ -178,6 +176,13 @@ class GangFit:
                 bought_as = dig(fit.role.pod_spec, "nodeSelector", marks.CAPACITY_TYPE)
                 batches[key] = Batch(fit.size, count, fit.machines, claims, bought_as)
         return list(batches.values())
+
+
+def most_pods(role: Role, more: int | None = None) -> int | None:
+    """None: there is no bound."""
+    own = None if role.growth is None else role.replicas + role.growth
+    bounds = (own, None if more is None else role.minimum + more)
+    return min((bound for bound in bounds if bound is not None), default=None)
 
 
 def _claims(role: Role) -> frozenset[str]:

@@ -12,7 +12,7 @@ from pulumi_batchml.kube.inventory import Entry, FixedPlace
 from pulumi_batchml.render.platform import describe_teams, render_platform
 from pulumi_batchml.spec.stack_file import Stack
 from pulumi_batchml.workloads.kind import JobKind
-from pulumi_batchml.workloads.registry import JOB_KINDS, kind_of
+from pulumi_batchml.workloads.registry import is_preparable, kind_of
 
 _SECTIONS = {"GangPool": "pools", "Team": "teams"}
 
@@ -38,7 +38,7 @@ def read_with_stack(
     for entry in inputs.entries:
         owners = [team] if team else _owners(entry, listed)
         try:
-            kind = kind_of(entry.value) if owners and _is_run_here(entry) else None
+            kind = kind_of(entry.value) if owners and is_preparable(entry.value) else None
             entries += [_prepared(entry, kind, views[o]) for o in owners] if kind else [entry]
         except InputError as error:
             inputs.refused[entry] = error
@@ -54,11 +54,6 @@ def _owners(entry: Entry, listed: dict[str, list[Path]]) -> list[str]:
     return [
         team for team, own in listed.items() if any(file.is_relative_to(p.resolve()) for p in own)
     ]
-
-
-def _is_run_here(entry: Entry) -> bool:
-    version = entry.value.get("apiVersion")
-    return any((kind.api_version, kind.kind) == (version, entry.kind[1]) for kind in JOB_KINDS)
 
 
 def _prepared(entry: Entry, kind: JobKind, team: TeamView) -> Entry:

@@ -3,6 +3,7 @@
 They read a team's pools and queues from its namespace, so they are the same for every platform.
 """
 
+import re
 from collections.abc import Sequence
 
 from pulumi_batchml.guard import cel
@@ -50,19 +51,28 @@ def _jobs(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
         variables["queue"] = f"variables.roles.size() == 0 ? '' : {first}"
         variables["field"] = literal(f"{needs.queue_place} of each role")
     variables |= {
+        "formerRoles": _of_old_object(variables["roles"]),
+        "formerQueue": _of_old_object(variables["queue"]),
         "share": needs.share_of("variables.queue"),
         "pods": "variables.roles.map(r, r.template.spec)",
         "gpus": f"([0] + variables.roles.map(r, {role_gpus})).sum()",
         **_placement_variables(),
         "astray": f"variables.pods.filter(p, {_queue_for(selected_pool('p'))} != variables.share)",
     }
+    is_unchanged = "variables.formerQueue == variables.queue"
     checks = [
         Check(
             "!(variables.queue in ['', 'default'])",
             f"This job names no queue, and {outcome}. "
             f"{_PREPARE}, or set {{variables.field}} to one of: {{variables.queues}}",
         ),
-        _own_queue(),
+        Check(
+            f"oldObject == null || variables.formerQueue == '' || {is_unchanged}",
+            "This job is in queue {variables.formerQueue}, where its new pods would go too. "
+            "Fix: keep it within that queue, or delete it and submit it again",
+        ),
+        # One that is running keeps its leaf, even if the slots have changed since.
+        _own_queue(unless=f"oldObject != null && {is_unchanged}"),
         Check(
             "variables.pods.all(p, "
             f"p.?schedulerName.orValue(variables.fallback) in {literal(schedulers)})",
@@ -119,11 +129,13 @@ def _pods(needs: GuardNeeds) -> list[Manifest]:
     in_group = (
         f"request.kind.kind in ['Pod', 'Job'] && {note % literal(needs.group_annotation)} != ''"
     )
+    is_helper = f"{note % literal(marks.HELPER)} != ''"
     wanted = _queue_for(selected_pool("variables.pods[0]"))
     names_queue, choices = f"{in_group} || {queue} == {wanted}", wanted
     if not needs.group_api:
         # A running gang's leaf may be gone since, and it must still get a lost pod back.
-        is_listed = f"({in_group} || {queue} in variables.queues.split(', '))"
+        of_a_job = f"{in_group} || {note % literal(marks.RUN)} != '' || {is_helper}"
+        is_listed = f"({of_a_job} || {queue} in variables.queues.split(', '))"
         names_queue = f"{needs.share_of(queue)} == {wanted} && {is_listed}"
         own = f"variables.queues.split(', ').filter(q, {needs.share_of('q')} == {wanted})"
         choices = f"{own}.join(' or ')"
@@ -150,7 +162,8 @@ def _pods(needs: GuardNeeds) -> list[Manifest]:
             f"Fix: set {needs.queue_place}: {{{choices}}}",
         ),
         Check(
-            f"{in_group} || variables.pods.all(p, {wanted}.endsWith('-' + {selected_pool('p')}))",
+            f"{in_group} || {is_helper} || "
+            f"variables.pods.all(p, {wanted}.endsWith('-' + {selected_pool('p')}))",
             f"Pool {_FIRST_POOL % 'pods'} is only for the helpers of GPU gangs. "
             "Fix: use the pool of one of these queues: {variables.queues}",
         ),
@@ -172,9 +185,13 @@ def _groups(api: str) -> list[Manifest]:
     )
 
 
-def _own_queue() -> Check:
+def _of_old_object(expression: str) -> str:
+    return re.sub(r"\bobject\b", "oldObject", expression).replace(".roles", ".formerRoles")
+
+
+def _own_queue(unless: str = "false") -> Check:
     return Check(
-        "variables.queue in variables.queues.split(', ')",
+        f"({unless}) || variables.queue in variables.queues.split(', ')",
         "Queue {variables.queue} is not one of team {request.namespace}'s. "
         f"{_PREPARE}, or set {{variables.field}} to one of: {{variables.queues}}",
     )

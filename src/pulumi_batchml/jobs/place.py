@@ -56,7 +56,7 @@ def place(
 
     gang = kind.read(job)
     for role in gang.roles:
-        is_helper = gang.uses_gpus and not role.uses_gpus and EFA not in role.requests
+        is_helper = gang.may_use_gpus and not role.uses_gpus and EFA not in role.requests
         own = pool.helper_pool if is_helper and pool.helper_pool else pool.name
         with kind.template(job, role) as template:
             pod = template["spec"]
@@ -64,8 +64,12 @@ def place(
             if kind.has_spare_pods and own in pools:
                 _choose_capacity(pod, role, pools[own], wishes.spot)
             pod["schedulerName"] = described.scheduler
-            # The guard adds this too, but it fails open.
-            branch(template, "metadata", "annotations")[marks.DO_NOT_DISRUPT] = "true"
+            annotations = branch(template, "metadata", "annotations")
+            annotations[marks.DO_NOT_DISRUPT] = "true"  # The guard adds this too, but fails open.
+            if own == pool.name:
+                annotations.pop(marks.HELPER, None)
+            else:
+                annotations[marks.HELPER] = "true"
             if kind.takes_efa and not is_helper:
                 add_efa(pod, role.requests, pool)
             # The operator gives an MPI launcher an account that may enter its workers.

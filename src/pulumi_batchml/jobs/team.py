@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.errors import InputError, suggest
+from pulumi_batchml.jobs.cap import capped
 from pulumi_batchml.jobs.cluster import description_in_cluster
 from pulumi_batchml.jobs.place import Wishes, place
 from pulumi_batchml.kube.inventory import Entry
@@ -81,15 +82,22 @@ class TeamView:
         return [self._best_option(job, kind, name, Wishes(priority, spot)) for name in names]
 
     def _best_option(self, job: Manifest, kind: JobKind, pool: str, wishes: Wishes) -> Option:
-        """In the smallest slot that holds all it may grow to, or else the largest that will do."""
+        """In the smallest slot that holds all it may grow to, or else capped at the largest."""
         leaves = self._snapshot.own_setup.leaves_of(self._queues[pool])
         leaves.sort(key=lambda leaf: (has_slots(leaf), leaf.nodes.get(pool, 0)))
-        options = []
         for leaf in leaves:
-            options.append(option := self._option(job, kind, pool, leaf, wishes))
-            if option.fits and (len(leaves) == 1 or option.fit.stays_within(leaf.nodes)):
+            option = self._option(job, kind, pool, leaf, wishes)
+            if option.fits and (not has_slots(leaf) or option.fit.stays_within(leaf.nodes)):
                 return option
-        return next((option for option in reversed(options) if option.fits), options[-1])
+        if (
+            has_slots(leaf)
+            and option.fit.gang.is_elastic
+            and option.fit.stays_within(leaf.nodes, 0)
+        ):
+            smaller = capped(option.job, kind, option.fit, leaf.nodes)
+            if smaller != option.job:
+                return self._best_option(smaller, kind, pool, wishes)
+        return option
 
     def _option(
         self, job: Manifest, kind: JobKind, pool: str, queue: Queue, wishes: Wishes
@@ -109,7 +117,7 @@ class TeamView:
 
     def _pool_named_in(self, gang: Gang) -> str | None:
         """By a selector, which is what users edit, or else by the queue."""
-        roles = [role for role in gang.roles if role.uses_gpus == gang.uses_gpus]
+        roles = [role for role in gang.roles if role.uses_gpus == gang.may_use_gpus]
         for selected in filter(None, (dig(r.pod_spec, "nodeSelector", marks.POOL) for r in roles)):
             owners = (pool for pool, queue in self._queues.items() if str(selected) in queue.nodes)
             return next(owners, str(selected))
@@ -120,11 +128,11 @@ class TeamView:
         pools = self._snapshot.pools
         if self._queues and all(role.starts_later for role in gang.roles):
             return list(self._queues)[:1]  # It borrows a cluster, of which a rule has more to say.
-        if suitable := [name for name in self._queues if pools[name].has_gpus == gang.uses_gpus]:
+        if suitable := [name for name in self._queues if pools[name].has_gpus == gang.may_use_gpus]:
             return suitable
-        if gang.uses_gpus or not self._queues:
+        if gang.may_use_gpus or not self._queues:
             raise InputError(
-                f"team {self.name} has no share of a pool{' with GPUs' * gang.uses_gpus}\n"
+                f"team {self.name} has no share of a pool{' with GPUs' * gang.may_use_gpus}\n"
                 f"  fix: give it one under teams.{self.name}.quota"
             )
         raise InputError(

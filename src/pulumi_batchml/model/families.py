@@ -46,6 +46,15 @@ YUNIKORN_TASK_GROUP = "yunikorn.apache.org/task-group-name"
 YUNIKORN_PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
 YUNIKORN_PARAMETERS = "yunikorn.apache.org/schedulingPolicyParameters"
 
+YUNIKORN_MARKS = (
+    YUNIKORN_APP_ID,
+    YUNIKORN_QUEUE,
+    YUNIKORN_TASK_GROUPS,
+    YUNIKORN_TASK_GROUP,
+    YUNIKORN_PARAMETERS,
+    "applicationId",
+)
+
 KAI_QUEUE = "kai.scheduler/queue"
 KAI_GROUP = "pod-group-name"
 KAI_MIN_MEMBER = "kai.scheduler/batch-min-member"

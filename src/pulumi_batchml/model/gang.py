@@ -165,5 +165,10 @@ class Gang:
         return any(role.uses_gpus for role in self.active_roles)
 
     @property
+    def may_use_gpus(self) -> bool:
+        """Also in a role that has no pods for now."""
+        return any(role.uses_gpus for role in self.roles)
+
+    @property
     def minimum_requests(self) -> dict[str, int]:
         return total(times(role.requests, role.minimum) for role in self.roles)

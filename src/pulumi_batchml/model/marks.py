@@ -42,6 +42,12 @@ RUN = "batchml.io/run"
 
 RUN_OF_OWNER, RUN_OF_RAY_CLUSTER = "owner", "ray-cluster"
 
+HELPER = "batchml.io/helper"
+"""Pod annotation: it is a GPU gang's role without GPUs, and so may use a helper pool."""
+
+DERIVED = "batchml.io/derived"
+"""Annotation on a pod template that `prepare` wrote out, and keeps up to date."""
+
 PLACEHOLDER_OF = "batchml.io/placeholder-of"
 """Label on YuniKorn's placeholders, by which they keep together or apart as their pods will."""
 

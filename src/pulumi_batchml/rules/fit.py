@@ -26,7 +26,7 @@ from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.rules.finding import ERROR, UNDECIDED, Fault, error_if
 from pulumi_batchml.rules.rule import KARPENTER, rule
 from pulumi_batchml.rules.subjects import fits, gang_fault, worst_among
-from pulumi_batchml.workloads.surroundings import TRAINING
+from pulumi_batchml.workloads.registry import is_preparable
 
 MATCHES_POOL = "gang-matches-pool"
 FITS_NODE = "gang-pod-fits-node"
@@ -186,9 +186,7 @@ def _mismatch(gang: Gang, one: RoleFit, snapshot: Snapshot) -> tuple[str, str, P
         p.is_ours for p in pools
     ):
         fix = "run it through batchml prepare, or check it with --team as prepare would leave it"
-        if gang.operator not in (None, TRAINING) or (
-            not gang.operator and not gang.operator_groups
-        ):
+        if not is_preparable(gang.entry.value) or gang.reference.partition("/")[0] != gang.kind:
             fix = f"select and tolerate {marks.POOL} by hand, since prepare takes no {gang.kind}"
         return f"{role.name} can use none of the pools", fix, None
     suitable = sorted(placement.selected, key=lambda pool: not _is_of_its_sort(one, pool))

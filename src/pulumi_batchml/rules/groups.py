@@ -27,6 +27,7 @@ from pulumi_batchml.rules.yunikorn_setup import takes_over
 from pulumi_batchml.workloads import surroundings as operators
 from pulumi_batchml.workloads.pod_groups import pod_group_of
 from pulumi_batchml.workloads.ray import GANG_LABEL
+from pulumi_batchml.workloads.registry import is_preparable
 
 SCHEDULER_NAME = "gang-scheduler-name"
 
@@ -96,6 +97,8 @@ def has_group(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
             return  # Its operator may be set up for one.
         if any(role.scheduler not in (None, DEFAULT_SCHEDULER) for role in gang.roles):
             return
+    elif snapshot.queues and is_preparable(gang.entry.value):
+        fix = "run it through batchml prepare"
     elif gang.operator == operators.RAY:
         fix = f"label it with {GANG_LABEL}"
     elif gang.operator == operators.SPARK:

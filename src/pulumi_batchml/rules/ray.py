@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator
 
 from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.kube.unknown import known
 from pulumi_batchml.model.families import Family
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, fault
@@ -75,21 +77,38 @@ def spec_valid(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
 
 @rule("rayjob-keeps-cluster", WARNING, _RAY, KUBERAY)
-def keeps_cluster(gang: Gang, _: Snapshot) -> Iterator[Fault]:
-    """By default a finished RayJob leaves its cluster up, and so its nodes.
+def keeps_cluster(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """By default a finished RayJob leaves its cluster up, and so its nodes. On our YuniKorn the
+    head alone keeps a slot.
 
-    Fix: set shutdownAfterJobFinishes, or a deletionStrategy.
+    Fix: set shutdownAfterJobFinishes, or a deletionStrategy for both success and failure.
     """
     if gang.kind != "RayJob" or borrows_cluster(gang.entry):
         return
-    keys = ("shutdownAfterJobFinishes", "deletionStrategy", "deletionPolicy")
-    is_ended, *strategies = (gang.entry.at("spec", key) for key in keys)
-    if not is_ended and not any(
-        f"Delete{what}" in repr(strategies) for what in ("Cluster", "Workers", "Self")
-    ):
-        problem = "keeps its cluster when it has finished, so its nodes are never removed"
-        fix = "set spec.shutdownAfterJobFinishes to true"
-        yield gang_fault(gang, problem, fix, ("spec", keys[0]))
+    strategy = gang.entry.at("spec", "deletionStrategy")
+    enough = ["DeleteCluster", "DeleteSelf"]
+    if not snapshot.setups.yunikorn.own_queues:
+        enough.append("DeleteWorkers")
+    if not strategy:
+        keys = ("shutdownAfterJobFinishes", "deletionPolicy")
+        is_ended, older_policy = (gang.entry.at("spec", key) for key in keys)
+        if not is_ended and older_policy not in enough:
+            problem = "keeps its cluster when it has finished, so its nodes are never removed"
+            yield gang_fault(gang, problem, f"set spec.{keys[0]} to true", ("spec", keys[0]))
+        return
+    for outcome, key in {"succeeded": "onSuccess", "failed": "onFailure"}.items():
+        if not any(policy in enough for policy in _policies_after(strategy, outcome, key)):
+            problem = f"keeps its cluster when it has {outcome}, so its nodes are never removed"
+            fix = "give that outcome DeleteCluster, after a while if you want to look at it"
+            yield gang_fault(gang, problem, fix, ("spec", "deletionStrategy"))
+            return
+
+
+def _policies_after(strategy: object, outcome: str, key: str) -> list[object]:
+    rules = known(dig(strategy, "deletionRules"))
+    rules = rules if isinstance(rules, list) else []
+    met = (rule for rule in rules if outcome in str(known(dig(rule, "condition"))).lower())
+    return [dig(strategy, key, "policy"), *(dig(rule, "policy") for rule in met)]
 
 
 @rule("ray-replicas-out-of-range", WARNING, _RAY, KUBERAY)

@@ -8,7 +8,7 @@ from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.kube.resources import passed, times
 from pulumi_batchml.model.families import YUNIKORN_PARAMETERS, Family
 from pulumi_batchml.model.gang import Gang
-from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, fault
+from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.rules.fit import FITS_NODE
 from pulumi_batchml.rules.quotas import FITS_QUEUE, QUEUE_EXISTS, reserved, slots_key
 from pulumi_batchml.rules.rule import KARPENTER, KUBERAY, OURS, TRAINING, YUNIKORN, rule
@@ -73,23 +73,25 @@ def concurrency(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 @rule("yk-gang-fits-slot", ERROR, fits_on(Family.YUNIKORN), OURS, unless=(FITS_NODE, FITS_QUEUE))
 def fits_slot(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """YuniKorn bounds a queue of several slots only as a whole, so a job that grows past its slot
-    leaves the next gang half of its own. The nodes beside the slots take no gangs at all.
+    leaves the next gang half of its own. A warning in a queue of one slot, where the pods beyond it
+    can buy idle nodes. The nodes beside the slots take no gangs at all.
 
-    Fix: cap the job at its slot, or give the quota a slot that suits it.
+    Fix: cap the job at its slot, as prepare does for an elastic one, or give it a larger slot.
     """
     gang, queue = fit.gang, snapshot.setups.yunikorn.queue_of(fit.gang)
-    if not (queue and queue.pool and queue.is_leaf) or queue.max_applications == 1:
+    if not (queue and queue.pool and queue.is_leaf):
         return
-    nodes = queue.nodes.get(queue.pool)
     if not queue.max_applications and (gang.replicas > 1 or gang.can_grow):
         problem = f"has several pods, and queue {queue.name} is for jobs of one"
         fix = f"put a slot for it into {slots_key(queue)}"
     elif fit.nodes is not None and not fit.stays_within(queue.nodes):
-        problem = f"may grow past the {nodes} nodes of a slot of {queue.name}, into another gang's"
-        fix = f"lower its maximum, or give {slots_key(queue)} one slot that is larger than the rest"
+        nodes = queue.nodes.get(queue.pool)
+        problem = f"may have pods for more than the {nodes} nodes of a slot of {queue.name}"
+        fix = f"give it fewer pods at most, or a larger slot in {slots_key(queue)}"
     else:
         return
-    yield gang_fault(gang, problem, fix, related=[queue.entry])
+    severity = error_if(queue.max_applications != 1)
+    yield gang_fault(gang, problem, fix, related=[queue.entry], severity=severity)
 
 
 @rule("yk-no-ask-backoff", WARNING, _GANGS, "YuniKorn 1.8 to 1.9.0", KARPENTER)

@@ -22,16 +22,6 @@ _WEEK_SECONDS = 7 * 86_400
 # YuniKorn keeps this much of a group's name in its placeholders' names.
 _NAME_LENGTH = 20
 
-_LABELS = (keys.YUNIKORN_APP_ID, keys.YUNIKORN_QUEUE, "applicationId")
-_ANNOTATIONS = (
-    keys.YUNIKORN_APP_ID,
-    keys.YUNIKORN_QUEUE,
-    keys.YUNIKORN_TASK_GROUP,
-    keys.YUNIKORN_TASK_GROUPS,
-    keys.YUNIKORN_PARAMETERS,
-    marks.RUN,
-)
-
 
 def mark_gang(job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
     gang, run = kind.read(job), kind.run_mark(job)
@@ -58,8 +48,8 @@ def unmark_gang(job: Manifest, kind: JobKind) -> None:
     for role in kind.read(job).roles:
         if any(key.startswith("yunikorn.") for key in map(str, (*role.labels, *role.annotations))):
             with kind.template(job, role) as template:
-                discard(template, ("metadata", "labels"), *_LABELS)
-                discard(template, ("metadata", "annotations"), *_ANNOTATIONS)
+                discard(template, ("metadata", "labels"), *keys.YUNIKORN_MARKS)
+                discard(template, ("metadata", "annotations"), *keys.YUNIKORN_MARKS, marks.RUN)
 
 
 def _gang_annotations(gang: Gang, names: Mapping[str, str]) -> dict[str, str]:

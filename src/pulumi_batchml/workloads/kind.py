@@ -62,6 +62,9 @@ class JobKind(ABC):
     def spell_out(self, job: Manifest) -> None:  # noqa: B027
         """Writes down what its operator would assume, so that it can be placed and counted."""
 
+    def cap(self, job: Manifest, role: Role, pods: int) -> None:  # noqa: B027
+        """Keeps a role of an elastic job from having more pods than that."""
+
     @contextmanager
     def template(self, job: Manifest, role: Role) -> Iterator[Manifest]:
         """The role's pod template, to change in place."""

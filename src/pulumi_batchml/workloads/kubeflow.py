@@ -38,6 +38,8 @@ _SPEC_SHAPE = {
         "schedulingPolicy": _POLICY_SHAPE,
     },
 }
+# ExitCode also restarts a pod that failed before it had one.
+_RESTARTING = ("OnFailure", "Always", "ExitCode")
 _SINGLE_ROLES = {"PyTorchJob": ("Master",), "XGBoostJob": ("Master",), "MPIJob": ("Launcher",)}
 _WAIT_FOR_MASTER = fields.requesting(cpu="50m", memory="10Mi")
 _DELIVER_KUBECTL = fields.requesting(cpu="100m", memory="512Mi", ephemeral_storage="5Gi")
@@ -123,6 +125,11 @@ class KubeflowKind(JobKind):
         if fewest and dig(job, *_POLICY, "minAvailable") is None:
             branch(job, *_POLICY)["minAvailable"] = sum(min(r.replicas, fewest) for r in roles)
 
+    def cap(self, job: Manifest, role: Role, pods: int) -> None:
+        job["spec"][self.roles_field][role.name]["replicas"] = min(role.replicas, pods)
+        if role.growth:
+            job["spec"]["elasticPolicy"]["maxReplicas"] = pods
+
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         policy = branch(job, *_POLICY)
         policy["queue"] = queue
@@ -194,7 +201,7 @@ class KubeflowKind(JobKind):
 
     def _recreates_pods(self, entry: Entry, keys: Iterable[str]) -> bool:
         policies = (entry.at("spec", self.roles_field, key, "restartPolicy") for key in keys)
-        return self.program == TRAINING and any(p in ("OnFailure", "Always") for p in policies)
+        return self.program == TRAINING and any(p in _RESTARTING for p in policies)
 
     def _waits_for_workers(self, entry: Entry, role: str) -> bool:
         is_launcher = self.program == MPI and role == "Launcher"

@@ -6,17 +6,15 @@ from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest, branch, dig, discard
 from pulumi_batchml.model import families as keys
 from pulumi_batchml.model import marks
-from pulumi_batchml.model.gang import Gang
+from pulumi_batchml.model.gang import Gang, Role
 from pulumi_batchml.workloads import ray
 from pulumi_batchml.workloads.fields import FieldError
 from pulumi_batchml.workloads.kind import AdmissionView, JobKind
 from pulumi_batchml.workloads.surroundings import Surroundings
 
 _LABELS, _ANNOTATIONS = ("metadata", "labels"), ("metadata", "annotations")
-_SUBMITTER_RESOURCES = {
-    "requests": {"cpu": "500m", "memory": "200Mi"},
-    "limits": {"cpu": "1", "memory": "1Gi"},
-}
+_HEAD = ("headGroupSpec", "template")
+_SUBMITTER = "submitterPodTemplate"
 
 
 @dataclass(frozen=True)
@@ -45,24 +43,28 @@ class RayKind(JobKind):
             asked = group.get("replicas") or 0
             if (real := min(max(asked, group.get("minReplicas") or 0), most)) != asked:
                 group["replicas"] = real
-        if ray.submission_mode(entry) == "K8sJobMode" and not entry.at(
-            "spec", "submitterPodTemplate"
-        ):
-            image = dig(cluster, "headGroupSpec", "template", "spec", "containers", 0, "image")
-            resources = {key: dict(amounts) for key, amounts in _SUBMITTER_RESOURCES.items()}
-            container = {"name": "ray-job-submitter", "image": image, "resources": resources}
-            pod = {"restartPolicy": "Never", "containers": [container]}
-            job["spec"]["submitterPodTemplate"] = {"spec": pod}
+        if not self.is_lasting:
+            _write_submitter(job, dig(cluster, *_HEAD, "spec", "containers", 0, "image"))
+
+    def cap(self, job: Manifest, role: Role, pods: int) -> None:
+        group = dig(job, *role.path[:-1])
+        group["maxReplicas"] = pods // (group.get("numOfHosts") or 1)
 
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         self.dequeue(job)
         branch(job, *_LABELS)[ray.QUEUE_LABEL] = queue
+        # Once the cluster has gone, a copy of the head's pod clears Redis, outside the PodGroup.
+        cluster = dig(job, *ray.CLUSTER_PATHS[self.kind])
+        has_redis = dig(cluster, "gcsFaultToleranceOptions") is not None
+        if cluster and (has_redis or dig(job, *_ANNOTATIONS, "ray.io/ft-enabled")):
+            branch(cluster, *_HEAD, "metadata", "annotations")[keys.VOLCANO_QUEUE] = queue
 
     def dequeue(self, job: Manifest) -> None:
         # The task groups that KubeRay writes leave out its sidecars, and all but minReplicas.
-        for_yunikorn = (ray.GANG_LABEL, keys.YUNIKORN_APP_ID, keys.YUNIKORN_QUEUE)
-        discard(job, _LABELS, ray.QUEUE_LABEL, ray.PRIORITY_LABEL, keys.KAI_QUEUE, *for_yunikorn)
+        of_others = (ray.GANG_LABEL, keys.YUNIKORN_APP_ID, keys.YUNIKORN_QUEUE, keys.KAI_QUEUE)
+        discard(job, _LABELS, ray.QUEUE_LABEL, ray.PRIORITY_LABEL, *of_others)
         discard(job, _ANNOTATIONS, keys.YUNIKORN_TASK_GROUPS)
+        discard(job, (*ray.CLUSTER_PATHS[self.kind], *_HEAD, *_ANNOTATIONS), keys.VOLCANO_QUEUE)
 
     def set_priority(self, job: Manifest, priority_class: str) -> None:
         branch(job, *_LABELS)[ray.PRIORITY_LABEL] = priority_class
@@ -106,6 +108,27 @@ class RayKind(JobKind):
             default_scheduler="''",
             counts_limits="true",
         )
+
+
+def _write_submitter(job: Manifest, image: object) -> None:
+    """As KubeRay would, with the head's image, so that both have one version of Ray."""
+    spec = job["spec"]
+    is_ours = dig(spec, _SUBMITTER, *_ANNOTATIONS, marks.DERIVED) is not None
+    if ray.submission_mode(Entry(job)) != "K8sJobMode":
+        if is_ours:
+            del spec[_SUBMITTER]
+    elif is_ours:
+        spec[_SUBMITTER]["spec"]["containers"][0]["image"] = image
+    elif not spec.get(_SUBMITTER):
+        resources = {
+            "requests": {"cpu": "500m", "memory": "200Mi"},
+            "limits": {"cpu": "1", "memory": "1Gi"},
+        }
+        container = {"name": "ray-job-submitter", "image": image, "resources": resources}
+        spec[_SUBMITTER] = {
+            "metadata": {"annotations": {marks.DERIVED: "true"}},
+            "spec": {"restartPolicy": "Never", "containers": [container]},
+        }
 
 
 RAY_KINDS = (RayKind("RayCluster", True), RayKind("RayJob", False), RayKind("RayService", True))

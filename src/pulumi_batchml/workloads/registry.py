@@ -14,6 +14,13 @@ from pulumi_batchml.workloads.volcano_job import VolcanoJobKind
 JOB_KINDS: tuple[JobKind, ...] = (*KUBEFLOW_KINDS, VolcanoJobKind(), *RAY_KINDS, SparkKind())
 
 NEAR_MISS = 0.8
+_METADATA = {
+    "name": str,
+    "generateName": str,
+    "namespace": str,
+    "labels": dict,
+    "annotations": dict,
+}
 
 
 def kind_of(obj: Manifest) -> JobKind | None:
@@ -26,10 +33,15 @@ def kind_of(obj: Manifest) -> JobKind | None:
     for key, expected in (("kind", kind.kind), ("apiVersion", kind.api_version)):
         if obj[key] != expected:
             raise FieldError((key,), f"{obj[key]} is not supported; use {expected}")
-    metadata = required(obj, ("metadata",), {"name": str, "generateName": str, "namespace": str})
+    metadata = required(obj, ("metadata",), _METADATA)
     if not metadata.get("generateName"):
         required(obj, ("metadata", "name"), str)
     return kind
+
+
+def is_preparable(obj: Manifest) -> bool:
+    written = (obj.get("apiVersion"), obj.get("kind"))
+    return any((kind.api_version, kind.kind) == written for kind in JOB_KINDS)
 
 
 def kinds_run_by(operators: Iterable[str], scheduler: str = "volcano") -> list[JobKind]:

@@ -114,6 +114,8 @@ def _executors(job: Manifest) -> tuple[int, int | None]:
     switch = ("spec", "dynamicAllocation", "enabled")
     if not is_true(setting(job, switch, "spark.dynamicAllocation.enabled")[0]):
         return (1 if instances is None else instances), 0  # The operator's webhook fills in 1.
+    if instances is None and dig(job, "spec", "dynamicAllocation") is None:
+        instances = 1  # The webhook overlooks the property.
     initial = max(instances or 0, dynamic("initialExecutors") or 0, dynamic("minExecutors") or 0)
     most = dynamic("maxExecutors")
     return initial, None if most is None else max(most - initial, 0)
@@ -124,8 +126,11 @@ def _role(entry: Entry, name: str, replicas: int, growth: int | None) -> Role:
     own = entry.at(*path) or {}
     base = own.get("template") or {}
     pod = dig(base, "spec") or {}
-    # Spark takes the template's first container for its own, and sizes that itself.
-    first, *others = pod.get("containers") or [{}]
+    # Spark takes the container of this name for its own, or else the first, and sizes that itself.
+    containers = pod.get("containers") or [{}]
+    first, *others = sorted(
+        containers, key=lambda one: one.get("name") != f"spark-kubernetes-{name}"
+    )
     limits = {**(dig(first, "resources", "limits") or {})}
     if (gpu := attempt(gpu_of, job, name)) is not None:
         limits[GPU if is_unknown(gpu) else gpu["name"]] = dig(gpu, "quantity")

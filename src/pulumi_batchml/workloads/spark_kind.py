@@ -1,5 +1,7 @@
 """Writing the platform's settings into a SparkApplication."""
 
+import itertools
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,15 +9,35 @@ from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest, branch, dig, discard
 from pulumi_batchml.kube.resources import GPU, format_resources, times, total
 from pulumi_batchml.model import marks
+from pulumi_batchml.model.families import YUNIKORN_MARKS
 from pulumi_batchml.model.gang import Gang, Role
-from pulumi_batchml.workloads.fields import FieldError
+from pulumi_batchml.workloads.fields import FieldError, count_in_text
 from pulumi_batchml.workloads.kind import AdmissionView, JobKind
 from pulumi_batchml.workloads.spark import gpu_of, read_spark
 from pulumi_batchml.workloads.surroundings import Surroundings
 
 _ROLES = ("driver", "executor")
 _OPTIONS = ("spec", "batchSchedulerOptions")
+_CONF = ("spec", "sparkConf")
 _NAMESPACE = "spark.kubernetes.namespace"
+# Admission reads only these fields, and not the properties that they stand for.
+_COUNTED = {
+    "spark.executor.instances": ("executor", "instances"),
+    **{f"spark.kubernetes.{role}.request.cores": (role, "coreRequest") for role in _ROLES},
+}
+# The operator's webhook refuses these properties, and takes the fields.
+_MOVED = {
+    "spark.kubernetes.container.image": ("image",),
+    **{f"spark.kubernetes.{role}.container.image": (role, "image") for role in _ROLES},
+    **{
+        f"spark.kubernetes.authenticate.{r}.serviceAccountName": (r, "serviceAccount")
+        for r in _ROLES
+    },
+}
+_REFUSED = re.compile(
+    r"spark\.(kubernetes\.driver\.)?master"
+    r"|spark\.kubernetes\.authenticate\.(driver\.|executor\.)?oauthToken(File)?"
+)
 # Where a role keeps what a pod template would.
 _FIELDS = {
     "labels": ("metadata", "labels"),
@@ -54,13 +76,18 @@ class SparkKind(JobKind):
                 own["nodeSelector"] = shared | (own.get("nodeSelector") or {})
             if gpu := gpu_of(job, name):
                 own["gpu"] = gpu
-        if dig(spec, "sparkConf", _NAMESPACE) is not None:
-            spec["sparkConf"][_NAMESPACE] = job["metadata"]["namespace"]
+        _lift_properties(job)
         # The driver makes the executors, which a namespace's default account may not.
         driver = spec["driver"]
         if not driver.get("serviceAccount"):
             named = dig(driver, "template", "spec", "serviceAccountName")
             driver["serviceAccount"] = named or marks.JOBS_ACCOUNT
+
+    def cap(self, job: Manifest, role: Role, pods: int) -> None:
+        if dig(job, "spec", "dynamicAllocation", "enabled"):
+            job["spec"]["dynamicAllocation"]["maxExecutors"] = pods
+        else:
+            branch(job, *_CONF)["spark.dynamicAllocation.maxExecutors"] = str(pods)
 
     @contextmanager
     def template(self, job: Manifest, role: Role) -> Iterator[Manifest]:
@@ -92,6 +119,13 @@ class SparkKind(JobKind):
     def dequeue(self, job: Manifest) -> None:
         # The task groups that the operator writes have neither GPUs nor sidecars.
         discard(job, ("spec",), "batchScheduler", "batchSchedulerOptions")
+        # Spark and its operator would put these on the pods too.
+        discard(job, ("metadata", "labels"), *YUNIKORN_MARKS)
+        for role, kind in itertools.product(_ROLES, ("label", "annotation")):
+            discard(job, ("spec", role, "template", "metadata", f"{kind}s"), *YUNIKORN_MARKS)
+            discard(
+                job, _CONF, *(f"spark.kubernetes.{role}.{kind}.{key}" for key in YUNIKORN_MARKS)
+            )
 
     def set_priority(self, job: Manifest, priority_class: str) -> None:
         branch(job, *_OPTIONS)["priorityClassName"] = priority_class
@@ -113,17 +147,37 @@ class SparkKind(JobKind):
             schedulerName="object.spec.?batchScheduler.orValue("
             "r.?schedulerName.orValue('default-scheduler'))",
         )
-        role = _map(replicas="r.?instances.orValue(1)", template=_map(metadata="r", spec=pod))
+        # The operator's webhook has filled in the executors, unless they are to come on demand.
+        roles = (
+            f"[dyn(object.spec.{name})].map(r, "
+            f"{_map(replicas=replicas, template=_map(metadata='r', spec=pod))})"
+            for name, replicas in (("driver", "1"), ("executor", "r.?instances.orValue(0)"))
+        )
         options = "object.spec.?batchSchedulerOptions"
         declared = f"quantity(string(dyn({options}.?resources[?'{GPU}'].orValue(0)))).asInteger()"
         return AdmissionView(
             queue=f"object.spec.?batchScheduler.hasValue() ? {options}.?queue.orValue('') : ''",
             queue_field="spec.batchSchedulerOptions.queue",
-            roles=f"[dyn(object.spec.driver), dyn(object.spec.executor)].map(r, {role})",
+            roles=" + ".join(roles),
             default_scheduler="''",
             counts_limits="true",
             declared_gpus_cover=f"{declared} >= variables.gpus",
         )
+
+
+def _lift_properties(job: Manifest) -> None:
+    conf = dig(job, *_CONF) or {}
+    for key in filter(_REFUSED.fullmatch, map(str, conf)):
+        raise FieldError((*_CONF, key), "is the operator's to set, and it refuses it; remove it")
+    if conf.get(_NAMESPACE) is not None:
+        conf[_NAMESPACE] = job["metadata"]["namespace"]
+    for key, (*role, field) in (_COUNTED | _MOVED).items():
+        if (value := conf.get(key)) is not None and (own := branch(job, "spec", *role)).get(
+            field
+        ) is None:
+            own[field] = count_in_text(value, (*_CONF, key)) if field == "instances" else str(value)
+            del conf[key]
+    discard(job, _CONF, *_MOVED)
 
 
 def _map(**entries: str) -> str:

@@ -380,7 +380,10 @@ CASES = [
         *(
             c.ray_job(
                 shutdownAfterJobFinishes=None,
-                deletionStrategy={"onSuccess": {"policy": f"Delete{what}"}},
+                deletionStrategy={
+                    "onSuccess": {"policy": "DeleteCluster"},
+                    "onFailure": {"policy": f"Delete{what}"},
+                },
             )
             for what in ("None", "Cluster")
         ),
