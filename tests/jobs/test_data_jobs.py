@@ -154,9 +154,12 @@ def test_spark_gets_the_teams_account_and_volumes():
         assert job[role]["volumeMounts"] == [{"name": volume["name"], "mountPath": "/scratch"}]
 
 
-def test_sparks_client_mode_is_refused():
-    with pytest.raises(InputError, match="use cluster"):
-        prepared(data_job("spark", mode="client"), spec_on("volcano"))
+@pytest.mark.parametrize(
+    ("fields", "message"), [({"mode": "client"}, "use cluster"), ({"type": "python"}, "Python")]
+)
+def test_a_mode_or_type_that_spark_cannot_have_here_is_refused(fields, message):
+    with pytest.raises(InputError, match=message):
+        prepared(data_job("spark", **fields), spec_on("volcano"))
 
 
 @on_both

@@ -68,7 +68,9 @@ def webhook_ports(patient: Patient) -> Iterator[Result]:
         return
     config = patient.eks["resourcesVpcConfig"]
     sources = [config.get("clusterSecurityGroupId"), *config.get("securityGroupIds", ())]
-    ports, closed = {_VOLCANO_PORT, _OPERATOR_PORT, patient.spec.guard.port}, set()
+    ports, closed = {_OPERATOR_PORT, patient.spec.guard.port}, set()
+    if patient.spec.scheduler.name == "volcano":
+        ports.add(_VOLCANO_PORT)
     for reservation in patient.ec2(
         "describe_instances", "Reservations", **{"instance-id": machines}
     ):

@@ -100,15 +100,7 @@ def _default_queue_warning(kinds: Sequence[JobKind]) -> list[Manifest]:
         "This job waits in the default queue, which gets only what the teams' queues leave, and "
         f"may never start. Give it a queue with a guarantee. {_FIX}",
     )
-    return cel.policy(
-        "outsider-default-queue",
-        cel.job_targets(kinds),
-        in_teams=False,
-        variables={},
-        checks=[check],
-        action="Warn",
-        operations=["CREATE"],
-    )
+    return _warning("outsider-default-queue", kinds, check)
 
 
 def _unwatched_warning(kinds: Sequence[JobKind]) -> list[Manifest]:
@@ -118,8 +110,12 @@ def _unwatched_warning(kinds: Sequence[JobKind]) -> list[Manifest]:
         f"{_NO_TEAM}, and the platform's operator serves only teams, so this "
         f"{{request.kind.kind}} gets no pods unless another operator watches here. {_FIX}",
     )
+    return _warning("outsider-unwatched", kinds, check)
+
+
+def _warning(name: str, kinds: Sequence[JobKind], check: Check) -> list[Manifest]:
     return cel.policy(
-        "outsider-unwatched",
+        name,
         cel.job_targets(kinds),
         in_teams=False,
         variables={},

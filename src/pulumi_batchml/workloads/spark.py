@@ -43,6 +43,7 @@ _SPEC_SHAPE = {
     "sparkConf": dict,
     "volumes": [dict],
     "mode": str,
+    "type": ("Java", "Python", "Scala", "R"),
     "dynamicAllocation": dict,
     "batchScheduler": str,
     "batchSchedulerOptions": {"queue": str, "priorityClassName": str},
