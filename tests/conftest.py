@@ -26,6 +26,14 @@ os.environ["KUBECONFIG"] = os.devnull
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A worker takes whole files, and all that share a stack, so that it deploys less often."""
+    for item in items:
+        together = item.path.parent if item.path.parent.match("live/*") else item.path
+        item.add_marker(pytest.mark.xdist_group(together.stem))
+
+
 def shared_folder(name):
     folder = SHARED / name
     if not folder.is_dir():

@@ -13,6 +13,8 @@ from pulumi_batchml.model.late import resolve, sketch
 from tests.support.builders import pytorch_job
 from tests.support.waiting import wait_for
 
+_UNUSED_AND_LARGE = ("raycronjobs", "scheduledsparkapplications", "sparkconnects")
+
 
 def is_refused(api, obj):
     try:
@@ -28,6 +30,7 @@ def with_platform(api, upstream, spec, crd_folders=("karpenter", "volcano")):
     objects = resolve(sketch(checked_plan(spec, Path()).plan.objects()), late.__getitem__)
 
     files = [file for name in crd_folders for file in (upstream / "crds" / name).iterdir()]
+    files = [file for file in files if not any(kind in file.name for kind in _UNUSED_AND_LARGE)]
     crds = [obj for file in files for obj in parse_trusted(file.read_bytes())]
     crds += [obj for obj in objects if obj["kind"] == "CustomResourceDefinition"]
     for crd in crds:
