@@ -37,7 +37,6 @@ class JobKind(ABC):
 
     api_version: str
     kind: str
-    plural: str
     operator: str | None
     """The entry of `operators` that runs it. None: the scheduler brings its own controller."""
     scheduler: str | None = None
@@ -51,6 +50,10 @@ class JobKind(ABC):
     @property
     def group(self) -> str:
         return self.api_version.partition("/")[0]
+
+    @property
+    def plural(self) -> str:
+        return f"{self.kind.lower()}s"
 
     def read(self, job: Manifest) -> Gang:
         """The job on its own."""

@@ -60,10 +60,6 @@ class KubeflowKind(JobKind):
     api_version = "kubeflow.org/v1"
     operator = "training"
 
-    @property
-    def plural(self) -> str:  # type: ignore[override]
-        return f"{self.kind.lower()}s"
-
     def read_among(self, entry: Entry, around: Surroundings) -> Gang:
         job = entry.value
         fields.check_shape(job, ("spec",), _SPEC_SHAPE)

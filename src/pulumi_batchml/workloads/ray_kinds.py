@@ -27,10 +27,6 @@ class RayKind(JobKind):
     api_version = "ray.io/v1"
     operator = "ray"
 
-    @property
-    def plural(self) -> str:  # type: ignore[override]
-        return f"{self.kind.lower()}s"
-
     def read_among(self, entry: Entry, around: Surroundings) -> Gang:
         return ray.read_ray(entry, around)
 

@@ -55,7 +55,6 @@ class SparkKind(JobKind):
 
     api_version = "sparkoperator.k8s.io/v1beta2"
     kind = "SparkApplication"
-    plural = "sparkapplications"
     operator = "spark"
     has_spare_pods = True
     takes_efa = False

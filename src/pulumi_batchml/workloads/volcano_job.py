@@ -29,7 +29,6 @@ class VolcanoJobKind(JobKind):
 
     api_version = "batch.volcano.sh/v1alpha1"
     kind = "Job"
-    plural = "jobs"
     operator = None
     scheduler = "volcano"
 
