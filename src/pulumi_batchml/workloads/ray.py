@@ -43,7 +43,8 @@ _CLUSTER_SHAPE = {
 }
 _WAIT_FOR_GCS = fields.requesting(cpu="200m", memory="256Mi")
 _AUTOSCALER = fields.requesting(cpu="500m", memory="512Mi")
-_SUBMITTER = fields.requesting(cpu="500m", memory="200Mi")
+SUBMITTER_REQUESTS = {"cpu": "500m", "memory": "200Mi"}
+_SUBMITTER = fields.requesting(**SUBMITTER_REQUESTS)
 
 
 def read_ray(entry: Entry, around: Surroundings) -> Gang:

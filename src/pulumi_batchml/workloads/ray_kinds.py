@@ -117,7 +117,7 @@ def _write_submitter(job: Manifest, image: object) -> None:
         spec[_SUBMITTER]["spec"]["containers"][0]["image"] = image
     elif not spec.get(_SUBMITTER):
         resources = {
-            "requests": {"cpu": "500m", "memory": "200Mi"},
+            "requests": dict(ray.SUBMITTER_REQUESTS),
             "limits": {"cpu": "1", "memory": "1Gi"},
         }
         container = {"name": "ray-job-submitter", "image": image, "resources": resources}
