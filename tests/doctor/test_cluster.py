@@ -47,6 +47,19 @@ def add_node(clinic, name, zone, machine="none", **labels):
     clinic.api.patch(node, {"spec": {"taints": None}})
 
 
+def add_crd(clinic, kind, group):
+    schema = {"openAPIV3Schema": {"type": "object"}}
+    version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+    names = {"plural": f"{kind.lower()}s", "kind": kind}
+    crd = {"group": group, "names": names, "scope": "Namespaced", "versions": [version]}
+    name = f"{names['plural']}.{group}"
+    obj = manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=crd)
+    # The API server demands this of a group under k8s.io.
+    obj["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved"}
+    clinic.create(obj)
+    return name
+
+
 def test_command_passes_a_ready_cluster_and_fails_another(clinic):
     def run(patch=None, *options):
         return CliRunner().invoke(main, ["doctor", "--stack", str(clinic.stack(patch)), *options])
@@ -85,22 +98,7 @@ def test_what_would_clash(clinic):
     clinic.create(workload("Deployment", "theirs", "volcanosh/vc-scheduler:v1.12.0"))
     clinic.create(workload("Deployment", "yk", "apache/yunikorn:admission-1.8.0"))
     clinic.create(manifest("v1", "Namespace", "vision"))
-    version = {
-        "name": "v1",
-        "served": True,
-        "storage": True,
-        "schema": {"openAPIV3Schema": {"type": "object"}},
-    }
-    names = {"plural": "pytorchjobs", "kind": "PyTorchJob"}
-    crd = {"group": "kubeflow.org", "names": names, "scope": "Namespaced", "versions": [version]}
-    clinic.create(
-        manifest(
-            "apiextensions.k8s.io/v1",
-            "CustomResourceDefinition",
-            "pytorchjobs.kubeflow.org",
-            spec=crd,
-        )
-    )
+    add_crd(clinic, "PyTorchJob", "kubeflow.org")
     found = clinic.examine()
     assert "mode: existing" in said(found["scheduler"])
     assert "takes over every pod" in said(found["scheduler"], "warning")
@@ -111,6 +109,29 @@ def test_what_would_clash(clinic):
     assert not any(said(clinic.examine(theirs)[check]) for check in ("scheduler", "operators"))
     gated = {"scheduler": {"mode": "existing", "queueGates": True}}
     assert "would stay gated" in said(clinic.examine(gated)["scheduler"])
+
+
+@pytest.mark.parametrize(
+    ("operator", "kind", "group", "image"),
+    [
+        ("ray", "RayCluster", "ray.io", "kuberay/operator:v1.7.0"),
+        (
+            "spark",
+            "SparkApplication",
+            "sparkoperator.k8s.io",
+            "kubeflow/spark-operator/controller:2.5.2",
+        ),
+    ],
+)
+def test_an_operator_clashes_only_while_it_runs(clinic, operator, kind, group, image):
+    def problems(mode):
+        return said(clinic.examine({"operators": [{"name": operator, "mode": mode}]})["operators"])
+
+    crd = add_crd(clinic, kind, group)
+    assert not problems("install")  # Helm leaves a chart's CRDs behind.
+    clinic.create(workload("Deployment", "theirs", image))
+    assert crd in problems("install")
+    assert not problems("existing")
 
 
 def test_karpenter_needs_two_nodes_that_are_not_its_own(clinic):
