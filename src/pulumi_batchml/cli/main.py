@@ -1,20 +1,28 @@
 """The entry point. Each command imports what it needs, so that the others start fast."""
 
+import importlib
+from pathlib import Path
 from typing import Any
 
 import click
 
-from pulumi_batchml.cli.capacity import capacity
-from pulumi_batchml.cli.check import check
-from pulumi_batchml.cli.doctor import doctor
-from pulumi_batchml.cli.explain import explain
-from pulumi_batchml.cli.prepare import prepare
-from pulumi_batchml.cli.render import render
-from pulumi_batchml.cli.sandbox import sandbox
 from pulumi_batchml.errors import BatchmlError, InputError
 
 
 class _Commands(click.Group):
+    """Every other module of this package holds the command of its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = (file.stem for file in Path(__file__).parent.glob("[a-z]*.py"))
+        return sorted(name for name in modules if name != "main")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        names = self.list_commands(ctx)
+        # For a name that is misspelt, click suggests one of those that it holds.
+        for name in [cmd_name] if cmd_name in names else names:
+            self.add_command(getattr(importlib.import_module(f"{__package__}.{name}"), name))
+        return self.commands.get(cmd_name)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -30,7 +38,3 @@ def main() -> None:
 
     Exit status: 0 done, 1 refused or failed, 2 the input could not be understood.
     """
-
-
-for command in (capacity, check, doctor, explain, prepare, render, sandbox):
-    main.add_command(command)

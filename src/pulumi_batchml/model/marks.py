@@ -54,6 +54,12 @@ PLACEHOLDER_OF = "batchml.io/placeholder-of"
 SUBMITTED = "batchml.io/submitted"
 """Annotation on a GangJob's job: a digest of what its program asked for."""
 
+MEMBER = "batchml.io/member"
+"""Job label: the member of a federation that it is sent to."""
+
+STANDBY = "batchml.io/standby"
+"""Job label: the member that it moves to, once, if it has not started on the first in time."""
+
 INSTANCE_TYPES = "batchml.io/instance-types"
 """NodePool annotation: the types that the user described, as JSON."""
 

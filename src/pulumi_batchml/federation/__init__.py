@@ -1,0 +1,1 @@
+"""Karmada: interpreters, members and placement, as data."""
