@@ -1,6 +1,7 @@
 """Builds what the live tests run, before they compete for the processors."""
 
 from pulumi_batchml.sandbox.extras import EXTRAS, UnavailableError
+from pulumi_batchml.sandbox.karmada_programs import karmada_programs, karmadactl
 from pulumi_batchml.sandbox.programs import all_programs
 
 
@@ -14,5 +15,7 @@ def why_unavailable(name):
 
 if __name__ == "__main__":
     all_programs()
+    karmada_programs()
+    karmadactl()
     for extra in EXTRAS:
         why_unavailable(extra)

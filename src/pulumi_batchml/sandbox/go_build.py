@@ -3,13 +3,15 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.locations import cache_dir
 from pulumi_batchml.render import training_operator
 from pulumi_batchml.render.releases import download_go_module, load_release
+from pulumi_batchml.sandbox.cache import digest_of
 from pulumi_batchml.sandbox.processes import LAZY_GO_GC, spawn
 from pulumi_batchml.sandbox.progress import Step
 
@@ -32,21 +34,24 @@ _SDK_PACKAGES = ("", "utilities", "helm/v4", "meta/v1")
 _STANDARD_LIBRARY = ("net/http", "encoding/json", "text/template", "go/types", "log/slog")
 
 
-def build(folder: Path, names: Collection[str], progress: Step) -> None:
+def build_folder() -> Path:
+    return cache_dir() / f"go-{digest_of(MODULE)}"
+
+
+def build(folder: Path, packages: Mapping[str, str], progress: Step) -> None:
     """Builds programs into `folder`/bin. Go's own cache lets an interrupted build resume."""
     module = folder / "module"
     (folder / "bin").mkdir(parents=True, exist_ok=True)
-    packages = [PACKAGES[name] for name in names]
     progress.detail = "downloading modules"
     with ThreadPoolExecutor() as background:
         # The processors would idle through the downloads.
         standard = background.submit(_go, ["build", "-v", *_FLAGS, *_STANDARD_LIBRARY], folder)
         _lay_out(module)
-        total = len(_go(["list", "-deps", *packages], module))
+        total = len(_go(["list", "-deps", *packages.values()], module))
         compiled = len(standard.result())
-    for name in names:
+    for name, package in packages.items():
         partial = folder / f"{name}.partial"
-        with _start(["build", "-v", *_FLAGS, "-o", partial, PACKAGES[name]], module) as process:
+        with _start(["build", "-v", *_FLAGS, "-o", partial, package], module) as process:
             lines = []
             for line in process.stdout or ():
                 lines.append(line)

@@ -14,7 +14,7 @@ from pathlib import Path
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.locations import cache_dir, is_offline
 from pulumi_batchml.sandbox import conda, go_build
-from pulumi_batchml.sandbox.cache import digest, digest_of, locked, once
+from pulumi_batchml.sandbox.cache import digest, locked, once
 from pulumi_batchml.sandbox.extras import EXTRAS
 from pulumi_batchml.sandbox.progress import say, step
 
@@ -28,6 +28,8 @@ class Programs:
     paths: Mapping[str, Path]
     data: Path | None = None
     """CRDs and charts. None when there are no controllers."""
+    karmada: Path | None = None
+    """Karmada's manifests, for a sandbox that is its control plane."""
 
 
 def control_plane_programs() -> Programs:
@@ -42,7 +44,7 @@ def control_plane_programs() -> Programs:
 
 
 def all_programs() -> Programs:
-    folder = cache_dir() / f"go-{digest_of(go_build.MODULE)}"
+    folder = go_build.build_folder()
     built = {name: folder / "bin" / name for name in go_build.PACKAGES}
     found = {name: Path(path) for name in built if (path := shutil.which(name))}
     if (downloaded := _downloaded_provider()).exists():
@@ -60,7 +62,7 @@ def all_programs() -> Programs:
                 if _download_provider(installed.result().paths["pulumi"]):
                     found[go_build.PROVIDER] = downloaded
             if missing():
-                go_build.build(folder, missing(), progress)
+                go_build.build(folder, {n: go_build.PACKAGES[n] for n in missing()}, progress)
     once(folder / "data-complete", lambda: go_build.copy_data(folder))
     later = {extra.program: extra.path for extra in EXTRAS.values()}
     return Programs({**control_plane_programs().paths, **later, **built, **found}, folder / "data")

@@ -1,0 +1,55 @@
+"""Karmada's programs, which are built only once a federation needs them."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from pulumi_batchml.model import versions
+from pulumi_batchml.sandbox import go_build
+from pulumi_batchml.sandbox.cache import locked, once
+from pulumi_batchml.sandbox.programs import Programs, all_programs
+from pulumi_batchml.sandbox.progress import step
+
+MODULE = "github.com/karmada-io/karmada"
+AGGREGATED_API, MANAGER, SCHEDULER, WEBHOOK = SERVERS = (
+    "karmada-aggregated-apiserver",
+    "karmada-controller-manager",
+    "karmada-scheduler",
+    "karmada-webhook",
+)
+_MANIFESTS = {
+    "crds": "charts/karmada/_crds/bases",
+    "webhooks": "artifacts/deploy/webhook-configuration.yaml",
+}
+
+
+def karmada_programs() -> Programs:
+    """Those of a sandbox that is a Karmada control plane, and has no nodes."""
+    programs, data = all_programs(), go_build.build_folder() / "karmada"
+
+    def copy_manifests() -> None:
+        module = go_build.download(f"{MODULE}@v{versions.KARMADA}")
+        for name, source in _MANIFESTS.items():
+            go_build.copy_tree(module / source, data / name)
+
+    once(data / "complete", copy_manifests)
+    return Programs({**programs.paths, **_provided(SERVERS)}, karmada=data)
+
+
+def karmadactl() -> Path:
+    return _provided(["karmadactl"])["karmadactl"]
+
+
+def _provided(names: Sequence[str]) -> dict[str, Path]:
+    folder = go_build.build_folder()
+    paths = {name: Path(shutil.which(name) or folder / "bin" / name) for name in names}
+
+    def missing() -> dict[str, str]:
+        absent = (name for name, path in paths.items() if not path.exists())
+        return {name: f"{MODULE}/cmd/{name.removeprefix('karmada-')}" for name in absent}
+
+    if missing():
+        with locked(folder), step("First use: building Karmada, for about 2 minutes") as progress:
+            if missing():
+                go_build.build(folder, missing(), progress)
+    return paths
