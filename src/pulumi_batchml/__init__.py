@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pulumi_batchml.components.controllers import DevicePlugins, GangScheduler, JobOperator
+    from pulumi_batchml.components.federation import Federation
     from pulumi_batchml.components.guard import GangGuard
     from pulumi_batchml.components.job import GangJob
+    from pulumi_batchml.components.karmada import KarmadaInterpreters
     from pulumi_batchml.components.karpenter import Karpenter
     from pulumi_batchml.components.platform import BatchPlatform
     from pulumi_batchml.components.pool import GangPool
@@ -21,6 +23,12 @@ if TYPE_CHECKING:
         GuardSpec,
         OperatorSpec,
         SchedulerSpec,
+    )
+    from pulumi_batchml.spec.federation import (
+        FederatedTeamSpec,
+        FederationSpec,
+        KarmadaSpec,
+        MemberSpec,
     )
     from pulumi_batchml.spec.karpenter import KarpenterSpec
     from pulumi_batchml.spec.platform import PlatformSpec
@@ -40,6 +48,9 @@ _MODULES = {
     "DaemonSetAllowance": "spec.pool",
     "DevicePlugins": "components.controllers",
     "DevicePluginsSpec": "spec.controllers",
+    "FederatedTeamSpec": "spec.federation",
+    "Federation": "components.federation",
+    "FederationSpec": "spec.federation",
     "FromStackSpec": "spec.cluster",
     "FsxSpec": "spec.team",
     "GangGuard": "components.guard",
@@ -50,8 +61,11 @@ _MODULES = {
     "HelpersSpec": "spec.pool",
     "InstanceTypeSpec": "spec.pool",
     "JobOperator": "components.controllers",
+    "KarmadaInterpreters": "components.karmada",
+    "KarmadaSpec": "spec.federation",
     "Karpenter": "components.karpenter",
     "KarpenterSpec": "spec.karpenter",
+    "MemberSpec": "spec.federation",
     "NetworkSpec": "spec.cluster",
     "OperatorSpec": "spec.controllers",
     "PlatformSpec": "spec.platform",
@@ -72,6 +86,9 @@ __all__ = [
     "DaemonSetAllowance",
     "DevicePlugins",
     "DevicePluginsSpec",
+    "FederatedTeamSpec",
+    "Federation",
+    "FederationSpec",
     "FromStackSpec",
     "FsxSpec",
     "GangGuard",
@@ -82,8 +99,11 @@ __all__ = [
     "HelpersSpec",
     "InstanceTypeSpec",
     "JobOperator",
+    "KarmadaInterpreters",
+    "KarmadaSpec",
     "Karpenter",
     "KarpenterSpec",
+    "MemberSpec",
     "NetworkSpec",
     "OperatorSpec",
     "PlatformSpec",

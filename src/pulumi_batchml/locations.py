@@ -31,6 +31,13 @@ class SandboxHome:
         chosen = os.environ.get("BATCHML_SANDBOX")
         return cls(Path(chosen).resolve() if chosen else cache_dir() / "sandbox")
 
+    def member(self, name: str) -> "SandboxHome":
+        """Where this one is a federation's control plane."""
+        return SandboxHome(self.root / "members" / name)
+
+    def members(self) -> dict[str, "SandboxHome"]:
+        return {path.name: SandboxHome(path) for path in sorted(self.root.glob("members/*/"))}
+
     @property
     def lock(self) -> Path:
         return self.root / "supervisor.lock"
@@ -53,6 +60,11 @@ class SandboxHome:
     def ready(self) -> Path:
         """Written once the cluster answers."""
         return self.run / "ready.json"
+
+    @property
+    def state(self) -> Path:
+        """Pulumi's backend."""
+        return self.run / "state"
 
     @property
     def charts(self) -> Path:

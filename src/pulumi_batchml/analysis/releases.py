@@ -197,6 +197,7 @@ _CHARTS: Mapping[str, Callable[[_Release], Iterator[Manifest]]] = {
     "kuberay-operator": _kuberay,
     "spark-operator": _spark,
     "karmada": _karmada,
+    "karmada-chart": _karmada,  # The archive of its releases.
     "scheduler-plugins": _scheduler_plugins,
     "kueue": _kueue,
     "nvidia-device-plugin": _nvidia,

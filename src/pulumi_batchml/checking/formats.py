@@ -43,6 +43,7 @@ def as_json(report: Report) -> str:
                 "fit": verdict.answer,
                 "nodes": verdict.nodes,
             }
+            | ({} if verdict.members is None else {"members": verdict.members})
             for verdict in report.verdicts
         ],
         "summary": report.counts | {s.value: severities[s] for s in (ERROR, WARNING, UNDECIDED)},
@@ -72,6 +73,9 @@ def as_github(report: Report) -> str:
 
 
 def summary(report: Report) -> Iterator[str]:
+    for verdict in (verdict for verdict in report.verdicts if verdict.members):
+        gang, members = verdict.fit.gang, ", ".join(verdict.members or ())
+        yield _one_line(f"{gang.kind} {gang.namespace}/{gang.name} can run on {members}")
     yield from (f"note: {_one_line(note)}" for note in report.notes)
     counts, severities = report.counts, report.severities
     read = f"{_count(counts['objects'], 'object')} in {_count(counts['files'], 'file')}"

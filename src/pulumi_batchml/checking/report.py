@@ -1,7 +1,7 @@
 """Running the rules over some input, and what came of it."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import TYPE_CHECKING
@@ -46,6 +46,8 @@ class Verdict:
 
     fit: GangFit
     answer: str
+    members: Sequence[str] | None = None
+    """In a federation, those that can run it, the chosen one first."""
 
     @property
     def nodes(self) -> Mapping[str, int] | None:
@@ -115,7 +117,7 @@ def check(
         file = {"kind": "File", "metadata": {"name": PurePath(problem.file).name}}
         entry = Entry(file, FixedPlace(problem.file, problem.line or 1))
         snapshot.inventory.unreadable[entry] = UnreadFileError(problem.problem)
-    findings = sorted(run_rules(snapshot, rules), key=_order)
+    findings = in_order(run_rules(snapshot, rules))
 
     counts = {
         "files": inputs.files,
@@ -147,6 +149,10 @@ def _holds_subjects(snapshot: Snapshot) -> bool:
         if e.kind[0].endswith(("karmada.io", "kueue.x-k8s.io"))
     ]
     return any([*things, settings, others])
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=_order)
 
 
 def _order(finding: Finding) -> tuple[str, int, str, str, str]:

@@ -1,16 +1,16 @@
 """Checking files against a stack's platform."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pulumi_batchml.analysis.snapshot import planned_entries
 from pulumi_batchml.checking.inputs import Inputs, read_inputs
 from pulumi_batchml.errors import InputError, suggest
-from pulumi_batchml.jobs.team import TeamView
+from pulumi_batchml.jobs.team import Option, TeamView
 from pulumi_batchml.kube.inventory import Entry, FixedPlace
 from pulumi_batchml.render.platform import describe_teams, render_platform
-from pulumi_batchml.spec.stack_file import Stack
+from pulumi_batchml.spec.stack_file import FederationStack, Stack
 from pulumi_batchml.workloads.kind import JobKind
 from pulumi_batchml.workloads.registry import is_preparable, kind_of
 
@@ -25,18 +25,12 @@ def read_with_stack(
     Jobs are taken as `prepare` would leave them, for `team` or for each team that lists them.
     """
     spec = stack.spec
-    if team is not None and team not in spec.teams:
-        raise InputError(f"{stack.path} has no team {team}\n  fix: {suggest(team, spec.teams)}")
-    listed = {
-        name: [Path(os.path.normpath(stack.folder / path)) for path in member.jobs]
-        for name, member in spec.teams.items()
-    }
-    inputs = read_inputs(paths or [str(path) for own in listed.values() for path in own], exclude)
+    inputs, owners_of = read_jobs(stack, paths, team, exclude)
     views = {name: TeamView(one) for name, one in describe_teams(spec, spec.teams).items()}
 
     entries = []
     for entry in inputs.entries:
-        owners = [team] if team else _owners(entry, listed)
+        owners = owners_of(entry)
         try:
             kind = kind_of(entry.value) if owners and is_preparable(entry.value) else None
             entries += [_prepared(entry, kind, views[o]) for o in owners] if kind else [entry]
@@ -49,14 +43,34 @@ def read_with_stack(
     return inputs
 
 
-def _owners(entry: Entry, listed: dict[str, list[Path]]) -> list[str]:
-    file = Path(entry.place.file if entry.place else "").resolve()
-    return [
-        team for team, own in listed.items() if any(file.is_relative_to(p.resolve()) for p in own)
-    ]
+def read_jobs(
+    stack: Stack | FederationStack, paths: Sequence[str], team: str | None, exclude: Sequence[str]
+) -> tuple[Inputs, Callable[[Entry], list[str]]]:
+    """The objects, and a way to tell for which teams a job among them is to be prepared."""
+    teams = stack.spec.teams
+    if team is not None and team not in teams:
+        raise InputError(f"{stack.path} has no team {team}\n  fix: {suggest(team, teams)}")
+    listed = {
+        name: [Path(os.path.normpath(stack.folder / path)) for path in member.jobs]
+        for name, member in teams.items()
+    }
+
+    def owners_of(entry: Entry) -> list[str]:
+        if team:
+            return [team]
+        file = Path(entry.place.file if entry.place else "").resolve()
+        return [
+            t for t, own in listed.items() if any(file.is_relative_to(p.resolve()) for p in own)
+        ]
+
+    paths = paths or [str(path) for own in listed.values() for path in own]
+    return read_inputs(paths, exclude), owners_of
+
+
+def best_of(options: Sequence[Option]) -> Option:
+    return min(options, key=lambda option: (not option.fits, len(option.findings)))
 
 
 def _prepared(entry: Entry, kind: JobKind, team: TeamView) -> Entry:
     """On the pool that suits it best."""
-    best = min(team.options(entry.value, kind), key=lambda o: (not o.fits, len(o.findings)))
-    return Entry(best.job, entry.place)
+    return Entry(best_of(team.options(entry.value, kind)).job, entry.place)

@@ -1,14 +1,8 @@
 """batchml capacity."""
 
 import json
-from typing import TYPE_CHECKING
 
 import click
-
-from pulumi_batchml.errors import InputError, suggest
-
-if TYPE_CHECKING:
-    from pulumi_batchml.model.description import Description
 
 
 @click.command()
@@ -19,9 +13,10 @@ if TYPE_CHECKING:
 def capacity(stack: str | None, context: str | None, team: str | None, style: str) -> None:
     """Print the largest gang that each team can start on each pool, once its queue is empty."""
     from pulumi_batchml.jobs.capacity import capacities
+    from pulumi_batchml.jobs.views import descriptions
     from pulumi_batchml.kube.resources import format_resources
 
-    found = [one for described in _teams(stack, context, team) for one in capacities(described)]
+    found = [one for own in descriptions(stack, context, team or None) for one in capacities(own)]
     if style == "json":
         rows = [
             {
@@ -34,29 +29,19 @@ def capacity(stack: str | None, context: str | None, team: str | None, style: st
                 "largestPod": format_resources(one.pod),
             }
             | ({"slots": one.slots} if one.slots else {})
+            | ({"member": one.member} if one.member else {})
             for one in found
         ]
         click.echo(json.dumps({"capacity": rows}, indent=2))
         return
-    table = [("TEAM", "POOL", "QUEUE", "NODES", "GPUS", "LARGEST POD")]
+    table: list[tuple[str, ...]] = [("TEAM", "POOL", "QUEUE", "NODES", "GPUS", "LARGEST POD")]
     for one in found:
         pod = " ".join(f"{name}={amount}" for name, amount in format_resources(one.pod).items())
         queue = one.queue + f" ({one.slots} at a time)" * bool(one.slots)
         table.append((one.team, one.pool, queue, str(one.nodes), str(one.gpus), pod))
+    if any(one.member for one in found):
+        members = ["MEMBER", *(one.member or "" for one in found)]
+        table = [(row[0], name, *row[1:]) for row, name in zip(table, members, strict=True)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def _teams(stack: str | None, context: str | None, team: str | None) -> list["Description"]:
-    from pulumi_batchml.jobs.cluster import description_in_cluster, teams_in_cluster
-    from pulumi_batchml.render.platform import describe_teams
-    from pulumi_batchml.spec.stack_file import load_stack
-
-    if stack is None:
-        names = [team] if team else teams_in_cluster(context)
-        return [description_in_cluster(name, context) for name in names]
-    spec = load_stack(stack).spec
-    if team and team not in spec.teams:
-        raise InputError(f"stack {stack} has no team {team}\n  fix: {suggest(team, spec.teams)}")
-    return list(describe_teams(spec, [team] if team else spec.teams).values())

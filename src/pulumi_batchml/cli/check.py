@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
+    from pulumi_batchml.analysis.snapshot import Complete
+    from pulumi_batchml.checking.inputs import Inputs
     from pulumi_batchml.checking.report import Report
 
 SETTINGS_FILE = Path(".batchml.yaml")
@@ -17,7 +19,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 @click.command()
 @click.argument("paths", nargs=-1, metavar="PATH...")
-@click.option("--stack", help="Check against this stack's platform: its name or file.")
+@click.option(
+    "--stack", help="Check against this stack's platform or federation: its name or file."
+)
 @click.option("--team", help="With --stack, take jobs as prepare would leave them for this team.")
 @click.option(
     "--format",
@@ -82,7 +86,6 @@ def _run(
     from pulumi_batchml.analysis.snapshot import Complete
     from pulumi_batchml.checking import report as reports
     from pulumi_batchml.checking.inputs import read_inputs
-    from pulumi_batchml.rules.registry import RULES
 
     settings = None
     if config or SETTINGS_FILE.is_file():
@@ -91,22 +94,44 @@ def _run(
         settings = load_settings(config or SETTINGS_FILE)
         is_complete |= settings.complete
         gang_pools, exclude = [*gang_pools, *settings.gang_pools], [*exclude, *settings.exclude]
-    rules, complete = RULES, Complete.NOTHING
     if stack:
-        from pulumi_batchml.checking.stack import read_with_stack
-        from pulumi_batchml.jobs.preflight import rules_for
-        from pulumi_batchml.spec.stack_file import load_stack
-
-        loaded = load_stack(stack)
-        inputs = read_with_stack(loaded, paths, team, exclude)
-        rules, complete = rules_for(loaded.spec, RULES), Complete.PLATFORM
+        report = _with_stack(stack, paths, team, is_complete, gang_pools, exclude)
     else:
         inputs = read_inputs(paths, exclude)
-    if is_complete and not inputs.problems:  # What seems to be missing may be in those.
-        complete = Complete.EVERYTHING
-    report = reports.check(inputs, complete, gang_pools, rules)
+        report = reports.check(inputs, _known(inputs, is_complete, Complete.NOTHING), gang_pools)
     report.waive(settings.waivers if settings else ())
     return report
+
+
+def _with_stack(
+    stack: str,
+    paths: Sequence[str],
+    team: str | None,
+    is_complete: bool,
+    gang_pools: Sequence[str],
+    exclude: Sequence[str],
+) -> "Report":
+    from pulumi_batchml.analysis.snapshot import Complete
+    from pulumi_batchml.checking import report as reports
+    from pulumi_batchml.checking.federation import check_federation
+    from pulumi_batchml.checking.stack import read_with_stack
+    from pulumi_batchml.jobs.preflight import rules_for
+    from pulumi_batchml.rules.registry import RULES
+    from pulumi_batchml.spec.stack_file import FederationStack, load_any_stack
+
+    loaded = load_any_stack(stack)
+    if isinstance(loaded, FederationStack):
+        return check_federation(loaded, paths, team, exclude)
+    inputs = read_with_stack(loaded, paths, team, exclude)
+    known = _known(inputs, is_complete, Complete.PLATFORM)
+    return reports.check(inputs, known, gang_pools, rules_for(loaded.spec, RULES))
+
+
+def _known(inputs: "Inputs", is_complete: bool, otherwise: "Complete") -> "Complete":
+    """What seems to be missing may be in a file that could not be read."""
+    from pulumi_batchml.analysis.snapshot import Complete
+
+    return Complete.EVERYTHING if is_complete and not inputs.problems else otherwise
 
 
 def _apply_baseline(report: "Report", to_read: Path | None, to_write: Path | None) -> None:

@@ -3,14 +3,10 @@
 import shutil
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from pulumi_batchml.errors import InputError, suggest
-
-if TYPE_CHECKING:
-    from pulumi_batchml.jobs.team import TeamView
+from pulumi_batchml.errors import InputError
 
 
 @click.command()
@@ -18,6 +14,7 @@ if TYPE_CHECKING:
 @click.option("--team", required=True, help="The team whose namespace and quota the job uses.")
 @click.option("--stack", help="A stack's name or file. Unset: ask the current cluster.")
 @click.option("--context", help="The kubeconfig context to ask, without --stack.")
+@click.option("--member", help="In a federation, the cluster. Unset: the first that can run it.")
 @click.option("--pool", help="The pool, where more than one fits.")
 @click.option("--priority", help="One of the platform's priorities.")
 @click.option("--spot", is_flag=True, help="Put Spark's executors on spot nodes.")
@@ -27,6 +24,7 @@ def prepare(
     team: str,
     stack: str | None,
     context: str | None,
+    member: str | None,
     pool: str | None,
     priority: str | None,
     spot: bool,
@@ -37,31 +35,20 @@ def prepare(
     A job that could never start is refused, with the numbers and a fix.
     """
     from pulumi_batchml.jobs.prepare import prepare as prepare_source
+    from pulumi_batchml.jobs.views import descriptions, view_of
     from pulumi_batchml.kube.source import read_source
 
     if in_place and job == "-":
         raise click.UsageError("--in-place needs a file, not standard input")
     source = read_source(job)
-    prepared = prepare_source(source, _team_view(team, stack, context), pool, priority, spot)
+    (described,) = descriptions(stack, context, team)
+    prepared = prepare_source(source, view_of(described, member), pool, priority, spot)
     for remark in (*prepared.warnings, *(f"note: {note}" for note in prepared.notes)):
         click.echo(remark, err=True)
     if not in_place:
         click.echo(prepared.text.encode(), nl=False)
     elif prepared.text != source.text:
         _replace(Path(job).resolve(), source.encode(prepared.text))
-
-
-def _team_view(team: str, stack: str | None, context: str | None) -> "TeamView":
-    from pulumi_batchml.jobs.team import TeamView
-    from pulumi_batchml.render.platform import describe_team
-    from pulumi_batchml.spec.stack_file import load_stack
-
-    if stack is None:
-        return TeamView.from_cluster(team, context)
-    spec = load_stack(stack).spec
-    if team not in spec.teams:
-        raise InputError(f"stack {stack} has no team {team}\n  fix: {suggest(team, spec.teams)}")
-    return TeamView(describe_team(spec, team))
 
 
 def _replace(file: Path, content: bytes) -> None:

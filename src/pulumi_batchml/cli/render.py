@@ -9,14 +9,19 @@ def render(stack: str) -> None:
     """Check a stack and print its Kubernetes objects as YAML.
 
     Helm releases with their values, and AWS resources, come first, as comments. What only AWS
-    knows is printed as a stand-in, and the guard's key never.
+    knows is printed as a stand-in, and keys and tokens never. A federation's objects are under a
+    comment that names their cluster.
     """
+    from pulumi_batchml.jobs.fleet import checked_federation, fleet_of
     from pulumi_batchml.jobs.preflight import checked_plan
-    from pulumi_batchml.render.text import plan_as_yaml
-    from pulumi_batchml.spec.stack_file import load_stack
+    from pulumi_batchml.render.text import federation_as_yaml, plan_as_yaml
+    from pulumi_batchml.spec.stack_file import FederationStack, load_any_stack
 
-    loaded = load_stack(stack)
-    checked = checked_plan(loaded.spec, loaded.folder)
+    loaded = load_any_stack(stack)
+    if isinstance(loaded, FederationStack):
+        checked, as_yaml = checked_federation(fleet_of(loaded), loaded.folder), federation_as_yaml
+    else:
+        checked, as_yaml = checked_plan(loaded.spec, loaded.folder), plan_as_yaml
     for warning in checked.warnings:
         click.echo(warning, err=True)
-    click.echo(plan_as_yaml(checked.plan), nl=False)
+    click.echo(as_yaml(checked.plan), nl=False)

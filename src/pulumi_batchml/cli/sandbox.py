@@ -3,11 +3,15 @@
 import os
 import shlex
 from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
 import click
 
-from pulumi_batchml.errors import InputError
+from pulumi_batchml.errors import BatchmlError, InputError
 from pulumi_batchml.locations import SandboxHome
+
+if TYPE_CHECKING:
+    from pulumi_batchml.spec.stack_file import FederationStack, Stack
 
 _PASS_THROUGH = {"ignore_unknown_options": True, "help_option_names": []}
 
@@ -21,30 +25,55 @@ def sandbox() -> None:
 @click.option("--stack", default="sandbox", show_default=True, help="A stack's name or file.")
 @click.option("--empty", is_flag=True, help="Start only the cluster and its Karpenter.")
 def up(stack: str, empty: bool) -> None:
-    """Start the sandbox unless it runs, and deploy a stack to it with pulumi up."""
+    """Start the sandbox unless it runs, and deploy a stack to it with pulumi up.
+
+    For a federation it starts Karmada, and a cluster for each member with that member's stack.
+    """
+    from pulumi_batchml.spec.stack_file import FederationStack, load_any_stack
+
+    home, loaded = SandboxHome.default(), None if empty else load_any_stack(stack)
+    if isinstance(loaded, FederationStack):
+        _up_federation(home, loaded)
+    else:
+        _up_platform(home, loaded)
+    click.echo("The sandbox is up. Use it with `batchml sandbox kubectl`, or with")
+    click.echo(f"  export KUBECONFIG={shlex.quote(str(home.kubeconfig))}")
+    for name in loaded.spec.members if isinstance(loaded, FederationStack) else ():
+        click.echo(f"Member {name}: KUBECONFIG={shlex.quote(str(home.member(name).kubeconfig))}")
+
+
+def _up_platform(home: SandboxHome, stack: "Stack | None") -> None:
     from pulumi_batchml.jobs.preflight import checked_plan
     from pulumi_batchml.sandbox import lifecycle
     from pulumi_batchml.sandbox.engine import Engine
     from pulumi_batchml.sandbox.programs import all_programs
-    from pulumi_batchml.spec.stack_file import load_stack
 
-    loaded = None if empty else load_stack(stack)
-    if loaded:
-        if loaded.spec.cluster.mode != "sandbox":
+    if stack:
+        if stack.spec.cluster.mode != "sandbox":
             raise InputError(
-                f"{loaded.path}: cluster.mode is {loaded.spec.cluster.mode}\n"
+                f"{stack.path}: cluster.mode is {stack.spec.cluster.mode}\n"
                 "  fix: use a copy of the stack with mode: sandbox"
             )
-        for warning in checked_plan(loaded.spec, loaded.folder).warnings:
+        for warning in checked_plan(stack.spec, stack.folder).warnings:
             click.echo(warning, err=True)
-    home, programs = SandboxHome.default(), all_programs()
-    runs = lifecycle.supervisor_pid(home) is not None
+    programs, runs = all_programs(), lifecycle.supervisor_pid(home) is not None
     with nullcontext() if runs else lifecycle.started(home, programs, keep=True):
         lifecycle.require_running(home)
-        if loaded:
-            Engine(home, programs).up(loaded)
-    click.echo("The sandbox is up. Use it with `batchml sandbox kubectl`, or with")
-    click.echo(f"  export KUBECONFIG={shlex.quote(str(home.kubeconfig))}")
+        if lifecycle.is_karmada(home):
+            raise BatchmlError("the sandbox that runs is a federation\n  fix: batchml sandbox down")
+        if stack:
+            Engine(home, programs).up(stack)
+
+
+def _up_federation(home: SandboxHome, stack: "FederationStack") -> None:
+    from pulumi_batchml.jobs.fleet import checked_federation, fleet_of
+    from pulumi_batchml.sandbox import federation
+
+    federation.check_is_local(stack)
+    for warning in checked_federation(fleet_of(stack), stack.folder).warnings:
+        click.echo(warning, err=True)
+    with federation.started(home, stack, keep=True):
+        federation.engine(home).up(stack)
 
 
 @sandbox.command()

@@ -12,7 +12,7 @@ from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.resources import register
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.kube.objects import reference
-from pulumi_batchml.model.plan import AwsResource, Part
+from pulumi_batchml.model.plan import AwsResource, Item, Part
 from pulumi_batchml.rules.finding import Finding
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.parse import SpecT
@@ -89,7 +89,8 @@ class PartComponent(pulumi.ComponentResource):
             child_opts = pulumi.ResourceOptions(parent=self, depends_on=earlier)
             earlier = []
             for item in stage:
-                earlier.append(resource := register(name, item, self._late.resolve, child_opts))
+                own_opts = child_opts.merge(self._options(item))
+                earlier.append(resource := register(name, item, self._late.resolve, own_opts))
                 if isinstance(item, dict):
                     self._objects[reference(item)] = resource
                 elif isinstance(item, AwsResource):
@@ -97,6 +98,14 @@ class PartComponent(pulumi.ComponentResource):
         self._last_stage: list[pulumi.CustomResource] = earlier
         ready = pulumi.Output.all(*(resource.urn for resource in earlier))
         self.register_outputs(self._outputs(part, ready))
+
+    def _options(self, item: Item) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions()
+
+    def _secret_data(self, name: str) -> pulumi.Output[dict[str, str]]:
+        """What one of its Secrets holds in the cluster."""
+        data: pulumi.Output[dict[str, str]] = vars(self._objects[f"Secret/{name}"])["data"]
+        return data
 
     def _promise(self, late: LateValues) -> None:
         """Says how to make the late values that only this component knows."""

@@ -21,17 +21,23 @@ Given = dict[str, Any]
 
 def outputs_of(name: str, source: FromStackSpec, parent: pulumi.Resource) -> Given:
     stack = pulumi.StackReference(name, source.name, pulumi.ResourceOptions(parent=parent))
+    problem = f"cluster.fromStack: {source.name}"
+    return {k: needed_output(stack, output, problem) for k, output in source.outputs().items()}
 
-    def output(key: str) -> pulumi.Output[Any]:
-        def present(value: Any) -> Any:
-            if not value:
-                problem = f"cluster.fromStack: {source.name} has no output {key}, or it is empty"
-                raise pulumi.RunError(f"{problem}\n  fix: export it there, or correct the name")
-            return value
 
-        return stack.get_output(key).apply(present)
+def needed_output(stack: pulumi.StackReference, key: str, whose: str) -> pulumi.Output[Any]:
+    def present(value: Any) -> Any:
+        if not value:
+            problem = f"{whose} has no output {key}, or it is empty"
+            raise pulumi.RunError(f"{problem}\n  fix: export it there, or correct the name")
+        return value
 
-    return {key: output(exported) for key, exported in source.outputs().items()}
+    return stack.get_output(key).apply(present)
+
+
+def as_text(kubeconfig: pulumi.Output[Any]) -> pulumi.Output[str]:
+    """pulumi-eks exports it as an object."""
+    return kubeconfig.apply(lambda given: json.dumps(given) if isinstance(given, dict) else given)
 
 
 def bind(given: Given, late: LateValues) -> None:
@@ -43,21 +49,28 @@ def bind(given: Given, late: LateValues) -> None:
         late.give(context.NODE_ROLE, role.apply(lambda name_or_arn: name_or_arn.rpartition("/")[2]))
 
 
+def makes_kubeconfig(spec: PlatformSpec, given: Any) -> bool:
+    """Whether the platform's own provider gets none of the user's."""
+    if spec.cluster.mode != "existing":
+        return True
+    config = pulumi.Config("kubernetes")
+    has_context = bool(spec.cluster.context or config.get("context"))
+    is_given = given is not None or config.get_secret("kubeconfig") is not None
+    return not is_given and spec.logs_in_by_aws(has_context=has_context)
+
+
 def own_provider(
     name: str, spec: PlatformSpec, cluster: EksCluster, kubeconfig: Any, late: LateValues
 ) -> Provider:
     config, chosen = pulumi.Config("kubernetes"), None
-    if spec.cluster.mode != "create":
-        kubeconfig = config.get_secret("kubeconfig") if kubeconfig is None else kubeconfig
-        chosen = spec.cluster.context or config.get("context")
     if spec.cluster.mode == "sandbox":
-        with reported():
-            kubeconfig, chosen = str(SandboxHome.default().running_kubeconfig()), None
-    elif kubeconfig is None and spec.logs_in_by_aws(has_context=chosen is not None):
-        profile = pulumi.Config("aws").get("profile")
-        kubeconfig, chosen = late.resolve(aws_kubeconfig(cluster, profile)), None
-    elif isinstance(kubeconfig, pulumi.Output):  # pulumi-eks exports it as an object.
-        kubeconfig = kubeconfig.apply(lambda k: json.dumps(k) if isinstance(k, dict) else k)
+        kubeconfig = sandbox_kubeconfig()
+    elif makes_kubeconfig(spec, kubeconfig):
+        kubeconfig = late.resolve(aws_kubeconfig(cluster, pulumi.Config("aws").get("profile")))
+    else:
+        kubeconfig = config.get_secret("kubeconfig") if kubeconfig is None else kubeconfig
+        kubeconfig = as_text(kubeconfig) if isinstance(kubeconfig, pulumi.Output) else kubeconfig
+        chosen = spec.cluster.context or config.get("context")
     return Provider(
         name,
         kubeconfig=kubeconfig,
@@ -67,3 +80,8 @@ def own_provider(
         enable_config_map_mutable=True,
         opts=pulumi.ResourceOptions(parent=late.owner),
     )
+
+
+def sandbox_kubeconfig() -> str:
+    with reported():
+        return str(SandboxHome.default().running_kubeconfig())

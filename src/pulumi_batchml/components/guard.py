@@ -87,9 +87,7 @@ class GangGuard(PartComponent):
         late.promise(deployment.STORED_CERTIFICATE, self._stored_certificate)
 
     def _stored_certificate(self) -> pulumi.Output[str]:
-        stored: pulumi.Output[dict[str, str]] = vars(self._objects[f"Secret/{deployment.NAME}"])[
-            "data"
-        ]
+        stored = self._secret_data(deployment.NAME)
         return pulumi.Output.unsecret(stored.apply(lambda data: data["tls.crt"]))
 
 

@@ -83,12 +83,14 @@ class BatchPlatform(pulumi.ComponentResource):
         if base.cluster:
             self._register(plan.parts[0], pulumi.ResourceOptions())
         provider = None if base.cluster else self.get_provider(ANY_KUBERNETES_TYPE)
+        makes_kubeconfig = provider is None and connection.makes_kubeconfig(spec, kubeconfig)
         if provider is None:
             cluster = base.nodes.cluster
             provider = connection.own_provider(self._prefix, spec, cluster, kubeconfig, self._late)
             kubeconfig = None
         self._kubernetes = provider
         access = provider_access(provider) if kubeconfig is None else (kubeconfig, None)
+        self._access = access
 
         gates = []
         if spec.device_plugins.mode == "existing" and not is_mocked():
@@ -119,7 +121,9 @@ class BatchPlatform(pulumi.ComponentResource):
             self.outputs["teamRoles"] = roles
         if base.cluster:
             made_here = {"vpcId": base.nodes.cluster.vpc, "nodeSecurityGroup": base.security_group}
-            self.outputs |= self._late.resolve(made_here) | {"kubeconfig": access[0]}
+            self.outputs |= self._late.resolve(made_here)
+        if makes_kubeconfig:  # For a federation, which joins it by this output.
+            self.outputs["kubeconfig"] = access[0]
         self.register_outputs(self.outputs)
 
     def _register(self, part: Part, opts: pulumi.ResourceOptions) -> None:

@@ -7,12 +7,23 @@ from typing import Any
 import pulumi
 from pulumi.provider.experimental import component_provider_host
 
-from pulumi_batchml.components import controllers, guard, job, karpenter, platform, pool, team
+from pulumi_batchml.components import (
+    controllers,
+    federation,
+    guard,
+    job,
+    karmada,
+    karpenter,
+    platform,
+    pool,
+    team,
+)
 from pulumi_batchml.components import plugin_args as arguments
 from pulumi_batchml.components.base import PACKAGE, reported
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.federation import FederationSpec
 from pulumi_batchml.spec.karpenter import KarpenterSpec
 from pulumi_batchml.spec.parse import SpecT, parse_spec
 from pulumi_batchml.spec.platform import PlatformSpec
@@ -27,7 +38,11 @@ _SPEC_OF: dict[str, type[Spec]] = {
     "scheduler": SchedulerSpec,
     "system_nodes": SystemNodesSpec,
 }
-_SPEC_OF_EACH: dict[str, type[Spec]] = {"pools": PoolSpec, "teams": TeamSpec}
+_SPEC_OF_EACH: dict[str, type[Spec]] = {
+    "platforms": PlatformSpec,
+    "pools": PoolSpec,
+    "teams": TeamSpec,
+}
 
 
 class BatchPlatform(platform.BatchPlatform):
@@ -121,15 +136,39 @@ class GangJob(job.GangJob):
         super().__init__(name, given, opts=opts, **rest)
 
 
+class Federation(federation.Federation):
+    """Platforms behind one Karmada, which sends each gang whole to a member that can run it."""
+
+    member_names: pulumi.Output[list[str]]
+    """The members' names."""
+    namespaces: pulumi.Output[list[str]]
+    """The teams' namespaces on the control plane."""
+
+    def __init__(self, name: str, args: arguments.FederationArgs, opts: Options = None) -> None:
+        rest = _rest(args, Spec)
+        super().__init__(name, _parse(FederationSpec, rest.pop("spec"), "spec"), opts, **rest)
+
+
+class KarmadaInterpreters(karmada.KarmadaInterpreters):
+    """What Karmada needs in order to size gang jobs, carry what they mount, and report them."""
+
+    def __init__(
+        self, name: str, args: arguments.KarmadaInterpretersArgs, opts: Options = None
+    ) -> None:
+        super().__init__(name, opts=opts, **_rest(args, Spec))
+
+
 def serve() -> None:
     components: list[type[pulumi.ComponentResource]] = [
         BatchPlatform,
         DevicePlugins,
+        Federation,
         GangGuard,
         GangJob,
         GangPool,
         GangScheduler,
         JobOperator,
+        KarmadaInterpreters,
         Karpenter,
         Team,
     ]

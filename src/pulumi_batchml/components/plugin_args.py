@@ -190,3 +190,21 @@ class GangJobArgs(TypedDict):
     """Put Spark's executors on spot nodes."""
     context: str | None
     """The kubeconfig context to ask, without platform."""
+
+
+class FederationArgs(TypedDict):
+    spec: dict[str, Any]
+    """The federation, with the keys of `batchml:federation` in a stack file."""
+    platforms: dict[str, Any] | None
+    """By member, the keys of its `batchml:platform`, in place of its stack file."""
+    kubeconfigs: dict[str, pulumi.Input[str]] | None
+    """By member, its kubeconfig, in place of the spec's."""
+    kubeconfig: pulumi.Input[str] | None
+    """That of Karmada's API server, or of the cluster that is to host it."""
+
+
+class KarmadaInterpretersArgs(TypedDict):
+    version: str | None
+    """Karmada's. Unset: the release that this package pins."""
+    kinds: list[str] | None
+    """Such as PyTorchJob, or Job for Volcano's. Unset: all."""

@@ -1,31 +1,49 @@
-"""The Pulumi program that builds the platform in a stack's config."""
+"""The Pulumi program that builds the platform or federation in a stack's config."""
 
 import json
 
 import pulumi
 
 from pulumi_batchml.components.base import PACKAGE, reported
+from pulumi_batchml.components.federation import Federation
 from pulumi_batchml.components.platform import BatchPlatform
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
+from pulumi_batchml.spec.federation import FederationSpec
+from pulumi_batchml.spec.parse import (
+    FEDERATION_KEY,
+    ONE_KEY_ONLY,
+    PLATFORM_KEY,
+    parse_platform,
+    parse_spec,
+)
 
 
-def run_stack() -> BatchPlatform:
-    """Reads `batchml:platform`, builds it, and exports its outputs."""
-    text = pulumi.Config(PACKAGE).get("platform")
+def run_stack() -> BatchPlatform | Federation:
+    """Reads `batchml:platform` or `batchml:federation`, builds it, and exports its outputs."""
+    platform, federation = map(pulumi.Config(PACKAGE).get, ("platform", "federation"))
+    built: BatchPlatform | Federation
+    # The names are constants, because resources keep their identity by them.
     with reported():
-        if text is None:
+        if platform is not None and federation is not None:
+            raise InputError(ONE_KEY_ONLY)
+        if federation is not None:
+            spec = parse_spec(FederationSpec, _decoded(federation), FEDERATION_KEY)
+            built = Federation("federation", spec)
+        elif platform is not None:
+            region = pulumi.Config("aws").get("region")
+            built = BatchPlatform("platform", parse_platform(_decoded(platform), region))
+        else:
             raise InputError(
                 f"the stack's config has no {PLATFORM_KEY}\n"
                 "  fix: add it; docs/configuration.md has an example"
             )
-        try:
-            data = json.loads(text)
-        except ValueError:
-            data = text
-        spec = parse_platform(data, pulumi.Config("aws").get("region"))
-    # A constant, because resources keep their identity by it when a cluster is renamed.
-    platform = BatchPlatform("platform", spec)
-    for key, value in platform.outputs.items():
-        pulumi.export("pools" if key == "poolNames" else key, value)
-    return platform
+    for key, value in built.outputs.items():
+        pulumi.export({"poolNames": "pools", "memberNames": "members"}.get(key, key), value)
+    return built
+
+
+def _decoded(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -78,6 +78,8 @@ def _object(
     if obj["kind"] == "Secret" and is_users:
         own.additional_secret_outputs = hidden = ["data", "stringData"]
         obj = obj | {key: pulumi.Output.secret(obj[key]) for key in hidden if key in obj}
+    elif "stringData" in obj:
+        own.additional_secret_outputs = ["data", "stringData"]
     elif obj["kind"] == "Secret":
         # Our Secrets are written once, by us or by their controller.
         own.additional_secret_outputs = own.ignore_changes = ["data"]

@@ -91,8 +91,12 @@ def policy(
     checks: Sequence[Check],
     action: str = "Deny",
     operations: Sequence[str] = ("CREATE", "UPDATE"),
+    when: str | None = None,
 ) -> list[Manifest]:
-    """A policy and its binding, for the teams' namespaces or for all the others."""
+    """A policy and its binding, for the teams' namespaces or for all the others.
+
+    It judges the requests for which `when` holds, or else those that change a placement.
+    """
     name = f"batchml-{name}"
     scope = {"key": marks.TEAM, "operator": "Exists" if in_teams else "DoesNotExist"}
     rules = [
@@ -106,7 +110,12 @@ def policy(
             "namespaceSelector": {"matchExpressions": [scope]},
             "resourceRules": rules,
         },
-        "matchConditions": [{"name": "changes-placement", "expression": _CHANGES_PLACEMENT}],
+        "matchConditions": [
+            {
+                "name": "applies" if when else "changes-placement",
+                "expression": when or _CHANGES_PLACEMENT,
+            }
+        ],
         "variables": [{"name": key, "expression": cel} for key, cel in variables.items()] or None,
         "validations": [
             {"expression": c.holds, "messageExpression": _text(c.message), "reason": "Forbidden"}

@@ -1,12 +1,12 @@
 """The largest gang that a team can start on each of its pools."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.kube.quantity import MIB, UNIT
 from pulumi_batchml.kube.resources import CPU, GPU, MEMORY, STORAGE, Resources
-from pulumi_batchml.model.description import Description
+from pulumi_batchml.model.description import Description, FederatedDescription
 from pulumi_batchml.schedulers.setups.yunikorn_config import YuniKornQueue
 
 
@@ -23,13 +23,18 @@ class Capacity:
     """The largest pod, which takes one whole node."""
     slots: int | None = None
     """How many jobs the queue runs at once. None: as many as fit."""
+    member: str | None = None
 
     @property
     def gpus(self) -> int:
         return self.nodes * self.pod.get(GPU, 0) // UNIT
 
 
-def capacities(described: Description) -> Iterator[Capacity]:
+def capacities(described: Description | FederatedDescription) -> Iterator[Capacity]:
+    if isinstance(described, FederatedDescription):
+        for member, own in described.members.items():
+            yield from (replace(one, member=member) for one in capacities(own))
+        return
     snapshot = Snapshot.of(described.objects)
     setup = snapshot.own_setup
     for queue in (leaf for own in snapshot.queues.values() for leaf in setup.leaves_of(own)):

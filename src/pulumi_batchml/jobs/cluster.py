@@ -4,23 +4,42 @@ from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.kube.objects import dig, label, name_of
 from pulumi_batchml.model import description, marks
-from pulumi_batchml.model.description import Description
+from pulumi_batchml.model.description import Description, FederatedDescription
 
 
 def description_in_cluster(team: str, context: str | None = None) -> Description:
+    described = any_description_in_cluster(team, context)
+    if isinstance(described, FederatedDescription):
+        raise InputError(
+            "the current cluster is a federation's control plane, and this needs one platform\n"
+            f"  fix: use the context of a member ({', '.join(described.members)})"
+        )
+    return described
+
+
+def any_description_in_cluster(
+    team: str, context: str | None = None
+) -> Description | FederatedDescription:
     try:
-        found = KubeApi(context=context).get("v1", "ConfigMap", description.CONFIG_MAP, team)
+        api = KubeApi(context=context)
+        if (text := stored_description(api, team, description.CONFIG_MAP)) is not None:
+            return Description.from_json(text)
+        if (text := stored_description(api, team, description.FEDERATION_CONFIG_MAP)) is not None:
+            return FederatedDescription.from_json(text)
     except ApiError as error:
         raise InputError(
             f"cannot read the platform's description in namespace {team}: {error}\n"
             "  fix: point kubectl at the cluster as a member of that team, or pass --stack"
         ) from None
-    if found is None:
-        raise InputError(
-            f"the current cluster has no team {team} (no ConfigMap {description.CONFIG_MAP})\n"
-            "  fix: check the team's name and kubectl's context, or pass --stack"
-        )
-    return Description.from_json(dig(found, "data", description.DATA_KEY))
+    raise InputError(
+        f"the current cluster has no team {team} (no ConfigMap {description.CONFIG_MAP})\n"
+        "  fix: check the team's name and kubectl's context, or pass --stack"
+    )
+
+
+def stored_description(api: KubeApi, team: str, config_map: str) -> str | None:
+    found = api.get("v1", "ConfigMap", config_map, team)
+    return None if found is None else dig(found, "data", description.DATA_KEY) or ""
 
 
 def teams_in_cluster(context: str | None = None) -> list[str]:

@@ -9,7 +9,7 @@ from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.jobs.files import KNOWN_KINDS, jobs_in
 from pulumi_batchml.jobs.prepare import errors_of
-from pulumi_batchml.jobs.team import TeamView
+from pulumi_batchml.jobs.team import TeamView, View
 from pulumi_batchml.kube.documents import parse_documents
 from pulumi_batchml.kube.source import files_under, read_source
 from pulumi_batchml.locations import SandboxHome
@@ -55,7 +55,7 @@ def rules_for(spec: PlatformSpec, rules: Iterable[Rule]) -> tuple[Rule, ...]:
     return tuple(rule for rule in rules if rule is not skipped)
 
 
-def check_jobs(team: TeamView, paths: Sequence[str], folder: Path) -> list[Finding]:
+def check_jobs(team: View, paths: Sequence[str], folder: Path) -> list[Finding]:
     """Judges each job as `batchml prepare` would leave it. One pool that fits is enough."""
     findings = []
     for index, entry in enumerate(paths):

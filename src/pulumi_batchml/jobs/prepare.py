@@ -6,7 +6,7 @@ from typing import Any
 
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.jobs.files import KNOWN_KINDS, jobs_in
-from pulumi_batchml.jobs.team import Option, TeamView
+from pulumi_batchml.jobs.team import Option, View
 from pulumi_batchml.kube.documents import Document, parse_documents
 from pulumi_batchml.kube.objects import KeyPath, Manifest, dig, reference, spell
 from pulumi_batchml.kube.rewrite import rewrite
@@ -37,7 +37,7 @@ class Prepared:
 
 def prepare(
     source: Source,
-    team: TeamView,
+    team: View,
     pool: str | None = None,
     priority: str | None = None,
     spot: bool = False,
@@ -58,7 +58,8 @@ def prepare(
         if chosen:
             changed[id(found.value)] = chosen.job
             name = reference(chosen.job)
-            notes += [f"{name}: {note}" for note in _replaced(found.value, chosen.job)]
+            remarks = (*chosen.notes, *_replaced(found.value, chosen.job))
+            notes += [f"{name}: {note}" for note in remarks]
     refuse_errors(findings)
 
     homes = {dig(found.value, "metadata", "namespace") for found, _ in jobs}

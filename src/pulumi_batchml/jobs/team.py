@@ -1,6 +1,7 @@
 """A team's view of the platform, and choosing where one of its jobs runs."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.snapshot import Snapshot
@@ -28,10 +29,28 @@ class Option:
     job: Manifest
     findings: list[Finding]
     fit: GangFit
+    members: tuple[str, ...] | None = None
+    """In a federation, those on which the job can run, the chosen one first."""
+    notes: tuple[str, ...] = ()
 
     @property
     def fits(self) -> bool:
         return not errors_in(self.findings)
+
+
+class View(Protocol):
+    """Where one team's jobs can run: on a platform, or in a federation."""
+
+    name: str
+
+    def options(
+        self,
+        job: Manifest,
+        kind: JobKind,
+        pool: str | None = None,
+        priority: str | None = None,
+        spot: bool = False,
+    ) -> list[Option]: ...
 
 
 class TeamView:
@@ -111,9 +130,12 @@ class TeamView:
             pools=self._snapshot.pools,
             wishes=wishes,
         )
-        gang = kind.read_among(Entry(placed), self._snapshot.around)
-        snapshot = self._snapshot.with_gangs(gang)
-        return Option(pool, placed, decided(run_rules(snapshot, GANG_RULES)), snapshot.fits[0])
+        return self.judge(placed, kind, pool)
+
+    def judge(self, job: Manifest, kind: JobKind, pool: str = "") -> Option:
+        """The job as it stands."""
+        snapshot = self._snapshot.with_gangs(kind.read_among(Entry(job), self._snapshot.around))
+        return Option(pool, job, decided(run_rules(snapshot, GANG_RULES)), snapshot.fits[0])
 
     def _pool_named_in(self, gang: Gang) -> str | None:
         """By a selector, which is what users edit, or else by the queue."""

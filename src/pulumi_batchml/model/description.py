@@ -1,12 +1,15 @@
 """What a team is told of the platform, so that it needs no stack file."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
 
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.objects import Manifest
 
 CONFIG_MAP = "batchml-platform"
+FEDERATION_CONFIG_MAP = "batchml-federation"
 DATA_KEY = "platform.json"
 FORMAT = 1
 
@@ -28,19 +31,52 @@ class Description:
     """The same for claims that only pods with the team's role can mount."""
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
+        return _as_json(self)
 
     @classmethod
     def from_json(cls, text: str) -> "Description":
-        try:
-            data = json.loads(text)
-            if data["format"] > FORMAT:
-                raise InputError(
-                    f"the platform's description has format {data['format']}, and this version "
-                    f"reads up to {FORMAT}\n  fix: upgrade pulumi-batchml"
-                )
-            return cls(**{key.name: data[key.name] for key in fields(cls) if key.name in data})
-        except (ValueError, KeyError, TypeError):
+        with _reading(text, CONFIG_MAP) as data:
+            return cls._from_data(data)
+
+    @classmethod
+    def _from_data(cls, data: Manifest) -> "Description":
+        return cls(**{key.name: data[key.name] for key in fields(cls) if key.name in data})
+
+
+@dataclass(frozen=True)
+class FederatedDescription:
+    """What a team is told on a federation's control plane."""
+
+    team: str
+    members: dict[str, Description]
+    """Those that it may use: its home, then the others by preference."""
+    has_failover: bool = False
+
+    def to_json(self) -> str:
+        return _as_json(self)
+
+    @classmethod
+    def from_json(cls, text: str) -> "FederatedDescription":
+        with _reading(text, FEDERATION_CONFIG_MAP) as data:
+            members = {name: Description._from_data(one) for name, one in data["members"].items()}
+            return cls(data["team"], members, data["has_failover"])
+
+
+def _as_json(described: Description | FederatedDescription) -> str:
+    return json.dumps({"format": FORMAT, **asdict(described)}, indent=1)
+
+
+@contextmanager
+def _reading(text: str, config_map: str) -> Iterator[Manifest]:
+    try:
+        data = json.loads(text)
+        if data["format"] > FORMAT:
             raise InputError(
-                f"the ConfigMap {CONFIG_MAP} is damaged\n  fix: restore it with pulumi up --refresh"
-            ) from None
+                f"the platform's description has format {data['format']}, and this version "
+                f"reads up to {FORMAT}\n  fix: upgrade pulumi-batchml"
+            )
+        yield data
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(
+            f"the ConfigMap {config_map} is damaged\n  fix: restore it with pulumi up --refresh"
+        ) from None

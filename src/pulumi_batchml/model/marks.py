@@ -60,6 +60,13 @@ MEMBER = "batchml.io/member"
 STANDBY = "batchml.io/standby"
 """Job label: the member that it moves to, once, if it has not started on the first in time."""
 
+MEMBERS = "batchml.io/members"
+STANDBYS = "batchml.io/standbys"
+"""Namespace annotations on a control plane: what the team's jobs may give for those two labels."""
+
+JOB_KIND = "batchml.io/job-kind"
+"""Label on the CRDs that a federation gave its control plane."""
+
 INSTANCE_TYPES = "batchml.io/instance-types"
 """NodePool annotation: the types that the user described, as JSON."""
 

@@ -9,7 +9,8 @@ import yaml
 from pulumi_batchml.guard.deployment import NEW_KEY_PAIR
 from pulumi_batchml.kube.objects import without_none
 from pulumi_batchml.model.late import Ref, resolve
-from pulumi_batchml.model.plan import Chart, Plan, sketched
+from pulumi_batchml.model.plan import Chart, Part, Plan, sketched
+from pulumi_batchml.render.federation import KARMADA, MEMBER_ACCESS
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
@@ -29,6 +30,17 @@ def plan_as_yaml(plan: Plan) -> str:
     comments = [*map(_comment, plan.charts())]
     comments += [f"# Aws/{one.name}: {one.type}\n" for one in plan.aws_resources()]
     return "".join([*comments, *(f"---\n{_dump(obj)}" for obj in objects)])
+
+
+def federation_as_yaml(plan: Plan) -> str:
+    """Cluster by cluster."""
+    clusters: dict[str, list[Part]] = {}
+    for part in plan.parts:
+        where = {KARMADA: "Karmada's host", MEMBER_ACCESS: f"member {part.name}"}
+        clusters.setdefault(where.get(part.component, "the control plane"), []).append(part)
+    return "".join(
+        f"# On {cluster}\n{plan_as_yaml(Plan(tuple(parts)))}" for cluster, parts in clusters.items()
+    )
 
 
 def _blank(ref: Ref) -> Any:

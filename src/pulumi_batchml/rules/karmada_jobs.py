@@ -14,7 +14,8 @@ from pulumi_batchml.analysis.karmada import (
     propagations,
 )
 from pulumi_batchml.analysis.snapshot import Snapshot
-from pulumi_batchml.kube.objects import KeyPath, dig
+from pulumi_batchml.federation.self_deletion import RAY_STRATEGY, self_deletions
+from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.rules.rule import KARMADA, rule
@@ -23,11 +24,6 @@ from pulumi_batchml.rules.subjects import gang_fault
 INTERPRETER_MISSING = "karmada-interpreter-missing"
 
 _MAX_COMPONENT_NAME = 32
-_TTLS: tuple[KeyPath, ...] = (
-    ("spec", "runPolicy", "ttlSecondsAfterFinished"),
-    ("spec", "ttlSecondsAfterFinished"),
-    ("spec", "timeToLiveSeconds"),
-)
 _REFERENCES = {
     "ConfigMap": (
         ("configMap", "name"),
@@ -115,9 +111,9 @@ def ttl_reruns(policy: Propagation, _: Snapshot) -> Iterator[Fault]:
     Fix: remove the TTL, and delete finished jobs on the control plane.
     """
     for gang in policy.gangs if policy.target[1] != "Job" else ():
-        paths = [path for path in _TTLS if gang.entry.at(*path) is not None]
-        if gang.kind == "RayJob":  # Its TTL ends only its cluster.
-            paths = [("spec", "deletionStrategy")] * ("DeleteSelf" in repr(gang.entry.at("spec")))
+        paths = [
+            RAY_STRATEGY if gang.kind == "RayJob" else p for p in self_deletions(gang.entry.value)
+        ]
         for path in paths[:1]:
             problem = (
                 "deletes itself on its member when it ends, so Karmada runs it again and again"

@@ -3,6 +3,7 @@
 import base64
 import json
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 from pulumi_batchml.guard.certificate import self_signed
@@ -30,6 +31,7 @@ _CONTROLLERS = (
     "replicaset",
     "resourcequota",
     "serviceaccount",
+    "serviceaccount-token",
     "statefulset",
 )
 
@@ -39,7 +41,7 @@ class ControlPlane:
 
     def __init__(self, home: SandboxHome, programs: Programs, port: int) -> None:
         self._home, self._programs, self._port = home, programs, port
-        self._etcd = f"http://127.0.0.1:{free_port()}"
+        self.etcd = f"http://127.0.0.1:{free_port()}"
         self._serving = self_signed("127.0.0.1")
         token = secrets.token_urlsafe()
         egress = {
@@ -86,14 +88,16 @@ class ControlPlane:
         log = self._home.logs / f"{program}.log"
         return Service([self._programs.paths[program], *arguments], self._home.run, log, env)
 
-    def storage_and_api(self) -> list[Service]:
+    def storage_and_api(
+        self, flags: Sequence[str] = ("--egress-selector-config-file=egress.json",)
+    ) -> list[Service]:
         peer = f"http://127.0.0.1:{free_port()}"
         etcd = self.service(
             "etcd",
             "--data-dir=etcd",
             "--unsafe-no-fsync",
-            f"--listen-client-urls={self._etcd}",
-            f"--advertise-client-urls={self._etcd}",
+            f"--listen-client-urls={self.etcd}",
+            f"--advertise-client-urls={self.etcd}",
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
@@ -102,7 +106,7 @@ class ControlPlane:
         )
         api_server = self.service(
             "kube-apiserver",
-            f"--etcd-servers={self._etcd}",
+            f"--etcd-servers={self.etcd}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
@@ -115,7 +119,7 @@ class ControlPlane:
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
             "--service-cluster-ip-range=127.2.0.0/16",
-            "--egress-selector-config-file=egress.json",
+            *flags,
             "--allow-privileged",
             # No node lifecycle controller runs to lift the taint.
             "--disable-admission-plugins=TaintNodesByCondition",
@@ -124,7 +128,8 @@ class ControlPlane:
         )
         return [etcd, api_server]
 
-    def controllers(self) -> list[Service]:
+    def controllers(self, names: Sequence[str] = _CONTROLLERS) -> list[Service]:
+        """The controller manager, then the scheduler."""
         common = (
             f"--kubeconfig={self._home.kubeconfig}",
             "--leader-elect=false",
@@ -134,8 +139,10 @@ class ControlPlane:
             "kube-controller-manager",
             *common,
             "--use-service-account-credentials",
+            "--service-account-private-key-file=accounts.key",
+            "--root-ca-file=serving.crt",
             "--kube-api-qps=200",
             "--kube-api-burst=400",
-            f"--controllers={','.join(f'{name}-controller' for name in _CONTROLLERS)}",
+            f"--controllers={','.join(f'{name}-controller' for name in names)}",
         )
         return [manager, self.service("kube-scheduler", *common)]

@@ -22,7 +22,7 @@ from pulumi_batchml.sandbox.machines import SYSTEM_NODES
 from pulumi_batchml.sandbox.processes import LAZY_GO_GC, spawn
 from pulumi_batchml.sandbox.programs import Programs
 from pulumi_batchml.sandbox.progress import step
-from pulumi_batchml.spec.stack_file import Stack
+from pulumi_batchml.spec.stack_file import FederationStack, Stack
 
 STACK = "sandbox"
 
@@ -41,15 +41,15 @@ class Result:
 class Engine:
     """Runs a copy of a stack, so that Pulumi writes nothing into the user's files."""
 
-    def __init__(self, home: SandboxHome, programs: Programs) -> None:
-        self._home, self._programs = home, programs
+    def __init__(self, home: SandboxHome, programs: Programs, name: str = STACK) -> None:
+        self._home, self._programs, self._name = home, programs, name
         self.project = home.run / "project"
 
     def environment(self) -> dict[str, str]:
         """Without the user's kubeconfig, Pulumi login and AWS credentials."""
         run = self._home.run
         (links := run / "bin").mkdir(parents=True, exist_ok=True)
-        (run / "state").mkdir(exist_ok=True)
+        self._home.state.mkdir(exist_ok=True)
         for name in {"kubectl", PROVIDER} & self._programs.paths.keys():
             if not (links / name).is_symlink():
                 (links / name).symlink_to(self._programs.paths[name])
@@ -68,7 +68,7 @@ class Engine:
             "HELM_CONFIG_HOME": str(run / "helm"),
             "HELM_CACHE_HOME": str(run / "helm"),
             "PULUMI_HOME": str(run / "pulumi"),
-            "PULUMI_BACKEND_URL": f"file://{run / 'state'}",
+            "PULUMI_BACKEND_URL": f"file://{self._home.state}",
             "PULUMI_CONFIG_PASSPHRASE": "",
             "PULUMI_PYTHON_CMD": sys.executable,
             "PULUMI_SKIP_UPDATE_CHECK": "true",
@@ -78,11 +78,13 @@ class Engine:
             "PULUMI_SKIP_CHECKPOINTS": "true",
         }
 
-    def load(self, stack: Stack) -> None:
+    def load(self, stack: Stack | FederationStack) -> None:
         """Makes `stack` the config of the sandbox's Pulumi stack."""
-        self._match_cluster(stack)
-        for extra in extras_of(stack.spec):
-            shutil.copytree(extra.provide(), self._home.charts / extra.release, dirs_exist_ok=True)
+        if isinstance(stack, Stack):
+            self._match_cluster(stack)
+            for extra in extras_of(stack.spec):
+                target = self._home.charts / extra.release
+                shutil.copytree(extra.provide(), target, dirs_exist_ok=True)
         self.project.mkdir(exist_ok=True)
         (self.project / "Pulumi.yaml").write_text("name: batchml\nruntime: python\n")
         # A stack's relative paths start in its folder, as they do under `main` in a project.
@@ -90,9 +92,9 @@ class Engine:
             "import os\n\nfrom pulumi_batchml import run_stack\n\n"
             f"os.chdir({str(stack.folder.resolve())!r})\nrun_stack()\n"
         )
-        file = self.project / f"Pulumi.{STACK}.yaml"
+        file = self.project / f"Pulumi.{self._name}.yaml"
         if not file.exists():
-            self.check(self.run(["stack", "init", STACK]))
+            self.check(self.run(["stack", "init", self._name]))
         settings = yaml.safe_load(file.read_text())
         settings["config"] = stack.config
         file.write_text(yaml.safe_dump(settings, sort_keys=False))
@@ -124,7 +126,7 @@ class Engine:
                 raise
         return Result(process.returncode, "".join(lines))
 
-    def up(self, stack: Stack) -> Result:
+    def up(self, stack: Stack | FederationStack) -> Result:
         """Deploys the stack. Its program checks everything first, so there is no preview."""
         with step(f"pulumi up on {os.path.relpath(stack.path)}") as progress:
             self.load(stack)

@@ -47,6 +47,10 @@ def has_private_network(home: SandboxHome) -> bool:
     return bool(json.loads(home.ready.read_text())["privateNetwork"])
 
 
+def is_karmada(home: SandboxHome) -> bool:
+    return bool(json.loads(home.ready.read_text()).get("isKarmada"))
+
+
 @contextmanager
 def started(home: SandboxHome, programs: Programs, *, keep: bool = False) -> Iterator[None]:
     """A new sandbox. With `keep` it goes on running, but only if the block succeeds."""
@@ -80,9 +84,10 @@ def started(home: SandboxHome, programs: Programs, *, keep: bool = False) -> Ite
 
 
 def stop(home: SandboxHome) -> bool:
-    """Whether there was a sandbox to stop."""
+    """Whether there was a sandbox to stop. A federation's members stop with it."""
+    members = [stop(member) for member in home.members().values()]
     if (pid := supervisor_pid(home)) is None:
-        return False
+        return any(members)
     with suppress(ProcessLookupError):
         os.kill(pid, signal.SIGTERM)
         deadline = time.monotonic() + _STOP_SECONDS
@@ -94,7 +99,7 @@ def stop(home: SandboxHome) -> bool:
 
 
 def _handshake(requests: IO[str], replies: IO[str], home: SandboxHome, programs: Programs) -> None:
-    request = {"paths": programs.paths, "data": programs.data}
+    request = {"paths": programs.paths, "data": programs.data, "karmada": programs.karmada}
     print(json.dumps(request, default=str), file=requests, flush=True)
     reply = replies.readline()
     error = json.loads(reply).get("error") if reply else log_tail(home.logs / "supervisor.log")

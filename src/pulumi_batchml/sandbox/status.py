@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import label
+from pulumi_batchml.kube.objects import label, name_of
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model import marks
 from pulumi_batchml.sandbox import lifecycle
+from pulumi_batchml.sandbox.karmada import CLUSTER
 from pulumi_batchml.sandbox.local_pods import NAMESPACES, is_ready
 
 
@@ -18,6 +19,14 @@ def status_lines(home: SandboxHome) -> Iterator[str]:
     yield f"running: Kubernetes {version}, supervisor {lifecycle.supervisor_pid(home)}"
     yield f"kubeconfig: {home.kubeconfig}"
     yield f"logs: {home.logs}"
+    if lifecycle.is_karmada(home):
+        ready = {name_of(cluster): is_ready(cluster) for cluster in api.list(*CLUSTER)}
+        for name, member in home.members().items():
+            if lifecycle.supervisor_pid(member) is not None:
+                states = {True: "ready", False: "NOT READY", None: "not joined"}
+                yield f"member {name}: {states[ready.get(name)]}"
+                yield from (f"  {line}" for line in status_lines(member))
+        return
     private = lifecycle.has_private_network(home)
     yield (
         "network: private, but for the API on loopback" if private else lifecycle.OPEN_PORTS_WARNING

@@ -20,7 +20,7 @@ from pathlib import Path
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.sandbox import machines, tunnels
+from pulumi_batchml.sandbox import karmada, machines, tunnels
 from pulumi_batchml.sandbox.control_plane import SERVICES_SOCKET, ControlPlane
 from pulumi_batchml.sandbox.fake_ray import serve_dashboards
 from pulumi_batchml.sandbox.fake_spark import FakeSpark
@@ -51,10 +51,10 @@ class Supervisor:
 
     def start(self, port: int) -> None:
         control_plane = ControlPlane(self._home, self._programs, port)
-        self._services = control_plane.storage_and_api()
-        self._keep_running()
-        api = KubeApi(self._home.kubeconfig)
-        self._until("the API server", lambda: api.get("v1", "Namespace", "kube-system"))
+        if self._programs.karmada:
+            self._start_karmada(control_plane, self._programs.karmada)
+            return
+        api = self._start_api(control_plane.storage_and_api())
         self._services += control_plane.controllers()
         self._keep_running()
 
@@ -75,6 +75,24 @@ class Supervisor:
         self._until(
             "the controllers", lambda: api.get("v1", "ServiceAccount", "default", "default")
         )
+
+    def _start_api(self, services: list[Service]) -> KubeApi:
+        self._services = services
+        self._keep_running()
+        api = KubeApi(self._home.kubeconfig)
+        self._until("the API server", lambda: api.get("v1", "Namespace", "kube-system"))
+        return api
+
+    def _start_karmada(self, control_plane: ControlPlane, data: Path) -> None:
+        programs = karmada.Karmada(self._home, control_plane, data)
+        api = self._start_api(control_plane.storage_and_api(karmada.API_FLAGS))
+        self._services += programs.servers(api)
+        self._until("Karmada's servers", lambda: karmada.is_serving(api))
+        self._services += [
+            control_plane.controllers(karmada.CONTROLLERS)[0],
+            *programs.controllers(),
+        ]
+        self._keep_running()
 
     def serve(self) -> None:
         while not self._stopping.wait(_TICK_SECONDS):
@@ -115,7 +133,8 @@ class Supervisor:
 def main(home: SandboxHome) -> None:
     request = json.loads(sys.stdin.readline())
     paths = {name: Path(path) for name, path in request["paths"].items()}
-    supervisor = Supervisor(home, Programs(paths, request["data"] and Path(request["data"])))
+    folders = (request[key] and Path(request[key]) for key in ("data", "karmada"))
+    supervisor = Supervisor(home, programs := Programs(paths, *folders))
 
     # The kernel frees the lock however this process ends, so it tells whether the sandbox runs.
     lock = os.open(home.lock, os.O_WRONLY | os.O_CREAT, 0o600)
@@ -134,7 +153,8 @@ def main(home: SandboxHome) -> None:
     # Bound before the move, this socket stays in the user's network.
     entrance = socket.create_server(("127.0.0.1", 0))
     port = entrance.getsockname()[1]
-    if private := enter_private_network():
+    # Karmada must reach its members' entrances, and each of its programs keeps to loopback.
+    if private := not programs.karmada and enter_private_network():
         tunnels.forward(entrance, port)
     else:
         entrance.close()
@@ -148,7 +168,9 @@ def main(home: SandboxHome) -> None:
         signal.signal(number, lambda *_: supervisor.request_stop())
     try:
         supervisor.start(port)
-        home.ready.write_text(json.dumps({"privateNetwork": private}))
+        home.ready.write_text(
+            json.dumps({"privateNetwork": private, "isKarmada": bool(programs.karmada)})
+        )
         print(json.dumps({}), file=starter, flush=True)
         supervisor.serve()
     except BatchmlError as error:

@@ -119,3 +119,4 @@ MinorVersion = Annotated[
 FullVersion = Annotated[
     str, BeforeValidator(_quoted), matching(r"\d+\.\d+\.\d+", "a full version", '"1.14.1"')
 ]
+Duration = Annotated[str, matching(r"(\d+[hms])+", "a duration", "10m or 1h30m")]

@@ -13,6 +13,11 @@ from pulumi_batchml.spec.base import Spec, SpecError
 from pulumi_batchml.spec.platform import PlatformSpec
 
 PLATFORM_KEY = "batchml:platform"
+FEDERATION_KEY = "batchml:federation"
+ONE_KEY_ONLY = (
+    f"the config has both {PLATFORM_KEY} and {FEDERATION_KEY}\n"
+    "  fix: give the federation a stack of its own, which is deployed after its members'"
+)
 
 SpecT = TypeVar("SpecT", bound=Spec)
 Locate = Callable[[KeyPath], str]

@@ -7,7 +7,17 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 from pulumi_batchml.catalog.instance_types import InstanceType, catalog
 from pulumi_batchml.errors import nearest
 from pulumi_batchml.kube.quantity import GIB, parse_quantity
-from pulumi_batchml.spec.base import Count, Integer, Name, Quantity, Spec, SpecError, Text, matching
+from pulumi_batchml.spec.base import (
+    Count,
+    Duration,
+    Integer,
+    Name,
+    Quantity,
+    Spec,
+    SpecError,
+    Text,
+    matching,
+)
 
 Ami = Annotated[str, matching(r"al2023@v\d{8}", "a pinned AL2023 image", "al2023@v20260301")]
 
@@ -131,7 +141,7 @@ class PoolSpec(Spec):
     """How YuniKorn divides a shared pool, as a team's `gangSlots` divides its quota."""
     ami: Ami | None = None
     """The node image. Unset: the platform's."""
-    idle_timeout: Annotated[str, matching(r"(\d+[hms])+", "a duration", "10m or 1h30m")] = "10m"
+    idle_timeout: Duration = "10m"
     """How long an empty node waits for another job."""
     capacity_types: tuple[Literal["on-demand", "spot", "reserved"], ...] = Field(
         ("on-demand",), min_length=1

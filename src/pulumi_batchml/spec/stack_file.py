@@ -10,7 +10,14 @@ from pulumi_batchml.errors import InputError, nearest, suggest
 from pulumi_batchml.kube.documents import Document, parse_documents
 from pulumi_batchml.kube.objects import KeyPath, dig
 from pulumi_batchml.kube.source import SUFFIXES, read_source
-from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
+from pulumi_batchml.spec.federation import FederationSpec
+from pulumi_batchml.spec.parse import (
+    FEDERATION_KEY,
+    ONE_KEY_ONLY,
+    PLATFORM_KEY,
+    parse_platform,
+    parse_spec,
+)
 from pulumi_batchml.spec.platform import PlatformSpec
 
 SECRET = "(secret)"
@@ -35,17 +42,36 @@ class Stack:
         return self.path.parent
 
 
+@dataclass(frozen=True)
+class FederationStack:
+    """A stack file and the federation that it declares."""
+
+    path: Path
+    config: dict[str, Any]
+    spec: FederationSpec
+    line: Callable[[KeyPath], int] = field(default=lambda _: 1, compare=False)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+
 def load_stack(name_or_path: str | Path) -> Stack:
+    stack = load_any_stack(name_or_path)
+    if isinstance(stack, FederationStack):
+        raise InputError(
+            f"{stack.path}: declares a federation, and this needs one platform\n"
+            f"  fix: name the stack of a member ({', '.join(stack.spec.members)})"
+        )
+    return stack
+
+
+def load_any_stack(name_or_path: str | Path) -> Stack | FederationStack:
     path = find_stack_file(str(name_or_path))
     document = _only_document(path)
     config = dig(document.value, "config")
     config = config if isinstance(config, dict) else {}
-    # Pulumi lets a project leave out its own namespace.
-    key = next((key for key in (PLATFORM_KEY, "platform") if key in config), None)
-    if key is None:
-        match = nearest(PLATFORM_KEY, map(str, config))
-        fix = f"rename {match}" if match else "add it; docs/configuration.md has an example"
-        raise InputError(f"{path}: config has no {PLATFORM_KEY}\n  fix: {fix}")
+    full_key, key = _declared_key(config, path)
 
     def line(inner: KeyPath) -> int:
         return document.line(("config", key, *inner))
@@ -58,13 +84,30 @@ def load_stack(name_or_path: str | Path) -> Stack:
         try:
             data = json.loads(data)
         except ValueError as error:
-            raise InputError(f"{locate(())}: {PLATFORM_KEY} is not JSON: {error}") from None
+            raise InputError(f"{locate(())}: {full_key} is not JSON: {error}") from None
+    if full_key == FEDERATION_KEY:
+        federation = parse_spec(FederationSpec, data, full_key, locate)
+        return FederationStack(path, {full_key: data}, federation, line)
     region = config.get("aws:region")
     region = region if isinstance(region, str) else None
     ours = {PLATFORM_KEY: data} | ({"aws:region": region} if region else {})
     plain = {key: value for key, value in config.items() if isinstance(value, str)}
     plain |= {key: SECRET for key, value in config.items() if dig(value, "secure")}
     return Stack(path, ours, parse_platform(data, region, locate), line, plain)
+
+
+def _declared_key(config: dict[str, Any], path: Path) -> tuple[str, str]:
+    """In full, and as it is written: Pulumi lets a project leave out its own namespace."""
+    keys = (PLATFORM_KEY, FEDERATION_KEY)
+    found = {full: key for full in keys for key in (full.partition(":")[2], full) if key in config}
+    if len(found) > 1:
+        raise InputError(f"{path}: {ONE_KEY_ONLY}")
+    if found:
+        return found.popitem()
+    meant = next((key for key in keys if nearest(key, map(str, config), 0.85)), PLATFORM_KEY)
+    match = nearest(meant, map(str, config))
+    fix = f"rename {match}" if match else "add it; docs/configuration.md has an example"
+    raise InputError(f"{path}: config has no {meant}\n  fix: {fix}")
 
 
 def find_stack_file(name_or_path: str) -> Path:

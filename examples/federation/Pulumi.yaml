@@ -1,0 +1,3 @@
+name: batchml
+description: Two regions behind one Karmada. Deploy us-west and us-east, then fleet.
+runtime: python

@@ -1,0 +1,194 @@
+"""Federation."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pulumi
+from pulumi_kubernetes import Provider
+
+from pulumi_batchml.components import connection
+from pulumi_batchml.components.base import (
+    ANY_KUBERNETES_TYPE,
+    PACKAGE,
+    PartComponent,
+    is_mocked,
+    provider_access,
+    reported,
+    warn,
+)
+from pulumi_batchml.components.karmada import (
+    InstalledKarmada,
+    KarmadaInterpreters,
+    KeepsJobs,
+    no_foreign_crds,
+)
+from pulumi_batchml.components.late_values import LateValues
+from pulumi_batchml.components.members import Member, MemberAccess
+from pulumi_batchml.components.platform import BatchPlatform
+from pulumi_batchml.errors import suggest
+from pulumi_batchml.federation.control_plane import GATES, gate_flag
+from pulumi_batchml.jobs.fleet import checked_federation, kubeconfig_path, load_fleet, short_name
+from pulumi_batchml.kube.objects import name_of
+from pulumi_batchml.model.plan import Part
+from pulumi_batchml.render import federation as parts
+from pulumi_batchml.spec.base import Spec, SpecError
+from pulumi_batchml.spec.federation import AccessSpec, FederationSpec
+from pulumi_batchml.spec.parse import explained
+from pulumi_batchml.spec.platform import PlatformSpec
+
+_Access = tuple[Any, Any]
+"""A kubeconfig and a context."""
+
+_COMPONENTS: Mapping[str, tuple[type[PartComponent], str]] = {
+    parts.KARMADA: (InstalledKarmada, "{}"),
+    parts.JOB_KINDS: (KeepsJobs, "{}"),
+    parts.INTERPRETERS: (KarmadaInterpreters, "{}"),
+    parts.MEMBER_ACCESS: (MemberAccess, "access-{}"),
+    parts.MEMBER: (Member, "member-{}"),
+    parts.TEAM: (KeepsJobs, "team-{}"),
+}
+
+
+class Federation(pulumi.ComponentResource):
+    """Platforms behind one Karmada, which sends each gang whole to a member that can run it.
+
+    The spec and its teams' jobs are checked before anything is registered. `platforms` stand for
+    members' stack files, and a BatchPlatform also for the way to its cluster. `kubeconfigs` are the
+    members', and `kubeconfig` is that of Karmada's API server or of the cluster that is to host it,
+    as a Kubernetes provider in `opts` would be. All are stored as secrets.
+    """
+
+    member_names: pulumi.Output[list[str]]
+    namespaces: pulumi.Output[list[str]]
+
+    def __init__(
+        self,
+        name: str,
+        spec: FederationSpec,
+        opts: pulumi.ResourceOptions | None = None,
+        *,
+        platforms: Mapping[str, BatchPlatform | PlatformSpec] | None = None,
+        kubeconfigs: Mapping[str, pulumi.Input[str]] | None = None,
+        kubeconfig: pulumi.Input[str] | None = None,
+    ) -> None:
+        platforms, kubeconfigs = platforms or {}, kubeconfigs or {}
+        built = {key: one for key, one in platforms.items() if isinstance(one, BatchPlatform)}
+        specs = {k: p._spec if isinstance(p, BatchPlatform) else p for k, p in platforms.items()}
+        with reported():
+            with explained(f"Federation {name}"):
+                _check_arguments(spec, [*platforms, *kubeconfigs], [*built, *kubeconfigs])
+            checked = checked_federation(load_fleet(spec, Path(), specs), Path())
+        warn(checked.warnings)
+        super().__init__(f"{PACKAGE}:index:Federation", name, {"spec": spec.as_config()}, opts)
+        self._prefix, self._spec = name, spec
+        self._made: dict[str, PartComponent] = {}
+        self._stacks: dict[str, pulumi.StackReference] = {}
+        self.outputs: dict[str, Any] = {}
+
+        provider, access = self._control_plane(checked.plan.parts[0], kubeconfig)
+        logins: dict[str, LateValues] = {}
+        for part in checked.plan.parts[len(self._made) :]:
+            if part.component == parts.MEMBER_ACCESS:
+                logins[part.name] = self._join(
+                    part, built.get(part.name), kubeconfigs.get(part.name)
+                )
+            elif part.component == parts.MEMBER:
+                self._register(part, provider, spec.members[part.name], logins[part.name])
+            else:
+                self._register(part, provider, waits=self._checks_before(part, access))
+
+        ready = pulumi.Output.all(*(r.urn for one in self._made.values() for r in one._last_stage))
+        self.member_names = ready.apply(lambda _: list(spec.members))
+        self.namespaces = ready.apply(lambda _: list(spec.teams))
+        self.outputs |= {"memberNames": self.member_names, "namespaces": self.namespaces}
+        self.register_outputs(self.outputs)
+
+    def _control_plane(
+        self, first: Part, kubeconfig: Any
+    ) -> tuple[pulumi.ProviderResource, _Access]:
+        karmada = self._spec.karmada
+        if karmada.mode == "sandbox":
+            access: _Access = (connection.sandbox_kubeconfig(), None)
+            return self._provider("karmada", access), access
+        access = self._access(karmada, kubeconfig, "karmada")
+        provider = self.get_provider(ANY_KUBERNETES_TYPE)
+        if provider and access == (None, None):
+            access = provider_access(provider)
+        if karmada.mode == "existing":
+            flags = "; ".join(f"{program} {gate_flag(program)}" for program in GATES)
+            pulumi.log.info(f"Your Karmada needs these gates: {flags}", self)
+            return provider or self._provider("karmada", access), access
+        installed = self._register(first, provider or self._provider("host", access), karmada)
+        assert isinstance(installed, InstalledKarmada)
+        self.outputs["kubeconfig"] = own = installed.kubeconfig(self._prefix, karmada.endpoint)
+        return self._provider("karmada", (own, None)), (own, None)
+
+    def _join(self, part: Part, platform: BatchPlatform | None, kubeconfig: Any) -> LateValues:
+        if platform:
+            provider, access = platform._kubernetes, platform._access
+        else:
+            access = self._access(self._spec.members[part.name], kubeconfig, f"members.{part.name}")
+            provider = self._provider(f"member-{part.name}", access)
+        account = self._register(part, provider, waits=[platform] if platform else [])
+        assert isinstance(account, MemberAccess)
+        return account.login(access)
+
+    def _checks_before(self, part: Part, access: _Access) -> list[Any]:
+        crds = [
+            name_of(item)
+            for item in part.items()
+            if isinstance(item, dict) and item["kind"] == "CustomResourceDefinition"
+        ]
+        is_shared = self._spec.karmada.mode == "existing" and not is_mocked()
+        return [no_foreign_crds(crds, access)] if crds and is_shared else []
+
+    def _access(self, said: AccessSpec, given: Any, key: str) -> _Access:
+        if given is None and said.stack:
+            # A sandbox keeps all of its stacks in one project.
+            stack = short_name(said.stack) if self._spec.karmada.mode == "sandbox" else said.stack
+            if stack not in self._stacks:
+                opts = pulumi.ResourceOptions(parent=self)
+                self._stacks[stack] = pulumi.StackReference(f"{self._prefix}:{stack}", stack, opts)
+            given = connection.needed_output(self._stacks[stack], said.output, f"{key}: {stack}")
+        if given is not None:
+            return connection.as_text(pulumi.Output.secret(given)), said.context
+        path = kubeconfig_path(said, Path())
+        return path and str(path), said.context
+
+    def _provider(self, name: str, access: _Access) -> Provider:
+        return Provider(
+            f"{self._prefix}-{name}",
+            kubeconfig=access[0],
+            context=access[1],
+            # Without it, a changed kubeconfig replaces the provider and so every object.
+            cluster_identifier=name,
+            enable_config_map_mutable=True,
+            # It takes back the namespaces and CRDs that it has left behind.
+            upsert_existing_objects=name == "karmada" or None,
+            opts=pulumi.ResourceOptions(parent=self),
+        )
+
+    def _register(
+        self,
+        part: Part,
+        provider: pulumi.ProviderResource,
+        spec: Spec | None = None,
+        late: LateValues | None = None,
+        waits: list[Any] | None = None,
+    ) -> PartComponent:
+        component, name = _COMPONENTS[part.component]
+        opts = pulumi.ResourceOptions(parent=self, providers=[provider], depends_on=waits or [])
+        after = [self._made[key] for key in part.after]
+        name = f"{self._prefix}-{name.format(part.name)}"
+        self._made[part.key] = made = component.from_part(name, part, spec, opts, late, after)
+        return made
+
+
+def _check_arguments(spec: FederationSpec, named: list[str], reached: list[str]) -> None:
+    for name in [name for name in named if name not in spec.members]:
+        raise SpecError(f"there is no member {name}", suggest(name, spec.members))
+    for name, member in spec.members.items():
+        if member.access is None and name not in reached:
+            fix = "give its stack, kubeconfig or context"
+            raise SpecError("nothing says which cluster it is", fix, "members", name)

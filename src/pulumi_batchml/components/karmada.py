@@ -1,0 +1,108 @@
+"""The components of a Karmada control plane: its installation, job kinds and interpreters."""
+
+import asyncio
+import base64
+from collections.abc import Sequence
+from typing import Any
+
+import pulumi
+from pulumi_kubernetes.core.v1 import Secret, Service
+
+from pulumi_batchml.components.base import PartComponent, reported
+from pulumi_batchml.errors import BatchmlError, suggest
+from pulumi_batchml.federation import control_plane
+from pulumi_batchml.federation.interpreters import KINDS
+from pulumi_batchml.kube.api import ApiError, KubeApi
+from pulumi_batchml.kube.objects import label
+from pulumi_batchml.model import marks, versions
+from pulumi_batchml.model.plan import Item
+from pulumi_batchml.render.federation import interpreters_part
+from pulumi_batchml.spec.base import SpecError
+from pulumi_batchml.spec.federation import KarmadaSpec
+from pulumi_batchml.spec.parse import FEDERATION_KEY, explained
+
+_CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+_HOLD_JOBS = ("CustomResourceDefinition", "Namespace")
+
+
+class KarmadaInterpreters(PartComponent):
+    """What Karmada needs in order to size gang jobs, carry what they mount, and report them truly.
+
+    Its Kubernetes provider must reach Karmada's API server. Only what that `version` has not built
+    in, or gets wrong, is overridden. `kinds` are such as PyTorchJob, or Job for Volcano's; unset,
+    it covers all.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        version: str = versions.KARMADA,
+        kinds: Sequence[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        known = {kind.kind: kind for kind in KINDS}
+        with reported(), explained(f"KarmadaInterpreters {name}"):
+            KarmadaSpec(mode="existing", version=version)
+            for kind in [kind for kind in kinds or () if kind not in known]:
+                raise SpecError(f"there is none for {kind}", suggest(kind, known), "kinds")
+        chosen = [kind for key, kind in known.items() if kinds is None or key in kinds]
+        self._deploy(name, interpreters_part(chosen, version, has_failover=False), None, opts)
+
+
+class KeepsJobs(PartComponent):
+    """Leaves behind what would take jobs with it: Karmada would end them on the members too."""
+
+    def _options(self, item: Item) -> pulumi.ResourceOptions:
+        holds_jobs = isinstance(item, dict) and item["kind"] in _HOLD_JOBS
+        return pulumi.ResourceOptions(retain_on_delete=holds_jobs or None)
+
+
+class InstalledKarmada(PartComponent):
+    """The chart, on the cluster that hosts it."""
+
+    def kubeconfig(self, name: str, endpoint: str | None) -> pulumi.Output[str]:
+        """Its administrator's, for use from outside that cluster."""
+        (release,), opts = self._last_stage, pulumi.ResourceOptions(parent=self)
+
+        def once_installed(object_name: str) -> pulumi.Output[str]:
+            return release.id.apply(lambda _: f"{control_plane.NAMESPACE}/{object_name}")
+
+        def balancer(status: Any) -> str:
+            with reported():
+                return control_plane.balancer_endpoint(status)
+
+        address: pulumi.Input[str] | None = endpoint
+        if address is None:
+            service = Service.get(name, once_installed(control_plane.API_SERVICE), opts)
+            address = service.status.apply(balancer)
+        secret = Secret.get(name, once_installed(control_plane.KUBECONFIG_SECRET), opts)
+        inside = secret.data.apply(lambda data: base64.b64decode(data["kubeconfig"]).decode())
+        outside = pulumi.Output.all(inside, address).apply(lambda v: control_plane.from_outside(*v))
+        return pulumi.Output.secret(outside)
+
+
+def no_foreign_crds(names: Sequence[str], access: tuple[Any, Any]) -> pulumi.Output[Any]:
+    """For `depends_on`. Ours would replace their schema. A preview may leave it to the update."""
+
+    def foreign(api: KubeApi) -> list[str]:
+        return [n for n in names if (crd := api.get(*_CRD, n)) and not label(crd, marks.JOB_KIND)]
+
+    async def check(values: list[Any]) -> None:
+        with reported():
+            try:
+                found = await asyncio.to_thread(lambda: foreign(KubeApi(*values)))
+            except ApiError as error:
+                if pulumi.runtime.is_dry_run():
+                    return
+                raise BatchmlError(
+                    f"the control plane's CRDs could not be read: {error}\n"
+                    f"  fix: correct {FEDERATION_KEY}.karmada, or give Federation its kubeconfig"
+                ) from None
+            if found:
+                raise BatchmlError(
+                    f"the control plane has CRDs of its own for {', '.join(found)}\n"
+                    f"  fix: keep them, by adding them to {FEDERATION_KEY}.karmada.existingCrds"
+                )
+
+    return pulumi.Output.all(*access).apply(check)
