@@ -6,6 +6,17 @@ from typing import Any
 
 from pulumi_batchml.analysis.controllers import KARMADA_MANAGER, KARMADA_SCHEDULER, KARMADA_WEBHOOK
 from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.federation.built_ins import (
+    AGGREGATION,
+    BUILT_IN,
+    COMPONENTS,
+    DEPENDENCIES,
+    FUNCTIONS,
+    REPLICAS,
+    RETENTION,
+    REVISION,
+    Target,
+)
 from pulumi_batchml.kube.inventory import Entry, Kind
 from pulumi_batchml.kube.objects import Manifest, dig
 from pulumi_batchml.kube.placement import selects
@@ -15,34 +26,21 @@ from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.workloads.readers import GANG_KINDS
 
+__all__ = [
+    "AGGREGATION",
+    "COMPONENTS",
+    "DEPENDENCIES",
+    "FUNCTIONS",
+    "REPLICAS",
+    "RETENTION",
+    "REVISION",
+]
+
 COMPONENTS_GATE = "MultiplePodTemplatesScheduling"
 CLUSTER = ("cluster.karmada.io", "Cluster")
-COMPONENTS, REPLICAS, REVISION = "componentResource", "replicaResource", "replicaRevision"
-AGGREGATION, DEPENDENCIES, RETENTION = "statusAggregation", "dependencyInterpretation", "retention"
-FUNCTIONS = {
-    RETENTION: "Retain",
-    REPLICAS: "GetReplicas",
-    COMPONENTS: "GetComponents",
-    REVISION: "ReviseReplica",
-    "statusReflection": "ReflectStatus",
-    AGGREGATION: "AggregateStatus",
-    "healthInterpretation": "InterpretHealth",
-    DEPENDENCIES: "GetDependencies",
-}
 
 _POLICIES = [("policy.karmada.io", f"{scope}PropagationPolicy") for scope in ("", "Cluster")]
 _CUSTOMIZATION = ("config.karmada.io", "ResourceInterpreterCustomization")
-_SIZED = frozenset([COMPONENTS, AGGREGATION])
-_BUILT_IN = {
-    ("kubeflow.org/v1", "PyTorchJob"): _SIZED | {DEPENDENCIES},
-    ("kubeflow.org/v1", "TFJob"): _SIZED | {DEPENDENCIES},
-    ("kubeflow.org/v2beta1", "MPIJob"): _SIZED,
-    ("batch.volcano.sh/v1alpha1", "Job"): _SIZED,
-    ("ray.io/v1", "RayJob"): _SIZED | {DEPENDENCIES},
-    ("ray.io/v1", "RayCluster"): _SIZED,
-    ("ray.io/v1", "RayService"): frozenset([REPLICAS, AGGREGATION, DEPENDENCIES]),
-    ("sparkoperator.k8s.io/v1beta2", "SparkApplication"): _SIZED,
-}
 _NATIVE = frozenset([REPLICAS, AGGREGATION, DEPENDENCIES])
 _AFFINITY = {"clusterNames": [str], "exclude": [str], "labelSelector": LABEL_SELECTOR}
 _POLICY_SHAPE = {
@@ -67,9 +65,6 @@ _POLICY_SHAPE = {
         "replicaScheduling": {"weightPreference": dict},
     },
 }
-
-Target = tuple[str, str]
-"""An API version and a kind."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +116,7 @@ def custom_operations(target: Target, snapshot: Snapshot) -> set[str]:
 
 def operations(target: Target, snapshot: Snapshot) -> set[str]:
     """Those that Karmada has for the kind, from anywhere."""
-    built_in = _BUILT_IN.get(target, () if _kind(target) in GANG_KINDS else _NATIVE)
+    built_in = BUILT_IN.get(target, () if _kind(target) in GANG_KINDS else _NATIVE)
     return custom_operations(target, snapshot).union(built_in)
 
 

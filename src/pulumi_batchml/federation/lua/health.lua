@@ -1,0 +1,3 @@
+function InterpretHealth(job)
+  return is_healthy(job)
+end

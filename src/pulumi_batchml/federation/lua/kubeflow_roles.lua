@@ -1,0 +1,25 @@
+-- The roles of the training operator's kinds.
+
+local function added_init(name, specs)
+  if KIND == "PyTorchJob" and name == "worker" and specs.Master then
+    return {requesting({cpu = "50m", memory = "10Mi"})} -- Waits for the master.
+  elseif name == "launcher" then -- Delivers kubectl.
+    return {requesting({cpu = "100m", memory = "512Mi", ["ephemeral-storage"] = "5Gi"})}
+  end
+  return nil
+end
+
+local function roles(job)
+  local specs, found = dig(job, "spec", ROLES_FIELD), {}
+  for index, key in ipairs(sorted_keys(specs)) do
+    local name = string.lower(key)
+    local default = (KIND == "MPIJob" and name == "worker") and 0 or 1
+    found[index] = {
+      name = name,
+      replicas = tonumber(specs[key].replicas) or default,
+      pod = dig(specs[key], "template", "spec"),
+      init = added_init(name, specs),
+    }
+  end
+  return found
+end
