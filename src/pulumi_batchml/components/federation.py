@@ -110,7 +110,7 @@ class Federation(pulumi.ComponentResource):
         karmada = self._spec.karmada
         if karmada.mode == "sandbox":
             access: _Access = (connection.sandbox_kubeconfig(), None)
-            return self._provider("karmada", access), access
+            return self._new_provider("karmada", access), access
         access = self._access(karmada, kubeconfig, "karmada")
         provider = self.get_provider(ANY_KUBERNETES_TYPE)
         if provider and access == (None, None):
@@ -118,18 +118,18 @@ class Federation(pulumi.ComponentResource):
         if karmada.mode == "existing":
             flags = "; ".join(f"{program} {gate_flag(program)}" for program in GATES)
             pulumi.log.info(f"Your Karmada needs these gates: {flags}", self)
-            return provider or self._provider("karmada", access), access
-        installed = self._register(first, provider or self._provider("host", access), karmada)
+            return provider or self._new_provider("karmada", access), access
+        installed = self._register(first, provider or self._new_provider("host", access), karmada)
         assert isinstance(installed, InstalledKarmada)
         self.outputs["kubeconfig"] = own = installed.kubeconfig(self._prefix, karmada.endpoint)
-        return self._provider("karmada", (own, None)), (own, None)
+        return self._new_provider("karmada", (own, None)), (own, None)
 
     def _join(self, part: Part, platform: BatchPlatform | None, kubeconfig: Any) -> LateValues:
         if platform:
             provider, access = platform._kubernetes, platform._access
         else:
             access = self._access(self._spec.members[part.name], kubeconfig, f"members.{part.name}")
-            provider = self._provider(f"member-{part.name}", access)
+            provider = self._new_provider(f"member-{part.name}", access)
         account = self._register(part, provider, waits=[platform] if platform else [])
         assert isinstance(account, MemberAccess)
         return account.login(access)
@@ -156,7 +156,7 @@ class Federation(pulumi.ComponentResource):
         path = kubeconfig_path(said, Path())
         return path and str(path), said.context
 
-    def _provider(self, name: str, access: _Access) -> Provider:
+    def _new_provider(self, name: str, access: _Access) -> Provider:
         return Provider(
             f"{self._prefix}-{name}",
             kubeconfig=access[0],

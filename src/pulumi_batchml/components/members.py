@@ -19,7 +19,7 @@ class MemberAccess(PartComponent):
 
     def login(self, access: tuple[Any, Any]) -> LateValues:
         """What the member's registration needs. `access` is its kubeconfig and context."""
-        late, data = LateValues(), pulumi.Output.secret(self._secret_data(members.ACCOUNT))
+        late, data = LateValues(), self._secret_data(members.ACCOUNT)
 
         def decoded(key: str) -> pulumi.Output[str]:
             # In the preview that first makes it, the Secret is still empty.

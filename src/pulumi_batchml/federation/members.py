@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from pulumi_batchml.federation.control_plane import NAMESPACE
-from pulumi_batchml.guard.cel import Check, job_targets, literal, policy
-from pulumi_batchml.kube.objects import RBAC, WRITE_VERBS, Manifest, manifest
+from pulumi_batchml.guard.cel import Check, Targets, job_targets, literal, policy
+from pulumi_batchml.kube.objects import Manifest, manifest
+from pulumi_batchml.kube.rbac import READ_VERBS, WRITE_VERBS, binding, role, rules_for
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.late import Ref
 from pulumi_batchml.model.plan import UNKNOWN_TEXT, Stages
@@ -12,32 +13,26 @@ from pulumi_batchml.spec.federation import MemberSpec
 from pulumi_batchml.workloads.kind import JobKind
 
 ACCOUNT = "batchml-karmada"
-DEPENDENCIES = ["configmaps", "secrets", "persistentvolumeclaims", "serviceaccounts"]
 
 TOKEN = Ref("the token of Karmada's account", "")
 AUTHORITY = Ref("the member's certificate authority", "")
 SERVER = Ref("the member's API server", f"https://{UNKNOWN_TEXT}")
 
 _MANAGED = "karmada.io/managed"
-_READ = ["get", "list", "watch"]
+_DEPENDENCIES = ["configmaps", "secrets", "persistentvolumeclaims", "serviceaccounts"]
+
+
+def carried(kinds: Sequence[JobKind]) -> Targets:
+    """Jobs, and what they can mount."""
+    return {"": _DEPENDENCIES, **job_targets(kinds)}
 
 
 def render_access(kinds: Sequence[JobKind], teams: Iterable[str]) -> Stages:
     """Karmada's caches span the cluster, but it writes only in the teams' namespaces."""
-    carried = {"": DEPENDENCIES, **job_targets(kinds)}
-    sized = {"apiGroups": [""], "resources": ["namespaces", "nodes", "pods"], "verbs": _READ}
-    account = {"kind": "ServiceAccount", "name": ACCOUNT, "namespace": marks.SYSTEM_NAMESPACE}
-
-    def role(name: str, verbs: Sequence[str], *more: Manifest) -> Manifest:
-        rules = [{"apiGroups": [g], "resources": r, "verbs": verbs} for g, r in carried.items()]
-        return manifest(f"{RBAC}/v1", "ClusterRole", name, rules=[*rules, *more])
-
-    def binding(kind: str, name: str, role: str, namespace: str | None = None) -> Manifest:
-        role_ref = {"apiGroup": RBAC, "kind": "ClusterRole", "name": role}
-        fields: Manifest = {"roleRef": role_ref, "subjects": [account]}
-        return manifest(f"{RBAC}/v1", kind, name, namespace=namespace, **fields)
-
-    reader, writer = f"{ACCOUNT}-read", f"{ACCOUNT}-write"
+    sized = rules_for({"": ["namespaces", "nodes", "pods"]}, READ_VERBS)
+    reader = role(f"{ACCOUNT}-read", [*rules_for(carried(kinds), READ_VERBS), *sized])
+    writer = role(f"{ACCOUNT}-write", rules_for(carried(kinds), WRITE_VERBS))
+    account = [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": marks.SYSTEM_NAMESPACE}]
     token = manifest(
         "v1",
         "Secret",
@@ -50,14 +45,14 @@ def render_access(kinds: Sequence[JobKind], teams: Iterable[str]) -> Stages:
     return (
         (
             manifest("v1", "ServiceAccount", ACCOUNT, namespace=marks.SYSTEM_NAMESPACE),
-            role(reader, _READ, sized),
-            role(writer, WRITE_VERBS),
+            reader,
+            writer,
             *(_no_reruns(kinds) if kinds else ()),
         ),
         (
             token,
-            binding("ClusterRoleBinding", reader, reader),
-            *(binding("RoleBinding", f"{ACCOUNT}-{team}", writer, team) for team in teams),
+            binding(ACCOUNT, reader, account),
+            *(binding(f"{ACCOUNT}-{team}", writer, account, team) for team in teams),
         ),
     )
 

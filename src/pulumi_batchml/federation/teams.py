@@ -2,9 +2,16 @@
 
 from collections.abc import Sequence
 
-from pulumi_batchml.federation.members import DEPENDENCIES
-from pulumi_batchml.guard.cel import job_targets
-from pulumi_batchml.kube.objects import RBAC, WRITE_VERBS, Manifest, manifest
+from pulumi_batchml.federation.members import carried
+from pulumi_batchml.kube.objects import Manifest, manifest
+from pulumi_batchml.kube.rbac import (
+    READ_VERBS,
+    WRITE_VERBS,
+    binding,
+    group_subjects,
+    role,
+    rules_for,
+)
 from pulumi_batchml.model import description, marks
 from pulumi_batchml.model.description import FederatedDescription
 from pulumi_batchml.workloads.kind import JobKind
@@ -24,21 +31,10 @@ def render_namespace(described: FederatedDescription) -> Manifest:
 
 def render_access(team: str, groups: Sequence[str], kinds: Sequence[JobKind]) -> list[Manifest]:
     """No right to policies, with which a team could send its jobs anywhere."""
-    rights = [({"": DEPENDENCIES, **job_targets(kinds)}, WRITE_VERBS), (_SEEN, WRITE_VERBS[:3])]
-    rules = [
-        {"apiGroups": [group], "resources": resources, "verbs": verbs}
-        for targets, verbs in rights
-        for group, resources in targets.items()
-    ]
+    rules = [*rules_for(carried(kinds), WRITE_VERBS), *rules_for(_SEEN, READ_VERBS)]
     name = "batchml-jobs"
-    binding: Manifest = {
-        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
-        "subjects": [{"apiGroup": RBAC, "kind": "Group", "name": g} for g in dict.fromkeys(groups)],
-    }
-    return [
-        manifest(f"{RBAC}/v1", "Role", name, namespace=team, rules=rules),
-        manifest(f"{RBAC}/v1", "RoleBinding", name, namespace=team, **binding),
-    ]
+    own = role(name, rules, team)
+    return [own, binding(name, own, group_subjects(groups), team)]
 
 
 def render_description(described: FederatedDescription) -> Manifest:

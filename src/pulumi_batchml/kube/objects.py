@@ -12,7 +12,6 @@ KeyPath = tuple[str | int, ...]
 MAX_NAME_LENGTH = 63
 
 RBAC = "rbac.authorization.k8s.io"
-WRITE_VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
 ADMISSION_V1 = "admissionregistration.k8s.io/v1"
 
 
