@@ -3,17 +3,20 @@
 local kube = require("kube")
 
 local function absorb(status, other)
+  for _, which in ipairs({"ready", "available", "desired", "min", "max"}) do
+    local key = which .. "WorkerReplicas"
+    status[key] = (status[key] or 0) + (other[key] or 0)
+  end
   for key, value in pairs(other) do
     if key == "conditions" then
       status.conditions = append(status.conditions or {}, value)
-    elseif string.find(key, "WorkerReplicas$") then
-      status[key] = (status[key] or 0) + value
-    elseif string.find(key, "^desired") then
+    elseif string.find(key, "^desired") and type(value) == "string" then
       status[key] = kube.resourceAdd(stated(status[key]), stated(value))
     elseif status[key] == nil or (key == "lastUpdateTime" and value > status[key]) then
       status[key] = value
     end
   end
+  status.observedGeneration = nil -- Each member counts its own.
 end
 
 function AggregateStatus(cluster, items)
@@ -25,5 +28,6 @@ function AggregateStatus(cluster, items)
     status = status or item.status
   end
   -- Only the status is written back.
-  return {apiVersion = cluster.apiVersion, kind = KIND, metadata = cluster.metadata, status = status}
+  cluster.spec, cluster.status = nil, status
+  return cluster
 end

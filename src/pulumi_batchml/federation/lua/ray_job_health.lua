@@ -14,7 +14,8 @@ local BEFORE_START = {Initializing = true, Suspending = true, Suspended = true}
 
 -- A retry is Initializing again, with its failure counted.
 local function has_started(job)
-  return not BEFORE_START[stage_of(job) or "Initializing"] or (dig(job, "status", "failed") or 0) > 0
+  return not BEFORE_START[stage_of(job) or "Initializing"]
+    or (dig(job, "status", "failed") or 0) > 0
 end
 
 local function is_suspended(job)

@@ -7,8 +7,8 @@ local function added_references(cluster)
   append(env, dig(cluster, "historyServerOptions", "collectorOptions", "env"))
   volumes[#volumes + 1] = secret_volume(dig(cluster, "authOptions", "secretName"))
   volumes[#volumes + 1] = claim_volume(dig(store, "storage", "claimName"))
-  local container = {name = "head", env = env, envFrom = dig(cluster, "autoscalerOptions", "envFrom")}
-  return {containers = {container}, volumes = volumes}
+  local sources = dig(cluster, "autoscalerOptions", "envFrom")
+  return {containers = {{name = "head", env = env, envFrom = sources}}, volumes = volumes}
 end
 
 local function referring_pods(job)

@@ -1,0 +1,93 @@
+"""The components that Karmada is told of, against the Python model of the same job."""
+
+import pytest
+from hypothesis import given, settings
+
+from pulumi_batchml.federation.built_ins import COMPONENTS
+from pulumi_batchml.kube.quantity import MIB
+from pulumi_batchml.kube.resources import MEMORY
+from tests.federation.interpreter_jobs import KUBEFLOW, job_of, pod, sizes
+from tests.federation.interpreter_strategies import jobs
+from tests.federation.interpreting import BY_NAME, in_karmadactl, interpret, scripts_of
+from tests.federation.lua_vm import ScriptError
+
+# Many jobs in one start of karmadactl. Each component's name begins with its job's number.
+_EACH_JOB = """
+local of_one = GetComponents
+function GetComponents(batch)
+  local all = {}
+  for index, job in ipairs(batch.jobs) do
+    for _, component in ipairs(of_one(job)) do
+      component.name = (index - 1) .. " " .. component.name
+      all[#all + 1] = component
+    end
+  end
+  return all
+end
+"""
+_BATCH = 20  # A call has one second, also on a busy machine.
+
+
+def assert_agrees(job, components):
+    roles = BY_NAME[job["kind"]].read(job).roles
+    if job["kind"] in KUBEFLOW:
+        roles = sorted(roles, key=lambda role: role.name)
+    for role, (pods, requests) in zip(roles, sizes(components).values(), strict=True):
+        if job["kind"] == "SparkApplication":  # The model drops a fraction of a MiB, as Spark does.
+            assert 0 <= requests[MEMORY] - role.requests[MEMORY] < MIB
+            requests[MEMORY] = role.requests[MEMORY]
+        assert (pods, requests) == (role.replicas, role.requests), (role.name, job)
+
+
+@pytest.mark.parametrize("kind", BY_NAME)
+def test_lua_and_the_model_agree_on_the_size_of_any_job(kind):
+    @settings(max_examples=40 if kind in KUBEFLOW else 100)
+    @given(jobs(kind))
+    def check(job):
+        assert_agrees(job, interpret(COMPONENTS, job))
+
+    check()
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("kind", BY_NAME)
+def test_they_agree_in_karmadas_own_vm(kind):
+    drawn = []
+
+    @settings(max_examples=2 * _BATCH)
+    @given(jobs(kind))
+    def draw(job):
+        drawn.append(job)
+
+    draw()
+    script = scripts_of(kind)[COMPONENTS] + _EACH_JOB
+    for batch in (drawn[:_BATCH], drawn[_BATCH:]):
+        found = in_karmadactl(script, COMPONENTS, batch[0] | {"jobs": batch})
+        for index, job in enumerate(batch):
+            assert_agrees(job, [one for one in found if one["name"].startswith(f"{index} ")])
+
+
+def test_component_names_are_short_and_distinct_whatever_the_roles_are_called():
+    wanted = ["a" * 40 + "-first", "a" * 40 + "-second", "task-3", None]
+    job = job_of("Job", tasks=[{"name": name, "replicas": 1, "template": pod()} for name in wanted])
+    found = [one["name"] for one in interpret(COMPONENTS, job)]
+    assert found == ["a" * 32, "a" * 30 + "-2", "task-3", "task-3-2"]
+
+
+def test_roles_that_share_a_selector_each_claim_their_nodes():
+    toleration = {"key": "batchml.io/pool", "operator": "Exists"}
+    job = job_of(
+        "SparkApplication",
+        nodeSelector={"pool": "cpu"},
+        sparkConf={"spark.kubernetes.executor.node.selector.disk": "ssd"},
+        executor={"tolerations": [toleration]},
+    )
+    assert [one["replicaRequirements"]["nodeClaim"] for one in interpret(COMPONENTS, job)] == [
+        {"nodeSelector": {"pool": "cpu"}},
+        {"nodeSelector": {"pool": "cpu", "disk": "ssd"}, "tolerations": [toleration]},
+    ]
+
+
+def test_a_size_that_spark_cannot_read_is_named():
+    with pytest.raises(ScriptError, match=r"1\.5g is not a size that Spark reads"):
+        interpret(COMPONENTS, job_of("SparkApplication", driver={"memory": "1.5g"}))
