@@ -9,7 +9,8 @@ import sys
 import tempfile
 import textwrap
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pulumi_batchml.errors import BatchmlError
@@ -17,7 +18,8 @@ from pulumi_batchml.jobs.prepare import prepare
 from pulumi_batchml.jobs.team import TeamView
 from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.kube.objects import Manifest, dig
+from pulumi_batchml.kube.resources import GPU
 from pulumi_batchml.kube.source import Source, read_source
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.render.platform import describe_team
@@ -46,12 +48,16 @@ def prepared(path: str, team: str, stack: Stack) -> Manifest:
     return job
 
 
+def show(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    "))
+
+
 def show_refusal(stack: Stack) -> None:
     try:
         prepared(TOO_LARGE, "research", stack)
     except RefusedError as refusal:
-        for line in str(refusal).splitlines():
-            print(textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    "))
+        show(str(refusal).splitlines())
     else:
         raise BatchmlError(f"{TOO_LARGE} should have been refused")
 
@@ -71,7 +77,11 @@ def node_milestones(cluster: Observer, needed: int) -> Milestones:
     yield lambda: not cluster.nodes() and not cluster.claims.all(), "Karpenter: back to zero nodes"
 
 
-def follow(cluster: Observer, stories: list[Milestones]) -> None:
+def gpu_nodes(cluster: Observer) -> list[Manifest]:
+    return [node for node in cluster.nodes() if dig(node, "status", "allocatable", GPU)]
+
+
+def follow(stories: list[Milestones], *clusters: Observer) -> None:
     started = time.monotonic()
     waiting = {story: next(story) for story in stories}
     while waiting:
@@ -80,7 +90,8 @@ def follow(cluster: Observer, stories: list[Milestones]) -> None:
             raise BatchmlError(f"never saw: {'; '.join(text for _, text in waiting.values())}")
         for story, (condition, text) in list(waiting.items()):
             if condition():
-                print(f"  {elapsed:5.1f} s  {len(cluster.nodes())} GPU nodes  {text}")
+                nodes = " + ".join(str(len(gpu_nodes(cluster))) for cluster in clusters)
+                print(f"  {elapsed:5.1f} s  {nodes} GPU nodes  {text}")
                 if following := next(story, None):
                     waiting[story] = following
                 else:
@@ -98,10 +109,24 @@ def run_gangs(home: SandboxHome, stack: Stack) -> None:
         stories.append(
             job_milestones(cluster, cluster.api.create(prepared(path, team, stack)), ranks)
         )
-    follow(cluster, stories)
+    follow(stories, cluster)
     if len(cluster.claims.seen) != needed:
         raise BatchmlError(f"{len(cluster.claims.seen)} nodes were launched, not {needed}")
     print(f"Both gangs ran from zero, on the {needed} nodes that they needed and no more.")
+
+
+@contextmanager
+def temporary_home() -> Iterator[SandboxHome]:
+    """It stays after a failure, for its logs."""
+    home = SandboxHome(Path(tempfile.mkdtemp(prefix="batchml-demo-")))
+    try:
+        yield home
+    except BatchmlError as error:
+        raise BatchmlError(f"{error}\nThe controllers' logs are under {home.root}") from None
+    except KeyboardInterrupt:
+        shutil.rmtree(home.root)
+        raise
+    shutil.rmtree(home.root)
 
 
 def main() -> None:
@@ -110,25 +135,21 @@ def main() -> None:
     show_refusal(stack)
     print("2. Real Kubernetes, Karpenter, Volcano and training operator; fake machines")
     programs = all_programs()
-    home = SandboxHome(Path(tempfile.mkdtemp(prefix="batchml-demo-")))
-    try:
-        with lifecycle.started(home, programs):
-            Engine(home, programs).up(stack)
-            print("3. Two teams each submit a gang")
-            run_gangs(home, stack)
-    except BatchmlError as error:
-        raise BatchmlError(f"{error}\nThe controllers' logs are in {home.logs}") from None
-    except KeyboardInterrupt:
-        shutil.rmtree(home.root)
-        raise
-    shutil.rmtree(home.root)
+    with temporary_home() as home, lifecycle.started(home, programs):
+        Engine(home, programs).up(stack)
+        print("3. Two teams each submit a gang")
+        run_gangs(home, stack)
 
 
-if __name__ == "__main__":
+def run(demo: Callable[[], None]) -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     try:
-        main()
+        demo()
     except BatchmlError as error:
         sys.exit(f"The demo failed: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+if __name__ == "__main__":
+    run(main)
