@@ -17,12 +17,9 @@ def record(required=None, **optional):
 # No request is above any limit.
 _REQUESTS = record(cpu=one(["10m", "250m", "1.5", 2, 0.5, "0"]), memory=one(["1Mi", "1.5Gi", "2G"]))
 _LIMITS = record(
-    **{
-        "cpu": one([4, "96"]),
-        "memory": one(["64Gi", "2Ti", "1e12"]),
-        "ephemeral-storage": one(["1Gi", "500G"]),
-        GPU: one([0, 1, "8"]),
-    },
+    cpu=one([4, "96"]),
+    memory=one(["64Gi", "2Ti", "1e12"]),
+    **{"ephemeral-storage": one(["1Gi", "500G"]), GPU: one([0, 1, "8"])},
 )
 _RESOURCES = record(requests=_REQUESTS, limits=_LIMITS)
 _INIT = st.lists(
@@ -32,17 +29,15 @@ _INIT = st.lists(
 
 
 def _containers(name="main"):
-    return st.lists(record({"name": st.just(name)}, resources=_RESOURCES), min_size=1, max_size=2)
+    named, other = (record({"name": st.just(n)}, resources=_RESOURCES) for n in (name, "other"))
+    return (st.tuples(named) | st.tuples(named, other) | st.tuples(other, named)).map(list)
 
 
-def _templates(name="main", whole=_REQUESTS):
-    pod = record(
-        {"containers": _containers(name)},
-        initContainers=_INIT,
-        overhead=_REQUESTS,
-        resources=record(requests=whole, limits=record(memory=st.just("64Gi"))),
-    )
-    return record({"spec": pod})
+def _templates(name="main"):
+    parts = {"containers": _containers(name), "initContainers": _INIT}
+    # Pod-level resources hide those of the containers, so most pods have none.
+    whole = record(requests=_REQUESTS, limits=record(memory=st.just("64Gi")))
+    return record({"spec": record(parts, overhead=_REQUESTS) | record(parts, resources=whole)})
 
 
 def _kubeflow(kind):
@@ -109,7 +104,7 @@ def _spark():
         "gpu": record({"name": st.just(GPU), "quantity": st.integers(0, 2)}),
         "sidecars": _containers(),
         "initContainers": _INIT,
-        "template": _templates(whole=st.just({})) | _templates("spark-kubernetes-executor"),
+        "template": _templates() | _templates("spark-kubernetes-executor"),
     }
     dynamic = dict.fromkeys(["initialExecutors", "minExecutors", "maxExecutors"], counts)
     properties = {

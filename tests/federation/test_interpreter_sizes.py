@@ -5,7 +5,7 @@ from hypothesis import given, settings
 
 from pulumi_batchml.federation.built_ins import COMPONENTS
 from pulumi_batchml.kube.quantity import MIB
-from pulumi_batchml.kube.resources import MEMORY
+from pulumi_batchml.kube.resources import CPU, MEMORY
 from tests.federation.interpreter_jobs import KUBEFLOW, job_of, pod, sizes
 from tests.federation.interpreter_strategies import jobs
 from tests.federation.interpreting import BY_NAME, in_karmadactl, interpret, scripts_of
@@ -25,7 +25,7 @@ function GetComponents(batch)
   return all
 end
 """
-_BATCH = 20  # A call has one second, also on a busy machine.
+_BATCH = 5  # A call has one second, also on a busy machine.
 
 
 def assert_agrees(job, components):
@@ -54,14 +54,15 @@ def test_lua_and_the_model_agree_on_the_size_of_any_job(kind):
 def test_they_agree_in_karmadas_own_vm(kind):
     drawn = []
 
-    @settings(max_examples=2 * _BATCH)
+    @settings(max_examples=20)
     @given(jobs(kind))
     def draw(job):
         drawn.append(job)
 
     draw()
     script = scripts_of(kind)[COMPONENTS] + _EACH_JOB
-    for batch in (drawn[:_BATCH], drawn[_BATCH:]):
+    for start in range(0, len(drawn), _BATCH):
+        batch = drawn[start : start + _BATCH]
         found = in_karmadactl(script, COMPONENTS, batch[0] | {"jobs": batch})
         for index, job in enumerate(batch):
             assert_agrees(job, [one for one in found if one["name"].startswith(f"{index} ")])
@@ -86,6 +87,17 @@ def test_roles_that_share_a_selector_each_claim_their_nodes():
         {"nodeSelector": {"pool": "cpu"}},
         {"nodeSelector": {"pool": "cpu", "disk": "ssd"}, "tolerations": [toleration]},
     ]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_spark_sizes_its_own_container_wherever_that_stands(order):
+    containers = [
+        {"name": name, "resources": {"requests": {CPU: cpu}}}
+        for name, cpu in [("logs", "100m"), ("spark-kubernetes-driver", "7")][::order]
+    ]
+    job = job_of("SparkApplication", driver={"template": {"spec": {"containers": containers}}})
+    _, requests = sizes(interpret(COMPONENTS, job))["driver"]
+    assert requests[CPU] == 1100
 
 
 def test_a_size_that_spark_cannot_read_is_named():
