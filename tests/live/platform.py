@@ -53,6 +53,11 @@ _LOGS = ("volcano", "yunikorn", "training", "kuberay", "spark", "karpenter", "su
 on_both = pytest.mark.parametrize("scheduler", ["volcano", "yunikorn"])
 
 
+def patience(expected):
+    """What must happen may take long on a busy machine."""
+    return START_SECONDS if expected else STALL_SECONDS
+
+
 class Platform:
     def __init__(self, home, programs, scheduler):
         self.home, self.scheduler = home, scheduler
@@ -97,7 +102,11 @@ class Platform:
                 self.vanish(obj)
             return not (late or ours)
 
-        # A claim that was still booting brings its node up to three seconds later.
+        # A claim that went while it booted would still bring its node, into the next test.
+        claims = self.cluster.claims
+        becomes_true(lambda: all(dig(c, "status", "nodeName") for c in claims.all()), STALL_SECONDS)
+
+        # Karpenter may yet launch for pods that have gone, and a node takes three seconds to join.
         quiet_since = time.monotonic()
         while time.monotonic() - quiet_since < (3.5 if self.launched() else 0.5):
             if not is_clear():
@@ -148,7 +157,7 @@ class Platform:
         return becomes_true(lambda: len(self.cluster.pods(job, "Running")) == pods, within)
 
     def starts(self, job, pods, expected):
-        return self.runs(job, pods, START_SECONDS if expected else STALL_SECONDS)
+        return self.runs(job, pods, patience(expected))
 
     def warm(self, nodes, team="research"):
         """Leaves idle nodes, as an earlier job does."""
@@ -181,7 +190,7 @@ class Platform:
         return any(condition.get("reason") == "Schedulable" for condition in conditions)
 
     @contextmanager
-    def edited(self, api_version, kind, name, edit, *, when=True, namespace=None):
+    def edited(self, api_version, kind, name, edit, *, when=True, namespace=None, lag=1.5):
         """Changes an object by hand for a while. `edit` returns a merge patch."""
         if not when:
             yield
@@ -189,12 +198,12 @@ class Platform:
         before = self.api.get(api_version, kind, name, namespace)
         patch = edit(copy.deepcopy(before))
         self.api.patch(before, patch)
-        time.sleep(1.5)  # The API server and the controllers see it through a watch.
+        time.sleep(lag)  # The API server and the controllers see it through a watch.
         try:
             yield
         finally:
             self.api.patch(before, _undo(before, patch))
-            time.sleep(1.5)
+            time.sleep(lag)
 
     def without_webhook(self, name, *, when=True):
         def drop(config):
@@ -206,7 +215,8 @@ class Platform:
     def without_policy(self, name, *, when=True):
         patch = {"spec": {"validationActions": ["Audit"]}}
         kind = "ValidatingAdmissionPolicyBinding"
-        return self.edited(ADMISSION_V1, kind, f"batchml-{name}", lambda _: patch, when=when)
+        # The API server reloads its policies only once a second.
+        return self.edited(ADMISSION_V1, kind, f"batchml-{name}", lambda _: patch, when=when, lag=3)
 
     def with_budget(self, queue, budget, *, when=True):
         """On YuniKorn that also ends its slots."""

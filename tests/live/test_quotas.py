@@ -4,7 +4,7 @@ import pytest
 
 from pulumi_batchml.kube.api import ApiError
 from pulumi_batchml.kube.objects import manifest
-from tests.live.platform import STALL_SECONDS, on_both
+from tests.live.platform import on_both, patience
 from tests.support.builders import GPU, lone_pod, pytorch_job, template, templates
 from tests.support.waiting import becomes_true, wait_for
 
@@ -19,7 +19,7 @@ def test_waiting_gang_buys_no_node_and_starts_when_quota_frees(platform, safegua
         first = platform.submit(pytorch_job(3, "first"))
         assert platform.runs(first, 3)
         second = platform.submit(pytorch_job(4, "second"))
-        assert becomes_true(lambda: platform.launched() > 3, STALL_SECONDS) != safeguard
+        assert becomes_true(lambda: platform.launched() > 3, patience(not safeguard)) != safeguard
     if safeguard:
         assert platform.is_waiting(second)
         platform.cluster.finish(first)
@@ -40,7 +40,7 @@ def test_pods_beyond_the_quota_buy_no_node(platform, safeguard):
     with unguarded if platform.is_volcano else unbounded:
         job = platform.create(gang)
         wait_for(lambda: len(platform.cluster.pods(job, "Running")) >= 4, "the quota to fill")
-        assert becomes_true(lambda: platform.launched() > 4, STALL_SECONDS) != safeguard
+        assert becomes_true(lambda: platform.launched() > 4, patience(not safeguard)) != safeguard
 
 
 @on_both
