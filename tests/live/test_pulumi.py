@@ -58,6 +58,7 @@ def test_unreachable_guard_admits_pods_and_fails_up(platform):
     repaired = platform.engine.run(["up", "--yes", "--skip-preview", "--refresh"])
     assert repaired.exit_code == 0, repaired.output
     assert is_guarded()
+    platform.deployed = {}
 
 
 @on_both

@@ -23,11 +23,15 @@ AS_IN_PROD = {
         }
     },
 }
+CHARGED = {"overrides": {"Release/volcano": {"custom": {"ignored_provisioners": "none"}}}}
 
 
+@pytest.mark.parametrize(
+    ("safeguard", "changes"),
+    [(True, AS_IN_PROD), (False, AS_IN_PROD | CHARGED)],
+    ids=["safeguard-on", "safeguard-off"],
+)
 def test_gang_with_efa_hugepages_and_volumes_starts_from_zero(platform, safeguard):
-    charged = {"overrides": {"Release/volcano": {"custom": {"ignored_provisioners": "none"}}}}
-    platform.up(AS_IN_PROD | ({} if safeguard else charged))
     gang = pytorch_job(4)
     for pod in templates(gang):
         pod["spec"]["containers"][0]["resources"]["limits"][PAGES] = "5120Mi"
