@@ -26,12 +26,45 @@ os.environ["KUBECONFIG"] = os.devnull
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+# Workers take groups of live tests in this order, so that the long ones do not end the run.
+LIVE_ORDER = (
+    "data",
+    "busy",
+    "test_gangs_start",
+    ...,  # Any other.
+    "test_quotas",
+    "recovery",
+    "test_never_evicts",
+    "test_guest",
+    "test_training_pools",
+    "test_pulumi",  # It destroys the platform, which none of the following uses.
+    "test_guard_for_yunikorn",
+    "test_lifecycle",
+    "test_demo",
+    "test_yunikorn",
+)
+# These never wait. In a row they take about one processor, and leave the other to the sandboxes.
+BUSY = ("test_provider", "test_policy_pack", "test_programs")
+
+
+def live_group(item):
+    """The one that it names; else its file, or its folder of files that share a stack."""
+    if named := item.get_closest_marker("group"):
+        return named.args[0]
+    together = item.path.parent if item.path.parent.match("live/*") else item.path
+    return "busy" if together.stem in BUSY else together.stem
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A worker takes whole files, and all that share a stack, so that it deploys less often."""
-    for item in items:
-        together = item.path.parent if item.path.parent.match("live/*") else item.path
-        item.add_marker(pytest.mark.xdist_group(together.stem))
+    """A worker takes whole groups, and YuniKorn's runs last, so that it deploys less often."""
+    places = {}
+    for item in filter(lambda item: item.get_closest_marker("live"), items):
+        group = live_group(item)
+        later = hasattr(item, "callspec") and item.callspec.params.get("scheduler") == "yunikorn"
+        item.add_marker(pytest.mark.xdist_group(group + "-yunikorn" * later))
+        places[item] = (later, LIVE_ORDER.index(group if group in LIVE_ORDER else ...), group)
+    items.sort(key=lambda item: places.get(item, ()))
 
 
 def shared_folder(name):

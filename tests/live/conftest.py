@@ -1,4 +1,5 @@
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 
@@ -22,23 +23,46 @@ def changes():
     return {}
 
 
+class Sandboxes:
+    """Gives each scheduler's sandbox. Only one runs at a time, since each takes gigabytes."""
+
+    def __init__(self, folders):
+        self._folders, self._running, self._platform = folders, ExitStack(), None
+        self._why_unavailable = cache(why_unavailable)
+
+    def __call__(self, scheduler):
+        if scheduler == "yunikorn" and (reason := self._why_unavailable(scheduler)):
+            pytest.skip(reason.splitlines()[0])
+        if self._platform is None or self._platform.scheduler != scheduler:
+            self.close()
+            home, programs = SandboxHome(self._folders.mktemp("live")), all_programs()
+            self._running.enter_context(lifecycle.started(home, programs))
+            self._platform = platform = Platform(home, programs, scheduler)
+            platform.neighbour = Neighbour(platform)
+        return self._platform
+
+    def close(self):
+        if self._platform and self._platform.cluster:
+            self._platform.cluster.close()
+        self._platform = None
+        self._running.close()
+
+
 @pytest.fixture(scope="session")
 def sandboxes(tmp_path_factory):
-    """Gives each scheduler's sandbox, which starts when it is first asked for."""
-    started = {}
+    with closing(Sandboxes(tmp_path_factory)) as sandboxes:
+        yield sandboxes
 
-    def sandbox_for(scheduler):
-        if scheduler not in started:
-            if scheduler == "yunikorn" and (reason := why_unavailable(scheduler)):
-                pytest.skip(reason.splitlines()[0])
-            home, programs = SandboxHome(tmp_path_factory.mktemp("live")), all_programs()
-            running.enter_context(lifecycle.started(home, programs))
-            started[scheduler] = platform = Platform(home, programs, scheduler)
-            platform.neighbour = Neighbour(platform)
-        return started[scheduler]
 
-    with ExitStack() as running:
-        yield sandbox_for
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Makes room for a test that starts a sandbox of its own."""
+    try:
+        return (yield)
+    finally:
+        sandboxes = item.funcargs.get("sandboxes")
+        if sandboxes and nextitem and "sandboxes" not in nextitem.fixturenames:
+            sandboxes.close()
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ def test_gang_starts_from_warm_nodes(platform, warm, safeguard):
             assert platform.hides_pods(job) != safeguard
 
 
+@pytest.mark.group("recovery")
 def test_gang_starts_once_pulumi_up_raises_the_limit(platform, safeguard):
     gang = platform.prepare(pytorch_job(4))
     platform.up(
@@ -62,6 +63,7 @@ def lose_a_node(platform, job):
 
 
 @on_both
+@pytest.mark.group("recovery")
 def test_gangs_run_again_after_losing_a_node(platform, safeguard):
     """The PyTorchJob needs its restart policy. The Volcano Job restarts whole, onto warm nodes."""
     torch = platform.prepare(pytorch_job(4, "torch"), "research")
