@@ -13,6 +13,8 @@ from typing import Any
 LAZY_GO_GC = {"GOGC": "400"}
 """Trades memory for processor time, which is what two cores lack."""
 
+# Less of that trade for programs that stay, so that several sandboxes fit in memory.
+_LASTING_GO_GC = {"GOGC": "200"}
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
@@ -64,7 +66,7 @@ class Service:
         self.exits = 0
         self._command, self._folder = command, folder
         # Nothing of the user's reaches it: no kubeconfig, proxy or AWS credentials.
-        self._env = {"HOME": str(folder), "PATH": os.defpath, **LAZY_GO_GC, **(env or {})}
+        self._env = {"HOME": str(folder), "PATH": os.defpath, **_LASTING_GO_GC, **(env or {})}
         self._process: subprocess.Popen[bytes] | None = None
         self._next_start = 0.0
 
