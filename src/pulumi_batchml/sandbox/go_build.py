@@ -25,8 +25,9 @@ PACKAGES = {
     PROVIDER: "./provider",
 }
 
-# Unoptimised and without debug data, to shorten the build.
-_FLAGS = ("-trimpath", "-buildvcs=false", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w")
+# Without debug data, and optimised only in the standard library, to shorten the build.
+_COMPILER = ("-gcflags=all=-N -l -dwarf=false", "-gcflags=std=-dwarf=false")
+_FLAGS = ("-trimpath", "-buildvcs=false", *_COMPILER, "-ldflags=-s -w")
 _SDK = "github.com/pulumi/pulumi-kubernetes/sdk/v4@v4.24.0"
 _SDK_PACKAGES = ("", "utilities", "helm/v4", "meta/v1")
 _STANDARD_LIBRARY = ("net/http", "encoding/json", "text/template", "go/types", "log/slog")
