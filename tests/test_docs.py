@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from pulumi_batchml.checking.settings import CheckSettings
 from pulumi_batchml.cli.main import main
+from pulumi_batchml.federation.control_plane import GATES
 from pulumi_batchml.jobs.preflight import checked_plan
 from pulumi_batchml.kube.objects import merge_patch
 from pulumi_batchml.model import versions
@@ -78,10 +79,18 @@ def test_lock_file_holds_no_urls():
     assert "://" not in (ROOT / "requirements.lock").read_text()
 
 
-def test_readme_shows_what_the_check_prints(monkeypatch):
+def test_karmada_guide_has_the_examples_stack_and_every_gate():
+    example = (ROOT / "examples/federation/Pulumi.fleet.yaml").read_text()
+    assert yaml_blocks("docs/karmada.md") == [yaml.safe_load(example)]
+    gates = {f"{name}={str(on).lower()}" for own in GATES.values() for name, on in own.items()}
+    assert set(re.findall(r"`(\w+=\w+)`", (ROOT / "docs/karmada.md").read_text())) == gates
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/karmada.md"])
+def test_docs_show_what_the_check_prints(monkeypatch, page):
     monkeypatch.chdir(ROOT)
     command, shown = re.search(
-        r"\$ batchml (.*?)\n(.*?)```", PAGES[0].read_text(), re.DOTALL
+        r"\$ batchml (.*?)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL
     ).groups()
     assert shown in CliRunner().invoke(main, command.split()).stdout
 

@@ -9,11 +9,13 @@ from tests.support.paths import ROOT
 SPECS = {
     "BatchPlatform": None,
     "DevicePlugins": None,
+    "Federation": None,
     "GangGuard": GuardSpec,
     "GangJob": None,
     "GangPool": PoolSpec,
     "GangScheduler": SchedulerSpec,
     "JobOperator": OperatorSpec,
+    "KarmadaInterpreters": None,
     "Karpenter": KarpenterSpec,
     "Team": TeamSpec,
 }

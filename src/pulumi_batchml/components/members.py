@@ -34,7 +34,7 @@ class MemberAccess(PartComponent):
                     "  fix: correct its kubeconfig or context, or give its endpoint"
                 ) from None
 
-        late.give(members.TOKEN, decoded("token"))
+        late.give(members.TOKEN, pulumi.Output.secret(decoded("token")))
         late.give(members.AUTHORITY, decoded("ca.crt"))
         late.promise(
             members.SERVER, lambda: pulumi.Output.unsecret(pulumi.Output.all(*access).apply(server))

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.aws.access import member_group
-from pulumi_batchml.kube.objects import RBAC, Manifest, dig, manifest, reference
+from pulumi_batchml.kube.objects import Manifest, dig, manifest, name_of, reference
+from pulumi_batchml.kube.rbac import WRITE_VERBS, binding, group_subjects, role, rules_for
 from pulumi_batchml.model import description, marks
 from pulumi_batchml.model.description import Description
 from pulumi_batchml.model.late import sketch
@@ -17,7 +18,6 @@ from pulumi_batchml.workloads.kind import JobKind
 
 _OF_A_POOL = ("NodePool", "EC2NodeClass", "NodeOverlay")
 _OF_A_DRIVER = ["pods", "services", "configmaps", "persistentvolumeclaims"]
-_WRITE = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"]
 
 
 def render_namespace(team: str, shares: Sequence[Share], scheduler: Scheduler) -> Manifest:
@@ -41,33 +41,21 @@ def render_access(
     identity: Mapping[str, Any],
 ) -> list[Manifest]:
     """`identity` has the annotations by which the jobs' ServiceAccount takes its IAM role."""
-    groups = dict.fromkeys([member_group(team), *spec.kubernetes_groups])
-    subjects = [{"apiGroup": RBAC, "kind": "Group", "name": group} for group in groups]
-    rules = [{"apiGroups": [k.group], "resources": [k.plural], "verbs": _WRITE} for k in kinds]
-
-    def binding(name: str, role_kind: str, role: str, of: list[Manifest] = subjects) -> Manifest:
-        role_ref = {"apiGroup": RBAC, "kind": role_kind, "name": role}
-        return manifest(
-            f"{RBAC}/v1", "RoleBinding", name, namespace=team, roleRef=role_ref, subjects=of
-        )
-
-    rules += scheduler.member_rules()
+    members = group_subjects([member_group(team), *spec.kubernetes_groups])
+    rules = [rule for kind in kinds for rule in rules_for({kind.group: [kind.plural]}, WRITE_VERBS)]
+    jobs = role("batchml-jobs", [*rules, *scheduler.member_rules()], team)
     objects = [
         manifest(
             "v1", "ServiceAccount", marks.JOBS_ACCOUNT, namespace=team, annotations=identity or None
         ),
-        manifest(f"{RBAC}/v1", "Role", "batchml-jobs", namespace=team, rules=rules),
-        binding("batchml-jobs", "Role", "batchml-jobs"),
-        binding("batchml-edit", "ClusterRole", "edit"),
+        jobs,
+        binding(name_of(jobs), jobs, members, team),
+        binding("batchml-edit", role("edit", []), members, team),
     ]
     if any(kind.operator == "spark" for kind in kinds):
-        name = "batchml-spark-driver"
-        made = [{"apiGroups": [""], "resources": _OF_A_DRIVER, "verbs": _WRITE}]
+        driver = role("batchml-spark-driver", rules_for({"": _OF_A_DRIVER}, WRITE_VERBS), team)
         account = {"kind": "ServiceAccount", "name": marks.JOBS_ACCOUNT, "namespace": team}
-        objects += [
-            manifest(f"{RBAC}/v1", "Role", name, namespace=team, rules=made),
-            binding(name, "Role", name, [account]),
-        ]
+        objects += [driver, binding(name_of(driver), driver, [account], team)]
     return objects
 
 
