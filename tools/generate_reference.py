@@ -10,6 +10,8 @@ from pydantic.fields import FieldInfo
 from pulumi_batchml.rules.registry import TOPICS
 from pulumi_batchml.rules.rule import Rule
 from pulumi_batchml.spec.base import Spec
+from pulumi_batchml.spec.federation import FederationSpec
+from pulumi_batchml.spec.parse import FEDERATION_KEY, PLATFORM_KEY
 from pulumi_batchml.spec.platform import PlatformSpec
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -18,9 +20,10 @@ NOTICE = "<!-- Written by ./dev generate. Edit the docstrings in the source. -->
 CONFIGURATION = """\
 # Configuration
 
-The keys of `batchml:platform` in a stack file. `stacks/` has whole examples.
-Unknown keys are errors. Names of pools, teams and priorities are DNS labels. In Python each
-section is a frozen model with the same keys in snake case.
+A stack file has either `batchml:platform` or `batchml:federation`. `stacks/` and
+`examples/federation/` have whole ones. Unknown keys are errors. Names of pools, teams and
+priorities are DNS labels. In Python each section is a frozen model with the same keys in
+snake case.
 """
 
 RULES = """\
@@ -31,13 +34,15 @@ components and `batchml render` run them before anything is registered, and `bat
 those about a job. `batchml explain RULE` prints one.
 
 The severity shown is the most that a rule reports. An error will fail. A warning depends on use, or
-on something that is not in the input. Rule ids never change. Volcano, Karpenter and the training
-operator are the only controllers that this project runs: the other rules follow upstream's source.
+on something that is not in the input. Rule ids never change. Rules for controllers that this
+project [has not run](limits.md#what-has-not-been-run) follow upstream's source.
 """
 
 
 def configuration_page() -> str:
-    return "\n".join([NOTICE, CONFIGURATION, *_sections("", PlatformSpec, set())])
+    platform = _sections(PLATFORM_KEY, PlatformSpec, set())
+    federation = _sections(FEDERATION_KEY, FederationSpec, set())
+    return "\n".join([NOTICE, CONFIGURATION, *platform, *federation])
 
 
 def rules_page() -> str:
@@ -59,15 +64,16 @@ def _sections(path: str, model: type[Spec], done: set[type[Spec]]) -> Iterator[s
         f"| `{field.alias}` | {_default(field)} | {_line(field.description)}{_choices(field)} |\n"
         for field in model.model_fields.values()
     )
-    title = f"`{path}`" if path else "Top level"
+    _, _, below = path.partition(".")
+    title = f"### `{below}`" if below else f"## `{path}`"
     intro = f"`{model.__name__}`. {_line(model.__doc__)}"
-    yield f"## {title}\n\n{intro}\n\n| Key | Default | Meaning |\n|---|---|---|\n{rows}"
+    yield f"{title}\n\n{intro}\n\n| Key | Default | Meaning |\n|---|---|---|\n{rows}"
     for field in model.model_fields.values():
         suffixes: dict[Any, str] = {dict: ".<name>", tuple: "[]"}
         inner_path = f"{path}.{field.alias}{suffixes.get(get_origin(field.annotation), '')}"
         for inner in _within(field.annotation):
             if isinstance(inner, type) and issubclass(inner, Spec) and inner not in done:
-                yield from _sections(inner_path.removeprefix("."), inner, done)
+                yield from _sections(inner_path, inner, done)
 
 
 def _line(text: str | None) -> str:
