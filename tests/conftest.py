@@ -28,6 +28,7 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 # Workers take groups of live tests in this order, so that the long ones do not end the run.
 LIVE_ORDER = (
+    "federation",
     "data",
     "busy",
     "test_gangs_start",

@@ -123,13 +123,13 @@ def without_policy(api, name, *, when=True):
     binding = api.get(ADMISSION_V1, "ValidatingAdmissionPolicyBinding", f"batchml-{name}")
     for action in ["Audit"] * when:
         api.patch(binding, {"spec": {"validationActions": [action]}})
-        time.sleep(1.5)  # The API server sees it through a watch.
+        time.sleep(3)  # The API server reloads its policies only once a second.
     try:
         yield
     finally:
         for action in ["Deny"] * when:
             api.patch(binding, {"spec": {"validationActions": [action]}})
-            time.sleep(1.5)
+            time.sleep(3)
 
 
 def _of_teams(cluster):
