@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import urllib3
 import yaml
@@ -21,6 +22,15 @@ class ApiError(BatchmlError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+def context_namespace(context: str | None = None) -> str:
+    """The namespace that kubectl uses in a context, which a KubeApi has already loaded."""
+    from kubernetes.config import kube_config
+
+    files = kube_config.KubeConfigMerger(kube_config.KUBE_CONFIG_DEFAULT_LOCATION)
+    loader = kube_config.KubeConfigLoader(files.config, active_context=context)
+    return str(dig(loader.current_context, "context", "namespace") or "default")
 
 
 class KubeApi:
@@ -45,9 +55,11 @@ class KubeApi:
         self._resources: dict[tuple[str, str], Manifest] = {}
         self._headers = {"Accept": "application/json"}
 
-    def as_user(self, name: str) -> "KubeApi":
+    def as_user(self, name: str, group: str | None = None) -> "KubeApi":
         other = copy.copy(self)
         other._headers = self._headers | {"Impersonate-User": name}
+        if group:
+            other._headers["Impersonate-Group"] = group
         return other
 
     def request(
@@ -66,8 +78,12 @@ class KubeApi:
                 return None
             raise
 
-    def list(self, api_version: str, kind: str, namespace: str | None = None) -> list[Manifest]:
-        items = self.request("GET", self.path(api_version, kind, namespace))["items"]
+    def list(
+        self, api_version: str, kind: str, namespace: str | None = None, *, fields: str = ""
+    ) -> list[Manifest]:
+        """`fields` is a field selector."""
+        query = f"?{urlencode({'fieldSelector': fields})}" if fields else ""
+        items = self.request("GET", self.path(api_version, kind, namespace) + query)["items"]
         return [{"apiVersion": api_version, "kind": kind, **item} for item in items]
 
     def watch(self, api_version: str, kind: str, since: str) -> Iterator[tuple[str, Manifest]]:

@@ -1,0 +1,146 @@
+"""What Volcano does with a gang: holding it in its queue, or hiding its pods from Karpenter."""
+
+from pulumi_batchml.analysis.snapshot import PRIORITY_CLASS
+from pulumi_batchml.diagnosis import quota, status
+from pulumi_batchml.diagnosis.answer import Answer, Cause, counted
+from pulumi_batchml.diagnosis.case import Case, group_of
+from pulumi_batchml.diagnosis.guard import REPAIR, guard_down, is_guard_answering
+from pulumi_batchml.diagnosis.karpenter_events import has_nodes_coming
+from pulumi_batchml.diagnosis.owners import uid
+from pulumi_batchml.diagnosis.sight import POD, POD_GROUP
+from pulumi_batchml.kube.objects import Manifest, dig, name_of
+from pulumi_batchml.kube.resources import (
+    Resources,
+    describe,
+    largest,
+    parse_resources,
+    passed,
+    pod_requests,
+    total,
+)
+from pulumi_batchml.model.families import VOLCANO_GATE
+
+_ADMITTED = ("Inqueue", "Running", "Unknown")
+_NO_ROOM = "quota insufficient"
+
+
+def held_by_queue(case: Case) -> Answer | None:
+    if (group := _held_group(case)) is None:
+        return None
+    name = dig(group, "spec", "queue")
+    queue = case.snapshot.setups.volcano.queues.get(name)
+    ceiling = queue.ceiling if queue else {}
+    state = dig(queue.entry.value, "status", "state") if queue and queue.entry else None
+    if state not in (None, "Open"):
+        fix = f"have an administrator run vcctl queue operate -n {name} -a open"
+        return Answer(Cause.MISCONFIGURED, f"its queue, {name}, is {state}", fix)
+
+    own_pods = [pod for pod in case.pods if group_of(pod) == name_of(group)]
+    wanted = _stated(group)
+    if status.phase(group) != "Pending":  # Its pods count now, whatever its operator stated.
+        wanted = largest([wanted, _size(own_pods[: case.needed])])
+    for resource in passed(wanted, ceiling)[:1]:
+        return Answer(
+            Cause.NEVER_FITS,
+            f"it needs {describe(resource, wanted[resource])} at once, but queue {name} has "
+            f"{describe(resource, ceiling[resource])}",
+            "shrink the job, or have the quota raised",
+        )
+
+    groups, sees_all = quota.users_of(case, queue, POD_GROUP)
+    others = [g for g in groups if dig(g, "spec", "queue") == name and uid(g) != uid(group)]
+    holders = [(one, _held(one, case)) for one in others if status.phase(one) in _ADMITTED]
+    used = total(held for _, held in holders)
+    short = passed(total([used, wanted]), ceiling)
+    resource = short[0] if short else quota.main_resource(wanted)
+    behind = [quota.rival(case, one, held, resource) for one, held in holders]
+    waiters = sorted(
+        (one for one in (*others, group) if status.phase(one) == "Pending"),
+        key=lambda one: (-_priority(one, case), status.created(one), one is group),
+    )
+    ahead = waiters[: waiters.index(group)] if group in waiters else []
+    behind += [quota.rival(case, one, None, resource) for one in ahead]
+    said = [case.quote(e) for e in case.events_of([group]) if _NO_ROOM in e.message][-1:]
+
+    if short:
+        summary = (
+            f"it needs {describe(resource, wanted.get(resource, 0))}, and other jobs hold "
+            f"{describe(resource, used[resource])} of the {describe(resource, ceiling[resource])} "
+            f"in queue {name}"
+        )
+        return quota.waiting(summary, behind, sees_all, said)
+    is_refused = bool(said) and status.phase(group) == "Pending"
+    if not (is_refused or (case.is_settled and _was_seen(case))):
+        return None
+    if holders or not sees_all:
+        summary = f"queue {name} has no room for it"
+        return quota.waiting(summary, behind, sees_all, said, is_certain=is_refused)
+    return Answer(
+        Cause.MISCONFIGURED,
+        f"queue {name} holds it back though no other job uses it. Unless one has only just left, "
+        "the queue grants less than was deployed, or none of something that these pods ask for",
+        "if it lasts, have an administrator compare the queue with the pods, and run pulumi up "
+        "--refresh",
+        said,
+        is_certain=False,
+    )
+
+
+def hidden_pods(case: Case) -> Answer | None:
+    hidden = [pod for pod in case.unplaced if status.verdict(pod) == "Schedulable"]
+    if not hidden or has_nodes_coming(case):
+        return None
+    stall = (
+        f"{len(hidden)} of its {counted(len(case.unplaced), 'waiting pod')} would fit on free "
+        "nodes, which hides them from Karpenter, so it launches too few for the rest"
+    )
+    said = status.reason_of(status.condition(hidden[0], "PodScheduled"))
+    evidence = [f"Pod/{name_of(hidden[0])}: {said}"]
+    is_answering = is_guard_answering(case)
+    if is_answering is False:
+        return guard_down(stall, [*evidence, "a dry-run pod came back unchanged"])
+    evidence.append(
+        "the guard changes a dry-run pod, but has not corrected these"
+        if is_answering
+        else "the guard, which corrects such pods, could not be tested"
+    )
+    fix = f"delete the job and submit it again. If it stalls again, {REPAIR}"
+    return Answer(Cause.PARTIAL_FIT, stall, fix, evidence)
+
+
+def _held_group(case: Case) -> Manifest | None:
+    """Its group if that waits for admission, or if the pods that it needs wait at the gate."""
+    gated = {group_of(pod) for pod in case.unplaced if VOLCANO_GATE in status.gates(pod)}
+    past_gate = sum(not status.gates(pod) and status.phase(pod) != "Failed" for pod in case.pods)
+    for group in sorted(case.groups, key=status.created, reverse=True):
+        if status.phase(group) == "Pending":
+            return group
+        if name_of(group) in gated and past_gate < case.needed:
+            return group
+    return None
+
+
+def _was_seen(case: Case) -> bool:
+    admitted = any(status.phase(group) != "Pending" for group in case.groups)
+    return admitted or bool(case.events_of(case.groups))
+
+
+def _stated(group: Manifest) -> Resources:
+    return parse_resources(dig(group, "spec", "minResources"))
+
+
+def _size(pods: list[Manifest]) -> Resources:
+    return total(pod_requests(pod["spec"]) for pod in pods)
+
+
+def _held(group: Manifest, case: Case) -> Resources:
+    """An elastic job may have grown beyond the minimum that its group states."""
+    pods = case.sight.all(POD, group["metadata"]["namespace"]) or ()
+    members = [pod for pod in pods if group_of(pod) == name_of(group) and status.holds_room(pod)]
+    return largest([_stated(group), _size(members)])
+
+
+def _priority(group: Manifest, case: Case) -> int:
+    name = dig(group, "spec", "priorityClassName") or ""
+    found = case.snapshot.inventory.find(PRIORITY_CLASS, name)
+    return int(found.at("value") or 0) if found else 0
