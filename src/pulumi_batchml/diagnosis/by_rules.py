@@ -64,6 +64,9 @@ def broken_rule(case: Case) -> Answer | None:
             continue
         fault = found[rule]
         subject = "" if fault.object == case.gang.reference else f"{fault.object} "
+        if rule == "gang-queue-exists" and queue and queue.pool and queue.is_leaf:
+            fix = f"have an administrator open queue {queue.name} again"
+            return Answer(Cause.MISCONFIGURED, f"it {fault.problem}", fix, rule=rule)
         fix = _prepare(case.namespace) if cause is Cause.NOT_PREPARED else fault.fix
         return Answer(cause, f"{subject}{fault.problem}", fix, rule=rule)
     return None

@@ -135,11 +135,13 @@ class _Demand:
             return None
         if not (self._failure or words.said_of(case, self._pods)):  # It may fit on warm nodes.
             return None
-        summary, fix = f"EC2 has no capacity for {self._called}", _MORE_CAPACITY
+        evidence = [case.quote(own[-1])]
         if any(code in own[-1].message for code in _ACCOUNT_QUOTAS):
             summary = f"the AWS account's quota allows no more instances for {self._called}"
             fix = "have an administrator raise that quota in Service Quotas"
-        return Answer(Cause.NO_CAPACITY, summary, fix, [case.quote(own[-1])])
+            return Answer(Cause.LAUNCH_FAILED, summary, fix, evidence)
+        summary = f"EC2 has no capacity for {self._called}"
+        return Answer(Cause.NO_CAPACITY, summary, _MORE_CAPACITY, evidence)
 
     def passed_over(self) -> Answer | None:
         if self._failure is None or any(map(words.is_about_limits, self._objections)):

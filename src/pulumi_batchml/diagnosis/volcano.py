@@ -30,10 +30,6 @@ def held_by_queue(case: Case) -> Answer | None:
     name = dig(group, "spec", "queue")
     queue = case.snapshot.setups.volcano.queues.get(name)
     ceiling = queue.ceiling if queue else {}
-    state = dig(queue.entry.value, "status", "state") if queue and queue.entry else None
-    if state not in (None, "Open"):
-        fix = f"have an administrator run vcctl queue operate -n {name} -a open"
-        return Answer(Cause.MISCONFIGURED, f"its queue, {name}, is {state}", fix)
 
     own_pods = [pod for pod in case.pods if group_of(pod) == name_of(group)]
     wanted = _stated(group)
