@@ -186,3 +186,17 @@ def test_deployment_is_found_from_its_pod(cluster):
     (pod,) = cluster.pods(cluster.submit(pytorch_job(1)), owner=replicas)
     answer = cluster.why(pod, as_member=True)
     assert (answer["object"], answer["cause"]) == ("Deployment/shell", "running")
+
+
+def test_ray_workers_beyond_the_quota_do_not_hold_up_its_minimum(cluster):
+    ray = data_job("rayjob", rayClusterSpec={"enableInTreeAutoscaling": True})
+    ray["spec"]["rayClusterSpec"]["workerGroupSpecs"][0] |= {"minReplicas": 4, "replicas": 6}
+    job, pods = cluster.started(ray, "SchedulingGated", "vision")
+    cluster.objects.remove(pods.pop())  # The submitter comes once the cluster is up.
+    for pod in pods[:5]:
+        del pod["spec"]["schedulingGates"]
+        cluster.move(pod, "Unschedulable", age=5)
+    assert cluster.causes(job) == both("too-early")
+    for pod in pods[:5]:
+        cluster.move(pod, "Placed")
+    assert cluster.causes(job) == both("pods-starting")

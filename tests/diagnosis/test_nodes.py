@@ -175,3 +175,11 @@ def test_node_fails_under_a_running_pod(cluster):
     cluster.objects.remove(node)
     cluster.event(pod, "NodeNotReady", "Node is not ready")
     assert cluster.causes(job) == both("sick-node")
+
+
+def test_pod_that_its_node_failed_counts_until_it_is_replaced(cluster):
+    job, (lost,) = cluster.started(pytorch_job(1))
+    lost["status"] = {"phase": "Failed", "reason": "UnexpectedAdmissionError"}
+    assert cluster.causes(job) == both("sick-node")
+    cluster.pods(job, "Unschedulable", age=5)
+    assert cluster.causes(job) == both("too-early")

@@ -7,7 +7,7 @@ from pulumi_batchml.analysis.snapshot import Complete, Snapshot, planned_entries
 from pulumi_batchml.diagnosis import status
 from pulumi_batchml.diagnosis.events import Event, read_events
 from pulumi_batchml.diagnosis.owners import Owners, uid
-from pulumi_batchml.diagnosis.sight import CONFIG_MAP, POD, POD_GROUP, Sight
+from pulumi_batchml.diagnosis.sight import CONFIG_MAP, NODE, POD, POD_GROUP, Sight
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest, annotation, dig, name_of, reference
 from pulumi_batchml.model import description
@@ -118,6 +118,17 @@ class Case:
             return max(self.gang.minimum, sum(role.minimum for role in self.gang.roles), 1)
         sizes = (dig(self.job, "spec", key) for key in ("minMember", "replicas"))
         return next(filter(None, sizes), 1)
+
+    @property
+    def minimum(self) -> int:
+        """How many of those its scheduler waits for. A submitter comes later."""
+        return self.gang.minimum if self.gang else self.needed
+
+    @cached_property
+    def nodes(self) -> dict[str, Manifest] | None:
+        """By name. None if the user may not see them."""
+        found = self.sight.all(NODE)
+        return None if found is None else {name_of(node): node for node in found}
 
     @cached_property
     def quiet_for(self) -> float:

@@ -49,10 +49,10 @@ def outcome(job: Manifest) -> tuple[Cause | None, str]:
     for name in ("Failed", "Succeeded", "Complete"):
         if status.is_true(job, name):
             return _CAUSES[name.lower()], status.reason_of(status.condition(job, name))
-    # A RayJob is Complete once its program has ended, however that went.
     states = [dig(job, "status", *path) for path in (*_STATE_FIELDS, ("phase",))]
     state = next((one for one in states if isinstance(one, str) and one), "")
     cause = _CAUSES.get(state.lower())
+    # A RayJob can be Complete though its program was stopped.
     if cause is Cause.SUCCEEDED and dig(job, "status", "jobStatus") in ("FAILED", "STOPPED"):
         cause = Cause.FAILED
     holder = dig(job, "status", "state")

@@ -86,9 +86,9 @@ def failing_mount(case: Case) -> Answer | None:
 def pods_starting(case: Case) -> Answer | None:
     starting = _starting(case)
     placed = sum(bool(status.node_of(p)) and status.phase(p) != "Failed" for p in case.pods)
-    if not starting or (placed < case.needed and case.unplaced):
-        return None
-    if placed < (case.gang.minimum if case.gang and not case.gang.runs_short else 1):
+    # Spark's driver starts alone, and asks for the others once it runs.
+    is_first = case.gang is not None and case.gang.runs_short and not case.unplaced
+    if not starting or (placed < case.minimum and not is_first):
         return None
     return Answer(
         Cause.PODS_STARTING,

@@ -1,12 +1,12 @@
 """The answer for a job that waits its turn, on any scheduler."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pulumi_batchml.diagnosis.answer import Answer, Cause, Rival
 from pulumi_batchml.diagnosis.case import Case
 from pulumi_batchml.diagnosis.sight import EVERYWHERE, Type
 from pulumi_batchml.kube.objects import Manifest, reference
-from pulumi_batchml.kube.resources import CPU, GPU, Resources, describe
+from pulumi_batchml.kube.resources import CPU, GPU, Resources, describe, pod_requests, total
 from pulumi_batchml.model.queue import Queue
 
 
@@ -27,6 +27,15 @@ def rival(case: Case, obj: Manifest, holds: Resources | None, resource: str) -> 
 
 def main_resource(wanted: Resources) -> str:
     return GPU if GPU in wanted else CPU
+
+
+def size_of(pods: Iterable[Manifest]) -> Resources:
+    return total(pod_requests(pod["spec"]) for pod in pods)
+
+
+def shortfall(queue: str, of: str, wanted: Resources, used: Resources, ceiling: Resources) -> str:
+    own, others, most = (describe(of, amounts.get(of, 0)) for amounts in (wanted, used, ceiling))
+    return f"it needs {own}, and other jobs hold {others} of the {most} in queue {queue}"
 
 
 def waiting(

@@ -3,7 +3,6 @@
 from pulumi_batchml.diagnosis import status
 from pulumi_batchml.diagnosis.answer import Answer, Cause
 from pulumi_batchml.diagnosis.case import Case
-from pulumi_batchml.diagnosis.sight import NODE
 from pulumi_batchml.kube.objects import Manifest, dig, label, name_of
 from pulumi_batchml.kube.resources import GPU, describe, parse_resources
 from pulumi_batchml.model import marks
@@ -28,7 +27,9 @@ def sick_node(case: Case) -> Answer | None:
         for pod in case.all_pods
         if (node := status.node_of(pod)) and (harm := harm_to(pod, case))
     }
-    if not harmed:
+    # A pod that has been replaced since is not what the job waits for.
+    sound = sum(not status.is_over(pod) and not harm_to(pod, case) for pod in case.pods)
+    if not harmed or sound >= case.needed:
         return None
     node = next(iter(harmed))
     return Answer(
@@ -54,8 +55,8 @@ def harm_to(pod: Manifest, case: Case) -> str | None:
         return f"Pod/{name_of(pod)}: {status.reason_of(taken)}"
     if dig(pod, "status", "reason") in _BLAMES_NODE:
         return f"Pod/{name_of(pod)}: {status.reason_of(pod['status'])}"
-    if (nodes := case.sight.all(NODE)) is not None:
-        node = next((one for one in nodes if name_of(one) == name), None)
+    if case.nodes is not None:
+        node = case.nodes.get(name)
         return _failure(node) if node else f"Node/{name} no longer exists"
     # The node controller takes readiness from a silent node's pods, and says so on each.
     if status.is_false(pod, "Ready"):
@@ -76,8 +77,7 @@ def unusable_nodes(case: Case, pool: str, claims: list[Manifest]) -> dict[str, s
         if status.is_true(claim, "Initialized")
     }
     found = {}
-    for node in case.sight.all(NODE) or ():
-        name = name_of(node)
+    for name, node in (case.nodes or {}).items():
         if label(node, marks.NODE_POOL) != pool or name not in promised or status.is_leaving(node):
             continue
         faults = [f"Node/{name} has {one}" for one in _MUST_NOT if status.is_true(node, one)]

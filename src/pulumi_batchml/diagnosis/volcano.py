@@ -1,5 +1,7 @@
 """What Volcano does with a gang: holding it in its queue, or hiding its pods from Karpenter."""
 
+from collections import defaultdict
+
 from pulumi_batchml.analysis.snapshot import PRIORITY_CLASS
 from pulumi_batchml.diagnosis import quota, status
 from pulumi_batchml.diagnosis.answer import Answer, Cause, counted
@@ -15,7 +17,6 @@ from pulumi_batchml.kube.resources import (
     largest,
     parse_resources,
     passed,
-    pod_requests,
     total,
 )
 from pulumi_batchml.model.families import VOLCANO_GATE
@@ -31,10 +32,9 @@ def held_by_queue(case: Case) -> Answer | None:
     queue = case.snapshot.setups.volcano.queues.get(name)
     ceiling = queue.ceiling if queue else {}
 
-    own_pods = [pod for pod in case.pods if group_of(pod) == name_of(group)]
     wanted = _stated(group)
-    if status.phase(group) != "Pending":  # Its pods count now, whatever its operator stated.
-        wanted = largest([wanted, _size(own_pods[: case.needed])])
+    if case.gang and status.phase(group) != "Pending":  # Its pods count, whatever was stated.
+        wanted = largest([wanted, case.gang.minimum_requests])
     for resource in passed(wanted, ceiling)[:1]:
         return Answer(
             Cause.NEVER_FITS,
@@ -45,7 +45,7 @@ def held_by_queue(case: Case) -> Answer | None:
 
     groups, sees_all = quota.users_of(case, queue, POD_GROUP)
     others = [g for g in groups if dig(g, "spec", "queue") == name and uid(g) != uid(group)]
-    holders = [(one, _held(one, case)) for one in others if status.phase(one) in _ADMITTED]
+    holders = _holdings([one for one in others if status.phase(one) in _ADMITTED], case)
     used = total(held for _, held in holders)
     short = passed(total([used, wanted]), ceiling)
     resource = short[0] if short else quota.main_resource(wanted)
@@ -59,11 +59,7 @@ def held_by_queue(case: Case) -> Answer | None:
     said = [case.quote(e) for e in case.events_of([group]) if _NO_ROOM in e.message][-1:]
 
     if short:
-        summary = (
-            f"it needs {describe(resource, wanted.get(resource, 0))}, and other jobs hold "
-            f"{describe(resource, used[resource])} of the {describe(resource, ceiling[resource])} "
-            f"in queue {name}"
-        )
+        summary = quota.shortfall(name, resource, wanted, used, ceiling)
         return quota.waiting(summary, behind, sees_all, said)
     is_refused = bool(said) and status.phase(group) == "Pending"
     if not (is_refused or (case.is_settled and _was_seen(case))):
@@ -108,10 +104,11 @@ def _held_group(case: Case) -> Manifest | None:
     """Its group if that waits for admission, or if the pods that it needs wait at the gate."""
     gated = {group_of(pod) for pod in case.unplaced if VOLCANO_GATE in status.gates(pod)}
     past_gate = sum(not status.gates(pod) and status.phase(pod) != "Failed" for pod in case.pods)
+    is_all_that_waits = all(map(status.gates, case.unplaced))
     for group in sorted(case.groups, key=status.created, reverse=True):
         if status.phase(group) == "Pending":
             return group
-        if name_of(group) in gated and past_gate < case.needed:
+        if name_of(group) in gated and (past_gate < case.minimum or is_all_that_waits):
             return group
     return None
 
@@ -125,15 +122,17 @@ def _stated(group: Manifest) -> Resources:
     return parse_resources(dig(group, "spec", "minResources"))
 
 
-def _size(pods: list[Manifest]) -> Resources:
-    return total(pod_requests(pod["spec"]) for pod in pods)
-
-
-def _held(group: Manifest, case: Case) -> Resources:
+def _holdings(groups: list[Manifest], case: Case) -> list[tuple[Manifest, Resources]]:
     """An elastic job may have grown beyond the minimum that its group states."""
-    pods = case.sight.all(POD, group["metadata"]["namespace"]) or ()
-    members = [pod for pod in pods if group_of(pod) == name_of(group) and status.holds_room(pod)]
-    return largest([_stated(group), _size(members)])
+    placed = defaultdict(list)
+    for namespace in dict.fromkeys(group["metadata"]["namespace"] for group in groups):
+        for pod in filter(status.holds_room, case.sight.all(POD, namespace) or ()):
+            placed[namespace, group_of(pod)].append(pod)
+    members = (placed[group["metadata"]["namespace"], name_of(group)] for group in groups)
+    return [
+        (group, largest([_stated(group), quota.size_of(pods)]))
+        for group, pods in zip(groups, members, strict=True)
+    ]
 
 
 def _priority(group: Manifest, case: Case) -> int:

@@ -6,7 +6,7 @@ from pulumi_batchml.diagnosis.case import Case
 from pulumi_batchml.diagnosis.owners import uid
 from pulumi_batchml.diagnosis.sight import POD
 from pulumi_batchml.kube.objects import Manifest, dig, label, name_of
-from pulumi_batchml.kube.resources import Resources, describe, passed, pod_requests, total
+from pulumi_batchml.kube.resources import Resources, passed, total
 from pulumi_batchml.model.families import YUNIKORN_APP_ID, YUNIKORN_QUEUE
 from pulumi_batchml.schedulers.setups.yunikorn_config import YuniKornQueue
 
@@ -62,7 +62,7 @@ def held_by_queue(case: Case) -> Answer | None:
 
     # Placeholders stand for the gang until it is whole.
     asks = [pod for pod in case.unplaced if status.is_placeholder(pod)] or case.unplaced
-    wanted, held = _size(asks), _size([pod for pod in case.all_pods if status.holds_room(pod)])
+    wanted, held = quota.size_of(asks), _held(case.all_pods)
     used = total(map(_held, holders))
     short = passed(total([used, held, wanted]), queue.ceiling) if holders else []
     resource = short[0] if short else quota.main_resource(wanted)
@@ -86,11 +86,7 @@ def held_by_queue(case: Case) -> Answer | None:
             behind=behind,
         )
     if short:
-        summary = (
-            f"it needs {describe(resource, wanted.get(resource, 0))}, and other jobs hold "
-            f"{describe(resource, used.get(resource, 0))} of the "
-            f"{describe(resource, queue.ceiling[resource])} in queue {name}"
-        )
+        summary = quota.shortfall(queue.name, resource, wanted, used, queue.ceiling)
         return quota.waiting(summary, behind, sees_all)
     # It asks Karpenter for nodes only for pods that its queue has room for.
     verdicts = set(map(status.verdict, asks))
@@ -102,12 +98,8 @@ def held_by_queue(case: Case) -> Answer | None:
     return None
 
 
-def _size(pods: list[Manifest]) -> Resources:
-    return total(pod_requests(pod["spec"]) for pod in pods)
-
-
 def _held(members: list[Manifest]) -> Resources:
-    return _size([pod for pod in members if status.node_of(pod)])
+    return quota.size_of(filter(status.holds_room, members))
 
 
 def _is_half_placed(members: list[Manifest]) -> bool:
