@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.live.causes import expect_cause
 from tests.live.platform import STALL_SECONDS, on_both, with_timeout
 from tests.support.builders import GPU, example, pytorch_job, templates, volcano_job
 from tests.support.waiting import becomes_true, wait_for
@@ -16,6 +17,8 @@ def test_gang_starts_from_zero_nodes(platform, safeguard):
         assert platform.starts(job, 4, safeguard) == safeguard
         assert platform.launched() == (4 if safeguard else 0)
         assert platform.cluster.is_admitted(job) == (safeguard and platform.is_volcano)
+        if not safeguard:
+            expect_cause(platform, job, "misconfigured")
 
 
 @on_both
@@ -27,6 +30,8 @@ def test_gang_starts_from_warm_nodes(platform, warm, safeguard):
     with platform.without_webhook("reveal", when=not safeguard):
         job = platform.create(gang if safeguard or platform.is_volcano else with_timeout(gang, 1))
         assert platform.starts(job, 4, safeguard) == safeguard
+        if not safeguard:
+            expect_cause(platform, job, "partial-fit" if platform.is_volcano else "gang-timed-out")
         if safeguard or platform.is_volcano:
             assert (platform.launched() == 4) == safeguard
             assert platform.hides_pods(job) != safeguard
@@ -43,12 +48,15 @@ def test_gang_starts_once_pulumi_up_raises_the_limit(platform, safeguard):
     platform.warm(2)
     job = platform.create(gang)
     wait_for(lambda: platform.cluster.group_phase(job) == "Pending", "the gang to be queued")
+    expect_cause(platform, job, "never-fits")
     with platform.without_webhook("reveal", when=not safeguard):
         assert not platform.cluster.pods(job)
         platform.up()
         assert platform.starts(job, 4, safeguard) == safeguard
         assert platform.launched() == (4 if safeguard else 2)
         assert platform.hides_pods(job) != safeguard
+        if not safeguard:
+            expect_cause(platform, job, "partial-fit")
 
 
 def lose_a_node(platform, job):
@@ -80,6 +88,8 @@ def test_gangs_run_again_after_losing_a_node(platform, safeguard):
         assert [platform.starts(job, 4, safeguard) for job in jobs] == [safeguard] * len(jobs)
         assert platform.launched() == (5 if safeguard else 4) * len(jobs)
         assert all(platform.hides_pods(job) != safeguard for job in jobs[1:])
+        for job, cause in zip(() if safeguard else jobs, ["failed", "partial-fit"], strict=False):
+            expect_cause(platform, job, cause)
 
 
 @pytest.mark.parametrize(
@@ -132,6 +142,8 @@ def test_mpi_job_that_takes_all_gpus_starts(platform, safeguard):
         job = platform.submit(example("mpijob"))
         assert platform.starts(job, 5, safeguard) == safeguard
         assert bool(platform.launched()) == safeguard
+        if not safeguard:
+            expect_cause(platform, job, "never-fits", researcher="misconfigured")
     if safeguard:
         pods = {pod["metadata"]["name"]: pod for pod in platform.cluster.pods(job)}
         launcher = platform.cluster.all_nodes.get(pods["allreduce-launcher"]["spec"]["nodeName"])
@@ -169,3 +181,4 @@ def test_gang_that_needs_a_dependent_task_never_starts(platform):
     wait_for(lambda: platform.cluster.pods(job), "the first task's pod")
     assert not becomes_true(lambda: platform.cluster.pods(job, "Running"), STALL_SECONDS)
     assert len(platform.cluster.pods(job)) == 1
+    expect_cause(platform, job, "misconfigured")

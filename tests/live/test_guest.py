@@ -5,6 +5,7 @@ import pytest
 from pulumi_batchml.kube.api import ApiError
 from pulumi_batchml.kube.objects import annotation
 from pulumi_batchml.model import marks
+from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, STALL_SECONDS, on_both
 from tests.support.builders import pytorch_job, volcano_job
 from tests.support.waiting import becomes_true, wait_for
@@ -55,3 +56,4 @@ def test_jobs_outside_team_namespaces_never_starve_in_silence(platform, safeguar
         job = platform.create(jobs[0])
     assert not becomes_true(lambda: platform.cluster.pods(job, "Running"), STALL_SECONDS)
     assert platform.cluster.group_phase(job)
+    expect_cause(platform, job, "not-prepared", researcher=False)

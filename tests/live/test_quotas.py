@@ -4,6 +4,7 @@ import pytest
 
 from pulumi_batchml.kube.api import ApiError
 from pulumi_batchml.kube.objects import manifest
+from tests.live.causes import expect_cause
 from tests.live.platform import STALL_SECONDS, on_both
 from tests.support.builders import GPU, lone_pod, pytorch_job, template, templates
 from tests.support.waiting import becomes_true, wait_for
@@ -22,6 +23,7 @@ def test_waiting_gang_buys_no_node_and_starts_when_quota_frees(platform, safegua
         assert becomes_true(lambda: platform.launched() > 3, STALL_SECONDS) != safeguard
     if safeguard:
         assert platform.is_waiting(second)
+        expect_cause(platform, second, "waiting-for-quota")
         platform.cluster.finish(first)
         assert platform.runs(second, 4)
         assert platform.launched() == 4
@@ -58,6 +60,8 @@ def test_backlog_does_not_delay_another_team(platform, safeguard):
         other = platform.submit(pytorch_job(4), "vision")
         assert platform.starts(other, 4, safeguard) == safeguard
         assert platform.launched() == 8
+        if not safeguard:
+            expect_cause(platform, other, "pool-at-limit")
 
 
 @on_both
@@ -74,6 +78,7 @@ def test_priority_orders_the_queue_and_evicts_nothing(platform):
     platform.cluster.finish(running)
     assert platform.runs(urgent, 4)
     assert platform.is_waiting(ordinary)
+    expect_cause(platform, ordinary, "waiting-for-quota")
 
 
 def test_uncounted_gpus_cannot_take_another_teams_nodes(platform, safeguard):
@@ -90,6 +95,7 @@ def test_uncounted_gpus_cannot_take_another_teams_nodes(platform, safeguard):
             job = platform.create(gang)
             wait_for(lambda: len(platform.cluster.nodes("h100")) == 4, "the idle nodes")
             assert not platform.cluster.pods(job, "Running")
+            expect_cause(platform, job, "never-fits")
 
 
 @on_both

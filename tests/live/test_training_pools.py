@@ -8,6 +8,7 @@ from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.kube.objects import manifest
 from pulumi_batchml.kube.resources import EFA
 from pulumi_batchml.model import marks
+from tests.live.causes import expect_cause
 from tests.support.builders import pytorch_job, templates
 from tests.support.stacks import FSX
 
@@ -34,6 +35,8 @@ def test_gang_with_efa_hugepages_and_volumes_starts_from_zero(platform, safeguar
     job = platform.submit(gang)
     assert platform.starts(job, 4, safeguard) == safeguard
     assert platform.launched() == (4 if safeguard else 0)
+    if not safeguard:
+        expect_cause(platform, job, "misconfigured")
     pod = platform.cluster.pods(job)[0]["spec"]
     assert (pod["containers"][0]["resources"]["limits"][EFA], pod["serviceAccountName"]) == (
         "32",

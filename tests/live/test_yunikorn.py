@@ -9,6 +9,7 @@ from pulumi_batchml.kube.objects import dig, label
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import YUNIKORN_APP_ID
 from pulumi_batchml.sandbox.local_pods import is_ready
+from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, STALL_SECONDS, with_timeout
 from tests.support.builders import GPU, pytorch_job, templates
 from tests.support.waiting import becomes_true, wait_for
@@ -71,6 +72,7 @@ def test_without_slots_half_gangs_wait_for_each_other(platform):
     warm_all_slots(platform)
     with platform.with_budget("research-h100", {GPU: "80"}):
         stuck = next(filter(None, (run_seven(platform, attempt) for attempt in range(5))), [])
+        expect_cause(platform, stuck[0], "partial-fit")
         held = [
             sum(bool(pod["spec"].get("nodeName")) for pod in platform.cluster.placeholders(job))
             for job in stuck
@@ -87,6 +89,7 @@ def test_gangs_sent_together_to_an_empty_pool_buy_no_more_than_all_quotas(platfo
         wait_for(lambda: any(platform.runs(job, 4, within=0) for job in jobs), "the first")
         assert becomes_true(lambda: platform.launched() > 14, STALL_SECONDS) != safeguard
     assert sum(map(platform.is_waiting, jobs)) == 4
+    expect_cause(platform, next(filter(platform.is_waiting, jobs)), "waiting-for-quota")
 
 
 def restart(platform):
@@ -112,6 +115,7 @@ def test_restart_buys_no_node_and_fails_no_job(platform, safeguard):
         # It still holds its slot, and gives it up when it ends.
         second = platform.submit(pytorch_job(2, "second"), "vision")
         assert not platform.starts(second, 2, expected=False)
+        expect_cause(platform, second, "waiting-for-quota")
         platform.cluster.finish(job)
         assert platform.runs(second, 2)
         assert platform.launched() == 4
@@ -148,6 +152,7 @@ def test_same_file_twice_in_a_row_gives_two_whole_gangs(platform, safeguard):
         second = platform.create(gang)
         assert platform.runs(second, 2, STALL_SECONDS) != safeguard
         assert len(platform.cluster.placeholders(second)) == (4 if safeguard else 0)
+        expect_cause(platform, second, "pool-at-limit")
     (second_id,) = {label(pod, YUNIKORN_APP_ID) for pod in platform.cluster.pods(second)}
     assert (second_id != first_id) == safeguard
     assert not safeguard or platform.runs(second, 4)
@@ -157,6 +162,7 @@ def test_gang_waits_for_the_guard_and_then_starts_whole(platform):
     with platform.without_webhook("protect"):
         job = platform.submit(pytorch_job(2), "vision")
         assert not becomes_true(lambda: platform.cluster.pods(job), 3)
+        expect_cause(platform, job, "guard-down")
     assert platform.runs(job, 2)
 
 

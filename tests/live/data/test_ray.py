@@ -4,6 +4,7 @@ import pytest
 
 from pulumi_batchml.kube.objects import label
 from pulumi_batchml.model.families import YUNIKORN_APP_ID
+from tests.live.causes import expect_cause
 from tests.live.platform import STALL_SECONDS, on_both
 from tests.support.builders import GPU, data_job, renamed
 from tests.support.waiting import becomes_true, wait_for
@@ -48,6 +49,7 @@ def test_job_takes_all_gpus_and_the_next_waits_for_it(platform, mode, pods):
     wait_for(lambda: len(platform.cluster.pods(second)) == 5, "the second job's pods")
     assert not becomes_true(lambda: platform.launched() > 5, 8)
     assert platform.is_waiting(second)
+    expect_cause(platform, second, "waiting-for-quota")
 
     platform.cluster.finish(first)
     wait_for(lambda: platform.cluster.has_succeeded(first), "the first job to succeed")
@@ -75,3 +77,4 @@ def test_without_room_for_helpers_a_job_on_all_gpus_never_starts(platform):
     with platform.with_budget("research-h100", {"cpu": str(4 * 96), GPU: "32", "memory": "8Ti"}):
         job = platform.submit(data_job("rayjob"))
         assert not becomes_true(lambda: ray_pods(platform, job), STALL_SECONDS)
+        expect_cause(platform, job, "never-fits", researcher="misconfigured")

@@ -12,6 +12,7 @@ from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import YUNIKORN_TASK_GROUPS
 from pulumi_batchml.workloads.registry import kind_of
 from pulumi_batchml.workloads.task_groups import parse_task_groups
+from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, on_both
 from tests.support.builders import GPU, data_job, renamed
 from tests.support.waiting import becomes_true, wait_for
@@ -57,6 +58,7 @@ def test_gpu_application_holds_its_room_and_the_next_waits(platform):
     wait_for(lambda: platform.cluster.pods(second), "the second driver")
     assert not becomes_true(lambda: platform.cluster.pods(second, "Running"), 8)
     assert platform.is_waiting(second)
+    expect_cause(platform, second, "waiting-for-quota")
     platform.cluster.finish(first)
     wait_for(lambda: platform.cluster.has_succeeded(first), "the first to succeed")
     assert platform.runs(second, 9)
@@ -72,6 +74,7 @@ def test_on_volcano_the_operators_own_sum_lets_a_driver_start_with_no_room(platf
         second = platform.create(renamed(gangs[1], "second"))
     wait_for(lambda: len(platform.cluster.pods(second)) == 9, "the second driver's executors")
     assert not becomes_true(lambda: len(platform.cluster.pods(second, "Running")) > 1, 5)
+    expect_cause(platform, second, "waiting-for-quota")
 
 
 @pytest.mark.parametrize("scheduler", ["yunikorn"])
@@ -84,6 +87,7 @@ def test_on_yunikorn_only_our_task_groups_make_gpu_executors_a_gang(platform, sa
         job = platform.create(gang)
         assert platform.starts(job, 3, not safeguard) != safeguard
         assert bool(platform.cluster.pods(job, "Running")) != safeguard
+        expect_cause(platform, job, "pool-at-limit")
     assert platform.runs(job, 5)
 
 
