@@ -7,7 +7,7 @@
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,7 @@ _KWOK_OVERHEAD = parse_resources({"cpu": "100m", "memory": "10Mi"})
 def for_sandbox(plan: Plan, pools: Mapping[str, PoolSpec], charts: Path) -> Plan:
     every_pool = {k: v for name, pool in pools.items() for k, v in with_helpers(name, pool).items()}
     overlays = {name_of(obj): obj for obj in plan.objects() if obj["kind"] == "NodeOverlay"}
+    zones = {name_of(obj): _zones_of(obj) for obj in plan.objects() if obj["kind"] == "NodePool"}
 
     def convert(item: Item) -> Item | None:
         if isinstance(item, Chart):
@@ -44,7 +45,7 @@ def for_sandbox(plan: Plan, pools: Mapping[str, PoolSpec], charts: Path) -> Plan
         if item["kind"] == "EC2NodeClass":
             name = name_of(item)
             announced = parse_resources(dig(overlays.get(name), "spec", "capacity"))
-            return _node_class(item, every_pool[name], announced)
+            return _node_class(item, every_pool[name], announced, zones[name])
         if item["kind"] == "NodePool":
             return _node_pool(item)
         return None if item["kind"] == "NodeOverlay" else sketched(item)
@@ -100,8 +101,17 @@ def _node_pool(pool: Manifest) -> Manifest:
     return converted
 
 
-def _node_class(real: Manifest, pool: PoolSpec, announced: Resources) -> Manifest:
-    name, zones = name_of(real), [pool.zone] if pool.zone else DEFAULT_ZONES
+def _zones_of(pool: Manifest) -> Sequence[str]:
+    """Read from the NodePool, since an override may name them."""
+    requirements = pool["spec"]["template"]["spec"]["requirements"]
+    named = (r["values"] for r in requirements if (r["key"], r["operator"]) == (ZONE, "In"))
+    return next(named, DEFAULT_ZONES)
+
+
+def _node_class(
+    real: Manifest, pool: PoolSpec, announced: Resources, zones: Sequence[str]
+) -> Manifest:
+    name = name_of(real)
     has_interfaces = "networkInterfaces" in real["spec"]
     types = map(with_efa_on_first_card, pool.machines) if has_interfaces else pool.machines
     machines = [fake_machine(machine, disks_of(pool), zones, announced) for machine in types]

@@ -90,6 +90,14 @@ class Observer:
             status = {"containerStatuses": ended}
         self.api.patch(pod, {"status": status}, "status")
 
+    def orphan(self, pod: Manifest) -> None:
+        """What Kubernetes does to a pod about a minute after its node has gone."""
+        with suppress(ApiError):  # Its operator may be quicker.
+            self.api.patch(pod, {"status": {"phase": "Failed"}}, "status")
+            path = self.api.path("v1", "Pod", pod["metadata"]["namespace"])
+            only_it = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
+            self.api.request("DELETE", f"{path}/{pod['metadata']['name']}", only_it)
+
     def has_succeeded(self, job: Manifest) -> bool:
         metadata = job["metadata"]
         now = self.api.get(job["apiVersion"], job["kind"], metadata["name"], metadata["namespace"])

@@ -1,0 +1,1 @@
+"""Running any stack's platform and jobs in the sandbox, and judging the promise."""

@@ -1,0 +1,87 @@
+"""Taking out of a job what only AWS could give it, so that it does not wait for that."""
+
+import copy
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pulumi_batchml.kube.objects import Manifest, dig
+from pulumi_batchml.kube.placement import ZONE
+from pulumi_batchml.model import marks
+from pulumi_batchml.model.families import YUNIKORN_TASK_GROUPS
+from pulumi_batchml.rehearsal.jobs import Job
+from pulumi_batchml.rehearsal.report import Note
+from pulumi_batchml.rehearsal.scenario import every_pool
+from pulumi_batchml.render.sandbox import DEFAULT_ZONES
+from pulumi_batchml.spec.platform import PlatformSpec
+
+_ONLY_ON_EC2 = ("karpenter.k8s.aws/", "topology.k8s.aws/", "topology.kubernetes.io/region")
+
+
+def adapted(job: Job, spec: PlatformSpec) -> Job:
+    """With a note for each change."""
+    pools = every_pool(spec)
+    zones = {pools[name].zone for name in job.nodes if name in pools}
+    manifest = copy.deepcopy(job.manifest)
+    changes = [*_resume(manifest), *_adapt(manifest, {*filter(None, zones)} or {*DEFAULT_ZONES})]
+    notes = [Note(job.id, text) for text in dict.fromkeys(changes)]
+    return replace(job, manifest=manifest, notes=[*job.notes, *notes])
+
+
+def _resume(job: Manifest) -> Iterator[str]:
+    for holder in (job["spec"], dig(job, "spec", "runPolicy") or {}):
+        if holder.get("suspend"):
+            holder["suspend"] = False
+            yield "it is suspended, and ran as if resumed"
+
+
+def _adapt(value: Any, zones: set[str]) -> Iterator[str]:
+    """In place, and at any depth, since each kind keeps its pods' fields somewhere else."""
+    if isinstance(value, dict):
+        yield from _adapt_selection(value, zones)
+        yield from _adapt_volumes(value)
+        if isinstance(text := value.get(YUNIKORN_TASK_GROUPS), str):
+            groups = json.loads(text)
+            if list(_adapt(groups, zones)):
+                value[YUNIKORN_TASK_GROUPS] = json.dumps(groups)
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _adapt(item, zones)
+
+
+def _adapt_selection(holder: Manifest, zones: set[str]) -> Iterator[str]:
+    """The checks have matched these terms with the real machines."""
+
+    def is_lacking(key: Any, values: list[Any]) -> bool:
+        if key == marks.CAPACITY_TYPE:
+            return values == ["reserved"]
+        if key == ZONE:
+            return bool(values) and zones.isdisjoint(values)
+        return str(key).startswith(_ONLY_ON_EC2)
+
+    dropped = []
+    if isinstance(selector := holder.get("nodeSelector"), dict):
+        dropped += [key for key, value in selector.items() if is_lacking(key, [value])]
+        holder["nodeSelector"] = {k: v for k, v in selector.items() if k not in dropped}
+    node_terms = [*(holder.get("nodeSelectorTerms") or ()), holder.get("preference")]
+    for term in (one for terms in node_terms for one in dig(terms, "matchExpressions") or ()):
+        wanted = term.get("values") if term.get("operator") == "In" else None
+        if is_lacking(term.get("key"), wanted or []):
+            dropped.append(term["key"])
+            term.clear()  # An empty list of terms would match no node.
+            term.update(key=marks.POOL, operator="Exists")
+    yield from (f"its choice of {key} is left out: fake machines lack it" for key in dropped)
+
+
+def _adapt_volumes(holder: Manifest) -> Iterator[str]:
+    volumes = holder.get("volumes")
+    for volume in list(volumes) if isinstance(volumes, list) else ():
+        if dig(volume, "ephemeral"):
+            del volume["ephemeral"]
+            volume["emptyDir"] = {}
+        elif dig(volume, "volumeClaim"):  # A Volcano Job's, which no pod names.
+            holder["volumes"].remove(volume)
+        else:
+            continue
+        yield "the claims that it makes are left out: the sandbox provisions no storage"

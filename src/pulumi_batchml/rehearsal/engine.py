@@ -1,0 +1,193 @@
+"""Running jobs on a platform that is deployed in a sandbox."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+
+from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.kube.objects import Manifest, reference
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.rehearsal.adapt import adapted
+from pulumi_batchml.rehearsal.fleet import Fleet, until, vanish
+from pulumi_batchml.rehearsal.injections import Restarts, Shortage, is_spared, lose_node
+from pulumi_batchml.rehearsal.jobs import Job
+from pulumi_batchml.rehearsal.report import Event, Note, Report, State
+from pulumi_batchml.rehearsal.run import GRACE_SECONDS, Run
+from pulumi_batchml.rehearsal.scenario import Scenario, every_pool
+from pulumi_batchml.rehearsal.stand_ins import missing_for
+from pulumi_batchml.rehearsal.story import Story
+from pulumi_batchml.rehearsal.verdict import judge, merged
+from pulumi_batchml.sandbox.lifecycle import require_running
+from pulumi_batchml.sandbox.observer import Observer
+from pulumi_batchml.spec.platform import PlatformSpec
+
+_TICK_SECONDS = 0.2
+
+
+def rehearse(
+    home: SandboxHome,
+    spec: PlatformSpec,
+    jobs: Sequence[Job],
+    scenario: Scenario | None = None,
+    listener: Callable[[Event], None] = lambda _: None,
+    *,
+    tidy: bool = True,
+) -> Report:
+    """The sandbox must run the platform of `spec`, and no other job. Its nodes count as warm.
+
+    With `tidy` it is left as it was found, ready for the next rehearsal.
+    """
+    scenario = scenario or Scenario()
+    scenario.check(spec)
+    require_running(home)
+    story, jobs = Story(listener), [adapted(job, spec) for job in jobs]
+    for note in (note for job in jobs for note in job.notes):
+        story.note(note)
+    rounds: list[_Round] = []
+    with closing(Observer(KubeApi(home.kubeconfig))) as cluster, ExitStack() as afterwards:
+        if tidy:
+            afterwards.callback(lambda: [last.clear() for last in rounds[-1:]])
+        for together in [[job] for job in jobs] if scenario.one_at_a_time else [jobs]:
+            if rounds:
+                rounds[-1].clear()
+            rounds.append(_Round(home, spec, together, scenario, cluster, story))
+            rounds[-1].play()
+    for pool in scenario.ec2_capacity:
+        if not any(s.was_felt for one in rounds for s in one.shortages if s.pool == pool):
+            story.note(Note("--ec2-capacity", f"no job had to wait for a node of pool {pool}"))
+    pools = [
+        pool
+        for one in rounds
+        for pool in judge([run.result for run in one.runs], one.fleet.results)
+    ]
+    return Report(
+        scenario,
+        jobs=[run.result for one in rounds for run in one.runs],
+        pools=merged(pools),
+        nodes=[node for one in rounds for node in one.fleet.results],
+        events=story.events,
+        notes=story.notes,
+    )
+
+
+class _Round:
+    """Jobs that are submitted together."""
+
+    def __init__(
+        self,
+        home: SandboxHome,
+        spec: PlatformSpec,
+        jobs: Sequence[Job],
+        scenario: Scenario,
+        cluster: Observer,
+        story: Story,
+    ) -> None:
+        self._home, self._scenario, self._api, self._story = home, scenario, cluster.api, story
+        self.fleet = Fleet(cluster, story)
+        self.runs = [Run(job, cluster, story) for job in jobs]
+        self.shortages = [
+            Shortage(cluster.api, story, name, every_pool(spec)[name], nodes)
+            for name, nodes in scenario.ec2_capacity.items()
+        ]
+        is_wanted = scenario.restart_scheduler
+        self._restarts = Restarts(cluster, story, spec.scheduler.name) if is_wanted else None
+        self._stand_ins: list[Manifest] = []
+
+    def play(self) -> None:
+        self._begin()
+        while any(run.state for run in self.runs):
+            time.sleep(_TICK_SECONDS)
+            require_running(self._home)  # Its end would otherwise look like a stall.
+            self._look()
+            self._inject()
+            self._finish()
+            if self._is_stalled():
+                self._give_up()
+
+    def clear(self) -> None:
+        for shortage in self.shortages:
+            shortage.end()
+        until(lambda: not [run for run in self.runs if not run.remove()], "the jobs to go")
+        for obj in self._stand_ins:
+            vanish(self._api, obj)
+        self.fleet.clear()
+
+    def _begin(self) -> None:
+        for run in self.runs:
+            for objects in missing_for(run.job, self._api):
+                self._stand_ins += map(self._api.create, objects)
+                text = f"a stand-in was made for {reference(objects[0])}, which the stack lacks"
+                self._story.note(Note(run.job.id, text))
+        self.fleet.warm(self._scenario.warm_nodes)
+        for shortage in self.shortages:
+            shortage.begin()
+        self._look()
+        for shortage in self.shortages:
+            shortage.announce()
+        for run in self.runs:
+            run.submit()
+
+    def _look(self) -> None:
+        self._story.tick()
+        occupants = defaultdict(list)
+        for run in self.runs:
+            run.follow()
+            for node in run.nodes:
+                occupants[node].append(run.result.id)
+        self.fleet.follow(occupants)
+
+    def _inject(self) -> None:
+        for shortage in self.shortages:
+            shortage.follow(self.fleet, self.runs)
+        if self._restarts:
+            self._restarts.follow(self.fleet, self.runs)
+        for run in self.runs:
+            if self._is_ready(run) and self._must_lose_node(run):
+                lose_node(run, self.runs, self.fleet, self._story)
+
+    def _finish(self) -> None:
+        calm_for = self._story.now - (self._restarts.back_at if self._restarts else 0)
+        for run in filter(self._is_ready, self.runs):
+            has_run = min(run.steady_for, calm_for) >= self._scenario.run_for
+            if has_run and not self._must_lose_node(run):
+                run.finish()
+
+    def _is_ready(self, run: Run) -> bool:
+        """For what comes next: the loss of a node, or its end."""
+        is_calm = self._restarts is None or self._restarts.is_over
+        return run.state is State.RUNNING and run.is_settled and is_calm
+
+    def _must_lose_node(self, run: Run) -> bool:
+        is_due = self._scenario.lose_node and not run.has_lost_node
+        return is_due and not is_spared(run, self._story)
+
+    def _is_stalled(self) -> bool:
+        """A job that waits behind one that runs has not stalled, however long that takes."""
+        is_down = self._restarts is not None and self._restarts.is_down
+        if not is_down and any(map(self._will_move, self.runs)):
+            self._story.progress()
+        return self._story.now - self._story.progressed > self._scenario.timeout
+
+    def _will_move(self, run: Run) -> bool:
+        """Whether only the clock stands between it and its next state."""
+        if run.state is State.RUNNING:
+            return not (self._is_ready(run) and self._must_lose_node(run))
+        if run.state is State.ENDING:
+            return self._story.now - run.result.states[-1].start < 2 * GRACE_SECONDS
+        return False
+
+    def _give_up(self) -> None:
+        # The promise assumes that EC2 has the nodes, so no job is judged while it has not.
+        if [shortage for shortage in self.shortages if shortage.lift()]:
+            return
+        waiting = [run for run in self.runs if run.is_waiting]
+        if not waiting or (self._restarts and self._restarts.is_down):
+            raise BatchmlError(
+                f"the sandbox's controllers did nothing for {self._scenario.timeout:g} s\n"
+                "  fix: raise --timeout, or use a machine that is less busy"
+            )
+        # The others may only be waiting for these, and then get their turn.
+        for run in [run for run in waiting if run.holds_room] or waiting:
+            run.give_up()

@@ -1,0 +1,134 @@
+"""A report as text, and as JSON."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pulumi_batchml.rehearsal.report import Event, Outcome, Report, Span, counted
+
+Table = list[tuple[str, ...]]
+"""Its first row is its head."""
+
+
+def as_text(report: Report) -> str:
+    blocks = [_aligned(job_table(report)), _aligned(pool_table(report))]
+    if report.notes:
+        notes = (f"  {note.subject}: {note.text}" for note in report.notes)
+        blocks.append("\n".join(["Changed or not rehearsed:", *notes]))
+    blocks.append("\n".join([verdict(report), *(f"  {problem}" for problem in report.problems)]))
+    return "\n\n".join(blocks) + "\n"
+
+
+def event_line(event: Event) -> str:
+    return f"  {event.at:6.1f} s  {'injected: ' * event.is_injected}{event.text}"
+
+
+def verdict(report: Report) -> str:
+    if not report.is_kept:
+        return "The promise was broken."
+    ran = counted(sum(job.outcome is Outcome.RAN for job in report.jobs), "job")
+    return f"The promise was kept: {ran} started, on no more nodes than needed, with no eviction."
+
+
+def job_table(report: Report) -> Table:
+    rows = [
+        (
+            job.id,
+            "-" if job.wait is None else f"{job.wait:.1f} s",
+            _by_pool(job.nodes_needed),
+            _by_pool(job.nodes_bought),
+            str(job.outcome),
+        )
+        for job in report.jobs
+    ]
+    return [("Job", "Wait", "Nodes needed", "Nodes bought", "Outcome"), *rows]
+
+
+def pool_table(report: Report) -> Table:
+    rows = [(p.name, *map(str, (p.needed, p.peak, p.bought, p.unused))) for p in report.pools]
+    return [("Pool", "Needed at once", "Peak", "Bought", "Unused"), *rows]
+
+
+def as_json(report: Report, stack: str) -> str:
+    scenario = report.scenario
+    document = {
+        "stack": stack,
+        "verdict": "kept" if report.is_kept else "broken",
+        "scenario": {
+            "warmNodes": scenario.warm_nodes,
+            "ec2Capacity": scenario.ec2_capacity,
+            "loseNode": scenario.lose_node,
+            "restartScheduler": scenario.restart_scheduler,
+            "oneAtATime": scenario.one_at_a_time,
+            "runForSeconds": scenario.run_for,
+            "timeoutSeconds": scenario.timeout,
+        },
+        "jobs": [
+            {
+                "id": job.id,
+                "object": f"{job.kind}/{job.name}",
+                "team": job.team,
+                "queue": job.queue,
+                "file": job.file,
+                "line": job.line,
+                "outcome": job.outcome,
+                "problem": job.problem,
+                "waitSeconds": _seconds(job.wait),
+                "nodesNeeded": job.nodes_needed,
+                "nodesUsed": job.nodes_used,
+                "nodesBought": job.nodes_bought,
+                "states": _spans("state", job.states),
+            }
+            for job in report.jobs
+        ],
+        "pools": [
+            {
+                "name": pool.name,
+                "needed": pool.needed,
+                "peak": pool.peak,
+                "bought": pool.bought,
+                "unused": pool.unused,
+                "problem": pool.problem,
+            }
+            for pool in report.pools
+        ],
+        "nodes": [
+            {
+                "name": node.name,
+                "pool": node.pool,
+                "instanceType": node.instance_type,
+                "warm": node.is_warm,
+                "lost": node.is_lost,
+                "start": _seconds(node.launched),
+                "joined": _seconds(node.joined),
+                "end": _seconds(node.until),
+                "jobs": _spans("id", node.stays),
+            }
+            for node in report.nodes
+        ],
+        "events": [
+            {"at": _seconds(event.at), "text": event.text, "injected": event.is_injected}
+            for event in report.events
+        ],
+        "notes": [{"subject": note.subject, "text": note.text} for note in report.notes],
+    }
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _spans(key: str, spans: Sequence[Span]) -> list[dict[str, Any]]:
+    return [{key: s.name, "start": _seconds(s.start), "end": _seconds(s.end)} for s in spans]
+
+
+def _seconds(value: float | None) -> float | None:
+    return None if value is None else round(value, 1)
+
+
+def _by_pool(nodes: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {pool}" for pool, count in sorted(nodes.items())) or "0"
+
+
+def _aligned(table: Table) -> str:
+    table = [tuple(cell.upper() for cell in table[0]), *table[1:]]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ("   ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    return "\n".join(lines)

@@ -1,0 +1,171 @@
+"""Reading the jobs of a rehearsal: each as `prepare` leaves it, with what the checks predict."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.errors import InputError, suggest
+from pulumi_batchml.jobs.files import KNOWN_KINDS, FileObject, jobs_in
+from pulumi_batchml.jobs.prepare import errors_of
+from pulumi_batchml.jobs.team import Option, TeamView
+from pulumi_batchml.kube.documents import parse_documents
+from pulumi_batchml.kube.objects import Manifest, dig, reference
+from pulumi_batchml.kube.resources import Resources
+from pulumi_batchml.kube.source import Source, files_under, read_source
+from pulumi_batchml.model.gang import Gang, Role
+from pulumi_batchml.rehearsal.report import Note
+from pulumi_batchml.render.platform import describe_teams
+from pulumi_batchml.rules.finding import Finding, RefusedError
+from pulumi_batchml.spec.platform import PlatformSpec
+from pulumi_batchml.spec.stack_file import Stack
+from pulumi_batchml.workloads.kind import JobKind
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job that has passed the checks."""
+
+    manifest: Manifest
+    kind: JobKind
+    gang: Gang
+    team: str
+    pods: int
+    """How many run once it has all that it asks for and its queue allows."""
+    nodes: Mapping[str, int]
+    """What those pods need, by pool."""
+    file: str
+    line: int
+    warnings: Sequence[Finding] = ()
+    notes: Sequence[Note] = ()
+
+    @property
+    def id(self) -> str:
+        return f"{self.gang.kind} {self.team}/{self.gang.name}"
+
+
+@dataclass(frozen=True)
+class Submitter:
+    """The options of `batchml prepare`."""
+
+    team: str | None = None
+    """Unset: the stack's only team, or the one that is the job's namespace."""
+    pool: str | None = None
+    priority: str | None = None
+    spot: bool = False
+
+
+class JobReader:
+    """Prepares jobs for one platform. A job that could never start is a RefusedError."""
+
+    def __init__(self, spec: PlatformSpec) -> None:
+        self._described = describe_teams(spec, spec.teams)
+
+    def read(self, sources: Iterable[Source], who: Submitter, any_pool: bool = False) -> list[Job]:
+        """With `any_pool`, a job that fits several pools gets the best, as in a preview."""
+        if who.team is not None and who.team not in self._described:
+            fix = suggest(who.team, self._described)
+            raise InputError(f"the stack has no team {who.team}\n  fix: {fix}")
+        jobs, errors = [], []
+        for source in sources:
+            for found, kind in jobs_in(parse_documents(source)):
+                with found.blamed():
+                    team = who.team or self._team_of(found.value)
+                    view = TeamView(self._described[team])
+                    options = view.options(found.value, kind, who.pool, who.priority, who.spot)
+                    if fitting := [option for option in options if option.fits]:
+                        jobs.append(self._job(found, kind, team, fitting, any_pool))
+                    else:
+                        errors += found.locate(errors_of(options))
+        if errors:
+            raise RefusedError(errors)
+        return jobs
+
+    def _team_of(self, job: Manifest) -> str:
+        teams = list(self._described)
+        if (namespace := dig(job, "metadata", "namespace")) in teams:
+            return str(namespace)
+        if len(teams) == 1:
+            return teams[0]
+        fix = f"give --team, one of: {', '.join(teams)}" if teams else "add a team to the stack"
+        raise InputError(f"its namespace names no team\n  fix: {fix}")
+
+    def _job(
+        self, found: FileObject, kind: JobKind, team: str, fitting: list[Option], any_pool: bool
+    ) -> Job:
+        best = min(fitting, key=lambda option: len(option.findings))
+        snapshot, gang = Snapshot.of(self._described[team].objects), best.fit.gang
+        queue = snapshot.queue_of(gang)
+        roles = tuple(_grown(role, gang, queue.ceiling if queue else {}) for role in gang.roles)
+        job = Job(
+            manifest=best.job,
+            kind=kind,
+            gang=gang,
+            team=team,
+            pods=sum(role.minimum for role in roles),
+            nodes=snapshot.with_gangs(replace(gang, roles=roles)).fits[0].nodes or {},
+            file=found.document.file,
+            line=found.document.line(found.path),
+            warnings=found.locate(best.findings),
+        )
+        if len(fitting) == 1:
+            return job
+        several = f"it fits several pools ({', '.join(option.pool for option in fitting)})"
+        if not any_pool:
+            raise InputError(f"{several}\n  fix: choose one with --pool")
+        return replace(job, notes=[Note(job.id, f"{several}, and ran on {best.pool}")])
+
+
+def read_jobs(stack: Stack, paths: Sequence[str], who: Submitter) -> list[Job]:
+    """Those in `paths` (files, folders, or - for standard input), or else the teams' own."""
+    reader, teams, jobs = JobReader(stack.spec), stack.spec.teams, []
+    reader.read((), who)  # A misspelt team is a better message than that it has no jobs.
+    listed = [
+        (os.path.normpath(stack.folder / path), replace(who, team=name))
+        for name, team in teams.items()
+        if who.team in (None, name)
+        for path in team.jobs
+    ]
+    for path, submitter in [(path, who) for path in paths] or listed:
+        found = reader.read(_sources(path), submitter, any_pool=not paths)
+        if not found:
+            raise InputError(f"{path}: holds no job\n  fix: give one of: {KNOWN_KINDS}")
+        jobs += found
+    if not jobs:
+        raise InputError(
+            f"{stack.path}: {f'team {who.team} lists no' if who.team else 'no team lists'} jobs\n"
+            f"  fix: give a JOB, or list some under teams.{who.team or 'NAME'}.jobs"
+        )
+    # A folder and a file in it may both be listed.
+    jobs = list(
+        {(job.team, Path(job.file).resolve(), job.line, job.id): job for job in jobs}.values()
+    )
+    _check_names(jobs)
+    return jobs
+
+
+def _sources(path: str) -> Iterator[Source]:
+    return map(read_source, [path] if path == "-" else files_under(Path(path)))
+
+
+def _check_names(jobs: Sequence[Job]) -> None:
+    """Jobs of two kinds cannot share a name either: their pods and groups would."""
+    first: dict[tuple[str, str], Job] = {}
+    for job in jobs:
+        name = dig(job.manifest, "metadata", "name")
+        if name and (other := first.setdefault((job.team, name), job)) is not job:
+            raise InputError(
+                f"{job.file}:{job.line}: {reference(job.manifest)}: team {job.team} has a job of "
+                f"that name in {other.file}:{other.line}\n"
+                "  fix: rename one, or rehearse them apart"
+            )
+
+
+def _grown(role: Role, gang: Gang, ceiling: Resources) -> Role:
+    """With as many of its replicas for a minimum as the queue has room for."""
+    least, more = gang.minimum_requests, role.replicas - role.minimum
+    for name, size in role.requests.items():
+        if size and name in ceiling:
+            more = min(more, (ceiling[name] - least.get(name, 0)) // size)
+    return replace(role, minimum=role.minimum + max(more, 0))

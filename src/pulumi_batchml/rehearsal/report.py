@@ -1,0 +1,151 @@
+"""What a rehearsal saw. Times are seconds since the first job was submitted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from pulumi_batchml.rehearsal.scenario import Scenario
+
+
+class Outcome(StrEnum):
+    """All but the first break the promise."""
+
+    RAN = "ran"
+    REJECTED = "rejected"
+    NEVER_STARTED = "never-started"
+    STARTED_IN_PART = "started-in-part"
+    TOO_MANY_NODES = "too-many-nodes"
+    EVICTED = "evicted"
+    NEVER_RECOVERED = "never-recovered"
+
+
+class State(StrEnum):
+    """Where a job is."""
+
+    QUEUED = "queued"
+    STARTING = "starting"
+    RUNNING = "running"
+    RECOVERING = "recovering"
+    ENDING = "ending"
+
+
+@dataclass(frozen=True)
+class Note:
+    """A way in which the rehearsal differs from the real thing."""
+
+    subject: str
+    """A key of the stack, a job, or an option."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Event:
+    """A line of the story."""
+
+    at: float
+    text: str
+    is_injected: bool = False
+
+
+@dataclass
+class Span:
+    """A time that a job spent in one state, or on one node."""
+
+    name: str
+    """The state, or the job's id."""
+    start: float
+    end: float
+
+
+@dataclass
+class JobResult:
+    """One job, from its submission until its last pod has gone."""
+
+    kind: str
+    name: str
+    team: str
+    queue: str
+    file: str
+    line: int
+    nodes_needed: Mapping[str, int]
+    """By pool, as the checks predict."""
+    nodes_used: Mapping[str, int] = field(default_factory=dict)
+    """The most that it was on at once."""
+    nodes_bought: Mapping[str, int] = field(default_factory=dict)
+    """Those that were launched, and that it was the first to use."""
+    states: list[Span] = field(default_factory=list)
+    outcome: Outcome = Outcome.RAN
+    problem: str | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind} {self.team}/{self.name}"
+
+    @property
+    def wait(self) -> float | None:
+        """From its submission until its gang ran."""
+        started = self.first(State.RUNNING)
+        return None if started is None else started - self.states[0].start
+
+    def first(self, state: State) -> float | None:
+        return next((span.start for span in self.states if span.name == state), None)
+
+    def fail(self, outcome: Outcome, problem: str) -> None:
+        """The first fault is the cause of any later one, and so is kept."""
+        if self.outcome is Outcome.RAN:
+            self.outcome, self.problem = outcome, problem
+
+
+@dataclass
+class NodeResult:
+    """One node, from its launch until it or the rehearsal ended."""
+
+    name: str
+    pool: str
+    is_warm: bool
+    launched: float
+    until: float
+    joined: float | None = None
+    is_lost: bool = False
+    instance_type: str | None = None
+    stays: list[Span] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class PoolResult:
+    """What a pool spent, beside what its jobs needed."""
+
+    name: str
+    needed: int
+    """The most that the jobs whose turn had come needed at once."""
+    peak: int
+    bought: int
+    unused: int
+    """Bought, and never given a pod."""
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """A whole rehearsal."""
+
+    scenario: Scenario
+    jobs: list[JobResult]
+    pools: list[PoolResult]
+    nodes: list[NodeResult]
+    events: list[Event]
+    notes: list[Note]
+
+    @property
+    def problems(self) -> list[str]:
+        of_jobs = [f"{job.id} {job.problem}" for job in self.jobs if job.problem]
+        return of_jobs + [f"Pool {pool.name} {pool.problem}" for pool in self.pools if pool.problem]
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether the promise held."""
+        return not self.problems
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
