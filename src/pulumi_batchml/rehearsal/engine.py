@@ -45,15 +45,17 @@ def rehearse(
     story, jobs = Story(listener), [adapted(job, spec) for job in jobs]
     for note in (note for job in jobs for note in job.notes):
         story.note(note)
-    rounds: list[_Round] = []
-    with closing(Observer(KubeApi(home.kubeconfig))) as cluster, ExitStack() as afterwards:
-        if tidy:
-            afterwards.callback(lambda: [last.clear() for last in rounds[-1:]])
-        for together in [[job] for job in jobs] if scenario.one_at_a_time else [jobs]:
-            if rounds:
-                rounds[-1].clear()
-            rounds.append(_Round(home, spec, together, scenario, cluster, story))
-            rounds[-1].play()
+    batches = [[job] for job in jobs] if scenario.one_at_a_time else [jobs]
+    rounds = []
+    with closing(Observer(KubeApi(home.kubeconfig))) as cluster:
+        for batch in batches:
+            rounds.append(one := _Round(home, spec, batch, scenario, cluster, story))
+            with ExitStack() as afterwards:
+                if tidy:
+                    afterwards.callback(one.clear)
+                one.play()
+            if not tidy and batch is not batches[-1]:
+                one.clear()
     for pool in scenario.ec2_capacity:
         if not any(s.was_felt for one in rounds for s in one.shortages if s.pool == pool):
             story.note(Note("--ec2-capacity", f"no job had to wait for a node of pool {pool}"))
@@ -150,7 +152,7 @@ class _Round:
     def _finish(self) -> None:
         calm_for = self._story.now - (self._restarts.back_at if self._restarts else 0)
         for run in filter(self._is_ready, self.runs):
-            has_run = min(run.steady_for, calm_for) >= self._scenario.run_for
+            has_run = min(run.steady_for, run.in_state_for, calm_for) >= self._scenario.run_for
             if has_run and not self._must_lose_node(run):
                 run.finish()
 
@@ -174,9 +176,9 @@ class _Round:
         """Whether only the clock stands between it and its next state."""
         if run.state is State.RUNNING:
             return not (self._is_ready(run) and self._must_lose_node(run))
-        if run.state is State.ENDING:
-            return self._story.now - run.result.states[-1].start < 2 * GRACE_SECONDS
-        return False
+        if run.state is State.RECOVERING:
+            return run.is_whole and run.in_state_for < 2 * GRACE_SECONDS
+        return run.state is State.ENDING and run.in_state_for < 2 * GRACE_SECONDS
 
     def _give_up(self) -> None:
         # The promise assumes that EC2 has the nodes, so no job is judged while it has not.

@@ -46,10 +46,14 @@ class Run:
         return self._story.now - self._changed
 
     @property
+    def in_state_for(self) -> float:
+        return self._story.now - self.result.states[-1].start
+
+    @property
     def is_settled(self) -> bool:
         """Whether it runs with all the pods that it is going to get."""
         enough = _SETTLING_SECONDS if len(self._running) >= self.job.pods else GRACE_SECONDS
-        return self._is_whole and self.steady_for >= enough
+        return self.is_whole and self.steady_for >= enough
 
     @property
     def is_waiting(self) -> bool:
@@ -61,7 +65,7 @@ class Run:
         return bool(self.nodes or (self._created and self._cluster.is_admitted(self._created)))
 
     @property
-    def _is_whole(self) -> bool:
+    def is_whole(self) -> bool:
         return len(self._running) >= max(self.job.gang.minimum, 1)
 
     def submit(self) -> None:
@@ -83,7 +87,7 @@ class Run:
         self._look(self._created)
         if self.state is State.QUEUED and self.holds_room:
             self._enter(State.STARTING, "its turn has come")
-        if self.state is State.STARTING and self._is_whole:
+        if self.state is State.STARTING and self.is_whole:
             self._enter(State.RUNNING, f"running, with {counted(len(self._running), 'pod')}")
         elif self.state is State.RECOVERING and self.is_settled:
             self._enter(State.RUNNING, f"running again, with {counted(len(self._running), 'pod')}")
@@ -167,7 +171,7 @@ class Run:
         return pod["status"]["phase"] in ("Pending", "Running") and not is_going
 
     def _wind_up(self, job: Manifest) -> None:
-        is_overdue = self._story.now - self.result.states[-1].start > GRACE_SECONDS
+        is_overdue = self.in_state_for > GRACE_SECONDS
         if not (self._is_deleted or is_overdue or self._cluster.has_succeeded(job)):
             self._cluster.finish(job)
         elif self.remove():

@@ -1,0 +1,138 @@
+"""The command on a stack for AWS, and the engine under injections and with a broken promise."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import yaml
+
+from pulumi_batchml.kube.source import Source
+from pulumi_batchml.rehearsal.engine import rehearse
+from pulumi_batchml.rehearsal.jobs import JobReader, Submitter
+from pulumi_batchml.rehearsal.report import Outcome, State
+from pulumi_batchml.rehearsal.scenario import Scenario
+from tests.live.platform import NODE_POOL
+from tests.support import builders
+from tests.support.builders import pytorch_job, templates, volcano_job
+from tests.support.stacks import FSX
+
+pytestmark = pytest.mark.live
+
+
+def read(platform, job, team):
+    reader = JobReader(platform.stack().spec)
+    (found,) = reader.read([Source("job.yaml", yaml.safe_dump(job))], Submitter(team))
+    return found
+
+
+def play(platform, jobs, listener=lambda _: None, **scenario):
+    return rehearse(platform.home, platform.stack().spec, jobs, Scenario(**scenario), listener)
+
+
+def test_command_runs_the_teams_jobs_on_the_twin_of_an_aws_stack(tmp_path):
+    first, second = volcano_job(3, "first"), volcano_job(2, "second")
+    for pod in templates(second):  # Neither exists in a sandbox.
+        pod["spec"]["nodeSelector"] = {"karpenter.k8s.aws/instance-gpu-name": "h100"}
+        pod["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    (tmp_path / "jobs.yaml").write_text(yaml.safe_dump_all([first, second]))
+    team = {"quota": {"h100": 3}, "jobs": ["jobs.yaml"], "volumes": {"scratch": FSX}}
+    patch = {
+        "cluster": {"kubernetesVersion": "1.33", "context": "prod", "fromStack": "acme/eks/prod"},
+        "scheduler": {"name": "volcano", "mode": "existing", "queueGates": True},
+        "operators": [],
+        "pools": {"cpu": None, "h100": {"maxNodes": 3, "reservation": "cr-0a1b"}},
+        "teams": {"research": team, "vision": None},
+        "overrides": {"Aws/efa-h100-group": {"tags": {"owner": "ml"}}},
+    }
+    stack = builders.write_stack(tmp_path / "Pulumi.prod.yaml", builders.config(patch))
+    # Whatever read one of these would fail.
+    (unusable := tmp_path / "unusable").write_text("{ not: [valid")
+    (scratch := tmp_path / "tmp").mkdir()
+    own = ("KUBECONFIG", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "PULUMI_HOME")
+    options = [f"--stack={stack}", "--run-for=1s", "--format=json", f"--html={tmp_path}/out/r.html"]
+    done = subprocess.run(
+        [sys.executable, "-m", "pulumi_batchml.cli", "rehearse", *options],
+        env=os.environ | dict.fromkeys(own, str(unusable)) | {"TMPDIR": str(scratch)},
+        capture_output=True,
+        text=True,
+    )
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert report["verdict"] == "kept"
+    assert [(j["object"], j["outcome"], j["nodesUsed"]) for j in report["jobs"]] == [
+        ("Job/first", "ran", {"h100": 3}),
+        ("Job/second", "ran", {"h100": 2}),
+    ]
+    assert sum(job["nodesBought"].get("h100", 0) for job in report["jobs"]) == 3
+    sooner, later = sorted(report["jobs"], key=lambda job: job["waitSeconds"])
+    assert later["waitSeconds"] >= sooner["states"][-1]["start"]  # The quota holds only one.
+    noted = {note["subject"] for note in report["notes"]}
+    assert {"cluster.kubernetesVersion", "cluster.fromStack", "Job research/second"} <= noted
+    assert all(node["name"] in (tmp_path / "out/r.html").read_text() for node in report["nodes"])
+    assert list(scratch.glob("batchml-*")) == []
+
+
+def test_gang_keeps_the_promise_through_every_injection(platform):
+    limits = platform.api.get(*NODE_POOL, "h100")["spec"]["limits"]
+    schedulers = set(platform.cluster.all_pods.seen)
+    report = play(
+        platform,
+        [read(platform, pytorch_job(4), "research")],
+        warm_nodes={"h100": 1},
+        ec2_capacity={"h100": 2},
+        lose_node=True,
+        restart_scheduler=True,
+        run_for=1,
+    )
+
+    assert report.problems == []
+    (job,) = report.jobs
+    states = ["queued", "starting", "running", "recovering", "running", "ending"]
+    assert [span.name for span in job.states] == states
+    # Three beside the warm one, and one for the lost one.
+    assert (job.nodes_bought, job.nodes_used) == ({"h100": 4}, {"h100": 4})
+    assert platform.launched() == len(report.nodes) == 5
+    assert sum(node.is_lost for node in report.nodes) == 1
+    relief = next(event.at for event in report.events if "nodes again" in event.text)
+    assert sum(node.launched <= relief for node in report.nodes) == 2
+    assert job.first(State.RUNNING) > relief
+    restarted = platform.cluster.all_pods.seen - schedulers
+    assert sum(name.startswith("volcano-scheduler") for name in restarted) == 2
+
+    assert platform.api.get(*NODE_POOL, "h100")["spec"]["limits"] == limits
+    left = platform.api.list("karpenter.sh/v1", "NodeClaim")
+    assert [claim for claim in left if claim["metadata"]["name"].startswith("h100")] == []
+
+
+def test_job_that_never_starts_breaks_the_promise(platform):
+    job = read(platform, pytorch_job(4), "research")
+    with platform.without_start_from_zero("research-h100"):
+        report = play(platform, [job], timeout=5)
+    assert not report.is_kept
+    assert (report.jobs[0].outcome, report.jobs[0].wait) == (Outcome.NEVER_STARTED, None)
+    assert report.nodes == []
+
+
+def test_eviction_extra_nodes_and_rejection_each_break_the_promise(platform):
+    victim = read(platform, pytorch_job(2, "victim"), "research")
+    # The checks saw pods of half the size.
+    underrated = replace(
+        read(platform, pytorch_job(2, "underrated"), "robotics"),
+        nodes=read(platform, pytorch_job(2, gpus=4), "robotics").nodes,
+    )
+    rejected = read(platform, pytorch_job(1, "rejected"), "vision")
+    rejected.manifest["spec"]["runPolicy"]["schedulingPolicy"]["queue"] = "research-h100"
+
+    def evict(event):
+        if event.text.startswith(f"{victim.id}: running"):
+            platform.api.delete(platform.cluster.all_pods.get("victim-worker-0", "research"))
+
+    report = play(platform, [victim, underrated, rejected], evict, run_for=5)
+    outcomes = [Outcome.EVICTED, Outcome.TOO_MANY_NODES, Outcome.REJECTED]
+    assert [job.outcome for job in report.jobs] == outcomes
+    assert "victim-worker-0" in report.jobs[0].problem
+    assert report.jobs[1].nodes_bought == {"a100": 2}

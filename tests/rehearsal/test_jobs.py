@@ -1,0 +1,96 @@
+import pytest
+import yaml
+
+from pulumi_batchml.errors import InputError
+from pulumi_batchml.kube.objects import merge_patch
+from pulumi_batchml.kube.source import Source
+from pulumi_batchml.rehearsal.adapt import adapted
+from pulumi_batchml.rehearsal.jobs import JobReader, Submitter, read_jobs
+from pulumi_batchml.spec.stack_file import load_stack
+from tests.support import builders
+from tests.support.builders import example, kubeflow_job, pytorch_job, template, templates
+
+SECOND_POOL = {
+    "pools": {"a100": {"instanceTypes": ["p4de.24xlarge"], "maxNodes": 4}},
+    "teams": {"research": {"quota": {"a100": 4}, "jobs": ["job.yaml"]}},
+}
+
+
+def read(job, spec=None, team="research"):
+    source = Source("job.yaml", yaml.safe_dump(job))
+    (found,) = JobReader(spec or builders.spec()).read([source], Submitter(team))
+    return found
+
+
+@pytest.fixture
+def stack(tmp_path):
+    (tmp_path / "job.yaml").write_text(yaml.safe_dump(pytorch_job(2)))
+    return lambda patch: load_stack(
+        builders.write_stack(tmp_path / "s.yaml", builders.config(patch))
+    )
+
+
+def test_job_is_what_prepare_prints_with_the_predicted_nodes():
+    job = read(example("mpijob"))
+    assert job.manifest == builders.prepared(example("mpijob"))
+    assert (job.pods, job.nodes) == (5, {"h100": 4, "h100-helpers": 1})
+
+
+@pytest.mark.parametrize(("team", "nodes"), [("research", 6), ("vision", 4)])
+def test_elastic_job_needs_nodes_for_all_replicas_that_its_quota_holds(team, nodes):
+    plain = kubeflow_job("PyTorchJob", {"Worker": (6, template())})
+    plain["spec"]["elasticPolicy"] = {"minReplicas": 2, "maxReplicas": 6}
+    job = read(plain, team=team)
+    assert (job.gang.minimum, job.pods, job.nodes) == (2, nodes, {"h100": nodes})
+
+
+def test_team_comes_from_the_namespace_unless_it_is_given():
+    job = merge_patch(pytorch_job(1), {"metadata": {"namespace": "vision"}})
+    assert (read(job, team=None).team, read(job).team) == ("vision", "research")
+
+
+def test_with_no_path_each_team_submits_its_own_once(stack):
+    loaded = stack(
+        {"teams": {"research": {"jobs": ["job.yaml"]}, "vision": {"jobs": ["job.yaml"] * 2}}}
+    )
+    assert [job.team for job in read_jobs(loaded, [], Submitter())] == ["research", "vision"]
+    assert [job.team for job in read_jobs(loaded, [], Submitter("vision"))] == ["vision"]
+
+
+def test_only_a_teams_own_job_may_fit_several_pools(stack, tmp_path):
+    loaded = stack(SECOND_POOL)
+    (own,) = read_jobs(loaded, [], Submitter())
+    assert "several pools" in own.notes[0].text
+    given = [str(tmp_path / "job.yaml")]
+    with pytest.raises(InputError, match="choose one with --pool"):
+        read_jobs(loaded, given, Submitter("research"))
+    assert read_jobs(loaded, given, Submitter("research", "a100"))[0].nodes == {"a100": 2}
+
+
+@pytest.mark.parametrize("scheduler", ["volcano", "yunikorn"])
+def test_job_loses_only_what_fake_machines_lack(scheduler):
+    spec, plain = builders.spec({"scheduler": scheduler}), pytorch_job(2)
+    untouched = read(plain, spec)
+    assert adapted(untouched, spec).manifest == untouched.manifest
+
+    term = {"key": "karpenter.k8s.aws/instance-family", "operator": "In", "values": ["p5"]}
+    required = {"nodeSelectorTerms": [{"matchExpressions": [term]}]}
+    plain["spec"]["runPolicy"] = {"suspend": True}
+    for pod in templates(plain):
+        pod["spec"] |= {
+            "nodeSelector": {
+                "karpenter.k8s.aws/instance-gpu-name": "h100",
+                "topology.kubernetes.io/zone": "us-west-2a",
+            },
+            "affinity": {
+                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}
+            },
+            "volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}],
+        }
+    job = adapted(read(plain, spec), spec)
+    text = yaml.safe_dump(job.manifest)
+    assert [
+        word for word in ("karpenter.k8s.aws", "ephemeral:", "suspend: true") if word in text
+    ] == []
+    assert "topology.kubernetes.io/zone" in templates(job.manifest)[0]["spec"]["nodeSelector"]
+    assert len(job.notes) == 4
