@@ -26,7 +26,9 @@ def is_refused(api, obj):
 
 def with_platform(api, upstream, spec, crd_folders=("karpenter", "volcano")):
     data = self_signed(deployment.HOST).secret_data()
-    late = {deployment.NEW_KEY_PAIR: data, deployment.STORED_CERTIFICATE: data["tls.crt"]}
+    late = dict.fromkeys([deployment.NEW_KEY_PAIR, deployment.NEXT_KEY_PAIR], data)
+    for certificate in (deployment.STORED_CERTIFICATE, deployment.TRUSTED_CERTIFICATES):
+        late[certificate] = data["tls.crt"]
     objects = resolve(sketch(checked_plan(spec, Path()).plan.objects()), late.__getitem__)
 
     files = [file for name in crd_folders for file in (upstream / "crds" / name).iterdir()]

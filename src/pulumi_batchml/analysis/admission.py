@@ -66,6 +66,16 @@ class Admission:
         found = self._inventory.find(NAMESPACE, namespace or "")
         return found is not None and marks.GUARDED in found.labels
 
+    @property
+    def guard_gates(self) -> bool:
+        """Whether our guard is among the objects, and gates new pods."""
+        if self.guard:
+            return bool(self.guard.flag("queue-gate"))
+        return any(Cure.GATE in mutator.cures for mutator in self._own_policies())
+
+    def _own_policies(self) -> list[Mutator]:
+        return [one for one in self.mutators if one.entry.name.startswith(f"{marks.GUARD}-")]
+
     def applies(self, cure: Cure, namespace: str | None) -> bool:
         if (cure, namespace) not in self._answers:
             self._answers[cure, namespace] = self._applies(cure, namespace)
@@ -83,6 +93,8 @@ class Admission:
         )
 
     def _guard_cures(self) -> set[Cure]:
+        if self._own_policies():  # They can be read.
+            return set()
         gates = self.guard is None or self.guard.flag("queue-gate") == families.VOLCANO_GATE
         return {Cure.REVEAL, Cure.FORGET_TASK_GROUPS, Cure.PROTECT, *([Cure.GATE] if gates else [])}
 

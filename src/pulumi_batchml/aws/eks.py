@@ -21,6 +21,12 @@ POD_IDENTITY_AGENT = "eks-pod-identity-agent"
 _IMAGES = {"amd64": "AL2023_x86_64_STANDARD", "arm64": "AL2023_ARM_64_STANDARD"}
 _MAX_GROUP_PREFIX, _MAX_TEMPLATE_PREFIX = 37, 99
 
+MONITOR = "eks-node-monitoring-agent"
+"""The add-on that reports faults of GPUs, disks and the network as conditions of the node."""
+# Its part that reads the GPUs tolerates no taint by itself.
+_MONITOR_VALUES = {"dcgmAgent": {"tolerations": [{"operator": "Exists"}]}}
+_SETTINGS = {MONITOR: {"configurationValues": json.dumps(_MONITOR_VALUES)}}
+
 
 @dataclass(frozen=True)
 class NewCluster:
@@ -91,7 +97,7 @@ def new_cluster(
         ),
         (_system_nodes(spec, names, system_role.resource, subnets, template),),
         # And these never do without nodes.
-        tuple(_addon(spec, name) for name in ("coredns", *addons)),
+        tuple(_addon(spec, name, **_SETTINGS.get(name, {})) for name in ("coredns", *addons)),
     )
     return NewCluster(stages, cluster, group)
 

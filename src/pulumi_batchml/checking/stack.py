@@ -27,20 +27,25 @@ def read_with_stack(
     spec = stack.spec
     inputs, owners_of = read_jobs(stack, paths, team, exclude)
     views = {name: TeamView(one) for name, one in describe_teams(spec, spec.teams).items()}
-
-    entries = []
-    for entry in inputs.entries:
-        owners = owners_of(entry)
-        try:
-            kind = kind_of(entry.value) if owners and is_preparable(entry.value) else None
-            entries += [_prepared(entry, kind, views[o]) for o in owners] if kind else [entry]
-        except InputError as error:
-            inputs.refused[entry] = error
+    entries = prepare_entries(inputs, lambda entry: [views[name] for name in owners_of(entry)])
     for part in render_platform(spec, {}).parts:
         key = (_SECTIONS[part.component], part.name) if part.component in _SECTIONS else ()
         entries += planned_entries(part.items(), FixedPlace(str(stack.path), stack.line(key)))
     inputs.entries, inputs.files = entries, inputs.files + 1
     return inputs
+
+
+def prepare_entries(inputs: Inputs, teams_of: Callable[[Entry], list[TeamView]]) -> list[Entry]:
+    """Each job as `prepare` would leave it for each of its teams. One that it refuses is noted."""
+    entries = []
+    for entry in inputs.entries:
+        teams = teams_of(entry)
+        try:
+            kind = kind_of(entry.value) if teams and is_preparable(entry.value) else None
+            entries += [_prepared(entry, kind, team) for team in teams] if kind else [entry]
+        except InputError as error:
+            inputs.refused[entry] = error
+    return entries
 
 
 def read_jobs(

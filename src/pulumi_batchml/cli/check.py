@@ -22,7 +22,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--stack", help="Check against this stack's platform or federation: its name or file."
 )
-@click.option("--team", help="With --stack, take jobs as prepare would leave them for this team.")
+@click.option("--cluster", is_flag=True, help="Check against the current cluster, or check it.")
+@click.option("--context", help="With --cluster, the kubeconfig context to ask.")
+@click.option("--team", help="Take jobs as prepare would leave them for this team.")
 @click.option(
     "--format",
     "style",
@@ -40,6 +42,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 def check(
     paths: Sequence[str],
     stack: str | None,
+    cluster: bool,
+    context: str | None,
     team: str | None,
     style: str,
     strict: bool,
@@ -57,15 +61,19 @@ def check(
 
     Exit status: 0 no error, 1 errors, 2 something could not be read.
     """
-    if not (paths or stack):
-        raise click.UsageError("give a PATH, or --stack")
-    if team and not stack:
-        raise click.UsageError("--team needs --stack")
+    if not (paths or stack or cluster):
+        raise click.UsageError("give a PATH, or --stack, or --cluster")
+    if stack and cluster:
+        raise click.UsageError("give --stack or --cluster, not both")
+    if team and not (stack or cluster):
+        raise click.UsageError("--team needs --stack or --cluster")
+    if context and not cluster:
+        raise click.UsageError("--context needs --cluster")
     if baseline and write_baseline:
         raise click.UsageError("give --baseline or --write-baseline, not both")
     gc.disable()  # Nothing that is read becomes garbage, and scanning it takes a third of the time.
     try:
-        report = _run(paths, stack, team, complete, gang_pool, exclude, config)
+        report = _run(paths, stack, cluster, context, team, complete, gang_pool, exclude, config)
         _apply_baseline(report, baseline, write_baseline)
         click.echo(_formatted(report, style).encode(errors="backslashreplace"), nl=False)
     finally:
@@ -77,6 +85,8 @@ def check(
 def _run(
     paths: Sequence[str],
     stack: str | None,
+    cluster: bool,
+    context: str | None,
     team: str | None,
     is_complete: bool,
     gang_pools: Sequence[str],
@@ -96,6 +106,12 @@ def _run(
         gang_pools, exclude = [*gang_pools, *settings.gang_pools], [*exclude, *settings.exclude]
     if stack:
         report = _with_stack(stack, paths, team, is_complete, gang_pools, exclude)
+    elif cluster:
+        from pulumi_batchml.checking.cluster import read_with_cluster
+
+        seen = read_with_cluster(context, paths, team, exclude)
+        report = reports.check(seen.inputs, seen.complete, gang_pools)
+        report.notes += seen.notes
     else:
         inputs = read_inputs(paths, exclude)
         report = reports.check(inputs, _known(inputs, is_complete, Complete.NOTHING), gang_pools)

@@ -78,6 +78,8 @@ def own_provider(
         # Without it, a changed kubeconfig replaces the provider and so every NodePool.
         cluster_identifier=spec.cluster.name,
         enable_config_map_mutable=True,
+        # It takes back the namespaces and CRDs that it has left behind.
+        upsert_existing_objects=True,
         opts=pulumi.ResourceOptions(parent=late.owner),
     )
 

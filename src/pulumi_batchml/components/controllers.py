@@ -1,12 +1,25 @@
 """The components that install a controller."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pulumi
 
-from pulumi_batchml.components.base import PartComponent, reported, specs_of
+from pulumi_batchml.components.base import (
+    ANY_KUBERNETES_TYPE,
+    PartComponent,
+    is_mocked,
+    provider_access,
+    reported,
+    specs_of,
+)
 from pulumi_batchml.components.pool import Pools
+from pulumi_batchml.kube.api import ApiError, KubeApi
+from pulumi_batchml.kube.helm_record import keep_crds
+from pulumi_batchml.kube.objects import annotation
+from pulumi_batchml.model.plan import PATCHES, Chart, Item, Part
 from pulumi_batchml.render.parts import device_plugins_part, operator_part, scheduler_part
 from pulumi_batchml.render.platform import load_upstream
 from pulumi_batchml.spec.base import SpecError
@@ -44,8 +57,35 @@ class GangScheduler(PartComponent):
                 raise SpecError(
                     "it has no queues, so it would reject every job", "give pools and teams"
                 )
+            if any(share.borrowed for share in shares):
+                raise SpecError(
+                    "a team borrows, which takes the whole platform", "use BatchPlatform"
+                )
             part = scheduler_part(spec, nodes, priorities or {}, shares)
         self._deploy(name, part, spec, opts)
+        self.keep_crds(part, provider_access(self.get_provider(ANY_KUBERNETES_TYPE)))
+
+    def keep_crds(self, part: Part, access: tuple[Any, Any]) -> None:
+        """After each update, since an upgrade of the chart writes a new record."""
+        charts = [item for item in part.items() if isinstance(item, Chart) and item.templates_crds]
+        if not charts or pulumi.runtime.is_dry_run() or is_mocked():
+            return
+
+        async def keep(values: list[Any]) -> None:
+            try:
+                for chart in charts:
+                    api = KubeApi(*values[:2])
+                    await asyncio.to_thread(keep_crds, api, chart.release, chart.namespace)
+            except ApiError as error:
+                pulumi.log.warn(f"uninstalling the scheduler would delete its jobs: {error}", self)
+
+        installed = (resource.id for resource in self._last_stage)
+        self._kept: pulumi.Output[None] = pulumi.Output.all(*access, *installed).apply(keep)
+
+    def _options(self, item: Item) -> pulumi.ResourceOptions:
+        # Volcano refuses to have the root queue's size taken back, and ignores it without parents.
+        is_patch = isinstance(item, dict) and bool(annotation(item, PATCHES))
+        return pulumi.ResourceOptions(retain_on_delete=is_patch or None)
 
 
 class JobOperator(PartComponent):
@@ -73,6 +113,10 @@ class JobOperator(PartComponent):
         nodes = system_nodes or SystemNodesSpec()
         part = operator_part(spec, upstream, scheduler or SchedulerSpec(), nodes, namespaces)
         self._deploy(name, part, spec, opts)
+
+    def _options(self, item: Item) -> pulumi.ResourceOptions:
+        holds_jobs = isinstance(item, dict) and item["kind"] == "CustomResourceDefinition"
+        return pulumi.ResourceOptions(retain_on_delete=holds_jobs or None)
 
 
 class DevicePlugins(PartComponent):

@@ -1,6 +1,7 @@
 """GangGuard."""
 
 import asyncio
+import base64
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +32,7 @@ from pulumi_batchml.spec.team import TeamSpec
 
 
 class GangGuard(PartComponent):
-    """The webhook that lets gangs start on warm nodes, and the policies that hold quotas apart.
+    """What lets gangs start on warm nodes, the policies that hold quotas apart, and the reconciler.
 
     `pools` and `teams` are what it keeps other namespaces out of. `scheduler` and `operators` say
     what the cluster has. Each `pulumi up` tests the webhook, through `kubeconfig` or else that of
@@ -56,6 +57,7 @@ class GangGuard(PartComponent):
         pool_specs, team_specs = specs_of(pools, PoolSpec), specs_of(teams, TeamSpec)
         with reported(), explained(f"GangGuard {name}"):
             check_shares(pool_specs, team_specs)
+            spec.check_scheduler(scheduler)
             nodes = system_nodes or SystemNodesSpec()
             part = guard_part(spec, scheduler, operators, nodes, pool_specs, team_specs)
         self._deploy(name, part, spec, opts)
@@ -84,11 +86,20 @@ class GangGuard(PartComponent):
 
     def _promise(self, late: LateValues) -> None:
         late.promise(deployment.NEW_KEY_PAIR, _new_key_pair)
-        late.promise(deployment.STORED_CERTIFICATE, self._stored_certificate)
+        late.promise(deployment.NEXT_KEY_PAIR, _new_key_pair)
+        names = deployment.secret_names(GuardSpec.model_validate(self._spec))
+        late.promise(deployment.STORED_CERTIFICATE, lambda: self._certificates(names[:1]))
+        late.promise(deployment.TRUSTED_CERTIFICATES, lambda: self._certificates(names))
 
-    def _stored_certificate(self) -> pulumi.Output[str]:
-        stored = self._secret_data(deployment.NAME)
-        return pulumi.Output.unsecret(stored.apply(lambda data: data["tls.crt"]))
+    def _certificates(self, secrets: Sequence[str]) -> pulumi.Output[str]:
+        """Those that the cluster holds, as one bundle."""
+
+        def bundle(stored: list[dict[str, str]]) -> str:
+            pems = (base64.b64decode(data["tls.crt"]) for data in stored)
+            return base64.b64encode(b"".join(pems)).decode()
+
+        stored = pulumi.Output.all(*map(self._secret_data, secrets))
+        return pulumi.Output.unsecret(stored.apply(bundle))
 
 
 def _new_key_pair() -> pulumi.Output[dict[str, str]]:

@@ -22,6 +22,7 @@ from pulumi_batchml.components.guard import GangGuard
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.plugin_gate import plugins_reach
 from pulumi_batchml.components.pool import GangPool
+from pulumi_batchml.components.takeover_gate import takes_only_its_own
 from pulumi_batchml.components.team import Team
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.jobs.preflight import checked_plan
@@ -84,6 +85,7 @@ class BatchPlatform(pulumi.ComponentResource):
             self._register(plan.parts[0], pulumi.ResourceOptions())
         provider = None if base.cluster else self.get_provider(ANY_KUBERNETES_TYPE)
         makes_kubeconfig = provider is None and connection.makes_kubeconfig(spec, kubeconfig)
+        takes_over = provider is None and not base.cluster and not is_mocked()
         if provider is None:
             cluster = base.nodes.cluster
             provider = connection.own_provider(self._prefix, spec, cluster, kubeconfig, self._late)
@@ -92,6 +94,7 @@ class BatchPlatform(pulumi.ComponentResource):
         access = provider_access(provider) if kubeconfig is None else (kubeconfig, None)
         self._access = access
 
+        first = [takes_only_its_own(plan, access)] if takes_over else []
         gates = []
         if spec.device_plugins.mode == "existing" and not is_mocked():
             gates.append(plugins_reach(plan, access, needs_any=spec.cluster.mode != "sandbox"))
@@ -103,8 +106,10 @@ class BatchPlatform(pulumi.ComponentResource):
         for note in _notes_on_yunikorn(spec) if spec.scheduler.name == "yunikorn" else ():
             pulumi.log.info(note, self)
         for part in plan.parts[len(self._made) :]:
-            waits = gates if part.component == "GangPool" else []
+            waits = [*first, *gates] if part.component == "GangPool" else first
             self._register(part, pulumi.ResourceOptions(providers=[provider], depends_on=waits))
+            if isinstance(scheduler := self._made[part.key], GangScheduler):
+                scheduler.keep_crds(part, access)
 
         made = self._made.values()
         pools = [part.pool_name for part in made if isinstance(part, GangPool)]

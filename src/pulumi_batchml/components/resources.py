@@ -8,8 +8,8 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
-from pulumi_batchml.kube.objects import Manifest, branch, manifest, without_none
-from pulumi_batchml.model.plan import FORCED, WAIT_FOR, AwsResource, Chart, Item, Wait
+from pulumi_batchml.kube.objects import Manifest, annotation, branch, manifest, without_none
+from pulumi_batchml.model.plan import FORCED, PATCHES, WAIT_FOR, AwsResource, Chart, Item, Wait
 
 _PROVIDER_VERSION = metadata.version("pulumi-kubernetes")
 
@@ -48,7 +48,8 @@ def register(
     obj = resolve(item)
     # Or a limit that someone raised by hand would fail every later update with a conflict.
     branch(obj, "metadata", "annotations")[FORCED] = "true"
-    return _object(f"{prefix}:{item['metadata']['name']}", obj, opts)
+    suffix = "Patch" if annotation(obj, PATCHES) else ""
+    return _object(f"{prefix}:{item['metadata']['name']}", obj, opts, suffix)
 
 
 def register_users(

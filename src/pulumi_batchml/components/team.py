@@ -14,7 +14,7 @@ from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.pool import Pools
 from pulumi_batchml.jobs.preflight import check_jobs
 from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.model.plan import UNKNOWN_TEXT, AwsResource, Part, Plan
+from pulumi_batchml.model.plan import UNKNOWN_TEXT, AwsResource, Item, Part, Plan
 from pulumi_batchml.render.node_classes import NodeSettings
 from pulumi_batchml.render.parts import pool_part, priority_classes, team_part
 from pulumi_batchml.render.platform import with_description
@@ -59,6 +59,8 @@ class Team(PartComponent):
         late = LateValues(cluster_name)
         with reported():
             with explained(f"Team {name}"):
+                if spec.borrow:
+                    raise SpecError("needs every team's quota", "use BatchPlatform", "borrow")
                 check_shares(pool_specs, {check_name(name): spec})
                 if cluster_name is None and (spec.all_buckets or spec.principals):
                     raise SpecError("its role and access are for one cluster", "give cluster_name")
@@ -87,6 +89,15 @@ class Team(PartComponent):
             refuse_errors(findings := check_jobs(TeamView(description), spec.jobs, Path()))
         warn(findings)
         self._deploy(name, with_description(part, description), spec, opts, late, made)
+
+    def _options(self, item: Item) -> pulumi.ResourceOptions:
+        kind = item["kind"] if isinstance(item, dict) else None
+        if not TeamSpec.model_validate(self._spec).keep_namespace:
+            return pulumi.ResourceOptions()
+        if kind in ("PersistentVolume", "PersistentVolumeClaim"):  # Kept pods may still name them.
+            namespace = self._objects[f"Namespace/{self._name_in_cluster}"]
+            return pulumi.ResourceOptions(deleted_with=namespace)
+        return pulumi.ResourceOptions(retain_on_delete=kind == "Namespace" or None)
 
     def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
         self.namespace = ready.apply(lambda _: part.name)

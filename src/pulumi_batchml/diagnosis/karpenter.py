@@ -26,6 +26,17 @@ _MORE_CAPACITY = (
 _READ_LOG = "have an administrator correct what Karpenter reports; batchml doctor checks the rest"
 
 
+def missed_deadline(case: Case) -> Answer | None:
+    nominated = (dig(pod, "status", "nominatedNodeName") for pod in case.unplaced)
+    if not (retry_at := max(map(marks.retry_time, nominated), default=0)):
+        return None
+    summary = "it had only some of its nodes by its pool's startDeadline, so those are released"
+    fix = f"wait: it asks for nodes again in {status.span(max(retry_at - case.now, 0))}"
+    return Answer(
+        Cause.NO_CAPACITY, summary, f"{fix}. If it lasts, have the pool given a reservation"
+    )
+
+
 def missing_nodes(case: Case) -> Answer | None:
     asking = [p for p in case.unplaced if status.verdict(p) in ("Unschedulable", "Schedulable")]
     demands = [

@@ -10,7 +10,7 @@ from pulumi_batchml.diagnosis.guard import REPAIR, guard_down, is_guard_answerin
 from pulumi_batchml.diagnosis.karpenter_events import has_nodes_coming
 from pulumi_batchml.diagnosis.owners import uid
 from pulumi_batchml.diagnosis.sight import POD, POD_GROUP
-from pulumi_batchml.kube.objects import Manifest, dig, name_of
+from pulumi_batchml.kube.objects import Manifest, dig, label, name_of
 from pulumi_batchml.kube.resources import (
     Resources,
     describe,
@@ -19,6 +19,7 @@ from pulumi_batchml.kube.resources import (
     passed,
     total,
 )
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import VOLCANO_GATE
 
 _ADMITTED = ("Inqueue", "Running", "Unknown")
@@ -45,6 +46,8 @@ def held_by_queue(case: Case) -> Answer | None:
 
     groups, sees_all = quota.users_of(case, queue, POD_GROUP)
     others = [g for g in groups if dig(g, "spec", "queue") == name and uid(g) != uid(group)]
+    holds = [one for one in others if label(one, marks.HOLDS_FOR)]
+    others = [one for one in others if one not in holds]
     holders = _holdings([one for one in others if status.phase(one) in _ADMITTED], case)
     used = total(held for _, held in holders)
     short = passed(total([used, wanted]), ceiling)
@@ -61,11 +64,18 @@ def held_by_queue(case: Case) -> Answer | None:
     if short:
         summary = quota.shortfall(name, resource, wanted, used, ceiling)
         return quota.waiting(summary, behind, sees_all, said)
+    if any(label(hold, marks.HOLDS_FOR) != uid(group) for hold in holds):
+        summary = (
+            f"queue {name} is kept for an older gang, which others have passed for long enough"
+        )
+        return quota.waiting(summary, behind, sees_all, said)
     is_refused = bool(said) and status.phase(group) == "Pending"
     if not (is_refused or (case.is_settled and _was_seen(case))):
         return None
-    if holders or not sees_all:
+    is_lent = queue is not None and queue.parent in case.snapshot.setups.volcano.queues
+    if holders or holds or is_lent or not sees_all:
         summary = f"queue {name} has no room for it"
+        summary += ", or other teams use the pool's nodes, some of them borrowed" * is_lent
         return quota.waiting(summary, behind, sees_all, said, is_certain=is_refused)
     return Answer(
         Cause.MISCONFIGURED,
@@ -96,7 +106,7 @@ def hidden_pods(case: Case) -> Answer | None:
         if is_answering
         else "the guard, which corrects such pods, could not be tested"
     )
-    fix = f"delete the job and submit it again. If it stalls again, {REPAIR}"
+    fix = f"the reconciler wakes it within a minute. If not, {REPAIR}"
     return Answer(Cause.PARTIAL_FIT, stall, fix, evidence)
 
 

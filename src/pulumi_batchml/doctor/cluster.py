@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from pulumi_batchml.aws.eks import MONITOR
 from pulumi_batchml.doctor.daemons import other_daemons, unreached_pools
 from pulumi_batchml.doctor.patient import Patient
 from pulumi_batchml.doctor.result import Result, ok, problem, warning
@@ -75,7 +76,7 @@ def daemon_sets(patient: Patient) -> Iterator[Result]:
 
 
 def agents(patient: Patient) -> Iterator[Result]:
-    """What roles and volumes need of an existing cluster."""
+    """What roles, repair and volumes need of an existing cluster."""
     if any(one.type == "eks.PodIdentityAssociation" for one in patient.plan.aws_resources()):
         names = map(name_of, patient.objects("apps/v1", "DaemonSet"))
         if any("pod-identity-agent" in name for name in names):
@@ -83,6 +84,14 @@ def agents(patient: Patient) -> Iterator[Result]:
         else:
             fix = "add the EKS add-on eks-pod-identity-agent, or set cluster.identity to irsa"
             yield problem("the cluster has no Pod Identity agent, so no pod gets its role", fix)
+    if patient.spec.node_repair and patient.spec.cluster.mode != "sandbox":
+        if MONITOR in map(name_of, patient.objects("apps/v1", "DaemonSet")):
+            yield ok("the node monitoring agent is installed")
+        else:
+            detail = "the cluster has no node monitoring agent, so a failed GPU is not repaired"
+            yield warning(
+                detail, f"add the EKS add-on {MONITOR}, with dcgmAgent.tolerations for {marks.POOL}"
+            )
     for driver in drivers_for(patient.spec.teams.values()):
         if driver.name in map(name_of, patient.objects("storage.k8s.io/v1", "CSIDriver")):
             yield ok(f"the driver {driver.name} is installed")

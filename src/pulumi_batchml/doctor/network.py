@@ -68,7 +68,9 @@ def webhook_ports(patient: Patient) -> Iterator[Result]:
         return
     config = patient.eks["resourcesVpcConfig"]
     sources = [config.get("clusterSecurityGroupId"), *config.get("securityGroupIds", ())]
-    ports, closed = {_OPERATOR_PORT, patient.spec.guard.port}, set()
+    ports, closed = {_OPERATOR_PORT}, set()
+    if patient.spec.chosen_guard.mode == "webhook":
+        ports.add(patient.spec.guard.port)
     if patient.spec.scheduler.name == "volcano":
         ports.add(_VOLCANO_PORT)
     for reservation in patient.ec2(

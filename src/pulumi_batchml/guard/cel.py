@@ -42,6 +42,7 @@ class Check:
 
     holds: str
     message: str
+    reason: str = "Forbidden"
 
 
 def literal(value: str | Iterable[str]) -> str:
@@ -86,14 +87,14 @@ def policy(
     name: str,
     targets: Targets,
     *,
-    in_teams: bool,
+    in_teams: bool | None,
     variables: Mapping[str, str],
     checks: Sequence[Check],
     action: str = "Deny",
     operations: Sequence[str] = ("CREATE", "UPDATE"),
     when: str | None = None,
 ) -> list[Manifest]:
-    """A policy and its binding, for the teams' namespaces or for all the others.
+    """A policy and its binding, for the teams' namespaces, for all the others, or (None) for any.
 
     It judges the requests for which `when` holds, or else those that change a placement.
     """
@@ -105,9 +106,9 @@ def policy(
     ]
     spec = {
         # A fault in one of our expressions must never block someone else's workload.
-        "failurePolicy": "Fail" if in_teams else "Ignore",
+        "failurePolicy": "Ignore" if in_teams is False else "Fail",
         "matchConstraints": {
-            "namespaceSelector": {"matchExpressions": [scope]},
+            "namespaceSelector": None if in_teams is None else {"matchExpressions": [scope]},
             "resourceRules": rules,
         },
         "matchConditions": [
@@ -118,7 +119,7 @@ def policy(
         ],
         "variables": [{"name": key, "expression": cel} for key, cel in variables.items()] or None,
         "validations": [
-            {"expression": c.holds, "messageExpression": _text(c.message), "reason": "Forbidden"}
+            {"expression": c.holds, "messageExpression": _text(c.message), "reason": c.reason}
             for c in checks
         ],
     }

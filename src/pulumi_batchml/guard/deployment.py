@@ -1,11 +1,11 @@
 """The objects that run the webhook on a cluster."""
 
 import hashlib
-import json
 from importlib import resources
 from typing import Any
 
-from pulumi_batchml.guard.needs import GuardNeeds
+from pulumi_batchml.guard.needs import GuardNeeds, Hook
+from pulumi_batchml.guard.stock_pod import PREFERRED, stock_pod
 from pulumi_batchml.kube.objects import ADMISSION_V1, Manifest, manifest
 from pulumi_batchml.kube.placement import HOSTNAME
 from pulumi_batchml.model import marks
@@ -17,12 +17,13 @@ NAME = marks.GUARD
 HOST = f"{NAME}.{marks.SYSTEM_NAMESPACE}.svc"
 SCRIPT = "/guard/webhook.py"
 
-NEW_KEY_PAIR = Ref("guard-key-pair")
-"""The data of the Secret, which counts only when the Secret is first made."""
+NEW_KEY_PAIR, NEXT_KEY_PAIR = Ref("guard-key-pair"), Ref("guard-next-key-pair")
+"""The data of the Secrets, which counts only when each is first made."""
 STORED_CERTIFICATE = Ref("guard-certificate")
-"""The certificate in the Secret as the cluster holds it."""
+"""The certificate that is served, as the cluster holds it."""
+TRUSTED_CERTIFICATES = Ref("guard-certificates")
+"""That and the next one, so that the API server trusts it before any pod serves it."""
 
-_OF_SPARK = "sparkoperator.k8s.io/launched-by-spark-operator"
 _LABELS = {"app.kubernetes.io/name": NAME}
 
 
@@ -31,10 +32,16 @@ def namespace() -> Manifest:
     return manifest("v1", "Namespace", marks.SYSTEM_NAMESPACE, labels={marks.GUARDED: "true"})
 
 
-def files() -> list[Manifest]:
+def secret_names(spec: GuardSpec) -> list[str]:
+    """Of the certificate that is served, and of the next."""
+    return [NAME if n == 1 else f"{NAME}-{n}" for n in (spec.certificate, spec.certificate + 1)]
+
+
+def files(spec: GuardSpec | None = None) -> list[Manifest]:
+    pairs = zip(secret_names(spec or GuardSpec()), (NEW_KEY_PAIR, NEXT_KEY_PAIR), strict=True)
     return [
         _own("v1", "ConfigMap", data={"webhook.py": _source()}),
-        _own("v1", "Secret", type="kubernetes.io/tls", data=NEW_KEY_PAIR),
+        *(_own("v1", "Secret", name, type="kubernetes.io/tls", data=data) for name, data in pairs),
     ]
 
 
@@ -73,42 +80,22 @@ def workload(spec: GuardSpec, needs: GuardNeeds, nodes: SystemNodesSpec) -> list
 
 
 def registration(needs: GuardNeeds, has_spark: bool = False) -> Manifest:
-    ours = new = f"object.spec.schedulerName == {json.dumps(needs.scheduler_name)}"
-    if has_spark:  # Its own webhook, which comes after ours, names the scheduler.
-        new += f" || object.metadata.?labels[?'{_OF_SPARK}'].hasValue()"
-    cure, conditions = needs.status_webhook
-    return manifest(
-        ADMISSION_V1,
-        "MutatingWebhookConfiguration",
-        NAME,
-        webhooks=[
-            _webhook("protect", "CREATE", "pods", {"gang-pod": new}),
-            _webhook(cure, "UPDATE", "pods/status", {"gang-pod": ours, **conditions}),
-        ],
-    )
+    webhooks = list(map(_webhook, needs.hooks(has_spark)))
+    return manifest(ADMISSION_V1, "MutatingWebhookConfiguration", NAME, webhooks=webhooks)
 
 
-def _webhook(name: str, operation: str, resource: str, conditions: dict[str, str]) -> Manifest:
+def _webhook(hook: Hook) -> Manifest:
+    service = {"name": NAME, "namespace": marks.SYSTEM_NAMESPACE, "path": f"/{hook.name}"}
     return {
-        "name": f"{name}.guard.batchml.io",
+        "name": f"{hook.name}.guard.batchml.io",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "failurePolicy": "Ignore",
         "timeoutSeconds": 2,
-        "clientConfig": {
-            "service": {"name": NAME, "namespace": marks.SYSTEM_NAMESPACE, "path": f"/{name}"},
-            "caBundle": STORED_CERTIFICATE,
-        },
+        "clientConfig": {"service": service, "caBundle": TRUSTED_CERTIFICATES},
         "namespaceSelector": {"matchLabels": {marks.GUARDED: "true"}},
-        "rules": [
-            {
-                "apiGroups": [""],
-                "apiVersions": ["v1"],
-                "operations": [operation],
-                "resources": [resource],
-            }
-        ],
-        "matchConditions": [{"name": key, "expression": cel} for key, cel in conditions.items()],
+        "rules": hook.rules,
+        "matchConditions": hook.match_conditions,
     }
 
 
@@ -117,59 +104,35 @@ def _pod(spec: GuardSpec, needs: GuardNeeds, nodes: SystemNodesSpec) -> Manifest
     if needs.queue_gate:
         arguments.append(f"--queue-gate={needs.queue_gate}")
     health = {"httpGet": {"scheme": "HTTPS", "port": spec.port, "path": "/healthz"}}
+    container = {
+        "name": "webhook",
+        "command": ["python3", "-I", SCRIPT],
+        "args": arguments,
+        "ports": [{"name": "https", "containerPort": spec.port}],
+        "readinessProbe": {**health, "periodSeconds": 5},
+        "livenessProbe": {**health, "timeoutSeconds": 5},
+        "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}},
+        "volumeMounts": [
+            {"name": "code", "mountPath": "/guard", "readOnly": True},
+            {"name": "tls", "mountPath": "/tls", "readOnly": True},
+        ],
+    }
+    pod = stock_pod(spec, nodes, container)
     apart = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": _LABELS}}
-    lasting = {"matchExpressions": [{"key": marks.NODE_POOL, "operator": "DoesNotExist"}]}
-    preferred = "preferredDuringSchedulingIgnoredDuringExecution"
-    return {
+    pod["affinity"]["podAntiAffinity"] = {PREFERRED: [{"weight": 100, "podAffinityTerm": apart}]}
+    return pod | {
         "automountServiceAccountToken": False,
         "hostNetwork": spec.host_network or None,
-        "priorityClassName": "system-cluster-critical",
-        "nodeSelector": nodes.selector or None,
-        "tolerations": nodes.tolerations or None,
-        "affinity": {
-            "nodeAffinity": {preferred: [{"weight": 50, "preference": lasting}]},
-            "podAntiAffinity": {preferred: [{"weight": 100, "podAffinityTerm": apart}]},
-        },
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": 65534,
-            "runAsGroup": 65534,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-        "containers": [
-            {
-                "name": "webhook",
-                "image": spec.image,
-                "command": ["python3", "-I", SCRIPT],
-                "args": arguments,
-                "ports": [{"name": "https", "containerPort": spec.port}],
-                "readinessProbe": {**health, "periodSeconds": 5},
-                "livenessProbe": {**health, "timeoutSeconds": 5},
-                "resources": {
-                    "requests": {"cpu": "100m", "memory": "64Mi"},
-                    "limits": {"memory": "256Mi"},
-                },
-                "securityContext": {
-                    "allowPrivilegeEscalation": False,
-                    "readOnlyRootFilesystem": True,
-                    "capabilities": {"drop": ["ALL"]},
-                },
-                "volumeMounts": [
-                    {"name": "code", "mountPath": "/guard", "readOnly": True},
-                    {"name": "tls", "mountPath": "/tls", "readOnly": True},
-                ],
-            }
-        ],
         "volumes": [
             {"name": "code", "configMap": {"name": NAME}},
-            {"name": "tls", "secret": {"secretName": NAME}},
+            {"name": "tls", "secret": {"secretName": secret_names(spec)[0]}},
         ],
     }
 
 
-def _own(api_version: str, kind: str, **fields: Any) -> Manifest:
+def _own(api_version: str, kind: str, name: str = NAME, **fields: Any) -> Manifest:
     return manifest(
-        api_version, kind, NAME, namespace=marks.SYSTEM_NAMESPACE, labels=_LABELS, **fields
+        api_version, kind, name, namespace=marks.SYSTEM_NAMESPACE, labels=_LABELS, **fields
     )
 
 

@@ -1,11 +1,36 @@
 """What a scheduler asks of the guard."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from pulumi_batchml.kube.objects import Manifest
+
 ONE_POD = "pods"
 """How the name ends of a queue that has no slots, and so takes no gangs."""
+
+
+_OF_SPARK = "sparkoperator.k8s.io/launched-by-spark-operator"
+
+
+@dataclass(frozen=True)
+class Hook:
+    """Requests that the guard changes, be it a webhook or a policy."""
+
+    name: str
+    operation: str
+    resource: str
+    conditions: Mapping[str, str]
+
+    @property
+    def rules(self) -> list[Manifest]:
+        rule = {"operations": [self.operation], "resources": [self.resource]}
+        return [{"apiGroups": [""], "apiVersions": ["v1"], **rule}]
+
+    @property
+    def match_conditions(self) -> list[Manifest]:
+        return [{"name": key, "expression": cel} for key, cel in self.conditions.items()]
 
 
 @dataclass(frozen=True)
@@ -23,6 +48,17 @@ class GuardNeeds:
     """The name of its cure for pods' status, and the CEL conditions under which one is needed."""
     queue_gate: str | None = None
     """The gate that holds a pod until its queue has room, if the scheduler lifts one."""
+
+    def hooks(self, has_spark: bool) -> tuple[Hook, Hook]:
+        """For new pods, and for their status."""
+        ours = new = f"object.spec.schedulerName == {json.dumps(self.scheduler_name)}"
+        if has_spark:  # Its own webhook, which comes after the guard, names the scheduler.
+            new += f" || object.metadata.?labels[?'{_OF_SPARK}'].hasValue()"
+        cure, conditions = self.status_webhook
+        return (
+            Hook("protect", "CREATE", "pods", {"gang-pod": new}),
+            Hook(cure, "UPDATE", "pods/status", {"gang-pod": ours, **conditions}),
+        )
 
     @property
     def queue_place(self) -> str:

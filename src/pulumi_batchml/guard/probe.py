@@ -5,7 +5,7 @@ import time
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.guard.deployment import NAME
 from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import Manifest, annotation, dig, manifest
+from pulumi_batchml.kube.objects import ADMISSION_V1, Manifest, annotation, dig, manifest
 from pulumi_batchml.model import marks
 
 _PATIENCE_SECONDS = 20
@@ -49,10 +49,17 @@ def _pod(scheduler_name: str) -> Manifest:
     return manifest("v1", "Pod", f"{NAME}-probe", namespace=marks.SYSTEM_NAMESPACE, spec=spec)
 
 
+def _has_policies(api: KubeApi) -> bool:
+    return api.get(ADMISSION_V1, "MutatingAdmissionPolicy", f"{NAME}-protect") is not None
+
+
 def diagnosis(api: KubeApi, port: int) -> tuple[str, str]:
     """The problem and its fix."""
     deployment = api.get("apps/v1", "Deployment", NAME, marks.SYSTEM_NAMESPACE)
-    if dig(deployment, "status", "readyReplicas"):
+    if deployment is None and _has_policies(api):
+        cause = "Its MutatingAdmissionPolicies do not act"
+        fix = "if they or their bindings were edited by hand, run pulumi up --refresh"
+    elif dig(deployment, "status", "readyReplicas"):
         cause = "Its pods are ready, so the API server cannot reach them or no longer calls them"
         fix = (
             f"let the control plane reach the nodes on TCP {port}, or set guard.hostNetwork; "

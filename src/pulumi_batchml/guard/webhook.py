@@ -11,10 +11,11 @@ import signal
 import socket
 import ssl
 import threading
+import time
+from collections import Counter
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
-from urllib.parse import urlsplit
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 RUN = "batchml.io/run"
@@ -22,6 +23,7 @@ APP_ID = "yunikorn.apache.org/app-id"
 TASK_GROUPS = "yunikorn.apache.org/task-groups"
 MAX_BODY_BYTES = 8 * 2**20
 DRAIN_SECONDS = 5
+LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5, 2, float("inf"))
 
 Patch = list[dict[str, Any]]
 
@@ -49,7 +51,7 @@ def count_pod(pod: dict[str, Any]) -> Patch:
     resources = [container.get("resources") or {} for container in containers]
     if any(amount != "0" for one in resources for amount in (one.get("requests") or {}).values()):
         return []
-    value = resources[0] | {"requests": {"cpu": "1m"}}
+    value = resources[0] | {"requests": (resources[0].get("requests") or {}) | {"cpu": "1m"}}
     return [{"op": "add", "path": "/spec/containers/0/resources", "value": value}]
 
 
@@ -130,13 +132,45 @@ def review(admission_review: dict[str, Any], queue_gate: str | None) -> dict[str
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
 
 
+class Metrics:
+    """Counts of reviews, in Prometheus' text format."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._outcomes = Counter(
+            dict.fromkeys(("changed", "unchanged", "malformed", "oversized"), 0)
+        )
+        self._buckets = Counter(dict.fromkeys(LATENCY_BUCKETS, 0))
+        self._seconds = 0.0
+
+    def count(self, outcome: str, seconds: float) -> None:
+        with self._lock:
+            self._outcomes[outcome] += 1
+            self._buckets.update(bound for bound in LATENCY_BUCKETS if seconds <= bound)
+            self._seconds += seconds
+
+    def text(self) -> str:
+        total, latency = "batchml_guard_reviews_total", "batchml_guard_review_seconds"
+        with self._lock:
+            bounds = {str(bound).replace("inf", "+Inf"): n for bound, n in self._buckets.items()}
+            lines = [
+                f"# TYPE {total} counter",
+                *(f'{total}{{outcome="{key}"}} {n}' for key, n in self._outcomes.items()),
+                f"# TYPE {latency} histogram",
+                *(f'{latency}_bucket{{le="{bound}"}} {n}' for bound, n in bounds.items()),
+                f"{latency}_sum {self._seconds}",
+                f"{latency}_count {self._outcomes.total()}",
+            ]
+        return "\n".join([*lines, ""])
+
+
 class Server(ThreadingHTTPServer):
     """Serves TLS, on both address families unless an address is given."""
 
     request_queue_size = 512  # A large gang's pods arrive together.
 
     def __init__(self, host: str, port: int, tls: ssl.SSLContext, queue_gate: str | None) -> None:
-        self.queue_gate = queue_gate
+        self.queue_gate, self.metrics = queue_gate, Metrics()
         if ":" in host or (not host and socket.has_dualstack_ipv6()):
             self.address_family = socket.AF_INET6
         super().__init__((host, port), Handler)
@@ -152,7 +186,7 @@ class Server(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
-    """GET answers probes. POST answers an AdmissionReview."""
+    """GET answers probes and Prometheus. POST answers an AdmissionReview."""
 
     server: Server
     protocol_version = "HTTP/1.1"
@@ -166,30 +200,39 @@ class Handler(BaseHTTPRequestHandler):
             self.log_error("connection lost: %s", error)
 
     def do_GET(self) -> None:
-        if urlsplit(self.path).path == "/healthz":
-            self._reply({"healthy": True})
+        path = self.path.partition("?")[0]
+        if path == "/healthz":
+            self._reply(json.dumps({"healthy": True}))
+        elif path == "/metrics":
+            self._reply(self.server.metrics.text(), "text/plain; version=0.0.4")
         else:
             self.send_error(HTTPStatus.NOT_FOUND)
 
     def do_POST(self) -> None:
+        began = time.perf_counter()
+        self.server.metrics.count(self._review(), time.perf_counter() - began)
+
+    def _review(self) -> str:
+        """Its outcome. An error also closes the connection, with whatever was not read."""
         try:
             length = int(self.headers["Content-Length"])
             if not 0 <= length <= MAX_BODY_BYTES:
                 self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-                return
+                return "oversized"
             answer = review(json.loads(self.rfile.read(length)), self.server.queue_gate)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.send_error(HTTPStatus.BAD_REQUEST, "Not an AdmissionReview of a pod")
-        else:
-            self._reply(answer)
+            return "malformed"
+        self._reply(json.dumps(answer))
+        return "changed" if "patch" in answer["response"] else "unchanged"
 
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
         """Only errors are logged: a waiting gang causes several requests a second."""
 
-    def _reply(self, answer: dict[str, Any]) -> None:
-        body = json.dumps(answer).encode()
+    def _reply(self, text: str, content_type: str = "application/json") -> None:
+        body = text.encode()
         self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

@@ -44,13 +44,19 @@ def stored_description(api: KubeApi, team: str, config_map: str) -> str | None:
 
 def teams_in_cluster(context: str | None = None) -> list[str]:
     try:
-        namespaces = KubeApi(context=context).list("v1", "Namespace")
+        api = KubeApi(context=context)
+        marked = [name_of(one) for one in api.list("v1", "Namespace") if label(one, marks.TEAM)]
+        # A removed team's namespace is kept, but not its description.
+        holders = (description.CONFIG_MAP, description.FEDERATION_CONFIG_MAP)
+        teams = [
+            t for t in marked if any(stored_description(api, t, h) is not None for h in holders)
+        ]
     except ApiError as error:
         raise InputError(
             f"cannot list the cluster's teams: {error}\n  fix: name yours with --team, or pass "
             "--stack"
         ) from None
-    if teams := [name_of(namespace) for namespace in namespaces if label(namespace, marks.TEAM)]:
+    if teams:
         return teams
     raise InputError(
         "the current cluster has no teams\n  fix: check kubectl's context, or pass --stack"

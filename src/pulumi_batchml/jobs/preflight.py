@@ -45,7 +45,8 @@ def checked_plan(spec: PlatformSpec, folder: Path) -> CheckedPlan:
     )
     refuse_errors(findings)
     if spec.cluster.mode == "sandbox":
-        plan = for_sandbox(plan, spec.pools, SandboxHome.default().charts)
+        repairs = spec.node_repair or spec.karpenter.is_on("nodeRepair")
+        plan = for_sandbox(plan, spec.pools, SandboxHome.default().charts, repairs)
     return CheckedPlan(plan, findings)
 
 

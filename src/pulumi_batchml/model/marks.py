@@ -76,8 +76,32 @@ DAEMON_SETS = "batchml.io/daemon-sets"
 HELPER_POOL = "batchml.io/helper-pool"
 """NodePool annotation: the pool for the roles that use no GPU."""
 
+START_DEADLINE = "batchml.io/start-deadline"
+RETRY_AFTER = "batchml.io/retry-after"
+OVERTAKE_FOR = "batchml.io/overtake-for"
+KEEP_OLD_NODES = "batchml.io/keep-old-nodes"
+"""NodePool annotations: the pool's keys of those names, for the reconciler."""
+
+CORDONED = "batchml.io/cordoned"
+"""Node annotation: the reconciler cordoned it, and so may undo that or release it."""
+
+RETRY_AT = "batchml-retry-at-"
+"""Before a time in seconds since 1970, the nominated node of a pod that missed its deadline."""
+
+HOLDS_FOR = "batchml.io/holds-for"
+"""Label on a PodGroup with no pods that keeps a queue for the gang of that uid."""
+
+LOCK = "batchml-lock"
+LOCKED = "batchml.io/locked"
+PARTS = "batchml.io/parts"
+USERS = "batchml.io/users"
+"""The lock's annotations: whether it refuses, what is deployed, and the jobs that use it."""
+
 SANDBOX_MACHINES = "batchml.io/sandbox-machines"
 """KWOKNodeClass annotation: the fake machines that its pool needs, as JSON."""
+
+SANDBOX_REPAIR = "batchml.io/sandbox-repair"
+"""KWOKNodeClass annotation: the sandbox's Karpenter is to repair nodes."""
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 NODE_POOL = "karpenter.sh/nodepool"
@@ -89,6 +113,7 @@ JOBS_ACCOUNT = "batchml-jobs"
 
 SYSTEM_NAMESPACE = "batchml-system"
 GUARD = "batchml-guard"
+RECONCILER = "batchml-reconciler"
 
 TOLERATION = {"key": POOL, "operator": "Exists", "effect": "NoSchedule"}
 """What a DaemonSet needs in order to run on our pools."""
@@ -96,3 +121,9 @@ TOLERATION = {"key": POOL, "operator": "Exists", "effect": "NoSchedule"}
 
 def pool_taint(pool: str) -> dict[str, str]:
     return {"key": POOL, "value": pool, "effect": "NoSchedule"}
+
+
+def retry_time(nominated_node: str | None) -> int:
+    """0 for a pod that has missed no deadline."""
+    seconds = (nominated_node or "").partition(RETRY_AT)[2]
+    return int(seconds) if seconds.isdecimal() else 0

@@ -10,6 +10,8 @@ from pulumi_batchml.model.late import Attribute, sketch
 WAIT_FOR = "pulumi.com/waitFor"
 FORCED = "pulumi.com/patchForce"
 """On every object that the components make."""
+PATCHES = "pulumi.com/patchManager"
+"""On an object that a controller makes, of which we only set some fields."""
 UNKNOWN_TEXT = "known-after-deploy"
 
 
@@ -24,6 +26,8 @@ class Chart:
     version: str
     values: Mapping[str, Any]
     skips_crds: bool = False
+    templates_crds: bool = False
+    """Whether its CRDs are ordinary templates, which Helm would delete with their objects."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pulumi_batchml.kube.inventory import Entry
+from pulumi_batchml.kube.quantity import UNIT
 from pulumi_batchml.kube.resources import Resources
+
+MOST_STORAGE = 7 * 2**50 * UNIT
+"""Volcano counts storage in thousandths of a byte, in 64 bits."""
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ def twin_of(stack: Stack, kubernetes_version: str) -> Twin:
         "systemNodes": spec.cluster.controller_nodes.as_config(),
     }
     config["scheduler"] |= {"mode": "install", "queueGates": spec.scheduler.lifts_gates}
+    config["guard"]["mode"] = None  # Whichever the sandbox's Kubernetes serves.
     config["devicePlugins"] = {"mode": "install"}
     for operator in config["operators"]:
         operator["mode"] = "install"
@@ -120,6 +121,8 @@ def _on_cluster(spec: PlatformSpec, served: str) -> Iterator[Note]:
     if cluster.kubernetes_version != served:
         text = f"the sandbox runs {served}, not {cluster.kubernetes_version}"
         yield Note("cluster.kubernetesVersion", text)
+        if spec.chosen_guard.mode == "policies":
+            yield Note("guard", "the webhook stands in for its policies, where none is served")
     if cluster.from_stack:
         yield Note("cluster.fromStack", f"{cluster.from_stack.name} is not read")
 
@@ -129,7 +132,7 @@ def _on_controllers(spec: PlatformSpec) -> Iterator[Note]:
     if karpenter.version not in (None, versions.KARPENTER):
         text = f"the sandbox runs {versions.KARPENTER}, not {karpenter.version}"
         yield Note("karpenter.version", text)
-    if karpenter.feature_gates:
+    if karpenter.feature_gates.keys() - {"nodeRepair"}:
         yield Note("karpenter.featureGates", "the sandbox's Karpenter has its default gates")
     modes = {spec.scheduler.name: spec.scheduler.mode} | {o.name: o.mode for o in spec.operators}
     for name in [name for name, mode in modes.items() if mode == "existing"]:

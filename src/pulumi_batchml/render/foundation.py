@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pulumi_batchml.aws import context
 from pulumi_batchml.aws.access import access_entries
 from pulumi_batchml.aws.context import EksCluster
-from pulumi_batchml.aws.eks import new_cluster
+from pulumi_batchml.aws.eks import MONITOR, new_cluster
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.resources import parse_resources, total
 from pulumi_batchml.model.late import Late, Text
@@ -16,6 +16,8 @@ from pulumi_batchml.render.node_classes import Ids, NodeSettings
 from pulumi_batchml.render.volumes import DRIVER_SIZE, drivers_for
 from pulumi_batchml.spec.cluster import OF_CLUSTER
 from pulumi_batchml.spec.platform import PlatformSpec
+
+_MONITOR_SIZE = {"cpu": "10m", "memory": "30Mi", "pods": 2}  # With its DCGM server.
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ def render_foundation(spec: PlatformSpec) -> Foundation:
     given, drivers = spec.cluster, drivers_for(spec.teams.values())
     cluster, cluster_part, security_group = EksCluster(given.name, given.identity), None, None
     if given.mode == "create":
-        new = new_cluster(given, spec.pools, [driver.addon for driver in drivers])
+        addons = [driver.addon for driver in drivers] + [MONITOR] * spec.node_repair
+        new = new_cluster(given, spec.pools, addons)
         cluster, security_group = new.cluster, new.security_group
         cluster_part = Part("EksCluster", "cluster", new.stages)
     first = (cluster_part.key,) if cluster_part else ()
@@ -53,6 +56,7 @@ def render_foundation(spec: PlatformSpec) -> Foundation:
         return late if key in borrowed or listed == OF_CLUSTER else listed
 
     daemons = [DRIVER_SIZE] * len(drivers) + [METRICS_SIZE] * spec.gpu_metrics
+    daemons += [_MONITOR_SIZE] * spec.node_repair
     nodes = NodeSettings(
         cluster=cluster,
         karpenter=spec.autoscaler,

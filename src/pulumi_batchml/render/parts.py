@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from pulumi_batchml.aws.buckets import team_role
 from pulumi_batchml.aws.context import EksCluster
-from pulumi_batchml.guard import deployment
+from pulumi_batchml.guard import deployment, reconciler
+from pulumi_batchml.guard.mutations import mutating_policies
 from pulumi_batchml.guard.outsider_policies import outsider_policies
 from pulumi_batchml.guard.team_policies import team_policies
 from pulumi_batchml.kube.objects import Manifest, manifest
@@ -15,7 +16,7 @@ from pulumi_batchml.render.data_operators import render_data_operator
 from pulumi_batchml.render.device_plugins import render_device_plugins, render_gpu_metrics
 from pulumi_batchml.render.node_classes import NodeSettings, render_node_classes
 from pulumi_batchml.render.pools import render_node_pools
-from pulumi_batchml.render.queues import derive_queue
+from pulumi_batchml.render.queues import derive_queue, derive_queues
 from pulumi_batchml.render.training_operator import render_training_operator
 from pulumi_batchml.render.volumes import render_volume
 from pulumi_batchml.schedulers.registry import SCHEDULERS
@@ -50,7 +51,7 @@ def scheduler_part(
     priorities: Mapping[str, int],
     shares: Iterable[Share] = (),
 ) -> Part:
-    queues = [derive_queue(share) for share in shares]
+    queues = derive_queues(list(shares))
     stages = SCHEDULERS[spec.name].install(nodes, queues) if spec.mode == "install" else ()
     return Part("GangScheduler", "scheduler", (priority_classes(priorities), *stages))
 
@@ -86,6 +87,7 @@ def guard_part(
     nodes: SystemNodesSpec,
     pools: Mapping[str, PoolSpec],
     members: Mapping[str, TeamSpec],
+    has_lock: bool = False,
 ) -> Part:
     implementation = SCHEDULERS[scheduler.name]
     needs = implementation.guard_needs(scheduler)
@@ -112,12 +114,19 @@ def guard_part(
     # Someone else's file of queues is theirs to change, so ours waits here to be copied into it.
     handed = () if own_scheduler else implementation.render_queues(queues, marks.SYSTEM_NAMESPACE)
     has_spark = any(operator.name == "spark" for operator in operators)
-    stages = (
-        (deployment.namespace(),),
-        (*deployment.files(), *policies, *handed),
-        tuple(deployment.workload(spec, needs, nodes)),
-        (deployment.registration(needs, has_spark),),
-    )
+    files, workloads = [*policies, *handed], []
+    if spec.mode == "policies":
+        hooks = mutating_policies(needs, has_spark)
+    else:
+        files, workloads = (
+            [*deployment.files(spec), *files],
+            deployment.workload(spec, needs, nodes),
+        )
+        hooks = [deployment.registration(needs, has_spark)]
+    if spec.reconciler:
+        files += reconciler.files_and_rights(needs)
+        workloads.append(reconciler.workload(spec, needs, nodes, has_lock))
+    stages = ((deployment.namespace(),), tuple(files), tuple(workloads), tuple(hooks))
     return Part("GangGuard", "guard", stages)
 
 
@@ -128,25 +137,34 @@ def team_part(
     scheduler: SchedulerSpec,
     operators: Iterable[OperatorSpec],
     cluster: EksCluster,
+    lending: Collection[str] = (),
 ) -> Part:
-    """What its jobs need comes first, so that the namespace and those jobs are deleted before."""
+    """What its jobs need comes first, so that the namespace and those jobs are deleted before.
+
+    `lending` are the pools on which any team borrows.
+    """
     implementation = SCHEDULERS[scheduler.name]
     shares = team_shares(name, team, pools)
-    queues = [derive_queue(share) for share in shares if share.team]
+    queues = [derive_queue(share, share.pool_name in lending) for share in shares if share.team]
     kinds = kinds_run_by((operator.name for operator in operators), scheduler.name)
     role = team_role(cluster, name, team.all_buckets) if team.all_buckets else None
     volumes = [render_volume(name, *pair) for pair in team.volumes.items()]
     access = teams.render_access(
         name, team, implementation, kinds, role.annotations if role else {}
     )
+    access += reconciler.rights_in_team(name, implementation.guard_needs(scheduler))
+    # What stays with a kept namespace must be registered after it.
+    disks = tuple(volume for volume, _ in volumes)
+    before, after = ((), disks) if team.keep_namespace else (disks, ())
     stages: Stages = (
         (role.resource,) if role else (),
         (
             *(role.grants if role else ()),
             *(obj for queue in queues for obj in implementation.render_queue(queue)),
-            *(volume for volume, _ in volumes),
+            *before,
         ),
         (teams.render_namespace(name, shares, implementation),),
+        after,
         (*access, *(claim for _, claim in volumes)),
     )
     return Part("Team", name, stages)

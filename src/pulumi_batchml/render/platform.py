@@ -10,6 +10,7 @@ from pulumi_batchml.model.plan import Part, Plan
 from pulumi_batchml.render import parts, training_operator
 from pulumi_batchml.render.data_operators import check_chart_source
 from pulumi_batchml.render.foundation import render_foundation
+from pulumi_batchml.render.lock import lock_part
 from pulumi_batchml.render.overrides import apply_overrides
 from pulumi_batchml.render.releases import load_release
 from pulumi_batchml.render.teams import describe, render_description
@@ -88,11 +89,15 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
     if (installs := spec.device_plugins.mode == "install") or spec.gpu_metrics:
         part = parts.device_plugins_part(spec.pools.values(), installs, spec.gpu_metrics)
         plugins.append(_after(part, cluster))
-    # Karpenter, and all that it needs, must still be there to end the pools' instances.
+    guard = parts.guard_part(
+        spec.chosen_guard, spec.scheduler, spec.operators, system, spec.pools, spec.teams, True
+    )
+    guard = _after(guard, cluster)
+    # Karpenter, all that it needs, and the reconciler must still be there to end their instances.
     pools = [
         _after(
             parts.pool_part(name, _capped(name, spec, shares), base.nodes, spec.scheduler),
-            [*karpenter, *plugins, scheduler],
+            [*karpenter, *plugins, scheduler, guard],
         )
         for name in spec.pools
     ]
@@ -107,17 +112,18 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
     # Spark's chart puts roles into the teams' namespaces, and its jobs have no finalizers.
     last = [part for part in operators if part.name == "spark"]
     operators = [part for part in operators if part not in last]
-    guard = parts.guard_part(
-        spec.guard, spec.scheduler, spec.operators, system, spec.pools, spec.teams
-    )
     # No job can be submitted before all that it needs is there, or outlive any of it.
-    needed = [*karpenter, scheduler, *plugins, *pools, *operators, _after(guard, cluster)]
+    needed = [*karpenter, scheduler, *plugins, guard, *pools, *operators]
+    lending = {share.pool_name for share in shares if share.borrowed}
     teams = [
-        parts.team_part(name, team, spec.pools, spec.scheduler, spec.operators, base.nodes.cluster)
+        parts.team_part(
+            name, team, spec.pools, spec.scheduler, spec.operators, base.nodes.cluster, lending
+        )
         for name, team in spec.teams.items()
     ]
     teams = [_after(team, needed) for team in teams]
-    return [*cluster, *needed, *teams, *(_after(part, [scheduler, *teams]) for part in last)]
+    every = [*cluster, *needed, *teams, *(_after(part, [scheduler, *teams]) for part in last)]
+    return [*every, _after(lock_part(spec), every)]
 
 
 def _capped(name: str, spec: PlatformSpec, shares: Sequence[Share]) -> PoolSpec:
@@ -125,7 +131,7 @@ def _capped(name: str, spec: PlatformSpec, shares: Sequence[Share]) -> PoolSpec:
     pool, promised = spec.pools[name], sum(s.nodes for s in shares if s.pool_name == name)
     if SCHEDULERS[spec.scheduler.name].caps_spend or not promised:
         return pool
-    return pool.model_copy(update={"max_nodes": promised})
+    return pool.model_copy(update={"max_nodes": promised + pool.spare_nodes})
 
 
 def _after(part: Part, earlier: Sequence[Part]) -> Part:

@@ -73,7 +73,7 @@ def _node_pool(name: str, pool: PoolSpec, nodes: NodeSettings) -> Manifest:
 
 
 def _notes(name: str, pool: PoolSpec, nodes: NodeSettings) -> dict[str, str]:
-    """What the checks need to know of the pool and cannot read from Karpenter's fields."""
+    """What the checks and the reconciler cannot read from Karpenter's fields."""
     allowance = pool.daemon_sets.as_config()
     if nodes.own_daemons:
         allowance = format_resources(total([parse_resources(allowance), nodes.own_daemons]))
@@ -90,6 +90,10 @@ def _notes(name: str, pool: PoolSpec, nodes: NodeSettings) -> dict[str, str]:
         {
             marks.DAEMON_SETS: json.dumps(allowance),
             marks.INSTANCE_TYPES: json.dumps(described) if described else None,
+            marks.START_DEADLINE: pool.start_deadline,
+            marks.RETRY_AFTER: pool.start_deadline and pool.retry_after,
+            marks.OVERTAKE_FOR: pool.overtake_for,
+            marks.KEEP_OLD_NODES: "true" if pool.keep_old_nodes else None,
             marks.HELPER_POOL: helper_pool_name(name) if pool.has_gpus else None,
         }
     )

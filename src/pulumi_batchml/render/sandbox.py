@@ -32,7 +32,9 @@ _NOT_IN_SANDBOX = ("ClusterAccess", "DevicePlugins", "Karpenter")
 _KWOK_OVERHEAD = parse_resources({"cpu": "100m", "memory": "10Mi"})
 
 
-def for_sandbox(plan: Plan, pools: Mapping[str, PoolSpec], charts: Path) -> Plan:
+def for_sandbox(
+    plan: Plan, pools: Mapping[str, PoolSpec], charts: Path, repairs: bool = False
+) -> Plan:
     every_pool = {k: v for name, pool in pools.items() for k, v in with_helpers(name, pool).items()}
     overlays = {name_of(obj): obj for obj in plan.objects() if obj["kind"] == "NodeOverlay"}
     zones = {name_of(obj): _zones_of(obj) for obj in plan.objects() if obj["kind"] == "NodePool"}
@@ -45,7 +47,9 @@ def for_sandbox(plan: Plan, pools: Mapping[str, PoolSpec], charts: Path) -> Plan
         if item["kind"] == "EC2NodeClass":
             name = name_of(item)
             announced = parse_resources(dig(overlays.get(name), "spec", "capacity"))
-            return _node_class(item, every_pool[name], announced, zones[name])
+            fake = _node_class(item, every_pool[name], announced, zones[name])
+            fake["metadata"]["annotations"] |= {marks.SANDBOX_REPAIR: "true"} if repairs else {}
+            return fake
         if item["kind"] == "NodePool":
             return _node_pool(item)
         return None if item["kind"] == "NodeOverlay" else sketched(item)

@@ -13,7 +13,7 @@ from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.rules.quotas import over
 from pulumi_batchml.rules.rule import KAI, KARPENTER, VOLCANO, YUNIKORN, rule
 from pulumi_batchml.rules.subjects import gang_pools, gangs, gangs_on, when
-from pulumi_batchml.rules.volcano_setup import DeclaredQueue, declared_queues
+from pulumi_batchml.rules.volcano_setup import DeclaredQueue, declared_queues, lender_of
 from pulumi_batchml.schedulers.setups.kai import RESOURCES, unset_limits
 from pulumi_batchml.schedulers.setups.setup import Setup
 from pulumi_batchml.schedulers.setups.volcano_config import EVICTING_ACTIONS
@@ -36,7 +36,8 @@ def queues_fit_pools(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
     if pool.is_ours:
         if (most := pool.max_nodes) is None:
             return
-        queues = [queue for queue in snapshot.queues.values() if pool.name in queue.nodes]
+        lenders = (lender_of(q, snapshot) for q in snapshot.queues.values() if pool.name in q.nodes)
+        queues = list({queue.name: queue for queue in lenders}.values())
         promised = sum(queue.nodes[pool.name] for queue in queues)
         if per_node := pool.machines[0].capacity.get(GPU):
             gpus = sum(queue.ceiling.get(GPU, 0) for queue in queues)

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pulumi_batchml.analysis.admission import API, NAMESPACE, WEBHOOKS, Cure
 from pulumi_batchml.analysis.fit import GangFit
 from pulumi_batchml.analysis.snapshot import Snapshot
-from pulumi_batchml.kube.inventory import Entry
-from pulumi_batchml.kube.placement import selects
-from pulumi_batchml.kube.unknown import attempt, known
+from pulumi_batchml.kube.inventory import Entry, Kind
+from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.kube.placement import can_match, selects
+from pulumi_batchml.kube.unknown import attempt, is_unknown, known, otherwise
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import VOLCANO_GATES_FEATURE, Family
 from pulumi_batchml.rules.finding import ERROR, WARNING, Fault, fault
+from pulumi_batchml.rules.quotas import FITS_QUEUE
 from pulumi_batchml.rules.rule import OURS, rule
 from pulumi_batchml.rules.subjects import fits, gang_fault, when
 from pulumi_batchml.rules.volcano_setup import DeclaredQueue, declared_queues
@@ -23,13 +25,19 @@ _GUARD_PARTS = [
         (kind, marks.GUARD)
         for kind in (WEBHOOKS, ("apps", "Deployment"), ("policy", "PodDisruptionBudget"))
     ),
-    *((("", kind), marks.GUARD) for kind in ("Service", "ConfigMap", "Secret")),
+    *((("", kind), marks.GUARD) for kind in ("Service", "ConfigMap")),
+]
+_MUTATIONS = [
+    ((API, kind), f"{marks.GUARD}-{hook}")
+    for hook in ("protect", "reveal")
+    for kind in ("MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding")
 ]
 _PROTECT = {Cure.PROTECT: "protects new pods"}
 _WEBHOOK_WORK = {
     Family.VOLCANO: {Cure.REVEAL: "shows Karpenter whole gangs", **_PROTECT},
     Family.YUNIKORN: {Cure.FORGET_TASK_GROUPS: "lets YuniKorn restart", **_PROTECT},
 }
+_LARGE_GANG_NODES = 8
 _RESTORE = "put it back as batchml render prints it"
 
 
@@ -60,7 +68,9 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: deploy GangGuard unchanged beside the pools and teams.
     """
     inventory, policies = snapshot.inventory, _policies(snapshot)
-    parts = [*_GUARD_PARTS, *((kind, name) for name in policies for kind in (_POLICY, _BINDING))]
+    has_mutations = any(inventory.find(*part) for part in _MUTATIONS)
+    own = _MUTATIONS if has_mutations else [*_GUARD_PARTS, *_certificate(snapshot)]
+    parts = [*own, *((kind, name) for name in policies for kind in (_POLICY, _BINDING))]
     if missing := [f"{kind[1]}/{name}" for kind, name in parts if not inventory.find(kind, name)]:
         what = "the guard" if len(missing) == len(parts) else ", ".join(missing)
         yield fault(platform.entry, f"relies on {what}, which the input lacks", _RESTORE)
@@ -72,6 +82,9 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
         for label in [key for key in (marks.TEAM, marks.GUARDED) if key not in team.labels]:
             problem = f"lacks the label {label}, so the guard passes its pods by"
             yield fault(team, problem, _RESTORE, ("metadata", "labels"))
+    for cure, work in _WEBHOOK_WORK[Family.VOLCANO].items() if has_mutations else ():
+        if not any(cure in mutator.cures for mutator in snapshot.admission.mutators):
+            yield fault(platform.entry, f"has no policy that {work}", _RESTORE)
     if webhooks := inventory.find(WEBHOOKS, marks.GUARD):
         for problem in _webhook_flaws(webhooks, snapshot):
             yield fault(webhooks, problem, _RESTORE, ("webhooks",))
@@ -84,6 +97,16 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
         if is_lifted and not guard.flag("queue-gate"):
             problem = "gates no pods, so those that wait for quota buy nodes"
             yield fault(guard.entry, problem, "leave scheduler.queueGates on", guard.path)
+
+
+def _certificate(snapshot: Snapshot) -> list[tuple[Kind, str]]:
+    """The Secret that the webhook mounts. A live cluster's Secrets are never read."""
+    guard = snapshot.inventory.find(("apps", "Deployment"), marks.GUARD)
+    if guard and guard.at("metadata", "uid"):
+        return []
+    volumes = guard.at("spec", "template", "spec", "volumes") if guard else None
+    name = otherwise(dig(volumes, 1, "secret", "secretName"), marks.GUARD)
+    return [(("", "Secret"), marks.GUARD if is_unknown(name) else str(name))]
 
 
 def _policies(snapshot: Snapshot) -> list[str]:
@@ -157,6 +180,35 @@ def uses_own_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             fix = "run it through batchml prepare for its team"
             yield gang_fault(gang, f"{problem}, so it will be refused", fix, related=[team])
             return
+
+
+@rule(
+    "gang-needs-reservation",
+    WARNING,
+    when(lambda snapshot: snapshot.queues, fits),
+    OURS,
+    unless=(FITS_QUEUE,),
+)
+def needs_reservation(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """EC2 often has only some of eight or more GPU nodes. Those then idle, and are paid for, until
+    the rest come.
+
+    Fix: give the pool a reservation, or a startDeadline.
+    """
+    reserved = {"key": marks.CAPACITY_TYPE, "operator": "In", "values": ["reserved"]}
+    for name, nodes in (fit.nodes or {}).items():
+        pool = snapshot.pools[name]
+        if nodes < _LARGE_GANG_NODES or not (pool.is_ours and pool.has_gpus) or pool.is_fake:
+            continue
+        if not (can_match(reserved, pool.labels) or marks.START_DEADLINE in pool.entry.annotations):
+            fix = f"set pools.{name}.reservation"
+            if fit.gang.family is Family.VOLCANO:
+                fix += ", or its startDeadline to release them"
+            problem = (
+                f"needs {nodes} nodes of pool {name} at once and none is reserved, so it may hold "
+                "idle nodes while EC2 lacks the rest"
+            )
+            yield gang_fault(fit.gang, problem, fix, related=[pool.entry])
 
 
 def _own_queues(snapshot: Snapshot) -> list[DeclaredQueue]:

@@ -58,11 +58,10 @@ def config_valid(setup: Setup, snapshot: Snapshot) -> Iterator[Fault]:
             yield fault(entry, problem, "enable it under plugins.multiPoint", ("data",), users)
         return
     volcano = snapshot.setups.volcano
-    guard, scheduler = snapshot.admission.guard, volcano.controller
+    scheduler = volcano.controller
     if (
-        guard
-        and scheduler
-        and guard.flag("queue-gate")
+        scheduler
+        and snapshot.admission.guard_gates
         and not scheduler.gate(VOLCANO_GATES_FEATURE, False)
     ):
         fix = f"keep the gate {VOLCANO_GATES_FEATURE}=true"
@@ -92,14 +91,22 @@ def amounts_in_order(subject: DeclaredQueue, _: Snapshot) -> Iterator[Fault]:
 
 def own_queue_flaw(queue: Queue, snapshot: Snapshot) -> str | None:
     """How one of our queues fails to grant, from zero nodes, all that it stands for."""
-    for name in exceeded(queue.ceiling, queue.assured):
-        allowed, assured = describe(name, queue.ceiling[name]), queue.assured.get(name, 0)
+    granted = lender_of(queue, snapshot).assured
+    for name in exceeded(queue.ceiling, granted):
+        allowed, assured = describe(name, queue.ceiling[name]), granted.get(name, 0)
         return f"allows {allowed} but guarantees {describe(name, assured)}"
     pool = snapshot.pools.get(queue.pool or "")
     for name in (GPU, CPU, MEMORY, STORAGE) if pool else ():
-        if pool and name in pool.most_room and name not in queue.assured:
+        if pool and name in pool.most_room and name not in granted:
             return f"guarantees no {name}"
     return None
+
+
+def lender_of(queue: Queue, snapshot: Snapshot) -> Queue:
+    """The queue of ours whose guarantee it draws on: its parent where teams borrow, else itself."""
+    is_volcano = snapshot.own_setup is snapshot.setups.volcano
+    line = snapshot.setups.volcano.lineage(queue) if is_volcano else [queue]
+    return next(above for above in reversed(line) if above.pool is not None)
 
 
 def overcommits(snapshot: Snapshot) -> bool:

@@ -65,6 +65,12 @@ class ControlPlane:
             (home.run / name).write_text(text)
         self.write_kubeconfig(home.kubeconfig, token)
 
+    def write_account(self, folder: Path, token: str) -> None:
+        """A pod's login: as a kubelet mounts it, and as a kubeconfig."""
+        (folder / "token").write_text(token)
+        (folder / "ca.crt").write_text(self._serving.certificate)
+        self.write_kubeconfig(folder / "kubeconfig", token)
+
     def write_kubeconfig(self, path: Path, token: str) -> None:
         name = "batchml-sandbox"
         cluster = {

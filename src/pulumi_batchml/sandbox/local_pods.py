@@ -56,6 +56,7 @@ class LocalPod:
         target.mkdir(parents=True, exist_ok=True)
         for name, content in files.items():
             if not (target / name).exists() or (target / name).read_bytes() != content:
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.folder / "partial").write_bytes(content)
                 (self.folder / "partial").replace(target / name)
 
@@ -156,7 +157,7 @@ class LocalPods:
         if uid not in self._running:
             local = LocalPod(pod, self._home, self._around)
             if pod["spec"].get("automountServiceAccountToken") is not False:
-                self._control_plane.write_kubeconfig(local.folder / "kubeconfig", self._token(pod))
+                self._control_plane.write_account(local.folder, self._token(pod))
             self._running[uid] = local
         local = self._running[uid]
         if self._mount(pod, local) and local.service:
@@ -174,7 +175,10 @@ class LocalPods:
                 files = {k: base64.b64decode(v) for k, v in (dig(source, "data") or {}).items()}
             elif "configMap" in volume:
                 source = self._config_maps.get(volume["configMap"]["name"], namespace)
-                files = {k: v.encode() for k, v in (dig(source, "data") or {}).items()}
+                paths = {item["key"]: item["path"] for item in volume["configMap"].get("items", ())}
+                files = {
+                    paths.get(k, k): v.encode() for k, v in (dig(source, "data") or {}).items()
+                }
             else:
                 continue
             if source is None:

@@ -61,6 +61,7 @@ class Machines:
         )
         settings = {
             "KUBECONFIG": str(home.kubeconfig),
+            "FEATURE_GATES": "NodeRepair=False",
             "DISABLE_LEADER_ELECTION": "true",
             "INSTANCE_TYPES_FILE_PATH": str(self._file),
             "METRICS_PORT": str(free_port()),
@@ -71,6 +72,8 @@ class Machines:
 
     def sync(self) -> None:
         """Restarts Karpenter when a pool needs a type, disk or zone that it does not know."""
+        repairs = any(annotation(obj, marks.SANDBOX_REPAIR) for obj in self._node_classes.all())
+        self._karpenter.set_variable("FEATURE_GATES", f"NodeRepair={repairs}")
         notes = (annotation(obj, marks.SANDBOX_MACHINES) for obj in self._node_classes.all())
         wanted = [machine for note in notes for machine in json.loads(note or "[]")]
         changes: dict[str, Any] = {}

@@ -86,6 +86,12 @@ class Service:
                     self._command, cwd=self._folder, env=self._env, stdout=log, stderr=log
                 )
 
+    def set_variable(self, name: str, value: str) -> None:
+        """If that is a change, it ends, to be started again."""
+        if self._env.get(name) != value:
+            self._env[name] = value
+            self.stop()
+
     def stop(self) -> None:
         """Nothing in the sandbox has state that is worth a graceful end."""
         if self._process is not None:

@@ -1,7 +1,7 @@
 """How a controller's container becomes a local process.
 
 The container's own arguments are kept. Those added here come last, and only move its ports and
-files, or spare it an election.
+files, or spare it an election or a wait.
 """
 
 import sys
@@ -10,10 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pulumi_batchml.guard import deployment as guard
+from pulumi_batchml.guard import reconciler
 from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.render import training_operator
 from pulumi_batchml.sandbox.processes import free_port
 from pulumi_batchml.sandbox.programs import Programs
+
+RECONCILER_SECONDS = 2
 
 _NO_EXTRA_PORTS = ("--enable-healthz=false", "--enable-metrics=false")
 
@@ -37,6 +40,7 @@ class Surroundings:
     ray_dashboard: str
     """The address of a proxy that answers for every Ray head."""
     spark_home: Path
+    api_port: str
 
 
 def recipe_for(container: Manifest, around: Surroundings, folder: Path) -> Recipe | None:
@@ -48,6 +52,13 @@ def recipe_for(container: Manifest, around: Surroundings, folder: Path) -> Recip
         return Recipe(
             (sys.executable, *command[1:]), ("--address=127.0.0.1", f"--port={port}"), ports
         )
+    if reconciler.PROGRAM in command:
+        flags: tuple[str, ...] = (f"--account={folder}", f"--interval={RECONCILER_SECONDS}")
+        server = {
+            "KUBERNETES_SERVICE_HOST": "127.0.0.1",
+            "KUBERNETES_SERVICE_PORT": around.api_port,
+        }
+        return Recipe((sys.executable, *command[1:]), flags, env=server)
 
     *_, owner, name = f"/{container['image']}".partition("@")[0].split("/")
     name = name.partition(":")[0]

@@ -66,7 +66,9 @@ class Supervisor:
             self._services += self._machines.services
             pods = Mirror(api, "v1", "Pod")
             self._spark = FakeSpark(api, pods, self._home.run / "spark")
-            around = Surroundings(self._programs, serve_dashboards(pods), self._spark.home)
+            around = Surroundings(
+                self._programs, serve_dashboards(pods), self._spark.home, str(port)
+            )
             self._pods = LocalPods(api, pods, self._home, around, control_plane)
             listener = socket.socket(socket.AF_UNIX)
             listener.bind(SERVICES_SOCKET)

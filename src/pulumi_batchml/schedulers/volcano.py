@@ -1,5 +1,6 @@
 """Volcano."""
 
+import copy
 import json
 from collections.abc import Collection, Iterable, Sequence
 
@@ -9,15 +10,17 @@ from pulumi_batchml.guard.needs import GuardNeeds
 from pulumi_batchml.kube.objects import (
     ADMISSION_V1,
     Manifest,
+    dig,
     manifest,
     name_of,
     without_none,
 )
-from pulumi_batchml.kube.resources import GPU, format_resources
+from pulumi_batchml.kube.resources import GPU, STORAGE, format_resources, total
 from pulumi_batchml.model import families, marks, versions
-from pulumi_batchml.model.plan import WAIT_FOR, Chart, Stages, Wait
-from pulumi_batchml.model.queue import Queue
+from pulumi_batchml.model.plan import PATCHES, WAIT_FOR, Chart, Stages, Wait
+from pulumi_batchml.model.queue import MOST_STORAGE, Queue
 from pulumi_batchml.schedulers.scheduler import Scheduler
+from pulumi_batchml.schedulers.setups.volcano import ROOT
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
 from pulumi_batchml.workloads.kind import JobKind
@@ -30,6 +33,11 @@ QUEUE_GATE = families.VOLCANO_GATE
 _SHARED_FILE_SYSTEMS = ("efs.csi.aws.com", "fsx.csi.aws.com", "s3.csi.aws.com")
 _IS_HIDDEN = (
     "object.?status.?conditions.orValue([]).exists(c, c.?reason.orValue('') == 'Schedulable')"
+)
+# The chart's own list, less the one that would refuse to give the root queue a size.
+_WITHOUT_QUEUE_CHECKS = (
+    "/jobs/mutate,/jobs/validate,/podgroups/validate,/queues/mutate,/hypernodes/validate,"
+    "/cronjobs/validate"
 )
 _GROUP = "scheduling.volcano.sh"
 _GATES_FEATURE = f"{families.VOLCANO_GATES_FEATURE}=true"
@@ -72,9 +80,11 @@ class Volcano(Scheduler):
     caps_spend = True
 
     def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:
+        parents = [queue for queue in queues if not queue.is_leaf]
         custom = {
             "ignored_provisioners": ",".join(_SHARED_FILE_SYSTEMS),
-            "scheduler_config_override": yaml.safe_dump(_CONFIG, sort_keys=False),
+            "scheduler_config_override": yaml.safe_dump(_config(bool(parents)), sort_keys=False),
+            "enabled_admissions": _WITHOUT_QUEUE_CHECKS if parents else None,
             "scheduler_feature_gates": _GATES_FEATURE,
             "webhooks_namespace_selector_expressions": [{"key": marks.TEAM, "operator": "Exists"}],
             "default_ns": nodes.selector or None,
@@ -90,15 +100,20 @@ class Volcano(Scheduler):
             repository="https://volcano-sh.github.io/helm-charts",
             version=versions.VOLCANO,
             values={"custom": without_none(custom)},
+            templates_crds=True,
         )
         # Its admission pod has no readiness probe, so Helm returns before queues are accepted.
         admission = Wait(
             ADMISSION_V1,
             "ValidatingWebhookConfiguration",
-            "volcano-admission-service-queues-validate",
+            f"volcano-admission-service-{'jobs' if parents else 'queues'}-validate",
             "jsonpath={.webhooks[0].clientConfig.caBundle}",
         )
-        return (manifest("v1", "Namespace", NAMESPACE),), (chart,), (admission,)
+        stages = (manifest("v1", "Namespace", NAMESPACE),), (chart,), (admission,)
+        if not parents:
+            return stages
+        above = tuple(obj for parent in parents for obj in self.render_queue(parent))
+        return *stages, (_root(queues),), above
 
     def render_queue(self, queue: Queue) -> tuple[Manifest, ...]:
         # Without a guarantee, Volcano bounds a queue by the nodes that exist now.
@@ -112,16 +127,21 @@ class Volcano(Scheduler):
                 WAIT_FOR: "jsonpath={.status.state}=Open",
             },
             spec={
+                "parent": queue.parent,
                 "reclaimable": False,
                 "capability": format_resources(queue.ceiling),
                 "deserved": format_resources(queue.deserved),
-                "guarantee": {"resource": format_resources(queue.assured)},
+                "guarantee": {"resource": format_resources(queue.assured)}
+                if queue.assured
+                else None,
             },
         )
         return (rendered,)
 
     def pick_queues(self, objects: Iterable[Manifest], names: Collection[str]) -> list[Manifest]:
-        return [obj for obj in objects if obj["kind"] == "Queue" and name_of(obj) in names]
+        queues = [obj for obj in objects if obj["kind"] == "Queue"]
+        parents = {dig(obj, "spec", "parent") for obj in queues if name_of(obj) in names}
+        return [obj for obj in queues if name_of(obj) in {*names, *parents}]
 
     def enrol(self, job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
         kind.enqueue(job, self.name, queue)
@@ -141,3 +161,19 @@ class Volcano(Scheduler):
     def member_rules(self) -> list[Manifest]:
         verbs = ["get", "list", "watch"]
         return [{"apiGroups": [_GROUP], "resources": ["podgroups"], "verbs": verbs}]
+
+
+def _config(is_hierarchical: bool) -> Manifest:
+    config: Manifest = copy.deepcopy(_CONFIG)
+    for plugin in config["tiers"][1]["plugins"] if is_hierarchical else ():
+        if plugin["name"] == "capacity":
+            plugin["enableHierarchy"] = True
+    return config
+
+
+def _root(queues: Sequence[Queue]) -> Manifest:
+    """Left empty, it would grant only the resources that some node has now."""
+    most = total(queue.assured for queue in queues)
+    most[STORAGE] = min(most[STORAGE], MOST_STORAGE)
+    spec = {"capability": format_resources(most)}
+    return manifest(f"{_GROUP}/v1beta1", "Queue", ROOT, annotations={PATCHES: "batchml"}, spec=spec)

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from pulumi_batchml.spec.base import Integer, Spec, Text
+from pulumi_batchml.spec.base import Count, Integer, Spec, SpecError, Text
 
 Mode = Literal["install", "existing"]
 
@@ -59,11 +59,22 @@ class DevicePluginsSpec(Spec):
 
 
 class GuardSpec(Spec):
-    """The admission webhook."""
+    """What changes gang pods at admission, and the reconciler beside it."""
 
+    mode: Literal["webhook", "policies"] | None = None
+    """Unset: MutatingAdmissionPolicies on Volcano from Kubernetes 1.36, and else the webhook."""
+    reconciler: bool = True
+    """Run [the reconciler](operating.md#the-reconciler)."""
+    certificate: Count = 1
+    """Which of the webhook's certificates is served. Raise it by one to rotate."""
     image: Text = "public.ecr.aws/docker/library/python:3.13.7-alpine3.22"
     """Any image with Python 3.11 or later as `python3`."""
     host_network: bool = False
     """Listen on the node's address, for networks where the control plane cannot reach pods."""
     port: Integer = Field(default=9443, ge=1024, le=65535)
     """The port that the control plane must be able to reach."""
+
+    def check_scheduler(self, scheduler: SchedulerSpec, *path: str) -> None:
+        if self.mode == "policies" and scheduler.name != "volcano":
+            cause = f"each run on {scheduler.name} needs a new id, which a policy cannot make"
+            raise SpecError(cause, "remove it", *path, "mode")

@@ -61,9 +61,11 @@ class KarpenterSpec(Spec):
     def is_on(self, gate: Gate) -> bool:
         return self.feature_gates.get(gate, gate == "reservedCapacity" and self.has(BLOCKS))
 
-    def serving(self, pools: Iterable[PoolSpec]) -> Self:
+    def serving(self, pools: Iterable[PoolSpec], repairs: bool = False) -> Self:
         """With the gates that the pools need, if they are ours to set."""
         needed: dict[Gate, bool] = {}
+        if repairs and self.mode == "install":
+            needed["nodeRepair"] = True
         for pool in pools if self.mode == "install" else ():
             if pool.efa and self.has("nodeOverlay"):
                 needed["nodeOverlay"] = True
@@ -87,6 +89,12 @@ class KarpenterSpec(Spec):
                 cause = "Karpenter's gate reservedCapacity is off, so it would go unused"
                 fix = "turn it on, and set karpenter.featureGates.reservedCapacity to true"
                 raise SpecError(cause, fix, *path, "reservation")
+
+    def check_repair(self, *path: str) -> None:
+        self._require("nodeRepair", *path)
+        if not self.is_on("nodeRepair"):
+            fix = "turn it on, and set karpenter.featureGates.nodeRepair to true"
+            raise SpecError("Karpenter's gate nodeRepair is off", fix, *path)
 
     def _require(self, feature: str, *path: str) -> None:
         if not self.has(feature):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.spec.base import Integer, Name, Spec, SpecError
+from pulumi_batchml.spec.base import Integer, Name, Spec, SpecError, version_tuple
 from pulumi_batchml.spec.cluster import ClusterSpec
 from pulumi_batchml.spec.controllers import (
     NAMESPACES,
@@ -16,8 +16,10 @@ from pulumi_batchml.spec.controllers import (
 )
 from pulumi_batchml.spec.karpenter import KarpenterSpec
 from pulumi_batchml.spec.pool import Ami, PoolSpec
-from pulumi_batchml.spec.shares import check_shares
+from pulumi_batchml.spec.shares import check_shares, check_waits
 from pulumi_batchml.spec.team import TeamSpec
+
+POLICIES_SINCE = "1.36"
 
 # Far enough below zero, Karpenter takes a busy node for empty.
 Priority = Annotated[Integer, Field(ge=-1_000_000, le=1_000_000_000)]
@@ -41,7 +43,11 @@ class PlatformSpec(Spec):
     gpu_metrics: bool = False
     """Run NVIDIA's DCGM exporter on the GPU pools, for a Prometheus of yours to scrape."""
     guard: GuardSpec = GuardSpec()
-    """The admission webhook."""
+    """The guard and the reconciler."""
+    node_repair: bool = False
+    """Have Karpenter replace nodes that stay unhealthy, which ends the pods on them."""
+    lock: bool = True
+    """Refuse to destroy or remove what running gangs use."""
     pools: dict[Name, PoolSpec] = Field(min_length=1)
     """Node pools, by name."""
     teams: dict[Name, TeamSpec] = Field(default_factory=dict)
@@ -55,7 +61,14 @@ class PlatformSpec(Spec):
     @property
     def autoscaler(self) -> KarpenterSpec:
         """Its Karpenter, with the gates that its pools need."""
-        return self.karpenter.serving(self.pools.values())
+        return self.karpenter.serving(self.pools.values(), repairs=self.node_repair)
+
+    @property
+    def chosen_guard(self) -> GuardSpec:
+        """Its guard, in the mode that the cluster allows."""
+        is_served = version_tuple(self.cluster.kubernetes_version) >= version_tuple(POLICIES_SINCE)
+        best = "policies" if is_served and self.scheduler.name == "volcano" else "webhook"
+        return self.guard.model_copy(update={"mode": self.guard.mode or best})
 
     def logs_in_by_aws(self, *, has_context: bool) -> bool:
         """Whether the cluster is looked up, where no kubeconfig is given."""
@@ -92,6 +105,23 @@ class PlatformSpec(Spec):
         for name in self.priorities:
             if name.startswith("system-"):
                 raise SpecError("Kubernetes keeps system- names", "rename it", "priorities", name)
+        return self
+
+    @model_validator(mode="after")
+    def _check_operation(self) -> Self:
+        self.guard.check_scheduler(self.scheduler, "guard")
+        version = self.cluster.kubernetes_version
+        if self.guard.mode == "policies" and version_tuple(version) < version_tuple(POLICIES_SINCE):
+            cause = f"EKS {version} serves no MutatingAdmissionPolicy"
+            raise SpecError(cause, f"remove it until {POLICIES_SINCE}", "guard", "mode")
+        for name, pool in self.pools.items():
+            check_waits(pool, self.scheduler, self.guard.reconciler, "pools", name)
+        for name in [name for name, team in self.teams.items() if team.borrow]:
+            if (self.scheduler.name, self.scheduler.mode) != ("volcano", "install"):
+                cause = "borrowing needs the settings of a Volcano that is installed here"
+                raise SpecError(cause, "use the pool's sharedBy instead", "teams", name, "borrow")
+        if self.node_repair and self.cluster.mode != "sandbox":
+            self.autoscaler.check_repair("nodeRepair")
         return self
 
     @model_validator(mode="after")

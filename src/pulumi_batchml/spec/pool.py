@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 
 from pulumi_batchml.catalog.instance_types import InstanceType, catalog
 from pulumi_batchml.errors import nearest
+from pulumi_batchml.kube.duration import seconds_in
 from pulumi_batchml.kube.quantity import GIB, parse_quantity
 from pulumi_batchml.spec.base import (
     Count,
@@ -131,6 +132,8 @@ class PoolSpec(Spec):
     """EC2 types the pool may launch, each a name or a description. All must be of one size."""
     max_nodes: Count
     """The most nodes the pool may have at once."""
+    spare_nodes: Annotated[Integer, Field(ge=0)] = 0
+    """How many of `maxNodes` no queue gets, so that a sick node can be replaced while it lasts."""
     zone: Zone | None = None
     """The zone of every node. Unset: a gang may span zones."""
     efa: bool = False
@@ -143,6 +146,14 @@ class PoolSpec(Spec):
     """The node image. Unset: the platform's."""
     idle_timeout: Duration = "10m"
     """How long an empty node waits for another job."""
+    start_deadline: Duration | None = None
+    """How long part of a gang's nodes may idle before they are released. Unset: until it starts."""
+    retry_after: Duration = "30m"
+    """How long a gang that missed that deadline asks for no nodes."""
+    overtake_for: Duration | None = None
+    """How long later jobs may pass a gang that waits for quota. Unset: as long as they fit."""
+    keep_old_nodes: bool = False
+    """Let new jobs use nodes of an earlier image, where EC2 might not give others back."""
     capacity_types: tuple[Literal["on-demand", "spot", "reserved"], ...] = Field(
         ("on-demand",), min_length=1
     )
@@ -168,6 +179,11 @@ class PoolSpec(Spec):
         return self.machines[0].gpus > 0
 
     @property
+    def queue_nodes(self) -> int:
+        """What its queues may have together."""
+        return self.max_nodes - self.spare_nodes
+
+    @property
     def is_block(self) -> bool:
         return self.reservation is not None and self.reservation.type == "capacity-block"
 
@@ -187,6 +203,8 @@ class PoolSpec(Spec):
             zone=self.zone,
             ami=self.ami,
             idle_timeout=self.idle_timeout,
+            start_deadline=self.start_deadline,
+            retry_after=self.retry_after,
             daemon_sets=self.daemon_sets,
         ).model_copy(update={"max_nodes": self.max_nodes * self.helpers.per_node})
 
@@ -226,6 +244,16 @@ class PoolSpec(Spec):
                     "helpers",
                     "instanceType",
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_operation(self) -> Self:
+        if self.queue_nodes < 1:
+            cause = f"all {self.max_nodes} nodes would be spare"
+            raise SpecError(cause, "raise maxNodes, which counts them too", "spareNodes")
+        waits = {"startDeadline": self.start_deadline, "retryAfter": self.retry_after}
+        for key in [key for key, wait in waits.items() if wait and not seconds_in(wait)]:
+            raise SpecError("is zero", "give more than a node takes to join, such as 20m", key)
         return self
 
     @model_validator(mode="after")

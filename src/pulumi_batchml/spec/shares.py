@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.kube.objects import MAX_NAME_LENGTH
 from pulumi_batchml.spec.base import SpecError
+from pulumi_batchml.spec.controllers import SchedulerSpec
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.team import TeamSpec
 
@@ -24,6 +25,8 @@ class Share:
     """None when several teams share it."""
     slots: tuple[int, ...] | None = None
     """The nodes of each job that may run at once, for a scheduler that must be told."""
+    borrowed: int = 0
+    """Nodes that it may use besides, while they are idle."""
 
     def pools(self) -> dict[str, tuple[PoolSpec, int]]:
         """The pool and its helper pool, with the nodes of each."""
@@ -43,13 +46,21 @@ def with_helpers(name: str, pool: PoolSpec) -> dict[str, PoolSpec]:
 
 
 def shared_share(name: str, pool: PoolSpec) -> Share:
-    return Share(f"shared-{name}", name, pool, pool.max_nodes, slots=pool.gang_slots)
+    return Share(f"shared-{name}", name, pool, pool.queue_nodes, slots=pool.gang_slots)
 
 
 def team_shares(name: str, team: TeamSpec, pools: Mapping[str, PoolSpec]) -> list[Share]:
     """The team's own queues, then those it shares."""
     own = [
-        Share(f"{name}-{pool}", pool, pools[pool], nodes, name, team.gang_slots.get(pool))
+        Share(
+            f"{name}-{pool}",
+            pool,
+            pools[pool],
+            nodes,
+            name,
+            team.gang_slots.get(pool),
+            team.borrow.get(pool, 0),
+        )
         for pool, nodes in team.quota.items()
     ]
     return own + [shared_share(key, pool) for key, pool in pools.items() if name in pool.shared_by]
@@ -75,17 +86,44 @@ def check_shares(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -
     _check_quotas(pools, teams)
     _check_slots(pools, teams)
     _check_joined_names(pools, teams)
+    _check_borrowing(pools, teams)
+
+
+def check_waits(pool: PoolSpec, scheduler: SchedulerSpec, has_reconciler: bool, *path: str) -> None:
+    waits = {"startDeadline": pool.start_deadline, "overtakeFor": pool.overtake_for}
+    for key in filter(waits.get, waits):
+        if scheduler.name != "volcano":
+            raise SpecError(
+                f"is only for volcano, and not {scheduler.name}", "remove it", *path, key
+            )
+        if not has_reconciler:
+            raise SpecError("is the reconciler's work", "turn guard.reconciler on", *path, key)
+
+
+def _check_borrowing(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
+    for name, team in teams.items():
+        for pool, nodes in team.borrow.items():
+            path = ("teams", name, "borrow", pool)
+            if pool not in team.quota:
+                fix = "give it a quota there" if pool in pools else suggest(pool, team.quota)
+                raise SpecError(f"the team has no quota of pool {pool}", fix, *path)
+            lent = sum(other.quota.get(pool, 0) for other in teams.values()) - team.quota[pool]
+            if nodes > lent:
+                fix = f"lower it to {lent}" if lent else "raise the team's quota instead"
+                raise SpecError(f"the other teams have {lent} nodes to lend", fix, *path)
 
 
 def _check_quotas(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
     for name, pool in pools.items():
         quotas = {key: team.quota[name] for key, team in teams.items() if name in team.quota}
-        if (promised := sum(quotas.values())) > pool.max_nodes:
+        if (promised := sum(quotas.values())) > pool.queue_nodes:
             parts = ", ".join(f"{team} {nodes}" for team, nodes in quotas.items())
+            spare = f" and {pool.spare_nodes} are spare," if pool.spare_nodes else ""
             raise SpecError(
-                f"quotas promise {promised} nodes ({parts}) but the pool stops at "
+                f"quotas promise {promised} nodes ({parts}){spare} but the pool stops at "
                 f"{pool.max_nodes}, so admitted gangs could wait beside idle nodes",
-                f"raise maxNodes to {promised}, or lower the quotas by {promised - pool.max_nodes}",
+                f"raise maxNodes to {promised + pool.spare_nodes}, or lower the quotas by "
+                f"{promised - pool.queue_nodes}",
                 "pools",
                 name,
                 "maxNodes",

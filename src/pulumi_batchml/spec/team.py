@@ -85,6 +85,9 @@ class TeamSpec(Spec):
 
     quota: dict[Name, Count] = Field(default_factory=dict)
     """Whole nodes of each pool that are the team's alone."""
+    borrow: dict[Name, Count] = Field(default_factory=dict)
+    """More nodes of each pool that it may use while other teams' quotas are idle. They get them
+    back only as its jobs end."""
     gang_slots: dict[Name, tuple[Count, ...]] = Field(default_factory=dict)
     """How YuniKorn divides each quota: the nodes of each job that may run at once, such as
     `[8, 2, 2]`. Nodes left over are for jobs of one pod. Unset: one job at a time, of any size."""
@@ -97,6 +100,8 @@ class TeamSpec(Spec):
     """The only buckets that the IAM role of the team's jobs can use."""
     volumes: dict[Name, VolumeSpec] = Field(default_factory=dict)
     """Storage for checkpoints, by the name of its claim."""
+    keep_namespace: bool = True
+    """Leave the namespace, with its jobs and volume claims, when the team is removed."""
 
     @property
     def principals(self) -> list[str]:

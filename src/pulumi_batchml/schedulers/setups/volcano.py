@@ -67,7 +67,7 @@ class VolcanoSetup(Setup):
 
     @property
     def own_queues(self) -> list[Queue]:
-        return [queue for queue in self.queues.values() if queue.pool is not None]
+        return [queue for queue in self.queues.values() if queue.pool is not None and queue.is_leaf]
 
     def names(self) -> list[str]:
         own = self.controller.values("scheduler-name") if self.controller else []

@@ -1,0 +1,143 @@
+"""The objects that run the reconciler, with the least rights that do its work."""
+
+import hashlib
+from importlib import resources
+from typing import Any
+
+from pulumi_batchml.guard.cel import Check, literal, policy
+from pulumi_batchml.guard.needs import GuardNeeds
+from pulumi_batchml.guard.stock_pod import stock_pod
+from pulumi_batchml.kube.objects import Manifest, manifest
+from pulumi_batchml.kube.rbac import binding, role, rules_for
+from pulumi_batchml.model import marks
+from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.controllers import GuardSpec
+
+NAME = marks.RECONCILER
+PROGRAM = "/code/reconciler"
+USER = f"system:serviceaccount:{marks.SYSTEM_NAMESPACE}:{NAME}"
+
+_PACKAGE = "pulumi_batchml"
+_SHARED_MODULES = (
+    "errors",
+    *(f"kube.{name}" for name in ("duration", "objects", "quantity", "unknown")),
+    *(f"model.{name}" for name in ("lock", "marks")),
+)
+_ACCOUNT = [{"kind": "ServiceAccount", "name": NAME, "namespace": marks.SYSTEM_NAMESPACE}]
+_LABELS = {"app.kubernetes.io/name": NAME}
+
+
+def files_and_rights(needs: GuardNeeds) -> list[Manifest]:
+    listed = {"": ["nodes", "pods"], "karpenter.sh": ["nodepools", "nodeclaims"]}
+    if needs.group_api:
+        listed |= {
+            needs.group_api: ["podgroups", "queues"],
+            "scheduling.k8s.io": ["priorityclasses"],
+        }
+    rules = [
+        *rules_for(listed, ["list"]),
+        *rules_for({"": ["nodes"]}, ["patch"]),
+        *rules_for({"karpenter.sh": ["nodeclaims"]}, ["patch", "delete"]),
+    ]
+    (lock,) = rules_for({"": ["configmaps"]}, ["get", "patch"])
+    everywhere = role(NAME, rules)
+    at_home = role(NAME, [lock | {"resourceNames": [marks.LOCK]}], marks.SYSTEM_NAMESPACE)
+    return [
+        _own("v1", "ConfigMap", data=_sources()),
+        _own("v1", "ServiceAccount"),
+        everywhere,
+        binding(NAME, everywhere, _ACCOUNT),
+        at_home,
+        binding(NAME, at_home, _ACCOUNT, marks.SYSTEM_NAMESPACE),
+        *_confinement(needs),
+    ]
+
+
+def rights_in_team(team: str, needs: GuardNeeds) -> list[Manifest]:
+    """It can neither delete nor evict a pod."""
+    rules = rules_for({"": ["pods/status"]}, ["patch"])
+    if needs.group_api:
+        rules += rules_for({needs.group_api: ["podgroups"]}, ["create", "delete"])
+    own = role(NAME, rules, team)
+    return [own, binding(NAME, own, _ACCOUNT, team)]
+
+
+def workload(
+    spec: GuardSpec, needs: GuardNeeds, nodes: SystemNodesSpec, has_lock: bool
+) -> Manifest:
+    sources = _sources()
+    container = {
+        "name": "reconciler",
+        "command": ["python3", "-I", "-S", PROGRAM],
+        "args": [f"--scheduler={needs.scheduler_name}", *["--lock"] * has_lock],
+        "resources": {"requests": {"cpu": "50m", "memory": "96Mi"}, "limits": {"memory": "512Mi"}},
+        "volumeMounts": [{"name": "code", "mountPath": "/code", "readOnly": True}],
+    }
+    items = [{"key": key, "path": _path_of(key)} for key in sources]
+    pod = stock_pod(spec, nodes, container) | {
+        "serviceAccountName": NAME,
+        "volumes": [{"name": "code", "configMap": {"name": NAME, "items": items}}],
+    }
+    checksum = hashlib.sha256(repr(sources).encode()).hexdigest()
+    metadata = {"labels": _LABELS, "annotations": {"batchml.io/checksum": checksum}}
+    return _own(
+        "apps/v1",
+        "Deployment",
+        spec={
+            "replicas": 1,
+            "strategy": {"type": "Recreate"},
+            "selector": {"matchLabels": _LABELS},
+            "template": {"metadata": metadata, "spec": pod},
+        },
+    )
+
+
+def _confinement(needs: GuardNeeds) -> list[Manifest]:
+    """RBAC cannot tell our nodes from the cluster's others, nor one field from another."""
+
+    def same(field: str) -> str:
+        return f"dyn(object).{field} == dyn(oldObject).{field}"
+
+    def has_label(key: str) -> str:
+        return f"(oldObject == null ? object : oldObject).metadata.?labels[?'{key}'].hasValue()"
+
+    lock = (same(f"metadata.?annotations[?'{key}']") for key in (marks.PARTS, marks.LOCKED))
+    allowed = {
+        "Node": [has_label(marks.POOL), same("metadata.?labels"), same("?spec.?taints")],
+        "NodeClaim": [has_label(marks.POOL)],
+        "PodGroup": [has_label(marks.HOLDS_FOR)],
+        "ConfigMap": [*lock],
+    }
+    cases = (f"request.kind.kind == '{k}' && {' && '.join(v)}" for k, v in allowed.items())
+    targets = {"": ["nodes", "configmaps"], "karpenter.sh": ["nodeclaims"]}
+    return policy(
+        "reconciler",
+        targets | ({needs.group_api: ["podgroups"]} if needs.group_api else {}),
+        in_teams=None,
+        variables={},
+        checks=[Check(" || ".join(cases), "This is not the reconciler's to change")],
+        operations=("CREATE", "UPDATE", "DELETE"),
+        when=f"request.userInfo.username == {literal(USER)}",
+    )
+
+
+def _sources() -> dict[str, str]:
+    """By module, since a ConfigMap's keys cannot hold a slash."""
+    root = resources.files(_PACKAGE)
+    files = sorted(file.name for file in (root / "reconciler").iterdir())
+    own = [f"reconciler.{name[:-3]}" for name in files if name.endswith(".py") and name[0] != "_"]
+    return {
+        module: root.joinpath(f"{module.replace('.', '/')}.py").read_text(encoding="utf-8")
+        for module in (*_SHARED_MODULES, *own)
+    }
+
+
+def _path_of(module: str) -> str:
+    inside = "__main__" if module == "reconciler.main" else f"{_PACKAGE}.{module}"
+    return f"{PROGRAM.removeprefix('/code/')}/{inside.replace('.', '/')}.py"
+
+
+def _own(api_version: str, kind: str, **fields: Any) -> Manifest:
+    return manifest(
+        api_version, kind, NAME, namespace=marks.SYSTEM_NAMESPACE, labels=_LABELS, **fields
+    )

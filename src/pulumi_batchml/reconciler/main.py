@@ -1,0 +1,58 @@
+"""The loop. Each pass reads the cluster afresh, so it can be stopped at any moment."""
+
+import argparse
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pulumi_batchml.reconciler.client import Client, RequestError
+from pulumi_batchml.reconciler.deadlines import Deadlines
+from pulumi_batchml.reconciler.lock import serve_lock
+from pulumi_batchml.reconciler.nodes import Nodes
+from pulumi_batchml.reconciler.stalls import Stalls
+from pulumi_batchml.reconciler.turns import keep_turns
+from pulumi_batchml.reconciler.view import View
+
+
+@contextmanager
+def _left_to_next_pass() -> Iterator[None]:
+    try:
+        yield
+    except RequestError as error:
+        print(f"failed: {error}", file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scheduler", required=True)
+    parser.add_argument("--lock", action="store_true", help="the platform has a lock")
+    parser.add_argument("--interval", type=float, default=10, help="seconds between passes")
+    parser.add_argument("--account", default="/var/run/secrets/kubernetes.io/serviceaccount")
+    options = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A container's first process ignores it.
+
+    client = Client(Path(options.account))
+    stalls, deadlines, nodes = Stalls(), Deadlines(), Nodes()
+    while True:
+        with _left_to_next_pass():
+            view, now = View(client, options.scheduler), time.time()
+            given_up: set[str] = set()
+            with _left_to_next_pass():
+                stalls.wake(client, view)
+            with _left_to_next_pass():
+                given_up = deadlines.enforce(client, view, now)
+            with _left_to_next_pass():
+                nodes.release(client, view, given_up)
+            if options.scheduler == "volcano":
+                with _left_to_next_pass():
+                    keep_turns(client, view, now)
+            if options.lock:
+                serve_lock(client, view)
+        time.sleep(options.interval)
+
+
+if __name__ == "__main__":
+    main()

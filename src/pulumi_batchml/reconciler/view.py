@@ -1,0 +1,96 @@
+"""The pools, their nodes and the gang pods, as one pass sees them."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from pulumi_batchml.kube.duration import seconds_in
+from pulumi_batchml.kube.objects import Manifest, annotation, dig, label, name_of
+from pulumi_batchml.model import marks
+from pulumi_batchml.reconciler.client import Client
+
+KARPENTER = "/apis/karpenter.sh/v1"
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+
+_GROUP = "scheduling.k8s.io/group-name"
+_APP_ID = "yunikorn.apache.org/app-id"
+_TASK_GROUPS = "yunikorn.apache.org/task-groups"
+
+
+@dataclass(frozen=True)
+class Pod:
+    """An unfinished pod of the gang scheduler."""
+
+    namespace: str
+    name: str
+    gang: tuple[str, str]
+    job: str
+    pool: str
+    labels: frozenset[str]
+    node: str | None
+    wants_node: bool
+    """Whether it has none, and no gate holds it back."""
+    nominated: str
+    missed_guard: bool
+    """Whether its status was last written while the guard was down."""
+
+    @property
+    def status_path(self) -> str:
+        return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}/status"
+
+
+class View:
+    """Pods are read last, so that a node never looks free of a pod that it already had."""
+
+    def __init__(self, client: Client, scheduler: str) -> None:
+        def ours(path: str) -> list[Manifest]:
+            return list(client.list(path, labelSelector=marks.POOL))
+
+        self.pools = {name_of(pool): pool for pool in ours(f"{KARPENTER}/nodepools")}
+        self.claims = ours(f"{KARPENTER}/nodeclaims")
+        self.nodes = {name_of(node): node for node in ours("/api/v1/nodes")}
+        fields = f"spec.schedulerName={scheduler},{UNFINISHED}"
+        listed = client.list("/api/v1/pods", fieldSelector=fields)
+        self.pods = [_pod(pod) for pod in listed if dig(pod, "spec", "nodeSelector", marks.POOL)]
+        self._busy = {pod.node for pod in self.pods if pod.node}
+        self.gangs: dict[tuple[str, str], list[Pod]] = defaultdict(list)
+        for pod in self.pods:
+            self.gangs[pod.gang].append(pod)
+
+    def seconds(self, pool: str, key: str) -> float | None:
+        """One of the pool's settings."""
+        return seconds_in(annotation(self.pools.get(pool, {}), key))
+
+    def claims_of(self, pool: str) -> list[Manifest]:
+        return [claim for claim in self.claims if label(claim, marks.POOL) == pool]
+
+    def is_free(self, claim: Manifest) -> bool:
+        return not is_going(claim) and dig(claim, "status", "nodeName") not in self._busy
+
+
+def is_going(obj: Manifest) -> bool:
+    return "deletionTimestamp" in obj["metadata"]
+
+
+def holds(obj: Manifest, condition: str) -> bool:
+    conditions = dig(obj, "status", "conditions") or ()
+    return any((one["type"], one["status"]) == (condition, "True") for one in conditions)
+
+
+def _pod(pod: Manifest) -> Pod:
+    namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName")
+    owner = dig(pod, "metadata", "ownerReferences", 0) or {"kind": "Pod", "name": name_of(pod)}
+    job = f"{owner['kind']} {namespace}/{owner['name']}"
+    reasons = {condition.get("reason") for condition in pod["status"].get("conditions") or ()}
+    keeps_groups = pod["spec"]["schedulerName"] == "yunikorn" and annotation(pod, _TASK_GROUPS)
+    return Pod(
+        namespace=namespace,
+        name=name_of(pod),
+        gang=(namespace, annotation(pod, _GROUP) or label(pod, _APP_ID) or job),
+        job=job,
+        pool=pod["spec"]["nodeSelector"][marks.POOL],
+        labels=frozenset(pod["metadata"].get("labels") or ()),
+        node=node,
+        wants_node=not (node or pod["spec"].get("schedulingGates") or is_going(pod)),
+        nominated=pod["status"].get("nominatedNodeName") or "",
+        missed_guard=bool(keeps_groups) if node else "Schedulable" in reasons,
+    )
