@@ -32,13 +32,15 @@ LIVE_ORDER = (
     "data",
     "busy",
     "test_gangs_start",
+    "test_safe_change",
+    "test_node_lives",
     ...,  # Any other.
     "test_quotas",
     "recovery",
     "test_never_evicts",
     "test_guest",
     "test_training_pools",
-    "test_pulumi",  # It destroys the platform, which none of the following uses.
+    "test_pulumi",
     "test_guard_for_yunikorn",
     "test_lifecycle",
     "test_demo",

@@ -128,3 +128,44 @@ def test_silent_client_does_not_hold_up_a_gang(connect):
 def test_pod_that_requests_nothing_is_made_to_count(connect, requests):
     patch = patch_for(connect(), new_pod(requests))
     assert patch["/spec/containers/0/resources"] == {"requests": {"cpu": "1m"}}
+
+
+def metrics(connection):
+    connection.request("GET", "/metrics")
+    lines = connection.getresponse().read().decode().splitlines()
+    return {name: float(n) for name, n in (x.rsplit(" ", 1) for x in lines if x[0] != "#")}
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "status"),
+    [
+        ({"Content-Length": str(2**40)}, b"{}", 413),
+        ({"Content-Length": "-1"}, b"{}", 413),
+        ({"Content-Length": "many"}, b"{}", 400),
+        ({"Transfer-Encoding": "chunked"}, b"0\r\n\r\n", 400),
+        ({}, b"\xff\xfe\x00", 400),
+        ({}, b"[" * 200_000, 400),
+        ({}, b'{"request": {"uid": 1, "operation": "CREATE", "object": {"metadata": 7}}}', 400),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_it_survives_and_counts_what_is_no_review(connect, headers, body, status):
+    outcome = (
+        f'batchml_guard_reviews_total{{outcome="{"oversized" if status == 413 else "malformed"}"}}'
+    )
+    before, connection = metrics(connect())[outcome], connect()
+    connection.request("POST", "/protect", body, headers)
+    assert connection.getresponse().status == status
+    wait_for(lambda: metrics(connect())[outcome] == before + 1, "the count")
+    assert patch_for(connect(), new_pod())
+
+
+def test_it_reports_its_health_and_latency(connect):
+    connection = connect()
+    connection.request("GET", "/healthz")
+    assert json.load(connection.getresponse()) == {"healthy": True}
+    patch_for(connection, new_pod())
+    found, name = metrics(connection), "batchml_guard_review_seconds"
+    assert found['batchml_guard_reviews_total{outcome="changed"}'] > 0
+    assert found[f'{name}_bucket{{le="+Inf"}}'] == found[f"{name}_count"] > 0
+    assert found[f"{name}_sum"] > 0

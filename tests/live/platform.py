@@ -1,12 +1,16 @@
 """A platform in the sandbox, and the ways in which tests switch its safeguards off."""
 
 import copy
+import json
+import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 
 import pytest
 import yaml
 
+from pulumi_batchml.aws.access import member_group
 from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.kube.objects import ADMISSION_V1, dig, label, manifest, merge_patch
 from pulumi_batchml.model import marks
@@ -48,7 +52,16 @@ STALL_SECONDS = 15
 QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
 NODE_POOL = ("karpenter.sh/v1", "NodePool")
 
-_LOGS = ("volcano", "yunikorn", "training", "kuberay", "spark", "karpenter", "supervisor")
+_LOGS = (
+    "volcano",
+    "yunikorn",
+    "training",
+    "kuberay",
+    "spark",
+    "karpenter",
+    "supervisor",
+    "batchml",
+)
 
 on_both = pytest.mark.parametrize("scheduler", ["volcano", "yunikorn"])
 
@@ -170,6 +183,19 @@ class Platform:
         """How many nodes Karpenter has launched during this test, however briefly."""
         names = self.cluster.claims.seen - self._claims_before
         return sum(pool in (None, name.rpartition("-")[0]) for name in names)
+
+    def uids(self, job):
+        return {pod["metadata"]["uid"] for pod in self.cluster.pods(job, "Running")}
+
+    def batchml(self, *arguments, member=None):
+        """The command, as an administrator or as a member of a team."""
+        config, file = json.loads(self.home.kubeconfig.read_text()), self.home.root / "kubeconfig"
+        if member:
+            config["users"][0]["user"] |= {"as": "someone", "as-groups": [member_group(member)]}
+        file.write_text(json.dumps(config))
+        command = [sys.executable, "-m", "pulumi_batchml.cli", *arguments]
+        environment = self.engine.environment() | {"KUBECONFIG": str(file)}
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
 
     def pools_of(self, job):
         nodes = (self.cluster.all_nodes.get(p["spec"]["nodeName"]) for p in self.cluster.pods(job))

@@ -35,14 +35,10 @@ def half_empty_nodes(platform, gang, while_it_starts=None):
     return job, filler, witness
 
 
-def uids(platform, job):
-    return {pod["metadata"]["uid"] for pod in platform.cluster.pods(job, "Running")}
-
-
 def test_gang_survives_a_new_node_template_and_a_long_idle_time(platform):
     gang = platform.prepare(pytorch_job(2, gpus=2), "speech")
     job, filler, witness = half_empty_nodes(platform, gang)
-    before = uids(platform, job)
+    before = platform.uids(job)
     platform.remove(filler)
 
     platform.up({"overrides": {"NodePool/brief": {"spec": NEW_TEMPLATE}}})
@@ -57,7 +53,7 @@ def test_gang_survives_a_new_node_template_and_a_long_idle_time(platform):
     # An empty node's end shows that Karpenter has had the time, and the will, to act.
     platform.remove(witness)
     wait_for(lambda: len(platform.cluster.nodes("brief")) == 2, "the empty node to go")
-    assert uids(platform, job) == before
+    assert platform.uids(job) == before
     assert platform.launched() == 3
 
 
@@ -68,8 +64,8 @@ def test_gang_is_evicted_with_the_safeguards_off(platform, cause):
         del pod["metadata"]["annotations"][marks.DO_NOT_DISRUPT]
         pod["metadata"]["annotations"].pop(marks.RUN, None)  # With it, pods wait for the guard.
     job, filler, witness = half_empty_nodes(platform, gang, platform.without_webhook("protect"))
-    before = uids(platform, job)
+    before = platform.uids(job)
     platform.remove(witness)
     platform.remove(filler)
     with platform.edited(*NODE_POOL, "brief", lambda _: {"spec": UNSAFE[cause]}):
-        wait_for(lambda: not before <= uids(platform, job), "an eviction", within=150)
+        wait_for(lambda: not before <= platform.uids(job), "an eviction", within=150)

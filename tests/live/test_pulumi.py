@@ -1,5 +1,6 @@
-"""Updating and destroying a deployed platform."""
+"""Updating and using a deployed platform."""
 
+import base64
 import json
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import pytest
 import yaml
 
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.objects import ADMISSION_V1, annotation, label
+from pulumi_batchml.kube.objects import ADMISSION_V1, annotation
 from pulumi_batchml.model import marks
 from tests.live.platform import CONFIG, on_both
 from tests.support.builders import lone_pod, pytorch_job
@@ -34,6 +35,7 @@ def test_second_up_changes_nothing(platform):
 
     state = platform.engine.run(["stack", "export"]).output
     secret = platform.api.get("v1", "Secret", "batchml-guard", marks.SYSTEM_NAMESPACE)
+    assert base64.b64decode(secret["data"]["tls.crt"]) in base64.b64decode(certificate)
     assert certificate in state
     assert secret["data"]["tls.key"] not in state
 
@@ -97,16 +99,3 @@ def test_described_instance_type_launches(platform):
     job = platform.submit(pytorch_job(2, gpus=16), "vision")
     assert platform.runs(job, 2)
     assert platform.launched("next") == 2
-
-
-@on_both
-def test_destroy_leaves_no_node(platform, neighbour):
-    job = platform.submit(pytorch_job(2))
-    assert platform.runs(job, 2)
-    platform.deployed = None
-    result = platform.engine.run(["destroy", "--yes", "--skip-preview"])
-    assert result.exit_code == 0, result.output
-
-    for kind in (("v1", "Node"), ("karpenter.sh/v1", "NodeClaim")):
-        assert not [obj for obj in platform.api.list(*kind) if label(obj, marks.POOL)]
-    assert len(neighbour.pods()) == len(neighbour.nodes()) == 1

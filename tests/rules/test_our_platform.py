@@ -168,7 +168,8 @@ GANG_CASES = [
     ("gang-fits-queue", declaring("24Ti"), declaring("22Ti")),
     ("gang-fits-queue", with_servers(13, 12), with_servers(12, 12)),
     ("gang-outgrows-helpers", with_servers(3, 2), with_servers(2, 2)),
-    ("gang-strands-nodes", pytorch_job(8, gpus=5), pytorch_job(7, gpus=4)),
+    ("gang-strands-nodes", pytorch_job(7, gpus=5), pytorch_job(7, gpus=4)),
+    ("gang-needs-reservation", pytorch_job(8), pytorch_job(7)),
 ]
 
 

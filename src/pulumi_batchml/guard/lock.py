@@ -46,7 +46,7 @@ def _policy() -> list[Manifest]:
 
     fields = f"l.split({literal(SEPARATOR)})"
     is_used = (
-        "f[1] in ['', params.metadata.namespace] && f[2] in ['', variables.pool] && "
+        "f[1] in ['', string(params.metadata.namespace)] && f[2] in ['', variables.pool] && "
         "(f[3] == '' || params.metadata.?labels[?f[3]].hasValue())"
     )
     owner = "params.metadata.?ownerReferences[?0]"
@@ -55,7 +55,7 @@ def _policy() -> list[Manifest]:
         "going": f"{lines('oldObject', marks.PARTS)}.filter(l, !(l in variables.staying))"
         f".map(l, {fields}).filter(f, size(f) >= {len(Used._fields)})",
         "names": "variables.going.map(f, f[0])",
-        "pool": selected_pool("params.spec"),
+        "pool": f"string({selected_pool('params.spec')})",
         "missed": f"variables.going.filter(f, {is_used}).map(f, f[0])",
         "job": f"{owner}.?kind.orValue('Pod') + ' ' + params.metadata.namespace + '/' + "
         f"{owner}.?name.orValue(params.metadata.name)",

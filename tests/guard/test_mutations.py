@@ -1,0 +1,114 @@
+"""One table of cases for the webhook and for the policies, which a real API server runs."""
+
+import base64
+import json
+
+import jsonpatch
+import pytest
+
+from pulumi_batchml.guard import deployment, webhook
+from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.kube.objects import dig, manifest
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.model import marks
+from pulumi_batchml.sandbox import lifecycle
+from pulumi_batchml.sandbox.programs import control_plane_programs
+from tests.support.mutations import NEEDS, apply_policies, serving_policies
+from tests.support.waiting import wait_for
+
+GUARDED, PLAIN, GATE = marks.SYSTEM_NAMESPACE, "default", NEEDS.queue_gate
+SPARK = {"sparkoperator.k8s.io/launched-by-spark-operator": "true"}
+SOME = {"cpu": "2"}
+
+
+def container(name="main", **resources):
+    return {"name": name, "image": "trainer", "resources": resources}
+
+
+def pod(*containers, labels=None, annotations=None, name="rank", **spec):
+    spec = {"schedulerName": "volcano", "automountServiceAccountToken": False, **spec}
+    spec["containers"] = containers or [container(requests=SOME)]
+    return manifest("v1", "Pod", name, labels=labels, annotations=annotations, spec=spec)
+
+
+# A new pod, then the gates and the first container's requests that it must end with.
+NEW_PODS = {
+    "plain": (pod(), [GATE], SOME),
+    "own annotations": (pod(annotations={"a": "b", marks.DO_NOT_DISRUPT: "false"}), [GATE], SOME),
+    "own gate": (pod(schedulingGates=[{"name": "own"}]), ["own", GATE], SOME),
+    "gated already": (pod(schedulingGates=[{"name": GATE}]), [GATE], SOME),
+    "on a node": (pod(nodeName="n"), [], SOME),
+    "no requests": (pod(container(), container("second")), [GATE], {"cpu": "1m"}),
+    "zero requests": (
+        pod(container(requests={"cpu": "0", "memory": "0"})),
+        [GATE],
+        {"cpu": "1m", "memory": "0"},
+    ),
+    "only limits": (pod(container(limits=SOME)), [GATE], SOME),
+    "second has requests": (pod(container(), container("b", requests=SOME)), [GATE], None),
+    "init has requests": (
+        pod(container(), initContainers=[container("i", requests=SOME)]),
+        [GATE],
+        None,
+    ),
+    "of Spark": (pod(labels=SPARK, schedulerName="default-scheduler"), [GATE], SOME),
+}
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("policies")
+    home = SandboxHome(folder / "home")
+    with lifecycle.started(home, serving_policies(control_plane_programs(), folder)):
+        api = KubeApi(home.kubeconfig)
+        api.create(deployment.namespace())
+        wait_for(lambda: api.get("v1", "ServiceAccount", "default", GUARDED), "the namespace")
+        apply_policies(api)
+        yield api
+
+
+def made(api, obj, namespace, dry_run=True):
+    metadata = obj["metadata"] | {"namespace": namespace}
+    return api.create(obj | {"metadata": metadata}, dry_run=dry_run)
+
+
+def by_webhook(obj, **request):
+    review = webhook.review({"request": {"uid": "u", "object": obj, **request}}, GATE)
+    return jsonpatch.apply_patch(
+        obj, json.loads(base64.b64decode(review["response"].get("patch", "W10=")))
+    )
+
+
+def declared(obj):
+    return obj["spec"], obj["metadata"].get("annotations"), obj["metadata"].get("labels")
+
+
+@pytest.mark.parametrize("case", NEW_PODS)
+def test_both_change_a_new_pod_alike(api, case):
+    given, gates, requests = NEW_PODS[case]
+    changed = made(api, given, GUARDED)
+    assert declared(changed) == declared(by_webhook(made(api, given, PLAIN), operation="CREATE"))
+    assert changed["metadata"]["annotations"][marks.DO_NOT_DISRUPT] == "true"
+    assert [gate["name"] for gate in changed["spec"].get("schedulingGates", ())] == gates
+    assert dig(changed, "spec", "containers", 0, "resources", "requests") == requests
+
+
+@pytest.mark.parametrize(
+    ("reason", "expected"),
+    [("Schedulable", "Unschedulable"), *((r, r) for r in ("Unschedulable", "SchedulingGated"))],
+)
+def test_both_change_a_status_alike(api, reason, expected):
+    scheduled = {"type": "PodScheduled", "status": "False", "reason": reason, "message": "why"}
+    status = {"status": {"conditions": [{"type": "Ready", "status": "False"}, scheduled]}}
+    changed, plain = (
+        api.patch(made(api, pod(name=reason.lower()), namespace, dry_run=False), status, "status")
+        for namespace in (GUARDED, PLAIN)
+    )
+    revealed = by_webhook(plain, operation="UPDATE", subResource="status")
+    assert changed["status"] == revealed["status"]
+    assert changed["status"]["conditions"][1]["reason"] == expected
+
+
+def test_policies_leave_other_schedulers_pods_alone(api):
+    other = pod(container(), schedulerName="default-scheduler")
+    assert declared(made(api, other, GUARDED)) == declared(made(api, other, PLAIN))

@@ -1,0 +1,79 @@
+"""The guard through an outage and a rotation, and as policies."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pulumi_batchml.guard.probe import is_answering
+from pulumi_batchml.kube.objects import ADMISSION_V1, annotation
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.model import marks
+from pulumi_batchml.sandbox import lifecycle
+from pulumi_batchml.sandbox.programs import all_programs
+from tests.live.causes import expect_cause
+from tests.live.platform import Platform
+from tests.support.builders import pytorch_job
+from tests.support.mutations import apply_policies, serving_policies
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.live
+
+
+def scaled_to_zero(platform, name, when=True):
+    stopped = {"spec": {"replicas": 0}}
+    where = {"namespace": marks.SYSTEM_NAMESPACE, "when": when}
+    return platform.edited("apps/v1", "Deployment", name, lambda _: stopped, **where)
+
+
+def test_a_gang_that_stalled_in_an_outage_recovers_by_itself(platform, safeguard):
+    platform.warm(2)
+    with scaled_to_zero(platform, marks.RECONCILER, when=not safeguard):
+        with scaled_to_zero(platform, marks.GUARD):
+            wait_for(lambda: not is_answering(platform.api, "volcano"), "the guard to go")
+            job = platform.submit(pytorch_job(4))
+            expect_cause(platform, job, "guard-down")
+        wait_for(lambda: is_answering(platform.api, "volcano"), "the guard to return")
+        assert platform.starts(job, 4, safeguard) == safeguard
+        assert platform.launched() == (4 if safeguard else 2)
+        if not safeguard:
+            platform.remove(job)
+
+
+def test_the_certificate_is_rotated_with_no_gap(platform):
+    def served():
+        pods = platform.api.list("v1", "Pod", marks.SYSTEM_NAMESPACE)
+        return {annotation(pod, "batchml.io/certificate") for pod in pods} - {None}
+
+    def answers():
+        found = []
+        while not done.wait(0.05):
+            found.append(is_answering(platform.api, "volcano"))
+        return found
+
+    before, done = served(), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        probes = pool.submit(answers)
+        try:
+            platform.up({"guard": {"certificate": 2}})
+        finally:
+            done.set()
+    assert len(probes.result()) > 20
+    assert all(probes.result())
+    assert served().isdisjoint(before)
+    assert platform.api.get("v1", "Secret", marks.GUARD, marks.SYSTEM_NAMESPACE) is None
+
+
+def test_policies_start_a_gang_from_warm_nodes_with_no_webhook(tmp_path):
+    home, programs = SandboxHome(tmp_path / "home"), serving_policies(all_programs(), tmp_path)
+    with lifecycle.started(home, programs):
+        platform = Platform(home, programs, "volcano")
+        platform.begin({})
+        api = platform.api
+        api.delete(api.get(ADMISSION_V1, "MutatingWebhookConfiguration", marks.GUARD))
+        wait_for(lambda: not is_answering(api, "volcano"), "the webhook to go")
+        apply_policies(api)
+        platform.warm(2)
+        assert platform.runs(platform.submit(pytorch_job(4)), 4)
+        assert platform.launched() == 4
+        platform.cluster.close()

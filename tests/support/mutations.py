@@ -1,0 +1,27 @@
+"""The guard's policies on a Kubernetes before 1.36, which serves them as v1beta1 behind a gate."""
+
+import shlex
+from dataclasses import replace
+
+from pulumi_batchml.guard.mutations import mutating_policies
+from pulumi_batchml.guard.probe import is_answering
+from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.spec.controllers import SchedulerSpec
+from tests.support.waiting import wait_for
+
+BETA = "admissionregistration.k8s.io/v1beta1"
+NEEDS = SCHEDULERS["volcano"].guard_needs(SchedulerSpec())
+
+
+def serving_policies(programs, folder):
+    server, wrapper = programs.paths["kube-apiserver"], folder / "kube-apiserver"
+    flags = f"--feature-gates=MutatingAdmissionPolicy=true --runtime-config={BETA}=true"
+    wrapper.write_text(f'#!/bin/sh\nexec {shlex.quote(str(server))} "$@" {flags}\n')
+    wrapper.chmod(0o755)
+    return replace(programs, paths={**programs.paths, "kube-apiserver": wrapper})
+
+
+def apply_policies(api):
+    for obj in reversed(mutating_policies(NEEDS, has_spark=True)):  # The last is what is tested.
+        api.create(obj | {"apiVersion": BETA})
+    wait_for(lambda: is_answering(api, "volcano"), "the policies")
