@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from pulumi_batchml.checking.settings import CheckSettings
 from pulumi_batchml.cli.main import main
 from pulumi_batchml.federation.control_plane import GATES
+from pulumi_batchml.guard.lock import UNLOCK
 from pulumi_batchml.jobs.preflight import checked_plan
 from pulumi_batchml.kube.objects import merge_patch
 from pulumi_batchml.model import versions
@@ -42,6 +43,13 @@ def test_slots_and_data_jobs_of_the_docs_pass_the_checks():
     jobs = {"teams": {"research": {"jobs": ["examples/data-jobs"]}}}
     platform = config(merge_patch(slots | operators | {"scheduler": "yunikorn"}, jobs))
     assert checked_plan(parse_platform(platform, "us-west-2"), ROOT).warnings == []
+
+
+def test_operating_keys_pass_the_checks():
+    (keys,) = yaml_blocks("docs/operating.md")
+    platform = config(keys | {"karpenter": {"featureGates": {"nodeRepair": True}}})
+    assert checked_plan(parse_platform(platform, "us-west-2"), ROOT).warnings == []
+    assert UNLOCK in (ROOT / "docs/operating.md").read_text()
 
 
 def test_first_job_fits_the_first_stack_and_dev():

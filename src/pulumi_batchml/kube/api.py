@@ -68,6 +68,10 @@ class KubeApi:
         reply: Manifest = json.loads(self._send(method, path, body, content_type).data)
         return reply
 
+    def text(self, path: str) -> str:
+        """What is not JSON, such as /metrics."""
+        return self._send("GET", path).data.decode()
+
     def get(
         self, api_version: str, kind: str, name: str, namespace: str | None = None
     ) -> Manifest | None:
