@@ -76,8 +76,10 @@ def test_a_borrower_starts_from_zero_and_is_never_cut(platform):
     assert platform.runs(lender, 4)
     assert platform.launched("h100") == 6
 
-    # Nor does it end a job to turn borrowing on or off.
+    # Nor does it end a job to turn borrowing on, down or off.
     pods = platform.uids(lender)
+    smaller = {"research": {"quota": {"h100": 2}, "borrow": {"h100": 2}}}
+    platform.up({"teams": smaller})
     platform.up()
     assert (platform.uids(bystander), platform.uids(lender)) == (before, pods)
     assert platform.runs(platform.submit(pytorch_job(4, "afterwards")), 4)

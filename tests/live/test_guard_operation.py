@@ -27,15 +27,16 @@ def scaled_to_zero(platform, name, when=True):
 
 
 def test_a_gang_that_stalled_in_an_outage_recovers_by_itself(platform, safeguard):
-    platform.warm(2)
+    """With one warm node. Given several, Volcano changes its mind, and so writes again anyway."""
+    platform.warm(1)
     with scaled_to_zero(platform, marks.RECONCILER, when=not safeguard):
         with scaled_to_zero(platform, marks.GUARD):
             wait_for(lambda: not is_answering(platform.api, "volcano"), "the guard to go")
-            job = platform.submit(pytorch_job(4))
+            job = platform.submit(pytorch_job(2))
             expect_cause(platform, job, "guard-down")
         wait_for(lambda: is_answering(platform.api, "volcano"), "the guard to return")
-        assert platform.starts(job, 4, safeguard) == safeguard
-        assert platform.launched() == (4 if safeguard else 2)
+        assert platform.starts(job, 2, safeguard) == safeguard
+        assert platform.launched() == (2 if safeguard else 1)
         if not safeguard:
             platform.remove(job)
 

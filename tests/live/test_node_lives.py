@@ -95,6 +95,8 @@ def test_repair_replaces_a_node_that_stays_sick(platform):
         job = platform.submit(pytorch_job(4), "robotics")
         assert platform.runs(job, 4)
         pods, lost = platform.uids(job), fall_sick(platform, job, since=LONG_AGO)
+        wait_for(lambda: not platform.cluster.all_nodes.get(lost["spec"]["nodeName"]), "its end")
+        platform.cluster.orphan(lost)
         assert has_left(platform, job, lost, expected=True)
         assert pods - platform.uids(job) == {lost["metadata"]["uid"]}
         assert (platform.launched(), len(platform.cluster.nodes("a100"))) == (5, 4)

@@ -61,7 +61,8 @@ def makes_kubeconfig(spec: PlatformSpec, given: Any) -> bool:
 
 def own_provider(
     name: str, spec: PlatformSpec, cluster: EksCluster, kubeconfig: Any, late: LateValues
-) -> Provider:
+) -> tuple[Provider, tuple[Any, Any]]:
+    """With its kubeconfig and context. Read back from it, an unset one is unknown in a preview."""
     config, chosen = pulumi.Config("kubernetes"), None
     if spec.cluster.mode == "sandbox":
         kubeconfig = sandbox_kubeconfig()
@@ -71,7 +72,7 @@ def own_provider(
         kubeconfig = config.get_secret("kubeconfig") if kubeconfig is None else kubeconfig
         kubeconfig = as_text(kubeconfig) if isinstance(kubeconfig, pulumi.Output) else kubeconfig
         chosen = spec.cluster.context or config.get("context")
-    return Provider(
+    provider = Provider(
         name,
         kubeconfig=kubeconfig,
         context=chosen,
@@ -82,6 +83,7 @@ def own_provider(
         upsert_existing_objects=True,
         opts=pulumi.ResourceOptions(parent=late.owner),
     )
+    return provider, (kubeconfig, chosen)
 
 
 def sandbox_kubeconfig() -> str:

@@ -88,11 +88,13 @@ class BatchPlatform(pulumi.ComponentResource):
         takes_over = provider is None and not base.cluster and not is_mocked()
         if provider is None:
             cluster = base.nodes.cluster
-            provider = connection.own_provider(self._prefix, spec, cluster, kubeconfig, self._late)
+            provider, access = connection.own_provider(
+                self._prefix, spec, cluster, kubeconfig, self._late
+            )
             kubeconfig = None
-        self._kubernetes = provider
-        access = provider_access(provider) if kubeconfig is None else (kubeconfig, None)
-        self._access = access
+        else:
+            access = provider_access(provider) if kubeconfig is None else (kubeconfig, None)
+        self._kubernetes, self._access = provider, access
 
         first = [takes_only_its_own(plan, access)] if takes_over else []
         gates = []
@@ -128,7 +130,7 @@ class BatchPlatform(pulumi.ComponentResource):
             made_here = {"vpcId": base.nodes.cluster.vpc, "nodeSecurityGroup": base.security_group}
             self.outputs |= self._late.resolve(made_here)
         if makes_kubeconfig:  # For a federation, which joins it by this output.
-            self.outputs["kubeconfig"] = access[0]
+            self.outputs["kubeconfig"] = provider_access(provider)[0]
         self.register_outputs(self.outputs)
 
     def _register(self, part: Part, opts: pulumi.ResourceOptions) -> None:

@@ -43,7 +43,9 @@ def register(
         return _release(f"{prefix}:{item.release}", item, resolve(item.values), opts)
     if isinstance(item, Wait):
         waiting = {WAIT_FOR: item.condition}
-        patch = manifest(item.api_version, item.kind, item.name, annotations=waiting)
+        patch = manifest(
+            item.api_version, item.kind, item.name, annotations=waiting, **item.patch or {}
+        )
         return _object(f"{prefix}:{item.name}", patch, opts, suffix="Patch")
     obj = resolve(item)
     # Or a limit that someone raised by hand would fail every later update with a conflict.

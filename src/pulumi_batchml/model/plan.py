@@ -38,6 +38,8 @@ class Wait:
     kind: str
     name: str
     condition: str
+    patch: Mapping[str, Any] | None = None
+    """Fields that are set on it first, where the chart has no value for them."""
 
 
 @dataclass(frozen=True)

@@ -34,11 +34,15 @@ _SHARED_FILE_SYSTEMS = ("efs.csi.aws.com", "fsx.csi.aws.com", "s3.csi.aws.com")
 _IS_HIDDEN = (
     "object.?status.?conditions.orValue([]).exists(c, c.?reason.orValue('') == 'Schedulable')"
 )
-# The chart's own list, less the one that would refuse to give the root queue a size.
-_WITHOUT_QUEUE_CHECKS = (
-    "/jobs/mutate,/jobs/validate,/podgroups/validate,/queues/mutate,/hypernodes/validate,"
-    "/cronjobs/validate"
-)
+# Its check would refuse to give the root queue a size, or to shrink a parent before its children.
+_OTHERS_QUEUES = {
+    "name": "not-the-platforms",
+    "expression": f"object == null || object.metadata.name != '{ROOT}' && "
+    f"!object.metadata.?labels[?'{marks.POOL}'].hasValue()",
+}
+_SPARE_OUR_QUEUES = {
+    "webhooks": [{"name": "validatequeue.volcano.sh", "matchConditions": [_OTHERS_QUEUES]}]
+}
 _GROUP = "scheduling.volcano.sh"
 _GATES_FEATURE = f"{families.VOLCANO_GATES_FEATURE}=true"
 
@@ -84,7 +88,6 @@ class Volcano(Scheduler):
         custom = {
             "ignored_provisioners": ",".join(_SHARED_FILE_SYSTEMS),
             "scheduler_config_override": yaml.safe_dump(_config(bool(parents)), sort_keys=False),
-            "enabled_admissions": _WITHOUT_QUEUE_CHECKS if parents else None,
             "scheduler_feature_gates": _GATES_FEATURE,
             "webhooks_namespace_selector_expressions": [{"key": marks.TEAM, "operator": "Exists"}],
             "default_ns": nodes.selector or None,
@@ -106,8 +109,9 @@ class Volcano(Scheduler):
         admission = Wait(
             ADMISSION_V1,
             "ValidatingWebhookConfiguration",
-            f"volcano-admission-service-{'jobs' if parents else 'queues'}-validate",
+            "volcano-admission-service-queues-validate",
             "jsonpath={.webhooks[0].clientConfig.caBundle}",
+            _SPARE_OUR_QUEUES if parents else None,
         )
         stages = (manifest("v1", "Namespace", NAMESPACE),), (chart,), (admission,)
         if not parents:
