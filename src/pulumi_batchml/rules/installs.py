@@ -47,7 +47,7 @@ def hooks_run(controller: Controller, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: install the chart as a Helm release.
     """
     entry, inventory = controller.entry, snapshot.inventory
-    if entry.runs_hooks:
+    if entry.runs_hooks or entry.at("metadata", "uid"):  # A live cluster's Secrets are never read.
         return
     if controller.program == volcano.ADMISSION:
         names = [dig(volume, "secret", "secretName") for volume in entry.at(*_POD, "volumes") or ()]
