@@ -86,7 +86,7 @@ def test_nothing_that_ends_jobs_is_deleted_unasked():
     made = deployed({"members": {"east": {"removable": True}}})
     assert [name for (_, name), r in made.requests.items() if r.protect] == ["ml-member-west:west"]
     kept = {kind for (kind, _), request in made.requests.items() if request.retainOnDelete}
-    assert kept == {"Namespace", "CustomResourceDefinition"}
+    assert kept == {"Namespace", "CustomResourceDefinition", "RoleBinding"}
     # Karmada needs its account until it has cleared the member.
     needed = made.before(("Cluster", "ml-member-east:east"))
     assert ("RoleBinding", "ml-access-east:batchml-karmada-research") in needed

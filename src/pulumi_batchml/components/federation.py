@@ -21,15 +21,14 @@ from pulumi_batchml.components.karmada import (
     InstalledKarmada,
     KarmadaInterpreters,
     KeepsJobs,
-    no_foreign_crds,
 )
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.members import Member, MemberAccess
 from pulumi_batchml.components.platform import BatchPlatform
+from pulumi_batchml.components.shared_karmada import takes_nothing_over
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.federation.control_plane import GATES, gate_flag
 from pulumi_batchml.jobs.fleet import checked_federation, kubeconfig_path, load_fleet, short_name
-from pulumi_batchml.kube.objects import name_of
 from pulumi_batchml.model.plan import Part
 from pulumi_batchml.render import federation as parts
 from pulumi_batchml.spec.base import Spec, SpecError
@@ -88,15 +87,17 @@ class Federation(pulumi.ComponentResource):
 
         provider, access = self._control_plane(checked.plan.parts[0], kubeconfig)
         logins: dict[str, LateValues] = {}
+        is_shared = spec.karmada.mode == "existing" and not is_mocked()
         for part in checked.plan.parts[len(self._made) :]:
+            waits = takes_nothing_over(part, access) if is_shared else []
             if part.component == parts.MEMBER_ACCESS:
                 logins[part.name] = self._join(
                     part, built.get(part.name), kubeconfigs.get(part.name)
                 )
             elif part.component == parts.MEMBER:
-                self._register(part, provider, spec.members[part.name], logins[part.name])
+                self._register(part, provider, spec.members[part.name], logins[part.name], waits)
             else:
-                self._register(part, provider, waits=self._checks_before(part, access))
+                self._register(part, provider, waits=waits)
 
         ready = pulumi.Output.all(*(r.urn for one in self._made.values() for r in one._last_stage))
         self.member_names = ready.apply(lambda _: list(spec.members))
@@ -134,15 +135,6 @@ class Federation(pulumi.ComponentResource):
         assert isinstance(account, MemberAccess)
         return account.login(access)
 
-    def _checks_before(self, part: Part, access: _Access) -> list[Any]:
-        crds = [
-            name_of(item)
-            for item in part.items()
-            if isinstance(item, dict) and item["kind"] == "CustomResourceDefinition"
-        ]
-        is_shared = self._spec.karmada.mode == "existing" and not is_mocked()
-        return [no_foreign_crds(crds, access)] if crds and is_shared else []
-
     def _access(self, said: AccessSpec, given: Any, key: str) -> _Access:
         if given is None and said.stack:
             # A sandbox keeps all of its stacks in one project.
@@ -164,8 +156,8 @@ class Federation(pulumi.ComponentResource):
             # Without it, a changed kubeconfig replaces the provider and so every object.
             cluster_identifier=name,
             enable_config_map_mutable=True,
-            # It takes back the namespaces and CRDs that it has left behind.
-            upsert_existing_objects=name == "karmada" or None,
+            # It takes back what it has left behind.
+            upsert_existing_objects=name != "host" or None,
             opts=pulumi.ResourceOptions(parent=self),
         )
 

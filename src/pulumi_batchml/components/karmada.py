@@ -1,6 +1,5 @@
 """The components of a Karmada control plane: its installation, job kinds and interpreters."""
 
-import asyncio
 import base64
 from collections.abc import Sequence
 from typing import Any
@@ -9,19 +8,16 @@ import pulumi
 from pulumi_kubernetes.core.v1 import Secret, Service
 
 from pulumi_batchml.components.base import PartComponent, reported
-from pulumi_batchml.errors import BatchmlError, suggest
+from pulumi_batchml.errors import suggest
 from pulumi_batchml.federation import control_plane
 from pulumi_batchml.federation.interpreters import KINDS
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import label
-from pulumi_batchml.model import marks, versions
+from pulumi_batchml.model import versions
 from pulumi_batchml.model.plan import Item
 from pulumi_batchml.render.federation import interpreters_part
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.federation import KarmadaSpec
-from pulumi_batchml.spec.parse import FEDERATION_KEY, explained
+from pulumi_batchml.spec.parse import explained
 
-_CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 _HOLD_JOBS = ("CustomResourceDefinition", "Namespace")
 
 
@@ -80,29 +76,3 @@ class InstalledKarmada(PartComponent):
         inside = secret.data.apply(lambda data: base64.b64decode(data["kubeconfig"]).decode())
         outside = pulumi.Output.all(inside, address).apply(lambda v: control_plane.from_outside(*v))
         return pulumi.Output.secret(outside)
-
-
-def no_foreign_crds(names: Sequence[str], access: tuple[Any, Any]) -> pulumi.Output[Any]:
-    """For `depends_on`. Ours would replace their schema. A preview may leave it to the update."""
-
-    def foreign(api: KubeApi) -> list[str]:
-        return [n for n in names if (crd := api.get(*_CRD, n)) and not label(crd, marks.JOB_KIND)]
-
-    async def check(values: list[Any]) -> None:
-        with reported():
-            try:
-                found = await asyncio.to_thread(lambda: foreign(KubeApi(*values)))
-            except ApiError as error:
-                if pulumi.runtime.is_dry_run():
-                    return
-                raise BatchmlError(
-                    f"the control plane's CRDs could not be read: {error}\n"
-                    f"  fix: correct {FEDERATION_KEY}.karmada, or give Federation its kubeconfig"
-                ) from None
-            if found:
-                raise BatchmlError(
-                    f"the control plane has CRDs of its own for {', '.join(found)}\n"
-                    f"  fix: keep them, by adding them to {FEDERATION_KEY}.karmada.existingCrds"
-                )
-
-    return pulumi.Output.all(*access).apply(check)

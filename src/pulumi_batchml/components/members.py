@@ -17,6 +17,12 @@ from pulumi_batchml.spec.federation import MemberSpec
 class MemberAccess(PartComponent):
     """Karmada's account on the member. It needs a token, since it cannot log in as people do."""
 
+    def _options(self, item: Item) -> pulumi.ResourceOptions:
+        # Karmada still has to delete the jobs of a team that has left. Without the account, the
+        # binding grants nothing.
+        is_a_teams = isinstance(item, dict) and item["kind"] == "RoleBinding"
+        return pulumi.ResourceOptions(retain_on_delete=is_a_teams or None)
+
     def login(self, access: tuple[Any, Any]) -> LateValues:
         """What the member's registration needs. `access` is its kubeconfig and context."""
         late, data = LateValues(), self._secret_data(members.ACCOUNT)

@@ -61,9 +61,10 @@ def render_registration(name: str, spec: MemberSpec) -> Stages:
     secret = {"namespace": NAMESPACE, "name": f"batchml-{name}"}
     login = {"token": TOKEN, "caBundle": AUTHORITY}
     cluster = {"syncMode": "Push", "apiEndpoint": spec.endpoint or SERVER, "secretRef": secret}
+    ours = {marks.MEMBER: name}
     return (
         (manifest("v1", "Secret", secret["name"], namespace=NAMESPACE, stringData=login),),
-        (manifest("cluster.karmada.io/v1alpha1", "Cluster", name, spec=cluster),),
+        (manifest("cluster.karmada.io/v1alpha1", "Cluster", name, labels=ours, spec=cluster),),
     )
 
 

@@ -113,24 +113,34 @@ def _policy(
 
 def _one_copy() -> list[Manifest]:
     """Karmada holds the new copy back only while it has an eviction task for the old one. It drops
-    that after ten minutes, even if the old member has never answered."""
+    that after ten minutes, even if the old member has never answered, and makes none for a member
+    that is removed."""
     evictions = "dyn({}).spec.?gracefulEvictionTasks.orValue([])"
     kept = f"{evictions.format('object')}.exists(n, n.fromCluster == t.fromCluster)"
     arrived = (
         "dyn(object).?status.?aggregatedStatus.orValue([])"
         ".exists(s, s.clusterName != t.fromCluster && s.?applied.orValue(false))"
     )
-    check = Check(
-        f"{evictions.format('oldObject')}"
-        f".all(t, t.?purgeMode.orValue('') != 'Directly' || {kept} || {arrived})",
-        "The job may still run on the member that it is leaving",
-    )
+    members = "dyn({}).spec.?clusters.orValue([])"
+    checks = [
+        Check(
+            f"{evictions.format('oldObject')}"
+            f".all(t, t.?purgeMode.orValue('') != 'Directly' || {kept} || {arrived})",
+            "The job may still run on the member that it is leaving",
+        ),
+        Check(
+            f"{members.format('oldObject')}"
+            f".all(c, {members.format('object')}.exists(n, n.name == c.name) || "
+            f"{evictions.format('object')}.exists(t, t.fromCluster == c.name))",
+            "The job may have run on its member, so it does not move to its standby",
+        ),
+    ]
     return policy(
         "one-copy",
         {"work.karmada.io": ["resourcebindings"]},
         in_teams=True,
         variables={},
-        checks=[check],
+        checks=checks,
         operations=("UPDATE",),
-        when=f"size({evictions.format('oldObject')}) > 0",
+        when=f"has(dyn(oldObject).spec.failover) || size({evictions.format('oldObject')}) > 0",
     )

@@ -55,7 +55,7 @@ SUBMITTED = "batchml.io/submitted"
 """Annotation on a GangJob's job: a digest of what its program asked for."""
 
 MEMBER = "batchml.io/member"
-"""Job label: the member of a federation that it is sent to."""
+"""Job label: the member of a federation that it is sent to. Also on that member's Cluster."""
 
 STANDBY = "batchml.io/standby"
 """Job label: the member that it moves to, once, if it has not started on the first in time."""

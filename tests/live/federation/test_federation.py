@@ -179,6 +179,17 @@ def test_karmada_writes_only_in_team_namespaces_and_its_token_stays_secret(fleet
     assert base64.b64decode(token).decode() not in written
 
 
+def test_a_removed_teams_job_stays_until_it_is_deleted(fleet):
+    job = fleet.submit(suspended(builders.pytorch_job(1, "left")), team="vision")
+    uid = fleet.on(WEST, job)["metadata"]["uid"]
+    fleet.up({"teams": {"vision": None}})
+    assert fleet.on(WEST, job)["metadata"]["uid"] == uid
+    binding = fleet.binding(job)
+    fleet.control.delete(job)
+    fleet.control.delete(binding)  # Sooner than the garbage collector.
+    wait_for(lambda: not fleet.where(job), "it to go from the member")
+
+
 def test_failover_moves_only_a_job_that_never_started(fleet):
     west = fleet.members[WEST]
     earlier = fleet.on(WEST, fleet.submit(builders.pytorch_job(2, "earlier")))
@@ -242,19 +253,22 @@ def test_no_second_copy_starts_until_the_first_is_known_to_be_gone(fleet, safegu
     wait_for(lambda: not tasks(), "the eviction to end", 180)
 
 
-def test_an_existing_karmada_keeps_its_crds_and_takes_a_member_by_kubeconfig(fleet):
+def test_an_existing_karmada_keeps_its_own_and_takes_a_member_by_kubeconfig(fleet):
     crd = fleet.control.get(*CRD, "jaxjobs.kubeflow.org")
     fleet.control.patch(crd, {"metadata": {"labels": {marks.JOB_KIND: None}}})
     karmada = {"mode": "existing", "version": versions.KARMADA}
     karmada["kubeconfig"] = str(fleet.home.kubeconfig)
     asked = {"stack": None, "platform": None, "kubeconfig": str(fleet.home.member(EAST).kubeconfig)}
-    with pytest.raises(BatchmlError, match=r"CRDs of its own for jaxjobs\.kubeflow\.org"):
+    with pytest.raises(BatchmlError, match=r"/jaxjobs\.kubeflow\.org of its own"):
         fleet.up({"karmada": karmada})
-    before = fleet.control.get(*CLUSTER, EAST)["metadata"]["uid"]
-    fleet.up(
-        {"karmada": karmada | {"existingCrds": [crd["metadata"]["name"]]}, "members": {EAST: asked}}
-    )
-    assert fleet.control.get(*CLUSTER, EAST)["metadata"]["uid"] == before
+    karmada["existingCrds"] = [name_of(crd)]
+    before = fleet.control.get(*CLUSTER, EAST)
+    fleet.control.patch(before, {"metadata": {"labels": {marks.MEMBER: None}}})
+    with pytest.raises(BatchmlError, match=f"Cluster/{EAST} of its own"):
+        fleet.up({"karmada": karmada})
+    fleet.control.patch(before, {"metadata": {"labels": {marks.MEMBER: EAST}}})
+    fleet.up({"karmada": karmada, "members": {EAST: asked}})
+    assert fleet.control.get(*CLUSTER, EAST)["metadata"]["uid"] == before["metadata"]["uid"]
     assert label(copy_in_cluster(fleet, crd), marks.JOB_KIND) is None
     job = fleet.submit(suspended(builders.pytorch_job(6, "asked")))
     fleet.on(EAST, job)
@@ -292,9 +306,14 @@ def test_a_member_is_removed_only_when_asked_for_outright(fleet, tmp_path):
     assert fleet.control.get(*POLICY, f"batchml.research.{EAST}", "research")
     assert copy_in(east, job)["metadata"]["uid"] == uid
 
-    fleet.up({"karmada": karmada, "members": {EAST: {"removable": True}}})
-    fleet.up(without)
+    fleet.up({"karmada": karmada, "members": {EAST: {"removable": True}}, "failoverAfter": "1h"})
+    with_standby = fleet.submit(builders.pytorch_job(1, "ran"), member=EAST)
+    fleet.reports(with_standby, "Running")
+    assert label(with_standby, marks.STANDBY) == WEST
+    fleet.up(without | {"failoverAfter": "1h"})
     assert fleet.control.get(*CLUSTER, EAST) is None
-    assert fleet.where(job) == []
+    scheduler = fleet.home.logs / "karmada-scheduler.log"
+    wait_for(lambda: "does not move to its standby" in scheduler.read_text(), "a refused move")
+    assert fleet.where(job) == fleet.where(with_standby) == []
     assert east.get("v1", "Namespace", "research")["status"]["phase"] == "Active"
     assert east.get("v1", "ServiceAccount", ACCOUNT, marks.SYSTEM_NAMESPACE) is None
