@@ -2,7 +2,8 @@
 
 import pytest
 
-from pulumi_batchml.kube.objects import label
+from pulumi_batchml.kube.api import ApiError
+from pulumi_batchml.kube.objects import label, manifest
 from pulumi_batchml.model import marks
 from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, STALL_SECONDS
@@ -63,6 +64,10 @@ def test_a_borrower_starts_from_zero_and_is_never_cut(platform):
     assert platform.runs(bystander, 2)
     before = platform.uids(bystander)
     platform.up(BORROWING)
+    for queue in ("all.h100", "root"):
+        outsider = manifest(*POD_GROUP, "outsider", namespace="default", spec={"queue": queue})
+        with pytest.raises(ApiError, match="is a team's"):
+            platform.api.create(outsider, dry_run=True)
     borrower = platform.submit(pytorch_job(6, "borrower"))
     assert platform.runs(borrower, 6)
     pods = platform.uids(borrower)

@@ -5,7 +5,7 @@ import pytest
 from pulumi_batchml.kube.objects import dig, manifest, merge_patch, name_of
 from pulumi_batchml.model import marks
 from pulumi_batchml.reconciler.deadlines import Deadlines
-from pulumi_batchml.reconciler.lock import serve_lock
+from pulumi_batchml.reconciler.lock import Lock
 from pulumi_batchml.reconciler.nodes import Nodes
 from pulumi_batchml.reconciler.stalls import Stalls
 from pulumi_batchml.reconciler.turns import keep_turns
@@ -108,15 +108,42 @@ def test_only_an_old_node_that_is_free_and_nobody_elses_business_is_released():
     assert before - cluster.names("nodeclaims") == {"free"}
 
 
-def test_a_gang_that_loses_a_pod_gets_its_old_node_back():
+@pytest.mark.parametrize("gates", [None, [{"name": "quota"}]])
+@pytest.mark.parametrize("lost", [["second"], ["first", "second"]])
+@pytest.mark.parametrize("owner", ["same", "another"])
+def test_a_gang_that_restarts_gets_its_old_nodes_back(lost, gates, owner):
+    def pod(name, uid, **fields):
+        owners = [{"kind": "Job", "name": "train", "uid": uid}]
+        cluster.pod(name, uid, **fields)["metadata"]["ownerReferences"] = owners
+
     cluster = Cluster()
     for name in ("first", "second"):
         cluster.node(name, "Drifted")
-        cluster.pod(name, "gang", name)
+        pod(name, "same", node=name)
     nodes = release(cluster, 2)
-    cluster.pod("second", "gang")
-    release(cluster, 3, nodes)
-    assert (cluster.cordoned(), len(cluster.names("nodeclaims"))) == (set(), 2)
+    for name in lost:
+        del cluster.objects["pods", name]
+    release(cluster, 2, nodes)
+    for name in lost:
+        pod(name, owner, schedulingGates=gates)
+    release(cluster, 5, nodes)
+    if owner == "same":
+        assert (cluster.cordoned(), len(cluster.names("nodeclaims"))) == (set(), 2)
+    else:
+        assert cluster.names("nodeclaims").isdisjoint(lost)
+
+
+def test_a_node_that_never_goes_does_not_keep_the_others_cordoned():
+    cluster = Cluster()
+    for name in ("old", "stuck"):
+        cluster.node(name, "Drifted")
+    cluster.objects["nodeclaims", "stuck"]["metadata"]["deletionTimestamp"] = "now"
+    cluster.pod("lasting", "one", "old")
+    cluster.pod("waiting", "another")
+    nodes = release(cluster, 20)
+    assert cluster.cordoned() == {"old"}
+    release(cluster, 50, nodes)
+    assert cluster.cordoned() == set()
 
 
 @pytest.mark.parametrize("gates", [None, [{"name": "quota"}]])
@@ -209,16 +236,17 @@ def test_a_hold_yields_to_a_higher_priority_and_to_a_gang_that_has_lost_a_pod(ca
 
 
 @pytest.mark.parametrize(
-    ("is_listed", "is_deleted", "ends"),
-    [(True, True, False), (False, False, False), (False, True, True)],
+    ("listings", "is_deleted", "ends"),
+    [([1, 1], True, False), ([1, 0], False, False), ([1, 0], True, True), ([0, 0], True, False)],
 )
 def test_gangs_are_ended_only_on_a_deleted_pool_that_the_lock_has_let_go(
-    is_listed, is_deleted, ends
+    listings, is_deleted, ends
 ):
-    cluster = Cluster()
+    cluster, lock = Cluster(), Lock()
     cluster.node("busy")
-    cluster.add("configmaps", marks.LOCK, annotations={marks.PARTS: "pool h100||h100|" * is_listed})
     for obj in (cluster.objects["nodeclaims", "busy"], *[cluster.pool] * is_deleted):
         obj["metadata"]["deletionTimestamp"] = "now"
-    serve_lock(cluster, cluster.view())
+    for lines in listings:
+        cluster.add("configmaps", marks.LOCK, annotations={marks.PARTS: "pool h100||h100|" * lines})
+        lock.serve(cluster, cluster.view())
     assert (("nodeclaims", "busy") in cluster.writes) == ends

@@ -43,6 +43,7 @@ def rules_against(pods, patch=None, team="research"):
         (NEW, True),
         (NEW | YUNIKORN, False),
         (NEW | {"guard": {"mode": "webhook"}}, False),
+        (NEW | {"overrides": {f"Deployment/{marks.GUARD}": {"spec": {"replicas": 3}}}}, False),
     ],
 )
 def test_the_guard_is_policies_wherever_it_can_be(patch, has_policies):
@@ -122,6 +123,7 @@ def test_the_lock_comes_after_every_part():
         (pool(startDeadline="20m") | YUNIKORN, "only for volcano"),
         (pool(overtakeFor="1h") | {"guard": {"reconciler": False}}, "turn guard.reconciler on"),
         (borrows(13), "12 nodes to lend"),
+        (borrows(1) | pool(overtakeFor="1h"), "would hold back other teams"),
         (borrows(1, "cpu"), "no quota of pool cpu"),
         (borrows(1) | YUNIKORN, "sharedBy instead"),
         ({"guard": {"mode": "policies"}}, "serves no MutatingAdmissionPolicy"),

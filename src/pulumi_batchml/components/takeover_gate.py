@@ -1,7 +1,6 @@
 """Holding a platform back if it would take over objects that are someone else's."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any
 
 import pulumi
@@ -33,12 +32,20 @@ def takes_only_its_own(plan: Plan, access: tuple[Any, Any]) -> pulumi.Output[Any
         return [reference(obj) for obj in wanted if is_foreign(api, obj)]
 
     async def check(values: list[Any]) -> None:
-        with suppress(ApiError):  # The provider has the same kubeconfig, and says more.
-            if found := await asyncio.to_thread(lambda: foreign(KubeApi(*values))):
-                raise pulumi.RunError(
-                    f"the cluster already has {', '.join(found)}\n"
-                    "  fix: rename yours, or use mode: existing for a controller; or hand each "
-                    f"over with kubectl annotate KIND/NAME {FORCED}=true"
-                )
+        try:
+            found = await asyncio.to_thread(lambda: foreign(KubeApi(*values)))
+        except ApiError as error:
+            if pulumi.runtime.is_dry_run():  # The update asks again.
+                return
+            raise pulumi.RunError(
+                f"the cluster could not be read: {error}\n"
+                "  fix: correct the kubeconfig or context, or its rights"
+            ) from None
+        if found:
+            raise pulumi.RunError(
+                f"the cluster already has {', '.join(found)}\n"
+                "  fix: rename yours, or use mode: existing for a controller; or hand each "
+                f"over with kubectl annotate KIND/NAME {FORCED}=true"
+            )
 
     return pulumi.Output.all(*access).apply(check)

@@ -14,6 +14,8 @@ from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.pool import Pools
 from pulumi_batchml.jobs.preflight import check_jobs
 from pulumi_batchml.jobs.team import TeamView
+from pulumi_batchml.kube.objects import name_of
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.plan import UNKNOWN_TEXT, AwsResource, Item, Part, Plan
 from pulumi_batchml.render.node_classes import NodeSettings
 from pulumi_batchml.render.parts import pool_part, priority_classes, team_part
@@ -94,7 +96,9 @@ class Team(PartComponent):
         kind = item["kind"] if isinstance(item, dict) else None
         if not TeamSpec.model_validate(self._spec).keep_namespace:
             return pulumi.ResourceOptions()
-        if kind in ("PersistentVolume", "PersistentVolumeClaim"):  # Kept pods may still name them.
+        # Kept pods may still name the volumes, and a kept job may be holding a shared queue.
+        is_reconcilers = isinstance(item, dict) and name_of(item) == marks.RECONCILER
+        if kind in ("PersistentVolume", "PersistentVolumeClaim") or is_reconcilers:
             namespace = self._objects[f"Namespace/{self._name_in_cluster}"]
             return pulumi.ResourceOptions(deleted_with=namespace)
         return pulumi.ResourceOptions(retain_on_delete=kind == "Namespace" or None)

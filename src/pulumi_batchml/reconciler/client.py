@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import ssl
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlencode
@@ -16,6 +17,10 @@ _CHANGED_MEANWHILE = (404, 409)
 
 class RequestError(Exception):
     """It was refused, or not answered."""
+
+
+class RefusedError(RequestError):
+    """The server has answered, so other requests may still pass."""
 
 
 class Client:
@@ -51,8 +56,11 @@ class Client:
         self._write("DELETE", path, None, why)
 
     def _write(self, method: str, path: str, body: Manifest | None, why: str) -> None:
-        if self._send(method, path, body, tolerated=_CHANGED_MEANWHILE) is not None and why:
-            print(f"{path}: {why}", flush=True)
+        try:
+            if self._send(method, path, body, tolerated=_CHANGED_MEANWHILE) is not None and why:
+                print(f"{path}: {why}", flush=True)
+        except RefusedError as error:  # One object must not hold up the work on the others.
+            print(f"failed: {error}", file=sys.stderr, flush=True)
 
     def _send(
         self, method: str, path: str, body: Manifest | None = None, *, tolerated: tuple[int, ...]
@@ -73,6 +81,6 @@ class Client:
         if response.status in tolerated:
             return None
         if response.status >= 400:
-            raise RequestError(f"{method} {path}: {text[:600].decode(errors='replace')}")
+            raise RefusedError(f"{method} {path}: {text[:600].decode(errors='replace')}")
         answer: Manifest = json.loads(text)
         return answer

@@ -13,13 +13,21 @@ _END_AT = "karpenter.sh/nodeclaim-termination-timestamp"
 _MOST_JOBS = 200  # An object's annotations end at 256 KiB.
 
 
-def serve_lock(client: Client, view: View) -> None:
-    lock = client.get(_PATH) or {}
-    parts = parts_in(annotation(lock, marks.PARTS) or "")
-    users = _users(view, parts)
-    if lock and users != (annotation(lock, marks.USERS) or ""):
-        client.patch(_PATH, {"metadata": {"annotations": {marks.USERS: users or None}}}, "")
-    _empty_removed_pools(client, view, {part.pool for part in parts})
+class Lock:
+    """A pool that it never saw in the lock was not forced out of it, and keeps its gangs."""
+
+    def __init__(self) -> None:
+        self._once_listed: set[str] = set()
+
+    def serve(self, client: Client, view: View) -> None:
+        lock = client.get(_PATH) or {}
+        parts = parts_in(annotation(lock, marks.PARTS) or "")
+        listed = {part.pool for part in parts}
+        self._once_listed = (self._once_listed & set(view.pools)) | listed
+        users = _users(view, parts)
+        if lock and users != (annotation(lock, marks.USERS) or ""):
+            client.patch(_PATH, {"metadata": {"annotations": {marks.USERS: users or None}}}, "")
+        _empty_removed_pools(client, view, self._once_listed - listed)
 
 
 def _users(view: View, parts: list[Used]) -> str:
@@ -31,12 +39,12 @@ def _users(view: View, parts: list[Used]) -> str:
     return as_lines([job, *sorted(used[job])] for job in sorted(used)[:_MOST_JOBS])
 
 
-def _empty_removed_pools(client: Client, view: View, listed: set[str]) -> None:
+def _empty_removed_pools(client: Client, view: View, let_go: set[str]) -> None:
     """Karpenter would wait for their gangs to end. A pool that the lock has let go, and that Pulumi
     is deleting, has gangs only if its removal was forced."""
     for claim in view.claims:
         name = label(claim, marks.POOL)
-        is_removed = name not in listed and name in view.pools and is_going(view.pools[name])
+        is_removed = name in let_go and is_going(view.pools[name])
         if is_removed and is_going(claim) and not annotation(claim, _END_AT):
             patch = {"metadata": {"annotations": {_END_AT: timestamp()}}}
             client.patch(f"{KARPENTER}/nodeclaims/{name_of(claim)}", patch, "its pool was removed")

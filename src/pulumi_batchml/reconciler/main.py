@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pulumi_batchml.reconciler.client import Client, RequestError
 from pulumi_batchml.reconciler.deadlines import Deadlines
-from pulumi_batchml.reconciler.lock import serve_lock
+from pulumi_batchml.reconciler.lock import Lock
 from pulumi_batchml.reconciler.nodes import Nodes
 from pulumi_batchml.reconciler.stalls import Stalls
 from pulumi_batchml.reconciler.turns import keep_turns
@@ -35,7 +35,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A container's first process ignores it.
 
     client = Client(Path(options.account))
-    stalls, deadlines, nodes = Stalls(), Deadlines(), Nodes()
+    stalls, deadlines, nodes, lock = Stalls(), Deadlines(), Nodes(), Lock()
     while True:
         with _left_to_next_pass():
             view, now = View(client, options.scheduler), time.time()
@@ -50,7 +50,7 @@ def main() -> None:
                 with _left_to_next_pass():
                     keep_turns(client, view, now)
             if options.lock:
-                serve_lock(client, view)
+                lock.serve(client, view)
         time.sleep(options.interval)
 
 

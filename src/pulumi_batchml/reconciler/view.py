@@ -24,11 +24,14 @@ class Pod:
     name: str
     gang: tuple[str, str]
     job: str
+    owner: str
+    """The job's uid, which a restart keeps."""
     pool: str
     labels: frozenset[str]
     node: str | None
     wants_node: bool
     """Whether it has none, and no gate holds it back."""
+    is_ending: bool
     nominated: str
     missed_guard: bool
     """Whether its status was last written while the guard was down."""
@@ -87,10 +90,12 @@ def _pod(pod: Manifest) -> Pod:
         name=name_of(pod),
         gang=(namespace, annotation(pod, _GROUP) or label(pod, _APP_ID) or job),
         job=job,
+        owner=owner.get("uid") or job,
         pool=pod["spec"]["nodeSelector"][marks.POOL],
         labels=frozenset(pod["metadata"].get("labels") or ()),
         node=node,
         wants_node=not (node or pod["spec"].get("schedulingGates") or is_going(pod)),
+        is_ending=is_going(pod),
         nominated=pod["status"].get("nominatedNodeName") or "",
         missed_guard=bool(keeps_groups) if node else "Schedulable" in reasons,
     )

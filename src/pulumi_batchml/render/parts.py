@@ -101,12 +101,15 @@ def guard_part(
         for kind in kinds
         if implementation.makes_pod_groups and kind.operator in (None, "training")
     ]
-    queues = [derive_queue(share) for share in all_shares(pools, members)]
+    shares = all_shares(pools, members)
+    queues = [derive_queue(share) for share in shares]
+    # A group in a queue that has children stops Volcano from scheduling anything.
+    parents = {queue.name for queue in derive_queues(shares) if not queue.is_leaf}
     policies = team_policies(needs, kinds) + outsider_policies(
         needs,
         kinds,
         pools=sorted(n for key, pool in pools.items() for n in with_helpers(key, pool)),
-        queues=sorted(queue.name for queue in queues),
+        queues=sorted([*(queue.name for queue in queues), *parents, *["root"] * bool(parents)]),
         own_kinds=[kind for kind in queued if own_scheduler or kind.operator in installed],
         unwatched_kinds=unwatched,
         own_scheduler=own_scheduler,

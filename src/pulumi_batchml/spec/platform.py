@@ -67,7 +67,9 @@ class PlatformSpec(Spec):
     def chosen_guard(self) -> GuardSpec:
         """Its guard, in the mode that the cluster allows."""
         is_served = version_tuple(self.cluster.kubernetes_version) >= version_tuple(POLICIES_SINCE)
-        best = "policies" if is_served and self.scheduler.name == "volcano" else "webhook"
+        patches_webhook = any(key.endswith("/batchml-guard") for key in self.overrides)
+        can_do_without = is_served and self.scheduler.name == "volcano" and not patches_webhook
+        best = "policies" if can_do_without else "webhook"
         return self.guard.model_copy(update={"mode": self.guard.mode or best})
 
     def logs_in_by_aws(self, *, has_context: bool) -> bool:
@@ -120,6 +122,9 @@ class PlatformSpec(Spec):
             if (self.scheduler.name, self.scheduler.mode) != ("volcano", "install"):
                 cause = "borrowing needs the settings of a Volcano that is installed here"
                 raise SpecError(cause, "use the pool's sharedBy instead", "teams", name, "borrow")
+            for key in [key for key, pool in self.pools.items() if pool.overtake_for]:
+                cause = f"with pools.{key}.overtakeFor, a held queue would hold back other teams"
+                raise SpecError(cause, "remove one of the two", "teams", name, "borrow")
         if self.node_repair and self.cluster.mode != "sandbox":
             self.autoscaler.check_repair("nodeRepair")
         return self
