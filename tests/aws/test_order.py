@@ -73,9 +73,13 @@ def test_no_object_outlives_the_cluster_or_its_system_nodes(prod):
     assert all({("Addon", "ml-cluster:coredns"), *admins} <= prod.before(key) for key in objects)
 
 
-def test_jobs_go_before_their_pools_roles_and_volumes(prod):
-    before = prod.before(("Namespace", "ml-research:research"))
-    assert keys(prod, *HOLDS_INSTANCES, "PersistentVolume") <= before
+def test_jobs_go_before_their_pools_and_roles_and_keep_their_volumes(prod):
+    namespace = ("Namespace", "ml-research:research")
+    before = prod.before(namespace)
+    assert keys(prod, *HOLDS_INSTANCES) <= before
+    assert prod.requests[namespace].retainOnDelete
+    (volume,) = keys(prod, "PersistentVolume")
+    assert prod.requests[volume].deletedWith.endswith(namespace[1])
     assert ("RolePolicy", "ml-research:team-research-policy") in before
 
 

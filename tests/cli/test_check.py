@@ -14,7 +14,7 @@ from pulumi_batchml.cli.main import main
 from pulumi_batchml.rules.registry import BY_ID
 from tests.rules.cases.case import VOLCANO
 from tests.support import clusters as c
-from tests.support.builders import config, prepared, pytorch_job, write_stack
+from tests.support.builders import WITH_DEADLINE, config, prepared, pytorch_job, write_stack
 from tests.support.paths import EXAMPLES, ROOT
 
 TOO_LARGE, PARTIAL = c.vcjob(9, name="large"), c.vcjob(name="partial", minAvailable=2)
@@ -44,7 +44,7 @@ def rules(*arguments):
 def repository(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     write("cluster/platform.yaml", *VOLCANO)
-    write_stack(tmp_path / ".stack.yaml", config())
+    write_stack(tmp_path / ".stack.yaml", config(WITH_DEADLINE))
 
 
 def test_exit_status():
@@ -221,7 +221,7 @@ def test_a_stacks_own_jobs_are_checked_for_their_teams():
     shutil.copytree(EXAMPLES / "cannot-run", "large")
     write_stack(
         Path(".stack.yaml"),
-        config({"teams": {name: {"jobs": ["large"]} for name in ("research", "vision")}}),
+        config(WITH_DEADLINE | {"teams": {n: {"jobs": ["large"]} for n in ("research", "vision")}}),
     )
     for paths in ((), ("large",)):
         (found,) = report(*paths, "--stack=.stack.yaml")[1]["findings"]

@@ -77,8 +77,8 @@ def test_render_is_repeatable_and_prints_no_key(batchml, tmp_path):
     text = batchml("render", "--stack", stack).stdout
     assert batchml("render", "--stack", stack).stdout == text
     assert text.startswith("# Release/volcano in namespace volcano-system: chart volcano 1.15.1")
-    (secret,) = (obj for obj in yaml.safe_load_all(text) if obj["kind"] == "Secret")
-    assert secret["data"] == {"tls.crt": "", "tls.key": ""}
+    secrets = [obj["data"] for obj in yaml.safe_load_all(text) if obj["kind"] == "Secret"]
+    assert secrets == [{"tls.crt": "", "tls.key": ""}] * 2
 
 
 def test_commands_do_not_import_pulumi():

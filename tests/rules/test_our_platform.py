@@ -6,7 +6,16 @@ from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.render.platform import render_platform
 from pulumi_batchml.rules.registry import run_rules
 from pulumi_batchml.workloads.registry import kind_of
-from tests.support.builders import GPU, kubeflow_job, pytorch_job, spec, template, view, volcano_job
+from tests.support.builders import (
+    GPU,
+    WITH_DEADLINE,
+    kubeflow_job,
+    pytorch_job,
+    spec,
+    template,
+    view,
+    volcano_job,
+)
 
 
 def pool(patch):
@@ -179,7 +188,7 @@ def platform_findings(patch):
 
 
 def gang_findings(job):
-    (option,) = view(spec({"priorities": {"urgent": 1}})).options(job, kind_of(job))
+    (option,) = view(spec(WITH_DEADLINE | {"priorities": {"urgent": 1}})).options(job, kind_of(job))
     return option.findings
 
 

@@ -48,6 +48,8 @@ def spec(patch=None):
     return parse_platform(config(patch), "us-west-2")
 
 
+WITH_DEADLINE = {"pools": {"h100": {"startDeadline": "20m"}}}
+"""So that a large gang gets no warning."""
 ALL_OPERATORS = {"operators": ["training", "ray", "spark"]}
 
 

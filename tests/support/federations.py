@@ -21,7 +21,7 @@ CONFIG = {
 INSTALLED = {"karmada": {"mode": "install", "version": None, "storageClass": "gp3"}}
 MEMBERS = {
     "west": builders.ALL_OPERATORS | {"teams": {"research": {"quota": {"h100": 4}}}},
-    "east": {"teams": {"research": {"quota": {"h100": 8}}}},
+    "east": builders.WITH_DEADLINE | {"teams": {"research": {"quota": {"h100": 8}}}},
 }
 
 

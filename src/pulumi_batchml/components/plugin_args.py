@@ -44,6 +44,16 @@ class GangPoolArgs(TypedDict):
     """EC2 types the pool may launch, each a name or a description. All must be of one size."""
     max_nodes: int
     """The most nodes the pool may have at once."""
+    spare_nodes: int | None
+    """How many of those no queue gets, so that a sick node can be replaced while it lasts."""
+    start_deadline: str | None
+    """How long part of a gang's nodes may idle before they are released. Unset: until it starts."""
+    retry_after: str | None
+    """How long a gang that missed that deadline asks for no nodes. Unset: 30m."""
+    overtake_for: str | None
+    """How long later jobs may pass a gang that waits for quota. Unset: as long as they fit."""
+    keep_old_nodes: bool | None
+    """Let new jobs use nodes of an earlier image, where EC2 might not give others back."""
     zone: str | None
     """The zone of every node. Unset: a gang may span zones."""
     efa: bool | None
@@ -89,6 +99,10 @@ class GangPoolArgs(TypedDict):
 class TeamArgs(TypedDict):
     quota: dict[str, int] | None
     """Whole nodes of each pool that are the team's alone."""
+    borrow: dict[str, int] | None
+    """Refused here, since it needs every team's quota. Use BatchPlatform."""
+    keep_namespace: bool | None
+    """Leave the namespace, with its jobs and volume claims, when the team goes. Unset: yes."""
     gang_slots: dict[str, list[int]] | None
     """By pool, the nodes of each job that YuniKorn runs at once. Unset: one job."""
     jobs: list[str] | None
@@ -153,6 +167,12 @@ class DevicePluginsArgs(TypedDict):
 
 
 class GangGuardArgs(TypedDict):
+    mode: str | None
+    """webhook, or policies on Volcano from Kubernetes 1.36. Unset: webhook."""
+    reconciler: bool | None
+    """Run the reconciler. Unset: yes."""
+    certificate: int | None
+    """Which of the webhook's certificates is served. Raise it by one to rotate. Unset: 1."""
     image: str | None
     """Any image with Python 3.11 or later as `python3`. Unset: a pinned stock image."""
     host_network: bool | None

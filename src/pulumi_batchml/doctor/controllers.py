@@ -6,6 +6,7 @@ from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.doctor.patient import Patient
 from pulumi_batchml.doctor.result import Result, ok, problem, unchecked, warning
 from pulumi_batchml.kube.objects import Manifest, annotation, dig, name_of, reference
+from pulumi_batchml.kube.version import version_tuple
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.families import VOLCANO_GATES_FEATURE, Family
 from pulumi_batchml.model.plan import FORCED
@@ -15,7 +16,6 @@ from pulumi_batchml.schedulers.setups.yunikorn_config import (
     YuniKornQueue,
     parse_yunikorn_config,
 )
-from pulumi_batchml.spec.base import version_tuple
 from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
 from pulumi_batchml.spec.karpenter import KarpenterSpec
 from pulumi_batchml.workloads.surroundings import RAY, SPARK

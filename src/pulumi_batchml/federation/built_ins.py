@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pulumi_batchml.spec.base import version_tuple
+from pulumi_batchml.kube.version import version_tuple
 
 COMPONENTS, REPLICAS, REVISION = "componentResource", "replicaResource", "replicaRevision"
 AGGREGATION, DEPENDENCIES, RETENTION = "statusAggregation", "dependencyInterpretation", "retention"

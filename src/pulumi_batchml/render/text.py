@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from pulumi_batchml.guard.deployment import NEW_KEY_PAIR
+from pulumi_batchml.guard.deployment import NEW_KEY_PAIR, NEXT_KEY_PAIR
 from pulumi_batchml.kube.objects import without_none
 from pulumi_batchml.model.late import Ref, resolve
 from pulumi_batchml.model.plan import Chart, Part, Plan, sketched
@@ -44,7 +44,7 @@ def federation_as_yaml(plan: Plan) -> str:
 
 
 def _blank(ref: Ref) -> Any:
-    return {"tls.crt": "", "tls.key": ""} if ref == NEW_KEY_PAIR else None
+    return {"tls.crt": "", "tls.key": ""} if ref in (NEW_KEY_PAIR, NEXT_KEY_PAIR) else None
 
 
 def _comment(chart: Chart) -> str:

@@ -104,10 +104,6 @@ def _quantity(value: Any) -> str:
     return str(value)
 
 
-def version_tuple(version: str) -> tuple[int, ...]:
-    return tuple(map(int, version.split(".")))
-
-
 Name = Annotated[str, AfterValidator(check_name)]
 Text = Annotated[str, Field(min_length=1)]
 Integer = Annotated[int, BeforeValidator(_not_boolean)]

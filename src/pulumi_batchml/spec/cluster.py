@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
+from pulumi_batchml.kube.version import version_tuple
 from pulumi_batchml.spec.base import (
     Integer,
     MinorVersion,
@@ -12,7 +13,6 @@ from pulumi_batchml.spec.base import (
     SpecError,
     Text,
     matching,
-    version_tuple,
 )
 from pulumi_batchml.spec.pool import CatalogType, Zone
 from pulumi_batchml.spec.team import Principal

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.kube.duration import seconds_in
+from pulumi_batchml.kube.version import version_tuple
 from pulumi_batchml.spec.base import (
     Duration,
     FullVersion,
@@ -14,7 +15,6 @@ from pulumi_batchml.spec.base import (
     SpecError,
     Text,
     matching,
-    version_tuple,
 )
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 

@@ -1,0 +1,5 @@
+"""Release numbers."""
+
+
+def version_tuple(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
