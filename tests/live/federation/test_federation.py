@@ -5,6 +5,7 @@ import base64
 import json
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -310,10 +311,16 @@ def test_a_member_is_removed_only_when_asked_for_outright(fleet, tmp_path):
     with_standby = fleet.submit(builders.pytorch_job(1, "ran"), member=EAST)
     fleet.reports(with_standby, "Running")
     assert label(with_standby, marks.STANDBY) == WEST
-    fleet.up(without | {"failoverAfter": "1h"})
+    with ThreadPoolExecutor() as background:
+        removal = background.submit(fleet.up, without | {"failoverAfter": "1h"})
+        log = fleet.home.logs / "karmada-scheduler.log"
+        try:
+            wait_for(lambda: "not move to its standby" in log.read_text(), "a refused move", 240)
+            assert WEST not in fleet.where(with_standby)
+        finally:
+            fleet.control.delete(with_standby)  # Karmada keeps the Cluster until then.
+    removal.result()
     assert fleet.control.get(*CLUSTER, EAST) is None
-    scheduler = fleet.home.logs / "karmada-scheduler.log"
-    wait_for(lambda: "does not move to its standby" in scheduler.read_text(), "a refused move")
-    assert fleet.where(job) == fleet.where(with_standby) == []
+    assert fleet.where(job) == []
     assert east.get("v1", "Namespace", "research")["status"]["phase"] == "Active"
     assert east.get("v1", "ServiceAccount", ACCOUNT, marks.SYSTEM_NAMESPACE) is None
