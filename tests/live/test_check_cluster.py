@@ -13,8 +13,9 @@ pytestmark = [pytest.mark.live, pytest.mark.group("test_why")]
 
 def checked(platform, *arguments, member=None):
     done = platform.batchml("check", "--cluster", "--format=json", *arguments, member=member)
-    ours = [f for f in json.loads(done.stdout)["findings"] if f["severity"] == "error"]
-    return done.returncode, {(finding["rule"], finding["object"]) for finding in ours}, done.stderr
+    report = json.loads(done.stdout)
+    errors = {(f["rule"], f["object"]) for f in report["findings"] if f["severity"] == "error"}
+    return done.returncode, errors, report["notes"]
 
 
 def test_it_finds_what_was_edited_by_hand_and_what_cannot_start(platform):
@@ -34,6 +35,6 @@ def test_it_finds_what_was_edited_by_hand_and_what_cannot_start(platform):
 def test_it_checks_files_for_a_team_and_says_what_it_could_not_see(platform, tmp_path, member):
     file = tmp_path / "jobs.yaml"
     file.write_text(yaml.safe_dump_all([pytorch_job(4, "fine"), pytorch_job(5, "large")]))
-    status, errors, summary = checked(platform, str(file), "--team=research", member=member)
+    status, errors, notes = checked(platform, str(file), "--team=research", member=member)
     assert (status, errors) == (1, {("gang-fits-queue", "PyTorchJob/large")})
-    assert ("not allowed to list" in summary) == bool(member)
+    assert ("not allowed to list" in str(notes)) == bool(member)
