@@ -14,6 +14,7 @@ from pulumi_batchml.kube.objects import label
 from pulumi_batchml.model import marks
 from pulumi_batchml.rehearsal.fleet import Fleet
 from pulumi_batchml.rehearsal.story import Story
+from pulumi_batchml.rules.quotas import BEYOND_QUOTA
 from pulumi_batchml.workloads.registry import kind_of
 from tests.live.drawn import draw
 from tests.live.platform import CONFIG, STALL_SECONDS, START_SECONDS
@@ -22,7 +23,7 @@ from tests.support.waiting import becomes_true
 
 pytestmark = pytest.mark.live
 
-ONCE_DISAGREED = ()
+ONCE_DISAGREED = (21, 53, 54, 66)
 FIRST, _, LAST = os.environ.get("BATCHML_SEEDS", "0-9").partition("-")
 SEEDS = list(dict.fromkeys(chain(range(int(FIRST), int(LAST or FIRST) + 1), ONCE_DISAGREED)))
 AT_ONCE = 20
@@ -46,9 +47,9 @@ class Trial:
     def disagreement(self, platform):
         name, used = self.drawn.name, self.used(platform)
         if not self.option.fits:
-            # A queue counts requests, so such a gang can still start on nodes that are not its own.
-            is_within_quota = used and max(used.values()) <= self.drawn.quota
-            return f"cannot fit, and ran on {used}" if is_within_quota else None
+            may_start = any(BEYOND_QUOTA in found.fault.problem for found in self.option.findings)
+            is_foreseen = used is None or (may_start and used == dict(self.option.fit.nodes))
+            return None if is_foreseen else f"cannot fit, and ran on {used}"
         predicted = dict(self.option.fit.nodes)
         launched = {pool: platform.launched(pool) for pool in predicted}
         due = predicted | {name: max(predicted[name], self.drawn.warm)}

@@ -33,6 +33,7 @@ QUEUE_EXISTS = "gang-queue-exists"
 FITS_QUEUE = "gang-fits-queue"
 FITS_RESOURCE_QUOTA = "gang-fits-resource-quota"
 GROWS_PAST_QUEUE = "gang-grows-past-queue"
+BEYOND_QUOTA = "Its queue counts only requests, so it may take nodes that are spare or others'"
 
 _MOST_SUGGESTED = 200
 _OURS = when(lambda snapshot: snapshot.queues, fits)
@@ -91,10 +92,11 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     for pool, needed in (fit.nodes or {}).items() if own.nodes else ():
         if needed > (allowed := own.nodes.get(pool, needed)):
             gpus = f" ({describe(GPU, wanted[GPU])})" if GPU in wanted and pool == own.pool else ""
+            beyond = "" if over(wanted, own) or has_slots(own) else f". {BEYOND_QUOTA}"
             yield gang_fault(
                 gang,
                 f"needs {needed} whole nodes of pool {pool} at once{gpus}, but queue {own.name} "
-                f"has {allowed}, so it cannot start within its quota",
+                f"has {allowed}, so it cannot start within its quota{beyond}",
                 _more_nodes_fix(own, pool, needed, snapshot),
                 related=[own.entry],
             )
