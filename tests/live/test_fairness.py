@@ -63,6 +63,8 @@ def test_a_borrower_starts_from_zero_and_is_never_cut(platform):
     bystander = platform.submit(pytorch_job(2, "bystander"), "robotics")
     assert platform.runs(bystander, 2)
     before = platform.uids(bystander)
+    with platform.without_start_from_zero("research-h100"):
+        pass  # Its guarantee has now been edited by hand.
     platform.up(BORROWING)
     for queue in ("all.h100", "root"):
         outsider = manifest(*POD_GROUP, "outsider", namespace="default", spec={"queue": queue})

@@ -70,7 +70,8 @@ def test_a_pod_forgets_its_task_groups_once_it_has_a_node(platform, safeguard):
         platform.api.patch(waiting, {"status": {"message": "still waiting"}}, "status")
         bind(platform, [bound])
         assert platform.runs(job, 1)
-    (running,), (waiting,) = (platform.cluster.pods(job, phase) for phase in ("Running", "Pending"))
+        # Once the webhook is back, the reconciler makes up for it.
+        (running,), (waiting,) = (platform.cluster.pods(job, p) for p in ("Running", "Pending"))
     assert (annotation(running, YUNIKORN_TASK_GROUPS) is None) == safeguard
     assert annotation(waiting, YUNIKORN_TASK_GROUPS)
     assert annotation(running, marks.DO_NOT_DISRUPT) == "true"

@@ -80,7 +80,7 @@ def test_a_borrower_may_use_more_and_the_pool_admits_no_more():
     }
     assert gpus == {"vision-h100": "48", "all.h100": "128"}
     assert made["Queue/vision-h100"]["spec"]["deserved"][GPU] == "32"
-    assert "guarantee" not in made["Queue/research-h100"]["spec"]
+    assert set(made["Queue/research-h100"]["spec"]["guarantee"]["resource"].values()) == {"0"}
     assert [rules_against(n, borrows(2), "vision") for n in (6, 7)] == [[], ["gang-fits-queue"]]
 
 

@@ -120,7 +120,9 @@ class Volcano(Scheduler):
         return *stages, (_root(queues),), above
 
     def render_queue(self, queue: Queue) -> tuple[Manifest, ...]:
-        # Without a guarantee, Volcano bounds a queue by the nodes that exist now.
+        # Without a guarantee, Volcano bounds a queue by the nodes that exist now. Under a parent
+        # it is zero and not left out, or one that was ever edited by hand would stay.
+        assured = queue.assured or dict.fromkeys(queue.ceiling, 0)
         rendered = manifest(
             f"{_GROUP}/v1beta1",
             "Queue",
@@ -135,9 +137,7 @@ class Volcano(Scheduler):
                 "reclaimable": False,
                 "capability": format_resources(queue.ceiling),
                 "deserved": format_resources(queue.deserved),
-                "guarantee": {"resource": format_resources(queue.assured)}
-                if queue.assured
-                else None,
+                "guarantee": {"resource": format_resources(assured)},
             },
         )
         return (rendered,)
