@@ -48,6 +48,16 @@ LIVE_ORDER = (
 )
 # These never wait. In a row they take about one processor, and leave the other to the sandboxes.
 BUSY = ("test_provider", "test_policy_pack", "test_programs")
+# CI has no time for these. Most are the runs with a safeguard off, which show that a test can fail.
+SLOW = (
+    "test_prod_applies_to_moto_and_leaves_nothing_behind",
+    "test_up_status_down_and_open_ports[host]",
+    "test_described_instance_type_launches",
+    "test_gang_is_evicted_with_the_safeguards_off",
+    "test_gang_starts_once_pulumi_up_raises_the_limit[safeguard-off",
+    "test_gangs_run_again_after_losing_a_node[safeguard-off",
+    "test_backlog_does_not_delay_another_team[safeguard-off",
+)
 
 
 def live_group(item):
@@ -63,6 +73,8 @@ def pytest_collection_modifyitems(items):
     """A worker takes whole groups, and YuniKorn's runs last, so that it deploys less often."""
     places = {}
     for item in filter(lambda item: item.get_closest_marker("live"), items):
+        if item.name.startswith(SLOW):
+            item.add_marker(pytest.mark.slow)
         group = live_group(item)
         later = hasattr(item, "callspec") and item.callspec.params.get("scheduler") == "yunikorn"
         item.add_marker(pytest.mark.xdist_group(group + "-yunikorn" * later))
