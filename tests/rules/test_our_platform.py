@@ -187,8 +187,8 @@ def platform_findings(patch):
     return run_rules(Snapshot.of(plan.objects(), plan.charts()))
 
 
-def gang_findings(job):
-    (option,) = view(spec(WITH_DEADLINE | {"priorities": {"urgent": 1}})).options(job, kind_of(job))
+def gang_findings(job, patch=WITH_DEADLINE):
+    (option,) = view(spec(patch | {"priorities": {"urgent": 1}})).options(job, kind_of(job))
     return option.findings
 
 
@@ -202,8 +202,9 @@ def test_platform_rule(rule, bad, good):
 
 @pytest.mark.parametrize(("rule", "bad", "good"), GANG_CASES, ids=[c[0] for c in GANG_CASES])
 def test_gang_rule(rule, bad, good):
-    assert [finding.rule for finding in gang_findings(bad)] == [rule]
-    assert gang_findings(good) == []
+    patch = {} if rule == "gang-needs-reservation" else WITH_DEADLINE
+    assert [finding.rule for finding in gang_findings(bad, patch)] == [rule]
+    assert gang_findings(good, patch) == []
 
 
 @pytest.mark.parametrize("job", [pytorch_job(13, gpus=5), one_per_node(13)], ids=["odd", "apart"])
