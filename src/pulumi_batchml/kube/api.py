@@ -33,27 +33,46 @@ def context_namespace(context: str | None = None) -> str:
     return str(dig(loader.current_context, "context", "namespace") or "default")
 
 
+def _user_in(file: Manifest, context: str | None) -> Manifest:
+    def entry(section: str, name: object) -> Manifest:
+        # The client wraps some of the entries that it has merged.
+        plain = (getattr(one, "value", one) for one in file.get(f"{section}s") or ())
+        return next((one.get(section) for one in plain if one.get("name") == name), None) or {}
+
+    return entry("user", entry("context", context or file.get("current-context")).get("user"))
+
+
 class KubeApi:
     """One cluster. `kubeconfig` is a path or the text itself; unset, it is kubectl's."""
 
     def __init__(self, kubeconfig: Path | str | None = None, context: str | None = None) -> None:
         # The official client knows every way to log in, but takes a second to import.
         from kubernetes import client, config
+        from kubernetes.config import kube_config
 
         self._settings = client.Configuration()
         options = {"context": context, "client_configuration": self._settings}
         try:
             if isinstance(kubeconfig, str) and ("\n" in kubeconfig or kubeconfig.startswith("{")):
-                config.load_kube_config_from_dict(yaml.safe_load(kubeconfig), **options)
+                file = yaml.safe_load(kubeconfig)
+                config.load_kube_config_from_dict(file, **options)
             else:
                 path = str(kubeconfig) if kubeconfig else None
                 config.load_kube_config(path, persist_config=False, **options)
+                merged = kube_config.KubeConfigMerger(path or config.KUBE_CONFIG_DEFAULT_LOCATION)
+                file = merged.config.value
         except (config.ConfigException, yaml.YAMLError, OSError) as error:
             reason = error if isinstance(error, config.ConfigException) else "it is not valid"
             raise ApiError(0, f"cannot use the kubeconfig: {reason}") from None
         self._http = client.ApiClient(self._settings).rest_client.pool_manager
         self._resources: dict[tuple[str, str], Manifest] = {}
-        self._headers = {"Accept": "application/json"}
+        self._headers = urllib3.HTTPHeaderDict(Accept="application/json")
+        # The official client ignores these, and would act with more rights than kubectl does.
+        user = _user_in(file, context)
+        if user.get("as"):
+            self._headers["Impersonate-User"] = user["as"]
+            for group in user.get("as-groups") or ():
+                self._headers.add("Impersonate-Group", group)
 
     def as_user(self, name: str, group: str | None = None) -> "KubeApi":
         other = copy.copy(self)
