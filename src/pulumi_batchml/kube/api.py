@@ -59,8 +59,8 @@ class KubeApi:
             else:
                 path = str(kubeconfig) if kubeconfig else None
                 config.load_kube_config(path, persist_config=False, **options)
-                merged = kube_config.KubeConfigMerger(path or config.KUBE_CONFIG_DEFAULT_LOCATION)
-                file = merged.config.value
+                path = path or kube_config.KUBE_CONFIG_DEFAULT_LOCATION
+                file = kube_config.KubeConfigMerger(path).config.value
         except (config.ConfigException, yaml.YAMLError, OSError) as error:
             reason = error if isinstance(error, config.ConfigException) else "it is not valid"
             raise ApiError(0, f"cannot use the kubeconfig: {reason}") from None
