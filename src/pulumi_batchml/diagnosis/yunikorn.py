@@ -44,7 +44,15 @@ def gave_up(case: Case) -> Answer | None:
 
 def held_by_queue(case: Case) -> Answer | None:
     name = next(filter(None, (label(pod, YUNIKORN_QUEUE) for pod in case.unplaced)), None)
-    queue = case.snapshot.setups.yunikorn.queues.get(name.lower()) if name else None
+    if not name:
+        return None
+    # Where slots overlap, gangs in different ones can jam the queue above them.
+    above = _held_by(case, name.rpartition(".")[0]) if name.count(".") > 1 else None
+    return above if above and above.cause is Cause.PARTIAL_FIT else _held_by(case, name)
+
+
+def _held_by(case: Case, name: str) -> Answer | None:
+    queue = case.snapshot.setups.yunikorn.queues.get(name.lower())
     if not isinstance(queue, YuniKornQueue):
         return None
     pods, sees_all = quota.users_of(case, queue, POD)
@@ -55,7 +63,8 @@ def held_by_queue(case: Case) -> Answer | None:
         is_own = application in own or (
             pod["metadata"]["namespace"] == case.namespace and case.owns(pod)
         )
-        if label(pod, YUNIKORN_QUEUE) == name and not (is_own or status.is_over(pod)):
+        is_within = f"{label(pod, YUNIKORN_QUEUE)}.".startswith(f"{name}.")
+        if is_within and not (is_own or status.is_over(pod)):
             others.setdefault(application, []).append(pod)
     # An application counts from its first node.
     holders = [members for members in others.values() if any(map(status.node_of, members))]
