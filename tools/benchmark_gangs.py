@@ -24,6 +24,7 @@ from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.programs import all_programs
+from pulumi_batchml.sandbox.waiting import becomes_true
 from pulumi_batchml.spec.stack_file import load_stack
 from pulumi_batchml.workloads.registry import kind_of
 from tools.guard_latency import review_times
@@ -50,8 +51,8 @@ class Bench:
         """Seconds less the machines' boot, or None; and nodes had over nodes needed."""
         before, fleet = len(self._cluster.claims.seen), self._warmed(warm)
         began, job = time.monotonic(), self._submit(nodes, gpus=8)
-        has_run = _within(
-            PATIENCE_SECONDS, lambda: len(self._cluster.pods(job, "Running")) == nodes
+        has_run = becomes_true(
+            lambda: len(self._cluster.pods(job, "Running")) == nodes, PATIENCE_SECONDS
         )
         seconds = time.monotonic() - began - (seconds_in(BOOT_TIME) or 0)
         time.sleep(5)  # A node too many would be launched by now.
@@ -72,7 +73,7 @@ class Bench:
                 "schedulingGates" in p["spec"] for p in pods
             )
 
-        _within(600, are_seen)
+        becomes_true(are_seen, 600)
         time.sleep(WAITING_SECONDS / 2)
         before, began = self._status_writes(), time.monotonic()
         result = measure(self._cluster.pods(job)[0])
@@ -135,15 +136,6 @@ class Bench:
     def _status_writes(self) -> int:
         line = r'^apiserver_request_total.*resource="pods".*subresource="status".* (\S+)$'
         return sum(int(float(n)) for n in re.findall(line, self.api.text("/metrics"), re.M))
-
-
-def _within(seconds: float, condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.1)
-    return True
 
 
 def report_starts(bench: Bench, settings: str, runs: int) -> None:

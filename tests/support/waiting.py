@@ -1,13 +1,4 @@
-import time
-
-
-def becomes_true(condition, within):
-    deadline = time.monotonic() + within
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.1)
-    return True
+from pulumi_batchml.sandbox.waiting import becomes_true
 
 
 def wait_for(condition, what, within=90):

@@ -1,6 +1,5 @@
 """Following the nodes of the platform's pools, and adding and removing some."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -13,6 +12,7 @@ from pulumi_batchml.model import marks
 from pulumi_batchml.rehearsal.report import NodeResult, Span, counted
 from pulumi_batchml.rehearsal.story import Story
 from pulumi_batchml.sandbox.observer import Observer
+from pulumi_batchml.sandbox.waiting import becomes_true
 
 KARPENTER = "karpenter.sh/v1"
 
@@ -137,11 +137,8 @@ def vanish(api: KubeApi, obj: Manifest) -> None:
 
 
 def until(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise BatchmlError(f"the sandbox waited {_PATIENCE_SECONDS} s in vain for {what}")
-        time.sleep(0.2)
+    if not becomes_true(condition, _PATIENCE_SECONDS, every=0.2):
+        raise BatchmlError(f"the sandbox waited {_PATIENCE_SECONDS} s in vain for {what}")
 
 
 def _has_joined(claim: Manifest | None) -> bool:
