@@ -107,8 +107,10 @@ class Platform:
 
         def is_clear():
             # An operator can make a pod again just after its job has gone. The next job of that
-            # name would then find the name taken.
+            # name would then find the name taken. Its owner may never have been seen here.
             late = [obj for job in self._jobs for obj in self.cluster.owned_by(job)]
+            pods = self.cluster.all_pods.all()
+            late += [pod for pod in pods if dig(pod, "spec", "nodeSelector", marks.POOL)]
             ours = [*self.cluster.claims.all(), *self.cluster.nodes()]
             ours = [obj for obj in ours if label(obj, marks.POOL)]
             for obj in [*late, *ours]:
@@ -121,7 +123,7 @@ class Platform:
 
         # Karpenter may yet launch for pods that have gone, and a node takes three seconds to join.
         quiet_since = time.monotonic()
-        while time.monotonic() - quiet_since < (3.5 if self.launched() else 0.5):
+        while time.monotonic() - quiet_since < (3.5 if self._jobs or self.launched() else 0.5):
             if not is_clear():
                 quiet_since = time.monotonic()
             time.sleep(0.2)
