@@ -70,14 +70,15 @@ def live_group(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A worker takes whole groups, and YuniKorn's runs last, so that it deploys less often."""
+    """A worker takes whole groups, and other schedulers' run last, so that it deploys less often."""
     places = {}
     for item in filter(lambda item: item.get_closest_marker("live"), items):
         if item.name.startswith(SLOW):
             item.add_marker(pytest.mark.slow)
         group = live_group(item)
-        later = hasattr(item, "callspec") and item.callspec.params.get("scheduler") == "yunikorn"
-        item.add_marker(pytest.mark.xdist_group(group + "-yunikorn" * later))
+        scheduler = item.callspec.params.get("scheduler") if hasattr(item, "callspec") else None
+        later = "" if scheduler in (None, "volcano") else f"-{scheduler}"
+        item.add_marker(pytest.mark.xdist_group(group + later))
         places[item] = (later, LIVE_ORDER.index(group if group in LIVE_ORDER else ...), group)
     items.sort(key=lambda item: places.get(item, ()))
 

@@ -124,6 +124,42 @@ def data_job(name, **spec):
     return example(name, "data-jobs", **spec)
 
 
+def train_job(nodes=4, name="train", runtime="torch", **spec):
+    job = example(runtime, "trainer-jobs", trainer={"numNodes": nodes}, **spec)
+    return renamed(job, name)
+
+
+def ray_job(kind="RayCluster", workers=2, name="ray"):
+    """A head without GPUs, and workers of a whole node each."""
+    workers = {"replicas": workers, "minReplicas": workers, "maxReplicas": workers}
+    group = {"groupName": "gpu", "template": template(), **workers}
+    cluster = {"headGroupSpec": {"template": template(0)}, "workerGroupSpecs": [group]}
+    spec = {
+        "RayCluster": cluster,
+        "RayService": {"rayClusterConfig": cluster},
+        "RayJob": {
+            "rayClusterSpec": cluster,
+            "entrypoint": "python train.py",
+            "submissionMode": "SidecarMode",
+        },
+    }
+    return manifest("ray.io/v1", kind, name, spec=spec[kind])
+
+
+def job_of_kind(kind):
+    """One that takes two GPU nodes, and how many pods it has."""
+    if kind.operator == "training":
+        roles = {"JAXJob": {"Worker": 2}, "MPIJob": {"Launcher": 1, "Worker": 1}}
+        counts = roles.get(kind.kind, {"Master": 1, "Worker": 1})
+        return kubeflow_job(kind.kind, {role: (n, template()) for role, n in counts.items()}), 2
+    if kind.operator == "spark":
+        executors = {"instances": 2, "gpu": {"name": GPU, "quantity": 8}}
+        return data_job("spark", executor=executors), 3
+    if kind.operator == "ray":
+        return ray_job(kind.kind), 3
+    return (train_job(2) if kind.operator else volcano_job(2)), 2
+
+
 def renamed(job, name):
     return merge_patch(job, {"metadata": {"name": name}})
 

@@ -22,6 +22,7 @@ from pulumi_batchml.kube.objects import annotation
 from pulumi_batchml.model.plan import PATCHES, Chart, Item, Part
 from pulumi_batchml.render.parts import device_plugins_part, operator_part, scheduler_part
 from pulumi_batchml.render.platform import load_upstream
+from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
@@ -31,7 +32,31 @@ from pulumi_batchml.spec.shares import all_shares, check_shares
 from pulumi_batchml.spec.team import TeamSpec
 
 
-class GangScheduler(PartComponent):
+def warn_of_gaps(spec: SchedulerSpec, operators: Sequence[str], about: pulumi.Resource) -> None:
+    for gap in SCHEDULERS[spec.name].gaps(spec, operators):
+        pulumi.log.warn(gap, about)
+
+
+class _Controller(PartComponent):
+    def keep_crds(self, part: Part, access: tuple[Any, Any]) -> None:
+        """After each update, since an upgrade of the chart writes a new record."""
+        charts = [item for item in part.items() if isinstance(item, Chart) and item.templates_crds]
+        if not charts or pulumi.runtime.is_dry_run() or is_mocked():
+            return
+
+        async def keep(values: list[Any]) -> None:
+            try:
+                for chart in charts:
+                    api = KubeApi(*values[:2])
+                    await asyncio.to_thread(keep_crds, api, chart.release, chart.namespace)
+            except ApiError as error:
+                pulumi.log.warn(f"uninstalling this would delete its jobs: {error}", self)
+
+        installed = (resource.id for resource in self._last_stage)
+        self._kept: pulumi.Output[None] = pulumi.Output.all(*access, *installed).apply(keep)
+
+
+class GangScheduler(_Controller):
     """A scheduler that admits whole gangs before their nodes exist, and evicts nothing.
 
     YuniKorn keeps all queues in one file, so it needs the specs of all `pools` and `teams`.
@@ -63,24 +88,8 @@ class GangScheduler(PartComponent):
                 )
             part = scheduler_part(spec, nodes, priorities or {}, shares)
         self._deploy(name, part, spec, opts)
+        warn_of_gaps(spec, (), self)
         self.keep_crds(part, provider_access(self.get_provider(ANY_KUBERNETES_TYPE)))
-
-    def keep_crds(self, part: Part, access: tuple[Any, Any]) -> None:
-        """After each update, since an upgrade of the chart writes a new record."""
-        charts = [item for item in part.items() if isinstance(item, Chart) and item.templates_crds]
-        if not charts or pulumi.runtime.is_dry_run() or is_mocked():
-            return
-
-        async def keep(values: list[Any]) -> None:
-            try:
-                for chart in charts:
-                    api = KubeApi(*values[:2])
-                    await asyncio.to_thread(keep_crds, api, chart.release, chart.namespace)
-            except ApiError as error:
-                pulumi.log.warn(f"uninstalling the scheduler would delete its jobs: {error}", self)
-
-        installed = (resource.id for resource in self._last_stage)
-        self._kept: pulumi.Output[None] = pulumi.Output.all(*access, *installed).apply(keep)
 
     def _options(self, item: Item) -> pulumi.ResourceOptions:
         # Volcano refuses to have the root queue's size taken back, and ignores it without parents.
@@ -88,10 +97,11 @@ class GangScheduler(PartComponent):
         return pulumi.ResourceOptions(retain_on_delete=is_patch or None)
 
 
-class JobOperator(PartComponent):
+class JobOperator(_Controller):
     """A job operator that makes each job one gang. The scheduler must be installed first.
 
     KubeRay and the Spark operator serve only the teams' `namespaces`, which for Spark must exist.
+    Trainer gets a runtime for each of the scheduler's `priorities`.
     """
 
     def __init__(
@@ -101,18 +111,18 @@ class JobOperator(PartComponent):
         *,
         scheduler: SchedulerSpec | None = None,
         namespaces: Sequence[str] = (),
+        priorities: Mapping[str, int] | None = None,
         system_nodes: SystemNodesSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        spec = spec or OperatorSpec()
-        with reported():
-            with explained(f"JobOperator {name}"):
-                if spec.name != "training" and spec.mode == "install" and not namespaces:
-                    raise SpecError("it would serve nobody", "list the teams' in namespaces")
-            upstream = load_upstream(spec, Path())
-        nodes = system_nodes or SystemNodesSpec()
-        part = operator_part(spec, upstream, scheduler or SchedulerSpec(), nodes, namespaces)
+        spec, scheduler = spec or OperatorSpec(), scheduler or SchedulerSpec()
+        with reported(), explained(f"JobOperator {name}"):
+            if spec.name in ("ray", "spark") and spec.mode == "install" and not namespaces:
+                raise SpecError("it would serve nobody", "list the teams' in namespaces")
+            upstream, nodes = load_upstream(spec, Path()), system_nodes or SystemNodesSpec()
+            part = operator_part(spec, upstream, scheduler, nodes, namespaces, priorities or ())
         self._deploy(name, part, spec, opts)
+        self.keep_crds(part, provider_access(self.get_provider(ANY_KUBERNETES_TYPE)))
 
     def _options(self, item: Item) -> pulumi.ResourceOptions:
         holds_jobs = isinstance(item, dict) and item["kind"] == "CustomResourceDefinition"

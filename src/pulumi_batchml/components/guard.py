@@ -23,6 +23,7 @@ from pulumi_batchml.guard.certificate import self_signed
 from pulumi_batchml.guard.probe import probe_guard
 from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.render.parts import guard_part
+from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.parse import explained
@@ -77,7 +78,9 @@ class GangGuard(PartComponent):
         async def probe(values: list[Any]) -> None:
             with reported():
                 api = KubeApi(*values[:2])
-                await asyncio.to_thread(probe_guard, api, scheduler.name, spec.port)
+                await asyncio.to_thread(
+                    probe_guard, api, SCHEDULERS[scheduler.name].pod_name, spec.port
+                )
 
         provider = self.get_provider(ANY_KUBERNETES_TYPE)
         access = provider_access(provider) if kubeconfig is None else (kubeconfig, None)

@@ -1,7 +1,7 @@
 """BatchPlatform."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,12 @@ from pulumi_batchml.components.base import (
     reported,
     warn,
 )
-from pulumi_batchml.components.controllers import DevicePlugins, GangScheduler, JobOperator
+from pulumi_batchml.components.controllers import (
+    DevicePlugins,
+    GangScheduler,
+    JobOperator,
+    warn_of_gaps,
+)
 from pulumi_batchml.components.guard import GangGuard
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.plugin_gate import plugins_reach
@@ -29,7 +34,8 @@ from pulumi_batchml.jobs.preflight import checked_plan
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.plan import Part, Plan
 from pulumi_batchml.render.foundation import render_foundation
-from pulumi_batchml.schedulers.yunikorn import CONFIG_MAP
+from pulumi_batchml.render.queues import derive_queue
+from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.cluster import OF_CLUSTER
 from pulumi_batchml.spec.platform import PlatformSpec
@@ -105,13 +111,15 @@ class BatchPlatform(pulumi.ComponentResource):
             pulumi.log.info(
                 f"DaemonSets that the pools' nodes need must tolerate {toleration}", self
             )
-        for note in _notes_on_yunikorn(spec) if spec.scheduler.name == "yunikorn" else ():
+        queues = [derive_queue(share) for share in all_shares(spec.pools, spec.teams)]
+        for note in SCHEDULERS[spec.scheduler.name].notes(spec.scheduler, queues):
             pulumi.log.info(note, self)
+        warn_of_gaps(spec.scheduler, [one.name for one in spec.operators], self)
         for part in plan.parts[len(self._made) :]:
             waits = [*first, *gates] if part.component == "GangPool" else first
             self._register(part, pulumi.ResourceOptions(providers=[provider], depends_on=waits))
-            if isinstance(scheduler := self._made[part.key], GangScheduler):
-                scheduler.keep_crds(part, access)
+            if isinstance(controller := self._made[part.key], GangScheduler | JobOperator):
+                controller.keep_crds(part, access)
 
         made = self._made.values()
         pools = [part.pool_name for part in made if isinstance(part, GangPool)]
@@ -139,16 +147,6 @@ class BatchPlatform(pulumi.ComponentResource):
         after = [self._made[key] for key in part.after]
         name = f"{self._prefix}-{part.name}"
         self._made[part.key] = component.from_part(name, part, spec, opts, self._late, after)
-
-
-def _notes_on_yunikorn(spec: PlatformSpec) -> Iterator[str]:
-    if undivided := [s.queue for s in all_shares(spec.pools, spec.teams) if s.slots is None]:
-        yield f"YuniKorn runs one job at a time in {', '.join(undivided)}: gangSlots allows more"
-    if spec.scheduler.mode == "existing":
-        yield (
-            f"Your YuniKorn needs the queues of ConfigMap {marks.SYSTEM_NAMESPACE}/{CONFIG_MAP}: "
-            "copy them into its own, and batchml doctor compares the two"
-        )
 
 
 def _with_late_network(spec: PlatformSpec, given: connection.Given) -> PlatformSpec:

@@ -129,7 +129,7 @@ class TeamArgs(TypedDict):
 
 class GangSchedulerArgs(TypedDict):
     name: str | None
-    """volcano or yunikorn. Unset: volcano."""
+    """volcano, yunikorn, kai or coscheduling. Unset: volcano."""
     mode: str | None
     """install or existing. Unset: install."""
     queue_gates: bool | None
@@ -146,11 +146,15 @@ class GangSchedulerArgs(TypedDict):
 
 class JobOperatorArgs(TypedDict):
     name: str | None
-    """training, ray or spark. Unset: training."""
+    """training, trainer, ray or spark. Unset: training."""
     mode: str | None
     """install or existing. Unset: install."""
     source: str | None
     """A folder, archive or base URL that holds the pinned release. Unset: it is downloaded."""
+    mpi_image: str | None
+    """For trainer, the image of an MPI job's workers."""
+    priorities: dict[str, int] | None
+    """For trainer, the scheduler's priority classes, by name."""
     scheduler: Any | None
     """The cluster's scheduler, as in a stack file. Unset: volcano."""
     namespaces: list[str] | None

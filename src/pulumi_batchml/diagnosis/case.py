@@ -24,6 +24,7 @@ _MADE_THROUGH = {
     "Deployment": [("apps/v1", "ReplicaSet")],
     "RayJob": [_RAY_CLUSTER, ("batch/v1", "Job")],
     "RayService": [_RAY_CLUSTER],
+    "TrainJob": [("jobset.x-k8s.io/v1alpha2", "JobSet"), ("batch/v1", "Job")],
 }
 
 

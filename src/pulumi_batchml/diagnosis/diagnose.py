@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pulumi_batchml.diagnosis import by_rules, making, placed, status, volcano, yunikorn
+from pulumi_batchml.diagnosis import by_rules, gate, making, placed, status, volcano, yunikorn
 from pulumi_batchml.diagnosis.answer import Answer, Cause
 from pulumi_batchml.diagnosis.case import Case
 from pulumi_batchml.diagnosis.karpenter import missed_deadline, missing_nodes
@@ -120,6 +120,7 @@ _CHECKS: tuple[Callable[[Case], Answer | None], ...] = (
     making.no_operator,
     volcano.held_by_queue,
     yunikorn.held_by_queue,
+    gate.held_by_queue,
     missed_deadline,
     volcano.hidden_pods,
     missing_nodes,

@@ -9,14 +9,14 @@ from pulumi_batchml.kube.objects import Manifest, annotation, dig, manifest
 from pulumi_batchml.model import families, marks
 
 # What the policies for a team's pods look at.
-_LABELS = (families.YUNIKORN_QUEUE,)
+_LABELS = (families.YUNIKORN_QUEUE, families.KAI_QUEUE, marks.QUEUE)
 _ANNOTATIONS = (
     *families.VOLCANO_GROUP,
     families.VOLCANO_QUEUE,
     families.YUNIKORN_TASK_GROUP,
     marks.HELPER,
 )
-_PLACEMENT = ("schedulerName", "nodeSelector", "tolerations", "securityContext")
+_PLACEMENT = ("schedulerName", "nodeSelector", "tolerations", "securityContext", "schedulingGates")
 
 REPAIR = "have an administrator run batchml doctor, which says what is wrong with the guard"
 

@@ -9,6 +9,7 @@ from pulumi_batchml.diagnosis.guard import guard_down, is_guard_answering
 from pulumi_batchml.diagnosis.lifecycle import outcome
 from pulumi_batchml.kube.objects import dig, name_of
 from pulumi_batchml.model.families import VOLCANO_GATE
+from pulumi_batchml.model.marks import QUOTA_GATE
 from pulumi_batchml.workloads.registry import JOB_KINDS
 
 # Operators give a refusal many reasons, but all pass the API server's words on.
@@ -43,7 +44,7 @@ def refused(case: Case) -> Answer | None:
 
 def foreign_gate(case: Case) -> Answer | None:
     for pod in case.unplaced:
-        for gate in (gate for gate in status.gates(pod) if gate != VOLCANO_GATE):
+        for gate in (gate for gate in status.gates(pod) if gate not in (VOLCANO_GATE, QUOTA_GATE)):
             summary = f"pod {name_of(pod)} is held by the scheduling gate {gate}"
             return Answer(Cause.SUSPENDED, summary, "have whatever set that gate remove it")
     return None

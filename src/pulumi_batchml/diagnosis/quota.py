@@ -33,6 +33,12 @@ def size_of(pods: Iterable[Manifest]) -> Resources:
     return total(pod_requests(pod["spec"]) for pod in pods)
 
 
+def never_fits(queue: str, of: str, wanted: Resources, ceiling: Resources) -> Answer:
+    own, most = (describe(of, amounts[of]) for amounts in (wanted, ceiling))
+    summary = f"it needs {own} at once, but queue {queue} has {most}"
+    return Answer(Cause.NEVER_FITS, summary, "shrink the job, or have the quota raised")
+
+
 def shortfall(queue: str, of: str, wanted: Resources, used: Resources, ceiling: Resources) -> str:
     own, others, most = (describe(of, amounts.get(of, 0)) for amounts in (wanted, used, ceiling))
     return f"it needs {own}, and other jobs hold {others} of the {most} in queue {queue}"

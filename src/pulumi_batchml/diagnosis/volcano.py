@@ -13,7 +13,6 @@ from pulumi_batchml.diagnosis.sight import POD, POD_GROUP
 from pulumi_batchml.kube.objects import Manifest, dig, label, name_of
 from pulumi_batchml.kube.resources import (
     Resources,
-    describe,
     largest,
     parse_resources,
     passed,
@@ -37,12 +36,7 @@ def held_by_queue(case: Case) -> Answer | None:
     if case.gang and status.phase(group) != "Pending":  # Its pods count, whatever was stated.
         wanted = largest([wanted, case.gang.minimum_requests])
     for resource in passed(wanted, ceiling)[:1]:
-        return Answer(
-            Cause.NEVER_FITS,
-            f"it needs {describe(resource, wanted[resource])} at once, but queue {name} has "
-            f"{describe(resource, ceiling[resource])}",
-            "shrink the job, or have the quota raised",
-        )
+        return quota.never_fits(name, resource, wanted, ceiling)
 
     groups, sees_all = quota.users_of(case, queue, POD_GROUP)
     others = [g for g in groups if dig(g, "spec", "queue") == name and uid(g) != uid(group)]

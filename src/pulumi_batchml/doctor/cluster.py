@@ -12,6 +12,7 @@ from pulumi_batchml.kube.objects import Manifest, dig, label, name_of
 from pulumi_batchml.kube.placement import ZONE, tolerates
 from pulumi_batchml.model import marks
 from pulumi_batchml.render.volumes import drivers_for
+from pulumi_batchml.schedulers.registry import SCHEDULERS
 
 
 def server_version(patient: Patient) -> Iterator[Result]:
@@ -61,7 +62,7 @@ def guard(patient: Patient) -> Iterator[Result]:
     """A dry run, which creates nothing."""
     if marks.SYSTEM_NAMESPACE not in map(name_of, patient.objects("v1", "Namespace")):
         yield ok("the guard is not deployed yet; pulumi up will test it")
-    elif probe.is_answering(patient.api, patient.spec.scheduler.name):
+    elif probe.is_answering(patient.api, SCHEDULERS[patient.spec.scheduler.name].pod_name):
         yield ok("the API server reaches the guard")
     else:
         yield problem(*probe.diagnosis(patient.api, patient.spec.guard.port))

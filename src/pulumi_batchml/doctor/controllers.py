@@ -18,12 +18,13 @@ from pulumi_batchml.schedulers.setups.yunikorn_config import (
 )
 from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
 from pulumi_batchml.spec.karpenter import KarpenterSpec
-from pulumi_batchml.workloads.surroundings import RAY, SPARK
+from pulumi_batchml.workloads.surroundings import RAY, SPARK, TRAINER
 
 _CRDS = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 _VOLCANO_CRD = "queues.scheduling.volcano.sh"
 _OPERATOR_CRDS = {
     "training": "pytorchjobs.kubeflow.org",
+    "trainer": "trainjobs.trainer.kubeflow.org",
     "ray": "rayclusters.ray.io",
     "spark": "sparkapplications.sparkoperator.k8s.io",
 }
@@ -96,7 +97,10 @@ def scheduler(patient: Patient) -> Iterator[Result]:
         detail = f"the stack expects {family}, and the cluster runs none"
         yield problem(detail, "set scheduler.mode to install")
     elif found and spec.mode == "existing":
-        yield _volcano_gates(spec, found) if is_volcano else _yunikorn_queues(patient)
+        if family is Family.YUNIKORN:
+            yield _yunikorn_queues(patient)
+        else:
+            yield _volcano_gates(spec, found) if is_volcano else ok(f"{family} runs")
     elif (found or (is_volcano and _crd(patient, _VOLCANO_CRD))) and not _owns(patient, spec.name):
         what = "one or its CRDs" if is_volcano else "one"
         detail = f"the stack would install {family}, and the cluster has {what}"
@@ -105,7 +109,7 @@ def scheduler(patient: Patient) -> Iterator[Result]:
         )
     else:
         yield ok(f"no other {family} is in the way")
-    if setups.yunikorn.admission and is_volcano:
+    if setups.yunikorn.admission and family is not Family.YUNIKORN:
         detail = "YuniKorn's admission controller runs, and by default takes over every pod"
         yield warning(detail, "list the teams' namespaces in its bypassNamespaces")
     for other in [s.family for s in setups if s.controller and s.family is not family]:
@@ -167,7 +171,7 @@ def _is_anothers(patient: Patient, operator: str, crd: Manifest) -> bool:
     if operator == "training":
         return not _is_ours(crd)
     # Helm leaves no mark on a chart's CRDs, and never removes them.
-    runs = patient.running.around.operator(RAY if operator == "ray" else SPARK)
+    runs = patient.running.around.operator({"ray": RAY, "spark": SPARK}.get(operator, TRAINER))
     return runs is not None and not _owns(patient, operator)
 
 

@@ -70,6 +70,13 @@ _PARTS: Mapping[str, _Parts] = {
         "spark_health",
         forgets_start=True,
     ),
+    "TrainJob": _Parts(
+        "trainer_patches trainer_roles",
+        "trainer_patches trainer_references",
+        "trainer_health",
+        "kubeflow_status",
+        forgets_start=True,
+    ),
 }
 
 KINDS: tuple[JobKind, ...] = tuple(kind for kind in JOB_KINDS if kind.kind in _PARTS)

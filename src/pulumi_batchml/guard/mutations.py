@@ -1,4 +1,4 @@
-"""The webhook's changes for Volcano, as MutatingAdmissionPolicies, which cannot be down."""
+"""The webhook's changes, as MutatingAdmissionPolicies, which cannot be down."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,8 +24,9 @@ _SMALLEST_REQUEST = (
 
 
 def mutating_policies(needs: GuardNeeds, has_spark: bool = False) -> list[Manifest]:
-    new, status = needs.hooks(has_spark)
-    return [*_policy(new, list(_protect(needs.queue_gate))), *_policy(status, [_REVEAL])]
+    new, *of_status = needs.hooks(has_spark)
+    revealing = (obj for hook in of_status for obj in _policy(hook, [_REVEAL]))
+    return [*_policy(new, list(_protect(needs.queue_gate))), *revealing]
 
 
 def _protect(queue_gate: str | None) -> Iterator[str]:

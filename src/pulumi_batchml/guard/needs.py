@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from pulumi_batchml.guard.cel import Check
 from pulumi_batchml.kube.objects import Manifest
 
 ONE_POD = "pods"
@@ -38,27 +39,43 @@ class GuardNeeds:
     """The scheduler's names for things, and the cures that it needs."""
 
     scheduler_name: str
-    group_annotation: str
-    """On a pod that belongs to a gang."""
+    group_annotation: str | None
+    """On a pod whose group has been checked for it. None: each pod is checked by itself."""
     queue_mark: tuple[Literal["labels", "annotations"], str]
     """Where a pod names its queue, unless its PodGroup does."""
     group_api: str | None
-    """That of its PodGroups. None: pods carry it all, and name a leaf below the team's queue."""
-    status_webhook: tuple[str, Mapping[str, str]]
+    """That of its PodGroups, if those name a queue."""
+    status_webhook: tuple[str, Mapping[str, str]] | None
     """The name of its cure for pods' status, and the CEL conditions under which one is needed."""
     queue_gate: str | None = None
-    """The gate that holds a pod until its queue has room, if the scheduler lifts one."""
+    """The gate that holds a pod until its queue has room, if anything lifts one."""
+    gated_groups: str | None = None
+    """The apiVersion of its PodGroups, where it is the reconciler that lifts that gate."""
+    needs_nudges: bool = False
+    """Whether it tries a group's pods again only when the group changes."""
+    demands: Mapping[str, Check] = field(default_factory=dict)
+    """By kind, what a job must meet besides."""
 
-    def hooks(self, has_spark: bool) -> tuple[Hook, Hook]:
-        """For new pods, and for their status."""
+    @property
+    def jobs_name_queue(self) -> bool:
+        """Whether an operator takes the queue from the job. Otherwise each pod names it."""
+        return bool(self.group_api and not self.gated_groups)
+
+    @property
+    def has_slots(self) -> bool:
+        """Whether pods carry their whole gang, and name a leaf below the team's queue."""
+        return not (self.group_api or self.gated_groups)
+
+    def hooks(self, has_spark: bool) -> tuple[Hook, ...]:
+        """For new pods, and then for their status."""
         ours = new = f"object.spec.schedulerName == {json.dumps(self.scheduler_name)}"
         if has_spark:  # Its own webhook, which comes after the guard, names the scheduler.
             new += f" || object.metadata.?labels[?'{_OF_SPARK}'].hasValue()"
+        protect = Hook("protect", "CREATE", "pods", {"gang-pod": new})
+        if self.status_webhook is None:
+            return (protect,)
         cure, conditions = self.status_webhook
-        return (
-            Hook("protect", "CREATE", "pods", {"gang-pod": new}),
-            Hook(cure, "UPDATE", "pods/status", {"gang-pod": ours, **conditions}),
-        )
+        return protect, Hook(cure, "UPDATE", "pods/status", {"gang-pod": ours, **conditions})
 
     @property
     def queue_place(self) -> str:
@@ -71,4 +88,4 @@ class GuardNeeds:
 
     def share_of(self, queue: str) -> str:
         """The team's queue that `queue` is, or is a leaf of."""
-        return queue if self.group_api else f"({queue} + '.').split('.')[1]"
+        return f"({queue} + '.').split('.')[1]" if self.has_slots else queue

@@ -38,8 +38,11 @@ def outsider_policies(
             variables={"queue": "object.?spec.?queue.orValue('')"},
             checks=[_not_our_queue(needs, queues)],
         )
-        if shared_kinds := [kind for kind in kinds if kind not in (*own_kinds, *unwatched_kinds)]:
-            policies += _default_queue_warning(shared_kinds)
+    # Where a kind makes a demand, that decides whether a job is the platform's.
+    others = (kind for kind in kinds if kind not in (*own_kinds, *unwatched_kinds))
+    shared_kinds = [kind for kind in others if not kind.admission_view().demand]
+    if shared_kinds and needs.jobs_name_queue:
+        policies += _default_queue_warning(shared_kinds)
     if unwatched_kinds:
         policies += _unwatched_warning(unwatched_kinds)
     return policies
@@ -60,7 +63,7 @@ def _pods(
             )
         )
     variables = {"pods": f"[({cel.POD_TEMPLATE}).spec].filter(p, !({cel.BY_DAEMON_SET}))"}
-    if not needs.group_api:
+    if not needs.jobs_name_queue:
         variables["queue"] = needs.queue_in(f"({cel.POD_TEMPLATE})") + ".lowerAscii()"
         checks.append(_not_our_queue(needs, queues))
     return cel.policy(
@@ -81,7 +84,16 @@ def _jobs(
         "pods": f"({by_kind(kinds, (view.roles for view in views))})"
         ".filter(r, r.?template.?spec.hasValue()).map(r, r.template.spec)",
     }
-    checks = [*([_not_our_queue(needs, queues)] if needs.group_api else ()), _not_our_pools(pools)]
+    checks = [_not_our_queue(needs, queues)] if needs.jobs_name_queue else []
+    checks.append(_not_our_pools(pools))
+    checks += [
+        Check(
+            f"request.kind.kind != {literal(kind.kind)} || !({view.demand[0]})",
+            f"{_NO_TEAM}, and this job is set up for the platform, so it would never start. {_FIX}",
+        )
+        for kind, view in zip(kinds, views, strict=True)
+        if view.demand
+    ]
     if own_kinds:
         starves = Check(
             f"oldObject != null || !(request.kind.kind in {literal(k.kind for k in own_kinds)})",

@@ -12,6 +12,7 @@ from pulumi_batchml.kube.rbac import binding, role, rules_for
 from pulumi_batchml.model import marks
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec
+from pulumi_batchml.workloads.trainer import GROUP as TRAINER_GROUP
 
 NAME = marks.RECONCILER
 PROGRAM = "/code/reconciler"
@@ -20,20 +21,23 @@ USER = f"system:serviceaccount:{marks.SYSTEM_NAMESPACE}:{NAME}"
 _PACKAGE = "pulumi_batchml"
 _SHARED_MODULES = (
     "errors",
-    *(f"kube.{name}" for name in ("duration", "objects", "quantity", "unknown")),
-    *(f"model.{name}" for name in ("lock", "marks")),
+    *(f"kube.{name}" for name in ("duration", "objects", "quantity", "resources", "unknown")),
+    *(f"model.{name}" for name in ("families", "lock", "marks")),
 )
 _ACCOUNT = [{"kind": "ServiceAccount", "name": NAME, "namespace": marks.SYSTEM_NAMESPACE}]
 _LABELS = {"app.kubernetes.io/name": NAME}
 
 
-def files_and_rights(needs: GuardNeeds) -> list[Manifest]:
+def files_and_rights(needs: GuardNeeds, has_trainer: bool = False) -> list[Manifest]:
     listed = {"": ["nodes", "pods"], "karpenter.sh": ["nodepools", "nodeclaims"]}
-    if needs.group_api:
+    if needs.gated_groups:
+        listed |= {"": [*listed[""], "namespaces"], **_groups(needs)}
+    elif needs.group_api:
         listed |= {
             needs.group_api: ["podgroups", "queues"],
             "scheduling.k8s.io": ["priorityclasses"],
         }
+        listed |= {TRAINER_GROUP: ["trainjobs"]} if has_trainer else {}
     rules = [
         *rules_for(listed, ["list"]),
         *rules_for({"": ["nodes"]}, ["patch"]),
@@ -56,20 +60,35 @@ def files_and_rights(needs: GuardNeeds) -> list[Manifest]:
 def rights_in_team(team: str, needs: GuardNeeds) -> list[Manifest]:
     """It can neither delete nor evict a pod."""
     rules = rules_for({"": ["pods/status"]}, ["patch"])
-    if needs.group_api:
-        rules += rules_for({needs.group_api: ["podgroups"]}, ["create", "delete"])
+    if needs.gated_groups:
+        rules += rules_for(
+            {"": ["pods"], **(_groups(needs) if needs.needs_nudges else {})}, ["patch"]
+        )
+    elif needs.group_api:
+        rules += rules_for(_groups(needs), ["create", "delete"])
     own = role(NAME, rules, team)
     return [own, binding(NAME, own, _ACCOUNT, team)]
 
 
 def workload(
-    spec: GuardSpec, needs: GuardNeeds, nodes: SystemNodesSpec, has_lock: bool
+    spec: GuardSpec,
+    needs: GuardNeeds,
+    nodes: SystemNodesSpec,
+    has_lock: bool,
+    has_trainer: bool = False,
 ) -> Manifest:
     sources = _sources()
+    flags = {
+        f"--scheduler={needs.scheduler_name}": True,
+        "--lock": has_lock,
+        f"--gated-groups={needs.gated_groups}": needs.gated_groups,
+        "--nudge": needs.needs_nudges,
+        "--train-jobs": has_trainer and needs.jobs_name_queue,
+    }
     container = {
         "name": "reconciler",
         "command": ["python3", "-I", "-S", PROGRAM],
-        "args": [f"--scheduler={needs.scheduler_name}", *["--lock"] * has_lock],
+        "args": [flag for flag, is_on in flags.items() if is_on],
         "resources": {"requests": {"cpu": "50m", "memory": "96Mi"}, "limits": {"memory": "512Mi"}},
         "volumeMounts": [{"name": "code", "mountPath": "/code", "readOnly": True}],
     }
@@ -102,23 +121,40 @@ def _confinement(needs: GuardNeeds) -> list[Manifest]:
         return f"(oldObject == null ? object : oldObject).metadata.?labels[?'{key}'].hasValue()"
 
     lock = (same(f"metadata.?annotations[?'{key}']") for key in (marks.PARTS, marks.LOCKED))
+    is_train_jobs = (
+        "request.operation == 'DELETE' && "
+        "oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'TrainJob')"
+    )
     allowed = {
         "Node": [has_label(marks.POOL), same("metadata.?labels"), same("?spec.?taints")],
         "NodeClaim": [has_label(marks.POOL)],
-        "PodGroup": [has_label(marks.HOLDS_FOR)],
+        "PodGroup": [f"({has_label(marks.HOLDS_FOR)} || {is_train_jobs})"],
         "ConfigMap": [*lock],
     }
-    cases = (f"request.kind.kind == '{k}' && {' && '.join(v)}" for k, v in allowed.items())
     targets = {"": ["nodes", "configmaps"], "karpenter.sh": ["nodeclaims"]}
+    if needs.gated_groups:
+        marked = [same("metadata.?labels"), same("metadata.?ownerReferences")]
+        # Of a pod that waits at a gate, Kubernetes also lets these change.
+        fields = ("containers", "?initContainers", "?activeDeadlineSeconds", "?tolerations")
+        kept = (same(f"spec.{field}") for field in (*fields, "?nodeSelector", "?affinity"))
+        allowed["Pod"] = [*marked, same("metadata.?annotations"), *kept]
+        allowed["PodGroup"] = [*marked, same("?spec")]
+        targets[""].append("pods")
+    cases = (f"request.kind.kind == '{k}' && {' && '.join(v)}" for k, v in allowed.items())
     return policy(
         "reconciler",
-        targets | ({needs.group_api: ["podgroups"]} if needs.group_api else {}),
+        targets | _groups(needs),
         in_teams=None,
         variables={},
         checks=[Check(" || ".join(cases), "This is not the reconciler's to change")],
         operations=("CREATE", "UPDATE", "DELETE"),
         when=f"request.userInfo.username == {literal(USER)}",
     )
+
+
+def _groups(needs: GuardNeeds) -> dict[str, list[str]]:
+    api = (needs.gated_groups or needs.group_api or "").partition("/")[0]
+    return {api: ["podgroups"]} if api else {}
 
 
 def _sources() -> dict[str, str]:

@@ -1,23 +1,19 @@
 """Refusals that keep each of YuniKorn's gangs whole, and within one slot."""
 
 from pulumi_batchml.guard.cel import Check, literal, pod_cpus
-from pulumi_batchml.guard.needs import ONE_POD, GuardNeeds
+from pulumi_batchml.guard.needs import ONE_POD
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import YUNIKORN_TASK_GROUPS
 
 _IS_ONE_POD = "([0] + variables.roles.map(r, r.?replicas.orValue(1))).sum() <= 1"
 
 
-def slot_checks(needs: GuardNeeds, fix: str) -> list[Check]:
+def slot_checks(fix: str) -> list[Check]:
     """For the policy on jobs, whose variables they read."""
     has_groups = f"r.template.?metadata.?annotations[?'{YUNIKORN_TASK_GROUPS}'].hasValue()"
     role_cpus = f"double(r.?replicas.orValue(1)) * {pod_cpus('r.template.spec')}"
     cpus = f"([0.0] + variables.roles.map(r, {role_cpus})).sum()"
     return [
-        Check(
-            f"variables.roles.all(r, {needs.queue_in('r.template')} == variables.queue)",
-            f"The roles of this job name different queues, and the first pod's would count. {fix}",
-        ),
         Check(
             f"{_IS_ONE_POD} || variables.roles.exists(r, {has_groups})",
             f"This job has no task groups, so its pods would start one by one. {fix}",

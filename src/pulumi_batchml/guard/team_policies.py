@@ -5,9 +5,11 @@ They read a team's pools and queues from its namespace, so they are the same for
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pulumi_batchml.guard import cel
 from pulumi_batchml.guard.cel import Check, by_kind, literal, pod_gpus, selected_pool
+from pulumi_batchml.guard.gate_policy import gate_policy
 from pulumi_batchml.guard.needs import GuardNeeds
 from pulumi_batchml.guard.slot_checks import run_is_named, slot_checks
 from pulumi_batchml.kube.objects import Manifest
@@ -29,7 +31,8 @@ _FIRST_POOL = "{" + selected_pool("variables.%s[0]") + "}"
 
 def team_policies(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
     jobs = _jobs(needs, kinds) if kinds else []
-    return [*jobs, *_pods(needs), *(_groups(needs.group_api) if needs.group_api else ())]
+    groups = _groups(needs.group_api) if needs.group_api else []
+    return [*jobs, *_pods(needs), *groups, *(gate_policy(needs) if needs.gated_groups else ())]
 
 
 def _jobs(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
@@ -37,6 +40,7 @@ def _jobs(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
     role_gpus = f"r.?replicas.orValue(1) * {pod_gpus('r.template.spec')}"
     variables = {
         **_TEAM,
+        "scheduler": literal(needs.scheduler_name),
         "roles": f"({by_kind(kinds, (view.roles for view in views))})"
         ".filter(r, r.?template.?spec.hasValue())",
         "queue": by_kind(kinds, (view.queue for view in views)),
@@ -45,7 +49,7 @@ def _jobs(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
     }
     # Only an operator that makes a PodGroup fills in the scheduler.
     schedulers, outcome = ["", needs.scheduler_name], "would wait for ever in the default one"
-    if not needs.group_api:
+    if not needs.jobs_name_queue:
         schedulers, outcome = schedulers[1:], "would be rejected"
         first = needs.queue_in("variables.roles[0].template")
         variables["queue"] = f"variables.roles.size() == 0 ? '' : {first}"
@@ -60,7 +64,12 @@ def _jobs(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
         "astray": f"variables.pods.filter(p, {_queue_for(selected_pool('p'))} != variables.share)",
     }
     is_unchanged = "variables.formerQueue == variables.queue"
+    demands = [*needs.demands.items(), *filter(None, map(_own_demand, kinds))]
     checks = [
+        *(
+            replace(check, holds=f"request.kind.kind != {literal(kind)} || ({check.holds})")
+            for kind, check in demands
+        ),
         Check(
             "!(variables.queue in ['', 'default'])",
             f"This job names no queue, and {outcome}. "
@@ -89,10 +98,23 @@ def _jobs(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
             "No role of this job runs on the pool of queue {variables.queue}, and helper nodes "
             f"are only for gangs on that pool. {_PREPARE} --pool POOL",
         ),
-        *(_group_checks(kinds) if needs.group_api else slot_checks(needs, _PREPARE)),
+        *(_group_checks(kinds) if needs.jobs_name_queue else [_one_queue(needs)]),
+        *(slot_checks(_PREPARE) if needs.has_slots else ()),
     ]
     targets = cel.job_targets(kinds)
     return cel.policy("team-jobs", targets, in_teams=True, variables=variables, checks=checks)
+
+
+def _own_demand(kind: JobKind) -> tuple[str, Check] | None:
+    demand = kind.admission_view().demand
+    return (kind.kind, Check(demand[0], f"{demand[1]}. {_PREPARE}")) if demand else None
+
+
+def _one_queue(needs: GuardNeeds) -> Check:
+    return Check(
+        f"variables.roles.all(r, {needs.queue_in('r.template')} == variables.queue)",
+        f"The roles of this job name different queues, and the first pod's would count. {_PREPARE}",
+    )
 
 
 def _group_checks(kinds: Sequence[JobKind]) -> list[Check]:
@@ -125,14 +147,14 @@ def _pods(needs: GuardNeeds) -> list[Manifest]:
     is_daemon = f"{cel.BY_DAEMON_SET} && {pod_gpus('p')} == 0"
     note = "variables.template.?metadata.?annotations[?%s].orValue('')"
     queue = needs.queue_in("variables.template")
-    # KubeRay runs a gang's submitter as a Job.
-    in_group = (
-        f"request.kind.kind in ['Pod', 'Job'] && {note % literal(needs.group_annotation)} != ''"
-    )
+    in_group = "false"
+    if needs.group_annotation:  # KubeRay runs a gang's submitter as a Job, and JobSet each role.
+        group = note % literal(needs.group_annotation)
+        in_group = f"request.kind.kind in ['Pod', 'Job'] && {group} != ''"
     is_helper = f"{note % literal(marks.HELPER)} != ''"
     wanted = _queue_for(selected_pool("variables.pods[0]"))
     names_queue, choices = f"{in_group} || {queue} == {wanted}", wanted
-    if not needs.group_api:
+    if needs.has_slots:
         # A running gang's leaf may be gone since, and it must still get a lost pod back.
         of_a_job = f"{in_group} || {note % literal(marks.RUN)} != '' || {is_helper}"
         is_listed = f"({of_a_job} || {queue} in variables.queues.split(', '))"
@@ -168,7 +190,7 @@ def _pods(needs: GuardNeeds) -> list[Manifest]:
             "Fix: use the pool of one of these queues: {variables.queues}",
         ),
     ]
-    if not needs.group_api:
+    if needs.has_slots:
         checks.append(run_is_named(note % literal(marks.RUN)))
     return cel.policy(
         "team-pods", cel.POD_MAKERS, in_teams=True, variables=variables, checks=checks

@@ -63,7 +63,7 @@ def place(
             _pin(pod, own)
             if kind.has_spare_pods and own in pools:
                 _choose_capacity(pod, role, pools[own], wishes.spot)
-            pod["schedulerName"] = described.scheduler
+            pod["schedulerName"] = scheduler.pod_name
             annotations = branch(template, "metadata", "annotations")
             annotations[marks.DO_NOT_DISRUPT] = "true"  # The guard adds this too, but fails open.
             if own == pool.name:

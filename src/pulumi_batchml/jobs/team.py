@@ -17,6 +17,7 @@ from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.rules.finding import Finding, decided, errors_in
 from pulumi_batchml.rules.registry import GANG_RULES, run_rules
+from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.schedulers.setups.yunikorn_config import has_slots
 from pulumi_batchml.workloads.kind import JobKind
 
@@ -79,20 +80,23 @@ class TeamView:
             raise InputError(
                 f"this platform does not run {kind.kind}s\n  fix: add {kind.operator} to operators"
             )
-        if kind.scheduler not in (None, self._described.scheduler):
+        scheduler = self._described.scheduler
+        if reason := SCHEDULERS[scheduler].support.refusal(scheduler, kind):
+            instead = "RayCluster" if kind.operator == "ray" else "PyTorchJob, TFJob or MPIJob"
             raise InputError(
-                f"only {kind.scheduler} runs this kind, and the platform has "
-                f"{self._described.scheduler}\n  fix: write it as a PyTorchJob, TFJob or MPIJob"
+                f"{reason}, and the platform has {scheduler}\n  fix: write it as a {instead}"
             )
         if spot and not kind.has_spare_pods:
             raise InputError(
                 f"a {kind.kind} stops when it loses a node, so --spot is only for Spark's "
                 "executors\n  fix: leave it out"
             )
+        gang = kind.read(job)
+        # A TrainJob's is in the name of its runtime, which must exist.
+        priority = priority or (gang.priority_class if kind.operator == "trainer" else None)
         if priority and priority not in self._snapshot.priority_classes:
             fix = suggest(priority, sorted(self._snapshot.priority_classes))
             raise InputError(f"the platform has no priority {priority}\n  fix: {fix}")
-        gang = kind.read(job)
         pool = pool or self._pool_named_in(gang)
         if pool and pool not in self._queues:
             fix = suggest(pool, self._queues)
@@ -135,7 +139,8 @@ class TeamView:
     def judge(self, job: Manifest, kind: JobKind, pool: str = "") -> Option:
         """The job as it stands."""
         snapshot = self._snapshot.with_gangs(kind.read_among(Entry(job), self._snapshot.around))
-        return Option(pool, job, decided(run_rules(snapshot, GANG_RULES)), snapshot.fits[0])
+        findings, (fit,) = decided(run_rules(snapshot, GANG_RULES)), snapshot.fits
+        return Option(pool, job, findings, fit, notes=tuple(kind.remarks(fit.gang)))
 
     def _pool_named_in(self, gang: Gang) -> str | None:
         """By a selector, which is what users edit, or else by the queue."""

@@ -22,7 +22,7 @@ class Description:
     scheduler: str
     operators: list[str]
     objects: list[Manifest]
-    """The team's namespace and queues, their pools, and the priority classes."""
+    """The team's namespace and queues, their pools, the priority classes and the runtimes."""
     service_account: str | None = None
     """The one with the team's IAM role, if it has one."""
     mounts: dict[str, str] = field(default_factory=dict)

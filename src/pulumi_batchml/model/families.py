@@ -57,6 +57,8 @@ YUNIKORN_MARKS = (
 
 KAI_QUEUE = "kai.scheduler/queue"
 KAI_GROUP = "pod-group-name"
+KAI_SUBGROUP = "kai.scheduler/subgroup-name"
+KAI_PREEMPTIBILITY = "kai.scheduler/preemptibility"
 KAI_MIN_MEMBER = "kai.scheduler/batch-min-member"
 
 COSCHEDULING_GROUP = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io")

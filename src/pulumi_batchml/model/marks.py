@@ -34,6 +34,18 @@ SLOT_GPUS = "slot-gpus.batchml.io/"
 SLOT_CPUS = "slot-cpus.batchml.io/"
 """Before a YuniKorn queue's name, a namespace annotation that gives the size of one slot."""
 
+BUDGET = "budget.batchml.io/"
+"""Before a queue's name, a namespace annotation: what the quota gate lets through, as JSON."""
+
+QUOTA_GATE = "batchml.io/quota"
+"""The scheduling gate that the reconciler lifts from whole gangs, on KAI and coscheduling."""
+
+QUEUE = "batchml.io/queue"
+"""Pod label: its queue, where the scheduler has none."""
+
+NUDGED = "batchml.io/nudged"
+"""PodGroup annotation, whose change makes coscheduling try the group's pods again."""
+
 QUEUE_NODES = "batchml.io/nodes"
 """Queue annotation or property: whole nodes by pool, as JSON. In a queue of slots, those of one."""
 

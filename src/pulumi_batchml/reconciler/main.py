@@ -12,7 +12,9 @@ from pulumi_batchml.reconciler.client import Client, RequestError
 from pulumi_batchml.reconciler.deadlines import Deadlines
 from pulumi_batchml.reconciler.lock import Lock
 from pulumi_batchml.reconciler.nodes import Nodes
+from pulumi_batchml.reconciler.quotas import QuotaGate
 from pulumi_batchml.reconciler.stalls import Stalls
+from pulumi_batchml.reconciler.train_jobs import end_groups
 from pulumi_batchml.reconciler.turns import keep_turns
 from pulumi_batchml.reconciler.view import View
 
@@ -29,6 +31,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scheduler", required=True)
     parser.add_argument("--lock", action="store_true", help="the platform has a lock")
+    parser.add_argument("--gated-groups", help="the apiVersion of PodGroups, for the quota gate")
+    parser.add_argument("--nudge", action="store_true", help="touch the groups that lack nodes")
+    parser.add_argument("--train-jobs", action="store_true", help="end finished ones' groups")
     parser.add_argument("--interval", type=float, default=10, help="seconds between passes")
     parser.add_argument("--account", default="/var/run/secrets/kubernetes.io/serviceaccount")
     options = parser.parse_args()
@@ -36,10 +41,17 @@ def main() -> None:
 
     client = Client(Path(options.account))
     stalls, deadlines, nodes, lock = Stalls(), Deadlines(), Nodes(), Lock()
+    gate = QuotaGate(options.gated_groups, options.scheduler, options.nudge)
     while True:
         with _left_to_next_pass():
             view, now = View(client, options.scheduler), time.time()
             given_up: set[str] = set()
+            if options.gated_groups:
+                with _left_to_next_pass():
+                    gate.serve(client, view, now)
+            if options.train_jobs:
+                with _left_to_next_pass():
+                    end_groups(client)
             with _left_to_next_pass():
                 stalls.wake(client, view)
             with _left_to_next_pass():

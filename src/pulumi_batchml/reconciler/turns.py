@@ -13,15 +13,13 @@ from pulumi_batchml.kube.objects import Manifest, dig, label, manifest, name_of
 from pulumi_batchml.kube.quantity import parse_quantity
 from pulumi_batchml.model import marks
 from pulumi_batchml.reconciler.client import Client
-from pulumi_batchml.reconciler.view import View
-
-_API = "scheduling.volcano.sh/v1beta1"
+from pulumi_batchml.reconciler.view import VOLCANO, View
 
 
 def keep_turns(client: Client, view: View, now: float) -> None:
     is_asked = any(view.seconds(pool, marks.OVERTAKE_FOR) is not None for pool in view.pools)
     only_holds = {} if is_asked else {"labelSelector": marks.HOLDS_FOR}
-    groups = list(client.list(f"/apis/{_API}/podgroups", **only_holds))
+    groups = list(client.list(f"/apis/{VOLCANO}/podgroups", **only_holds))
     holds = {label(g, marks.HOLDS_FOR): g for g in groups if label(g, marks.HOLDS_FOR)}
     due = _due(client, view, [g for g in groups if not label(g, marks.HOLDS_FOR)], now)
     for hold in (hold for uid, hold in due.items() if uid not in holds):
@@ -40,7 +38,7 @@ def _due(client: Client, view: View, groups: list[Manifest], now: float) -> dict
     for group in groups:
         members[dig(group, "spec", "queue")].append(group)
     holds = {}
-    for queue in client.list(f"/apis/{_API}/queues", labelSelector=marks.POOL):
+    for queue in client.list(f"/apis/{VOLCANO}/queues", labelSelector=marks.POOL):
         patience = view.seconds(label(queue, marks.POOL), marks.OVERTAKE_FOR)
         first = _kept_waiting(view, queue, members[name_of(queue)], priorities)
         if patience is not None and first and now - _created(first) >= patience:
@@ -74,7 +72,7 @@ def _kept_waiting(
 def _hold(queue: Manifest, group: Manifest) -> Manifest:
     uid, size = group["metadata"]["uid"], queue["spec"]["capability"]
     hold = manifest(
-        _API,
+        VOLCANO,
         "PodGroup",
         f"batchml-hold-{uid}",
         namespace=group["metadata"]["namespace"],
@@ -83,7 +81,7 @@ def _hold(queue: Manifest, group: Manifest) -> Manifest:
         status={"phase": "Inqueue"},
     )
     # So that it ends with the job even while the reconciler is down.
-    owner = {"apiVersion": _API, "kind": "PodGroup", "name": name_of(group), "uid": uid}
+    owner = {"apiVersion": VOLCANO, "kind": "PodGroup", "name": name_of(group), "uid": uid}
     hold["metadata"]["ownerReferences"] = [owner]
     return hold
 
@@ -115,4 +113,4 @@ def _created(group: Manifest) -> float:
 
 
 def _path(group: Manifest) -> str:
-    return f"/apis/{_API}/namespaces/{group['metadata']['namespace']}/podgroups"
+    return f"/apis/{VOLCANO}/namespaces/{group['metadata']['namespace']}/podgroups"

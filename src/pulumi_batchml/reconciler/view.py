@@ -1,19 +1,17 @@
 """The pools, their nodes and the gang pods, as one pass sees them."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pulumi_batchml.kube.duration import seconds_in
 from pulumi_batchml.kube.objects import Manifest, annotation, dig, label, name_of
-from pulumi_batchml.model import marks
+from pulumi_batchml.kube.resources import Resources, pod_requests
+from pulumi_batchml.model import families, marks
 from pulumi_batchml.reconciler.client import Client
 
 KARPENTER = "/apis/karpenter.sh/v1"
+VOLCANO = "scheduling.volcano.sh/v1beta1"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-
-_GROUP = "scheduling.k8s.io/group-name"
-_APP_ID = "yunikorn.apache.org/app-id"
-_TASK_GROUPS = "yunikorn.apache.org/task-groups"
 
 
 @dataclass(frozen=True)
@@ -35,10 +33,22 @@ class Pod:
     nominated: str
     missed_guard: bool
     """Whether its status was last written while the guard was down."""
+    uid: str = ""
+    created: str = ""
+    size: Resources = field(default_factory=dict)
+    priority: int = 0
+    gates: tuple[str, ...] = ()
+    group: str | None = None
+    """The PodGroup that it names."""
+    subgroup: str | None = None
+
+    @property
+    def path(self) -> str:
+        return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
 
     @property
     def status_path(self) -> str:
-        return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}/status"
+        return f"{self.path}/status"
 
 
 class View:
@@ -53,7 +63,9 @@ class View:
         self.nodes = {name_of(node): node for node in ours("/api/v1/nodes")}
         fields = f"spec.schedulerName={scheduler},{UNFINISHED}"
         listed = client.list("/api/v1/pods", fieldSelector=fields)
-        self.pods = [_pod(pod) for pod in listed if dig(pod, "spec", "nodeSelector", marks.POOL)]
+        self.pods = [
+            read_pod(pod) for pod in listed if dig(pod, "spec", "nodeSelector", marks.POOL)
+        ]
         self._busy = {pod.node for pod in self.pods if pod.node}
         self.gangs: dict[tuple[str, str], list[Pod]] = defaultdict(list)
         for pod in self.pods:
@@ -79,16 +91,30 @@ def holds(obj: Manifest, condition: str) -> bool:
     return any((one["type"], one["status"]) == (condition, "True") for one in conditions)
 
 
-def _pod(pod: Manifest) -> Pod:
+def group_of(pod: Manifest) -> str | None:
+    """Only by its own scheduler's mark, since a job may have been written for another."""
+    names = families.SCHEDULER_NAMES
+    marked: dict[str, str | None] = {
+        names[families.Family.VOLCANO]: annotation(pod, families.VOLCANO_GROUP[0]),
+        names[families.Family.KAI]: annotation(pod, families.KAI_GROUP),
+        names[families.Family.COSCHEDULING]: label(pod, families.COSCHEDULING_GROUP[0]),
+    }
+    return marked.get(pod["spec"]["schedulerName"])
+
+
+def read_pod(pod: Manifest) -> Pod:
     namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName")
     owner = dig(pod, "metadata", "ownerReferences", 0) or {"kind": "Pod", "name": name_of(pod)}
     job = f"{owner['kind']} {namespace}/{owner['name']}"
     reasons = {condition.get("reason") for condition in pod["status"].get("conditions") or ()}
-    keeps_groups = pod["spec"]["schedulerName"] == "yunikorn" and annotation(pod, _TASK_GROUPS)
+    keeps_groups = pod["spec"]["schedulerName"] == "yunikorn" and annotation(
+        pod, families.YUNIKORN_TASK_GROUPS
+    )
+    group = group_of(pod)
     return Pod(
         namespace=namespace,
         name=name_of(pod),
-        gang=(namespace, annotation(pod, _GROUP) or label(pod, _APP_ID) or job),
+        gang=(namespace, group or label(pod, families.YUNIKORN_APP_ID) or job),
         job=job,
         owner=owner.get("uid") or job,
         pool=pod["spec"]["nodeSelector"][marks.POOL],
@@ -98,4 +124,11 @@ def _pod(pod: Manifest) -> Pod:
         is_ending=is_going(pod),
         nominated=pod["status"].get("nominatedNodeName") or "",
         missed_guard=bool(keeps_groups) if node else "Schedulable" in reasons,
+        uid=pod["metadata"].get("uid", ""),
+        created=pod["metadata"].get("creationTimestamp", ""),
+        size=pod_requests(pod["spec"]),
+        priority=pod["spec"].get("priority") or 0,
+        gates=tuple(gate["name"] for gate in pod["spec"].get("schedulingGates") or ()),
+        group=group,
+        subgroup=label(pod, families.KAI_SUBGROUP),
     )

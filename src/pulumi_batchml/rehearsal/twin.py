@@ -20,6 +20,9 @@ from pulumi_batchml.spec.stack_file import Stack
 _VERSIONS = {
     "volcano": versions.VOLCANO,
     "yunikorn": versions.YUNIKORN,
+    "kai": versions.KAI,
+    "coscheduling": versions.COSCHEDULING,
+    "trainer": versions.TRAINER,
     "training": versions.TRAINING_OPERATOR,
     "ray": versions.KUBERAY,
     "spark": versions.SPARK_OPERATOR,

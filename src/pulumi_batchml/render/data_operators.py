@@ -50,7 +50,7 @@ def check_chart_source(spec: OperatorSpec, folder: Path) -> None:
 
 def _kuberay(scheduler: Scheduler, placed: Manifest, watched: list[str]) -> Chart:
     values = {
-        "batchScheduler": {"name": scheduler.name},
+        "batchScheduler": {"name": scheduler.ray_name},
         "watchNamespace": watched,
         # The chart's limit of 100m makes a large cluster's pods trickle in.
         "resources": {"requests": {"cpu": "100m", "memory": "512Mi"}, "limits": {"cpu": "2"}},

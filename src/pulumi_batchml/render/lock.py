@@ -10,6 +10,7 @@ from pulumi_batchml.spec.shares import team_shares, with_helpers
 
 _POD_LABELS = {
     "training": "training.kubeflow.org/job-name",
+    "trainer": "jobset.sigs.k8s.io/jobset-name",
     "ray": "ray.io/cluster",
     "spark": "sparkoperator.k8s.io/app-name",
 }

@@ -17,15 +17,17 @@ from pulumi_batchml.render.device_plugins import render_device_plugins, render_g
 from pulumi_batchml.render.node_classes import NodeSettings, render_node_classes
 from pulumi_batchml.render.pools import render_node_pools
 from pulumi_batchml.render.queues import derive_queue, derive_queues
+from pulumi_batchml.render.trainer import render_trainer
 from pulumi_batchml.render.training_operator import render_training_operator
 from pulumi_batchml.render.volumes import render_volume
 from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import Share, all_shares, shared_share, team_shares, with_helpers
 from pulumi_batchml.spec.team import TeamSpec
-from pulumi_batchml.workloads.registry import kinds_run_by
+from pulumi_batchml.workloads.registry import JOB_KINDS, kinds_run_by
 
 
 def pool_part(name: str, pool: PoolSpec, nodes: NodeSettings, scheduler: SchedulerSpec) -> Part:
@@ -70,13 +72,22 @@ def operator_part(
     scheduler: SchedulerSpec,
     nodes: SystemNodesSpec,
     namespaces: Sequence[str] = (),
+    priorities: Iterable[str] = (),
 ) -> Part:
-    if spec.mode == "existing":
-        return Part("JobOperator", spec.name, ())
-    if spec.name == "training":
-        stages = render_training_operator(upstream, SCHEDULERS[scheduler.name], nodes)
+    """Raises SpecError if the scheduler takes none of its kinds."""
+    implementation = SCHEDULERS[scheduler.name]
+    kinds = [kind for kind in JOB_KINDS if kind.operator == spec.name]
+    if all(reasons := [implementation.support.refusal(scheduler.name, kind) for kind in kinds]):
+        cause = f"a {kinds[0].kind} is no gang on {scheduler.name}: {reasons[0]}"
+        raise SpecError(cause, f"remove {spec.name}, or use the scheduler volcano", "operators")
+    if spec.name == "trainer":
+        stages = render_trainer(spec, implementation, nodes, priorities)
+    elif spec.mode == "existing":
+        stages = ()
+    elif spec.name == "training":
+        stages = render_training_operator(upstream, implementation, nodes)
     else:
-        stages = render_data_operator(spec, SCHEDULERS[scheduler.name], nodes, namespaces)
+        stages = render_data_operator(spec, implementation, nodes, namespaces)
     return Part("JobOperator", spec.name, stages)
 
 
@@ -94,13 +105,9 @@ def guard_part(
     kinds = kinds_run_by((operator.name for operator in operators), scheduler.name)
     own_scheduler = scheduler.mode == "install"
     installed = {operator.name for operator in operators if operator.mode == "install"}
-    # The training operator can watch one namespace or all, and the others any.
-    unwatched = [kind for kind in kinds if kind.operator in installed - {"training"}]
-    queued = [
-        kind
-        for kind in kinds
-        if implementation.makes_pod_groups and kind.operator in (None, "training")
-    ]
+    # Kubeflow's operators can watch one namespace or all, and the others any.
+    unwatched = [kind for kind in kinds if kind.operator in installed & {"ray", "spark"}]
+    queued = [k for k in kinds if needs.jobs_name_queue and k.operator in (None, "training")]
     shares = all_shares(pools, members)
     queues = [derive_queue(share) for share in shares]
     # A group in a queue that has children stops Volcano from scheduling anything.
@@ -112,11 +119,11 @@ def guard_part(
         queues=sorted([*(queue.name for queue in queues), *parents, *["root"] * bool(parents)]),
         own_kinds=[kind for kind in queued if own_scheduler or kind.operator in installed],
         unwatched_kinds=unwatched,
-        own_scheduler=own_scheduler,
+        own_scheduler=own_scheduler and implementation.needs_queues,
     )
     # Someone else's file of queues is theirs to change, so ours waits here to be copied into it.
     handed = () if own_scheduler else implementation.render_queues(queues, marks.SYSTEM_NAMESPACE)
-    has_spark = any(operator.name == "spark" for operator in operators)
+    has_spark, has_trainer = (any(o.name == n for o in operators) for n in ("spark", "trainer"))
     files, workloads = [*policies, *handed], []
     if spec.mode == "policies":
         hooks = mutating_policies(needs, has_spark)
@@ -127,8 +134,8 @@ def guard_part(
         )
         hooks = [deployment.registration(needs, has_spark)]
     if spec.reconciler:
-        files += reconciler.files_and_rights(needs)
-        workloads.append(reconciler.workload(spec, needs, nodes, has_lock))
+        files += reconciler.files_and_rights(needs, has_trainer)
+        workloads.append(reconciler.workload(spec, needs, nodes, has_lock, has_trainer))
     stages = ((deployment.namespace(),), tuple(files), tuple(workloads), tuple(hooks))
     return Part("GangGuard", "guard", stages)
 

@@ -30,6 +30,7 @@ _DESCRIBED_KINDS = (
     "NodeOverlay/",
     "PriorityClass/",
     "ConfigMap/yunikorn",
+    "ClusterTrainingRuntime/",
 )
 
 
@@ -104,7 +105,9 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
     # An operator exits if the scheduler's PodGroup kind is missing.
     operators = [
         _after(
-            parts.operator_part(o, upstream.get(o.name, ()), spec.scheduler, system, [*spec.teams]),
+            parts.operator_part(
+                o, upstream.get(o.name, ()), spec.scheduler, system, [*spec.teams], spec.priorities
+            ),
             [scheduler],
         )
         for o in spec.operators

@@ -74,7 +74,7 @@ def describe(
     chosen = [
         _size_only(obj) if obj["kind"] == "EC2NodeClass" else obj
         for obj in objects
-        if reference(obj) in wanted or obj["kind"] == "PriorityClass"
+        if reference(obj) in wanted or obj["kind"] in ("PriorityClass", "ClusterTrainingRuntime")
     ]
     chosen += SCHEDULERS[scheduler].pick_queues(objects, [share.queue for share in shares])
     account = marks.JOBS_ACCOUNT if spec.all_buckets else None

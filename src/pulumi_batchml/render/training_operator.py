@@ -126,7 +126,9 @@ def _deployment(scheduler: Scheduler, nodes: SystemNodesSpec) -> Manifest:
         "name": NAME,
         "image": versions.TRAINING_OPERATOR_IMAGE,
         "command": ["/manager"],
-        "args": [f"--gang-scheduler-name={scheduler.name}"] if scheduler.makes_pod_groups else None,
+        "args": [f"--gang-scheduler-name={scheduler.pod_name}"]
+        if scheduler.makes_pod_groups
+        else None,
         "ports": [{"name": "webhook", "containerPort": WEBHOOK_PORT}],
         "readinessProbe": {"httpGet": {"path": "/readyz", "port": HEALTH_PORT}, "periodSeconds": 5},
         "livenessProbe": {

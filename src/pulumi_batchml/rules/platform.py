@@ -17,7 +17,7 @@ from pulumi_batchml.rules.quotas import FITS_QUEUE
 from pulumi_batchml.rules.rule import OURS, rule
 from pulumi_batchml.rules.subjects import fits, gang_fault, when
 from pulumi_batchml.rules.volcano_setup import DeclaredQueue, declared_queues
-from pulumi_batchml.workloads.surroundings import GANG_FLAGS
+from pulumi_batchml.workloads.surroundings import GANG_FLAGS, TRAINER
 
 _POLICY, _BINDING = (API, "ValidatingAdmissionPolicy"), (API, "ValidatingAdmissionPolicyBinding")
 _GUARD_PARTS = [
@@ -27,15 +27,13 @@ _GUARD_PARTS = [
     ),
     *((("", kind), marks.GUARD) for kind in ("Service", "ConfigMap")),
 ]
-_MUTATIONS = [
-    ((API, kind), f"{marks.GUARD}-{hook}")
-    for hook in ("protect", "reveal")
-    for kind in ("MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding")
-]
+_MUTATION = ((API, "MutatingAdmissionPolicy"), (API, "MutatingAdmissionPolicyBinding"))
+_GATED = (Family.KAI, Family.COSCHEDULING)
 _PROTECT = {Cure.PROTECT: "protects new pods"}
 _WEBHOOK_WORK = {
     Family.VOLCANO: {Cure.REVEAL: "shows Karpenter whole gangs", **_PROTECT},
     Family.YUNIKORN: {Cure.FORGET_TASK_GROUPS: "lets YuniKorn restart", **_PROTECT},
+    **dict.fromkeys(_GATED, _PROTECT),
 }
 _LARGE_GANG_NODES = 8
 _RESTORE = "put it back as batchml render prints it"
@@ -68,8 +66,13 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: deploy GangGuard unchanged beside the pools and teams.
     """
     inventory, policies = snapshot.inventory, _policies(snapshot)
-    has_mutations = any(inventory.find(*part) for part in _MUTATIONS)
-    own = _MUTATIONS if has_mutations else [*_GUARD_PARTS, *_certificate(snapshot)]
+    family = snapshot.own_setup.family
+    hooks = ("protect",) if family in _GATED else ("protect", "reveal")
+    mutations = [(kind, f"{marks.GUARD}-{hook}") for hook in hooks for kind in _MUTATION]
+    has_mutations = any(inventory.find(*part) for part in mutations)
+    own = mutations if has_mutations else [*_GUARD_PARTS, *_certificate(snapshot)]
+    if family in _GATED:
+        own.append((("apps", "Deployment"), marks.RECONCILER))
     parts = [*own, *((kind, name) for name in policies for kind in (_POLICY, _BINDING))]
     if missing := [f"{kind[1]}/{name}" for kind, name in parts if not inventory.find(kind, name)]:
         what = "the guard" if len(missing) == len(parts) else ", ".join(missing)
@@ -82,7 +85,7 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
         for label in [key for key in (marks.TEAM, marks.GUARDED) if key not in team.labels]:
             problem = f"lacks the label {label}, so the guard passes its pods by"
             yield fault(team, problem, _RESTORE, ("metadata", "labels"))
-    for cure, work in _WEBHOOK_WORK[Family.VOLCANO].items() if has_mutations else ():
+    for cure, work in _WEBHOOK_WORK[family].items() if has_mutations else ():
         if not any(cure in mutator.cures for mutator in snapshot.admission.mutators):
             yield fault(platform.entry, f"has no policy that {work}", _RESTORE)
     if webhooks := inventory.find(WEBHOOKS, marks.GUARD):
@@ -94,7 +97,7 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
             yield fault(guard.entry, problem, _RESTORE, ("spec", "replicas"))
         scheduler = snapshot.setups.volcano.controller
         is_lifted = scheduler and scheduler.gate(VOLCANO_GATES_FEATURE, False)
-        if is_lifted and not guard.flag("queue-gate"):
+        if family is Family.VOLCANO and is_lifted and not guard.flag("queue-gate"):
             problem = "gates no pods, so those that wait for quota buy nodes"
             yield fault(guard.entry, problem, "leave scheduler.queueGates on", guard.path)
 
@@ -110,11 +113,14 @@ def _certificate(snapshot: Snapshot) -> list[tuple[Kind, str]]:
 
 
 def _policies(snapshot: Snapshot) -> list[str]:
-    subjects = ["jobs", "pods", "groups"]
-    if snapshot.own_setup.family is Family.YUNIKORN:  # It has no kinds of its own.
-        has_jobs = any(controller.program in GANG_FLAGS for controller in snapshot.controllers)
-        subjects = ["jobs", "pods"] if has_jobs else ["pods"]
-    return [f"batchml-{who}-{what}" for who in ("team", "outsider") for what in subjects]
+    family, programs = snapshot.own_setup.family, {one.program for one in snapshot.controllers}
+    subjects = {
+        "jobs": family is Family.VOLCANO or programs & {*GANG_FLAGS, TRAINER},
+        "pods": True,
+        "groups": family in (Family.VOLCANO, Family.KAI),
+    }
+    names = [f"{who}-{what}" for who in ("team", "outsider") for what in subjects if subjects[what]]
+    return [f"batchml-{name}" for name in (*names, *["team-gate"] * (family in _GATED))]
 
 
 def _webhook_flaws(webhooks: Entry, snapshot: Snapshot) -> Iterator[str]:

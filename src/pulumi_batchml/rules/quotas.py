@@ -20,6 +20,8 @@ from pulumi_batchml.kube.resources import (
     times,
     total,
 )
+from pulumi_batchml.kube.unknown import known
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import VOLCANO_GATE, Family
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.model.queue import Queue
@@ -255,7 +257,8 @@ def reserved(gang: Gang) -> Resources:
 def is_gated(gang: Gang, snapshot: Snapshot) -> bool:
     """Whether its pods are hidden from Karpenter until their queue has room."""
     if gang.family is not Family.VOLCANO:
-        return False
+        gates = (known(role.pod_spec.get("schedulingGates")) for role in gang.roles)
+        return all(isinstance(own, list) and {"name": marks.QUOTA_GATE} in own for own in gates)
     is_marked = all(
         VOLCANO_GATE in role.annotations for role in gang.roles if not role.starts_later
     )

@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.locations import cache_dir
 from pulumi_batchml.model import versions
 from pulumi_batchml.render.releases import download_go_module
+from pulumi_batchml.render.training_operator import CERTIFICATE_FOLDER
 from pulumi_batchml.sandbox import go_build
 from pulumi_batchml.sandbox.cache import digest_of, once
 from pulumi_batchml.sandbox.progress import step
@@ -16,6 +19,9 @@ from pulumi_batchml.spec.platform import PlatformSpec
 
 _SOURCES = Path(__file__).with_name("on_demand")
 _KUBERAY = "github.com/ray-project/kuberay/ray-operator"
+_PLUGINS = "sigs.k8s.io/scheduler-plugins"
+_TRAINER = "github.com/kubeflow/trainer/v2"
+_JOBSET = "sigs.k8s.io/jobset"
 _SPARK = "github.com/kubeflow/spark-operator/v2"
 
 
@@ -46,8 +52,12 @@ class Extra:
         if not self.path.exists():
             with step(f"First use: building {self.program}, for about 2 minutes on two cores"):
                 once(self.path, lambda: self.build(self.path))
-        once(self._folder / "chart-complete", self._assemble_chart)
-        return self._folder / "chart"
+        once(self._folder / f"{self.release}.complete", self._assemble_chart)
+        return self._chart
+
+    @property
+    def _chart(self) -> Path:
+        return self._folder / "charts" / self.release
 
     @property
     def _folder(self) -> Path:
@@ -55,7 +65,10 @@ class Extra:
 
     def _assemble_chart(self) -> None:
         for name, source in {"": _SOURCES / self.source / "chart", **self.chart_files()}.items():
-            go_build.copy_tree(source, self._folder / "chart" / name)
+            go_build.copy_tree(source, self._chart / name)
+        # The platform turns subcharts off, and Helm would still look for them.
+        about = yaml.safe_load((file := self._chart / "Chart.yaml").read_text())
+        file.write_text(yaml.safe_dump({k: v for k, v in about.items() if k != "dependencies"}))
 
 
 def _build_yunikorn(target: Path) -> None:
@@ -81,9 +94,27 @@ def _kuberay_files() -> dict[str, Path]:
     return {"crds": config / "crd/bases", "templates": config / "rbac/role.yaml"}
 
 
-def _spark_files() -> dict[str, Path]:
-    module = go_build.download(f"{_SPARK}@v{versions.SPARK_OPERATOR}")
-    return {".": module / "charts/spark-operator-chart"}
+def _coscheduling(program: str) -> Extra:
+    def files() -> dict[str, Path]:
+        module = go_build.download(f"{_PLUGINS}@v{versions.COSCHEDULING}")
+        chart = module / "manifests/install/charts/as-a-second-scheduler"
+        return {".": chart, "crds": module / "config/crd/bases"}
+
+    def build(target: Path) -> None:
+        go_build.build_one(_SOURCES / "coscheduling", f"{_PLUGINS}/cmd/{program}", target)
+
+    return Extra(f"scheduler-plugins-{program}", "scheduler-plugins", "coscheduling", build, files)
+
+
+def _build_trainer(target: Path) -> None:
+    # It has no setting for this folder. A relative one lets each sandbox keep its own key.
+    folder = f"{_TRAINER}/pkg/util/cert.certDir={CERTIFICATE_FOLDER.lstrip('/')}"
+    package = f"{_TRAINER}/cmd/trainer-controller-manager"
+    go_build.build_one(_SOURCES / "trainer", package, target, folder)
+
+
+def _chart_in(module: str, chart: str) -> Callable[[], dict[str, Path]]:
+    return lambda: {".": go_build.download(module) / "charts" / chart}
 
 
 EXTRAS = {
@@ -100,14 +131,38 @@ EXTRAS = {
         "spark-operator",
         "spark",
         lambda target: go_build.build_one(_SOURCES / "spark", f"{_SPARK}/cmd/operator", target),
-        _spark_files,
+        _chart_in(f"{_SPARK}@v{versions.SPARK_OPERATOR}", "spark-operator-chart"),
+    ),
+    "coscheduling": _coscheduling("scheduler"),
+    "pod-groups": _coscheduling("controller"),
+    "trainer": Extra(
+        "trainer-controller-manager",
+        "kubeflow-trainer",
+        "trainer",
+        _build_trainer,
+        _chart_in(f"{_TRAINER}@v{versions.TRAINER}", "kubeflow-trainer"),
+    ),
+    "jobset": Extra(
+        "jobset",
+        "jobset",
+        "trainer",
+        lambda target: go_build.build_one(_SOURCES / "trainer", _JOBSET, target),
+        _chart_in(f"{_JOBSET}@v{versions.JOBSET}", "jobset"),
     ),
 }
-"""By their names in a stack file."""
+"""By their names in a stack file, and the companions of those."""
+
+_COMPANIONS = {"coscheduling": "pod-groups", "trainer": "jobset"}
 
 
 def extras_of(spec: PlatformSpec) -> list[Extra]:
     modes = {one.name: one.mode for one in spec.operators} | {
         spec.scheduler.name: spec.scheduler.mode
     }
-    return [EXTRAS[name] for name, mode in modes.items() if name in EXTRAS and mode == "install"]
+    names = [name for name, mode in modes.items() if mode == "install"]
+    if "kai" in names:
+        raise UnavailableError(
+            "the sandbox cannot run KAI, whose Go module it cannot build\n"
+            "  fix: try the stack with scheduler: coscheduling, which has the same quota gate"
+        )
+    return [EXTRAS[key] for name in names for key in (name, _COMPANIONS.get(name)) if key in EXTRAS]

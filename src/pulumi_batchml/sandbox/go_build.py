@@ -63,10 +63,14 @@ def build(folder: Path, packages: Mapping[str, str], progress: Step) -> None:
         partial.replace(folder / "bin" / name)
 
 
-def build_one(module: Path, package: str, target: Path) -> None:
-    """A program whose libraries clash with the others', from a module of its own."""
+def build_one(module: Path, package: str, target: Path, *settings: str) -> None:
+    """A program whose libraries clash with the others', from a module of its own.
+
+    `settings` are NAME=VALUE for its string variables.
+    """
     partial = target.with_suffix(".partial")
-    _go(["build", *_FLAGS, "-o", str(partial), package], module)
+    linker = " ".join([_FLAGS[-1], *(f"-X {setting}" for setting in settings)])
+    _go(["build", *_FLAGS[:-1], linker, "-o", str(partial), package], module)
     partial.replace(target)
 
 

@@ -4,10 +4,11 @@ import base64
 import random
 
 import urllib3
+import yaml
 
 from pulumi_batchml.guard.certificate import self_signed
 from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import Manifest, dig, label, manifest, timestamp
+from pulumi_batchml.kube.objects import Manifest, dig, label, manifest, merge_patch, timestamp
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model import marks
 from pulumi_batchml.sandbox.control_plane import ControlPlane
@@ -31,11 +32,17 @@ class LocalPod:
         self.folder = home.run / "pods" / self.name
         self.folder.mkdir(parents=True, exist_ok=True)
         self.container = pod["spec"]["containers"][0]
-        self.mounts = {m["name"]: m["mountPath"] for m in self.container.get("volumeMounts") or ()}
+        # A file that is mounted alone is named as its key, in every chart that the sandbox runs.
+        self.mounts = {
+            mount["name"]: mount["mountPath"].removesuffix(f"/{mount.get('subPath')}")
+            for mount in self.container.get("volumeMounts") or ()
+        }
+        self._config: Manifest = {}
         self.ready = False
         self.ports: dict[int | str, int] = {}
         self.service: Service | None = None
         if recipe := recipe_for(self.container, around, self.folder):
+            self._config = recipe.config
             # Volcano's chart passes a shell redirection as an argument.
             arguments = [word for word in self.container.get("args") or () if word != "2>&1"]
             words = [self._local(word) for word in (*recipe.head[1:], *arguments)]
@@ -54,7 +61,8 @@ class LocalPod:
     def write(self, volume: str, files: dict[str, bytes]) -> None:
         target = self.folder / self.mounts[volume].lstrip("/")
         target.mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
+        for name, written in files.items():
+            content = self._configured(written) if name.endswith(".yaml") else written
             if not (target / name).exists() or (target / name).read_bytes() != content:
                 (target / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.folder / "partial").write_bytes(content)
@@ -66,6 +74,11 @@ class LocalPod:
         elif not self.ready:
             probe = dig(self.container, "readinessProbe", "httpGet")
             self.ready = probe is None or self._answers(probe)
+
+    def _configured(self, file: bytes) -> bytes:
+        if not self._config:
+            return file
+        return yaml.safe_dump(merge_patch(yaml.safe_load(file), self._config)).encode()
 
     def _answers(self, probe: Manifest) -> bool:
         url = f"{probe['scheme'].lower()}://127.0.0.1:{self.ports[probe['port']]}{probe['path']}"

@@ -13,7 +13,10 @@ _ADMITTED = ("Inqueue", "Running")
 # What can stand between a job and its pods, where the cluster has it.
 _BETWEEN = (
     ("scheduling.volcano.sh/v1beta1", "PodGroup"),
+    ("scheduling.x-k8s.io/v1alpha1", "PodGroup"),
+    ("scheduling.run.ai/v2alpha2", "PodGroup"),
     ("ray.io/v1", "RayCluster"),
+    ("jobset.x-k8s.io/v1alpha2", "JobSet"),
     ("batch/v1", "Job"),
 )
 _SUCCESSES = (("state", "phase"), ("applicationState", "state"), ("jobDeploymentStatus",))
@@ -60,8 +63,13 @@ class Observer:
         return [obj for obj in self.owned_by(job) if obj["kind"] == kind]
 
     def group_phase(self, job: Manifest) -> str | None:
-        groups = self._of_kind(job, "PodGroup")
-        return (dig(groups[0], "status", "phase") or "Pending") if groups else None
+        """At the quota gate, that which Volcano would give it."""
+        if not (groups := self._of_kind(job, "PodGroup")):
+            return None
+        if "volcano" not in groups[0]["apiVersion"]:
+            is_let_in = any(not pod["spec"].get("schedulingGates") for pod in self.pods(job))
+            return _ADMITTED[0] if is_let_in else "Pending"
+        return dig(groups[0], "status", "phase") or "Pending"
 
     def is_admitted(self, job: Manifest) -> bool:
         return self.group_phase(job) in _ADMITTED
@@ -103,7 +111,7 @@ class Observer:
         now = self.api.get(job["apiVersion"], job["kind"], metadata["name"], metadata["namespace"])
         states = (str(dig(now, "status", *path)).lower() for path in _SUCCESSES)
         return any(state in ("complete", "completed") for state in states) or any(
-            (c.get("type"), c.get("status")) == ("Succeeded", "True")
+            c.get("type") in ("Succeeded", "Complete") and c.get("status") == "True"
             for c in dig(now, "status", "conditions") or ()
         )
 

@@ -30,6 +30,8 @@ class Recipe:
     ports: Mapping[int, int] = field(default_factory=dict)
     """Local ports by the container's."""
     env: Mapping[str, str] = field(default_factory=dict)
+    config: Manifest = field(default_factory=dict)
+    """A merge patch for the YAML file that it mounts, where it has no flags for these."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,41 @@ def recipe_for(container: Manifest, around: Surroundings, folder: Path) -> Recip
             return Recipe((programs.paths["kuberay-operator"],), flags, {8082: health}, env)
         case "controller" if owner == "spark-operator":
             return _spark_operator(container, around, login, folder)
+        case "kube-scheduler" if owner == "scheduler-plugins":
+            port = free_port()
+            # With a file of settings it ignores --kubeconfig.
+            config = {"clientConnection": {"kubeconfig": login["KUBECONFIG"]}}
+            flags = ("--bind-address=127.0.0.1", f"--secure-port={port}")
+            program = programs.paths["scheduler-plugins-scheduler"]
+            return Recipe((program,), flags, {10259: port}, config=config)
+        case "controller" if owner == "scheduler-plugins":
+            flags = ("--metricsAddr=0", "--probeAddr=0")
+            return Recipe((programs.paths["scheduler-plugins-controller"],), flags, env=login)
+        case "trainer-controller-manager" | "jobset":
+            return _from_config_file(programs.paths[name], login, folder)
     return None
+
+
+def _from_config_file(program: Path, login: Mapping[str, str], folder: Path) -> Recipe:
+    webhook, health = free_port(), free_port()
+    config = {
+        "health": {"healthProbeBindAddress": f"127.0.0.1:{health}"},
+        "metrics": {"bindAddress": "0"},
+        "webhook": {"host": "127.0.0.1", "port": webhook},
+        "leaderElection": {"leaderElect": False},
+    }
+    env = {**login, **_own_certificates(folder)}
+    return Recipe((program,), (), {9443: webhook, 8081: health}, env, config)
+
+
+def _own_certificates(folder: Path) -> dict[str, str]:
+    # Some wait for this fixed path to exist, and then serve the pair below TMPDIR. An empty file
+    # there lets each sandbox keep its own key.
+    marker = Path(training_operator.CERTIFICATE_FOLDER, "tls.crt")
+    if not marker.exists():
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
+    return {"TMPDIR": str(folder / "tmp")}
 
 
 def _spark_operator(
@@ -107,12 +143,6 @@ def _spark_operator(
 
 
 def _training_operator(program: Path, kubeconfig: str, folder: Path) -> Recipe:
-    # It waits for this fixed path to exist, and then serves the pair below TMPDIR. An empty file
-    # there lets each sandbox keep its own key.
-    marker = Path(training_operator.CERTIFICATE_FOLDER, "tls.crt")
-    if not marker.exists():
-        marker.parent.mkdir(parents=True, exist_ok=True)
-        marker.touch()
     webhook, health = free_port(), free_port()
     tail = (
         kubeconfig,
@@ -121,7 +151,7 @@ def _training_operator(program: Path, kubeconfig: str, folder: Path) -> Recipe:
         f"--webhook-server-port={webhook}",
     )
     ports = {training_operator.WEBHOOK_PORT: webhook, training_operator.HEALTH_PORT: health}
-    return Recipe((program,), tail, ports, {"TMPDIR": str(folder / "tmp")})
+    return Recipe((program,), tail, ports, _own_certificates(folder))
 
 
 def _flag(container: Manifest, flag: str) -> int:

@@ -31,7 +31,8 @@ spec:
       # Pods here run as real processes, which report for themselves.
       - key: .metadata.namespace
         operator: NotIn
-        values: [batchml-system, kubeflow, ray-system, spark-operator, volcano-system, yunikorn]
+        values: [batchml-system, jobset-system, kai-scheduler, kubeflow, kubeflow-system, ray-system,
+                 scheduler-plugins, spark-operator, volcano-system, yunikorn]
   next:
     statusTemplate: |
       phase: Running

@@ -1,28 +1,57 @@
 """The interface behind which each scheduler sits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pulumi_batchml.guard.needs import GuardNeeds
 from pulumi_batchml.kube.objects import Manifest
-from pulumi_batchml.model.families import Family
+from pulumi_batchml.model.families import SCHEDULER_NAMES, Family
 from pulumi_batchml.model.plan import Stages
 from pulumi_batchml.model.queue import Queue
+from pulumi_batchml.schedulers.support import Support
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import SchedulerSpec
 from pulumi_batchml.workloads.kind import JobKind
+from pulumi_batchml.workloads.surroundings import RAY_SCHEDULERS
 
 
 class Scheduler(ABC):
     """How the platform installs and uses one gang scheduler. `setups` reads any back."""
 
     name: str
-    """In the spec, and as pods' `schedulerName`."""
+    """In the spec."""
     family: Family
     makes_pod_groups: bool
     """Whether operators group a job's pods for it. Otherwise `enrol` marks the pods."""
     caps_spend: bool
     """Whether gangs that wait for quota never buy nodes. Otherwise the pools' limits must."""
+    needs_queues = True
+    """Whether a pod that is in no queue waits for ever."""
+    trainer_policy: Manifest | None = None
+    """The podGroupPolicy of Trainer's runtimes."""
+    support: Support
+
+    @property
+    def pod_name(self) -> str:
+        """As pods' `schedulerName`."""
+        return SCHEDULER_NAMES[self.family]
+
+    @property
+    def ray_name(self) -> str:
+        """As KubeRay knows it."""
+        return next(name for name, family in RAY_SCHEDULERS.items() if family is self.family)
+
+    def notes(self, spec: SchedulerSpec, queues: Sequence[Queue]) -> Iterator[str]:
+        """What each update tells the platform's owner."""
+        return iter(())
+
+    def gaps(self, spec: SchedulerSpec, operators: Collection[str]) -> list[str]:
+        """The parts of the promise that it cannot keep on such a platform."""
+        return [
+            f"{self.family} {gap.text}"
+            for gap in self.support.gaps
+            if gap.operator in (None, *operators) and gap.mode in (None, spec.mode)
+        ]
 
     @abstractmethod
     def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:

@@ -15,12 +15,14 @@ from pulumi_batchml.kube.objects import (
     name_of,
     without_none,
 )
+from pulumi_batchml.kube.rbac import READ_VERBS, rules_for
 from pulumi_batchml.kube.resources import GPU, STORAGE, format_resources, total
 from pulumi_batchml.model import families, marks, versions
 from pulumi_batchml.model.plan import PATCHES, WAIT_FOR, Chart, Stages, Wait
 from pulumi_batchml.model.queue import MOST_STORAGE, Queue
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.schedulers.setups.volcano import ROOT
+from pulumi_batchml.schedulers.support import Level, Support, may_evict
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
 from pulumi_batchml.workloads.kind import JobKind
@@ -82,6 +84,8 @@ class Volcano(Scheduler):
     family = families.Family.VOLCANO
     makes_pod_groups = True
     caps_spend = True
+    trainer_policy = {"volcano": {}}  # noqa: RUF012
+    support = Support(Level.LIVE, gaps=[may_evict("its actions preempt and shuffle are off")])
 
     def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:
         parents = [queue for queue in queues if not queue.is_leaf]
@@ -163,8 +167,7 @@ class Volcano(Scheduler):
         )
 
     def member_rules(self) -> list[Manifest]:
-        verbs = ["get", "list", "watch"]
-        return [{"apiGroups": [_GROUP], "resources": ["podgroups"], "verbs": verbs}]
+        return rules_for({_GROUP: ["podgroups"]}, READ_VERBS)
 
 
 def _config(is_hierarchical: bool) -> Manifest:

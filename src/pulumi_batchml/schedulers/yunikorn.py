@@ -1,6 +1,6 @@
 """YuniKorn."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import yaml
 
@@ -21,6 +21,7 @@ from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.schedulers.setups.setup import parse_config
 from pulumi_batchml.schedulers.setups.yunikorn_config import FILE, parse_yunikorn_config
+from pulumi_batchml.schedulers.support import Gap, Level, Promise, Support, may_evict
 from pulumi_batchml.schedulers.yunikorn_gangs import mark_gang, unmark_gang
 from pulumi_batchml.schedulers.yunikorn_queues import leaves_of, queues_file
 from pulumi_batchml.spec.base import SpecError
@@ -46,6 +47,27 @@ class YuniKorn(Scheduler):
     family = families.Family.YUNIKORN
     makes_pod_groups = False
     caps_spend = False
+    support = Support(
+        Level.LIVE,
+        refusals={"TrainJob": "its pods have no owner in common from which to name each run"},
+        gaps=[
+            Gap(
+                Promise.NO_EXTRA_NODES,
+                "can have nodes bought for a gang that only waits for quota, up to the sum of the "
+                "pool's quotas",
+            ),
+            may_evict("its preemption is off"),
+        ],
+    )
+
+    def notes(self, spec: SchedulerSpec, queues: Sequence[Queue]) -> Iterator[str]:
+        if undivided := ", ".join(queue.name for queue in queues if queue.slots is None):
+            yield f"YuniKorn runs one job at a time in {undivided}: gangSlots allows more"
+        if spec.mode == "existing":
+            yield (
+                f"Your YuniKorn needs the queues of ConfigMap {marks.SYSTEM_NAMESPACE}/"
+                f"{CONFIG_MAP}: copy them into its own, and batchml doctor compares the two"
+            )
 
     def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:
         values = {

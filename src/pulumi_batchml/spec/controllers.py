@@ -1,8 +1,8 @@
 """The programs that the platform installs, or finds installed."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from pulumi_batchml.spec.base import Count, Integer, Spec, SpecError, Text
 
@@ -11,11 +11,15 @@ Mode = Literal["install", "existing"]
 NAMESPACES = {
     "volcano": "volcano-system",
     "yunikorn": "yunikorn",
+    "kai": "kai-scheduler",
+    "coscheduling": "scheduler-plugins",
     "training": "kubeflow",
     "ray": "ray-system",
     "spark": "spark-operator",
+    "trainer": "kubeflow-system",
+    "jobset": "jobset-system",
 }
-"""Where each scheduler and operator is installed."""
+"""Where each scheduler and operator is installed. Trainer brings JobSet."""
 
 
 class SchedulerSpec(Spec):
@@ -23,7 +27,7 @@ class SchedulerSpec(Spec):
 
     short_form: ClassVar[str | None] = "name"
 
-    name: Literal["volcano", "yunikorn"] = "volcano"
+    name: Literal["volcano", "yunikorn", "kai", "coscheduling"] = "volcano"
     """Which scheduler. See [Choosing a scheduler](schedulers.md)."""
     mode: Mode = "install"
     """`existing` leaves the cluster's own installation and its settings alone."""
@@ -34,19 +38,34 @@ class SchedulerSpec(Spec):
     def lifts_gates(self) -> bool:
         return self.mode == "install" if self.queue_gates is None else self.queue_gates
 
+    @property
+    def has_quota_gate(self) -> bool:
+        """Whether it is the reconciler that holds its gangs to their quotas."""
+        return self.name in ("kai", "coscheduling")
+
 
 class OperatorSpec(Spec):
     """A job operator. A bare name stands for `{name: ...}`."""
 
     short_form: ClassVar[str | None] = "name"
 
-    name: Literal["training", "ray", "spark"] = "training"
-    """Which operator. `training` runs the six Kubeflow v1 kinds."""
+    name: Literal["training", "trainer", "ray", "spark"] = "training"
+    """Which operator. `training` runs the six Kubeflow v1 kinds, and `trainer` TrainJobs."""
     mode: Mode = "install"
     """`existing` leaves the cluster's own installation and its settings alone."""
     source: Text | None = None
     """A folder, archive or base URL that holds the pinned release; for `ray` and `spark`, its
-    chart or a chart repository. Unset: it is downloaded."""
+    chart or a chart repository; for `trainer`, a folder or repository with the charts
+    `kubeflow-trainer` and `jobset`. Unset: it is downloaded."""
+    mpi_image: Text | None = None
+    """For `trainer`, the image of an MPI job's workers, which the job itself cannot change.
+    Unset: Kubeflow's DeepSpeed image."""
+
+    @model_validator(mode="after")
+    def _check_image(self) -> Self:
+        if self.mpi_image and self.name != "trainer":
+            raise SpecError(f"is only for trainer, and not {self.name}", "remove it", "mpiImage")
+        return self
 
 
 class DevicePluginsSpec(Spec):
@@ -62,7 +81,7 @@ class GuardSpec(Spec):
     """What changes gang pods at admission, and the reconciler beside it."""
 
     mode: Literal["webhook", "policies"] | None = None
-    """Unset: MutatingAdmissionPolicies on Volcano from Kubernetes 1.36, and else the webhook."""
+    """Unset: MutatingAdmissionPolicies from Kubernetes 1.36; before, and on YuniKorn, a webhook."""
     reconciler: bool = True
     """Run [the reconciler](operating.md#the-reconciler)."""
     certificate: Count = 1
@@ -75,6 +94,9 @@ class GuardSpec(Spec):
     """The port that the control plane must be able to reach."""
 
     def check_scheduler(self, scheduler: SchedulerSpec, *path: str) -> None:
-        if self.mode == "policies" and scheduler.name != "volcano":
+        if self.mode == "policies" and scheduler.name == "yunikorn":
             cause = f"each run on {scheduler.name} needs a new id, which a policy cannot make"
             raise SpecError(cause, "remove it", *path, "mode")
+        if scheduler.has_quota_gate and not self.reconciler:
+            cause = f"on {scheduler.name} it is the reconciler that lets gangs start"
+            raise SpecError(cause, "leave it on", *path, "reconciler")

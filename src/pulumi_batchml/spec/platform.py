@@ -21,6 +21,8 @@ from pulumi_batchml.spec.shares import check_shares, check_waits
 from pulumi_batchml.spec.team import TeamSpec
 
 POLICIES_SINCE = "1.36"
+# A kube-scheduler may be one minor version behind its API server, and never ahead.
+COSCHEDULING_RUNS_ON = ("1.34", "1.35")
 
 # Far enough below zero, Karpenter takes a busy node for empty.
 Priority = Annotated[Integer, Field(ge=-1_000_000, le=1_000_000_000)]
@@ -69,7 +71,7 @@ class PlatformSpec(Spec):
         """Its guard, in the mode that the cluster allows."""
         is_served = version_tuple(self.cluster.kubernetes_version) >= version_tuple(POLICIES_SINCE)
         patches_webhook = any(key.endswith("/batchml-guard") for key in self.overrides)
-        can_do_without = is_served and self.scheduler.name == "volcano" and not patches_webhook
+        can_do_without = is_served and self.scheduler.name != "yunikorn" and not patches_webhook
         best = "policies" if can_do_without else "webhook"
         return self.guard.model_copy(update={"mode": self.guard.mode or best})
 
@@ -100,9 +102,8 @@ class PlatformSpec(Spec):
         for index, name in enumerate(names):
             if name in names[:index]:
                 raise SpecError(f"{name} is listed twice", "list it once", "operators", index)
-        for name in [
-            name for name in (self.scheduler.name, *names) if NAMESPACES[name] in self.teams
-        ]:
+        running = (self.scheduler.name, *names, *["jobset"] * ("trainer" in names))
+        for name in [name for name in running if NAMESPACES[name] in self.teams]:
             cause = f"a team owns the namespace of its name, and {name} runs in that one"
             raise SpecError(cause, "rename the team", "teams", NAMESPACES[name])
         for name in self.priorities:
@@ -117,6 +118,14 @@ class PlatformSpec(Spec):
         if self.guard.mode == "policies" and version_tuple(version) < version_tuple(POLICIES_SINCE):
             cause = f"EKS {version} serves no MutatingAdmissionPolicy"
             raise SpecError(cause, f"remove it until {POLICIES_SINCE}", "guard", "mode")
+        is_installed = (self.scheduler.name, self.scheduler.mode) == ("coscheduling", "install")
+        if is_installed and version not in COSCHEDULING_RUNS_ON:
+            raise SpecError(
+                f"the coscheduling that is installed here is a kube-scheduler for Kubernetes "
+                f"{' or '.join(COSCHEDULING_RUNS_ON)}, and not {version}",
+                "install the release for yours, and write mode: existing",
+                "scheduler",
+            )
         for name, pool in self.pools.items():
             check_waits(pool, self.scheduler, self.guard.reconciler, "pools", name)
         for name in [name for name, team in self.teams.items() if team.borrow]:

@@ -30,6 +30,8 @@ class AdmissionView:
     """Whether the queue is charged the limits of container `c`."""
     declared_gpus_cover: str = "true"
     """Whether a size that the job declares by hand covers its GPUs."""
+    demand: tuple[str, str] | None = None
+    """What holds of the platform's jobs and of no others, and what to say if it does not."""
 
 
 class JobKind(ABC):
@@ -55,6 +57,10 @@ class JobKind(ABC):
     def plural(self) -> str:
         return f"{self.kind.lower()}s"
 
+    @property
+    def title(self) -> str:
+        return self.kind
+
     def read(self, job: Manifest) -> Gang:
         """The job on its own."""
         return self.read_among(Entry(job), Surroundings())
@@ -64,6 +70,10 @@ class JobKind(ABC):
 
     def spell_out(self, job: Manifest) -> None:  # noqa: B027
         """Writes down what its operator would assume, so that it can be placed and counted."""
+
+    def remarks(self, gang: Gang) -> Iterator[str]:
+        """What its author would not expect of the prepared job."""
+        return iter(())
 
     def cap(self, job: Manifest, role: Role, pods: int) -> None:  # noqa: B027
         """Keeps a role of an elastic job from having more pods than that."""
@@ -83,6 +93,12 @@ class JobKind(ABC):
     @abstractmethod
     def set_priority(self, job: Manifest, priority_class: str) -> None:
         """That of its PodGroup."""
+
+    def set_pods_priority(self, job: Manifest, priority_class: str) -> None:
+        """For a scheduler that takes a gang's priority from its pods."""
+        for role in self.read(job).roles:
+            with self.template(job, role) as template:
+                template["spec"]["priorityClassName"] = priority_class
 
     def run_mark(self, job: Manifest) -> str | None:
         """What tells the pods of one run from the next. None: they come with an id of their own."""

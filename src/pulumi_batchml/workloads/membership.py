@@ -7,6 +7,7 @@ from pulumi_batchml.cheap import changed
 from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.unknown import attempt, is_unknown
 from pulumi_batchml.model import families as keys
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import SCHEDULER_NAMES, Family
 from pulumi_batchml.model.gang import Gang, Role
 from pulumi_batchml.workloads.surroundings import Surroundings
@@ -93,6 +94,8 @@ def _queue(gang: Gang) -> str | None:
             name = first_mark(gang.entry.labels, keys.KAI_QUEUE) or first_mark(
                 labels, keys.KAI_QUEUE
             )
+        elif gang.family is Family.COSCHEDULING:
+            name = first_mark(labels, marks.QUEUE)
         elif gang.family is Family.YUNIKORN:
             name = first_mark(labels, keys.YUNIKORN_QUEUE) or first_mark(
                 annotations, keys.YUNIKORN_QUEUE
@@ -103,10 +106,10 @@ def _queue(gang: Gang) -> str | None:
     return None
 
 
-def first_mark(marks: Mapping[str, Any], *names: str) -> str | None:
+def first_mark(written: Mapping[str, Any], *names: str) -> str | None:
     for name in names:
-        if marks.get(name):
-            return str(marks[name])
+        if written.get(name):
+            return str(written[name])
     return None
 
 

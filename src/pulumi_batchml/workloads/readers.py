@@ -17,7 +17,6 @@ Reader = Callable[[Entry, Surroundings], Gang | None]
 
 GANG_KINDS: Mapping[Kind, Reader] = {
     **{(kind.group, kind.kind): kind.read_among for kind in JOB_KINDS},
-    (trainer.GROUP, "TrainJob"): trainer.read_train_job,
     ("jobset.x-k8s.io", "JobSet"): batch.read_jobset,
 }
 """The kinds that exist to run gangs. Kubernetes' own are gangs only if they are marked so."""

@@ -9,9 +9,16 @@ from pulumi_batchml.workloads.kind import JobKind
 from pulumi_batchml.workloads.kubeflow import KUBEFLOW_KINDS
 from pulumi_batchml.workloads.ray_kinds import RAY_KINDS
 from pulumi_batchml.workloads.spark_kind import SparkKind
+from pulumi_batchml.workloads.trainer_kind import TrainJobKind
 from pulumi_batchml.workloads.volcano_job import VolcanoJobKind
 
-JOB_KINDS: tuple[JobKind, ...] = (*KUBEFLOW_KINDS, VolcanoJobKind(), *RAY_KINDS, SparkKind())
+JOB_KINDS: tuple[JobKind, ...] = (
+    *KUBEFLOW_KINDS,
+    VolcanoJobKind(),
+    *RAY_KINDS,
+    SparkKind(),
+    TrainJobKind(),
+)
 
 NEAR_MISS = 0.8
 _METADATA = {

@@ -19,7 +19,7 @@ from pulumi_batchml.workloads.surroundings import TRAINER, Surroundings
 GROUP = "trainer.kubeflow.org"
 RUNTIME_KINDS = ((GROUP, "ClusterTrainingRuntime"), (GROUP, "TrainingRuntime"))
 
-_STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
+STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
 _JOBSET = ("spec", "template", "spec")
 _PATCHED_JOBS = [{"name": str, "template": {"spec": {"template": POD_TEMPLATE}}}]
 _JOB_SHAPE = {
@@ -42,7 +42,14 @@ _RUNTIME_SHAPE = {
     "podGroupPolicy": {"volcano": dict, "coscheduling": dict},
     "template": {"metadata": METADATA},
 }
-_PLACEMENT_KEYS = ("nodeSelector", "affinity", "tolerations", "serviceAccountName", "volumes")
+PATCHED_KEYS = (
+    "nodeSelector",
+    "affinity",
+    "tolerations",
+    "serviceAccountName",
+    "volumes",
+    "schedulingGates",
+)
 
 
 class MissingRuntimeError(Exception):
@@ -111,7 +118,7 @@ def _gang(entry: Entry, runtime: Entry, job: Manifest, around: Surroundings) -> 
 
 
 def _role(role: Role, runtime: Entry, job: Manifest, nodes: int) -> Role:
-    is_trainer = runtime.at(*role.path[:-2], "metadata", "labels", _STEP) == "trainer"
+    is_trainer = runtime.at(*role.path[:-2], "metadata", "labels", STEP) == "trainer"
     mpi = runtime.at("spec", "mlPolicy", "mpi")
     launcher_trains = bool(mpi and mpi.get("runLauncherAsNode"))
     replicas = role.replicas
@@ -122,7 +129,7 @@ def _role(role: Role, runtime: Entry, job: Manifest, nodes: int) -> Role:
 
     template = role.template
     for patch in _pod_patches(job, role.name):
-        template = merge_patch(template, patch)
+        template = _patched(template, patch)
     if is_trainer or (launcher_trains and role.name == "node"):
         trainer = job.get("trainer") or {}
         containers = [
@@ -135,6 +142,32 @@ def _role(role: Role, runtime: Entry, job: Manifest, nodes: int) -> Role:
     return changed(
         role, replicas=replicas, minimum=replicas, template=template, requests=size, entry=runtime
     )
+
+
+def _patched(template: Mapping[str, Any], patch: Manifest) -> Manifest:
+    """As a strategic merge, which joins volumes, mounts and gates by their keys."""
+
+    def joined(old: Any, new: Any, key: str) -> Any:
+        lists = [one for one in (old, new) if isinstance(one, list)]
+        return [*{str(dig(item, key)): item for one in lists for item in one}.values()]
+
+    old, new = template["spec"], patch["spec"]
+    spec = {key: value for key, value in new.items() if key in PATCHED_KEYS}
+    for key in (key for key in ("volumes", "schedulingGates") if isinstance(new.get(key), list)):
+        spec[key] = joined(old.get(key), new[key], "name")
+    patches = new.get("containers")
+    mounts = {
+        str(dig(one, "name")): dig(one, "volumeMounts")
+        for one in (patches if isinstance(patches, list) else ())
+    }
+    spec["containers"] = [
+        one | {"volumeMounts": joined(one.get("volumeMounts"), added, "mountPath")}
+        if (added := mounts.get(str(one.get("name"))))
+        else one
+        for one in old["containers"]
+    ]
+    merged: Manifest = merge_patch(template, {"metadata": patch["metadata"], "spec": spec})
+    return merged
 
 
 def _as_node(container: Manifest, trainer: Mapping[str, Any]) -> Manifest:
@@ -166,12 +199,7 @@ def _pod_patches(job: Manifest, name: str) -> list[Manifest]:
         jobs = dig(patch, "trainingRuntimeSpec", "template", "spec", "replicatedJobs") or ()
         written += [dig(j, "template", "spec", "template") for j in jobs if j.get("name") == name]
     return [
-        {
-            "metadata": patch.get("metadata") or {},
-            "spec": {k: v for k, v in (patch.get("spec") or {}).items() if k in _PLACEMENT_KEYS},
-        }
-        for patch in written
-        if patch
+        {key: patch.get(key) or {} for key in ("metadata", "spec")} for patch in written if patch
     ]
 
 

@@ -30,6 +30,7 @@ class VolcanoJobKind(JobKind):
     api_version = "batch.volcano.sh/v1alpha1"
     kind = "Job"
     operator = None
+    title = "Volcano Job"
     scheduler = "volcano"
 
     def read_among(self, entry: Entry, around: Surroundings) -> Gang:

@@ -1,10 +1,15 @@
-"""The scheduler-plugins scheduler: its profiles, and ElasticQuotas in place of queues."""
+"""The scheduler-plugins scheduler: its profiles, and ElasticQuotas or our budgets as queues."""
 
+import json
 from typing import Any
 
-from pulumi_batchml.kube.inventory import DEFAULT_NAMESPACE, Inventory
+from pulumi_batchml.errors import InputError
+from pulumi_batchml.kube.inventory import DEFAULT_NAMESPACE, Entry, Inventory
 from pulumi_batchml.kube.objects import dig
-from pulumi_batchml.kube.shapes import check_shape, quantities
+from pulumi_batchml.kube.resources import parse_resources
+from pulumi_batchml.kube.shapes import FieldError, check_shape, quantities
+from pulumi_batchml.kube.unknown import attempt, otherwise
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import DEFAULT_SCHEDULER, Family
 from pulumi_batchml.model.gang import Gang
 from pulumi_batchml.model.queue import Queue
@@ -36,6 +41,9 @@ class CoschedulingSetup(Setup):
                 ceiling = quantities(entry.value, ("spec", "max"))
                 name = entry.namespace or DEFAULT_NAMESPACE
                 queues[name] = Queue(entry.name, ceiling, {}, {}, None, None, {}, entry)
+        for entry in inventory.of(("", "Namespace")):
+            with inventory.reading(entry):
+                queues |= {queue.name: queue for queue in otherwise(attempt(_budgets, entry), [])}
         self.queues = queues
 
     def names(self) -> list[str]:
@@ -43,7 +51,25 @@ class CoschedulingSetup(Setup):
 
     def queue_name(self, gang: Gang) -> str | None:
         namespace = gang.namespace or DEFAULT_NAMESPACE
-        return namespace if namespace in self.queues else None
+        return gang.queue or (namespace if namespace in self.queues else None)
+
+
+def _budgets(namespace: Entry) -> list[Queue]:
+    queues = []
+    for key, text in namespace.annotations.items():
+        if not str(key).startswith(marks.BUDGET):
+            continue
+        try:
+            budget = json.loads(str(text))
+            ceiling = parse_resources(budget["ceiling"])
+            nodes = {str(pool): int(count) for pool, count in budget["nodes"].items()}
+            own = (ceiling, ceiling, ceiling, budget["pool"], budget["team"], nodes, namespace)
+            if budget["scheduler"] == Family.COSCHEDULING:
+                queues.append(Queue(key.removeprefix(marks.BUDGET), *own, lists_all=True))
+        except (ValueError, TypeError, KeyError, AttributeError, InputError):
+            problem = "is no budget as batchml render prints it"
+            raise FieldError(("metadata", "annotations", key), problem) from None
+    return queues
 
 
 def _has_plugin(profile: Any) -> bool:

@@ -4,13 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from pulumi_batchml.kube.inventory import Entry, Inventory
+from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.kube.quantity import UNIT
 from pulumi_batchml.kube.resources import CPU, GPU, MEMORY
 from pulumi_batchml.kube.shapes import FieldError, check_shape
 from pulumi_batchml.kube.unknown import attempt, is_unknown, known
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.families import Family
 from pulumi_batchml.model.queue import Queue
-from pulumi_batchml.schedulers.setups.setup import Setup
+from pulumi_batchml.schedulers.setups.setup import Setup, nodes_of
 
 # KAI's name for each resource, and the thousandths in its unit: millicores, megabytes, GPUs.
 RESOURCES = {GPU: ("gpu", UNIT), CPU: ("cpu", 1), MEMORY: ("memory", 10**6 * UNIT)}
@@ -37,8 +39,9 @@ class KaiSetup(Setup):
                 spec = check_shape(entry.value, ("spec",), _SHAPE) or {}
                 ceiling, deserved = (attempt(_amounts, entry, key) for key in ("limit", "quota"))
                 parent = spec.get("parentQueue")
+                pool, team = (dig(entry.labels, key) for key in (marks.POOL, marks.TEAM))
                 queues[entry.name] = Queue(
-                    entry.name, ceiling, {}, deserved, None, None, {}, entry, parent
+                    entry.name, ceiling, {}, deserved, pool, team, nodes_of(entry), entry, parent
                 )
         parents = {queue.parent for queue in queues.values() if not is_unknown(queue.parent)}
         self.queues = {k: replace(queue, is_leaf=k not in parents) for k, queue in queues.items()}

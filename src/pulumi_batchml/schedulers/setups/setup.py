@@ -1,12 +1,14 @@
 """The interface behind which each scheduler's settings sit."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.kube.documents import first_value
 from pulumi_batchml.kube.inventory import Entry, Inventory, Kind
 from pulumi_batchml.kube.source import Source
-from pulumi_batchml.kube.unknown import is_unknown
+from pulumi_batchml.kube.unknown import attempt, is_unknown
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.families import SCHEDULER_NAMES, Family
 from pulumi_batchml.model.gang import Gang
@@ -49,7 +51,7 @@ class Setup:
     @property
     def own_queues(self) -> list[Queue]:
         """Those that stand for a quota of our platform."""
-        return []
+        return [queue for queue in self.queues.values() if queue.pool is not None and queue.is_leaf]
 
     def leaves_of(self, queue: Queue) -> list[Queue]:
         """Where jobs go that use it."""
@@ -80,6 +82,11 @@ def config_texts(inventory: Inventory) -> Iterator[tuple[Entry, str, Any]]:
     for entry in inventory.of(CONFIG_MAP):
         if isinstance(data := entry.at("data"), dict):
             yield from ((entry, str(key), value) for key, value in data.items())
+
+
+def nodes_of(queue: Entry) -> Any:
+    """The whole nodes that one of our queues stands for."""
+    return attempt(lambda: json.loads(str(queue.annotations.get(marks.QUEUE_NODES) or "{}")))
 
 
 def parse_config(text: object, name: str) -> Any:

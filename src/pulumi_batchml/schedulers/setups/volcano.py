@@ -1,6 +1,5 @@
 """Volcano's queues, configuration and flags."""
 
-import json
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,7 +12,7 @@ from pulumi_batchml.model import marks
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.families import POD_GROUP_KINDS, Family
 from pulumi_batchml.model.queue import Queue
-from pulumi_batchml.schedulers.setups.setup import CONFIG_MAP, Setup, config_texts
+from pulumi_batchml.schedulers.setups.setup import CONFIG_MAP, Setup, config_texts, nodes_of
 from pulumi_batchml.schedulers.setups.volcano_config import (
     FILE,
     VolcanoConfig,
@@ -65,10 +64,6 @@ class VolcanoSetup(Setup):
     def admission(self) -> Controller | None:
         return self._programs.get(ADMISSION)
 
-    @property
-    def own_queues(self) -> list[Queue]:
-        return [queue for queue in self.queues.values() if queue.pool is not None and queue.is_leaf]
-
     def names(self) -> list[str]:
         own = self.controller.values("scheduler-name") if self.controller else []
         return own or super().names()
@@ -92,7 +87,7 @@ def _queue(entry: Entry) -> Queue:
         deserved=quantities(entry.value, ("spec", "deserved")),
         pool=pool,
         team=dig(entry.labels, marks.TEAM),
-        nodes=attempt(lambda: json.loads(str(entry.annotations.get(marks.QUEUE_NODES) or "{}"))),
+        nodes=nodes_of(entry),
         entry=entry,
         parent=None if entry.name == ROOT else otherwise(entry.at("spec", "parent"), ROOT),
         # Ours grant only what they guarantee.

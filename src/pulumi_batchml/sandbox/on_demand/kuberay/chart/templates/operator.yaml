@@ -6,7 +6,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: kuberay-pod-groups}
 rules:
-  - apiGroups: [scheduling.volcano.sh]
+  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [create, delete, get, list, update, watch]
 {{- range list "kuberay-operator" "kuberay-pod-groups" }}

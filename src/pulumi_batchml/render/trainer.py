@@ -1,0 +1,75 @@
+"""Trainer v2: JobSet, the controller, and the runtimes that make each TrainJob a gang."""
+
+from collections.abc import Iterable
+
+from pulumi_batchml.kube.objects import (
+    ADMISSION_V1,
+    MAX_NAME_LENGTH,
+    Manifest,
+    manifest,
+    without_none,
+)
+from pulumi_batchml.model import versions
+from pulumi_batchml.model.plan import Chart, Stages, Wait
+from pulumi_batchml.schedulers.scheduler import Scheduler
+from pulumi_batchml.spec.base import SpecError
+from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.controllers import NAMESPACES, OperatorSpec
+from pulumi_batchml.workloads.trainer_runtimes import MPI, TORCH, Runtime
+
+_TRUSTED = "jsonpath={.webhooks[0].clientConfig.caBundle}"
+
+
+def render_trainer(
+    spec: OperatorSpec, scheduler: Scheduler, nodes: SystemNodesSpec, priorities: Iterable[str]
+) -> Stages:
+    """A Trainer that is someone else's gets the runtimes too."""
+    runtimes = tuple(_runtimes(spec, scheduler, priorities))
+    if spec.mode == "existing":
+        return (runtimes,)
+    placed = {"nodeSelector": nodes.selector or None, "tolerations": nodes.tolerations or None}
+    jobset = _chart(
+        spec,
+        ("oci://registry.k8s.io/jobset/charts", "jobset", versions.JOBSET),
+        NAMESPACES["jobset"],
+        {"controller": placed},
+    )
+    manager = placed | {"resources": {"requests": {"cpu": "100m", "memory": "256Mi"}}}
+    trainer = _chart(
+        spec,
+        ("oci://ghcr.io/kubeflow/charts", "kubeflow-trainer", versions.TRAINER),
+        NAMESPACES["trainer"],
+        {"jobset": {"install": False}, "manager": manager},
+    )
+    kind = "ValidatingWebhookConfiguration"
+    return (
+        tuple(manifest("v1", "Namespace", chart.namespace) for chart in (jobset, trainer)),
+        (jobset,),
+        (trainer,),  # It exits without JobSet's kind.
+        (Wait(ADMISSION_V1, kind, "validator.trainer.kubeflow.org", _TRUSTED),),
+        runtimes,
+    )
+
+
+def _runtimes(
+    spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str]
+) -> Iterable[Manifest]:
+    for priority in (None, *priorities):
+        for runtime in (Runtime(TORCH, priority), Runtime(MPI, priority)):
+            if (excess := len(runtime.name) - MAX_NAME_LENGTH) > 0:
+                cause = f"its runtime's name, {runtime.name}, is too long for Trainer"
+                raise SpecError(cause, f"shorten it by {excess}", "priorities", str(priority))
+            yield runtime.render(scheduler.pod_name, scheduler.trainer_policy, spec.mpi_image)
+
+
+def _chart(
+    spec: OperatorSpec, origin: tuple[str, str, str], namespace: str, values: Manifest
+) -> Chart:
+    registry, name, version = origin
+    source = (spec.source or registry).rstrip("/")
+    is_indexed = source.startswith(("https://", "http://"))
+    chart, repository = (name, source) if is_indexed else (f"{source}/{name}", None)
+    values = without_none(values)
+    return Chart(
+        name, namespace, chart, repository, version, values, templates_crds=name != "jobset"
+    )

@@ -1,0 +1,14 @@
+"""These build four more programs, for which CI has no time."""
+
+import pytest
+
+from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.workloads.registry import JOB_KINDS
+
+
+@pytest.fixture
+def changes(scheduler):
+    """Every operator that the scheduler takes."""
+    support = SCHEDULERS[scheduler].support
+    taken = (kind.operator for kind in JOB_KINDS if not support.refusal(scheduler, kind))
+    return {"operators": list(dict.fromkeys(filter(None, taken)))}

@@ -1,0 +1,96 @@
+"""TrainJobs, on the real Trainer and JobSet."""
+
+import pytest
+
+from pulumi_batchml.kube.api import ApiError
+from pulumi_batchml.kube.objects import dig, label, merge_patch
+from tests.live.causes import expect_cause
+from tests.live.platform import STALL_SECONDS
+from tests.support.builders import pytorch_job, train_job
+from tests.support.waiting import becomes_true, wait_for
+
+pytestmark = [
+    pytest.mark.live,
+    pytest.mark.slow,
+    pytest.mark.parametrize("scheduler", ["volcano", "coscheduling"]),
+]
+
+
+def end(platform, pod, phase):
+    platform.api.patch(pod, {"status": {"phase": phase}}, "status")
+
+
+def test_job_starts_from_warm_nodes_and_runs_to_its_end(platform):
+    platform.warm(2)
+    job = platform.submit(train_job(4), priority="urgent")
+    assert platform.runs(job, 4)
+    assert platform.launched() == 4
+    assert {pod["spec"]["priority"] for pod in platform.cluster.pods(job)} == {1000}
+    platform.cluster.finish(job)
+    wait_for(lambda: platform.cluster.has_succeeded(job), "the job to complete")
+
+
+def test_job_waits_for_quota_behind_one_of_the_older_operator(platform):
+    older = platform.submit(pytorch_job(3, "older"))
+    assert platform.runs(older, 3)
+    job = platform.submit(train_job(2))
+    wait_for(lambda: len(platform.cluster.pods(job)) == 2, "its pods")
+    assert not becomes_true(lambda: platform.launched() > 3, STALL_SECONDS)
+    assert platform.is_waiting(job)
+    expect_cause(platform, job, "waiting-for-quota")
+    platform.cluster.finish(older)
+    assert platform.runs(job, 2)
+    assert platform.launched() == 3
+
+
+def test_mpi_job_starts_whole_and_frees_its_quota_when_the_launcher_ends(platform):
+    job = platform.submit(train_job(4, runtime="mpi"))
+    assert platform.runs(job, 4)
+    assert platform.launched() == 4
+    role = "jobset.sigs.k8s.io/replicatedjob-name"
+    (launcher,) = (pod for pod in platform.cluster.pods(job) if label(pod, role) == "launcher")
+    end(platform, launcher, "Succeeded")
+    wait_for(lambda: platform.cluster.has_succeeded(job), "the job to complete")
+    wait_for(lambda: not platform.cluster.pods(job, "Running"), "the workers to go")
+    assert not becomes_true(lambda: platform.launched() > 4, 5)  # Time to be admitted again.
+    assert platform.runs(platform.submit(pytorch_job(4, "next")), 4)
+
+
+def test_one_failed_rank_restarts_the_whole_gang(platform):
+    job = platform.submit(train_job(3))
+    assert platform.runs(job, 3)
+    before = platform.uids(job)
+    end(platform, platform.cluster.pods(job)[1], "Failed")
+    wait_for(lambda: len(platform.uids(job) - before) == 3, "three new pods", within=90)
+    assert platform.launched() == 3
+
+
+def test_admission_refuses_a_job_that_was_not_prepared_or_is_no_teams(platform):
+    plain = merge_patch(train_job(), {"metadata": {"namespace": "research"}})
+    ours = merge_patch(plain, {"spec": {"runtimeRef": {"name": "batchml-torch"}}})
+    foreign = merge_patch(platform.prepare(plain), {"metadata": {"namespace": "robotics"}})
+    outside = merge_patch(ours, {"metadata": {"namespace": "default"}})
+    refusals = {
+        "make a gang here": plain,
+        "names no queue": ours,
+        "not one of team robotics": foreign,
+        "belongs to no team": outside,
+    }
+    for reason, job in refusals.items():
+        with pytest.raises(ApiError, match=reason):
+            platform.api.create(job, dry_run=True)
+
+
+def test_stock_mpi_runtime_would_never_start_as_a_gang(platform):
+    """The ground for leaving dependsOn out, and for the rule gang-no-depends-on."""
+
+    def ordered(runtime):
+        jobs = dig(runtime, "spec", "template", "spec", "replicatedJobs")
+        jobs[1]["dependsOn"] = [{"name": "node", "status": "Ready"}]
+        return {"spec": {"template": {"spec": {"replicatedJobs": jobs}}}}
+
+    where = ("trainer.kubeflow.org/v1alpha1", "ClusterTrainingRuntime", "batchml-mpi")
+    with platform.edited(*where, ordered):
+        job = platform.submit(train_job(3, runtime="mpi"))
+        wait_for(lambda: len(platform.cluster.pods(job)) == 2, "the workers' pods")
+        assert not becomes_true(lambda: platform.cluster.pods(job, "Running"), STALL_SECONDS)
