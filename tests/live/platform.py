@@ -192,18 +192,12 @@ class Platform:
     def uids(self, job):
         return {pod["metadata"]["uid"] for pod in self.cluster.pods(job, "Running")}
 
-    def _kubeconfig_as(self, user, *groups):
-        config, file = json.loads(self.home.kubeconfig.read_text()), self.home.root / "kubeconfig"
-        config["users"][0]["user"] |= {"as": user, "as-groups": groups} if user else {}
-        file.write_text(json.dumps(config))
-        return file
-
-    def api_as(self, user, *groups):
-        return KubeApi(self._kubeconfig_as(user, *groups))
-
     def batchml(self, *arguments, member=None):
         """The command, as an administrator or as a member of a team."""
-        file = self._kubeconfig_as(*(("someone", member_group(member)) if member else (None,)))
+        config, file = json.loads(self.home.kubeconfig.read_text()), self.home.root / "kubeconfig"
+        if member:
+            config["users"][0]["user"] |= {"as": "someone", "as-groups": [member_group(member)]}
+        file.write_text(json.dumps(config))
         command = [sys.executable, "-m", "pulumi_batchml.cli", *arguments]
         environment = self.engine.environment() | {"KUBECONFIG": str(file)}
         return subprocess.run(command, env=environment, capture_output=True, text=True)

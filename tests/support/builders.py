@@ -153,8 +153,7 @@ def job_of_kind(kind):
         counts = roles.get(kind.kind, {"Master": 1, "Worker": 1})
         return kubeflow_job(kind.kind, {role: (n, template()) for role, n in counts.items()}), 2
     if kind.operator == "spark":
-        executors = {"instances": 2, "gpu": {"name": GPU, "quantity": 8}}
-        return data_job("spark", executor=executors), 3
+        return data_job("spark-gpu"), 5
     if kind.operator == "ray":
         return ray_job(kind.kind), 3
     return (train_job(2) if kind.operator else volcano_job(2)), 2

@@ -116,8 +116,8 @@ def test_only_the_reconciler_lifts_the_gate_and_it_changes_nothing_else(platform
     assert platform.runs(platform.submit(pytorch_job(4)), 4)
     job = platform.submit(pytorch_job(1, "held"))
     (pod,) = wait_for(lambda: platform.cluster.pods(job), "its pod")
-    member = platform.api_as("someone", member_group("research"))
+    member = platform.api.as_user("someone", member_group("research"))
     with pytest.raises(ApiError, match="lifted from a whole gang"):
         member.patch(pod, {"spec": {"schedulingGates": None}})
     with pytest.raises(ApiError, match="not the reconciler's to change"):
-        platform.api_as(USER).patch(pod, {"spec": {"activeDeadlineSeconds": 1}})
+        platform.api.as_user(USER).patch(pod, {"spec": {"activeDeadlineSeconds": 1}})

@@ -1,0 +1,125 @@
+"""KAI, coscheduling and Trainer: our objects against their CRDs, and the policies around them."""
+
+from pathlib import Path
+
+import pytest
+
+from pulumi_batchml.aws.access import member_group
+from pulumi_batchml.guard.reconciler import USER
+from pulumi_batchml.jobs.preflight import checked_plan
+from pulumi_batchml.kube.api import ApiError, KubeApi
+from pulumi_batchml.kube.objects import manifest, merge_patch, reference
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.model import families, marks
+from pulumi_batchml.sandbox import lifecycle
+from pulumi_batchml.sandbox.programs import control_plane_programs
+from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.workloads.registry import JOB_KINDS
+from tests.conformance.cluster import with_platform
+from tests.conformance.test_either_scheduler import Cluster, as_pod, moved
+from tests.conformance.test_objects import strict_apply
+from tests.conformance.test_refusals import refusal
+from tests.support.builders import (
+    job_of_kind,
+    prepared,
+    pytorch_job,
+    ray_job,
+    spec,
+    templates,
+    train_job,
+)
+
+STACK = {"operators": ["training", "trainer", "ray"], "priorities": {"urgent": 1000}}
+KINDS = [kind for kind in JOB_KINDS if kind.operator in STACK["operators"]]
+
+
+@pytest.fixture(scope="module", params=["kai", "coscheduling"])
+def cluster(request, upstream, tmp_path_factory):
+    home = SandboxHome(tmp_path_factory.mktemp(request.param))
+    platform = spec(STACK | {"scheduler": request.param})
+    own = "kai" if request.param == "kai" else "scheduler-plugins"
+    with lifecycle.started(home, control_plane_programs()):
+        crds = ["karpenter", "kuberay", "trainer", own]
+        yield Cluster(with_platform(KubeApi(home.kubeconfig), upstream, platform, crds), platform, home)
+
+
+def test_queues_and_runtimes_pass_their_crds(cluster):
+    objects = checked_plan(cluster.spec, Path()).plan.objects()
+    own = [obj for obj in objects if obj["kind"] in ("Queue", "ClusterTrainingRuntime")]
+    assert len(own) == 4 + 3 * (cluster.spec.scheduler.name == "kai")
+    for obj in own:
+        assert reference(strict_apply(cluster.api, obj)) == reference(obj)
+
+
+def test_kais_settings_pass_the_crd_that_its_chart_puts_them_in(cluster):
+    for chart in checked_plan(cluster.spec, Path()).plan.charts():
+        if chart.release == "kai-scheduler":
+            settings = chart.values["scheduler"]
+            shard = manifest("kai.scheduler/v1", "SchedulingShard", "default", spec=settings)
+            actions = strict_apply(cluster.api, shard)["spec"]["actions"]
+            assert {"preempt", "reclaim", "consolidation", "stalegangeviction"} == {
+                name for name, action in actions.items() if action["enabled"] is False
+            }
+            return
+    assert cluster.spec.scheduler.name != "kai"
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.kind)
+def test_a_kind_is_valid_once_prepared_or_else_refused_with_the_reason(cluster, kind):
+    plain, name = job_of_kind(kind)[0], cluster.spec.scheduler.name
+    said = refusal(cluster.api, moved(plain, "research"))
+    if reason := SCHEDULERS[name].support.refusal(name, kind):
+        assert reason in said
+        return
+    assert "Fix: " in said
+    job = prepared(plain, cluster.spec, priority="urgent")
+    assert reference(strict_apply(cluster.api, job)) == reference(job)
+    assert "not one of team vision's" in refusal(cluster.api, moved(job, "vision"))
+    assert "belongs to no team" in refusal(cluster.api, moved(job, "elsewhere"))
+
+
+def test_a_train_job_with_mounts_devices_and_patches_of_its_own_is_valid(cluster):
+    pod = {"volumes": [{"name": "code", "configMap": {"name": "code"}}]}
+    jobs = [{"name": "launcher", "template": {"spec": {"template": {"spec": pod}}}}]
+    patch = {"template": {"spec": {"replicatedJobs": jobs}}}
+    own = [{"manager": "example.com/code", "trainingRuntimeSpec": patch}]
+    job = prepared(train_job(runtime="mpi", runtimePatches=own), cluster.spec)
+    assert len(strict_apply(cluster.api, job)["spec"]["runtimePatches"]) == 2
+
+
+def test_ray_must_be_written_as_the_scheduler_needs(cluster):
+    if cluster.spec.scheduler.name == "kai":
+        job = prepared(ray_job("RayJob"), cluster.spec)
+        patch, message = {"spec": {"submissionMode": None}}, "K8sJobMode"
+    else:
+        job = prepared(ray_job(), cluster.spec)
+        patch, message = {"metadata": {"labels": None}}, "one by one"
+    assert message in refusal(cluster.api, merge_patch(job, patch))
+
+
+def test_a_pod_needs_the_gate_which_only_the_reconciler_lifts(cluster):
+    api, pod = cluster.api, as_pod(templates(prepared(pytorch_job(1), cluster.spec))[0])
+    lifted = {"spec": {"schedulingGates": None}}
+    assert "lacks the scheduling gate" in refusal(api, merge_patch(pod, lifted))
+    unnamed = {"metadata": {"labels": {marks.QUEUE: None, families.KAI_QUEUE: None}}}
+    assert "research-h100" in refusal(api, merge_patch(pod, unnamed))
+
+    api.create(manifest("v1", "ServiceAccount", "ranks", namespace="research"))
+    pod = api.create(merge_patch(pod, {"spec": {"serviceAccountName": "ranks"}}))
+    with pytest.raises(ApiError, match="lifted from a whole gang"):
+        api.as_user("someone", member_group("research")).patch(pod, lifted)
+    moving = {"spec": {"nodeSelector": {"zone": "a"}}}
+    for patch in (moving, {"spec": {"activeDeadlineSeconds": 1}}, unnamed):
+        with pytest.raises(ApiError, match="not the reconciler's"):
+            api.as_user(USER).patch(pod, patch)
+    assert "schedulingGates" not in api.as_user(USER).patch(pod, lifted)["spec"]
+
+
+def test_others_may_use_only_the_scheduler_that_needs_no_queue(cluster):
+    scheduler = SCHEDULERS[cluster.spec.scheduler.name]
+    own = {"schedulerName": scheduler.pod_name, "containers": [{"name": "a", "image": "a"}]}
+    pod = manifest("v1", "Pod", "web", namespace="elsewhere", spec=own)
+    if scheduler.name == "kai":
+        assert "has queues only for teams" in refusal(cluster.api, pod)
+    else:
+        assert cluster.api.create(pod, dry_run=True)
