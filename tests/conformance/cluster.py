@@ -13,7 +13,12 @@ from pulumi_batchml.model.late import resolve, sketch
 from tests.support.builders import pytorch_job
 from tests.support.waiting import wait_for
 
-_UNUSED_AND_LARGE = ("raycronjobs", "scheduledsparkapplications", "sparkconnects", "_trainingruntimes")
+_UNUSED_AND_LARGE = (
+    "raycronjobs",
+    "scheduledsparkapplications",
+    "sparkconnects",
+    "_trainingruntimes",
+)
 
 
 def is_refused(api, obj):

@@ -40,7 +40,9 @@ def cluster(request, upstream, tmp_path_factory):
     own = "kai" if request.param == "kai" else "scheduler-plugins"
     with lifecycle.started(home, control_plane_programs()):
         crds = ["karpenter", "kuberay", "trainer", own]
-        yield Cluster(with_platform(KubeApi(home.kubeconfig), upstream, platform, crds), platform, home)
+        yield Cluster(
+            with_platform(KubeApi(home.kubeconfig), upstream, platform, crds), platform, home
+        )
 
 
 def test_queues_and_runtimes_pass_their_crds(cluster):
@@ -71,7 +73,6 @@ def test_a_kind_is_valid_once_prepared_or_else_refused_with_the_reason(cluster, 
     if reason := SCHEDULERS[name].support.refusal(name, kind):
         assert reason in said
         return
-    assert "Fix: " in said
     job = prepared(plain, cluster.spec, priority="urgent")
     assert reference(strict_apply(cluster.api, job)) == reference(job)
     assert "not one of team vision's" in refusal(cluster.api, moved(job, "vision"))

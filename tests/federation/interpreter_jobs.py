@@ -21,6 +21,8 @@ def job_of(kind, status=None, **spec):
         job = builders.kubeflow_job(kind, {n: (1 if n in leaders else 4, pod()) for n in names})
     elif kind == "Job":
         job = builders.volcano_job(5, volumes=pod()["spec"]["volumes"])
+    elif kind == "TrainJob":
+        job = builders.train_job()
     else:
         job = builders.data_job(_EXAMPLES[kind])
     return merge_patch(job, {"metadata": {"namespace": "research"}, "spec": spec, "status": status})
@@ -106,5 +108,12 @@ STATES = {
         "queued again": spark_state("SUBMITTED", attempts=2),
         "succeeded": spark_state("COMPLETED"),
         "failed": spark_state("FAILED"),
+    },
+    "TrainJob": {
+        "queued": {"jobsStatus": [{"name": "node", "active": 1, "ready": 0, "failed": 0}]},
+        "running": {"jobsStatus": [{"name": "node", "active": 1, "ready": 1, "failed": 0}]},
+        "restarting": {"jobsStatus": [{"name": "node", "active": 0, "ready": 0, "failed": 1}]},
+        "succeeded": conditions("Complete"),
+        "failed": conditions("Failed"),
     },
 }

@@ -136,12 +136,19 @@ def _spark():
     )
 
 
+def _train_jobs():
+    runtimes = one(["batchml-torch", "batchml-torch-urgent", "batchml-mpi", "batchml-mpi-urgent"])
+    trainer = record(numNodes=st.integers(1, 9), resourcesPerNode=_RESOURCES)
+    return record({"runtimeRef": record({"name": runtimes})}, trainer=trainer)
+
+
 def jobs(kind):
     others = {
         "Job": _volcano,
         "RayCluster": _ray_clusters,
         "RayJob": _ray_jobs,
         "SparkApplication": _spark,
+        "TrainJob": _train_jobs,
     }
     specs = _kubeflow(KUBEFLOW[kind]) if kind in KUBEFLOW else others[kind]()
     header = {"apiVersion": BY_NAME[kind].api_version, "kind": kind, "metadata": {"name": "drawn"}}

@@ -105,3 +105,16 @@ def test_spark_needs_what_its_properties_name():
         *(f"Secret/{name}" for name in ("first", "second", "mounted", "env")),
         *("ServiceAccount/driver", "PersistentVolumeClaim/data"),
     }
+
+
+def test_a_train_job_needs_what_its_patches_and_its_trainer_name():
+    jobs = [{"name": "node", "template": {"spec": {"template": pod()}}}]
+    patch = {
+        "manager": "a",
+        "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}},
+    }
+    trainer = {"env": [{"name": "TOKEN", **from_secret("hub")}]}
+    found = names(
+        interpret(DEPENDENCIES, job_of("TrainJob", runtimePatches=[patch], trainer=trainer))
+    )
+    assert found == {"ConfigMap/code", "Secret/hub"}

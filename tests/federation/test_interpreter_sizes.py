@@ -1,5 +1,7 @@
 """The components that Karmada is told of, against the Python model of the same job."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 
@@ -32,6 +34,9 @@ def assert_agrees(job, components):
     roles = BY_NAME[job["kind"]].read(job).roles
     if job["kind"] in KUBEFLOW:
         roles = sorted(roles, key=lambda role: role.name)
+    if job["kind"] == "TrainJob":  # Its roles are alike, and one component.
+        assert all(role.requests == roles[0].requests for role in roles)
+        roles = [replace(roles[0], replicas=sum(role.replicas for role in roles))]
     for role, (pods, requests) in zip(roles, sizes(components).values(), strict=True):
         if job["kind"] == "SparkApplication":  # The model drops a fraction of a MiB, as Spark does.
             assert 0 <= requests[MEMORY] - role.requests[MEMORY] < MIB

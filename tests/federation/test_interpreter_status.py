@@ -24,7 +24,7 @@ def is_healthy(job, **options):
     return interpret(HEALTH, job, **options)
 
 
-@pytest.mark.parametrize("kind", KUBEFLOW)
+@pytest.mark.parametrize("kind", [*KUBEFLOW, "TrainJob"])
 def test_status_is_the_members_own_and_nothing_of_the_last(kind):
     for status in STATES[kind].values():
         assert aggregated(job_of(kind, SUCCEEDED), status) == status
@@ -103,7 +103,7 @@ def test_without_failover_the_standby_means_nothing():
     assert is_healthy(on_member(job_of("MPIJob", STATES["MPIJob"]["queued"]), "east"))
 
 
-@pytest.mark.parametrize("kind", ["RayJob", "SparkApplication"])
+@pytest.mark.parametrize("kind", ["RayJob", "SparkApplication", "TrainJob"])
 @pytest.mark.parametrize("before", ["running", "queued"])
 def test_a_start_is_remembered_when_an_update_wipes_the_status(kind, before):
     desired = on_member(job_of(kind), "east")

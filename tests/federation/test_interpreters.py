@@ -36,7 +36,7 @@ def test_names_are_stable():
         f"batchml-{name}"
         for name in (
             *("pytorchjob", "tfjob", "mpijob", "xgboostjob", "paddlejob", "jaxjob"),
-            *("volcano-job", "raycluster", "rayjob", "sparkapplication"),
+            *("volcano-job", "raycluster", "rayjob", "sparkapplication", "trainjob"),
         )
     ]
 

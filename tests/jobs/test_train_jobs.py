@@ -104,7 +104,10 @@ def test_runtimes_name_the_scheduler_and_make_all_pods_at_once(scheduler):
     ("source", "expected"),
     [
         (None, ("oci://ghcr.io/kubeflow/charts/kubeflow-trainer", None)),
-        ("oci://mirror.example.com/charts/", ("oci://mirror.example.com/charts/kubeflow-trainer", None)),
+        (
+            "oci://mirror.example.com/charts/",
+            ("oci://mirror.example.com/charts/kubeflow-trainer", None),
+        ),
         ("https://mirror.example.com", ("kubeflow-trainer", "https://mirror.example.com")),
     ],
 )

@@ -31,7 +31,7 @@ def test_reads_upstreams_example_of_every_kind(upstream):
             if kind_of(document.value):
                 gangs[file.name] = read(document.value)
     unseen = {kind.kind for kind in JOB_KINDS} - {gang.kind for gang in gangs.values()}
-    assert unseen == {"RayService"}
+    assert unseen == {"RayService", "TrainJob"}
     assert sizes(gangs["tensorflow-mnist.yaml"]) == {"Launcher": (1, 1), "Worker": (2, 2)}
     assert gangs["pytorch_job_mnist_nccl.yaml"].minimum_requests[GPU] == 2000
     assert (gangs["job.yaml"].replicas, gangs["job.yaml"].minimum) == (11, 1)

@@ -127,6 +127,10 @@ def _is_declared(obj: Manifest) -> bool:
     if not is_job:
         return True
     phase = dig(obj, "status", "phase") or dig(obj, "status", "state", "phase")
+    conditions = dig(obj, "status", "conditions") or ()
+    met = {dig(one, "type") for one in conditions if dig(one, "status") == "True"}
+    if met & {"Complete", "Failed"}:  # A TrainJob has nothing else to show for it.
+        return False
     return phase not in _ENDS and not any(dig(obj, "status", key) for key in _END_TIMES)
 
 

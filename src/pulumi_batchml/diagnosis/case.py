@@ -7,7 +7,7 @@ from pulumi_batchml.analysis.snapshot import Complete, Snapshot, planned_entries
 from pulumi_batchml.diagnosis import status
 from pulumi_batchml.diagnosis.events import Event, read_events
 from pulumi_batchml.diagnosis.owners import Owners, uid
-from pulumi_batchml.diagnosis.sight import CONFIG_MAP, NODE, POD, POD_GROUP, Sight
+from pulumi_batchml.diagnosis.sight import CONFIG_MAP, JOB_SET, NODE, POD, POD_GROUP, Sight
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import Manifest, annotation, dig, name_of, reference
 from pulumi_batchml.model import description
@@ -24,7 +24,7 @@ _MADE_THROUGH = {
     "Deployment": [("apps/v1", "ReplicaSet")],
     "RayJob": [_RAY_CLUSTER, ("batch/v1", "Job")],
     "RayService": [_RAY_CLUSTER],
-    "TrainJob": [("jobset.x-k8s.io/v1alpha2", "JobSet"), ("batch/v1", "Job")],
+    "TrainJob": [JOB_SET, ("batch/v1", "Job")],
 }
 
 

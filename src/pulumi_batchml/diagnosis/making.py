@@ -15,7 +15,12 @@ from pulumi_batchml.workloads.registry import JOB_KINDS
 # Operators give a refusal many reasons, but all pass the API server's words on.
 _REFUSED = re.compile(r"is forbidden|is invalid|denied (the )?request|failed calling webhook")
 _OF_THE_GUARD = "The guard did not answer"
-_OWN_MANAGERS = ("kubeflow.org/training-operator", "ray.io/kuberay-operator", "kubernetes.io/")
+_OWN_MANAGERS = (
+    "kubeflow.org/training-operator",
+    "trainer.kubeflow.org/",
+    "ray.io/kuberay-operator",
+    "kubernetes.io/",
+)
 _CHECK_CONTROLLERS = "have an administrator run batchml doctor, and read the operator's log"
 
 

@@ -13,6 +13,7 @@ Type = tuple[str, str]
 POD = ("v1", "Pod")
 NODE = ("v1", "Node")
 CONFIG_MAP = ("v1", "ConfigMap")
+JOB_SET: Type = ("jobset.x-k8s.io/v1alpha2", "JobSet")
 POD_GROUP = ("scheduling.volcano.sh/v1beta1", "PodGroup")
 NODE_POOL = ("karpenter.sh/v1", "NodePool")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from pulumi_batchml.diagnosis.sight import POD, POD_GROUP, Type, resource_name
+from pulumi_batchml.diagnosis.sight import JOB_SET, POD, POD_GROUP, Type, resource_name
 from pulumi_batchml.errors import BatchmlError, InputError, nearest
 from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.kube.objects import Manifest, name_of
@@ -17,6 +17,7 @@ TYPES: tuple[Type, ...] = (
     ("batch/v1", "Job"),
     *(("apps/v1", kind) for kind in ("Deployment", "StatefulSet", "ReplicaSet")),
     POD_GROUP,
+    JOB_SET,
     *((kind.api_version, kind.kind) for kind in JOB_KINDS),
 )
 _SHORT_NAMES = {

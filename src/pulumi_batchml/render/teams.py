@@ -5,7 +5,14 @@ from typing import Any
 
 from pulumi_batchml.aws.access import member_group
 from pulumi_batchml.kube.objects import Manifest, dig, manifest, name_of, reference
-from pulumi_batchml.kube.rbac import WRITE_VERBS, binding, group_subjects, role, rules_for
+from pulumi_batchml.kube.rbac import (
+    READ_VERBS,
+    WRITE_VERBS,
+    binding,
+    group_subjects,
+    role,
+    rules_for,
+)
 from pulumi_batchml.model import description, marks
 from pulumi_batchml.model.description import Description
 from pulumi_batchml.model.late import sketch
@@ -43,6 +50,8 @@ def render_access(
     """`identity` has the annotations by which the jobs' ServiceAccount takes its IAM role."""
     members = group_subjects([member_group(team), *spec.kubernetes_groups])
     rules = [rule for kind in kinds for rule in rules_for({kind.group: [kind.plural]}, WRITE_VERBS)]
+    if any(kind.operator == "trainer" for kind in kinds):  # Their pods' owners.
+        rules += rules_for({"jobset.x-k8s.io": ["jobsets"]}, READ_VERBS)
     jobs = role("batchml-jobs", [*rules, *scheduler.member_rules()], team)
     objects = [
         manifest(

@@ -9,6 +9,7 @@ from pulumi_batchml.kube.objects import (
     manifest,
     without_none,
 )
+from pulumi_batchml.kube.rbac import READ_VERBS, binding, role, rules_for
 from pulumi_batchml.model import versions
 from pulumi_batchml.model.plan import Chart, Stages, Wait
 from pulumi_batchml.schedulers.scheduler import Scheduler
@@ -44,11 +45,20 @@ def render_trainer(
     kind = "ValidatingWebhookConfiguration"
     return (
         tuple(manifest("v1", "Namespace", chart.namespace) for chart in (jobset, trainer)),
-        (jobset,),
+        (jobset, *_priority_rights(trainer)),
         (trainer,),  # It exits without JobSet's kind.
         (Wait(ADMISSION_V1, kind, "validator.trainer.kubeflow.org", _TRUSTED),),
         runtimes,
     )
+
+
+def _priority_rights(trainer: Chart) -> tuple[Manifest, Manifest]:
+    """Its webhook looks up a runtime's priority class, and its chart does not let it."""
+    name = "batchml-trainer-priorities"
+    reading = role(name, rules_for({"scheduling.k8s.io": ["priorityclasses"]}, READ_VERBS))
+    account = f"{trainer.release}-controller-manager"
+    subject = {"kind": "ServiceAccount", "name": account, "namespace": trainer.namespace}
+    return reading, binding(name, reading, [subject])
 
 
 def _runtimes(

@@ -67,5 +67,5 @@ class GatedScheduler(Scheduler):
     def _refused(self) -> Iterator[tuple[str, Check]]:
         """For a job that did not pass through `prepare`."""
         for kind, reason in self.support.refusals.items():
-            message = f"A {kind} would never start as a gang on {self.family}: {reason}"
-            yield kind, Check("oldObject != null", message)
+            problem = f"A {kind} would never start as a gang on {self.family}: {reason}"
+            yield kind, Check("oldObject != null", f"{problem}. Fix: write it as another kind")

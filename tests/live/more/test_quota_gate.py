@@ -115,7 +115,8 @@ def test_prepared_gang_needs_no_guard_and_no_pod_gets_around_the_gate(platform):
 def test_only_the_reconciler_lifts_the_gate_and_it_changes_nothing_else(platform):
     assert platform.runs(platform.submit(pytorch_job(4)), 4)
     job = platform.submit(pytorch_job(1, "held"))
-    (pod,) = wait_for(lambda: platform.cluster.pods(job), "its pod")
+    wait_for(lambda: platform.cluster.pods(job), "its pod")
+    (pod,) = platform.cluster.pods(job)
     member = platform.api.as_user("someone", member_group("research"))
     with pytest.raises(ApiError, match="lifted from a whole gang"):
         member.patch(pod, {"spec": {"schedulingGates": None}})

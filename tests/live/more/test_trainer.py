@@ -65,6 +65,20 @@ def test_one_failed_rank_restarts_the_whole_gang(platform):
     assert platform.launched() == 3
 
 
+def test_suspended_job_keeps_its_quota_on_volcano_alone(platform):
+    job = platform.submit(train_job(4))
+    assert platform.runs(job, 4)
+    platform.api.patch(job, {"spec": {"suspend": True}})
+    wait_for(lambda: not platform.cluster.pods(job), "its pods to go")
+    if platform.is_volcano:
+        wait_for(lambda: platform.cluster.group_phase(job) == "Inqueue", "its second admission")
+    following = platform.submit(pytorch_job(1, "next"))
+    assert platform.starts(following, 1, not platform.is_volcano) != platform.is_volcano
+    platform.remove(following)
+    platform.api.patch(job, {"spec": {"suspend": False}})
+    assert platform.runs(job, 4)
+
+
 def test_admission_refuses_a_job_that_was_not_prepared_or_is_no_teams(platform):
     plain = merge_patch(train_job(), {"metadata": {"namespace": "research"}})
     ours = merge_patch(plain, {"spec": {"runtimeRef": {"name": "batchml-torch"}}})
