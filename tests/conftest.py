@@ -70,7 +70,7 @@ def live_group(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A worker takes whole groups, and other schedulers' run last, so that it deploys less often."""
+    """A worker takes whole groups, Volcano's first, so that it deploys less often."""
     places = {}
     for item in filter(lambda item: item.get_closest_marker("live"), items):
         if item.name.startswith(SLOW):

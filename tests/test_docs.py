@@ -17,7 +17,7 @@ from pulumi_batchml.spec.parse import parse_platform
 from tests.support.builders import config, prepared
 from tests.support.paths import ROOT
 from tests.support.stacks import stack_config
-from tools.generate_reference import configuration_page, rules_page
+from tools.generate_reference import configuration_page, rules_page, support_page
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -30,6 +30,7 @@ def yaml_blocks(page):
 def test_reference_pages_are_current():
     assert (ROOT / "docs/configuration.md").read_text() == configuration_page()
     assert (ROOT / "docs/rules.md").read_text() == rules_page()
+    assert (ROOT / "docs/support.md").read_text() == support_page()
 
 
 def test_readme_stack_passes_the_checks():
@@ -108,3 +109,10 @@ def test_settings_in_the_docs_are_valid():
     assert CheckSettings.model_validate(settings).waivers
     config = re.search(r"```json\n(.*?)```", (ROOT / "docs/policy-packs.md").read_text(), re.DOTALL)
     assert PackSettings.model_validate(json.loads(config[1])["settings"]).levels
+
+
+@pytest.mark.parametrize("page", ["docs/quota-gate.md", "docs/trainer.md"])
+def test_train_jobs_pass_the_checks_on_the_platforms_of_the_docs(page):
+    (keys,) = yaml_blocks(page)
+    platform = config(keys | {"teams": {"research": {"jobs": ["examples/trainer-jobs"]}}})
+    assert checked_plan(parse_platform(platform, "us-west-2"), ROOT).warnings == []

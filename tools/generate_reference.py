@@ -1,7 +1,7 @@
-"""Writes the reference pages from the specs' and the rules' own docstrings."""
+"""Writes the reference pages from the specs, the rules and the schedulers."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -9,10 +9,15 @@ from pydantic.fields import FieldInfo
 
 from pulumi_batchml.rules.registry import TOPICS
 from pulumi_batchml.rules.rule import Rule
+from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.schedulers.scheduler import Scheduler
+from pulumi_batchml.schedulers.support import Gap, Level, Promise
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.federation import FederationSpec
 from pulumi_batchml.spec.parse import FEDERATION_KEY, PLATFORM_KEY
 from pulumi_batchml.spec.platform import PlatformSpec
+from pulumi_batchml.workloads.kind import JobKind
+from pulumi_batchml.workloads.registry import JOB_KINDS
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by ./dev generate. Edit the docstrings in the source. -->"
@@ -25,6 +30,25 @@ A stack file has either `batchml:platform` or `batchml:federation`. `stacks/` an
 priorities are DNS labels. In Python each section is a frozen model with the same keys in
 snake case.
 """
+
+SUPPORT = """\
+# What runs on which scheduler
+
+{kinds}
+- **Run live:** a job of that kind starts from zero nodes, on the nodes that it needs, with
+  the real scheduler, operator and Karpenter in [the sandbox](sandbox.md). The command is
+  `./dev test --live -m slow`; YuniKorn needs [a build of your own](sandbox.md#yunikorn).
+- **Validated only:** its objects pass the CRDs and the platform's policies on a real API server. No
+  test runs the scheduler.
+- **Refused:** an operator with no kind left is refused at preview, and a job by `batchml prepare`
+  and again at admission.
+
+## The promise
+
+Each gap that applies to a stack is a warning in its previews and updates.
+[Limits](limits.md#what-the-promise-assumes) has what the promise assumes on any scheduler.
+
+{parts}"""
 
 RULES = """\
 # Rules
@@ -56,6 +80,31 @@ def rules_page() -> str:
         return f"## {title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
     return "\n".join([NOTICE, RULES, *(table(*topic) for topic in TOPICS.items())])
+
+
+def support_page() -> str:
+    def cell(scheduler: Scheduler, kind: JobKind) -> str:
+        reason = scheduler.support.refusal(scheduler.name, kind)
+        return f"{Level.REFUSED}: {reason}" if reason else scheduler.support.level
+
+    def kept(scheduler: Scheduler, part: Promise) -> str:
+        gaps = [gap for gap in scheduler.support.gaps if gap.part is part]
+        return "; ".join(map(_gap, gaps)) or "kept"
+
+    def table(corner: str, rows: Mapping[str, Iterable[str]]) -> str:
+        lines = [[corner, *(f"`{name}`" for name in SCHEDULERS)], ["---"] * (len(SCHEDULERS) + 1)]
+        lines += [[title, *cells] for title, cells in rows.items()]
+        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+    every = SCHEDULERS.values()
+    kinds = table("Kind", {kind.title: [cell(one, kind) for one in every] for kind in JOB_KINDS})
+    parts = table("A gang", {str(part): [kept(one, part) for one in every] for part in Promise})
+    return "\n".join([NOTICE, SUPPORT.format(kinds=kinds, parts=parts)])
+
+
+def _gap(gap: Gap) -> str:
+    when = [f"`{gap.operator}`"] * bool(gap.operator) + [f"`mode: {gap.mode}`"] * bool(gap.mode)
+    return f"with {' and '.join(when)}, it {gap.text}" if when else f"it {gap.text}"
 
 
 def _sections(path: str, model: type[Spec], done: set[type[Spec]]) -> Iterator[str]:
@@ -104,3 +153,4 @@ def _choices(field: FieldInfo) -> str:
 if __name__ == "__main__":
     (DOCS / "configuration.md").write_text(configuration_page())
     (DOCS / "rules.md").write_text(rules_page())
+    (DOCS / "support.md").write_text(support_page())

@@ -51,6 +51,8 @@ class Kai(GatedScheduler):
             "scheduler": {"actions": {name: {"enabled": False} for name in EVICTING_ACTIONS}},
             # With no limit, it would be a way around the teams' queues.
             "defaultQueue": {"createDefaultQueue": False},
+            # They preempt, and could take the names of the platform's own.
+            "defaultPriorityClasses": {"enabled": False},
         }
         source = "oci://ghcr.io/kai-scheduler/kai-scheduler/kai-scheduler"
         chart = Chart(

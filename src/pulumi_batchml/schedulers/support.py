@@ -14,9 +14,9 @@ class Level(StrEnum):
 
 
 class Promise(StrEnum):
-    STARTS = "starts from zero"
-    NO_EXTRA_NODES = "no more nodes than it needs"
-    NOT_EVICTED = "never evicted"
+    STARTS = "starts whole, from zero"
+    NO_EXTRA_NODES = "gets no more nodes than it needs"
+    NOT_EVICTED = "is never evicted"
 
 
 @dataclass(frozen=True)
@@ -47,5 +47,5 @@ class Support:
 
 
 def may_evict(settings: str) -> Gap:
-    text = f"is installed by someone else, and evicts gangs unless {settings}"
-    return Gap(Promise.NOT_EVICTED, text, mode="existing")
+    """An installation that is someone else's has their settings."""
+    return Gap(Promise.NOT_EVICTED, f"may evict gangs, unless {settings}", mode="existing")

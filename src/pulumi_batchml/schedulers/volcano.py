@@ -22,7 +22,7 @@ from pulumi_batchml.model.plan import PATCHES, WAIT_FOR, Chart, Stages, Wait
 from pulumi_batchml.model.queue import MOST_STORAGE, Queue
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.schedulers.setups.volcano import ROOT
-from pulumi_batchml.schedulers.support import Level, Support, may_evict
+from pulumi_batchml.schedulers.support import Gap, Level, Promise, Support, may_evict
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
 from pulumi_batchml.workloads.kind import JobKind
@@ -85,7 +85,17 @@ class Volcano(Scheduler):
     makes_pod_groups = True
     caps_spend = True
     trainer_policy = {"volcano": {}}  # noqa: RUF012
-    support = Support(Level.LIVE, gaps=[may_evict("its actions preempt and shuffle are off")])
+    support = Support(
+        Level.LIVE,
+        gaps=[
+            Gap(
+                Promise.STARTS,
+                "reserves a SparkApplication's quota, but starts its executors one by one",
+                operator="spark",
+            ),
+            may_evict("its actions preempt and shuffle are off"),
+        ],
+    )
 
     def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:
         parents = [queue for queue in queues if not queue.is_leaf]
