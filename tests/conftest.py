@@ -47,11 +47,12 @@ LIVE_ORDER = (
     "test_yunikorn",
 )
 # These never wait. In a row they take about one processor, and leave the other to the sandboxes.
-BUSY = ("test_provider", "test_policy_pack", "test_programs")
+BUSY = ("test_provider", "test_policy_pack", "test_programs", "test_states")
 # CI has no time for these. Most are the runs with a safeguard off, which show that a test can fail.
 SLOW = (
     "test_prod_applies_to_moto_and_leaves_nothing_behind",
     "test_up_status_down_and_open_ports[host]",
+    "test_a_yaml_program_builds_components_through_the_plugin",
     "test_described_instance_type_launches",
     "test_gang_is_evicted_with_the_safeguards_off",
     "test_gang_starts_once_pulumi_up_raises_the_limit[safeguard-off",

@@ -8,11 +8,13 @@ from pulumi_batchml import (
     BatchPlatform,
     DevicePlugins,
     GangGuard,
+    GangJob,
     GangPool,
     GangScheduler,
     JobOperator,
     OperatorSpec,
     PoolSpec,
+    SchedulerSpec,
     Team,
     TeamSpec,
 )
@@ -151,3 +153,32 @@ def test_plugin_builds_the_same_objects_from_plain_arguments():
 def test_every_public_name_imports():
     assert sorted(pulumi_batchml._MODULES) == sorted(pulumi_batchml.__all__)
     assert all(getattr(pulumi_batchml, name).__name__ == name for name in pulumi_batchml.__all__)
+
+
+def test_a_gap_in_the_promise_is_a_warning_in_the_preview(monkeypatch):
+    said = []
+    monkeypatch.setattr(pulumi.log, "warn", lambda text, *_: said.append(text))
+    for scheduler in ("volcano", "kai", "coscheduling", "yunikorn"):
+        platform = spec(NO_OPERATOR | {"scheduler": scheduler})
+        Recorder(preview=True).run(lambda platform=platform: BatchPlatform("ml", platform))
+    Recorder().run(lambda: GangScheduler("kai", SchedulerSpec(name="kai", mode="existing")))
+    assert [text.split(",")[0] for text in said] == [
+        "YuniKorn can have nodes bought for a gang that only waits for quota",
+        "KAI may evict gangs",
+    ]
+
+
+@pytest.mark.parametrize("name", ["volcano", "kai", "coscheduling"])
+def test_parts_that_stand_alone_take_a_train_job(name):
+    scheduler, trainer = SchedulerSpec(name=name), OperatorSpec(name="trainer")
+    shared = {"scheduler": scheduler, "priorities": {"urgent": 1}}
+
+    def program():
+        JobOperator("trainer", trainer, **shared)
+        quota = TeamSpec(quota={"h100": 4})
+        team = Team("research", quota, pools={"h100": H100}, operators=[trainer], **shared)
+        GangJob("tune", EXAMPLES / "trainer-jobs/torch.yaml", team=team, priority="urgent")
+
+    made = Recorder().run(program)
+    (job,) = made.of("TrainJob").values()
+    assert job["spec"]["runtimeRef"]["name"] in made.of("ClusterTrainingRuntime")

@@ -1,8 +1,8 @@
 """Users' own Pulumi programs, on the real engine and provider."""
 
 import json
+import os
 import shutil
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,11 +13,13 @@ from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.kube.documents import parse_trusted
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model.description import CONFIG_MAP, DATA_KEY
-from pulumi_batchml.sandbox import lifecycle
+from pulumi_batchml.sandbox import go_build, lifecycle
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.programs import all_programs
 from tests.support.builders import config, prepared, pytorch_job, spec, templates, write_stack
+from tests.support.installs import assert_is_whole_without_extras, built_wheel, install
+from tests.support.outputs import json_in
 from tests.support.paths import EXAMPLES, ROOT
 from tests.support.waiting import wait_for
 
@@ -82,14 +84,8 @@ def pulumi(home, request):
 
 def test_example_previews_with_only_the_built_wheel(pulumi, tmp_path):
     project = shutil.copytree(EXAMPLES / "own-stack", tmp_path / "own-stack")
-    uv = [sys.executable, "-m", "uv", "--quiet"]
-    subprocess.run(
-        [*uv, "build", "--wheel", "--no-build-isolation", "-o", tmp_path, ROOT], check=True
-    )
-    subprocess.run([sys.executable, "-m", "venv", project / "venv"], check=True)
-    (wheel,) = tmp_path.glob("*.whl")
-    install = ["pip", "install", "--python", project / "venv", "-c", ROOT / "requirements.lock"]
-    subprocess.run([*uv, *install, wheel], check=True)
+    scripts = install(project / "venv", built_wheel(tmp_path))
+    assert_is_whole_without_extras(scripts, tmp_path)
     with (project / "Pulumi.yaml").open("r+") as file:
         text = file.read().replace("python", "{name: python, options: {virtualenv: venv}}")
         file.seek(0)
@@ -233,3 +229,49 @@ def test_up_fails_on_a_node_class_that_matches_no_subnet(pulumi, home, upstream,
     assert result.exit_code != 0
     assert "Ready" in result.output, result.output
     assert api.get("karpenter.sh/v1", "NodePool", "lost") is None
+
+
+def test_the_policy_pack_alone_judges_a_stack_of_plain_manifests(pulumi, checkout):
+    shutil.copytree(ROOT / "policies", checkout / "policies")
+    project = checkout / "examples/policy-only"
+    judged = pulumi(project, "preview", "--policy-pack", "../../policies/standard")
+    assert judged.exit_code != 0
+    assert "gang-pool-limit-fits-gang" in judged.output
+
+
+TRANSFORMED = """
+import pulumi
+from pulumi_batchml import GangGuard
+
+def labelled(args):
+    if args.type_.startswith("kubernetes:"):
+        args.props["metadata"].setdefault("labels", {})["owner"] = "theirs"
+    return pulumi.ResourceTransformResult(args.props, args.opts)
+
+GangGuard("guard", opts=pulumi.ResourceOptions(transforms=[labelled], protect=True))
+"""
+
+
+def test_a_callers_transforms_reach_the_children(pulumi, tmp_path):
+    (tmp_path / "Pulumi.yaml").write_text("name: theirs\nruntime: python\n")
+    (tmp_path / "__main__.py").write_text(TRANSFORMED)
+    result = pulumi(tmp_path, "preview", "--json")
+    assert result.exit_code == 0, result.output
+    states = (step["newState"] for step in json_in(result.output)["steps"])
+    children = [state for state in states if state["type"].startswith("kubernetes:")]
+    assert len(children) > 10
+    assert all(state["inputs"]["metadata"]["labels"]["owner"] == "theirs" for state in children)
+    assert all(state["protect"] for state in children)
+
+
+def test_a_yaml_program_builds_components_through_the_plugin(pulumi, checkout, monkeypatch):
+    host = checkout / "bin/pulumi-language-yaml"
+    host.parent.mkdir()
+    package = f"github.com/pulumi/pulumi-yaml/cmd/{host.name}"
+    go_build.build_one(ROOT / "tests/engine/yaml_host", package, host)
+    monkeypatch.setenv("PATH", f"{host.parent}:{os.environ['PATH']}")
+    shutil.copytree(ROOT / "components", checkout / "components")
+    result = pulumi(checkout / "examples/yaml", "preview")
+    assert result.exit_code == 0, result.output
+    assert "NodePool h100:h100 create" in result.output
+    assert "Queue research:research-h100 create" in result.output

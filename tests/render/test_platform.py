@@ -9,6 +9,7 @@ from pulumi_batchml.model.description import Description
 from pulumi_batchml.render.platform import describe_team, render_platform
 from pulumi_batchml.render.sandbox import for_sandbox
 from tests.support.builders import GPU, spec
+from tools.check_upstream import unknown_keys
 
 FULL = {"cluster": {"systemNodes": {"selector": {"role": "system"}, "tolerate": ["system"]}}}
 CHART_VALUES = {
@@ -77,15 +78,6 @@ def test_existing_controllers_are_not_installed():
 
     assert not any("--queue-gate" in word for word in guard_arguments(rendered))
     assert any("--queue-gate" in word for word in guard_arguments(objects()))
-
-
-def unknown_keys(ours, defaults, path=()):
-    """Below a default that is null or empty, the chart takes any keys."""
-    for key, value in ours.items():
-        if key not in defaults:
-            yield (*path, key)
-        elif isinstance(value, dict) and defaults[key]:
-            yield from unknown_keys(value, defaults[key], (*path, key))
 
 
 def test_every_chart_value_exists(upstream):

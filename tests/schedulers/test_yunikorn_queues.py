@@ -15,8 +15,8 @@ from pulumi_batchml.kube.objects import dig, merge_patch, reference
 from pulumi_batchml.model.late import sketch
 from pulumi_batchml.render.platform import describe_team, render_platform
 from pulumi_batchml.rules.registry import run_rules
-from tests.render.test_platform import unknown_keys
 from tests.support.builders import GPU, spec, spec_on
+from tools.check_upstream import unknown_keys
 
 
 def slots(sizes, **team):

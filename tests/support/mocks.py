@@ -75,10 +75,21 @@ class Recorder(MockMonitor):
     ):
         super().__init__(cloud(partition, region, stacks, preview))
         self.inputs, self.calls, self.requests = self.mocks.inputs, self.mocks.calls, {}
+        self.urns, self._paths = [], {}
 
     def RegisterResource(self, request):  # noqa: N802
         self.requests[request.type.rpartition(":")[2], request.name] = request
-        return super().RegisterResource(request)
+        response = super().RegisterResource(request)
+        self.urns.append(self._full_urn(request))
+        return response
+
+    def _full_urn(self, request):
+        """As the engine makes it, less the stack and project. The mock's has only one parent."""
+        parent = self._paths.get(request.parent, "")
+        path = f"{parent}${request.type}" if parent else request.type
+        if request.type != "pulumi:pulumi:Stack":
+            self._paths[self.make_urn(request.parent, request.type, request.name)] = path
+        return f"{path}::{request.name}"
 
     def run(self, program):
         async def main():

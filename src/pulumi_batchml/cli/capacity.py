@@ -4,9 +4,11 @@ import json
 
 import click
 
+from pulumi_batchml.cli._options import stack_option
+
 
 @click.command()
-@click.option("--stack", help="A stack's name or file. Unset: ask the current cluster.")
+@stack_option(help="A stack's name or file. Unset: ask the current cluster.")
 @click.option("--context", help="The kubeconfig context to ask, without --stack.")
 @click.option("--team", help="Only this team. A researcher's rights need it.")
 @click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")

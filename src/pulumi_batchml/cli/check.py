@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pulumi_batchml.cli._options import stack_option
+
 if TYPE_CHECKING:
     from pulumi_batchml.analysis.snapshot import Complete
     from pulumi_batchml.checking.inputs import Inputs
@@ -19,9 +21,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 @click.command()
 @click.argument("paths", nargs=-1, metavar="PATH...")
-@click.option(
-    "--stack", help="Check against this stack's platform or federation: its name or file."
-)
+@stack_option(help="Check against this stack's platform or federation: its name or file.")
 @click.option("--cluster", is_flag=True, help="Check against the current cluster, or check it.")
 @click.option("--context", help="With --cluster, the kubeconfig context to ask.")
 @click.option("--team", help="Take jobs as prepare would leave them for this team.")

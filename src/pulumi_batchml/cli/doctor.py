@@ -6,9 +6,11 @@ from dataclasses import asdict
 
 import click
 
+from pulumi_batchml.cli._options import stack_option
+
 
 @click.command()
-@click.option("--stack", required=True, help="A stack's name or file.")
+@stack_option(required=True, help="A stack's name or file.")
 @click.option("--context", help="The cluster's context in the kubeconfig, in place of the stack's.")
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
 @click.option("--strict", is_flag=True, help="Also fail on warnings, and on what was not checked.")

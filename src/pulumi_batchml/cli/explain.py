@@ -7,8 +7,14 @@ import click
 from pulumi_batchml.errors import InputError, nearest
 
 
+def _rules(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    from pulumi_batchml.rules.registry import BY_ID
+
+    return [name for name in BY_ID if name.startswith(typed)]
+
+
 @click.command()
-@click.argument("rule", required=False)
+@click.argument("rule", required=False, shell_complete=_rules)
 def explain(rule: str | None) -> None:
     """Say why RULE exists and how to satisfy it. With no RULE, list them all."""
     from pulumi_batchml.rules.registry import BY_ID, TOPICS

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import click
 
+from pulumi_batchml.cli._options import stack_option
 from pulumi_batchml.errors import InputError
 
 
 @click.command()
 @click.argument("job")
 @click.option("--team", required=True, help="The team whose namespace and quota the job uses.")
-@click.option("--stack", help="A stack's name or file. Unset: ask the current cluster.")
+@stack_option(help="A stack's name or file. Unset: ask the current cluster.")
 @click.option("--context", help="The kubeconfig context to ask, without --stack.")
 @click.option("--member", help="In a federation, the cluster. Unset: the first that can run it.")
 @click.option("--pool", help="The pool, where more than one fits.")

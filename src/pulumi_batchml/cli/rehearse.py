@@ -9,6 +9,7 @@ from types import FrameType
 
 import click
 
+from pulumi_batchml.cli._options import stack_option
 from pulumi_batchml.errors import BatchmlError, InputError
 from pulumi_batchml.kube.duration import seconds_in
 
@@ -35,7 +36,7 @@ def _seconds(_: click.Context, __: click.Parameter, value: str) -> float:
 
 @click.command()
 @click.argument("paths", nargs=-1, metavar="[JOB]...")
-@click.option("--stack", required=True, help="A stack's name or file, of any mode.")
+@stack_option(required=True, help="A stack's name or file, of any mode.")
 @click.option("--team", help="The team that submits each JOB. With no JOB, the only one to submit.")
 @click.option("--pool", help="The pool, where more than one fits.")
 @click.option("--priority", help="One of the platform's priorities.")

@@ -2,9 +2,11 @@
 
 import click
 
+from pulumi_batchml.cli._options import stack_option
+
 
 @click.command()
-@click.option("--stack", required=True, help="A stack's name or file.")
+@stack_option(required=True, help="A stack's name or file.")
 def render(stack: str) -> None:
     """Check a stack and print its Kubernetes objects as YAML.
 

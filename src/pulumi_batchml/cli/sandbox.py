@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pulumi_batchml.cli._options import stack_option
 from pulumi_batchml.errors import BatchmlError, InputError
 from pulumi_batchml.locations import SandboxHome
 
@@ -22,7 +23,7 @@ def sandbox() -> None:
 
 
 @sandbox.command()
-@click.option("--stack", default="sandbox", show_default=True, help="A stack's name or file.")
+@stack_option(default="sandbox", show_default=True, help="A stack's name or file.")
 @click.option("--empty", is_flag=True, help="Start only the cluster and its Karpenter.")
 def up(stack: str, empty: bool) -> None:
     """Start the sandbox unless it runs, and deploy a stack to it with pulumi up.

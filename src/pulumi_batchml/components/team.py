@@ -22,6 +22,7 @@ from pulumi_batchml.render.parts import pool_part, priority_classes, team_part
 from pulumi_batchml.render.platform import with_description
 from pulumi_batchml.render.queues import derive_queue
 from pulumi_batchml.render.teams import describe
+from pulumi_batchml.render.trainer import render_runtimes
 from pulumi_batchml.rules.finding import refuse_errors
 from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.base import SpecError, check_name
@@ -79,14 +80,21 @@ class Team(PartComponent):
                 for key, pool in pool_specs.items()
             ]
             shares = team_shares(name, spec, pool_specs)
-            queues = SCHEDULERS[scheduler.name].render_queues([*map(derive_queue, shares)], name)
+            chosen = SCHEDULERS[scheduler.name]
+            queues = chosen.render_queues([*map(derive_queue, shares)], name)
+            trainers = [operator for operator in operators if operator.name == "trainer"]
+            extras = [
+                *queues,
+                *priority_classes(priorities or {}),
+                *(r for one in trainers for r in render_runtimes(one, chosen, priorities or {})),
+            ]
             self._description = description = describe(
                 name,
                 spec,
                 shares,
                 scheduler.name,
                 [operator.name for operator in operators],
-                [*Plan((*around, part)).objects(), *queues, *priority_classes(priorities or {})],
+                [*Plan((*around, part)).objects(), *extras],
             )
             refuse_errors(findings := check_jobs(TeamView(description), spec.jobs, Path()))
         warn(findings)

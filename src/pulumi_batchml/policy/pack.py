@@ -5,14 +5,14 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.errors import BatchmlError, InputError
+from pulumi_batchml.errors import InputError
 
 try:
     import pulumi_policy as sdk
 except ImportError:
-    raise BatchmlError(
-        "the policy pack needs pulumi-policy\n  fix: install pulumi-batchml with its extra, "
-        "[policy]"
+    raise SystemExit(  # Pulumi shows what the pack prints, and this has no traceback.
+        "the policy pack needs pulumi-policy\n"
+        "  fix: install pulumi-batchml again with its extra, as in pip install '.[policy]'"
     ) from None
 
 from pulumi_batchml.policy.judging import PackSettings, Violation, violations, violations_alone

@@ -25,7 +25,7 @@ def render_trainer(
     spec: OperatorSpec, scheduler: Scheduler, nodes: SystemNodesSpec, priorities: Iterable[str]
 ) -> Stages:
     """A Trainer that is someone else's gets the runtimes too."""
-    runtimes = tuple(_runtimes(spec, scheduler, priorities))
+    runtimes = tuple(render_runtimes(spec, scheduler, priorities))
     if spec.mode == "existing":
         return (runtimes,)
     placed = {"nodeSelector": nodes.selector or None, "tolerations": nodes.tolerations or None}
@@ -61,7 +61,7 @@ def _priority_rights(trainer: Chart) -> tuple[Manifest, Manifest]:
     return reading, binding(name, reading, [subject])
 
 
-def _runtimes(
+def render_runtimes(
     spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str]
 ) -> Iterable[Manifest]:
     for priority in (None, *priorities):

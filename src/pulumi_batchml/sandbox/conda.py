@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 
 from pulumi_batchml.errors import BatchmlError
@@ -24,14 +25,17 @@ PROGRAMS = (
 )
 
 
-def install(prefix: Path, packages: Mapping[str, str] = PACKAGES) -> None:
-    try:
-        import rattler
-    except ImportError:
+def require_installer() -> None:
+    if find_spec("rattler") is None:
         raise BatchmlError(
             "the sandbox needs py-rattler to install its programs\n"
-            "  fix: install this package with its sandbox extra"
-        ) from None
+            "  fix: install pulumi-batchml again with its extra, as in pip install '.[sandbox]'"
+        )
+
+
+def install(prefix: Path, packages: Mapping[str, str] = PACKAGES) -> None:
+    require_installer()
+    import rattler
 
     async def solve_and_install() -> None:
         records = await rattler.solve(

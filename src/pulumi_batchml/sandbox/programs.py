@@ -37,7 +37,7 @@ def control_plane_programs() -> Programs:
     if platform.system() != "Linux":
         raise BatchmlError("the sandbox runs only on Linux\n  fix: use a Linux VM or container")
     found = {name: Path(path) for name in conda.PROGRAMS if (path := shutil.which(name))}
-    prefix = cache_dir() / f"conda-{digest(repr(conda.PACKAGES).encode())}"
+    prefix = _conda_prefix()
     if len(found) < len(conda.PROGRAMS):
         once(prefix / "complete", lambda: conda.install(prefix))
     return Programs({name: prefix / "bin" / name for name in conda.PROGRAMS} | found)
@@ -54,6 +54,11 @@ def all_programs() -> Programs:
         return [name for name, path in (built | found).items() if not path.exists()]
 
     if missing():
+        if (
+            not all(map(shutil.which, conda.PROGRAMS))
+            and not (_conda_prefix() / "complete").exists()
+        ):
+            conda.require_installer()  # Before minutes of building.
         say("First run: building the controllers. This takes about 5 minutes on two cores.")
         with locked(folder), step("Programs") as progress, ThreadPoolExecutor() as background:
             installed = background.submit(control_plane_programs)
@@ -66,6 +71,10 @@ def all_programs() -> Programs:
     once(folder / "data-complete", lambda: go_build.copy_data(folder))
     later = {extra.program: extra.path for extra in EXTRAS.values()}
     return Programs({**control_plane_programs().paths, **later, **built, **found}, folder / "data")
+
+
+def _conda_prefix() -> Path:
+    return cache_dir() / f"conda-{digest(repr(conda.PACKAGES).encode())}"
 
 
 def _downloaded_provider() -> Path:

@@ -4,11 +4,19 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from pulumi_batchml.errors import InputError, nearest
-from pulumi_batchml.kube.objects import MAX_NAME_LENGTH, KeyPath, spell
+from pulumi_batchml.kube.objects import MAX_NAME_LENGTH, KeyPath, Manifest, spell
 from pulumi_batchml.kube.quantity import parse_quantity
 
 
@@ -52,6 +60,16 @@ class Spec(BaseModel):
                 fix = f"did you mean {match}?" if match else f"the keys here are {', '.join(keys)}"
                 raise SpecError("unknown key", fix, str(key))
         return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Manifest:
+        """With what `_check_keys` also takes: no value, and the short form."""
+        schema = handler(core)
+        own = handler.resolve_ref_schema(schema)
+        own["type"] = ["object", "null", *["string"] * bool(cls.short_form)]
+        if choices := own["properties"].get(cls.short_form, {}).get("enum"):
+            own["anyOf"] = [{"type": ["object", "null"]}, {"enum": choices}]
+        return schema
 
     def as_config(self) -> dict[str, Any]:
         """The spec as a stack file would hold it."""
@@ -108,7 +126,7 @@ Name = Annotated[str, AfterValidator(check_name)]
 Text = Annotated[str, Field(min_length=1)]
 Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[Integer, Field(gt=0, le=100_000)]
-Quantity = Annotated[str, BeforeValidator(_quantity)]
+Quantity = Annotated[str, BeforeValidator(_quantity, json_schema_input_type=str | float)]
 MinorVersion = Annotated[
     str, BeforeValidator(_quoted), matching(r"1\.\d+", "a minor version", '"1.34"')
 ]

@@ -56,7 +56,8 @@ class PlatformSpec(Spec):
     teams: dict[Name, TeamSpec] = Field(default_factory=dict)
     """Teams, by the name of their namespace."""
     priorities: dict[Name, Priority] = Field(default_factory=dict)
-    """Priority classes, by name. Higher goes first in its queue; none preempts."""
+    """Priority classes, by name. Higher goes first in its queue; none preempts. Kubernetes lets no
+    value change, so give a new one a new name."""
     overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """JSON merge patches for derived objects (`Kind/name`), chart values (`Release/name`) and AWS
     resources (`Aws/name`)."""

@@ -120,18 +120,27 @@ def find_stack_file(name_or_path: str) -> Path:
             return Path(name_or_path)
         raise InputError(f"{name_or_path}: there is no such stack file")
     name = name_or_path.rpartition("/")[2]
-    folder = _stack_folder()
-    stacks = {
-        file.stem.removeprefix("Pulumi."): file
-        for file in sorted(folder.glob("Pulumi.*.*"))
-        if file.suffix in SUFFIXES
-    }
+    stacks = stack_files()
     if name not in stacks and is_file:  # A script such as ./dev does not hide its namesake.
         return Path(name_or_path)
     if name not in stacks:
-        fix = suggest(name, stacks) if stacks else "run this in your project, or give a file's path"
-        raise InputError(f"there is no Pulumi.{name}.yaml in {folder.resolve()}\n  fix: {fix}")
+        fix = (
+            suggest(name, stacks)
+            if stacks
+            else "run this in your project, or start one with batchml init"
+        )
+        folder = _stack_folder().resolve()
+        raise InputError(f"there is no Pulumi.{name}.yaml in {folder}\n  fix: {fix}")
     return stacks[name]
+
+
+def stack_files() -> dict[str, Path]:
+    """Those of the Pulumi project around the working folder, by name."""
+    return {
+        file.stem.removeprefix("Pulumi."): file
+        for file in sorted(_stack_folder().glob("Pulumi.*.*"))
+        if file.suffix in SUFFIXES
+    }
 
 
 def _stack_folder() -> Path:

@@ -1,7 +1,7 @@
 """A team: a namespace, a share of some pools, and its data."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -25,6 +25,8 @@ Group = Annotated[Text, AfterValidator(lambda text: _principal(text) if _is_arn(
 
 class BucketSpec(Spec):
     """An S3 bucket that exists. The text `bucket/prefix` stands for both keys."""
+
+    short_form: ClassVar[str | None] = "name"
 
     # Neither may hold *, ? or $, which IAM would read as patterns.
     name: Annotated[

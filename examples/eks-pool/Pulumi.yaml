@@ -1,0 +1,3 @@
+name: eks-pool
+description: One gang pool on a cluster that pulumi-eks makes.
+runtime: python

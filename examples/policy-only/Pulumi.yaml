@@ -1,0 +1,3 @@
+name: policy-only
+description: A stack with none of our components, for the policy pack to judge.
+runtime: python

@@ -1,0 +1,3 @@
+name: two-platforms
+description: A platform in each of two regions.
+runtime: python

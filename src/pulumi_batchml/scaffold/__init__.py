@@ -1,0 +1,1 @@
+"""`batchml init`: a new Pulumi project."""

@@ -1,0 +1,6 @@
+name: $name
+description: A batch ML platform on EKS, one stack for each environment.
+runtime:
+  name: python
+  options:
+    virtualenv: .venv

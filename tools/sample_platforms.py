@@ -1,0 +1,69 @@
+"""Every chart and kind of object that some platform has, with its optional settings on."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.federation.control_plane import render_karmada
+from pulumi_batchml.jobs.files import jobs_in
+from pulumi_batchml.jobs.fleet import fleet_of
+from pulumi_batchml.jobs.team import TeamView
+from pulumi_batchml.kube.documents import parse_documents
+from pulumi_batchml.kube.objects import Manifest, annotation, merge_patch, without_none
+from pulumi_batchml.kube.source import read_source
+from pulumi_batchml.model.late import sketch
+from pulumi_batchml.model.plan import PATCHES, Chart, Plan
+from pulumi_batchml.render.federation import render_federation
+from pulumi_batchml.render.platform import describe_team, render_platform
+from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.spec.federation import KarmadaSpec
+from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
+from pulumi_batchml.spec.platform import PlatformSpec
+from pulumi_batchml.spec.stack_file import FederationStack, load_any_stack, load_stack
+from pulumi_batchml.workloads.registry import JOB_KINDS
+
+ROOT = Path(__file__).parents[1]
+
+_OPTIONS = {"cluster": {"systemNodes": {"tolerate": ["CriticalAddonsOnly"]}}, "nodeRepair": True}
+
+
+def _platforms() -> Iterator[PlatformSpec]:
+    prod = merge_patch(load_stack(ROOT / "stacks/Pulumi.prod.yaml").config[PLATFORM_KEY], _OPTIONS)
+    for name, scheduler in SCHEDULERS.items():
+        taken = {kind.operator for kind in JOB_KINDS if not scheduler.support.refusal(name, kind)}
+        operators = sorted(filter(None, taken))
+        yield parse_platform(prod | {"scheduler": name, "operators": operators}, None)
+
+
+@functools.cache
+def _plans() -> list[Plan]:
+    fleet = load_any_stack(ROOT / "examples/federation/Pulumi.fleet.yaml")
+    assert isinstance(fleet, FederationStack)
+    platforms = (render_platform(platform, {}) for platform in _platforms())
+    return [*platforms, render_federation(fleet_of(fleet), fleet.folder)]
+
+
+def every_chart() -> list[Chart]:
+    karmada = (
+        item
+        for stage in render_karmada(KarmadaSpec(mode="install", storage_class="gp3"), ROOT)
+        for item in stage
+    )
+    charts = (chart for plan in _plans() for chart in plan.charts())
+    return [*charts, *(item for item in karmada if isinstance(item, Chart))]
+
+
+def every_object() -> list[Manifest]:
+    """With the example jobs, as each scheduler gets them."""
+    objects = [without_none(sketch(obj)) for plan in _plans() for obj in plan.objects()]
+    files = sorted(ROOT.glob("examples/*jobs/*.yaml"))
+    jobs = list(jobs_in([one for file in files for one in parse_documents(read_source(file))]))
+    for platform in _platforms():
+        team = TeamView(describe_team(platform, "research"))
+        for found, kind in jobs:
+            try:
+                objects += [option.job for option in team.options(found.value, kind)]
+            except BatchmlError:
+                continue  # This scheduler does not take that kind.
+    return [obj for obj in objects if not annotation(obj, PATCHES)]
