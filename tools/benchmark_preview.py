@@ -21,7 +21,7 @@ from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
 from pulumi_batchml.spec.stack_file import Stack, load_stack
 
 PROD = Path(__file__).parents[1] / "stacks/Pulumi.prod.yaml"
-RUNS = 7
+RUNS = 11
 
 # It is given each resource's inputs, parent, provider and dependencies, and works nothing out.
 BARE = """

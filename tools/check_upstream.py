@@ -15,7 +15,15 @@ import yaml
 
 from pulumi_batchml.errors import BatchmlError, InputError
 from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import KeyPath, Manifest, api_group, manifest, reference, spell
+from pulumi_batchml.kube.objects import (
+    KeyPath,
+    Manifest,
+    api_group,
+    dig,
+    manifest,
+    reference,
+    spell,
+)
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs
@@ -42,9 +50,9 @@ def value_faults(name: str, values_file: str) -> Iterator[str]:
         raise InputError(f"the platform installs no chart {name}\n  fix: give one of {known}")
     defaults = yaml.safe_load(values_file) or {}
     for path in dict.fromkeys(p for chart in charts for p in unknown_keys(chart.values, defaults)):
-        # Some keys are described only in a comment, and Kubernetes' own are passed through.
+        # Some keys are described only in a comment, and some sections are passed on whole.
         is_described = re.search(rf"#\s*{re.escape(str(path[-1]))}:", values_file)
-        if not (is_described or "resources" in path[:-1]):
+        if not (is_described or {"resources", "featureGates"} & {*path[:-1]}):
             yield f"chart {name} has no value {spell(path)}"
 
 
@@ -98,7 +106,7 @@ def _crds_in(files: Mapping[str, str]) -> Iterator[Manifest]:
     for name, text in files.items():
         if f"kind: {_CRD}" in text and not name.startswith("templates/"):
             documents = yaml.load_all(text, yaml.CSafeLoader)
-            yield from (one for one in documents if isinstance(one, dict) and one["kind"] == _CRD)
+            yield from (one for one in documents if dig(one, "kind") == _CRD)
 
 
 def faults_of(paths: Sequence[Path]) -> Iterator[str]:

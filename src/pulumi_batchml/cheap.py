@@ -1,6 +1,8 @@
-"""Two helpers for objects that are made by the ten thousand."""
+"""Helpers for objects that are made by the ten thousand."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -15,6 +17,18 @@ class lazy(Generic[T]):  # noqa: N801
     def __get__(self, instance: Any, _: type | None = None) -> T:
         value = instance.__dict__[self._name] = self._work(instance)
         return value
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For work that makes no garbage, which the collector would scan again and again."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def changed(instance: T, **fields: Any) -> T:

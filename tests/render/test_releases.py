@@ -4,10 +4,13 @@ import http.server
 import shutil
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from pulumi_batchml.errors import BatchmlError, InputError
+from pulumi_batchml.kube.documents import parse_trusted
+from pulumi_batchml.locations import cache_dir
 from pulumi_batchml.render import training_operator
 from pulumi_batchml.render.releases import Release, load_release
 
@@ -74,3 +77,10 @@ def test_pinned_crds_are_upstreams(upstream):
     digests = {hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
     assert len(digests) == 6
     assert digests <= set(training_operator.RELEASE.digests.values())
+
+
+def test_the_quick_reader_reads_the_pinned_files_as_the_exact_one():
+    release = training_operator.RELEASE
+    quick = load_release(release, None, Path())
+    files = (cache_dir() / "releases" / digest for digest in release.digests.values())
+    assert quick == [obj for file in files for obj in parse_trusted(file.read_bytes())]

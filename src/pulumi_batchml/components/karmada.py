@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pulumi
-from pulumi_kubernetes.core.v1 import Secret, Service
+import pulumi_kubernetes as k8s
 
 from pulumi_batchml.components.base import PartComponent, reported
 from pulumi_batchml.errors import suggest
@@ -70,9 +70,9 @@ class InstalledKarmada(PartComponent):
 
         address: pulumi.Input[str] | None = endpoint
         if address is None:
-            service = Service.get(name, once_installed(control_plane.API_SERVICE), opts)
+            service = k8s.core.v1.Service.get(name, once_installed(control_plane.API_SERVICE), opts)
             address = service.status.apply(balancer)
-        secret = Secret.get(name, once_installed(control_plane.KUBECONFIG_SECRET), opts)
+        secret = k8s.core.v1.Secret.get(name, once_installed(control_plane.KUBECONFIG_SECRET), opts)
         inside = secret.data.apply(lambda data: base64.b64decode(data["kubeconfig"]).decode())
         outside = pulumi.Output.all(inside, address).apply(lambda v: control_plane.from_outside(*v))
         return pulumi.Output.secret(outside)

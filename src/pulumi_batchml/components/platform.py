@@ -102,7 +102,9 @@ class BatchPlatform(pulumi.ComponentResource):
             access = provider_access(provider) if kubeconfig is None else (kubeconfig, None)
         self._kubernetes, self._access = provider, access
 
-        first = [takes_only_its_own(plan, access)] if takes_over else []
+        self._checked = [takes_only_its_own(plan, access)] if takes_over else []
+        # A preview changes nothing, so it goes on while the cluster is asked, and fails after.
+        first = [] if pulumi.runtime.is_dry_run() else self._checked
         gates = []
         if spec.device_plugins.mode == "existing" and not is_mocked():
             gates.append(plugins_reach(plan, access, needs_any=spec.cluster.mode != "sandbox"))

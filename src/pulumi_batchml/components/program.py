@@ -1,5 +1,6 @@
 """The Pulumi program that builds the platform or federation in a stack's config."""
 
+import gc
 import json
 
 import pulumi
@@ -17,10 +18,14 @@ from pulumi_batchml.spec.parse import (
     parse_spec,
 )
 
+# Python's 700 has it scan the inputs of every resource many times while they are sent.
+_ALLOCATIONS_PER_COLLECTION = 200_000
+
 
 def run_stack() -> BatchPlatform | Federation:
     """Reads `batchml:platform` or `batchml:federation`, builds it, and exports its outputs."""
     platform, federation = map(pulumi.Config(PACKAGE).get, ("platform", "federation"))
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     built: BatchPlatform | Federation
     # The names are constants, because resources keep their identity by them.
     with reported():

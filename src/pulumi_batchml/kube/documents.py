@@ -1,6 +1,5 @@
 """Reading YAML and JSON exactly: every line is known, and every fault is explained."""
 
-import gc
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from pulumi_batchml.cheap import uncollected
 from pulumi_batchml.kube.objects import KeyPath, Manifest, objects_in
 from pulumi_batchml.kube.source import (
     MAX_DEPTH,
@@ -95,13 +95,8 @@ def first_value(source: Source) -> Any:
 
 def parse_trusted(content: bytes) -> list[Any]:
     """For large files that are known to be sound: no limits, and no lines."""
-    collecting = gc.isenabled()
-    gc.disable()  # It would scan the growing tree again and again, for half of the time.
-    try:
+    with uncollected():
         return [value for value in yaml.load_all(content, Loader) if value is not None]
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def check_depth(source: Source) -> None:

@@ -1,10 +1,11 @@
 """A whole platform's Plan."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.kube.objects import Manifest, name_of, reference
 from pulumi_batchml.model.description import Description
 from pulumi_batchml.model.plan import Part, Plan
 from pulumi_batchml.render import parts, training_operator
@@ -12,6 +13,7 @@ from pulumi_batchml.render.data_operators import check_chart_source
 from pulumi_batchml.render.foundation import render_foundation
 from pulumi_batchml.render.lock import lock_part
 from pulumi_batchml.render.overrides import apply_overrides
+from pulumi_batchml.render.queues import parent_name
 from pulumi_batchml.render.releases import load_release
 from pulumi_batchml.render.teams import describe, render_description
 from pulumi_batchml.schedulers.registry import SCHEDULERS
@@ -22,16 +24,25 @@ from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import Share, all_shares, team_shares
 
 # The kinds that a team's description holds. Finding them needs no download.
-_DESCRIBED_KINDS = (
-    "Namespace/",
-    "Queue/",
-    "NodePool/",
-    "EC2NodeClass/",
-    "NodeOverlay/",
-    "PriorityClass/",
-    "ConfigMap/yunikorn",
-    "ClusterTrainingRuntime/",
-)
+_OF_ALL_TEAMS = ("PriorityClass/", "ConfigMap/yunikorn", "ClusterTrainingRuntime/")
+_OF_SOME_TEAMS = ("Namespace/", "Queue/", "NodePool/", "EC2NodeClass/", "NodeOverlay/")
+_DESCRIBED_KINDS = (*_OF_SOME_TEAMS, *_OF_ALL_TEAMS)
+
+
+class _Index:
+    """So that describing every team does not read every object for each."""
+
+    def __init__(self, objects: Sequence[Manifest]) -> None:
+        self._objects = objects
+        self._places: dict[str | None, list[int]] = defaultdict(list)
+        for place, obj in enumerate(objects):
+            if reference(obj).startswith(_DESCRIBED_KINDS):
+                is_common = reference(obj).startswith(_OF_ALL_TEAMS)
+                self._places[None if is_common else name_of(obj)].append(place)
+
+    def for_names(self, names: Iterable[str]) -> list[Manifest]:
+        places = (place for name in {None, *names} for place in self._places.get(name, ()))
+        return [self._objects[place] for place in sorted(places)]
 
 
 def load_upstream(operator: OperatorSpec, folder: Path) -> list[Manifest]:
@@ -46,7 +57,7 @@ def load_upstream(operator: OperatorSpec, folder: Path) -> list[Manifest]:
 def render_platform(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> Plan:
     """The Plan for EKS. `upstream` has each operator's objects from `load_upstream`."""
     plan = _overridden(_derive(spec, upstream), spec.overrides)
-    objects = plan.objects()
+    objects = _Index(plan.objects())
 
     def described(part: Part) -> Part:
         if part.component != "Team":
@@ -63,7 +74,7 @@ def describe_team(spec: PlatformSpec, team: str) -> Description:
 
 def describe_teams(spec: PlatformSpec, teams: Iterable[str]) -> dict[str, Description]:
     overrides = {k: patch for k, patch in spec.overrides.items() if k.startswith(_DESCRIBED_KINDS)}
-    objects = _overridden(_derive(spec, {}), overrides).objects()
+    objects = _Index(_overridden(_derive(spec, {}), overrides).objects())
     return {team: _describe(spec, team, objects) for team in teams}
 
 
@@ -146,8 +157,10 @@ def _overridden(plan: Plan, overrides: Mapping[str, Manifest]) -> Plan:
         return apply_overrides(plan, overrides)
 
 
-def _describe(spec: PlatformSpec, team: str, objects: Sequence[Manifest]) -> Description:
+def _describe(spec: PlatformSpec, team: str, index: _Index) -> Description:
     shares = team_shares(team, spec.teams[team], spec.pools)
+    names = (n for s in shares for n in (s.queue, parent_name(s.pool_name), *s.pools()))
+    objects = index.for_names([team, *names])
     operators = [operator.name for operator in spec.operators]
     with explained(PLATFORM_KEY):
         return describe(team, spec.teams[team], shares, spec.scheduler.name, operators, objects)

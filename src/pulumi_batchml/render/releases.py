@@ -13,8 +13,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import ryaml
+
 from pulumi_batchml.errors import BatchmlError, InputError
-from pulumi_batchml.kube.documents import parse_trusted
 from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.locations import cache_dir, is_offline
 
@@ -51,7 +52,9 @@ def load_release(release: Release, source: str | None, folder: Path) -> list[Man
         files = _from_source(release, source, folder) if source else _download(release)
         for path, digest in release.digests.items():
             _store(cache / digest, files[path])
-    return [obj for content in files.values() for obj in parse_trusted(content)]
+    # The files are pinned, and a test holds the quick reader to the exact one on them.
+    read = (ryaml.loads_all(content.decode()) for content in files.values())
+    return [obj for objects in read for obj in objects if obj]
 
 
 def _from_source(release: Release, source: str, folder: Path) -> dict[str, bytes]:
