@@ -1,6 +1,11 @@
 import json
 import re
+import shlex
+from contextlib import chdir
 
+import click
+import pulumi
+import pulumi_kubernetes
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -14,23 +19,23 @@ from pulumi_batchml.kube.objects import merge_patch
 from pulumi_batchml.model import versions
 from pulumi_batchml.policy.judging import PackSettings
 from pulumi_batchml.spec.parse import parse_platform
-from tests.support.builders import config, prepared
+from tests.support.builders import config, prepared, pytorch_job, spec
+from tests.support.docs import blocks
+from tests.support.mocks import Recorder
 from tests.support.paths import ROOT
 from tests.support.stacks import stack_config
-from tools.generate_reference import configuration_page, rules_page, support_page
+from tools.generate_reference import generated
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def yaml_blocks(page):
-    text = (ROOT / page).read_text()
-    return [yaml.safe_load(block) for block in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)]
+    return [yaml.safe_load(block) for block in blocks(ROOT / page, "yaml")]
 
 
 def test_reference_pages_are_current():
-    assert (ROOT / "docs/configuration.md").read_text() == configuration_page()
-    assert (ROOT / "docs/rules.md").read_text() == rules_page()
-    assert (ROOT / "docs/support.md").read_text() == support_page()
+    for name, text in generated().items():
+        assert (ROOT / "docs" / name).read_text() == text, "run ./dev generate"
 
 
 def test_readme_stack_passes_the_checks():
@@ -116,3 +121,53 @@ def test_train_jobs_pass_the_checks_on_the_platforms_of_the_docs(page):
     (keys,) = yaml_blocks(page)
     platform = config(keys | {"teams": {"research": {"jobs": ["examples/trainer-jobs"]}}})
     assert checked_plan(parse_platform(platform, "us-west-2"), ROOT).warnings == []
+
+
+def commands_in(page):
+    text = "\n".join([*blocks(page, "sh"), *blocks(page, "console")]).replace("\\\n", " ")
+    for found in re.findall(r"(?:^|\$ |\| |\./dev )batchml ([^|#>&\n)]*)", text, re.MULTILINE):
+        yield shlex.split(found)
+
+
+def test_every_command_in_the_docs_has_those_options():
+    written = [words for page in PAGES for words in commands_in(page)]
+    assert len(written) > 30
+    for words in written:
+        command, context = main, click.Context(main)
+        while isinstance(command, click.Group) and not words[0].startswith("-"):
+            _, command, words = command.resolve_command(context, words)
+        command.make_parser(click.Context(command, **command.context_settings)).parse_args(words)
+
+
+# A live test runs that of rehearse.md.
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.stem != "rehearse"],
+    ids=lambda page: page.stem,
+)
+def test_python_in_the_docs_builds_components(page, tmp_path):
+    (tmp_path / "jobs").mkdir()
+    (tmp_path / "jobs/train.yaml").write_text(yaml.safe_dump(pytorch_job()))
+
+    def program():
+        settings = {f"{pulumi.get_project()}:platform": json.dumps(spec().as_config())}
+        pulumi.runtime.set_all_config(settings)
+        provider = pulumi_kubernetes.Provider("theirs")
+        names = {"pulumi": pulumi, "k8s": provider, "karmada": provider}
+        for block in blocks(page, "python"):
+            exec(block, names)
+
+    with chdir(tmp_path):
+        made = Recorder().run(program)
+    assert any(request.type.startswith("kubernetes:") for request in made.requests.values())
+
+
+def test_the_researchers_job_and_commands_work_on_a_new_project(tmp_path):
+    page = ROOT / "docs/researchers.md"
+    with chdir(tmp_path):
+        CliRunner().invoke(main, ["init"])
+        (tmp_path / "train.yaml").write_text(blocks(page, "yaml")[0])
+        offline = [words for words in commands_in(page) if words[0] in ("capacity", "prepare")]
+        assert len(offline) == 2
+        for words in offline:
+            assert CliRunner().invoke(main, [*words, "--stack=dev"]).exit_code == 0

@@ -24,6 +24,7 @@ from pulumi_batchml.kube.objects import (
     reference,
     spell,
 )
+from pulumi_batchml.kube.source import read_source
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs
@@ -91,14 +92,16 @@ def _is_served(api: KubeApi, crd: Manifest) -> bool:
 def _files(path: Path) -> dict[str, str]:
     """The YAML files in it, by their paths from its top."""
     if path.is_dir():
-        return {
-            str(f.relative_to(path)): f.read_text() for f in path.rglob("*.y*ml") if f.is_file()
-        }
+        return {str(f.relative_to(path)): _text(f) for f in path.rglob("*.y*ml") if f.is_file()}
     if not tarfile.is_tarfile(path):
-        return {path.name: path.read_text()}
+        return {path.name: _text(path)}
     with tarfile.open(path) as archive:
         members = {m.name: archive.extractfile(m) for m in archive if m.name.endswith("ml")}
         return {name.partition("/")[2]: f.read().decode() for name, f in members.items() if f}
+
+
+def _text(file: Path) -> str:
+    return read_source(file).text
 
 
 def _crds_in(files: Mapping[str, str]) -> Iterator[Manifest]:

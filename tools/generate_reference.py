@@ -1,4 +1,4 @@
-"""Writes the reference pages from the specs, the rules and the schedulers."""
+"""Writes the reference pages from the source."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,12 +12,14 @@ from pulumi_batchml.rules.rule import Rule
 from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.schedulers.support import Gap, Level, Promise
+from pulumi_batchml.spec import schema
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.federation import FederationSpec
 from pulumi_batchml.spec.parse import FEDERATION_KEY, PLATFORM_KEY
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.workloads.kind import JobKind
 from pulumi_batchml.workloads.registry import JOB_KINDS
+from tools.api_pages import commands_page, components_page, upstream_page
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by ./dev generate. Edit the docstrings in the source. -->"
@@ -29,6 +31,10 @@ A stack file has either `batchml:platform` or `batchml:federation`. `stacks/` an
 `examples/federation/` have whole ones. Unknown keys are errors. Names of pools, teams and
 priorities are DNS labels. In Python each section is a frozen model with the same keys in
 snake case.
+
+For an editor, [`batchml.schema.json`](batchml.schema.json) is the same as a JSON Schema, and
+`batchml schema` prints that of your release. `batchml init` puts it into a project, with this first
+line in each stack file: `# yaml-language-server: $schema=batchml.schema.json`.
 """
 
 SUPPORT = """\
@@ -150,7 +156,22 @@ def _choices(field: FieldInfo) -> str:
     return f" Values: {values}." if values else ""
 
 
+def generated() -> dict[str, str]:
+    """By file, in docs/."""
+    pages = {
+        "component-reference.md": components_page(),
+        "commands.md": commands_page(),
+        "upstream.md": upstream_page(),
+    }
+    return {
+        "configuration.md": configuration_page(),
+        "rules.md": rules_page(),
+        "support.md": support_page(),
+        **{name: f"{NOTICE}\n{text}" for name, text in pages.items()},
+        schema.FILE: schema.stack_schema(),
+    }
+
+
 if __name__ == "__main__":
-    (DOCS / "configuration.md").write_text(configuration_page())
-    (DOCS / "rules.md").write_text(rules_page())
-    (DOCS / "support.md").write_text(support_page())
+    for file, content in generated().items():
+        (DOCS / file).write_text(content)

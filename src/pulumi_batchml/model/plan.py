@@ -12,6 +12,8 @@ FORCED = "pulumi.com/patchForce"
 """On every object that the components make."""
 PATCHES = "pulumi.com/patchManager"
 """On an object that a controller makes, of which we only set some fields."""
+HAS_CERTIFICATE = "jsonpath={.webhooks[0].clientConfig.caBundle}"
+"""The condition of a webhook configuration whose controller has filled it in."""
 UNKNOWN_TEXT = "known-after-deploy"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.objects import ADMISSION_V1, Manifest, manifest, without_none
 from pulumi_batchml.model import versions
-from pulumi_batchml.model.plan import Chart, Stages, Wait
+from pulumi_batchml.model.plan import HAS_CERTIFICATE, Chart, Stages, Wait
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import NAMESPACES, OperatorSpec
@@ -32,7 +32,7 @@ def render_data_operator(
             ADMISSION_V1,
             kind,
             "spark-operator-webhook",
-            "jsonpath={.webhooks[0].clientConfig.caBundle}",
+            HAS_CERTIFICATE,
         )
         for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
         if spec.name == "spark"

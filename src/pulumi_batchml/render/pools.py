@@ -31,7 +31,7 @@ def _node_pool(name: str, pool: PoolSpec, nodes: NodeSettings) -> Manifest:
         marks.GPU_PRESENT: "true" if pool.has_gpus else None,
         marks.EFA: "true" if pool.efa else None,
     }
-    # `limits.nodes` can be overshot within one burst; a limit on capacity cannot.
+    # Karpenter counts `limits.nodes` only between bursts, and capacity also within one.
     machine = pool.machines[0]
     resource, per_node = (GPU, machine.gpus) if pool.has_gpus else (CPU, machine.vcpus)
     return manifest(

@@ -11,14 +11,12 @@ from pulumi_batchml.kube.objects import (
 )
 from pulumi_batchml.kube.rbac import READ_VERBS, binding, role, rules_for
 from pulumi_batchml.model import versions
-from pulumi_batchml.model.plan import Chart, Stages, Wait
+from pulumi_batchml.model.plan import HAS_CERTIFICATE, Chart, Stages, Wait
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import NAMESPACES, OperatorSpec
 from pulumi_batchml.workloads.trainer_runtimes import MPI, TORCH, Runtime
-
-_TRUSTED = "jsonpath={.webhooks[0].clientConfig.caBundle}"
 
 
 def render_trainer(
@@ -47,7 +45,7 @@ def render_trainer(
         tuple(manifest("v1", "Namespace", chart.namespace) for chart in (jobset, trainer)),
         (jobset, *_priority_rights(trainer)),
         (trainer,),  # It exits without JobSet's kind.
-        (Wait(ADMISSION_V1, kind, "validator.trainer.kubeflow.org", _TRUSTED),),
+        (Wait(ADMISSION_V1, kind, "validator.trainer.kubeflow.org", HAS_CERTIFICATE),),
         runtimes,
     )
 

@@ -167,7 +167,8 @@ def priority_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 @rule("gang-no-depends-on", ERROR, gangs_and_runtimes, VOLCANO, MPI, TRAINER)
 def depends_on(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """A role with dependsOn, or an MPI launcher under WaitForWorkersReady, gets its pods only once
-    others run, and those wait for the whole gang. A warning for Trainer, where it was not run.
+    others run, and those wait for the whole gang. A warning for Trainer off Volcano, where that
+    was not run.
 
     Fix: let all pods be made at once, or lower the minimum to those that are.
     """
@@ -194,7 +195,7 @@ def depends_on(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         )
         if role.entry:
             problem = f"has a group that waits for {role.name}, which waits for the others to run"
-        severity = error_if(gang.operator != operators.TRAINER)
+        severity = error_if(gang.operator != operators.TRAINER or gang.family is Family.VOLCANO)
         yield template_fault(gang, role, f"{problem}, so it will stay Pending", fix, path, severity)
 
 

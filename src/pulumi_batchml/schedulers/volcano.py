@@ -18,7 +18,7 @@ from pulumi_batchml.kube.objects import (
 from pulumi_batchml.kube.rbac import READ_VERBS, rules_for
 from pulumi_batchml.kube.resources import GPU, STORAGE, format_resources, total
 from pulumi_batchml.model import families, marks, versions
-from pulumi_batchml.model.plan import PATCHES, WAIT_FOR, Chart, Stages, Wait
+from pulumi_batchml.model.plan import HAS_CERTIFICATE, PATCHES, WAIT_FOR, Chart, Stages, Wait
 from pulumi_batchml.model.queue import MOST_STORAGE, Queue
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.schedulers.setups.volcano import ROOT
@@ -124,7 +124,7 @@ class Volcano(Scheduler):
             ADMISSION_V1,
             "ValidatingWebhookConfiguration",
             "volcano-admission-service-queues-validate",
-            "jsonpath={.webhooks[0].clientConfig.caBundle}",
+            HAS_CERTIFICATE,
             _SPARE_OUR_QUEUES if parents else None,
         )
         stages = (manifest("v1", "Namespace", NAMESPACE),), (chart,), (admission,)
