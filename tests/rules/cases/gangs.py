@@ -107,7 +107,7 @@ CASES = [
     ),
     case(
         "gang-no-depends-on",
-        "warning",
+        "error",
         c.runtime(NODES, LAUNCHER | {"dependsOn": [{"name": "node", "status": "Ready"}]}),
         c.runtime(NODES, LAUNCHER),
         c.train_job(),
