@@ -133,10 +133,11 @@ def test_every_command_in_the_docs_has_those_options():
     written = [words for page in PAGES for words in commands_in(page)]
     assert len(written) > 30
     for words in written:
-        command, context = main, click.Context(main)
+        command, context = main, click.Context(main, **main.context_settings)
         while isinstance(command, click.Group) and not words[0].startswith("-"):
             _, command, words = command.resolve_command(context, words)
-        command.make_parser(click.Context(command, **command.context_settings)).parse_args(words)
+            context = click.Context(command, context, **command.context_settings)
+        command.make_parser(context).parse_args(words)
 
 
 # A live test runs that of rehearse.md.

@@ -32,6 +32,7 @@ from pulumi_batchml.sandbox.waiting import becomes_true
 from tools.sample_platforms import every_chart, every_object
 
 _CRD = "CustomResourceDefinition"
+_PASSED_ON = {"resources", "featureGates", "nodeSelector"}
 
 
 def unknown_keys(
@@ -53,7 +54,7 @@ def value_faults(name: str, values_file: str) -> Iterator[str]:
     for path in dict.fromkeys(p for chart in charts for p in unknown_keys(chart.values, defaults)):
         # Some keys are described only in a comment, and some sections are passed on whole.
         is_described = re.search(rf"#\s*{re.escape(str(path[-1]))}:", values_file)
-        if not (is_described or {"resources", "featureGates"} & {*path[:-1]}):
+        if not (is_described or _PASSED_ON & {*path[:-1]}):
             yield f"chart {name} has no value {spell(path)}"
 
 

@@ -34,7 +34,6 @@ class Spec(BaseModel):
 
     model_config = ConfigDict(
         frozen=True,
-        defer_build=True,
         extra="forbid",
         alias_generator=to_camel,
         validate_by_name=True,
