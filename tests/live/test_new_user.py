@@ -33,7 +33,8 @@ def run(script, folder, tmp_path):
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_a_new_project_runs_its_job_in_the_sandbox(tmp_path, origin):
-    source = built_wheel(tmp_path).as_uri() if origin == "wheel" else f"git+{ROOT.as_uri()}"
+    repository = ROOT.as_uri().replace("file://", "git+file://localhost")  # pip wants a host.
+    source = built_wheel(tmp_path).as_uri() if origin == "wheel" else repository
     install, *steps = blocks(ROOT / "docs/getting-started.md", "sh")[:4]
     script = "".join([re.sub(r"SOURCE=\S+", f"SOURCE={source}", install), *steps])
     done = run(script, tmp_path, tmp_path)
