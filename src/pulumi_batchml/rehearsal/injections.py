@@ -14,6 +14,7 @@ from pulumi_batchml.rehearsal.run import Run, node_of
 from pulumi_batchml.rehearsal.story import Story
 from pulumi_batchml.sandbox.local_pods import is_ready
 from pulumi_batchml.sandbox.observer import Observer
+from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.controllers import NAMESPACES
 from pulumi_batchml.spec.pool import PoolSpec
 
@@ -122,11 +123,12 @@ class Restarts:
         self._story.tell(f"{self._name} restarts", True)
 
     def _pods(self) -> list[Manifest]:
+        program = SCHEDULERS[self._name].pod_name.removesuffix("-scheduler")
         return [
             pod
             for pod in self._cluster.all_pods.all()
             if pod["metadata"]["namespace"] == NAMESPACES[self._name]
-            and name_of(pod).startswith(f"{self._name}-scheduler-")
+            and name_of(pod).startswith(f"{program}-scheduler-")
         ]
 
 

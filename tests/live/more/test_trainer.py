@@ -4,9 +4,13 @@ import pytest
 
 from pulumi_batchml.kube.api import ApiError
 from pulumi_batchml.kube.objects import dig, label, merge_patch
+from pulumi_batchml.rehearsal.engine import rehearse
+from pulumi_batchml.rehearsal.jobs import Submitter, read_jobs
+from pulumi_batchml.rehearsal.scenario import Scenario
 from tests.live.causes import expect_cause
 from tests.live.platform import STALL_SECONDS
 from tests.support.builders import pytorch_job, train_job
+from tests.support.paths import EXAMPLES
 from tests.support.waiting import becomes_true, wait_for
 
 pytestmark = [
@@ -108,3 +112,12 @@ def test_stock_mpi_runtime_would_never_start_as_a_gang(platform):
         job = platform.submit(train_job(3, runtime="mpi"))
         wait_for(lambda: len(platform.cluster.pods(job)) == 2, "the workers' pods")
         assert not becomes_true(lambda: platform.cluster.pods(job, "Running"), STALL_SECONDS)
+
+
+def test_rehearsal_of_train_jobs_survives_a_restart_of_the_scheduler(platform):
+    stack = platform.stack(platform.deployed)
+    jobs = read_jobs(stack, [str(EXAMPLES / "trainer-jobs")], Submitter(team="research"))
+    scenario = Scenario(warm_nodes={"h100": 2}, restart_scheduler=True)
+    report = rehearse(platform.home, stack.spec, jobs, scenario)
+    assert report.is_kept, report.problems
+    assert sum("restarts" in event.text for event in report.events) == 2
