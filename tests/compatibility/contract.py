@@ -50,6 +50,8 @@ def _python():
     for name in pulumi_batchml.__all__:
         yield f"name {name}"
         thing = getattr(pulumi_batchml, name)
+        if hasattr(thing, "model_rebuild"):  # A spec has its signature once it has been used.
+            thing.model_rebuild()
         for index, one in enumerate(inspect.signature(thing).parameters.values()):
             place = f" at {index}" * (one.kind is one.POSITIONAL_OR_KEYWORD)
             yield f"argument {name} {one.name}{place}"

@@ -1,5 +1,6 @@
 """The Pulumi program that builds the platform or federation in a stack's config."""
 
+import atexit
 import gc
 import json
 
@@ -26,6 +27,7 @@ def run_stack() -> BatchPlatform | Federation:
     """Reads `batchml:platform` or `batchml:federation`, builds it, and exports its outputs."""
     platform, federation = map(pulumi.Config(PACKAGE).get, ("platform", "federation"))
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # Nor is there a point in scanning it all on the way out.
     built: BatchPlatform | Federation
     # The names are constants, because resources keep their identity by them.
     with reported():

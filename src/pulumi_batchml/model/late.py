@@ -55,6 +55,8 @@ def _call(function: Callable[..., Any], inputs: list[Any]) -> Any:
 
 def resolve(value: Any, look_up: Callable[[Ref], Any], combine: Combine = _call) -> Any:
     """A copy of `value` with each Ref replaced. `combine` applies a function to its inputs."""
+    if isinstance(value, str):  # Most of a CRD, and the test for a Mapping is slow.
+        return value
     if isinstance(value, Ref):
         return look_up(value)
     if isinstance(value, Derived):

@@ -34,6 +34,7 @@ class Spec(BaseModel):
 
     model_config = ConfigDict(
         frozen=True,
+        defer_build=True,  # Most sections are only ever validated as part of a platform.
         extra="forbid",
         alias_generator=to_camel,
         validate_by_name=True,
