@@ -1,13 +1,11 @@
 """Refusing to take over what a Karmada that we did not install already has."""
 
-import asyncio
 from typing import Any
 
 import pulumi
 
-from pulumi_batchml.components.base import reported
-from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.api import ApiError, KubeApi
+from pulumi_batchml.components.gate import gate
+from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.kube.objects import Manifest, label, name_of, reference
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.plan import Part
@@ -28,24 +26,12 @@ _NAMED_BY_USERS = {
 
 
 def takes_nothing_over(part: Part, access: tuple[Any, Any]) -> list[pulumi.Output[Any]]:
-    """For `depends_on`. A preview that cannot ask leaves it to the update."""
     wanted = [o for o in part.items() if isinstance(o, dict) and o["kind"] in _NAMED_BY_USERS]
-
-    async def check(values: list[Any]) -> None:
-        with reported():
-            try:
-                found = await asyncio.to_thread(lambda: _clashes(KubeApi(*values), wanted))
-            except ApiError as error:
-                if pulumi.runtime.is_dry_run():
-                    return
-                raise BatchmlError(
-                    f"the control plane could not be read: {error}\n"
-                    f"  fix: correct {FEDERATION_KEY}.karmada, or give Federation its kubeconfig"
-                ) from None
-            if found:
-                raise BatchmlError("\n".join(found))
-
-    return [pulumi.Output.all(*access).apply(check)] if wanted else []
+    if not wanted:
+        return []
+    unread = "the control plane could not be read"
+    fix = f"correct {FEDERATION_KEY}.karmada, or give Federation its kubeconfig"
+    return [gate(access, lambda api: _clashes(api, wanted), unread=unread, fix=fix)]
 
 
 def _clashes(api: KubeApi, wanted: list[Manifest]) -> list[str]:
