@@ -54,6 +54,8 @@ SLOW = (
     "test_up_status_down_and_open_ports[host]",
     "test_a_yaml_program_builds_components_through_the_plugin",
     "test_described_instance_type_launches",
+    "test_a_node_that_is_due_for_maintenance_waits_for_its_gang",
+    "test_a_node_that_fails_its_status_check_is_replaced_under_its_gang",
     "test_gang_is_evicted_with_the_safeguards_off",
     "test_gang_starts_once_pulumi_up_raises_the_limit[safeguard-off",
     "test_gangs_run_again_after_losing_a_node[safeguard-off",

@@ -5,7 +5,7 @@ import pytest
 from pulumi_batchml.kube.objects import annotation, dig, label, name_of
 from pulumi_batchml.model import marks
 from tests.live.causes import expect_cause
-from tests.live.platform import NODE_POOL, patience
+from tests.live.platform import NODE_POOL, STALL_SECONDS, patience
 from tests.support.builders import GPU, pytorch_job
 from tests.support.waiting import becomes_true, wait_for
 
@@ -56,9 +56,13 @@ def test_old_nodes_go_once_free_on_a_pool_that_is_never_idle(platform, safeguard
         assert platform.uids(lasting) == pods
 
 
+def a_worker(platform, job):
+    return next(pod for pod in platform.cluster.pods(job) if "worker" in name_of(pod))
+
+
 def fall_sick(platform, job, since):
     """The sandbox has no kubelet or node controller, so this writes what they would."""
-    pod = next(p for p in platform.cluster.pods(job) if "worker" in name_of(p))
+    pod = a_worker(platform, job)
     node = platform.cluster.all_nodes.get(pod["spec"]["nodeName"])
     taint = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
     platform.api.patch(node, {"spec": {"taints": [*node["spec"]["taints"], taint]}})
@@ -100,6 +104,47 @@ def test_repair_replaces_a_node_that_stays_sick(platform):
         assert has_left(platform, job, lost, expected=True)
         assert pods - platform.uids(job) == {lost["metadata"]["uid"]}
         assert (platform.launched(), len(platform.cluster.nodes("a100"))) == (5, 4)
+
+
+def claim_under(platform, job):
+    """One of its workers, and the NodeClaim of that pod's node."""
+    pod = a_worker(platform, job)
+    node, claims = pod["spec"]["nodeName"], platform.cluster.claims.all()
+    return pod, next(claim for claim in claims if dig(claim, "status", "nodeName") == node)
+
+
+def test_a_node_that_is_due_for_maintenance_waits_for_its_gang(platform):
+    """On EC2's notice, Karpenter deletes the NodeClaim. The pool has room for another node."""
+    job = platform.submit(pytorch_job(2))
+    assert platform.runs(job, 2)
+    pods, (pod, claim) = platform.uids(job), claim_under(platform, job)
+    name = pod["spec"]["nodeName"]
+
+    def is_draining():
+        taints = dig(platform.cluster.all_nodes.get(name), "spec", "taints") or ()
+        return any(taint["key"] == "karpenter.sh/disrupted" for taint in taints)
+
+    platform.api.delete(claim)
+    wait_for(is_draining, "Karpenter to drain the node")
+    assert not becomes_true(
+        lambda: platform.uids(job) != pods or platform.launched() > 2, STALL_SECONDS
+    )
+    platform.remove(job)
+    wait_for(lambda: not platform.cluster.all_nodes.get(name), "the free node to go")
+
+
+def test_a_node_that_fails_its_status_check_is_replaced_under_its_gang(platform):
+    """Then Karpenter first marks the NodeClaim as out of time."""
+    job = platform.submit(pytorch_job(4))
+    assert platform.runs(job, 4)
+    pods, (lost, claim) = platform.uids(job), claim_under(platform, job)
+    platform.api.patch(claim, noted("karpenter.sh/nodeclaim-termination-timestamp", LONG_AGO)(None))
+    platform.api.delete(claim)
+    wait_for(lambda: not platform.cluster.all_nodes.get(lost["spec"]["nodeName"]), "its end")
+    platform.cluster.orphan(lost)
+    assert has_left(platform, job, lost, expected=True)
+    assert pods - platform.uids(job) == {lost["metadata"]["uid"]}
+    assert platform.launched() == 5
 
 
 def test_a_start_deadline_releases_idle_nodes_and_tries_again(platform, safeguard):
