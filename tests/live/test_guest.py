@@ -33,12 +33,13 @@ def test_foreign_pool_and_deployment_behave_as_before(platform, neighbour):
 
 def test_foreign_pod_takes_our_gpus_without_the_taint(platform, neighbour):
     untainted = {"spec": {"template": {"spec": {"taints": None}}}}
+    # Once the pool has its taint back, the node is old, and the reconciler releases it.
     with platform.edited(*NODE_POOL, "h100", lambda _: untainted):
         platform.warm(1)
-    (ours,) = platform.cluster.nodes("h100")
-    neighbour.scale(2)
-    taken = {pod["spec"]["nodeName"] for pod in neighbour.pods()}
-    neighbour.scale(1)
+        (ours,) = platform.cluster.nodes("h100")
+        neighbour.scale(2)
+        taken = {pod["spec"]["nodeName"] for pod in neighbour.pods()}
+        neighbour.scale(1)
     assert ours["metadata"]["name"] in taken
 
 
