@@ -104,12 +104,13 @@ def restart(platform):
 
 
 def test_restart_buys_no_node_and_fails_no_job(platform, safeguard):
+    """The webhook stays off throughout, or the reconciler would send the pods to it."""
     with platform.without_webhook("forget", when=not safeguard):
         job = platform.submit(pytorch_job(4), "vision")
         assert platform.runs(job, 4)
-    pods = {pod["metadata"]["uid"] for pod in platform.cluster.pods(job)}
-    restart(platform)
-    assert becomes_true(lambda: platform.launched() > 4, 2 * STALL_SECONDS) != safeguard
+        pods = {pod["metadata"]["uid"] for pod in platform.cluster.pods(job)}
+        restart(platform)
+        assert becomes_true(lambda: platform.launched() > 4, 2 * STALL_SECONDS) != safeguard
     if safeguard:
         assert {pod["metadata"]["uid"] for pod in platform.cluster.pods(job, "Running")} == pods
         # It still holds its slot, and gives it up when it ends.
@@ -129,9 +130,9 @@ def test_restart_spares_a_job_that_is_older_than_its_timeout(platform, safeguard
     with platform.without_webhook("forget", when=not safeguard):
         job = platform.create(gang)
         assert platform.runs(job, 2)
-    time.sleep(10)
-    restart(platform)
-    is_broken = becomes_true(lambda: len(platform.cluster.pods(job, "Running")) < 2, STALL_SECONDS)
+        time.sleep(10)
+        restart(platform)
+        is_broken = becomes_true(lambda: not platform.runs(job, 2, within=0), STALL_SECONDS)
     assert is_broken != safeguard
 
 
