@@ -1,12 +1,14 @@
 """The module that the ConfigMap holds, run as its container runs it."""
 
 import base64
-import http.client
 import json
 import socket
 import ssl
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from http.client import HTTPSConnection
 
 import pytest
 
@@ -25,9 +27,10 @@ def new_pod(requests=None, **spec):
     return {"metadata": {}, "spec": {"containers": [container], **spec}}
 
 
-@pytest.fixture(scope="module")
-def connect(tmp_path_factory):
-    folder, pair, port = tmp_path_factory.mktemp("guard"), self_signed("127.0.0.1"), free_port()
+@contextmanager
+def running(folder):
+    """Its process, and a way to connect."""
+    pair, port = self_signed("127.0.0.1"), free_port()
     files = {**deployment.files()[0]["data"], "crt": pair.certificate, "key": pair.key}
     for name, text in files.items():
         (folder / name).write_text(text)
@@ -43,9 +46,17 @@ def connect(tmp_path_factory):
 
     wait_for(listens, "the webhook")
     context = ssl.create_default_context(cadata=pair.certificate)
-    yield lambda: http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=10)
-    process.kill()
-    process.wait()
+    try:
+        yield process, partial(HTTPSConnection, "127.0.0.1", port, context=context, timeout=10)
+    finally:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def connect(tmp_path_factory):
+    with running(tmp_path_factory.mktemp("guard")) as (_, connect):
+        yield connect
 
 
 def post(connection, body):
@@ -158,6 +169,21 @@ def test_it_survives_and_counts_what_is_no_review(connect, headers, body, status
     assert connection.getresponse().status == status
     wait_for(lambda: metrics(connect())[outcome] == before + 1, "the count")
     assert patch_for(connect(), new_pod())
+
+
+def test_a_leaving_guard_answers_and_hands_back_each_connection(tmp_path):
+    with running(tmp_path) as (process, connect):
+        connection = connect()
+
+        def is_kept():
+            assert patch_for(connection, new_pod())
+            return connection.sock is not None
+
+        assert is_kept()
+        process.terminate()
+        wait_for(lambda: not is_kept(), "the connection to be closed")
+        assert patch_for(connect(), new_pod())
+        assert process.wait(timeout=60) == 0
 
 
 def test_it_reports_its_health_and_latency(connect):

@@ -1,11 +1,13 @@
 """The guard through an outage and a rotation, and as policies."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from pulumi_batchml.guard.probe import is_answering
+from pulumi_batchml.guard.webhook import DRAIN_SECONDS
 from pulumi_batchml.kube.objects import ADMISSION_V1, annotation
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model import marks
@@ -32,6 +34,7 @@ def test_a_gang_that_stalled_in_an_outage_recovers_by_itself(platform, safeguard
     with scaled_to_zero(platform, marks.RECONCILER, when=not safeguard):
         with scaled_to_zero(platform, marks.GUARD):
             wait_for(lambda: not is_answering(platform.api, "volcano"), "the guard to go")
+            time.sleep(DRAIN_SECONDS)  # It may yet answer on a connection that is open.
             job = platform.submit(pytorch_job(2))
             expect_cause(platform, job, "guard-down")
         wait_for(lambda: is_answering(platform.api, "volcano"), "the guard to return")

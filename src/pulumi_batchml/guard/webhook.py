@@ -170,7 +170,7 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 512  # A large gang's pods arrive together.
 
     def __init__(self, host: str, port: int, tls: ssl.SSLContext, queue_gate: str | None) -> None:
-        self.queue_gate, self.metrics = queue_gate, Metrics()
+        self.queue_gate, self.metrics, self.is_draining = queue_gate, Metrics(), False
         if ":" in host or (not host and socket.has_dualstack_ipv6()):
             self.address_family = socket.AF_INET6
         super().__init__((host, port), Handler)
@@ -183,6 +183,11 @@ class Server(ThreadingHTTPServer):
         if self.address_family == socket.AF_INET6:
             self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
         self.socket.bind(self.server_address)
+
+    def drain(self) -> None:
+        """Ends after a while: requests keep coming until the Service has dropped this pod."""
+        self.is_draining = True
+        threading.Timer(DRAIN_SECONDS, self.shutdown).start()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -234,6 +239,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
+        if self.server.is_draining:
+            # The API server would use this connection until the exit cut a review short.
+            self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(body)
 
@@ -250,10 +258,7 @@ def main() -> None:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(options.certificate, options.key)
     with Server(options.address, options.port, tls, options.queue_gate) as server:
-        # Requests keep coming until the Service has dropped this pod.
-        signal.signal(
-            signal.SIGTERM, lambda *_: threading.Timer(DRAIN_SECONDS, server.shutdown).start()
-        )
+        signal.signal(signal.SIGTERM, lambda *_: server.drain())
         server.serve_forever()
 
 

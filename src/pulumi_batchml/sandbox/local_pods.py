@@ -38,11 +38,11 @@ class LocalPod:
             for mount in self.container.get("volumeMounts") or ()
         }
         self._config: Manifest = {}
-        self.ready = False
+        self.ready = self.drains = False
         self.ports: dict[int | str, int] = {}
         self.service: Service | None = None
         if recipe := recipe_for(self.container, around, self.folder):
-            self._config = recipe.config
+            self._config, self.drains = recipe.config, recipe.drains
             # Volcano's chart passes a shell redirection as an argument.
             arguments = [word for word in self.container.get("args") or () if word != "2>&1"]
             words = [self._local(word) for word in (*recipe.head[1:], *arguments)]
@@ -112,6 +112,7 @@ class LocalPods:
             Mirror(api, "v1", kind) for kind in ("Service", "Secret", "ConfigMap")
         )
         self._running: dict[str, LocalPod] = {}
+        self._draining: list[Service] = []
         urllib3.disable_warnings()  # A kubelet's probes verify no certificate either.
 
     def sync(self) -> None:
@@ -131,6 +132,8 @@ class LocalPods:
 
     def stop(self) -> None:
         self._stop(set(self._running))
+        for service in self._draining:
+            service.stop()
 
     def find_port(self, cluster_ip: str, port: int) -> int | None:
         """The local port of a ready pod behind a Service."""
@@ -158,9 +161,13 @@ class LocalPods:
         ]
 
     def _stop(self, uids: set[str]) -> None:
-        for uid in uids:
-            if service := self._running.pop(uid).service:
-                service.stop()
+        self._draining = [service for service in self._draining if service.running]
+        for local in map(self._running.pop, uids):
+            if local.service and local.drains:
+                local.service.ask_to_end()
+                self._draining.append(local.service)
+            elif local.service:
+                local.service.stop()
 
     def _sync_pod(self, uid: str, pod: Manifest) -> None:
         command = pod["spec"]["containers"][0].get("command") or [""]

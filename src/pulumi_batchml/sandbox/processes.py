@@ -92,6 +92,10 @@ class Service:
             self._env[name] = value
             self.stop()
 
+    def ask_to_end(self) -> None:
+        if self._process is not None:
+            self._process.terminate()
+
     def stop(self) -> None:
         """Nothing in the sandbox has state that is worth a graceful end."""
         if self._process is not None:

@@ -32,6 +32,8 @@ class Recipe:
     env: Mapping[str, str] = field(default_factory=dict)
     config: Manifest = field(default_factory=dict)
     """A merge patch for the YAML file that it mounts, where it has no flags for these."""
+    drains: bool = False
+    """Whether it finishes its requests when its pod is deleted. The others are killed."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,8 @@ def recipe_for(container: Manifest, around: Surroundings, folder: Path) -> Recip
     if guard.SCRIPT in command:
         port = free_port()
         ports = {_flag(container, "--port"): port}
-        return Recipe(
-            (sys.executable, *command[1:]), ("--address=127.0.0.1", f"--port={port}"), ports
-        )
+        listening = ("--address=127.0.0.1", f"--port={port}")
+        return Recipe((sys.executable, *command[1:]), listening, ports, drains=True)
     if reconciler.PROGRAM in command:
         flags: tuple[str, ...] = (f"--account={folder}", f"--interval={RECONCILER_SECONDS}")
         server = {
