@@ -38,6 +38,8 @@ class LocalPod:
             for mount in self.container.get("volumeMounts") or ()
         }
         self._config: Manifest = {}
+        self.written: dict[str, str] = {}
+        """By volume, the version of the source that its files have."""
         self.ready = self.drains = False
         self.ports: dict[int | str, int] = {}
         self.service: Service | None = None
@@ -192,18 +194,16 @@ class LocalPods:
         for volume in [v for v in pod["spec"].get("volumes") or () if v["name"] in local.mounts]:
             if "secret" in volume:
                 source = self._secrets.get(volume["secret"]["secretName"], namespace)
-                files = {k: base64.b64decode(v) for k, v in (dig(source, "data") or {}).items()}
             elif "configMap" in volume:
                 source = self._config_maps.get(volume["configMap"]["name"], namespace)
-                paths = {item["key"]: item["path"] for item in volume["configMap"].get("items", ())}
-                files = {
-                    paths.get(k, k): v.encode() for k, v in (dig(source, "data") or {}).items()
-                }
             else:
                 continue
             if source is None:
                 return False
-            local.write(volume["name"], files)
+            version = source["metadata"]["resourceVersion"]
+            if local.written.get(volume["name"]) != version:
+                local.write(volume["name"], _files(volume, source.get("data") or {}))
+                local.written[volume["name"]] = version
         return True
 
     def _token(self, pod: Manifest) -> str:
@@ -224,6 +224,13 @@ class LocalPods:
     def _report(self, pod: Manifest, phase: str, ready: bool) -> None:
         condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": timestamp()}
         self._api.patch(pod, {"status": {"phase": phase, "conditions": [condition]}}, "status")
+
+
+def _files(volume: Manifest, data: dict[str, str]) -> dict[str, bytes]:
+    if "secret" in volume:
+        return {key: base64.b64decode(value) for key, value in data.items()}
+    paths = {item["key"]: item["path"] for item in volume["configMap"].get("items", ())}
+    return {paths.get(key, key): value.encode() for key, value in data.items()}
 
 
 def is_ready(obj: Manifest) -> bool:
