@@ -127,6 +127,7 @@ class ControlPlane:
             "--service-cluster-ip-range=127.2.0.0/16",
             *flags,
             "--allow-privileged",
+            "--request-timeout=3m",
             # No node lifecycle controller runs to lift the taint.
             "--disable-admission-plugins=TaintNodesByCondition",
             # etcd 3.4.16 cannot serve it, and kwok's watches would fail.

@@ -71,6 +71,8 @@ class Engine:
             "PULUMI_BACKEND_URL": f"file://{self._home.state}",
             "PULUMI_CONFIG_PASSPHRASE": "",
             "PULUMI_PYTHON_CMD": sys.executable,
+            # On a busy machine, the API server may need over the usual 32 s for its schemas.
+            "PULUMI_K8S_CLIENT_TIMEOUT": "600",
             "PULUMI_SKIP_UPDATE_CHECK": "true",
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             # State is written once, at the end: rewriting it at each step doubles the time.
