@@ -9,7 +9,7 @@ from pulumi_batchml.jobs.federated import FederatedView
 from pulumi_batchml.jobs.fleet import fleet_of
 from pulumi_batchml.jobs.prepare import prepare
 from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import ADMISSION_V1, label, merge_patch
+from pulumi_batchml.kube.objects import ADMISSION_V1, dig, label, merge_patch
 from pulumi_batchml.kube.source import Source
 from pulumi_batchml.sandbox import federation
 from pulumi_batchml.sandbox.observer import Observer
@@ -75,6 +75,18 @@ class LiveFleet:
     def binding(self, job):
         name = f"{job['metadata']['name']}-{job['kind'].lower()}"
         return self.control.get(*BINDING, name, job["metadata"]["namespace"])
+
+    def decision(self, job):
+        """Its binding with the scheduler's verdict, which other controllers may briefly erase."""
+        seen = []
+
+        def is_decided():
+            seen.append(self.binding(job))
+            conditions = dig(seen[-1], "status", "conditions") or ()
+            return any(condition["type"] == "Scheduled" for condition in conditions)
+
+        wait_for(is_decided, "a decision")
+        return seen[-1]
 
     def remove_jobs(self):
         kinds = ("PyTorchJob", "TFJob")

@@ -71,9 +71,9 @@ def test_only_our_placement_sends_a_gang_to_its_cold_home(fleet, placement, land
         fleet.create(manifest(*POLICY, "ordinary", namespace="research", spec=spec))
         time.sleep(1.5)  # Karmada sees it through a watch.
     for job in [fleet.submit(job) for job in jobs]:
-        wait_for(lambda job=job: dig(fleet.binding(job), "status", "conditions"), "a decision")
-        assert holds(fleet.binding(job), "Scheduled") == bool(landings)
-        chosen = fleet.binding(job)["spec"].get("clusters") or ()
+        binding = fleet.decision(job)
+        assert holds(binding, "Scheduled") == bool(landings)
+        chosen = binding["spec"].get("clusters") or ()
         assert {cluster["name"] for cluster in chosen} == set(landings)
         assert becomes_true(lambda job=job: fleet.where(job) == landings, 60)
 
