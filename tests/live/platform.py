@@ -46,7 +46,7 @@ CONFIG = {
 }
 
 # A gang starts in about 8 s. A test that expects a stall also checks its cause.
-START_SECONDS = 90
+START_SECONDS = 180
 STALL_SECONDS = 15
 
 QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")

@@ -1,0 +1,112 @@
+"""Which live tests CI runs, and which worker runs them when."""
+
+import pytest
+
+# Workers take the groups in this order. Those with sandboxes of their own come first, then those
+# that share the plain stack, then those that change it: so a worker deploys as seldom as it can.
+ORDER = (
+    "federation",
+    "busy",
+    "test_gangs_start",
+    "test_quotas",
+    "test_guard_operation",
+    "test_why",
+    "recovery",
+    "test_rehearse",
+    "test_fairness",
+    "test_guest",
+    "test_pulumi",
+    "test_never_evicts",
+    "test_safe_change",
+    "data",
+    "test_node_lives",
+    "test_reality",
+    "test_training_pools",
+    "test_guard_for_yunikorn",
+    "test_demo",
+    "test_lifecycle",
+    ...,  # Any other.
+)
+# These never wait. In a row they take about one processor, and leave the other to the sandboxes.
+BUSY = ("test_provider", "test_policy_pack", "test_programs", "test_states")
+
+# A run with a safeguard off shows that its test can fail. CI has time only for these.
+UNGUARDED_IN_CI = (
+    "test_gang_starts_from_zero_nodes",
+    "test_gang_starts_from_warm_nodes[safeguard-off-1",
+    "test_waiting_gang_buys_no_node_and_starts_when_quota_frees",
+)
+# Nor has it time for these. Most run Pulumi several times, or start a sandbox of their own.
+SLOW = (
+    # AWS
+    "test_prod_applies_to_moto_and_leaves_nothing_behind",
+    "test_provider_accepts_every_resource[options]",
+    "test_provider_accepts_every_resource[staging]",
+    # Pulumi programs and the policy pack
+    "test_a_yaml_program_builds_components_through_the_plugin",
+    "test_components_one_by_one_run_a_gang",
+    "test_gang_job_runs_again_only_when_its_program_changes",
+    "test_levels_waivers_and_their_validation",
+    "test_up_fails_on_a_node_class_that_matches_no_subnet",
+    "test_yaml_files_charts_and_releases",
+    # Changes to a platform
+    "test_a_removed_team_keeps_its_namespace_unless_it_says_otherwise",
+    "test_described_instance_type_launches",
+    "test_doctor_finds_the_deployed_platform_well_and_sees_the_guard_go",
+    "test_forced_destroy_leaves_jobs_and_no_node_and_an_interrupted_up_converges",
+    "test_gang_starts_once_pulumi_up_raises_the_limit",
+    "test_lowering_a_quota_and_a_limit_evicts_nothing",
+    "test_unreachable_guard_admits_pods_and_fails_up",
+    "test_up_fails_until_the_clusters_own_plugin_tolerates_the_pools",
+    # Nodes and queues
+    "test_a_borrower_starts_from_zero_and_is_never_cut",
+    "test_a_node_that_fails_its_status_check_is_replaced_under_its_gang",
+    "test_a_node_that_is_due_for_maintenance_waits_for_its_gang",
+    "test_gang_is_evicted_with_the_safeguards_off",
+    "test_gang_starts_from_warm_nodes[safeguard-on-2",
+    "test_part_node_pods_block_another_teams_gang_until_the_pool_has_spare_nodes",
+    "test_policies_start_a_gang_from_warm_nodes_with_no_webhook",
+    # Ray and Spark
+    "test_job_takes_all_gpus_and_the_next_waits_for_it[SidecarMode",
+    "test_on_volcano_the_operators_own_sum_lets_a_driver_start_with_no_room",
+    "test_the_model_of_the_operator_agrees_with_the_operator",
+    "test_with_the_safeguards_off_a_job_keeps_its_nodes_and_the_next_buys_more",
+    "test_without_room_for_helpers_a_job_on_all_gpus_never_starts",
+    # Changes to a federation
+    "test_a_member_is_removed_only_when_asked_for_outright",
+    "test_a_removed_teams_job_stays_until_it_is_deleted",
+    "test_an_existing_karmada_keeps_its_own_and_takes_a_member_by_kubeconfig",
+    "test_failover_moves_only_a_job_that_never_started",
+    "test_no_second_copy_starts_until_the_first_is_known_to_be_gone",
+    # The sandbox
+    "test_command_runs_the_teams_jobs_on_the_twin_of_an_aws_stack",
+    "test_interrupted_pulumi_up_leaves_no_plugin",
+    "test_up_status_down_and_open_ports[host]",
+)
+
+
+def is_slow(name):
+    is_unguarded = "safeguard-off" in name and not name.startswith(UNGUARDED_IN_CI)
+    return is_unguarded or name.startswith(SLOW)
+
+
+def group_of(item):
+    """The one that it names; else its file, or its folder of files that share a stack."""
+    if named := item.get_closest_marker("group"):
+        return named.args[0]
+    together = item.path.parent if item.path.parent.match("live/*") else item.path
+    return "busy" if together.stem in BUSY else together.stem
+
+
+def arrange(items):
+    """A worker takes whole groups, Volcano's first, so that it deploys less often."""
+    places = {}
+    for item in filter(lambda item: item.get_closest_marker("live"), items):
+        if is_slow(item.name):
+            item.add_marker(pytest.mark.slow)
+        group = group_of(item)
+        scheduler = item.callspec.params.get("scheduler") if hasattr(item, "callspec") else None
+        later = "" if scheduler in (None, "volcano") else f"-{scheduler}"
+        item.add_marker(pytest.mark.xdist_group(group + later))
+        places[item] = (later, ORDER.index(group if group in ORDER else ...), group)
+    items.sort(key=lambda item: places.get(item, ()))
