@@ -17,5 +17,5 @@ if __name__ == "__main__":
     all_programs()
     karmada_programs()
     karmadactl()
-    for extra in ("yunikorn", "ray", "spark"):  # The slow tests build the others.
+    for extra in ("yunikorn", "ray"):  # The slow tests build the others.
         why_unavailable(extra)

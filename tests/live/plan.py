@@ -42,11 +42,13 @@ SLOW = (
     "test_prod_applies_to_moto_and_leaves_nothing_behind",
     "test_provider_accepts_every_resource[options]",
     "test_provider_accepts_every_resource[staging]",
+    "test_provider_refuses_a_wrong_value_and_a_wrong_key",
     # Pulumi programs and the policy pack
     "test_a_yaml_program_builds_components_through_the_plugin",
     "test_components_one_by_one_run_a_gang",
     "test_gang_job_runs_again_only_when_its_program_changes",
     "test_levels_waivers_and_their_validation",
+    "test_our_own_platform_passes_the_strict_pack",
     "test_up_fails_on_a_node_class_that_matches_no_subnet",
     "test_yaml_files_charts_and_releases",
     # Changes to a platform
@@ -55,6 +57,7 @@ SLOW = (
     "test_doctor_finds_the_deployed_platform_well_and_sees_the_guard_go",
     "test_forced_destroy_leaves_jobs_and_no_node_and_an_interrupted_up_converges",
     "test_gang_starts_once_pulumi_up_raises_the_limit",
+    "test_gang_with_efa_hugepages_and_volumes_starts_from_zero",
     "test_lowering_a_quota_and_a_limit_evicts_nothing",
     "test_unreachable_guard_admits_pods_and_fails_up",
     "test_up_fails_until_the_clusters_own_plugin_tolerates_the_pools",
@@ -66,10 +69,8 @@ SLOW = (
     "test_gang_starts_from_warm_nodes[safeguard-on-2",
     "test_part_node_pods_block_another_teams_gang_until_the_pool_has_spare_nodes",
     "test_policies_start_a_gang_from_warm_nodes_with_no_webhook",
-    # Ray and Spark
+    # Ray
     "test_job_takes_all_gpus_and_the_next_waits_for_it[SidecarMode",
-    "test_on_volcano_the_operators_own_sum_lets_a_driver_start_with_no_room",
-    "test_the_model_of_the_operator_agrees_with_the_operator",
     "test_with_the_safeguards_off_a_job_keeps_its_nodes_and_the_next_buys_more",
     "test_without_room_for_helpers_a_job_on_all_gpus_never_starts",
     # Changes to a federation

@@ -17,7 +17,12 @@ from tests.live.platform import NODE_POOL, on_both
 from tests.support.builders import GPU, data_job, renamed
 from tests.support.waiting import becomes_true, wait_for
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.slow]  # Its operator takes minutes to build.
+
+
+@pytest.fixture
+def changes(changes):
+    return changes | {"operators": [*changes["operators"], "spark"]}
 
 
 def bought_as(platform, job):
