@@ -67,6 +67,7 @@ SLOW = (
     "test_a_node_that_is_due_for_maintenance_waits_for_its_gang",
     "test_gang_is_evicted_with_the_safeguards_off",
     "test_gang_starts_from_warm_nodes[safeguard-on-2",
+    "test_no_spare_is_bought_for_a_node_that_falls_sick_before_it_is_initialised",
     "test_part_node_pods_block_another_teams_gang_until_the_pool_has_spare_nodes",
     "test_policies_start_a_gang_from_warm_nodes_with_no_webhook",
     # Ray

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pulumi_batchml.diagnosis.status import is_true
 from pulumi_batchml.kube.objects import annotation, dig, label, name_of
 from pulumi_batchml.model import marks
 from tests.live.causes import expect_cause
@@ -56,8 +57,28 @@ def test_old_nodes_go_once_free_on_a_pool_that_is_never_idle(platform, safeguard
         assert platform.uids(lasting) == pods
 
 
+def run_on_initialised_nodes(platform, size, team="research"):
+    """Pods can run on a node before Karpenter is done with it."""
+    job = platform.submit(pytorch_job(size), team)
+    assert platform.runs(job, size)
+
+    def initialised():
+        claims = platform.cluster.claims.all()
+        return {dig(c, "status", "nodeName") for c in claims if is_true(c, "Initialized")}
+
+    wait_for(lambda: nodes_of(platform, job) <= initialised(), "Karpenter to initialise its nodes")
+    return job
+
+
 def a_worker(platform, job):
     return next(pod for pod in platform.cluster.pods(job) if "worker" in name_of(pod))
+
+
+def claim_under(platform, job):
+    """One of its workers, and the NodeClaim of that pod's node."""
+    pod = a_worker(platform, job)
+    node, claims = pod["spec"]["nodeName"], platform.cluster.claims.all()
+    return pod, next(claim for claim in claims if dig(claim, "status", "nodeName") == node)
 
 
 def fall_sick(platform, job, since):
@@ -82,8 +103,7 @@ def has_left(platform, job, pod, expected):
 def test_a_spare_node_lets_a_full_quota_gang_restart_beside_a_sick_one(platform, safeguard):
     no_spare = {"spec": {"limits": {GPU: "32"}}}
     with platform.edited(*NODE_POOL, "a100", lambda _: no_spare, when=not safeguard):
-        job = platform.submit(pytorch_job(4), "robotics")
-        assert platform.runs(job, 4)
+        job = run_on_initialised_nodes(platform, 4, "robotics")
         pod = fall_sick(platform, job, since=job["metadata"]["creationTimestamp"])
         platform.api.delete(pod)  # As Kubernetes does after five minutes.
         assert has_left(platform, job, pod, safeguard) == safeguard
@@ -93,11 +113,26 @@ def test_a_spare_node_lets_a_full_quota_gang_restart_beside_a_sick_one(platform,
             platform.remove(job)
 
 
+def test_no_spare_is_bought_for_a_node_that_falls_sick_before_it_is_initialised(platform):
+    """A startup taint that stops no pod keeps Karpenter waiting for the node."""
+    taints = [{"key": "example.com/setup", "effect": "PreferNoSchedule"}]
+    unfinished = {"spec": {"template": {"spec": {"startupTaints": taints}}}}
+    with platform.edited(*NODE_POOL, "a100", lambda _: unfinished):
+        job = platform.submit(pytorch_job(4), "robotics")
+        assert platform.runs(job, 4)
+        pod = fall_sick(platform, job, since=job["metadata"]["creationTimestamp"])
+        platform.api.delete(pod)
+        assert not becomes_true(lambda: platform.launched() > 4, STALL_SECONDS)
+        platform.api.delete(platform.cluster.all_nodes.get(pod["spec"]["nodeName"]))
+        assert has_left(platform, job, pod, expected=True)
+        assert platform.launched() == 5
+        platform.remove(job)
+
+
 def test_repair_replaces_a_node_that_stays_sick(platform):
     """The test above, without its spare node, shows the gang stuck until then."""
     with platform.edited(*NODE_POOL, "a100", lambda _: {"spec": {"limits": {GPU: "32"}}}):
-        job = platform.submit(pytorch_job(4), "robotics")
-        assert platform.runs(job, 4)
+        job = run_on_initialised_nodes(platform, 4, "robotics")
         pods, lost = platform.uids(job), fall_sick(platform, job, since=LONG_AGO)
         wait_for(lambda: not platform.cluster.all_nodes.get(lost["spec"]["nodeName"]), "its end")
         platform.cluster.orphan(lost)
@@ -106,17 +141,9 @@ def test_repair_replaces_a_node_that_stays_sick(platform):
         assert (platform.launched(), len(platform.cluster.nodes("a100"))) == (5, 4)
 
 
-def claim_under(platform, job):
-    """One of its workers, and the NodeClaim of that pod's node."""
-    pod = a_worker(platform, job)
-    node, claims = pod["spec"]["nodeName"], platform.cluster.claims.all()
-    return pod, next(claim for claim in claims if dig(claim, "status", "nodeName") == node)
-
-
 def test_a_node_that_is_due_for_maintenance_waits_for_its_gang(platform):
     """On EC2's notice, Karpenter deletes the NodeClaim. The pool has room for another node."""
-    job = platform.submit(pytorch_job(2))
-    assert platform.runs(job, 2)
+    job = run_on_initialised_nodes(platform, 2)
     pods, (pod, claim) = platform.uids(job), claim_under(platform, job)
     name = pod["spec"]["nodeName"]
 
@@ -135,8 +162,7 @@ def test_a_node_that_is_due_for_maintenance_waits_for_its_gang(platform):
 
 def test_a_node_that_fails_its_status_check_is_replaced_under_its_gang(platform):
     """Then Karpenter first marks the NodeClaim as out of time."""
-    job = platform.submit(pytorch_job(4))
-    assert platform.runs(job, 4)
+    job = run_on_initialised_nodes(platform, 4)
     pods, (lost, claim) = platform.uids(job), claim_under(platform, job)
     platform.api.patch(claim, noted("karpenter.sh/nodeclaim-termination-timestamp", LONG_AGO)(None))
     platform.api.delete(claim)
