@@ -2,6 +2,7 @@
 
 import copy
 import json
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.kube.objects import Manifest, dig
 
 _TIMEOUT = urllib3.Timeout(connect=5, read=30)
+# The official client shares a certificate's file between threads before it has written it.
+_LOGGING_IN = threading.Lock()
 
 
 class ApiError(BatchmlError):
@@ -53,14 +56,15 @@ class KubeApi:
         self._settings = client.Configuration()
         options = {"context": context, "client_configuration": self._settings}
         try:
-            if isinstance(kubeconfig, str) and ("\n" in kubeconfig or kubeconfig.startswith("{")):
-                file = yaml.safe_load(kubeconfig)
-                config.load_kube_config_from_dict(file, **options)
-            else:
-                path = str(kubeconfig) if kubeconfig else None
-                config.load_kube_config(path, persist_config=False, **options)
-                path = path or kube_config.KUBE_CONFIG_DEFAULT_LOCATION
-                file = kube_config.KubeConfigMerger(path).config.value
+            with _LOGGING_IN:
+                if isinstance(kubeconfig, str) and ("\n" in kubeconfig or kubeconfig[:1] == "{"):
+                    file = yaml.safe_load(kubeconfig)
+                    config.load_kube_config_from_dict(file, **options)
+                else:
+                    path = str(kubeconfig) if kubeconfig else None
+                    config.load_kube_config(path, persist_config=False, **options)
+                    path = path or kube_config.KUBE_CONFIG_DEFAULT_LOCATION
+                    file = kube_config.KubeConfigMerger(path).config.value
         except (config.ConfigException, yaml.YAMLError, OSError) as error:
             reason = error if isinstance(error, config.ConfigException) else "it is not valid"
             raise ApiError(0, f"cannot use the kubeconfig: {reason}") from None
