@@ -118,6 +118,19 @@ def test_repository_previews_its_sandbox_stack(home, checkout):
     assert "Release platform-scheduler:volcano create" in result.output
 
 
+def test_a_yaml_program_builds_components_through_the_plugin(pulumi, checkout, monkeypatch):
+    host = checkout / "bin/pulumi-language-yaml"
+    host.parent.mkdir()
+    package = f"github.com/pulumi/pulumi-yaml/cmd/{host.name}"
+    go_build.build_one(ROOT / "tests/engine/yaml_host", package, host)
+    monkeypatch.setenv("PATH", f"{host.parent}:{os.environ['PATH']}")
+    shutil.copytree(ROOT / "components", checkout / "components")
+    result = pulumi(checkout / "examples/yaml", "preview")
+    assert result.exit_code == 0, result.output
+    assert "NodePool h100:h100 create" in result.output
+    assert "Queue research:research-h100 create" in result.output
+
+
 @pytest.mark.parametrize(
     ("patch", "message"),
     [
@@ -141,7 +154,7 @@ def test_up_refuses_without_a_traceback_and_creates_nothing(
 
 @pytest.fixture(scope="module")
 def parts(home, tmp_path_factory):
-    """A platform of single components."""
+    """A platform of single components. It stays, so previews of a pool h100 must come first."""
     engine, folder = Engine(home, all_programs()), tmp_path_factory.mktemp("parts")
     (folder / "Pulumi.yaml").write_text("name: parts\nruntime: python\n")
     chart = LOCAL_CHART.format(chart=str(home.charts / "volcano"))
@@ -262,16 +275,3 @@ def test_a_callers_transforms_reach_the_children(pulumi, tmp_path):
     assert len(children) > 10
     assert all(state["inputs"]["metadata"]["labels"]["owner"] == "theirs" for state in children)
     assert all(state["protect"] for state in children)
-
-
-def test_a_yaml_program_builds_components_through_the_plugin(pulumi, checkout, monkeypatch):
-    host = checkout / "bin/pulumi-language-yaml"
-    host.parent.mkdir()
-    package = f"github.com/pulumi/pulumi-yaml/cmd/{host.name}"
-    go_build.build_one(ROOT / "tests/engine/yaml_host", package, host)
-    monkeypatch.setenv("PATH", f"{host.parent}:{os.environ['PATH']}")
-    shutil.copytree(ROOT / "components", checkout / "components")
-    result = pulumi(checkout / "examples/yaml", "preview")
-    assert result.exit_code == 0, result.output
-    assert "NodePool h100:h100 create" in result.output
-    assert "Queue research:research-h100 create" in result.output
