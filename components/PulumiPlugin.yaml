@@ -1,4 +1,5 @@
 runtime:
   name: python
   options:
+    toolchain: pip
     virtualenv: ../.venv

@@ -5,10 +5,10 @@ config:
     cluster:
       name: ml-dev
       mode: create
-      kubernetesVersion: "1.34"
+      kubernetesVersion: "1.35"
       network: {cidr: 10.10.0.0/16}
-      systemNodes: {instanceType: m6i.large}
-    ami: al2023@v20260301
+      systemNodes: {instanceType: m6i.large, count: 3} # Two leave no room for an upgrade.
+    ami: al2023@v20260724
     operators: [training]
     pools:
       a10g: {instanceTypes: [g5.12xlarge], maxNodes: 4, sharedBy: [dev], idleTimeout: 5m}

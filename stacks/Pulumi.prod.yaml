@@ -6,11 +6,11 @@ config:
     cluster:
       name: ml-prod
       mode: create
-      kubernetesVersion: "1.34"
+      kubernetesVersion: "1.35"
       network: {cidr: 10.20.0.0/16, zones: [us-west-2a, us-west-2b], natGateways: 2}
       systemNodes: {count: 3}
       admins: ["arn:aws:iam::111122223333:role/ml-platform"]
-    ami: al2023@v20260301
+    ami: al2023@v20260724
     scheduler: volcano
     operators: [training]
     gpuMetrics: true
@@ -22,6 +22,7 @@ config:
         zone: us-west-2a
         efa: true
         reservation: cr-0123456789abcdef0
+        capacityTypes: [reserved] # It holds the whole pool, so nothing else is ever bought.
         disk: 300Gi
         idleTimeout: 30m # The reservation is paid for either way.
       l40s: {instanceTypes: [g6e.12xlarge], maxNodes: 8, zone: us-west-2a}
@@ -32,7 +33,10 @@ config:
         groups: ["arn:aws:iam::111122223333:role/ml-research"]
         buckets: [{name: example-ml-datasets, access: read}]
         volumes:
-          checkpoints: {s3: example-ml-checkpoints/research, mountPath: /mnt/checkpoints}
+          checkpoints:
+            s3: example-ml-checkpoints/research
+            mountPath: /mnt/checkpoints
+            throughputGbps: 100
         jobs: [../examples/jobs]
       vision:
         quota: {h100: 4, l40s: 4}

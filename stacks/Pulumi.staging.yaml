@@ -1,15 +1,14 @@
 # Onto an EKS cluster that has no Karpenter yet. Its EFA pool tries a new image before prod does.
+# Its nodes take the subnets and security group with the tag karpenter.sh/discovery=ml-staging.
 config:
   aws:region: us-west-2
   batchml:platform:
     cluster:
       name: ml-staging
       mode: existing
-      kubernetesVersion: "1.34"
-      subnets: cluster
-      securityGroups: cluster
+      kubernetesVersion: "1.35"
     karpenter: {mode: install}
-    ami: al2023@v20260301
+    ami: al2023@v20260724
     operators: [training]
     gpuMetrics: true
     pools:

@@ -64,12 +64,13 @@ def bare_api(bare_home):
 
 
 @pytest.fixture(scope="session")
-def moto_server():
-    """Its address. It is a process of its own, since it holds AWS's managed policies in memory."""
+def moto_server(request):
+    """Its address. Only live tests attach AWS's managed policies, which slow every reset."""
+    is_live = any(item.get_closest_marker("live") for item in request.session.items)
     port = free_port()
     command = [sys.executable, "-m", "moto.server", "--host=127.0.0.1", f"--port={port}"]
     settings = os.environ | {
-        "MOTO_IAM_LOAD_MANAGED_POLICIES": "true",
+        "MOTO_IAM_LOAD_MANAGED_POLICIES": str(is_live).lower(),
         "MOTO_EC2_LOAD_DEFAULT_AMIS": "false",
     }
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

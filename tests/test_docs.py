@@ -52,7 +52,8 @@ def test_slots_and_data_jobs_of_the_docs_pass_the_checks():
 
 
 def test_operating_keys_pass_the_checks():
-    (keys,) = yaml_blocks("docs/operating.md")
+    keys, replaced = yaml_blocks("docs/operating.md")
+    assert parse_platform(stack_config("prod", replaced), "us-west-2").cluster.replace == "ml-prod"
     platform = config(keys | {"karpenter": {"featureGates": {"nodeRepair": True}}})
     assert checked_plan(parse_platform(platform, "us-west-2"), ROOT).warnings == []
     assert UNLOCK in (ROOT / "docs/operating.md").read_text()
@@ -69,8 +70,9 @@ def test_first_job_fits_the_first_stack_and_dev():
 
 def test_aws_pages_pass_the_checks_and_name_the_pinned_versions():
     stack, source = yaml_blocks("docs/existing-cluster.md")
-    described, team, _, overrides = yaml_blocks("docs/aws.md")
-    patch = {"cluster": source, "teams": team, "pools": {"next": described | {"maxNodes": 1}}}
+    described, reserved, team, _, overrides = yaml_blocks("docs/aws.md")
+    pool = described | reserved | {"maxNodes": 1, "zone": "us-west-2a"}
+    patch = {"cluster": source, "teams": team, "pools": {"next": pool}}
     platform = merge_patch(stack["config"]["batchml:platform"], patch | overrides)
     assert checked_plan(parse_platform(platform, "us-west-2"), ROOT / "stacks").warnings == []
 

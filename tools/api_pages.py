@@ -28,7 +28,8 @@ UPSTREAM = """\
 | Program | Release | For |
 |---|---|---|
 {rows}
-[The sandbox](sandbox.md#what-is-real) has the releases of Kubernetes and Pulumi that were run.
+[The sandbox](sandbox.md#what-is-real) has the releases of Kubernetes and Pulumi that were run. A
+stack can [choose another release](mirror.md#versions) of a controller.
 
 ## Trying a new release
 
@@ -47,7 +48,8 @@ CRDs that a chart keeps among its templates must be given apart. The exit status
 and 2 for input that it cannot use. It cannot see a change of behaviour, so then raise the release
 in `model/versions.py` and in the sandbox's `go.mod` that pins it, run `./dev generate`, and run
 all live tests. The training operator has no chart: its files are pinned by digest in
-`render/training_operator.py`.
+`render/training_operator.py`. Compare the images that `helm template` prints with those of
+`batchml images` too.
 """
 
 

@@ -47,19 +47,17 @@ def unknown_keys(
 
 
 def value_faults(name: str, values_file: str) -> Iterator[str]:
-    if not (charts := [c for c in every_chart() if name_of_chart(c.chart) == name]):
-        known = ", ".join(sorted({name_of_chart(chart.chart) for chart in every_chart()}))
+    if not (charts := [c for c in every_chart() if c.name == name]):
+        known = ", ".join(sorted({chart.name for chart in every_chart()}))
         raise InputError(f"the platform installs no chart {name}\n  fix: give one of {known}")
     defaults = yaml.safe_load(values_file) or {}
-    for path in dict.fromkeys(p for chart in charts for p in unknown_keys(chart.values, defaults)):
+    ours = [chart.values for chart in charts]
+    ours += [image.values_below("mirror") for chart in charts for image in chart.images]
+    for path in dict.fromkeys(p for values in ours for p in unknown_keys(values, defaults)):
         # Some keys are described only in a comment, and some sections are passed on whole.
         is_described = re.search(rf"#\s*{re.escape(str(path[-1]))}:", values_file)
         if not (is_described or _PASSED_ON & {*path[:-1]}):
             yield f"chart {name} has no value {spell(path)}"
-
-
-def name_of_chart(source: str) -> str:
-    return re.sub(r"-chart-v[\d.]+\.tgz$", "", source.rpartition("/")[2])
 
 
 def object_faults(api: KubeApi, crds: Sequence[Manifest]) -> Iterator[str]:

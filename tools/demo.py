@@ -42,8 +42,8 @@ Milestones = Iterator[tuple[Callable[[], object], str]]
 """Conditions to wait for in turn, each with what to print once it holds."""
 
 
-def prepared(path: str, team: str, stack: Stack) -> Manifest:
-    text = prepare(read_source(path), TeamView(describe_team(stack.spec, team))).text
+def prepared(path: str, team: str, stack: Stack, pool: str | None = None) -> Manifest:
+    text = prepare(read_source(path), TeamView(describe_team(stack.spec, team)), pool).text
     job: Manifest = parse_documents(Source(path, text))[0].value
     return job
 

@@ -37,6 +37,7 @@ def convert(info: dict[str, Any]) -> InstanceType | None:
     neurons = info.get("NeuronInfo", {}).get("NeuronDevices", [])
     devices = info.get("GpuInfo", {}).get("Gpus") or neurons
     disks = info.get("InstanceStorageInfo", {})
+    is_nvme = disks.get("NvmeSupport") != "unsupported"
     return InstanceType(
         name=info["InstanceType"],
         arch=arch,
@@ -47,11 +48,13 @@ def convert(info: dict[str, Any]) -> InstanceType | None:
         accelerator=devices[0]["Name"].lower().replace(" ", "-") if devices else "",
         gpu_memory_mib=gpus[0]["MemoryInfo"]["SizeInMiB"] if gpus else 0,
         efa_devices=network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 0),
-        nvme_gb=disks["TotalSizeInGB"] if disks and disks["NvmeSupport"] != "unsupported" else 0,
+        nvme_gb=disks.get("TotalSizeInGB", 0) if is_nvme else 0,
         neuron_devices=sum(device["Count"] for device in neurons),
         neuron_cores=sum(device["Count"] * device["CoreInfo"]["Count"] for device in neurons),
         network_cards=network["MaximumNetworkCards"],
         addresses_per_interface=network["Ipv4AddressesPerInterface"],
+        other_disks_gb=0 if is_nvme else disks["TotalSizeInGB"],
+        cluster_placement=int("cluster" in info["PlacementGroupInfo"]["SupportedStrategies"]),
     )
 
 

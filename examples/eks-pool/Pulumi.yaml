@@ -1,3 +1,6 @@
 name: eks-pool
 description: One gang pool on a cluster that pulumi-eks makes.
-runtime: python
+runtime:
+  name: python
+  options:
+    toolchain: pip

@@ -4,9 +4,9 @@ config:
     cluster:
       name: ml-us-east
       mode: create
-      kubernetesVersion: "1.34"
+      kubernetesVersion: "1.35"
       network: {cidr: 10.1.0.0/16}
-    ami: al2023@v20260301
+    ami: al2023@v20260724
     operators: [training]
     pools:
       h100: {instanceTypes: [p5.48xlarge], maxNodes: 8, zone: us-east-2a, efa: true}

@@ -1,8 +1,8 @@
 config:
   aws:region: us-west-2
   batchml:platform:
-    cluster: {name: ml-us-west, mode: create, kubernetesVersion: "1.34"}
-    ami: al2023@v20260301
+    cluster: {name: ml-us-west, mode: create, kubernetesVersion: "1.35"}
+    ami: al2023@v20260724
     operators: [training]
     pools:
       h100: {instanceTypes: [p5.48xlarge], maxNodes: 8, zone: us-west-2a, efa: true}

@@ -1,3 +1,6 @@
 name: batchml
 description: Two regions behind one Karmada. Deploy us-west and us-east, then fleet.
-runtime: python
+runtime:
+  name: python
+  options:
+    toolchain: pip

@@ -1,3 +1,6 @@
 name: from-stack
 description: A platform on the cluster of another stack.
-runtime: python
+runtime:
+  name: python
+  options:
+    toolchain: pip

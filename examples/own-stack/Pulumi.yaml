@@ -1,3 +1,6 @@
 name: own-stack
 description: One gang pool and one team, on a cluster that already has Karpenter and Volcano.
-runtime: python
+runtime:
+  name: python
+  options:
+    toolchain: pip

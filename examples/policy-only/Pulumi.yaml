@@ -1,3 +1,6 @@
 name: policy-only
 description: A stack with none of our components, for the policy pack to judge.
-runtime: python
+runtime:
+  name: python
+  options:
+    toolchain: pip

@@ -1,3 +1,6 @@
 name: two-platforms
 description: A platform in each of two regions.
-runtime: python
+runtime:
+  name: python
+  options:
+    toolchain: pip

@@ -9,8 +9,8 @@ for region in ("us-west-2", "us-east-2"):
     # IAM roles are named after the cluster, and have no region.
     name = f"ml-{region}"
     spec = PlatformSpec(
-        cluster=ClusterSpec(name=name, mode="create", kubernetes_version="1.34"),
-        ami="al2023@v20260301",
+        cluster=ClusterSpec(name=name, mode="create", kubernetes_version="1.35"),
+        ami="al2023@v20260724",
         pools={"h100": PoolSpec(instance_types=("p5.48xlarge",), max_nodes=8)},
         teams={"research": TeamSpec(quota={"h100": 8})},
     )

@@ -15,7 +15,7 @@ resources:
     properties:
       instanceTypes: ${pool.instanceTypes}
       maxNodes: ${pool.maxNodes}
-      ami: al2023@v20260301
+      ami: al2023@v20260724
       clusterName: ml-prod
       nodeRole: ml-prod-node
   research:

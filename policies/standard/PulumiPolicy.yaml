@@ -3,4 +3,5 @@ version: 0.1.0
 runtime:
   name: python
   options:
+    toolchain: pip
     virtualenv: ../../.venv

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         MemberSpec,
     )
     from pulumi_batchml.spec.karpenter import KarpenterSpec
+    from pulumi_batchml.spec.mirror import MirrorSpec
     from pulumi_batchml.spec.platform import PlatformSpec
     from pulumi_batchml.spec.pool import (
         DaemonSetAllowance,
@@ -68,6 +69,7 @@ _MODULES = {
     "Karpenter": "components.karpenter",
     "KarpenterSpec": "spec.karpenter",
     "MemberSpec": "spec.federation",
+    "MirrorSpec": "spec.mirror",
     "NetworkSpec": "spec.cluster",
     "OperatorSpec": "spec.controllers",
     "PlatformSpec": "spec.platform",
@@ -106,6 +108,7 @@ __all__ = [
     "Karpenter",
     "KarpenterSpec",
     "MemberSpec",
+    "MirrorSpec",
     "NetworkSpec",
     "OperatorSpec",
     "PlatformSpec",

@@ -84,7 +84,7 @@ def test_new_cluster_has_private_nodes_in_two_zones_and_access_entries():
         "system-2",
     }
     group = made.of("NodeGroup")["system-nodes"]
-    assert (len(group["subnetIds"]), group["scalingConfig"]["minSize"]) == (2, 2)
+    assert (len(group["subnetIds"]), group["scalingConfig"]["minSize"]) == (2, 3)
     assert made.of("Cluster")["cluster"]["accessConfig"]["authenticationMode"] == "API"
     assert made.of("AccessEntry")["node-access"]["type"] == "EC2_LINUX"
     assert made.of("Release")["karpenter"]["values"]["nodeSelector"] == group["labels"]
@@ -188,7 +188,7 @@ def test_first_preview_runs_the_checks(patch, rule, monkeypatch):
 
 
 def test_existing_cluster_is_looked_up_and_nothing_of_its_own_is_made():
-    made = deployed("staging")
+    made = deployed("staging", {"cluster": {"subnets": "cluster", "securityGroups": "cluster"}})
     assert made.calls.count("getCluster") == 1
     kinds = {kind for kind, _ in made.inputs}
     assert not kinds & {
@@ -284,7 +284,7 @@ def test_pool_and_team_alone_make_their_own_aws_parts():
         max_nodes=2,
         zone="us-west-2a",
         efa=True,
-        ami="al2023@v20260301",
+        ami="al2023@v20260724",
     )
     team = TeamSpec(quota={"a100": 2}, buckets=["runs"], groups=[ROLE])
 

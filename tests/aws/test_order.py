@@ -1,19 +1,25 @@
 """The dependency graph. The engine creates along it, and destroys against it."""
 
+import asyncio
 import itertools
+import time
 
+import pulumi
 import pytest
 
 from pulumi_batchml import GangPool, Karpenter, PoolSpec
-from tests.support.mocks import Recorder
+from pulumi_batchml.components import connection, gate, platform
+from pulumi_batchml.kube.api import ApiError
+from tests.support.mocks import Cloud, Recorder
 from tests.support.stacks import deployed
 
 HOLDS_INSTANCES = ("NodePool", "EC2NodeClass")
+ADMIN = {"cluster": {"admins": ["arn:aws:iam::111122223333:role/deployer"]}}
 
 
 @pytest.fixture(scope="module")
 def prod():
-    return deployed("prod", {"pools": {"h100": {"reservation": None}}})
+    return deployed("prod", {"pools": {"h100": {"reservation": None, "capacityTypes": None}}})
 
 
 def keys(made, *kinds):
@@ -83,9 +89,78 @@ def test_jobs_go_before_their_pools_and_roles_and_keep_their_volumes(prod):
     assert ("RolePolicy", "ml-research:team-research-policy") in before
 
 
-def test_a_node_class_must_become_ready(prod):
-    for inputs in prod.of("EC2NodeClass").values():
-        assert inputs["metadata"]["annotations"]["pulumi.com/waitFor"] == "condition=Ready"
+def test_the_provider_waits_for_a_pool_and_leaves_its_class_to_the_precondition(prod):
+    def waits(kind):
+        notes = (one["metadata"]["annotations"] for one in prod.of(kind).values())
+        return {one.get("pulumi.com/waitFor") for one in notes}
+
+    assert (waits("NodePool"), waits("EC2NodeClass")) == ({"condition=Ready"}, {None})
+
+
+@pytest.mark.parametrize("stack", ["prod", "staging"])
+def test_the_kubernetes_provider_starts_after_the_access_entries(stack):
+    made = deployed(stack, ADMIN)
+    entries = {key for key in made.inputs if key[1].startswith("ml-access:")}
+    assert {kind for kind, _ in entries} == {"AccessEntry", "AccessPolicyAssociation"}
+    assert entries <= made.before(("kubernetes", "ml"))
+
+
+def test_new_access_entries_leave_a_previews_kubeconfig_known():
+    made = deployed("staging", ADMIN, preview=True)
+    assert "https://127.0.0.1:1" in made.wire(("kubernetes", "ml"))["kubeconfig"]
+
+
+def test_the_cluster_is_read_only_once_it_lets_a_new_admin_in(monkeypatch):
+    events, refusals = [], [401, 403]
+
+    class Slow(Cloud):
+        def new_resource(self, args):
+            time.sleep(0.3 * ("Access" in args.typ))
+            events.append(args.typ.rpartition(":")[2])
+            return super().new_resource(args)
+
+    class Cluster:
+        def __init__(self, *access):
+            pass
+
+        def get(self, *what):
+            events.append("refused" if refusals else "read")
+            if refusals:
+                raise ApiError(refusals.pop(), "not yet")
+
+        def list(self, *what):
+            return []
+
+    for module in (connection, platform):
+        monkeypatch.setattr(module, "is_mocked", lambda: False)
+    for module in (connection, gate):
+        monkeypatch.setattr(module, "KubeApi", Cluster)
+    monkeypatch.setattr(connection, "_POLL_SECONDS", 0)
+    deployed("staging", ADMIN | {"devicePlugins": "install"}, cloud=Slow)
+    order = ["AccessPolicyAssociation", "refused", "read", "kubernetes", "NodePool"]
+    assert sorted(order, key=events.index) == order
+
+
+@pytest.mark.parametrize("stack", ["dev", "staging"])
+@pytest.mark.parametrize("preview", [True, False], ids=["preview", "update"])
+def test_an_account_that_is_not_ready_fails_before_anything_is_made(stack, preview, monkeypatch):
+    made = []
+
+    class Watched(Cloud):
+        def new_resource(self, args):
+            made.append(args.typ)
+            return super().new_resource(args)
+
+    async def refuse(_):
+        await asyncio.sleep(1)
+        raise pulumi.RunError("no such release")
+
+    monkeypatch.setattr(
+        platform, "account_is_ready", lambda *_: pulumi.Output.from_input(None).apply(refuse)
+    )
+    with pytest.raises(pulumi.RunError, match="no such release"):
+        deployed(stack, ADMIN, preview=preview, cloud=Watched)
+    assert preview or set(made) <= {"batchml:index:BatchPlatform"}
 
 
 def test_a_pool_that_is_given_the_component_is_deleted_before_it():
@@ -94,7 +169,7 @@ def test_a_pool_that_is_given_the_component_is_deleted_before_it():
         max_nodes=2,
         zone="us-west-2a",
         efa=True,
-        ami="al2023@v20260301",
+        ami="al2023@v20260724",
     )
     made = Recorder().run(
         lambda: GangPool(

@@ -1,7 +1,16 @@
 import json
 
+import pytest
+
 from pulumi_batchml.catalog.instance_types import CATALOG_FILE, catalog
-from pulumi_batchml.catalog.offer import Disks, allocatable, neuron_devices
+from pulumi_batchml.catalog.offer import (
+    Disks,
+    allocatable,
+    capacity,
+    efa_hugepages,
+    efa_interfaces,
+    neuron_devices,
+)
 from pulumi_batchml.kube.quantity import GIB, MIB, UNIT
 from pulumi_batchml.kube.resources import MEMORY, PODS, STORAGE, parse_resources
 from tools.generate_catalog import catalog_text, moto_descriptions
@@ -52,3 +61,42 @@ def test_scratch_space_is_local_nvme_where_there_is_any():
     disks = Disks(root=200 * GIB, use_nvme=True)
     assert allocatable(catalog()["p5.48xlarge"], disks)[STORAGE] == 27_360 * 10**9 * UNIT - GIB
     assert allocatable(catalog()["m6i.4xlarge"], disks)[STORAGE] == 179 * GIB
+
+
+def test_other_local_disks_never_give_more_than_karpenter_counts_or_the_node_has():
+    raid, root = Disks(root=200 * GIB, use_nvme=True), Disks(root=200 * GIB)
+    others = [one for one in catalog().values() if one.other_disks_gb]
+    assert len({one.name.partition(".")[0] for one in others}) == 11
+    for machine in others:
+        counted = machine.other_disks_gb * 10**9 * UNIT
+        assert capacity(machine, raid)[STORAGE] == counted
+        most = min(counted * 9 // 10 - GIB, allocatable(machine, root)[STORAGE])
+        assert allocatable(machine, raid)[STORAGE] == most
+
+
+def test_no_layout_of_interfaces_asks_more_of_a_card_than_ec2_gives():
+    unlisted = set()
+    for info in moto_descriptions():
+        machine = catalog().get(info["InstanceType"])
+        if machine is None or not machine.efa_devices:
+            continue
+        cards = info["NetworkInfo"]["NetworkCards"]
+        slots = {card["NetworkCardIndex"]: card["MaximumNetworkInterfaces"] for card in cards}
+        if (listed := efa_interfaces(machine)) is None:
+            unlisted.add(machine.name)
+        assert all(one.device < slots[one.card] for one in listed or ()), machine.name
+    assert unlisted == {"hpc6id.32xlarge"}
+
+
+# As public output of kubectl shows them for nodes of 96, 192 and 64 vCPUs.
+@pytest.mark.parametrize(
+    ("name", "amount"),
+    [
+        ("p4de.24xlarge", "21122Mi"),
+        ("p5.48xlarge", "42242Mi"),
+        ("hpc7g.16xlarge", "14082Mi"),
+        ("m6i.large", None),
+    ],
+)
+def test_hugepages_are_those_of_real_nodes(name, amount):
+    assert efa_hugepages(catalog()[name]) == parse_resources({"hugepages-2Mi": amount})

@@ -13,7 +13,7 @@ import yaml
 from click.testing import CliRunner
 
 from pulumi_batchml.cli.main import main
-from pulumi_batchml.kube.objects import merge_patch
+from pulumi_batchml.kube.objects import dig, merge_patch
 from pulumi_batchml.scaffold.project import requirement
 from pulumi_batchml.spec.schema import stack_schema
 from pulumi_batchml.spec.stack_file import load_stack
@@ -52,6 +52,24 @@ def test_a_new_project_passes_its_own_checks(tmp_path, folder, options):
     assert isinstance(yaml.safe_load((tmp_path / folder / "Pulumi.yaml").read_text())["name"], str)
     workflow = (tmp_path / folder / ".github/workflows/batchml.yaml").read_text()
     assert set(yaml.safe_load(workflow)["jobs"]) == {"check", "rehearse"}
+
+
+def test_every_python_project_pack_and_plugin_names_pip(tmp_path):
+    """Otherwise Pulumi takes uv or Poetry wherever a folder above has their lock file."""
+    run("init", tmp_path)
+    folders = [tmp_path, *(ROOT / name for name in ("components", "examples", "policies"))]
+    names = ("Pulumi.yaml", "PulumiPolicy.yaml", "PulumiPlugin.yaml")
+    files = [ROOT / names[0], *(f for folder in folders for n in names for f in folder.rglob(n))]
+    runtimes = {file: yaml.safe_load(file.read_text())["runtime"] for file in files}
+    python = {file: one for file, one in runtimes.items() if one != "yaml"}
+    assert {file.name for file in python} == set(names)
+    assert [f for f, one in python.items() if dig(one, "options", "toolchain") != "pip"] == []
+
+
+def test_a_new_stack_on_aws_has_the_image_and_the_version_of_our_own(tmp_path):
+    run("init", tmp_path)
+    new, own = (load_stack(f / "Pulumi.dev.yaml").spec for f in (tmp_path, ROOT / "stacks"))
+    assert (new.ami, new.cluster.kubernetes_version) == (own.ami, own.cluster.kubernetes_version)
 
 
 def test_it_changes_no_file_that_exists(tmp_path):

@@ -2,6 +2,7 @@
 
 import pulumi
 import pytest
+from pulumi.resource import DependencyResource
 
 import pulumi_batchml
 from pulumi_batchml import (
@@ -23,7 +24,7 @@ from tests.support.builders import config, spec
 from tests.support.mocks import Recorder
 from tests.support.paths import EXAMPLES
 
-H100 = PoolSpec(instance_types=["p5.48xlarge"], max_nodes=4, ami="al2023@v20260301")
+H100 = PoolSpec(instance_types=["p5.48xlarge"], max_nodes=4, ami="al2023@v20260724")
 NO_OPERATOR = {"operators": []}
 
 
@@ -148,6 +149,20 @@ def test_plugin_builds_the_same_objects_from_plain_arguments():
     assert ("Queue", "ml-vision:vision-h100") in made.inputs
     made = Recorder().run(lambda: plugin.GangGuard("g", {"port": 8443.0, "scheduler": "volcano"}))
     assert made.inputs["Service", "g:batchml-guard"]["spec"]["ports"][0]["targetPort"] == 8443
+
+
+def test_a_new_cluster_is_built_as_the_plugins_host_calls_for_it():
+    """Its parent is only a URN, and its numbers are floats."""
+    new = {"cluster": {"mode": "create"}, "karpenter": None}
+    given = config(NO_OPERATOR | new | {"overrides": {"Release/karpenter": {"replicas": 2.0}}})
+
+    def program():
+        parent = DependencyResource("urn:pulumi:stack::project::pulumi:pulumi:Stack::project-stack")
+        plugin.BatchPlatform(
+            "ml", {"spec": given}, pulumi.ResourceOptions(parent=parent, protect=False)
+        )
+
+    assert Recorder().run(program).of("Cluster")
 
 
 def test_every_public_name_imports():

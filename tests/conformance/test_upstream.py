@@ -27,6 +27,13 @@ def test_a_value_that_a_chart_has_renamed_is_found(upstream, tmp_path, capsys):
         assert "has no value custom.scheduler_feature_gates" in capsys.readouterr().out
 
 
+def test_a_value_that_a_mirror_sets_is_checked_too(upstream):
+    values = (upstream / "values/volcano.yaml").read_text().replace("image_registry", "registry")
+    assert list(value_faults("volcano", values)) == [
+        "chart volcano has no value basic.image_registry"
+    ]
+
+
 def test_a_field_that_a_crd_has_dropped_is_found(upstream, tmp_path, capsys):
     crd = yaml.safe_load((upstream / "crds/kai/scheduling.run.ai_queues.yaml").read_text())
     for version in crd["spec"]["versions"]:

@@ -37,9 +37,11 @@ def conditions(age=HOUR, **states):
 
 
 @functools.cache
-def _teams(scheduler):
+def _teams(scheduler, pool):
     slots = {"teams": {"research": {"gangSlots": {"h100": [6, 2, 2]}}}}
-    platform = spec_on(scheduler, slots | {"priorities": {"urgent": 1000}})
+    platform = spec_on(
+        scheduler, slots | {"priorities": {"urgent": 1000}, "pools": {"h100": json.loads(pool)}}
+    )
     described = describe_teams(platform, platform.teams)
     return {team: (one, TeamView(one)) for team, one in described.items()}
 
@@ -47,10 +49,12 @@ def _teams(scheduler):
 class Cluster:
     """Answers as KubeApi does. As `member` of a team, only for that team's namespace."""
 
-    def __init__(self, scheduler="volcano"):
+    def __init__(self, scheduler="volcano", **pool):
+        """`pool` has more keys of the pool h100."""
         self.scheduler, self.objects = scheduler, []
         self.member, self.hidden, self.guard_answers = None, set(), True
-        for described, _ in _teams(scheduler).values():
+        self._teams = _teams(scheduler, json.dumps(pool))
+        for described, _ in self._teams.values():
             self.add(render_description(described))
             for obj in described.objects:
                 if obj["kind"] in ("NodePool", "Queue"):
@@ -101,7 +105,7 @@ class Cluster:
         return obj
 
     def submit(self, job, team="research", age=HOUR, **options):
-        (option,) = _teams(self.scheduler)[team][1].options(job, kind_of(job), **options)
+        (option,) = self._teams[team][1].options(job, kind_of(job), **options)
         return self.add(option.job, age=age)
 
     def group(self, job, phase="Inqueue", age=HOUR):

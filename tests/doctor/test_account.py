@@ -1,8 +1,8 @@
 """What the doctor asks of AWS."""
 
-from datetime import UTC, datetime, timedelta
-
 import pytest
+
+from tests.doctor.conftest import cluster_versions, in_days, ssm
 
 RESERVED = {"pools": {"h100": {"reservation": "cr-0a"}}}
 RESERVATION = {
@@ -34,7 +34,8 @@ def error(code):
 
 def test_a_ready_account_has_no_problem_and_is_only_read(clinic):
     found = clinic.examine()
-    for check in ("EKS", "roles", "instance types", "vCPU quotas", "subnets", "security groups"):
+    of_account = ("EKS", "EKS support", "roles", "node images", "instance types", "vCPU quotas")
+    for check in (*of_account, "subnets", "routes", "security groups"):
         assert {result.status for result in found[check]} == {"ok"}, found[check]
     assert all(name.startswith(("Describe", "Get", "List")) for name in clinic.operations)
 
@@ -89,7 +90,7 @@ def test_every_page_is_read(clinic):
         {"InstanceType": t, "Location": "us-west-2a"}
         for t in ("m6i.2xlarge", "m6i.4xlarge", "p5.48xlarge")
     ]
-    subnet = {"SubnetId": "s", "AvailabilityZone": "us-west-2a", "AvailableIpAddressCount": 9999}
+    (subnet,) = clinic.ec2.describe_subnets(SubnetIds=[clinic.subnet])["Subnets"]
     clinic.replies |= {
         "DescribeInstanceTypeOfferings": paged("InstanceTypeOfferings", offers[:2], [], offers[2:]),
         "DescribeSubnets": paged(
@@ -130,44 +131,110 @@ def test_a_denied_call_is_no_problem_and_hides_no_other_check(clinic):
 
 def test_quota_is_summed_by_family_and_leaves_blocks_out(clinic):
     clinic.replies["GetServiceQuota"] = {"Quota": {"QuotaName": "Q", "Value": 447}}
-    problems = said(clinic.examine()["vCPU quotas"])
+    problems = said(clinic.check("vCPU quotas"))
     assert "--quota-code L-417A185B --desired-value 3072" in problems
     assert "h100-helpers" in problems
     assert "--quota-code L-1216C47A --desired-value 448" in problems
     block = {"pools": {"h100": {"reservation": {"id": "cr-0a", "type": "capacity-block"}}}}
     clinic.replies["DescribeCapacityReservations"] = {"CapacityReservations": []}
-    assert "L-417A185B" not in said(clinic.examine(block)["vCPU quotas"])
+    assert "L-417A185B" not in said(clinic.check("vCPU quotas", block))
 
 
 @pytest.mark.parametrize(
-    ("change", "status", "text"),
+    ("instance_type", "market", "code"),
     [
-        ({"State": "expired"}, "problem", "is expired"),
-        ({"State": "scheduled"}, "warning", "is scheduled"),
-        ({"AvailabilityZone": "us-west-2b"}, "problem", "make that pools.h100.zone"),
-        ({"InstanceType": "p4d.24xlarge"}, "problem", "is for p4d.24xlarge"),
-        ({"ReservationType": "capacity-block"}, "problem", "reservation.type"),
-        (
-            {"PlacementGroupArn": "arn:aws:ec2:r:1:placement-group/pg"},
-            "problem",
-            "placementGroup to pg",
-        ),
-        ({"TotalInstanceCount": 8}, "warning", "holds 8 instances"),
-        ({"EndDate": datetime.now(UTC) + timedelta(days=1)}, "warning", "cr-0a ends"),
+        ("p5en.48xlarge", "spot", "L-C4BD4855"),
+        ("p5.48xlarge", "on-demand", "L-417A185B"),
+        ("p4d.24xlarge", "spot", "L-7212CCBC"),
+        ("gr6.4xlarge", "spot", "L-3819A6DF"),
+        ("dl2q.24xlarge", "on-demand", "L-6E869C2A"),
+        ("f2.6xlarge", "spot", "L-88CF9481"),
+        ("trn2u.48xlarge", "on-demand", "L-2C3B7624"),
+        ("hpc7a.96xlarge", "on-demand", "L-F7808C92"),
+        ("im4gn.large", "on-demand", "L-1216C47A"),
     ],
 )
-def test_reservation(clinic, change, status, text):
-    clinic.replies["DescribeCapacityReservations"] = {
-        "CapacityReservations": [RESERVATION | change]
+def test_each_family_counts_against_its_own_quota(clinic, instance_type, market, code):
+    clinic.replies["GetServiceQuota"] = lambda asked: {
+        "Quota": {"QuotaName": asked["QuotaCode"], "Value": 10**6}
     }
-    (result,) = clinic.examine(RESERVED)["reservations"]
-    assert text in said([result], status)
+    pool = {"instanceTypes": [instance_type], "capacityTypes": [market], "efa": None}
+    found = clinic.check("vCPU quotas", {"pools": {"h100": pool}})
+    (own,) = (r for r in found if "h100" in r.detail.replace(",", "").split())
+    assert own.detail.endswith(code)
+
+
+def test_p5_spot_counts_with_other_p_types_where_it_has_no_quota_of_its_own(clinic):
+    def quota(asked):
+        is_absent = asked["QuotaCode"] == "L-C4BD4855"
+        found = {"Quota": {"QuotaName": "Q", "Value": 0}}
+        return error("NoSuchResourceException") if is_absent else found
+
+    clinic.replies |= dict.fromkeys(("GetServiceQuota", "GetAWSDefaultServiceQuota"), quota)
+    found = clinic.examine({"pools": {"h100": {"capacityTypes": ["spot"]}}})
+    assert "--quota-code L-7212CCBC --desired-value 3072" in said(found["vCPU quotas"])
+
+
+def test_a_release_that_does_not_exist_is_named_once_with_the_current_one(clinic):
+    (result,) = clinic.check("node images", {"ami": "al2023@v20260301"})
+    assert "no node image al2023@v20260301 for Kubernetes 1.34" in said([result])
+    assert "cpu, h100, h100-helpers could launch no node" in result.detail
+    assert result.fix == "set ami to a release that exists; the current one is al2023@v20260724"
+
+    found = clinic.check("node images", {"pools": {"h100": {"ami": "al2023@v20260301"}}})
+    assert "set pools.h100.ami to" in said(found)
+    assert "has images for cpu" in said(found, "ok")
+
+
+def test_a_release_must_have_the_version_architecture_and_variant(clinic):
+    newer = said(clinic.check("node images", {"cluster": {"kubernetesVersion": "1.35"}}))
+    assert "a release for Kubernetes 1.35 from https://" in newer
+    arm = {"pools": {"h100": {"helpers": {"instanceType": "m7g.2xlarge"}}}}
+    assert "(arm64/standard), so h100-helpers could" in said(clinic.check("node images", arm))
+    clinic.replies["GetParameter"] = ssm(kinds=["x86_64/standard"])
+    assert "(x86_64/nvidia), so h100 could" in said(clinic.check("node images"))
+
+
+def test_an_image_is_judged_as_its_override_leaves_it(clinic):
+    def examine(term):
+        patch = {"spec": {"amiFamily": "AL2023", "amiSelectorTerms": [term]}}
+        wrong = {"cpu": {"ami": "al2023@v20260301"}}
+        overrides = {"EC2NodeClass/cpu": patch}
+        return clinic.check("node images", {"pools": wrong, "overrides": overrides})
+
+    assert {result.status for result in examine({"alias": "al2023@latest"})} == {"ok"}
+    assert "alias in overrides.EC2NodeClass/cpu" in said(examine({"alias": "al2023@v20260302"}))
+    assert not said(by_id := examine({"id": "ami-0a"}))
+    assert "the image of cpu" in said(by_id, "could not check")
+
+
+def test_with_no_credentials_nothing_of_the_account_is_judged(clinic, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    clinic.replies = {}
+    found = clinic.examine({"ami": "al2023@v20260301"})
+    assert "Unable to locate credentials" in said(found["node images"], "could not check")
+
+
+def test_how_long_eks_supports_the_version(clinic):
+    def examine(days_left, patch=None):
+        clinic.replies["DescribeClusterVersions"] = cluster_versions(days_left | {"1.35": 300})
+        return clinic.check("EKS support", patch)
+
+    extended = said(examine({"1.34": -27}), "warning")
+    assert f"left standard support on {in_days(-27):%Y-%m-%d}" in extended
+    assert "$0.60 an hour in place of $0.10" in extended
+    assert extended.endswith("standard support has 1.35")
+    assert f"support on {in_days(30):%Y-%m-%d}, and then" in said(examine({"1.34": 30}), "warning")
+    assert said(examine({"1.34": 70}), "ok")
+    assert "does not offer Kubernetes 1.34" in said(examine({}), "warning")
+    create = {"cluster": {"mode": "create", "name": "new"}, "karpenter": None}
+    assert "does not offer Kubernetes 1.34" in said(examine({}, create))
 
 
 def test_a_cluster_that_is_yet_to_be_created(clinic):
     create = {"cluster": {"mode": "create", "name": "new"}, "karpenter": None}
     found = clinic.examine(create)
-    assert list(found) == ["EKS", "instance types", "vCPU quotas"]
+    assert list(found) == ["EKS", "EKS support", "node images", "instance types", "vCPU quotas"]
     assert not any(map(said, found.values()))
 
 

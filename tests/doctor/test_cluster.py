@@ -67,6 +67,7 @@ def test_command_passes_a_ready_cluster_and_fails_another(clinic):
     clinic.create(karpenter())
     add_node(clinic, "a", "us-west-2a")
     add_node(clinic, "b", "us-west-2b")
+    del clinic.replies["GetServiceQuota"]
     result = run()
     assert result.exit_code == 0, result.output
     assert "could not check: vCPU quotas" in result.output  # moto has none of EC2's.
@@ -165,6 +166,18 @@ def test_webhook_ports_are_read_from_the_system_nodes_groups(clinic):
     assert "on TCP 9443 ->" in said(clinic.examine()["webhook ports"])
     allow(9443)
     assert not said(clinic.examine()["webhook ports"])
+
+
+def test_efa_only_interfaces_need_a_recent_vpc_cni(clinic):
+    assert said(clinic.check("VPC CNI"), "could not check")
+    image = "registry.example:5000/amazon-k8s-cni:v{}-eksbuild.1".format
+    cni = clinic.create(workload("DaemonSet", "aws-node", image("1.18.4"), {"name": "aws-node"}))
+    assert "is 1.18.4, and the EFA-only interfaces of h100" in said(clinic.check("VPC CNI"))
+    assert "VPC CNI" not in clinic.examine({"pools": {"h100": {"efa": None}}})
+
+    updated = {"containers": [{"name": "aws-node", "image": image("1.18.5")}]}
+    clinic.api.patch(cni, {"spec": {"template": {"spec": updated}}})
+    assert said(clinic.check("VPC CNI"), "ok")
 
 
 def test_a_guard_that_does_not_answer(clinic):

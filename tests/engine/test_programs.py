@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+import yaml
 
 from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.kube.documents import parse_trusted
@@ -86,10 +87,9 @@ def test_example_previews_with_only_the_built_wheel(pulumi, tmp_path):
     project = shutil.copytree(EXAMPLES / "own-stack", tmp_path / "own-stack")
     scripts = install(project / "venv", built_wheel(tmp_path))
     assert_is_whole_without_extras(scripts, tmp_path)
-    with (project / "Pulumi.yaml").open("r+") as file:
-        text = file.read().replace("python", "{name: python, options: {virtualenv: venv}}")
-        file.seek(0)
-        file.write(text)
+    settings = yaml.safe_load((project / "Pulumi.yaml").read_text())
+    settings["runtime"]["options"]["virtualenv"] = "venv"
+    (project / "Pulumi.yaml").write_text(yaml.safe_dump(settings))
     with (project / "__main__.py").open("a") as file:
         file.write("import pulumi_batchml\npulumi.export('source', pulumi_batchml.__file__)\n")
 
@@ -205,18 +205,12 @@ def test_gang_job_runs_again_only_when_its_program_changes(parts, pulumi, home, 
 
 
 NODE_CLASS_ALONE = """
-import pulumi
-
 from pulumi_batchml import GangPool, PoolSpec
+from pulumi_batchml.components import node_class_precondition
 
-def soon(args):
-    if args.type_.endswith(":EC2NodeClass"):
-        args.opts.custom_timeouts = pulumi.CustomTimeouts(create="10s")
-    return pulumi.ResourceTransformationResult(args.props, args.opts)
-
-spec = PoolSpec(instance_types=["m6i.large"], max_nodes=1, ami="al2023@v20260301")
-options = pulumi.ResourceOptions(transformations=[soon])
-GangPool("lost", spec, cluster_name="untagged", node_role="node", opts=options)
+node_class_precondition.PATIENCE_SECONDS = 10
+spec = PoolSpec(instance_types=["m6i.large"], max_nodes=1, ami="al2023@v20260724")
+GangPool("lost", spec, cluster_name="untagged", node_role="node")
 """
 
 
@@ -232,15 +226,18 @@ def test_up_fails_on_a_node_class_that_matches_no_subnet(pulumi, home, upstream,
     def answer_as_karpenter():
         wait_for(lambda: api.get(*kind, "lost"), "the node class")
         why = {"status": "False", "reason": "SubnetsNotFound", "message": "no subnets"}
-        ready = {"type": "Ready", "lastTransitionTime": "2026-01-01T00:00:00Z", **why}
-        api.patch(api.get(*kind, "lost"), {"status": {"conditions": [ready]}}, "status")
+        why |= {"lastTransitionTime": "2026-01-01T00:00:00Z", "observedGeneration": 1}
+        conditions = [{"type": one, **why} for one in ("SubnetsReady", "Ready")]
+        api.patch(api.get(*kind, "lost"), {"status": {"conditions": conditions}}, "status")
 
     with ThreadPoolExecutor() as beside:
         answered = beside.submit(answer_as_karpenter)
-        result = pulumi(tmp_path, "up", "--yes", "--skip-preview")
+        first = pulumi(tmp_path, "up", "--yes", "--skip-preview")
     answered.result()
-    assert result.exit_code != 0
-    assert "Ready" in result.output, result.output
+    for result in (first, pulumi(tmp_path, "up", "--yes", "--skip-preview")):
+        assert result.exit_code != 0
+        assert "no subnet tagged karpenter.sh/discovery=untagged" in result.output, result.output
+        assert "Traceback" not in result.output
     assert api.get("karpenter.sh/v1", "NodePool", "lost") is None
 
 

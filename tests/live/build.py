@@ -1,5 +1,6 @@
 """Builds what the live tests run, before they compete for the processors."""
 
+from pulumi_batchml.sandbox.aws.programs import aws_programs
 from pulumi_batchml.sandbox.extras import EXTRAS, UnavailableError
 from pulumi_batchml.sandbox.karmada_programs import karmada_programs, karmadactl
 from pulumi_batchml.sandbox.programs import all_programs
@@ -15,6 +16,7 @@ def why_unavailable(name):
 
 if __name__ == "__main__":
     all_programs()
+    aws_programs()
     karmada_programs()
     karmadactl()
     for extra in ("yunikorn", "ray"):  # The slow tests build the others.

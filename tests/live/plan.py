@@ -6,6 +6,8 @@ import pytest
 # that share the plain stack, then those that change it: so a worker deploys as seldom as it can.
 ORDER = (
     "federation",
+    "aws",
+    "aws-stacks",
     "busy",
     "test_gangs_start",
     "test_quotas",
@@ -35,14 +37,39 @@ UNGUARDED_IN_CI = (
     "test_gang_starts_from_zero_nodes",
     "test_gang_starts_from_warm_nodes[safeguard-off-1",
     "test_waiting_gang_buys_no_node_and_starts_when_quota_frees",
+    "test_reserved_pool_comes_back_reserved_after_an_image_change[safeguard-off-queued",
 )
 # Nor has it time for these. Most run Pulumi several times, or start a sandbox of their own.
 SLOW = (
     # AWS
-    "test_prod_applies_to_moto_and_leaves_nothing_behind",
-    "test_provider_accepts_every_resource[options]",
-    "test_provider_accepts_every_resource[staging]",
+    "test_a_killed_plugin_leaves_no_terraform_provider",
+    "test_only_an_update_that_asks_for_it_replaces_the_network",
     "test_provider_refuses_a_wrong_value_and_a_wrong_key",
+    "test_resources_are_created_changed_and_destroyed",
+    "test_what_a_failed_create_leaves_is_destroyed",
+    # The local AWS
+    "test_change_that_would_replace_the_cluster_is_refused[cidr",
+    "test_change_that_would_replace_the_cluster_is_refused[zones",
+    "test_controllers_ids_and_another_stack_are_made_first",
+    "test_demo_builds_prod_and_destroys_it",
+    "test_deployer_is_let_in_by_the_stacks_own_access_entry",
+    "test_doctor_refuses_the_subnets_and_group_of_a_clusters_control_plane",
+    "test_ec2_refuses_part_of_a_gang_in_a_rehearsal",
+    "test_fault_is_named_before_anything_is_made[creator",
+    "test_fault_is_named_before_anything_is_made[reservation",
+    "test_job_waits_for_next_weeks_block_and_why_names_it",
+    "test_platform_of_another_language_asks_the_account_too",
+    "test_pool_buys_on_demand_beyond_its_reservation",
+    "test_prod_of_the_last_release_updates_under_a_running_gang",
+    "test_rehearsal_command_runs_prods_jobs",
+    "test_reserved_pool_comes_back_reserved_after_an_image_change[safeguard-on-late",
+    "test_sandbox_command_deploys_a_stack_and_reaches_only_loopback",
+    "test_second_preview_with_tags_and_a_mirror_shows_no_change",
+    "test_stack_lives_its_whole_life[prod",
+    "test_stack_lives_its_whole_life[staging",
+    "test_system_nodes_have_room_for_a_rolling_upgrade_of_volcano",
+    "test_up_fails_on_a_reservation_that_is_no_longer_active",
+    "test_up_says_why_a_node_class_is_not_ready",
     # Pulumi programs and the policy pack
     "test_a_yaml_program_builds_components_through_the_plugin",
     "test_components_one_by_one_run_a_gang",

@@ -74,6 +74,19 @@ def patience(expected):
     return START_SECONDS if expected else STALL_SECONDS
 
 
+def remove_job(api, cluster, job):
+    api.delete(job)
+
+    def is_gone():
+        # The garbage collector can take half a minute to learn of a new kind.
+        left = cluster.owned_by(job)
+        for obj in left:
+            api.delete(obj)
+        return not left
+
+    wait_for(is_gone, "the job's pods to go")
+
+
 class Platform:
     def __init__(self, home, programs, scheduler):
         self.home, self.scheduler = home, scheduler
@@ -160,16 +173,7 @@ class Platform:
         return self.create(self.prepare(job, team, **options))
 
     def remove(self, job):
-        self.api.delete(job)
-
-        def gone():
-            # The garbage collector can take half a minute to learn of a new kind.
-            left = self.cluster.owned_by(job)
-            for obj in left:
-                self.api.delete(obj)
-            return not left
-
-        wait_for(gone, "the job's pods to go")
+        remove_job(self.api, self.cluster, job)
 
     def runs(self, job, pods, within=START_SECONDS):
         return becomes_true(lambda: len(self.cluster.pods(job, "Running")) == pods, within)

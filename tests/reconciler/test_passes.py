@@ -1,5 +1,7 @@
 """The reconciler's choices at the edges, on a cluster in memory."""
 
+import time
+
 import pytest
 
 from pulumi_batchml.kube.objects import dig, manifest, merge_patch, name_of
@@ -7,6 +9,7 @@ from pulumi_batchml.model import marks
 from pulumi_batchml.reconciler.deadlines import Deadlines
 from pulumi_batchml.reconciler.lock import Lock
 from pulumi_batchml.reconciler.nodes import Nodes
+from pulumi_batchml.reconciler.reserved import ReservedWaits
 from pulumi_batchml.reconciler.stalls import Stalls
 from pulumi_batchml.reconciler.turns import keep_turns
 from pulumi_batchml.reconciler.view import View
@@ -250,3 +253,26 @@ def test_gangs_are_ended_only_on_a_deleted_pool_that_the_lock_has_let_go(
         cluster.add("configmaps", marks.LOCK, annotations={marks.PARTS: "pool h100||h100|" * lines})
         lock.serve(cluster, cluster.view())
     assert (("nodeclaims", "busy") in cluster.writes) == ends
+
+
+@pytest.mark.parametrize("bought_as", [["reserved", "on-demand"], ["reserved"]], ids="+".join)
+def test_pods_are_hidden_from_karpenter_while_it_would_be_refused_their_nodes(bought_as):
+    cluster, waits = Cluster(), ReservedWaits()
+    allowed = {"key": marks.CAPACITY_TYPE, "operator": "In", "values": bought_as}
+    cluster.pool["spec"] = {"template": {"spec": {"requirements": [allowed]}}}
+    cluster.node("old", "Drifted")
+    cluster.objects["nodeclaims", "old"]["metadata"]["labels"][marks.CAPACITY_TYPE] = "reserved"
+    cluster.pod("waiting", "next")
+    cluster.pod("gated", "later", schedulingGates=[{"name": "gate"}])
+    cluster.pod("paused", "late", status={"nominatedNodeName": f"{marks.RETRY_AT}1"})
+
+    def hidden_after_a_pass():
+        waits.keep(cluster, cluster.view(), time.time())
+        return cluster.names("pods", lambda pod: marks.AWAITS_RESERVED in pod["status"].values())
+
+    release(cluster, 1)  # It is cordoned.
+    assert hidden_after_a_pass() == set()
+    assert hidden_after_a_pass() == ({"waiting"} if "on-demand" in bought_as else set())
+    del cluster.objects["nodeclaims", "old"]
+    assert hidden_after_a_pass() == set()
+    assert cluster.objects["pods", "paused"]["status"]["nominatedNodeName"]

@@ -38,7 +38,7 @@ def run(tmp_path, monkeypatch):
 
 
 def seeing(name="train", outcome=None):
-    def sandbox(stack, jobs, scenario, listener, logs):
+    def sandbox(stack, jobs, scenario, listener, logs, on_aws=False):
         seen = job(name, 2)
         fleet = nodes(2, seen)
         if outcome:

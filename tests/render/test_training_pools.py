@@ -1,20 +1,40 @@
 """What a pool gets for real training, and what prepare gives its jobs."""
 
+import json
+from pathlib import Path
+
 import pytest
 import yaml
 
+from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.aws.context import REGION
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.objects import reference
-from pulumi_batchml.kube.resources import EFA
+from pulumi_batchml.kube.quantity import GIB, MIB
+from pulumi_batchml.kube.resources import EFA, MEMORY, STORAGE
+from pulumi_batchml.model import marks
 from pulumi_batchml.model.plan import sketched
 from pulumi_batchml.render.platform import render_platform
+from pulumi_batchml.render.sandbox import for_sandbox
 from pulumi_batchml.rules.finding import RefusedError
-from tests.support.builders import kubeflow_job, prepared, pytorch_job, spec, template, templates
+from pulumi_batchml.rules.registry import run_rules
+from pulumi_batchml.workloads.registry import kind_of
+from tests.support.builders import (
+    kubeflow_job,
+    prepared,
+    pytorch_job,
+    spec,
+    template,
+    templates,
+    view,
+)
 from tests.support.stacks import FSX
 
 INSTALL = {"karpenter": {"mode": "install", "nodeRole": None}}
 CREATE = {"cluster": {"mode": "create"}, "karpenter": None}
 BLOCK = {"id": "cr-0a", "type": "capacity-block"}
+PAGES = "hugepages-2Mi"
+MIXED = ["p5.48xlarge", "p5en.48xlarge"]
 DATA = {"volumes": {"scratch": FSX, "runs": {"s3": "runs/a", "mountPath": "/mnt/runs"}}}
 
 
@@ -23,6 +43,15 @@ def rendered(patch=None, **pool):
     found = {reference(obj): obj.get("spec") for obj in plan.objects()}
     found |= {chart.release: chart.values for chart in plan.charts()}
     return found | {one.name: one.inputs for one in plan.aws_resources()}
+
+
+def snapshot(patch=None, **pool):
+    plan = render_platform(spec({"pools": {"h100": pool}} | (patch or {})), {})
+    return Snapshot.of(plan.objects(), plan.charts())
+
+
+def rooms(patch=None, **pool):
+    return {one.name: one.room for one in snapshot(patch, **pool).pools["h100"].machines}
 
 
 def bought_as(plan, pool="h100"):
@@ -41,6 +70,67 @@ def test_each_card_gets_an_interface_that_takes_no_address(instance_type, cards)
     assert primary == {"networkCardIndex": 0, "deviceIndex": 0, "interfaceType": "interface"}
     assert [one["networkCardIndex"] for one in others] == list(cards)
     assert {one["interfaceType"] for one in others} == {"efa-only"}
+
+
+def test_a_first_card_with_one_slot_attaches_efa_on_request():
+    pool = {"instanceTypes": ["hpc6id.32xlarge"]}
+    assert "networkInterfaces" not in rendered(**pool)["EC2NodeClass/h100"]
+    assert rooms(**pool)["hpc6id.32xlarge"][EFA] == 2000
+
+
+@pytest.mark.parametrize(
+    ("instance_type", "slots", "launches"),
+    [
+        ("hpc6id.32xlarge", [(0, 1)], False),
+        ("hpc6id.32xlarge", [(1, 0)], True),
+        ("hpc7a.96xlarge", [(0, 1), (1, 0)], True),
+        ("hpc7a.96xlarge", [(2, 0)], False),
+        ("i8ge.48xlarge", [(0, 1), (1, 0)], False),
+    ],
+)
+def test_interfaces_that_a_type_cannot_take_are_found(instance_type, slots, launches):
+    keys = ("networkCardIndex", "deviceIndex", "interfaceType")
+    listed = [(0, 0, "interface"), *((*slot, "efa-only") for slot in slots)]
+    patch = {"spec": {"networkInterfaces": [dict(zip(keys, one, strict=True)) for one in listed]}}
+    pool = snapshot({"overrides": {"EC2NodeClass/h100": patch}}, instanceTypes=[instance_type])
+    assert ("gang-pool-has-no-machine" not in {one.rule for one in run_rules(pool)}) == launches
+
+
+def test_a_type_that_takes_no_cluster_placement_group_gets_none():
+    plan = rendered(instanceTypes=["vt1.24xlarge"])
+    assert "placementGroupSelector" not in plan["EC2NodeClass/h100"]
+
+
+@pytest.mark.parametrize(
+    ("types", "policy", "scratch_gib"),
+    [
+        (["d2.xlarge"], None, 179),
+        (["m3.xlarge"], None, 179),
+        (["m6i.xlarge"], "RAID0", 179),
+        (["d2.xlarge", "i3.xlarge"], "RAID0", 179),
+        (["m3.xlarge", "i3.xlarge"], "RAID0", 66),
+    ],
+)
+def test_disks_that_are_not_nvme_hold_no_scratch_data(types, policy, scratch_gib):
+    pool = {"instanceTypes": types, "efa": False}
+    assert rendered(**pool)["EC2NodeClass/h100"].get("instanceStorePolicy") == policy
+    assert rooms(**pool)[types[0]][STORAGE] // GIB == scratch_gib
+
+
+def test_a_larger_root_volume_is_no_fix_where_scratch_data_is_on_local_disks():
+    with pytest.raises(RefusedError, match="use a pool of larger nodes"):
+        prepared(pytorch_job(requests={STORAGE: "30Ti"}))
+
+
+def test_another_reservation_changes_nothing_that_karpenter_hashes():
+    later = BLOCK | {"id": "cr-0b"}
+    one, two = rendered(reservation=BLOCK), rendered(reservation=BLOCK, reservations=[later])
+    assert two == rendered(reservations=[BLOCK, later])
+    key = "capacityReservationSelectorTerms"
+    assert two["EC2NodeClass/h100"] == one["EC2NodeClass/h100"] | {
+        key: [{"id": "cr-0a"}, {"id": "cr-0b"}]
+    }
+    assert two["NodePool/h100"] == one["NodePool/h100"]
 
 
 def test_efa_group_allows_all_from_and_to_itself_and_only_efa_nodes_get_it():
@@ -62,7 +152,7 @@ def test_an_older_karpenter_and_unlike_types_attach_efa_on_request():
     old = rendered({"karpenter": {"version": "1.6.0"}})
     assert not old["EC2NodeClass/h100"].keys() & {"networkInterfaces", "placementGroupSelector"}
     assert "efa-h100-placement" not in old
-    mixed = rendered(instanceTypes=["p5.48xlarge", "p5en.48xlarge"])
+    mixed = rendered(instanceTypes=MIXED)
     assert "networkInterfaces" not in mixed["EC2NodeClass/h100"]
 
 
@@ -78,6 +168,8 @@ def test_an_older_karpenter_and_unlike_types_attach_efa_on_request():
             "theirs",
         ),
         ({"reservation": BLOCK}, ["reserved"], None),
+        ({"reservations": ["cr-0a"]}, ["reserved", "on-demand"], None),
+        ({"reservations": [BLOCK]}, ["reserved"], None),
     ],
 )
 def test_how_nodes_are_bought_and_placed(pool, types, group):
@@ -86,7 +178,7 @@ def test_how_nodes_are_bought_and_placed(pool, types, group):
     assert (bought_as(plan), bought_as(plan, "h100-helpers")) == (types, ["on-demand"])
     assert own.get("placementGroupSelector", {}).get("name") == group
     assert own.get("capacityReservationSelectorTerms") == (
-        [{"id": "cr-0a"}] if "reservation" in pool else None
+        [{"id": "cr-0a"}] if "reserved" in types else None
     )
     assert ("efa-h100-placement" in plan) == (pool == {})
 
@@ -158,6 +250,26 @@ def test_volumes_are_never_deleted_and_bring_their_drivers():
     assert "team-research-role" not in plan
 
 
+def test_any_user_can_write_to_a_bucket_and_only_its_options_say_so():
+    def volume(**keys):
+        plan = rendered({"teams": {"vision": {"volumes": {"runs": keys}}}})
+        return plan["PersistentVolume/batchml.vision.runs"]
+
+    written, fast = volume(s3="runs"), volume(s3="runs", throughputGbps=100)
+    assert {"allow-other", "dir-mode 0777", "file-mode 0666"} <= set(written["mountOptions"])
+    assert fast == written | {
+        "mountOptions": [*written["mountOptions"], "maximum-throughput-gbps 100"]
+    }
+    assert volume(s3={"name": "runs", "access": "read"})["mountOptions"] == ["allow-other"]
+    # Any change here would replace the volumes of stacks that are deployed.
+    attributes = {"bucketName": "runs", "authenticationSource": "pod"}
+    assert written["csi"] == {
+        "driver": "s3.csi.aws.com",
+        "volumeHandle": "batchml.vision.runs",
+        "volumeAttributes": attributes | {"stsRegion": REGION.stand_in},
+    }
+
+
 def test_metrics_run_on_our_gpu_nodes_and_take_their_room():
     metrics = {"gpuMetrics": True, "devicePlugins": "existing"}
     plan = rendered(metrics)
@@ -172,17 +284,57 @@ def test_metrics_run_on_our_gpu_nodes_and_take_their_room():
         prepared(largest, spec(metrics))
 
 
-def test_hugepages_need_the_overlay_and_come_out_of_memory():
-    job = pytorch_job(requests={"cpu": "4", "hugepages-2Mi": "5120Mi"})
+def with_hugepages(limits=None, amount="5120Mi", pods=2):
+    job = pytorch_job(pods, requests={"cpu": "4", PAGES: amount})
     for pod in templates(job):
-        pod["spec"]["containers"][0]["resources"]["limits"]["hugepages-2Mi"] = "5120Mi"
+        pod["spec"]["containers"][0]["resources"]["limits"] |= {PAGES: amount, **(limits or {})}
+    return job
+
+
+def test_hugepages_need_the_overlay():
+    job = with_hugepages()
     with pytest.raises(RefusedError, match=r"karpenter\.featureGates\.nodeOverlay"):
         prepared(job)
     prepared(job, spec(INSTALL))
-    large = pytorch_job(requests={"memory": "1890Gi"})
-    prepared(large)
+
+
+@pytest.mark.parametrize("karpenter", [INSTALL, {}], ids=["announced", "unannounced"])
+def test_hugepages_come_out_of_memory(karpenter):
+    plain, efa = (rooms(karpenter, efa=on)["p5.48xlarge"][MEMORY] for on in (False, True))
+    fewer_pods = 49 * 11 * MIB
+    assert plain + fewer_pods - efa == 42242 * MIB
+
+
+@pytest.mark.parametrize("types", [["p5.48xlarge"], ["p4d.24xlarge", "p5.48xlarge"]])
+def test_a_gang_may_ask_for_all_the_hugepages_of_its_quota(types):
+    platform = spec(INSTALL | {"pools": {"h100": {"instanceTypes": types}}})
+    prepared(with_hugepages(amount="42242Mi", pods=12), platform)
     with pytest.raises(RefusedError, match="gang-pod-fits-node"):
-        prepared(large, spec(INSTALL))
+        prepared(with_hugepages(amount="42244Mi"), platform)
+
+
+def test_each_type_of_a_pool_has_its_own_hugepages():
+    expected = {"p5.48xlarge": "42242Mi", "p4d.24xlarge": "21122Mi", "p4de.24xlarge": "21122Mi"}
+    types = {"instanceTypes": list(expected)}
+    seen = {name: f"{room[PAGES] // MIB}Mi" for name, room in rooms(INSTALL, **types).items()}
+    assert seen == expected
+
+    platform = spec(INSTALL | {"pools": {"h100": types}})
+    plan = for_sandbox(render_platform(platform, {}), platform.pools, Path())
+    (fake,) = (one for one in plan.objects() if reference(one) == "KWOKNodeClass/h100")
+    machines = json.loads(fake["metadata"]["annotations"][marks.SANDBOX_MACHINES])
+    assert {one["name"]: one["resources"][PAGES] for one in machines} == expected
+
+
+@pytest.mark.parametrize(
+    ("types", "devices", "warns"),
+    [(["p5.48xlarge"], 0, False), (MIXED, 0, True), (MIXED, 16, False)],
+)
+def test_a_node_that_is_launched_without_efa_has_no_hugepages(types, devices, warns):
+    job = with_hugepages({EFA: devices})
+    team = view(spec(INSTALL | {"pools": {"h100": {"instanceTypes": types}}}))
+    (option,) = team.options(job, kind_of(job))
+    assert ("hugepages-need-overlay" in {one.rule for one in option.findings}) == warns
 
 
 def container(job, role=0):

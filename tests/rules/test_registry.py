@@ -12,7 +12,13 @@ from tests.rules.test_our_platform import GANG_CASES, PLATFORM_CASES
 from tests.support import clusters as c
 
 # Each of these needs a file, a stack or a fault of ours, and has a test of its own.
-TESTED_APART = {"file-readable", "gang-uses-own-queue", "rule-crashed", "yk-gang-fits-slot"}
+TESTED_APART = {
+    "controllers-fit-system-nodes",
+    "file-readable",
+    "gang-uses-own-queue",
+    "rule-crashed",
+    "yk-gang-fits-slot",
+}
 
 
 def test_every_rule_has_a_case():

@@ -7,6 +7,7 @@ from pulumi_batchml import PoolSpec
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.spec.stack_file import load_stack
 from tests.support.builders import config, spec, write_stack
+from tests.support.stacks import FSX
 
 CPU_POOL = {"instanceTypes": ["m6i.large"], "maxNodes": 4}
 
@@ -67,6 +68,42 @@ CASES = [
     ),
     (h100(reservation="0a1b"), "pools.h100.reservation.id", "not a reservation's id", "cr-0a1b"),
     (h100(reservation="cr-0a", zone=None, efa=False), "pools.h100.reservation", "one zone", "zone"),
+    (
+        h100(reservations=["cr-0a"], zone=None, efa=False),
+        "pools.h100.reservations",
+        "one zone",
+        "zone",
+    ),
+    (
+        h100(reservation="cr-0a", reservations=["cr-0a"]),
+        "pools.h100.reservations[0]",
+        "named twice",
+        "remove",
+    ),
+    (
+        h100(reservations=[BLOCK, "cr-0b"]),
+        "pools.h100.reservations[1]",
+        "would end with the block",
+        "type: capacity-block",
+    ),
+    (
+        h100(reservations=[f"cr-{number}" for number in range(31)]),
+        "pools.h100.reservations",
+        "takes 30",
+        "have ended",
+    ),
+    (
+        on_karpenter("1.5.0", reservations=[BLOCK]),
+        "pools.h100.reservations",
+        "lacks Capacity Blocks",
+        "1.6",
+    ),
+    (
+        {"teams": {"vision": {"volumes": {"scratch": FSX | {"throughputGbps": 100}}}}},
+        "teams.vision.volumes.scratch.throughputGbps",
+        "only for a bucket",
+        "remove",
+    ),
     (h100(capacityTypes=["reserved"]), "pools.h100.capacityTypes", "needs a reservation", "its id"),
     (
         h100(reservation=BLOCK, placementGroup="a"),

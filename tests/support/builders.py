@@ -20,7 +20,7 @@ GPU = "nvidia.com/gpu"
 EKS = {
     "cluster": {"name": "ml-prod", "mode": "existing", "kubernetesVersion": "1.34"},
     "karpenter": {"mode": "existing", "version": "1.14.1", "nodeRole": "ml-prod-node"},
-    "ami": "al2023@v20260301",
+    "ami": "al2023@v20260724",
     "scheduler": "volcano",
     "operators": ["training"],
     "pools": {

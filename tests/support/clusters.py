@@ -79,7 +79,7 @@ def pool(
 
 
 def node_class(**spec):
-    base = {"amiSelectorTerms": [{"alias": "al2023@v20260301"}]}
+    base = {"amiSelectorTerms": [{"alias": "al2023@v20260724"}]}
     return obj("karpenter.k8s.aws/v1", "EC2NodeClass", "default", spec=base | spec)
 
 

@@ -5,6 +5,7 @@ import json
 import re
 
 import pulumi
+from google.protobuf import json_format
 from pulumi.runtime import rpc
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.stack import wait_for_rpcs
@@ -65,6 +66,9 @@ class Cloud(pulumi.runtime.Mocks):
             "getCallerIdentity": {"accountId": ACCOUNT},
             "getAvailabilityZones": {"names": [self.region + letter for letter in "cba"]},
             "getCluster": EXISTING,
+            "getClusters": {"names": []},
+            "getLogGroups": {"logGroupNames": []},
+            "getDefaultTags": {"tags": {}},
             "getSubnet": {"vpcId": "vpc-0s"},
         }[name]
 
@@ -76,11 +80,16 @@ class Recorder(MockMonitor):
         super().__init__(cloud(partition, region, stacks, preview))
         self.inputs, self.calls, self.requests = self.mocks.inputs, self.mocks.calls, {}
         self.urns, self._paths = [], {}
+        self.state, self._full = [], {}
+        """What `pulumi stack export` would list afterwards."""
 
     def RegisterResource(self, request):  # noqa: N802
         self.requests[request.type.rpartition(":")[2], request.name] = request
         response = super().RegisterResource(request)
-        self.urns.append(self._full_urn(request))
+        self.urns.append(own := self._full_urn(request))
+        self._full[response.urn] = urn = f"urn:pulumi:s::p::{own}"
+        lineage = {"urn": urn, "type": request.type, "parent": self._full.get(request.parent)}
+        self.state.append(lineage | {"outputs": json_format.MessageToDict(response.object)})
         return response
 
     def _full_urn(self, request):

@@ -21,7 +21,7 @@ EVERY_OPTION = {
         "network": {"zones": None, "natGateways": 1, "apiAccess": []},
         "systemNodes": {"tolerate": ["CriticalAddonsOnly"], "instanceType": "m7g.large"},
     },
-    "pools": {"h100": {"reservation": None}},
+    "pools": {"h100": {"reservation": None, "capacityTypes": None}},
     "teams": {"vision": {"volumes": {"scratch": FSX}}, "t" * 63: {"buckets": ["b" * 63]}},
 }
 

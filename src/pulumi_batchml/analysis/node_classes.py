@@ -1,9 +1,10 @@
 """What an EC2NodeClass changes about the nodes of its pools."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from pulumi_batchml.catalog.offer import Disks, Kubelet
+from pulumi_batchml.catalog.offer import EFA_ONLY, Disks, Interface, Kubelet
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.inventory import Entry
 from pulumi_batchml.kube.objects import dig
@@ -23,7 +24,7 @@ _SHAPE = {
     "amiFamily": str,
     "amiSelectorTerms": [{"alias": str}],
     "blockDeviceMappings": [{"ebs": dict}],
-    "networkInterfaces": [dict],
+    "networkInterfaces": [{"networkCardIndex": int, "deviceIndex": int}],
     "subnetSelectorTerms": [dict],
     "kubelet": KUBELET_SHAPE,
 }
@@ -39,12 +40,20 @@ class NodeClass:
     efa_devices: int | None = None
     """Where it lists the interfaces itself."""
 
+    @cached_property
+    def interfaces(self) -> list[Interface]:
+        return [
+            Interface(
+                one.get("networkCardIndex") or 0,
+                one.get("deviceIndex") or 0,
+                one.get("interfaceType"),
+            )
+            for one in self.at("networkInterfaces") or ()
+        ]
+
     @property
     def has_efa_on_first_card(self) -> bool:
-        return any(
-            one.get("interfaceType") == "efa-only" and one.get("networkCardIndex") == 0
-            for one in self.at("networkInterfaces") or ()
-        )
+        return any(one.type == EFA_ONLY and one.card == 0 for one in self.interfaces)
 
     def at(self, *path: str | int) -> Any:
         return self.entry.at("spec", *path) if self.entry else None
@@ -95,4 +104,4 @@ def _disks(spec: Any, is_bottlerocket: bool) -> Disks:
 
 def _efa_devices(spec: Any) -> int | None:
     interfaces = spec.get("networkInterfaces")
-    return sum(one.get("interfaceType") == "efa-only" for one in interfaces) if interfaces else None
+    return sum(one.get("interfaceType") == EFA_ONLY for one in interfaces) if interfaces else None

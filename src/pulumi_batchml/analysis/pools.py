@@ -22,7 +22,9 @@ from pulumi_batchml.catalog.offer import (
     Kubelet,
     allocatable,
     capacity,
+    efa_hugepages,
     neuron_devices,
+    takes_interfaces,
     with_announced,
     with_efa_on_first_card,
 )
@@ -62,6 +64,7 @@ class Overlay:
 
     requirements: Sequence[Expression]
     capacity: Resources
+    weight: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +89,10 @@ class Pool:
     @cached_property
     def is_ours(self) -> bool:
         return dig(self.entry.labels, marks.POOL) is not None and not is_unknown(self.entry.labels)
+
+    @cached_property
+    def is_our_efa_pool(self) -> bool:
+        return self.is_ours and marks.EFA in self.own_labels
 
     @cached_property
     def is_static(self) -> bool:
@@ -240,18 +247,19 @@ class Pool:
         if (own := self.at(*NODE, "kubelet")) is not None:  # Before v1 it was the pool's.
             kubelet = read_kubelet(own, kubelet.is_bottlerocket)
         for machine, of_type in types:
+            if not takes_interfaces(machine, node_class.interfaces):
+                continue
             labels = {**self.labels, **of_type}
+            reserved = efa_hugepages(machine) if self.is_our_efa_pool else {}
             if node_class.efa_devices is not None:
-                machine = replace(
-                    machine, efa_devices=min(machine.efa_devices, node_class.efa_devices)
-                )
+                machine = replace(machine, efa_devices=node_class.efa_devices)
             if node_class.has_efa_on_first_card:
                 machine = with_efa_on_first_card(machine)
             added = {} if self.is_ours else neuron_devices(machine)
             for overlay in self.overlays:
                 added |= {} if first_unmet(overlay.requirements, labels) else overlay.capacity
             seen = total(size for terms, size in daemons if unmet_term(terms, labels) is None)
-            offered = with_announced(allocatable(machine, disks, kubelet), added)
+            offered = with_announced(allocatable(machine, disks, kubelet), added, reserved)
             room = less(offered, largest([seen, allowance]))
             yield Machine(machine.name, capacity(machine, disks, kubelet) | added, room, labels)
 
@@ -267,9 +275,11 @@ def read_pools(
     for entry in inventory.of(("karpenter.sh", "NodeOverlay")) if overlays_apply else ():
         with inventory.reading(entry):
             requirements = check_shape(entry.value, ("spec", "requirements"), EXPRESSIONS)
-            overlays.append(
-                Overlay(otherwise(requirements, ()), quantities(entry.value, ("spec", "capacity")))
-            )
+            added = quantities(entry.value, ("spec", "capacity"))
+            weight = check_shape(entry.value, ("spec", "weight"), int)
+            weight = 0 if is_unknown(weight) else weight or 0
+            overlays.append(Overlay(otherwise(requirements, ()), added, weight))
+    overlays.sort(key=lambda overlay: overlay.weight)  # The heaviest has the last word.
     pools = {}
     for entry in inventory.of(*POOL_KINDS):
         with inventory.reading(entry):

@@ -15,6 +15,7 @@ from pulumi_batchml.analysis.placement import Placements
 from pulumi_batchml.analysis.pool_versions import POOL_KINDS
 from pulumi_batchml.analysis.pools import Pool, read_pools
 from pulumi_batchml.analysis.releases import installed_by
+from pulumi_batchml.analysis.system_nodes import sizing_entries
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.inventory import Entry, Inventory, Place
 from pulumi_batchml.kube.objects import Manifest, dig, without_none
@@ -23,7 +24,7 @@ from pulumi_batchml.kube.unknown import attempt, is_unknown
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.controller import Controller
 from pulumi_batchml.model.gang import Gang
-from pulumi_batchml.model.plan import Chart, Item, sketched
+from pulumi_batchml.model.plan import AwsResource, Chart, Item, sketched
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.schedulers.setups.registry import Setups
 from pulumi_batchml.schedulers.setups.setup import Setup
@@ -94,9 +95,14 @@ class Snapshot:
         self._take(workloads.gangs)
 
     @classmethod
-    def of(cls, objects: Iterable[Manifest], charts: Iterable[Chart] = ()) -> "Snapshot":
+    def of(
+        cls,
+        objects: Iterable[Manifest],
+        charts: Iterable[Chart] = (),
+        aws_resources: Iterable[AwsResource] = (),
+    ) -> "Snapshot":
         """A platform of ours, or part of one. An object that cannot be read is an InputError."""
-        snapshot = cls(planned_entries([*objects, *charts]), Complete.PLATFORM)
+        snapshot = cls(planned_entries([*objects, *charts, *aws_resources]), Complete.PLATFORM)
         for entry, error in snapshot.inventory.unreadable.items():
             raise InputError(
                 f"{entry.reference} cannot be read: {error}\n  fix: correct or remove its override"
@@ -152,6 +158,7 @@ class Snapshot:
 
 def planned_entries(items: Iterable[Item], place: Place | None = None) -> Iterator[Entry]:
     for item in map(sketched, items):
+        yield from sizing_entries(item, place)
         if isinstance(item, Chart):
             yield from installed_by(replace(item, values=without_none(item.values)), place)
         elif isinstance(item, dict) and item["kind"] != "CustomResourceDefinition":

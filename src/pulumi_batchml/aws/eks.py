@@ -16,6 +16,7 @@ from pulumi_batchml.model.plan import AwsResource, Stages
 from pulumi_batchml.spec.cluster import ClusterSpec, SystemNodesSpec
 from pulumi_batchml.spec.pool import PoolSpec
 
+LOG_DAYS = 90
 POD_IDENTITY_AGENT = "eks-pod-identity-agent"
 
 _IMAGES = {"amd64": "AL2023_x86_64_STANDARD", "arm64": "AL2023_ARM_64_STANDARD"}
@@ -48,7 +49,7 @@ def new_cluster(
     system_role = iam.node_role(names, "system")
     roles = (own_role, system_role)
     # EKS would make this itself, and keep its logs for ever.
-    retained = {"name": f"/aws/eks/{spec.name}/cluster", "retentionInDays": 90}
+    retained = {"name": log_group_name(spec.name), "retentionInDays": LOG_DAYS}
     logs = AwsResource("cloudwatch.LogGroup", "logs", retained | {"tags": names.tags("logs")})
     eks = _control_plane(spec, names, own_role.resource, subnets)
 
@@ -100,6 +101,10 @@ def new_cluster(
         tuple(_addon(spec, name, **_SETTINGS.get(name, {})) for name in ("coredns", *addons)),
     )
     return NewCluster(stages, cluster, group)
+
+
+def log_group_name(cluster: str) -> str:
+    return f"/aws/eks/{cluster}/cluster"
 
 
 def _control_plane(

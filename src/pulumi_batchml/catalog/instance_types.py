@@ -38,6 +38,16 @@ class InstanceType:
     network_cards: int = 0
     """0 where it is not known, as for the next."""
     addresses_per_interface: int = 0
+    other_disks_gb: int = 0
+    """Local disks that are not NVMe."""
+    cluster_placement: int = 1
+    """0 if it cannot be in a cluster placement group."""
+
+    @property
+    def first_card_interfaces(self) -> int | None:
+        """None where it is not known."""
+        addresses = self.addresses_per_interface - 1
+        return (self.max_pods - 2) // addresses if addresses > 0 else None
 
     @property
     def labels(self) -> dict[str, str]:

@@ -1,8 +1,9 @@
 """What Karpenter expects a node to offer."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from pulumi_batchml.catalog.instance_types import InstanceType
 from pulumi_batchml.kube.quantity import GIB, MIB, UNIT, parse_quantity
@@ -17,15 +18,24 @@ from pulumi_batchml.kube.resources import (
     PODS,
     STORAGE,
     Resources,
+    largest,
     less,
     total,
 )
 
-EFA_HUGEPAGES = {f"{HUGEPAGES}2Mi": 5128 * 2 * MIB}
-"""What the EFA driver reserves on its node."""
-
 _VM_MEMORY_OVERHEAD = 0.075
 _ARM_RESERVED_MIB = 64
+_EFA_PAGES_PER_VCPU = 110  # Two libfabric endpoints of 110 MiB each.
+
+EFA_ONLY = "efa-only"
+
+
+class Interface(NamedTuple):
+    """A network interface that a node class lists."""
+
+    card: int
+    device: int
+    type: str
 
 
 @dataclass(frozen=True)
@@ -69,25 +79,51 @@ def efa_cards(machine: InstanceType) -> range:
     return range(first, first + machine.efa_devices)
 
 
+def efa_interfaces(machine: InstanceType) -> tuple[Interface, ...] | None:
+    """The primary one, and one for each EFA device that takes no address. None if the first card
+    has no room for both."""
+    devices = (Interface(card, int(card == 0), EFA_ONLY) for card in efa_cards(machine))
+    listed = (Interface(0, 0, "interface"), *devices)
+    return listed if takes_interfaces(machine, listed) else None
+
+
+def takes_interfaces(machine: InstanceType, listed: Sequence[Interface]) -> bool:
+    """Karpenter leaves out, in silence, each type that lacks a listed card, slot or EFA device."""
+    if sum(one.type == EFA_ONLY for one in listed) > machine.efa_devices:
+        return False
+    cards, slots = machine.network_cards or math.inf, machine.first_card_interfaces or math.inf
+    return all(one.card < cards and (one.card > 0 or one.device < slots) for one in listed)
+
+
+def efa_hugepages(machine: InstanceType) -> Resources:
+    """What the image's EFA installer reserves at boot, on a node that has an EFA interface."""
+    pages = _EFA_PAGES_PER_VCPU * machine.vcpus + 1
+    return {f"{HUGEPAGES}2Mi": pages * 2 * MIB} if machine.efa_devices else {}
+
+
 def with_efa_on_first_card(machine: InstanceType) -> InstanceType:
     """An EFA-only interface there takes the place of one that would hold pods' addresses."""
     return replace(machine, max_pods=machine.max_pods - max(machine.addresses_per_interface - 1, 0))
 
 
-def with_announced(room: Resources, announced: Resources) -> dict[str, int]:
-    """With what a NodeOverlay adds. Its hugepages come out of memory."""
-    pages = sum(amount for name, amount in announced.items() if name.startswith(HUGEPAGES))
+def with_announced(
+    room: Resources, announced: Resources, reserved: Resources | None = None
+) -> dict[str, int]:
+    """With what a NodeOverlay adds. Hugepages come out of memory: those that it announces, and
+    those that the node has `reserved` though no pod can ask for them."""
+    taken = largest([announced, reserved or {}])
+    pages = sum(amount for name, amount in taken.items() if name.startswith(HUGEPAGES))
     return less({**room, **announced}, {MEMORY: pages})
 
 
 def capacity(machine: InstanceType, disks: Disks, kubelet: Kubelet = _DEFAULTS) -> dict[str, int]:
     """What a NodePool's limits are charged for one node."""
     memory_mib = machine.memory_mib - (_ARM_RESERVED_MIB if machine.arch == "arm64" else 0)
-    on_nvme = disks.use_nvme and machine.nvme_gb
+    local_gb = machine.nvme_gb + machine.other_disks_gb if disks.use_nvme else 0
     resources = {
         CPU: machine.vcpus * UNIT,
         MEMORY: (memory_mib - math.ceil(memory_mib * _VM_MEMORY_OVERHEAD)) * MIB,
-        STORAGE: machine.nvme_gb * 10**9 * UNIT if on_nvme else disks.root,
+        STORAGE: local_gb * 10**9 * UNIT or disks.root,
         PODS: kubelet.pods(machine) * UNIT,
         GPU: machine.gpus * UNIT,
         EFA: machine.efa_devices * UNIT,
@@ -100,6 +136,9 @@ def allocatable(
 ) -> dict[str, int]:
     """What is left for pods, DaemonSets included."""
     whole = capacity(machine, disks, kubelet)
+    if machine.other_disks_gb and STORAGE in whole:
+        # Under RAID0 Karpenter counts these disks, while the node stays on its root volume.
+        whole[STORAGE] = min(whole[STORAGE], disks.root)
     pods = kubelet.pods(machine) if kubelet.is_bottlerocket else machine.max_pods
     for_kubernetes = {
         CPU: _reserved_millicores(machine.vcpus),

@@ -37,6 +37,7 @@ def _seconds(_: click.Context, __: click.Parameter, value: str) -> float:
 @click.command()
 @click.argument("paths", nargs=-1, metavar="[JOB]...")
 @stack_option(required=True, help="A stack's name or file, of any mode.")
+@click.option("--aws", is_flag=True, help="Run the stack as it is, on a local AWS.")
 @click.option("--team", help="The team that submits each JOB. With no JOB, the only one to submit.")
 @click.option("--pool", help="The pool, where more than one fits.")
 @click.option("--priority", help="One of the platform's priorities.")
@@ -86,6 +87,7 @@ def _seconds(_: click.Context, __: click.Parameter, value: str) -> float:
 def rehearse(
     paths: Sequence[str],
     stack: str,
+    aws: bool,
     team: str | None,
     pool: str | None,
     priority: str | None,
@@ -115,6 +117,7 @@ def rehearse(
     from pulumi_batchml.rehearsal.scenario import Scenario
     from pulumi_batchml.rehearsal.throwaway import rehearse_stack
     from pulumi_batchml.rules.finding import RefusedError
+    from pulumi_batchml.sandbox.aws.engine import for_local_aws
     from pulumi_batchml.spec.stack_file import load_stack
 
     context, loaded = click.get_current_context(), load_stack(stack)
@@ -122,6 +125,8 @@ def rehearse(
         warm_nodes, ec2_capacity, lose_node, restart_scheduler, one_at_a_time, run_for, timeout
     )
     scenario.check(loaded.spec)
+    if aws:
+        for_local_aws(loaded)
     _check_writable("--html", html)
     _check_writable("--logs", logs)
     jobs = read_jobs(loaded, paths, Submitter(team, pool, priority, spot))
@@ -131,7 +136,7 @@ def rehearse(
         for line in dict.fromkeys(map(str, [*warnings, *(w for j in jobs for w in j.warnings)])):
             click.echo(line, err=True)
         report = rehearse_stack(
-            loaded, jobs, scenario, lambda e: click.echo(formats.event_line(e), err=True), logs
+            loaded, jobs, scenario, lambda e: click.echo(formats.event_line(e), err=True), logs, aws
         )
     except (InputError, RefusedError):
         raise

@@ -19,7 +19,11 @@ from pulumi_batchml.spec.parse import SpecT
 
 PACKAGE = "batchml"
 ANY_KUBERNETES_TYPE = "kubernetes:core/v1:Pod"
+ANY_AWS_TYPE = "aws:ec2/vpc:Vpc"
 """Pulumi finds a package's provider by the token of one of its resources."""
+
+Access = tuple[Any, Any]
+"""A kubeconfig and a context, as Inputs. None stands for kubectl's."""
 
 
 @contextmanager
@@ -41,7 +45,7 @@ def is_mocked() -> bool:
     return isinstance(get_monitor(), MockMonitor)
 
 
-def provider_access(provider: pulumi.ProviderResource | None) -> tuple[Any, Any]:
+def provider_access(provider: pulumi.ProviderResource | None) -> Access:
     """Its kubeconfig and context, or those of the default provider."""
     if provider is None:
         config = pulumi.Config("kubernetes")
@@ -52,6 +56,8 @@ def provider_access(provider: pulumi.ProviderResource | None) -> tuple[Any, Any]
 class PartComponent(pulumi.ComponentResource):
     """A component whose children are one Part of a Plan."""
 
+    _platform_access: Access | None = None
+
     @classmethod
     def from_part(
         cls,
@@ -61,9 +67,11 @@ class PartComponent(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions,
         late: LateValues | None = None,
         after: Sequence["PartComponent"] = (),
+        access: Access | None = None,
     ) -> Self:
         """For BatchPlatform, which renders, patches and checks all parts together."""
         component = cls.__new__(cls)
+        component._platform_access = access
         component._deploy(name, part, spec, opts, late, after)
         return component
 
@@ -84,6 +92,7 @@ class PartComponent(pulumi.ComponentResource):
         self._late.owner = self._late.owner or self
         self._objects: dict[str, pulumi.CustomResource] = {}
         self._promise(self._late)
+        part = self._completed(part)
         earlier = list(dict.fromkeys(last for other in after for last in other._last_stage))
         for stage in filter(None, part.stages):
             child_opts = pulumi.ResourceOptions(parent=self, depends_on=earlier)
@@ -98,6 +107,10 @@ class PartComponent(pulumi.ComponentResource):
         self._last_stage: list[pulumi.CustomResource] = earlier
         ready = pulumi.Output.all(*(resource.urn for resource in earlier))
         self.register_outputs(self._outputs(part, ready))
+
+    def _completed(self, part: Part) -> Part:
+        """The part as it is registered, now that the component has its providers."""
+        return part
 
     def _options(self, item: Item) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions()

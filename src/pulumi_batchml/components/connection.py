@@ -1,6 +1,9 @@
 """How a platform reaches its cluster, and takes what callers and other stacks know of it."""
 
+import asyncio
 import json
+import time
+from collections.abc import Sequence
 from typing import Any
 
 import pulumi
@@ -9,14 +12,17 @@ from pulumi_kubernetes import Provider
 from pulumi_batchml.aws import context
 from pulumi_batchml.aws.access import kubeconfig as aws_kubeconfig
 from pulumi_batchml.aws.context import EksCluster
-from pulumi_batchml.components.base import reported
+from pulumi_batchml.components.base import Access, is_mocked, reported
 from pulumi_batchml.components.late_values import LateValues, as_ids
+from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.spec.cluster import FromStackSpec
 from pulumi_batchml.spec.platform import PlatformSpec
 
 Given = dict[str, Any]
 """Some of kubeconfig, subnets, security_groups and node_role, as Inputs."""
+
+_ENTRY_SECONDS, _POLL_SECONDS = 60.0, 2.0
 
 
 def outputs_of(name: str, source: FromStackSpec, parent: pulumi.Resource) -> Given:
@@ -59,10 +65,10 @@ def makes_kubeconfig(spec: PlatformSpec, given: Any) -> bool:
     return not is_given and spec.logs_in_by_aws(has_context=has_context)
 
 
-def own_provider(
-    name: str, spec: PlatformSpec, cluster: EksCluster, kubeconfig: Any, late: LateValues
-) -> tuple[Provider, tuple[Any, Any]]:
-    """With its kubeconfig and context. Read back from it, an unset one is unknown in a preview."""
+def own_access(
+    spec: PlatformSpec, cluster: EksCluster, kubeconfig: Any, late: LateValues
+) -> Access:
+    """For its own provider. Read back from that, an unset one is unknown in a preview."""
     config, chosen = pulumi.Config("kubernetes"), None
     if spec.cluster.mode == "sandbox":
         kubeconfig = sandbox_kubeconfig()
@@ -72,18 +78,47 @@ def own_provider(
         kubeconfig = config.get_secret("kubeconfig") if kubeconfig is None else kubeconfig
         kubeconfig = as_text(kubeconfig) if isinstance(kubeconfig, pulumi.Output) else kubeconfig
         chosen = spec.cluster.context or config.get("context")
-    provider = Provider(
+    return kubeconfig, chosen
+
+
+def once_admitted(access: Access, earlier: Sequence[pulumi.Resource], has_admins: bool) -> Access:
+    """The same, once the cluster and its access entries exist. A URN is known in a preview too."""
+    if not earlier:
+        return access
+
+    async def admitted(values: list[Any]) -> Any:
+        if has_admins and not pulumi.runtime.is_dry_run() and not is_mocked():
+            deadline = time.monotonic() + _ENTRY_SECONDS
+            # Whoever deploys may be one of them, and a new entry takes EKS some seconds.
+            while await asyncio.to_thread(_is_refused, *values[:2]) and time.monotonic() < deadline:
+                await asyncio.sleep(_POLL_SECONDS)
+        return values[0]
+
+    return pulumi.Output.all(*access, *(one.urn for one in earlier)).apply(admitted), access[1]
+
+
+def _is_refused(kubeconfig: str | None, context: str | None) -> bool:
+    try:
+        KubeApi(kubeconfig, context).get("v1", "Namespace", "kube-system")
+    except ApiError as error:
+        return error.status in (401, 403)
+    return False
+
+
+def own_provider(
+    name: str, spec: PlatformSpec, access: Access, opts: pulumi.ResourceOptions
+) -> Provider:
+    return Provider(
         name,
-        kubeconfig=kubeconfig,
-        context=chosen,
+        kubeconfig=access[0],
+        context=access[1],
         # Without it, a changed kubeconfig replaces the provider and so every NodePool.
         cluster_identifier=spec.cluster.name,
         enable_config_map_mutable=True,
         # It takes back the namespaces and CRDs that it has left behind.
         upsert_existing_objects=True,
-        opts=pulumi.ResourceOptions(parent=late.owner),
+        opts=opts,
     )
-    return provider, (kubeconfig, chosen)
 
 
 def sandbox_kubeconfig() -> str:

@@ -20,12 +20,14 @@ from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.kube.helm_record import keep_crds
 from pulumi_batchml.kube.objects import annotation
 from pulumi_batchml.model.plan import PATCHES, Chart, Item, Part
+from pulumi_batchml.render.mirror import mirrored_part
 from pulumi_batchml.render.parts import device_plugins_part, operator_part, scheduler_part
 from pulumi_batchml.render.platform import load_upstream
 from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.controllers import DevicePluginsSpec, OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.mirror import MirrorSpec
 from pulumi_batchml.spec.parse import explained
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import all_shares, check_shares
@@ -71,6 +73,7 @@ class GangScheduler(_Controller):
         pools: Pools = (),
         teams: Mapping[str, TeamSpec] | None = None,
         system_nodes: SystemNodesSpec | None = None,
+        mirror: MirrorSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         spec = spec or SchedulerSpec()
@@ -86,7 +89,7 @@ class GangScheduler(_Controller):
                 raise SpecError(
                     "a team borrows, which takes the whole platform", "use BatchPlatform"
                 )
-            part = scheduler_part(spec, nodes, priorities or {}, shares)
+            part = mirrored_part(scheduler_part(spec, nodes, priorities or {}, shares), mirror)
         self._deploy(name, part, spec, opts)
         warn_of_gaps(spec, (), self)
         self.keep_crds(part, provider_access(self.get_provider(ANY_KUBERNETES_TYPE)))
@@ -113,6 +116,7 @@ class JobOperator(_Controller):
         namespaces: Sequence[str] = (),
         priorities: Mapping[str, int] | None = None,
         system_nodes: SystemNodesSpec | None = None,
+        mirror: MirrorSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         spec, scheduler = spec or OperatorSpec(), scheduler or SchedulerSpec()
@@ -121,7 +125,7 @@ class JobOperator(_Controller):
                 raise SpecError("it would serve nobody", "list the teams' in namespaces")
             upstream, nodes = load_upstream(spec, Path()), system_nodes or SystemNodesSpec()
             part = operator_part(spec, upstream, scheduler, nodes, namespaces, priorities or ())
-        self._deploy(name, part, spec, opts)
+        self._deploy(name, mirrored_part(part, mirror, spec.own_images), spec, opts)
         self.keep_crds(part, provider_access(self.get_provider(ANY_KUBERNETES_TYPE)))
 
     def _options(self, item: Item) -> pulumi.ResourceOptions:
@@ -135,10 +139,14 @@ class DevicePlugins(PartComponent):
     def __init__(
         self,
         name: str,
+        spec: DevicePluginsSpec | None = None,
         *,
         pools: Pools,
         gpu_metrics: bool = False,
+        mirror: MirrorSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        part = device_plugins_part(specs_of(pools, PoolSpec).values(), metrics=gpu_metrics)
-        self._deploy(name, part, None, opts)
+        spec = spec or DevicePluginsSpec()
+        installs = spec.mode == "install"
+        part = device_plugins_part(specs_of(pools, PoolSpec).values(), installs, gpu_metrics, spec)
+        self._deploy(name, mirrored_part(part, mirror), spec, opts)

@@ -10,9 +10,11 @@ from pulumi_batchml.components.base import PartComponent, reported
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.model.plan import UNKNOWN_TEXT, Part
 from pulumi_batchml.render.karpenter import render_karpenter
+from pulumi_batchml.render.mirror import mirrored_part
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import ClusterSpec, Identity, SystemNodesSpec
 from pulumi_batchml.spec.karpenter import KarpenterSpec
+from pulumi_batchml.spec.mirror import MirrorSpec
 from pulumi_batchml.spec.parse import explained
 from pulumi_batchml.spec.pool import PoolSpec
 
@@ -35,6 +37,7 @@ class Karpenter(PartComponent):
         pools: Mapping[str, PoolSpec] | None = None,
         identity: Identity = "podIdentity",
         system_nodes: SystemNodesSpec | None = None,
+        mirror: MirrorSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         spec, pools = spec or KarpenterSpec(), pools or {}
@@ -52,7 +55,7 @@ class Karpenter(PartComponent):
             self.settings, cluster, system_nodes or SystemNodesSpec(), spec.node_role
         )
         self._node_role = made.node_role
-        self._deploy(name, made.part, self.settings, opts, late)
+        self._deploy(name, mirrored_part(made.part, mirror), self.settings, opts, late)
 
     def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
         role = self._late.resolve(self._node_role)

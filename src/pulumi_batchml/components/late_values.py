@@ -49,10 +49,8 @@ class LateValues:
         return resolve(value, self._look_up, _applied)
 
     def call(self, function: str, arguments: Mapping[str, Any] | None = None) -> pulumi.Output[Any]:
-        module, _, name = function.rpartition(".")
         options = pulumi.InvokeOutputOptions(parent=self.owner, version=aws_version())
-        token = f"aws:{module or 'index'}/{name}:{name}"
-        return pulumi.runtime.invoke_output(token, dict(arguments or {}), options)
+        return pulumi.runtime.invoke_output(_token(function), dict(arguments or {}), options)
 
     def _look_up(self, ref: Ref) -> Any:
         if isinstance(ref, Attribute):
@@ -78,6 +76,17 @@ class LateValues:
     @cached_property
     def _cluster(self) -> pulumi.Output[Any]:
         return self.call("eks.getCluster", {"name": self._cluster_name})
+
+
+def call_now(function: str, arguments: Mapping[str, Any], owner: pulumi.Resource) -> Any:
+    """For what decides how resources are registered, and so cannot be an Output."""
+    options = pulumi.InvokeOptions(parent=owner, version=aws_version())
+    return pulumi.runtime.invoke(_token(function), dict(arguments), options).value
+
+
+def _token(function: str) -> str:
+    module, _, name = function.rpartition(".")
+    return f"aws:{module or 'index'}/{name}:{name}"
 
 
 def as_ids(value: pulumi.Input[Any]) -> pulumi.Output[list[str]]:

@@ -1,5 +1,6 @@
 """BatchPlatform."""
 
+import asyncio
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,10 +8,13 @@ from typing import Any
 
 import pulumi
 
+from pulumi_batchml.aws.context import EksCluster
 from pulumi_batchml.components import connection
+from pulumi_batchml.components.account_precondition import account_is_ready
 from pulumi_batchml.components.base import (
     ANY_KUBERNETES_TYPE,
     PACKAGE,
+    Access,
     PartComponent,
     is_mocked,
     provider_access,
@@ -23,10 +27,14 @@ from pulumi_batchml.components.controllers import (
     JobOperator,
     warn_of_gaps,
 )
+from pulumi_batchml.components.default_tags import with_default_tags
 from pulumi_batchml.components.guard import GangGuard
 from pulumi_batchml.components.late_values import LateValues
+from pulumi_batchml.components.log_group import adopting_leftover
 from pulumi_batchml.components.plugin_gate import plugins_reach
 from pulumi_batchml.components.pool import GangPool
+from pulumi_batchml.components.replacement_precondition import Replacement
+from pulumi_batchml.components.state import deployed_children
 from pulumi_batchml.components.takeover_gate import takes_only_its_own
 from pulumi_batchml.components.team import Team
 from pulumi_batchml.errors import InputError
@@ -42,6 +50,9 @@ from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.shares import all_shares
 
 Ids = pulumi.Input[Sequence[pulumi.Input[str]]]
+
+_TYPE = f"{PACKAGE}:index:BatchPlatform"
+_MADE_BEFORE_LOGIN = ("EksCluster", "ClusterAccess")
 
 
 class BatchPlatform(pulumi.ComponentResource):
@@ -75,36 +86,43 @@ class BatchPlatform(pulumi.ComponentResource):
         with reported():
             planned = _with_late_network(spec, given)
             checked = checked_plan(planned, Path())
+            self._deployed = deployed_children(_TYPE, name, opts.parent if opts else None)
+            self._replacement = Replacement(spec.cluster, self._deployed)
         warn(checked.warnings)
-        super().__init__(f"{PACKAGE}:index:BatchPlatform", name, {"spec": spec.as_config()}, opts)
+        super().__init__(_TYPE, name, {"spec": spec.as_config()}, opts)
         self._prefix, self._spec, self._late = name, spec, LateValues(spec.cluster.name)
         self._late.owner = self
         self._made: dict[str, PartComponent] = {}
         if spec.cluster.from_stack and spec.cluster.mode == "existing":
             given = connection.outputs_of(name, spec.cluster.from_stack, self) | given
         connection.bind(given, self._late)
-        self._deploy(checked.plan, given.get("kubeconfig"))
+        self._deploy(with_default_tags(checked.plan, self), given.get("kubeconfig"))
 
     def _deploy(self, plan: Plan, kubeconfig: Any) -> None:
         spec, base = self._spec, render_foundation(self._spec)
-        if base.cluster:
-            self._register(plan.parts[0], pulumi.ResourceOptions())
+        # A preview changes nothing, so it goes on while others are asked, and fails after.
+        is_update = not pulumi.runtime.is_dry_run()
+        self._checked = [account_is_ready(spec, plan, self)]
+        first = self._replacement.is_not_implied(self._late, bool(plan.aws_resources()))
+        first += self._checked if is_update else []
+
+        leftover = (
+            adopting_leftover(spec.cluster.name, self._deployed, self) if base.cluster else []
+        )
+        for part in plan.parts:
+            if part.component in _MADE_BEFORE_LOGIN:
+                options = pulumi.ResourceOptions(depends_on=[*first], transformations=leftover)
+                self._register(part, options)
         provider = None if base.cluster else self.get_provider(ANY_KUBERNETES_TYPE)
         makes_kubeconfig = provider is None and connection.makes_kubeconfig(spec, kubeconfig)
         takes_over = provider is None and not base.cluster and not is_mocked()
-        if provider is None:
-            cluster = base.nodes.cluster
-            provider, access = connection.own_provider(
-                self._prefix, spec, cluster, kubeconfig, self._late
-            )
-            kubeconfig = None
-        else:
-            access = provider_access(provider) if kubeconfig is None else (kubeconfig, None)
+        kubeconfig_of_reads = None if provider is None else kubeconfig
+        provider, access = self._connect(provider, base.nodes.cluster, kubeconfig, first)
         self._kubernetes, self._access = provider, access
 
-        self._checked = [takes_only_its_own(plan, access)] if takes_over else []
-        # A preview changes nothing, so it goes on while the cluster is asked, and fails after.
-        first = [] if pulumi.runtime.is_dry_run() else self._checked
+        if takes_over:
+            self._checked.append(only_its_own := takes_only_its_own(plan, access))
+            first += [only_its_own] if is_update else []
         gates = []
         if spec.device_plugins.mode == "existing" and not is_mocked():
             gates.append(plugins_reach(plan, access, needs_any=spec.cluster.mode != "sandbox"))
@@ -119,7 +137,8 @@ class BatchPlatform(pulumi.ComponentResource):
         warn_of_gaps(spec.scheduler, [one.name for one in spec.operators], self)
         for part in plan.parts[len(self._made) :]:
             waits = [*first, *gates] if part.component == "GangPool" else first
-            self._register(part, pulumi.ResourceOptions(providers=[provider], depends_on=waits))
+            options = pulumi.ResourceOptions(providers=[provider], depends_on=[*waits])
+            self._register(part, options, access)
             if isinstance(controller := self._made[part.key], GangScheduler | JobOperator):
                 controller.keep_crds(part, access)
 
@@ -127,9 +146,11 @@ class BatchPlatform(pulumi.ComponentResource):
         pools = [part.pool_name for part in made if isinstance(part, GangPool)]
         teams = [part.namespace for part in made if isinstance(part, Team)]
         (guard,) = (part for part in made if isinstance(part, GangGuard))
-        guard.test_after([*pools, *teams], spec.scheduler, spec.guard, kubeconfig)
+        guard.test_after([*pools, *teams], spec.scheduler, spec.guard, kubeconfig_of_reads)
 
-        self.pool_names = pulumi.Output.all(*pools)
+        # The plugin's host waits only for outputs, and would end a preview before the checks do.
+        checked = asyncio.gather(*(one.future() for one in self._checked))
+        self.pool_names = pulumi.Output.all(checked, *pools).apply(lambda values: values[1:])
         self.namespaces = pulumi.Output.all(*teams)
         self.outputs: dict[str, Any] = {"poolNames": self.pool_names, "namespaces": self.namespaces}
         if roles := {
@@ -143,12 +164,40 @@ class BatchPlatform(pulumi.ComponentResource):
             self.outputs["kubeconfig"] = provider_access(provider)[0]
         self.register_outputs(self.outputs)
 
-    def _register(self, part: Part, opts: pulumi.ResourceOptions) -> None:
+    def _connect(
+        self,
+        given: pulumi.ProviderResource | None,
+        cluster: EksCluster,
+        kubeconfig: Any,
+        first: Sequence[pulumi.Output[Any]],
+    ) -> tuple[pulumi.ProviderResource, Access]:
+        """The provider and the way in for our own reads, both after the parts made so far."""
+        spec = self._spec
+        if given is None:
+            access = connection.own_access(spec, cluster, kubeconfig, self._late)
+        else:
+            access = provider_access(given) if kubeconfig is None else (kubeconfig, None)
+        earlier = [last for part in self._made.values() for last in part._last_stage]
+        admitted = connection.once_admitted(access, earlier, bool(spec.cluster.admins))
+        if given is not None:
+            return given, admitted
+        # A provider that is refused when it starts takes the cluster for unreachable to the end.
+        waits: list[Any] = [*first, *earlier]
+        waits += [admitted[0].apply(lambda _: None)] if earlier else []
+        options = pulumi.ResourceOptions(parent=self, depends_on=waits)
+        return connection.own_provider(self._prefix, spec, access, options), admitted
+
+    def _register(
+        self, part: Part, opts: pulumi.ResourceOptions, access: Access | None = None
+    ) -> None:
         component, spec = _component_for(part, self._spec)
-        opts = opts.merge(pulumi.ResourceOptions(parent=self))
+        beside = self._replacement.transformations()
+        opts = opts.merge(pulumi.ResourceOptions(parent=self, transformations=beside))
         after = [self._made[key] for key in part.after]
         name = f"{self._prefix}-{part.name}"
-        self._made[part.key] = component.from_part(name, part, spec, opts, self._late, after)
+        self._made[part.key] = component.from_part(
+            name, part, spec, opts, self._late, after, access
+        )
 
 
 def _with_late_network(spec: PlatformSpec, given: connection.Given) -> PlatformSpec:

@@ -22,9 +22,15 @@ from pulumi_batchml.components import plugin_args as arguments
 from pulumi_batchml.components.base import PACKAGE, reported
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.controllers import (
+    DevicePluginsSpec,
+    GuardSpec,
+    OperatorSpec,
+    SchedulerSpec,
+)
 from pulumi_batchml.spec.federation import FederationSpec
 from pulumi_batchml.spec.karpenter import KarpenterSpec
+from pulumi_batchml.spec.mirror import MirrorSpec
 from pulumi_batchml.spec.parse import SpecT, parse_spec
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.pool import PoolSpec
@@ -34,6 +40,7 @@ Options = pulumi.ResourceOptions | None
 
 _SPEC_OF: dict[str, type[Spec]] = {
     "karpenter": KarpenterSpec,
+    "mirror": MirrorSpec,
     "platform": PlatformSpec,
     "scheduler": SchedulerSpec,
     "system_nodes": SystemNodesSpec,
@@ -110,7 +117,8 @@ class DevicePlugins(controllers.DevicePlugins):
     """The NVIDIA and EFA device plugins that the pools need, on those pools' nodes only."""
 
     def __init__(self, name: str, args: arguments.DevicePluginsArgs, opts: Options = None) -> None:
-        super().__init__(name, opts=opts, **_rest(args, Spec))
+        spec = _own(DevicePluginsSpec, name, args)
+        super().__init__(name, spec, opts=opts, **_rest(args, DevicePluginsSpec))
 
 
 class GangGuard(guard.GangGuard):
@@ -206,4 +214,4 @@ def _whole_numbers(value: Any) -> Any:
 
 def _parse(model: type[SpecT], value: Any, key: str) -> SpecT:
     with reported():
-        return parse_spec(model, value, key)
+        return parse_spec(model, _whole_numbers(value), key)

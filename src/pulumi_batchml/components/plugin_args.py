@@ -37,6 +37,8 @@ class KarpenterArgs(TypedDict):
     """podIdentity or irsa. Unset: podIdentity."""
     system_nodes: dict[str, Any] | None
     """selector and tolerate: where its pods run."""
+    mirror: dict[str, str] | None
+    """charts and images: your own registries, as in a stack file."""
 
 
 class GangPoolArgs(TypedDict):
@@ -63,13 +65,15 @@ class GangPoolArgs(TypedDict):
     gang_slots: list[int] | None
     """The nodes of each job that YuniKorn runs at once on a shared pool. Unset: one job."""
     ami: str | None
-    """The node image, such as al2023@v20260301. Needed without nodeClass."""
+    """The node image, such as al2023@v20260724. Needed without nodeClass."""
     idle_timeout: str | None
     """How long an empty node waits for another job. Unset: 10m."""
     capacity_types: list[str] | None
     """Of on-demand, spot and reserved. Unset: on-demand, after any reservation."""
     reservation: Any | None
     """The id of a capacity reservation, or its id and type."""
+    reservations: list[Any] | None
+    """Several, each like reservation, all in the pool's zone."""
     placement_group: Any | None
     """The name of one that exists, or false. Unset: an EFA pool with no reservation gets one."""
     disk: str | None
@@ -142,6 +146,10 @@ class GangSchedulerArgs(TypedDict):
     """All teams, by name, as in a stack file. YuniKorn needs them for its queues."""
     system_nodes: dict[str, Any] | None
     """selector and tolerate: where its pods run."""
+    version: str | None
+    """Unset: the release that this package pins."""
+    mirror: dict[str, str] | None
+    """charts and images: your own registries, as in a stack file."""
 
 
 class JobOperatorArgs(TypedDict):
@@ -150,7 +158,7 @@ class JobOperatorArgs(TypedDict):
     mode: str | None
     """install or existing. Unset: install."""
     source: str | None
-    """A folder, archive or base URL that holds the pinned release. Unset: it is downloaded."""
+    """A folder, archive or base URL that holds the release. Unset: it is downloaded."""
     mpi_image: str | None
     """For trainer, the image of an MPI job's workers."""
     priorities: dict[str, int] | None
@@ -161,6 +169,14 @@ class JobOperatorArgs(TypedDict):
     """The teams' namespaces, which are all that ray and spark serve."""
     system_nodes: dict[str, Any] | None
     """selector and tolerate: where its pod runs."""
+    version: str | None
+    """Unset: the release that this package pins."""
+    jobset_version: str | None
+    """For trainer, the release of JobSet. Unset: the pinned one."""
+    image: str | None
+    """For training, the operator's image. Another version needs it, and source."""
+    mirror: dict[str, str] | None
+    """charts and images: your own registries, as in a stack file."""
 
 
 class DevicePluginsArgs(TypedDict):
@@ -168,6 +184,14 @@ class DevicePluginsArgs(TypedDict):
     """The pools to serve, by name, each with the keys of a pool in a stack file."""
     gpu_metrics: bool | None
     """Also run NVIDIA's DCGM exporter."""
+    nvidia_version: str | None
+    """The release of NVIDIA's plugin. Unset: the pinned one."""
+    efa_version: str | None
+    """The release of the EFA plugin's chart, without its v. Unset: the pinned one."""
+    dcgm_exporter_version: str | None
+    """The exporter's release, such as 4.5.3-4.8.2. Unset: the pinned one."""
+    mirror: dict[str, str] | None
+    """charts and images: your own registries, as in a stack file."""
 
 
 class GangGuardArgs(TypedDict):

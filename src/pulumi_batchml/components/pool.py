@@ -1,17 +1,27 @@
 """GangPool."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import pulumi
 
+from pulumi_batchml.analysis.node_class_status import Keys, judge
 from pulumi_batchml.analysis.snapshot import Snapshot
 from pulumi_batchml.aws import context
 from pulumi_batchml.aws.context import EksCluster
-from pulumi_batchml.components.base import PartComponent, reported, warn
+from pulumi_batchml.components.base import (
+    ANY_KUBERNETES_TYPE,
+    PartComponent,
+    provider_access,
+    reported,
+    warn,
+)
+from pulumi_batchml.components.default_tags import with_default_tags
 from pulumi_batchml.components.karpenter import Karpenter
 from pulumi_batchml.components.late_values import LateValues, as_ids
-from pulumi_batchml.model.plan import UNKNOWN_TEXT, Part, Plan
+from pulumi_batchml.components.node_class_precondition import node_classes_are_ready, without_wait
+from pulumi_batchml.model.plan import UNKNOWN_TEXT, Item, Part, Plan
 from pulumi_batchml.render.node_classes import Ids, NodeSettings
 from pulumi_batchml.render.parts import pool_part
 from pulumi_batchml.rules.finding import refuse_errors
@@ -98,6 +108,26 @@ class GangPool(PartComponent):
         warn(findings)
         self._deploy(name, part, spec, opts, late, after)
 
+    def _completed(self, part: Part) -> Part:
+        if self._platform_access is None:  # A platform tags its whole Plan.
+            (part,) = with_default_tags(Plan((part,)), self).parts
+        return part.changed(without_wait)
+
+    def _options(self, item: Item) -> pulumi.ResourceOptions:
+        is_pool = isinstance(item, dict) and item["kind"] == "NodePool"
+        return pulumi.ResourceOptions(depends_on=[*self._classes_are_ready] if is_pool else None)
+
+    @cached_property
+    def _classes_are_ready(self) -> list[pulumi.Output[Any]]:
+        spec = PoolSpec.model_validate(self._spec)
+        if access := self._platform_access:
+            keys = Keys.of_platform(self._name_in_cluster, spec)
+        else:
+            keys = Keys.of_lone_pool(spec)
+            access = provider_access(self.get_provider(ANY_KUBERNETES_TYPE))
+        classes = [one for key, one in self._objects.items() if key.startswith("EC2NodeClass/")]
+        return node_classes_are_ready(classes, access, partial(judge, pool=spec, keys=keys), self)
+
     def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
         self.pool_name = ready.apply(lambda _: part.name)
         return {"poolName": self.pool_name}
@@ -117,4 +147,4 @@ def _check_nodes(spec: PoolSpec, nodes: NodeSettings, has_cluster: bool) -> None
         fix = f"give cluster_name, or subnets and security_groups, {instead}"
         raise SpecError("its nodes have no network", fix)
     if not spec.ami:
-        raise SpecError("is missing", f"pin an image such as al2023@v20260301, {instead}", "ami")
+        raise SpecError("is missing", f"pin an image such as al2023@v20260724, {instead}", "ami")

@@ -14,6 +14,7 @@ class Cause(StrEnum):
     DELETING = "deleting"
     WAITING_FOR_QUOTA = "waiting-for-quota"
     NO_CAPACITY = "no-capacity"
+    NODES_ENDING = "nodes-ending"
     NODES_STARTING = "nodes-starting"
     PODS_STARTING = "pods-starting"
     TOO_EARLY = "too-early"
@@ -47,6 +48,7 @@ _STATES = {
     "waiting": {
         Cause.WAITING_FOR_QUOTA,
         Cause.NO_CAPACITY,
+        Cause.NODES_ENDING,
         Cause.NODES_STARTING,
         Cause.PODS_STARTING,
         Cause.TOO_EARLY,

@@ -1,6 +1,7 @@
 """Why the nodes that a gang asks for are not there."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property
 
 from pulumi_batchml.diagnosis import karpenter_events as words
@@ -8,6 +9,7 @@ from pulumi_batchml.diagnosis import status
 from pulumi_batchml.diagnosis.answer import Answer, Cause, counted
 from pulumi_batchml.diagnosis.case import Case
 from pulumi_batchml.diagnosis.events import read_events
+from pulumi_batchml.diagnosis.reservations import Reservations
 from pulumi_batchml.diagnosis.sickness import replace_command, unusable_nodes
 from pulumi_batchml.diagnosis.sight import NODE_POOL
 from pulumi_batchml.kube.objects import Manifest, dig, label, name_of
@@ -46,12 +48,16 @@ def missing_nodes(case: Case) -> Answer | None:
     # A fault in one of its pools outweighs progress in another.
     checks = (
         _Demand.failed_launch,
+        _Demand.no_reservation,
         _Demand.at_limit,
+        _Demand.reserved_ending,
         _Demand.shortage,
         _Demand.passed_over,
         _Demand.starting,
+        _Demand.unheard,
     )
-    return next(filter(None, (check(demand) for check in checks for demand in demands)), None)
+    answers = (demand.with_notes(check(demand)) for check in checks for demand in demands)
+    return next(filter(None, answers), None)
 
 
 class _Demand:
@@ -63,18 +69,42 @@ class _Demand:
         self._live = case.sight.find(NODE_POOL, pool) if pool else None
         self._failure = next(reversed(words.last_words(case, pods, words.FAILED)), None)
         self._objections = words.objections(self._failure, pool) if self._failure else []
+        self._reservations = Reservations(case, pool)
 
     @cached_property
-    def _claims(self) -> list[Manifest] | None:
+    def _all_claims(self) -> list[Manifest] | None:
         claims = self._case.sight.all(("karpenter.sh/v1", "NodeClaim")) if self._pool else None
         if claims is None:
             return None
-        own = (claim for claim in claims if label(claim, marks.NODE_POOL) == self._pool)
-        return [claim for claim in own if not status.is_leaving(claim)]
+        return [claim for claim in claims if label(claim, marks.NODE_POOL) == self._pool]
+
+    @cached_property
+    def _claims(self) -> list[Manifest] | None:
+        if self._all_claims is None:
+            return None
+        return [claim for claim in self._all_claims if not status.is_leaving(claim)]
 
     @cached_property
     def _booting(self) -> list[Manifest]:
         return [claim for claim in self._claims or () if not status.is_true(claim, "Initialized")]
+
+    @cached_property
+    def _is_served(self) -> bool:
+        """Whether Karpenter has picked for each pod a node that is still there."""
+        names = {n for c in self._claims or () for n in (name_of(c), dig(c, "status", "nodeName"))}
+        picked = map(words.claim_named, words.last_words(self._case, self._pods, words.NOMINATED))
+        return sum(name in names for name in picked) == len(self._pods)
+
+    @cached_property
+    def _too_small(self) -> str | None:
+        return next((s for s in self._objections if any(one in s for one in _TOO_SMALL)), None)
+
+    def with_notes(self, answer: Answer | None) -> Answer | None:
+        """A reservation that goes unused may be why EC2 is asked at all."""
+        if answer is None:
+            return None
+        notes = [note for note in self._reservations.notes() if note not in answer.evidence]
+        return replace(answer, evidence=[*answer.evidence, *notes])
 
     def failed_launch(self) -> Answer | None:
         if self._live == {}:
@@ -103,6 +133,22 @@ class _Demand:
                     [self._progress(claim)],
                 )
         return None
+
+    def no_reservation(self) -> Answer | None:
+        return None if self._is_served else self._reservations.none_usable()
+
+    def reserved_ending(self) -> Answer | None:
+        if self._is_served or self._too_small:
+            return None
+        return self._reservations.still_ending(self._all_claims or ())
+
+    def unheard(self) -> Answer | None:
+        """To a user who cannot see the claims, silence is all that shows of ending nodes."""
+        case = self._case
+        if self._claims is not None or words.said_of(case, self._pods):
+            return None
+        is_recent = case.is_settled and case.quiet_for < words.LAUNCH_SECONDS
+        return self._reservations.may_be_ending() if is_recent else None
 
     def at_limit(self) -> Answer | None:
         said = next(filter(words.is_about_limits, self._objections), None)
@@ -157,10 +203,9 @@ class _Demand:
     def passed_over(self) -> Answer | None:
         if self._failure is None or any(map(words.is_about_limits, self._objections)):
             return None
-        for said in self._objections:
-            if any(phrase in said for phrase in _TOO_SMALL):
-                summary = f"no node of {self._called} can hold its pod beside the DaemonSets"
-                return Answer(Cause.NEVER_FITS, summary, "ask for less", [self._quote(said)])
+        if self._too_small:
+            summary = f"no node of {self._called} can hold its pod beside the DaemonSets"
+            return Answer(Cause.NEVER_FITS, summary, "ask for less", [self._quote(self._too_small)])
         offerings = [said for said in self._objections if "offering" in said]
         if offerings:
             summary = (
@@ -179,7 +224,8 @@ class _Demand:
             summary = "Karpenter launches no node for it, for a reason that is not known here"
             evidence = self._quote("; ".join(self._objections))
             return Answer(Cause.UNKNOWN, summary, _READ_LOG, [evidence], is_certain=False)
-        return Answer(Cause.NO_CAPACITY, summary, _MORE_CAPACITY, [evidence], is_certain=False)
+        unsure = Answer(Cause.NO_CAPACITY, summary, _MORE_CAPACITY, [evidence], is_certain=False)
+        return self._reservations.nothing_on_offer(evidence) or unsure
 
     def starting(self) -> Answer | None:
         case, wait = self._case, "wait: a node takes a few minutes"

@@ -66,10 +66,7 @@ def access_entries(patient: Patient) -> Iterator[Result]:
     spec, name = patient.spec, patient.spec.cluster.name
     wanted = {*spec.cluster.admins, *(p for team in spec.teams.values() for p in team.principals)}
     if patient.eks is None:
-        caller = patient.aws("sts").get_caller_identity()["Arn"] if wanted else ""
-        for own in [arn for arn in wanted if _is_taken_by(arn, caller)]:
-            detail = f"{own} would create the cluster, which gives it an access entry already"
-            yield problem(detail, "remove it from cluster.admins and the teams' groups")
+        yield from creator(patient)
         return
     mode = dig(patient.eks, "accessConfig", "authenticationMode")
     if mode == "CONFIG_MAP" or not (wanted or (spec.karpenter.node_role and mode == "API")):
@@ -89,8 +86,25 @@ def access_entries(patient: Patient) -> Iterator[Result]:
         )
 
 
+def creator(patient: Patient) -> Iterator[Result]:
+    """EKS gives whoever creates a cluster an access entry, and refuses a second one."""
+    spec = patient.spec
+    lists = {"cluster.admins": spec.cluster.admins} | {
+        f"teams.{name}.groups": team.principals for name, team in spec.teams.items()
+    }
+    if spec.cluster.mode != "create" or not any(lists.values()) or patient.eks:
+        return
+    for key, principals in lists.items():
+        for own in [arn for arn in principals if _is_taken_by(arn, patient.caller)]:
+            yield problem(
+                f"{own} would create the cluster, which gives it an administrator's access entry, "
+                "so its second entry would fail once the cluster is built",
+                f"remove it from {key}, or deploy as another role",
+            )
+
+
 def _is_taken_by(principal: str, caller: str) -> bool:
-    """A role's caller is arn:...:account:assumed-role/name/session."""
+    """A role's caller is arn:...:account:assumed-role/name/session, without the role's path."""
     account, _, path = caller.partition("::")[2].partition(":")
     as_role = path.startswith("assumed-role/") and f":{account}:role/" in principal
     return principal == caller or (as_role and principal.rpartition("/")[2] == path.split("/")[1])

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
 
 from botocore.exceptions import ClientError
 
@@ -12,32 +11,35 @@ from pulumi_batchml.doctor.network import zones_with_subnets
 from pulumi_batchml.doctor.patient import Patient, error_code
 from pulumi_batchml.doctor.result import Result, ok, problem, unchecked, warning
 from pulumi_batchml.kube.objects import Manifest
-from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.shares import with_helpers
 
-# Service Quotas' codes, by the letters that start a type's name.
+_STANDARD = "[acdhimrtz]"
+# Service Quotas' codes, by how a type's name starts. The first that matches counts.
 _QUOTAS = {
     "on-demand": {
         "p": "L-417A185B",
         "g|vt": "L-DB2E81BA",
-        "x": "L-7295265B",
+        "dl": "L-6E869C2A",
+        "f": "L-74FC7D96",
+        "inf": "L-1945791B",
+        "trn": "L-2C3B7624",
         "hpc": "L-F7808C92",
         "u": "L-43DA4232",
-        "[acdhimrtz][a-z]?": "L-1216C47A",
+        "x": "L-7295265B",
+        _STANDARD: "L-1216C47A",
     },
     "spot": {
         "p": "L-7212CCBC",
         "g|vt": "L-3819A6DF",
+        "dl": "L-85EED4F7",
+        "f": "L-88CF9481",
+        "inf": "L-B5D1601B",
+        "trn": "L-6B0D517C",
         "x": "L-E3A00192",
-        "[acdhimrtz][a-z]?": "L-34B43A08",
+        f"(?!hpc){_STANDARD}": "L-34B43A08",
     },
 }
-_SOON = timedelta(days=7)
-
-
-def _pools(patient: Patient) -> dict[str, PoolSpec]:
-    pools = patient.spec.pools.items()
-    return {key: one for name, pool in pools for key, one in with_helpers(name, pool).items()}
+# Where an account has no such quota, P5 counts with the other P types.
+_P5_SPOT = "L-C4BD4855"
 
 
 def offerings(patient: Patient) -> Iterator[Result]:
@@ -46,7 +48,7 @@ def offerings(patient: Patient) -> Iterator[Result]:
             [machine.name for machine in pool.machines],
             [pool.zone] if pool.zone else [],
         )
-        for name, pool in _pools(patient).items()
+        for name, pool in patient.pools.items()
     }
     cluster = patient.spec.cluster
     if cluster.mode == "create":
@@ -84,10 +86,10 @@ def vcpu_quotas(patient: Patient) -> Iterator[Result]:
     """Reserved instances count as on-demand. Capacity Blocks have quotas of their own."""
     needed: Counter[str] = Counter()
     users: dict[str, list[str]] = {}
-    for name, pool in _pools(patient).items():
+    for name, pool in patient.pools.items():
         bought = set(pool.bought_as) - ({"reserved"} if pool.is_block else set())
         for market in {"spot" if one == "spot" else "on-demand" for one in bought}:
-            sizes = sorted((m.vcpus, _quota_code(m.name, market)) for m in pool.machines)
+            sizes = sorted((m.vcpus, _quota_code(patient, m.name, market)) for m in pool.machines)
             for code, vcpus in {code: vcpus for vcpus, code in sizes if code}.items():
                 needed[code] += vcpus * pool.max_nodes
                 users.setdefault(code, []).append(name)
@@ -105,13 +107,11 @@ def vcpu_quotas(patient: Patient) -> Iterator[Result]:
             yield ok(f"{pools} of the {quota['Value']:.0f} in {quota['QuotaName']}")
 
 
-def _quota_code(instance_type: str, market: str) -> str:
-    letters = re.split(r"[^a-z]", instance_type)[0].removesuffix(
-        "r" * instance_type.startswith("gr")
-    )
-    return next(
-        (code for family, code in _QUOTAS[market].items() if re.fullmatch(family, letters)), ""
-    )
+def _quota_code(patient: Patient, instance_type: str, market: str) -> str:
+    if market == "spot" and instance_type.startswith("p5") and _quota(patient, _P5_SPOT):
+        return _P5_SPOT
+    codes = _QUOTAS[market].items()
+    return next((code for start, code in codes if re.match(start, instance_type)), "")
 
 
 def _quota(patient: Patient, code: str) -> Manifest | None:
@@ -125,50 +125,3 @@ def _quota(patient: Patient, code: str) -> Manifest | None:
         else:
             return found
     return None
-
-
-def reservations(patient: Patient) -> Iterator[Result]:
-    reserving = {name: pool for name, pool in patient.spec.pools.items() if pool.reservation}
-    listed = (
-        patient.ec2("describe_capacity_reservations", "CapacityReservations") if reserving else ()
-    )
-    found = {one["CapacityReservationId"]: one for one in listed}
-    for name, pool in reserving.items():
-        assert pool.reservation
-        if reservation := found.get(pool.reservation.id):
-            flaws = list(_flaws(f"pools.{name}", pool, reservation))
-            yield from flaws or [ok(f"{pool.reservation.id} is active, and suits pool {name}")]
-        else:
-            detail = f"the account has no reservation {pool.reservation.id} in {patient.region}"
-            yield problem(detail, f"correct pools.{name}.reservation, or have its owner share it")
-
-
-def _flaws(key: str, pool: PoolSpec, found: Manifest) -> Iterator[Result]:
-    name, state = found["CapacityReservationId"], found["State"]
-    if state in ("pending", "scheduled", "payment-pending"):
-        start = found.get("StartDate") or "later"
-        yield warning(f"{name} is {state}, and starts {start}", "hold jobs back until then")
-    elif state != "active":
-        yield problem(f"{name} is {state}", f"remove {key}.reservation, or name another")
-        return
-    if found["AvailabilityZone"] != pool.zone:
-        yield problem(f"{name} is in {found['AvailabilityZone']}", f"make that {key}.zone")
-    if found["InstanceType"] not in [machine.name for machine in pool.machines]:
-        yield problem(f"{name} is for {found['InstanceType']}", f"list that in {key}.instanceTypes")
-    kind = found.get("ReservationType", "default")
-    if (kind == "capacity-block") != pool.is_block:
-        yield problem(f"{name} is of the type {kind}", f"make that {key}.reservation.type")
-    group = str(found.get("PlacementGroupArn") or "").rpartition("/")[2] or None
-    if group != (pool.placement_group or None):
-        fix = f"set {key}.placementGroup to {group}" if group else f"remove {key}.placementGroup"
-        yield problem(f"{name} is in {group or 'no placement group'}, unlike the pool", fix)
-    if state == "active" and (count := found["TotalInstanceCount"]) < pool.max_nodes:
-        detail = f"{name} holds {count} instances, and the pool has {pool.max_nodes}"
-        if pool.bought_as == ["reserved"]:
-            yield problem(f"{detail}, so a larger gang never starts", f"lower {key}.maxNodes")
-        else:
-            yield warning(
-                f"{detail}; EC2 may not have the rest", f"lower {key}.maxNodes to be sure"
-            )
-    if (end := found.get("EndDate")) and end - datetime.now(UTC) < _SOON:
-        yield warning(f"{name} ends {end:%Y-%m-%d %H:%M %Z}", "extend it, or end long jobs before")

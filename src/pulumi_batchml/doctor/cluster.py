@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from pulumi_batchml.aws.eks import MONITOR
 from pulumi_batchml.doctor.daemons import other_daemons, unreached_pools
 from pulumi_batchml.doctor.patient import Patient
-from pulumi_batchml.doctor.result import Result, ok, problem, warning
+from pulumi_batchml.doctor.result import Result, ok, problem, unchecked, warning
 from pulumi_batchml.guard import probe
 from pulumi_batchml.kube.objects import Manifest, dig, label, name_of
 from pulumi_batchml.kube.placement import ZONE, tolerates
+from pulumi_batchml.kube.version import version_tuple
 from pulumi_batchml.model import marks
 from pulumi_batchml.render.volumes import drivers_for
 from pulumi_batchml.schedulers.registry import SCHEDULERS
+
+_CNI_FOR_EFA_ONLY = "1.18.5"
 
 
 def server_version(patient: Patient) -> Iterator[Result]:
@@ -74,6 +77,28 @@ def daemon_sets(patient: Patient) -> Iterator[Result]:
         unreached = unreached_pools(patient.plan, found, needs_any=spec.cluster.mode != "sandbox")
         yield from list(unreached) or [ok("the cluster's device plugins reach the pools")]
     yield from other_daemons(patient.plan, found)
+
+
+def vpc_cni(patient: Patient) -> Iterator[Result]:
+    interfaces = {n: dig(c, "spec", "networkInterfaces") for n, c in patient.node_classes.items()}
+    pools = ", ".join(
+        name
+        for name, listed in interfaces.items()
+        if any(dig(one, "interfaceType") == "efa-only" for one in listed or ())
+    )
+    if not pools:
+        return
+    needs = f"the EFA-only interfaces of {pools} need {_CNI_FOR_EFA_ONLY}"
+    daemon = patient.api.get("apps/v1", "DaemonSet", "aws-node", "kube-system")
+    containers = dig(daemon, "spec", "template", "spec", "containers") or ()
+    image = next((one["image"] for one in containers if one["name"] == "aws-node"), "")
+    if not (tag := re.search(r":v?(\d+\.\d+\.\d+)[^/]*$", image.partition("@")[0])):
+        detail = f"no DaemonSet kube-system/aws-node tells the VPC CNI's version, and {needs}"
+        yield unchecked(detail, "compare it by hand")
+    elif version_tuple(tag[1]) < version_tuple(_CNI_FOR_EFA_ONLY):
+        yield problem(f"the VPC CNI is {tag[1]}, and {needs}", "update the EKS add-on vpc-cni")
+    else:
+        yield ok(f"the VPC CNI {tag[1]} supports EFA-only interfaces")
 
 
 def agents(patient: Patient) -> Iterator[Result]:

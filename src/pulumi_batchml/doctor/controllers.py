@@ -70,7 +70,7 @@ def _version(spec: KarpenterSpec, found: Controller) -> Result:
 def _gates(patient: Patient, spec: KarpenterSpec, found: Controller) -> Iterator[Result]:
     pools = patient.spec.pools.values()
     expected = dict(spec.feature_gates)
-    if any(pool.reservation for pool in pools):
+    if any(pool.all_reservations for pool in pools):
         expected["reservedCapacity"] = True
     for gate, is_expected in expected.items():
         default = gate == "reservedCapacity" and (found.version or (2,)) >= (1, 6)

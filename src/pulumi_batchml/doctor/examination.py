@@ -5,8 +5,13 @@ from collections.abc import Callable, Iterator
 from botocore.exceptions import BotoCoreError, ClientError
 
 from pulumi_batchml.doctor import access, capacity, cluster, controllers, network
+from pulumi_batchml.doctor.dns import dns
+from pulumi_batchml.doctor.images import node_images
 from pulumi_batchml.doctor.patient import Patient, error_code
+from pulumi_batchml.doctor.reservations import reservations
 from pulumi_batchml.doctor.result import Result, unchecked
+from pulumi_batchml.doctor.routes import routes
+from pulumi_batchml.doctor.support import version_support
 from pulumi_batchml.kube.api import ApiError
 
 Check = Callable[[Patient], Iterator[Result]]
@@ -23,17 +28,21 @@ _IN_ANY_CLUSTER: dict[str, Check] = {
 }
 _OF_ACCOUNT: dict[str, Check] = {
     "EKS": access.eks_cluster,
+    "EKS support": version_support,
     "roles": access.roles,
     "access entries": access.access_entries,
+    "node images": node_images,
     "instance types": capacity.offerings,
     "vCPU quotas": capacity.vcpu_quotas,
-    "reservations": capacity.reservations,
+    "reservations": reservations,
 }
 _OF_GUEST: dict[str, Check] = {
     "add-ons": cluster.agents,
     "webhook ports": network.webhook_ports,
     "subnets": network.subnets,
+    "routes": routes,
     "security groups": network.security_groups,
+    "DNS": dns,
 }
 
 
@@ -45,24 +54,23 @@ def examine(patient: Patient) -> Iterator[tuple[str, Result]]:
         except ApiError as error:
             fix = "run it as someone who may" if error.status in (401, 403) else _REACH
             yield name, unchecked(str(error), fix)
-        except ClientError as error:
-            is_denied = any(
-                word in error_code(error) for word in ("Denied", "Unauthorized", "AuthFailure")
-            )
-            fix = f"allow {error.operation_name} to your credentials" if is_denied else "try again"
-            yield name, unchecked(str(error), fix)
-        except BotoCoreError as error:
-            yield (
-                name,
-                unchecked(str(error), "check the AWS credentials, aws:region and the network"),
-            )
+        except (BotoCoreError, ClientError) as error:
+            yield name, unanswered(error)
+
+
+def unanswered(error: BotoCoreError | ClientError) -> Result:
+    if not isinstance(error, ClientError):
+        return unchecked(str(error), "check the AWS credentials, aws:region and the network")
+    is_denied = any(word in error_code(error) for word in ("Denied", "Unauthorized", "AuthFailure"))
+    fix = f"allow {error.operation_name} to your credentials" if is_denied else "try again"
+    return unchecked(str(error), fix)
 
 
 def _checks_for(patient: Patient) -> dict[str, Check]:
     mode = patient.spec.cluster.mode
     if mode == "sandbox":
         return _IN_ANY_CLUSTER
-    on_eks = _IN_ANY_CLUSTER | {"Karpenter": controllers.karpenter}
+    on_eks = _IN_ANY_CLUSTER | {"Karpenter": controllers.karpenter, "VPC CNI": cluster.vpc_cni}
     if mode == "existing":
         return on_eks | _OF_ACCOUNT | _OF_GUEST
     try:

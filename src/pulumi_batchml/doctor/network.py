@@ -12,13 +12,44 @@ from pulumi_batchml.model import marks
 from pulumi_batchml.spec.cluster import OF_CLUSTER
 
 _SUBNETS = ("subnets", "Subnets", "SubnetId", "subnet-id")
+_GROUPS = ("security_groups", "SecurityGroups", "GroupId", "group-id")
+_PROTOCOL_NUMBERS = {"tcp": "6", "udp": "17"}
 _VOLCANO_PORT, _OPERATOR_PORT = 8443, 9443
+_MOST_IN_FILTER = 200
+
+
+def node_subnets(patient: Patient) -> list[Manifest]:
+    return _selected(patient, *_SUBNETS)[1]
+
+
+def node_groups(patient: Patient) -> list[Manifest]:
+    return _selected(patient, *_GROUPS)[1]
+
+
+def system_instances(patient: Patient) -> list[Manifest]:
+    """One for each subnet and set of security groups that the system nodes have."""
+    nodes = usable_system_nodes(patient)
+    ids = (str(dig(node, "spec", "providerID")).rpartition("/")[2] for node in nodes)
+    if not (machines := [one for one in ids if one.startswith("i-")][:_MOST_IN_FILTER]):
+        return []
+    launches = patient.ec2("describe_instances", "Reservations", **{"instance-id": machines})
+    found = (one for launch in launches for one in launch["Instances"] if one.get("SubnetId"))
+    return list({(one["SubnetId"], *_attached(one)): one for one in found}.values())
+
+
+def groups_of(patient: Patient, instance: Manifest) -> list[Manifest]:
+    attached = {"group-id": _attached(instance)}
+    return list(patient.ec2("describe_security_groups", "SecurityGroups", **attached))
+
+
+def _attached(instance: Manifest) -> list[str]:
+    return sorted(group["GroupId"] for group in instance["SecurityGroups"])
 
 
 def zones_with_subnets(patient: Patient) -> list[str]:
     """Empty where they are not known, which the check of the subnets reports."""
     try:
-        return sorted({one["AvailabilityZone"] for one in _selected(patient, *_SUBNETS)[1]})
+        return sorted({one["AvailabilityZone"] for one in node_subnets(patient)})
     except ClientError:
         return []
 
@@ -37,20 +68,17 @@ def subnets(patient: Patient) -> Iterator[Result]:
         elif free < needed:
             detail = f"pool {name} may take {needed} addresses, and its subnets have {free} free"
             yield warning(detail, "add a larger subnet, or lower the CNI's WARM_IP_TARGET")
-        elif pool.efa and any(one.get("MapPublicIpOnLaunch") for one in usable):
-            detail = f"pool {name} may use a public subnet, where a node with EFA gets no address"
-            yield warning(detail, "select only private subnets")
 
 
 def security_groups(patient: Patient) -> Iterator[Result]:
-    yield _selected(patient, "security_groups", "SecurityGroups", "GroupId", "group-id")[0]
+    yield _selected(patient, *_GROUPS)[0]
     if not (efa := patient.spec.cluster.efa_security_group):
         return
     group = next(
         patient.ec2("describe_security_groups", "SecurityGroups", **{"group-id": [efa]}), {}
     )
     if all(
-        any(rule["IpProtocol"] == "-1" and _names(rule, [efa]) for rule in group.get(way, ()))
+        any(rule["IpProtocol"] == "-1" and names(rule, [efa]) for rule in group.get(way, ()))
         for way in ("IpPermissions", "IpPermissionsEgress")
     ):
         yield ok(f"{efa} allows EFA traffic")
@@ -61,10 +89,7 @@ def security_groups(patient: Patient) -> Iterator[Result]:
 
 def webhook_ports(patient: Patient) -> Iterator[Result]:
     """Before the guard exists, only the system nodes' security groups can tell."""
-    ids = (
-        str(dig(n, "spec", "providerID")).rpartition("/")[2] for n in usable_system_nodes(patient)
-    )
-    if not (machines := [one for one in ids if one.startswith("i-")][:20]) or patient.eks is None:
+    if not (instances := system_instances(patient)) or patient.eks is None:
         return
     config = patient.eks["resourcesVpcConfig"]
     sources = [config.get("clusterSecurityGroupId"), *config.get("securityGroupIds", ())]
@@ -73,19 +98,10 @@ def webhook_ports(patient: Patient) -> Iterator[Result]:
         ports.add(patient.spec.guard.port)
     if patient.spec.scheduler.name == "volcano":
         ports.add(_VOLCANO_PORT)
-    for reservation in patient.ec2(
-        "describe_instances", "Reservations", **{"instance-id": machines}
-    ):
-        for instance in reservation["Instances"]:
-            attached = {"group-id": [group["GroupId"] for group in instance["SecurityGroups"]]}
-            groups = patient.ec2("describe_security_groups", "SecurityGroups", **attached)
-            rules = [
-                r
-                for g in groups
-                for r in g["IpPermissions"]
-                if _names(r, sources) or r.get("IpRanges")
-            ]
-            closed |= {port for port in ports if not any(_opens(rule, port) for rule in rules)}
+    for instance in instances:
+        every = (rule for group in groups_of(patient, instance) for rule in group["IpPermissions"])
+        rules = [rule for rule in every if names(rule, sources) or rule.get("IpRanges")]
+        closed |= {port for port in ports if not any(opens(rule, port) for rule in rules)}
     if closed:
         listed = ", ".join(map(str, sorted(closed)))
         detail = f"the control plane cannot reach webhooks on the system nodes, on TCP {listed}"
@@ -118,9 +134,7 @@ def _selected(
         )
     elif not found:
         detail = f"no {what} have the tag {marks.DISCOVERY}={cluster.name}, so no node could launch"
-        result = problem(
-            detail, f"tag those for nodes, or set {setting} to their ids or to cluster"
-        )
+        result = problem(detail, f"tag those of the system nodes, or set {setting} to their ids")
     elif foreign:
         result = problem(
             f"{', '.join(foreign)} is outside the cluster's VPC", "remove its tag or id"
@@ -130,11 +144,12 @@ def _selected(
     return result, found
 
 
-def _names(rule: Manifest, groups: Sequence[str]) -> bool:
+def names(rule: Manifest, groups: Sequence[str]) -> bool:
     return any(pair.get("GroupId") in groups for pair in rule.get("UserIdGroupPairs", ()))
 
 
-def _opens(rule: Manifest, port: int) -> bool:
+def opens(rule: Manifest, port: int, protocol: str = "tcp") -> bool:
     if rule["IpProtocol"] == "-1":
         return True
-    return rule["IpProtocol"] in ("tcp", "6") and bool(rule["FromPort"] <= port <= rule["ToPort"])
+    is_for = rule["IpProtocol"] in (protocol, _PROTOCOL_NUMBERS[protocol])
+    return is_for and bool(rule["FromPort"] <= port <= rule["ToPort"])

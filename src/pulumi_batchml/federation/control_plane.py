@@ -10,6 +10,7 @@ import yaml
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.kube.objects import Manifest, dig, manifest
 from pulumi_batchml.model import marks, versions
+from pulumi_batchml.model.images import ChartImage, split_image_at
 from pulumi_batchml.model.plan import Chart, Stages
 from pulumi_batchml.spec.federation import KarmadaSpec
 from pulumi_batchml.workloads.kind import JobKind
@@ -73,7 +74,38 @@ def render_karmada(spec: KarmadaSpec, folder: Path) -> Stages:
         source = spec.source if "://" in spec.source else str(folder / spec.source)
     return (
         (manifest("v1", "Namespace", NAMESPACE),),
-        (Chart(RELEASE, NAMESPACE, source, None, tag, values),),
+        (
+            Chart(
+                RELEASE,
+                NAMESPACE,
+                source,
+                None,
+                tag,
+                values,
+                images=_images(tag),
+                has_own_source=bool(spec.source),
+            ),
+        ),
+    )
+
+
+def _images(tag: str) -> tuple[ChartImage, ...]:
+    is_pinned = tag == f"v{versions.KARMADA}"
+    kubernetes = versions.KARMADA_KUBERNETES if is_pinned else None
+    images = {
+        "controllerManager": ("docker.io/karmada/karmada-controller-manager", tag),
+        "scheduler": ("docker.io/karmada/karmada-scheduler", tag),
+        "webhook": ("docker.io/karmada/karmada-webhook", tag),
+        "aggregatedApiServer": ("docker.io/karmada/karmada-aggregated-apiserver", tag),
+        "apiServer": ("registry.k8s.io/kube-apiserver", kubernetes),
+        "kubeControllerManager": ("registry.k8s.io/kube-controller-manager", kubernetes),
+        "etcd/internal": ("registry.k8s.io/etcd", versions.KARMADA_ETCD if is_pinned else None),
+        "cfssl": ("docker.io/cfssl/cfssl", "latest"),
+        "kubectl": ("docker.io/bitnamisecure/kubectl", "latest"),
+    }
+    return tuple(
+        split_image_at(f"{part}/image", *image, global_registry="global/imageRegistry")
+        for part, image in images.items()
     )
 
 

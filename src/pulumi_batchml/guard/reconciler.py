@@ -22,7 +22,7 @@ _PACKAGE = "pulumi_batchml"
 _SHARED_MODULES = (
     "errors",
     *(f"kube.{name}" for name in ("duration", "objects", "quantity", "resources", "unknown")),
-    *(f"model.{name}" for name in ("families", "lock", "marks")),
+    *(f"model.{name}" for name in ("ending", "families", "lock", "marks")),
 )
 _ACCOUNT = [{"kind": "ServiceAccount", "name": NAME, "namespace": marks.SYSTEM_NAMESPACE}]
 _LABELS = {"app.kubernetes.io/name": NAME}

@@ -40,9 +40,8 @@ def checked_plan(spec: PlatformSpec, folder: Path) -> CheckedPlan:
     refuse_errors(findings)  # Before anything is downloaded.
 
     plan = render_platform(spec, {o.name: load_upstream(o, folder) for o in spec.operators})
-    findings += decided(
-        run_rules(Snapshot.of(plan.objects(), plan.charts()), rules_for(spec, PLATFORM_RULES))
-    )
+    snapshot = Snapshot.of(plan.objects(), plan.charts(), plan.aws_resources())
+    findings += decided(run_rules(snapshot, rules_for(spec, PLATFORM_RULES)))
     refuse_errors(findings)
     if spec.cluster.mode == "sandbox":
         repairs = spec.node_repair or spec.karpenter.is_on("nodeRepair")

@@ -88,6 +88,10 @@ DAEMON_SETS = "batchml.io/daemon-sets"
 HELPER_POOL = "batchml.io/helper-pool"
 """NodePool annotation: the pool for the roles that use no GPU."""
 
+RESERVATIONS = "batchml.io/reservations"
+"""NodePool annotation: the type of each reservation by its id, as JSON. Karpenter knows nothing of
+one that is not active, and a team cannot read the node class."""
+
 START_DEADLINE = "batchml.io/start-deadline"
 RETRY_AFTER = "batchml.io/retry-after"
 OVERTAKE_FOR = "batchml.io/overtake-for"
@@ -96,6 +100,12 @@ KEEP_OLD_NODES = "batchml.io/keep-old-nodes"
 
 CORDONED = "batchml.io/cordoned"
 """Node annotation: the reconciler cordoned it, and so may undo that or release it."""
+
+CORDONED_AT = "batchml.io/cordoned-at"
+"""NodeClaim annotation: when the reconciler cordoned its node, if that is a reserved one."""
+
+AWAITS_RESERVED = "batchml-awaits-reserved-nodes"
+"""The nominated node of a pod that waits for its pool's reserved nodes to end."""
 
 RETRY_AT = "batchml-retry-at-"
 """Before a time in seconds since 1970, the nominated node of a pod that missed its deadline."""

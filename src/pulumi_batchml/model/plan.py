@@ -1,10 +1,12 @@
 """What is to be deployed, and in which order, as plain data."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.model.images import ChartImage
 from pulumi_batchml.model.late import Attribute, sketch
 
 WAIT_FOR = "pulumi.com/waitFor"
@@ -30,6 +32,14 @@ class Chart:
     skips_crds: bool = False
     templates_crds: bool = False
     """Whether its CRDs are ordinary templates, which Helm would delete with their objects."""
+    images: tuple[ChartImage, ...] = ()
+    has_own_source: bool = False
+    """Whether the user said where it comes from, which a mirror does not change."""
+
+    @property
+    def name(self) -> str:
+        """As in its Chart.yaml, unless it has its own source. Karmada's comes as an archive."""
+        return re.sub(r"-chart-v[\d.]+\.tgz$", "", self.chart.rpartition("/")[2])
 
 
 @dataclass(frozen=True)

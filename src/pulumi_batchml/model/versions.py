@@ -15,13 +15,23 @@ SPARK_OPERATOR = "2.5.2"
 KARMADA = "1.18.2"
 NVIDIA_DEVICE_PLUGIN = "0.20.0"
 EFA_DEVICE_PLUGIN = "v0.5.30"
+EFA_DEVICE_PLUGIN_IMAGE_TAG = "v0.5.20"
 DCGM_EXPORTER = "4.8.2"
+DCGM = "4.5.3"
 KUEUE = "0.19.2"
 MPI_OPERATOR = "0.8.0"
 
 TRAINING_OPERATOR_IMAGE = "ghcr.io/kubeflow/training-v1/training-operator:v1-93c5489"
+# The operator's own default, from a registry without Docker Hub's limit on pulls. Do not raise it:
+# from Alpine 3.11.3, nslookup fails unless every search domain has the name.
+PYTORCH_INIT_IMAGE = "public.ecr.aws/docker/library/alpine:3.10"
+KUBECTL_DELIVERY_IMAGE = "ghcr.io/kubeflow/training-v1/kubectl-delivery:latest"
 TORCH_IMAGE = "pytorch/pytorch:2.13.0-cuda13.0-cudnn9-runtime"
-MPI_IMAGE = f"ghcr.io/kubeflow/trainer/deepspeed-runtime:v{TRAINER}"
+MPI_REPOSITORY = "ghcr.io/kubeflow/trainer/deepspeed-runtime"
+MPI_IMAGE = f"{MPI_REPOSITORY}:v{TRAINER}"
+# What the chart of that Karmada runs besides Karmada.
+KARMADA_KUBERNETES = "v1.35.2"
+KARMADA_ETCD = "3.6.6-0"
 
 
 class Upstream(NamedTuple):

@@ -13,6 +13,7 @@ from pulumi_batchml.reconciler.deadlines import Deadlines
 from pulumi_batchml.reconciler.lock import Lock
 from pulumi_batchml.reconciler.nodes import Nodes
 from pulumi_batchml.reconciler.quotas import QuotaGate
+from pulumi_batchml.reconciler.reserved import ReservedWaits
 from pulumi_batchml.reconciler.stalls import Stalls
 from pulumi_batchml.reconciler.train_jobs import end_groups
 from pulumi_batchml.reconciler.turns import keep_turns
@@ -41,6 +42,7 @@ def main() -> None:
 
     client = Client(Path(options.account))
     stalls, deadlines, nodes, lock = Stalls(), Deadlines(), Nodes(), Lock()
+    reserved = ReservedWaits()
     gate = QuotaGate(options.gated_groups, options.scheduler, options.nudge)
     while True:
         with _left_to_next_pass():
@@ -54,6 +56,8 @@ def main() -> None:
                     end_groups(client)
             with _left_to_next_pass():
                 stalls.wake(client, view)
+            with _left_to_next_pass():
+                reserved.keep(client, view, now)
             with _left_to_next_pass():
                 given_up = deadlines.enforce(client, view, now)
             with _left_to_next_pass():

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Collection
 
-from pulumi_batchml.kube.objects import Manifest, annotation, dig, name_of
+from pulumi_batchml.kube.objects import Manifest, annotation, dig, label, name_of, timestamp
 from pulumi_batchml.model import marks
+from pulumi_batchml.model.ending import RESERVED
 from pulumi_batchml.reconciler.client import Client
 from pulumi_batchml.reconciler.view import KARPENTER, UNFINISHED, View, holds, is_going
 
@@ -87,6 +88,9 @@ def _step(client: Client, claim: Manifest, node: Manifest, why: str, is_free: bo
     """One step in each pass, so that the scheduler has seen the cordon before the node goes."""
     is_marked, is_cordoned = annotation(node, marks.CORDONED), dig(node, "spec", "unschedulable")
     if (why and not is_cordoned) or (is_marked and not why):
+        if label(claim, marks.CAPACITY_TYPE) == RESERVED:  # Admission can see only the claim.
+            noted = {"metadata": {"annotations": {marks.CORDONED_AT: timestamp() if why else None}}}
+            client.patch(f"{KARPENTER}/nodeclaims/{name_of(claim)}", noted, "")
         patch = {
             "metadata": {"annotations": {marks.CORDONED: why or None}},
             "spec": {"unschedulable": bool(why)},

@@ -19,12 +19,13 @@ from pulumi_batchml.spec.platform import PlatformSpec
 _ONLY_ON_EC2 = ("karpenter.k8s.aws/", "topology.k8s.aws/", "topology.kubernetes.io/region")
 
 
-def adapted(job: Job, spec: PlatformSpec) -> Job:
-    """With a note for each change."""
+def adapted(job: Job, spec: PlatformSpec, on_aws: bool = False) -> Job:
+    """With a note for each change. The nodes of the local AWS have all of EC2's labels."""
     pools = every_pool(spec)
     zones = {pools[name].zone for name in job.nodes if name in pools}
     manifest = copy.deepcopy(job.manifest)
-    changes = [*_resume(manifest), *_adapt(manifest, {*filter(None, zones)} or {*DEFAULT_ZONES})]
+    faked = None if on_aws else {*filter(None, zones)} or {*DEFAULT_ZONES}
+    changes = [*_resume(manifest), *_adapt(manifest, faked)]
     notes = [Note(job.id, text) for text in dict.fromkeys(changes)]
     return replace(job, manifest=manifest, notes=[*job.notes, *notes])
 
@@ -36,10 +37,10 @@ def _resume(job: Manifest) -> Iterator[str]:
             yield "it is suspended, and ran as if resumed"
 
 
-def _adapt(value: Any, zones: set[str]) -> Iterator[str]:
+def _adapt(value: Any, zones: set[str] | None) -> Iterator[str]:
     """In place, and at any depth, since each kind keeps its pods' fields somewhere else."""
     if isinstance(value, dict):
-        yield from _adapt_selection(value, zones)
+        yield from _adapt_selection(value, zones) if zones else ()
         yield from _adapt_volumes(value)
         if isinstance(text := value.get(YUNIKORN_TASK_GROUPS), str):
             groups = json.loads(text)

@@ -11,14 +11,16 @@ from pulumi_batchml.kube.objects import Manifest, reference
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.rehearsal.adapt import adapted
 from pulumi_batchml.rehearsal.fleet import Fleet, until, vanish
-from pulumi_batchml.rehearsal.injections import Restarts, Shortage, is_spared, lose_node
+from pulumi_batchml.rehearsal.injections import Restarts, is_spared, lose_node
 from pulumi_batchml.rehearsal.jobs import Job
 from pulumi_batchml.rehearsal.report import Event, Note, Report, State
 from pulumi_batchml.rehearsal.run import GRACE_SECONDS, Run
 from pulumi_batchml.rehearsal.scenario import Scenario, every_pool
+from pulumi_batchml.rehearsal.shortage import Ec2Limit, PoolLimit, Shortage
 from pulumi_batchml.rehearsal.stand_ins import missing_for
 from pulumi_batchml.rehearsal.story import Story
 from pulumi_batchml.rehearsal.verdict import judge, merged
+from pulumi_batchml.sandbox.aws.account import LocalAccount
 from pulumi_batchml.sandbox.lifecycle import require_running
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.spec.platform import PlatformSpec
@@ -42,7 +44,8 @@ def rehearse(
     scenario = scenario or Scenario()
     scenario.check(spec)
     require_running(home)
-    story, jobs = Story(listener), [adapted(job, spec) for job in jobs]
+    on_aws = LocalAccount.of(home) is not None
+    story, jobs = Story(listener), [adapted(job, spec, on_aws) for job in jobs]
     for note in (note for job in jobs for note in job.notes):
         story.note(note)
     batches = [[job] for job in jobs] if scenario.one_at_a_time else [jobs]
@@ -87,10 +90,16 @@ class _Round:
         story: Story,
     ) -> None:
         self._home, self._scenario, self._api, self._story = home, scenario, cluster.api, story
-        self.fleet = Fleet(cluster, story)
+        account, pools = LocalAccount.of(home), every_pool(spec)
+        self.fleet = Fleet(cluster, story, account)
         self.runs = [Run(job, cluster, story) for job in jobs]
+
+        def limit(name: str) -> Ec2Limit | PoolLimit:
+            api = cluster.api
+            return Ec2Limit(api, account, name) if account else PoolLimit(api, name, pools[name])
+
         self.shortages = [
-            Shortage(cluster.api, story, name, every_pool(spec)[name], nodes)
+            Shortage(story, name, nodes, limit(name))
             for name, nodes in scenario.ec2_capacity.items()
         ]
         is_wanted = scenario.restart_scheduler

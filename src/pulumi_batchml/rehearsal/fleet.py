@@ -11,6 +11,7 @@ from pulumi_batchml.kube.placement import INSTANCE_TYPE
 from pulumi_batchml.model import marks
 from pulumi_batchml.rehearsal.report import NodeResult, Span, counted
 from pulumi_batchml.rehearsal.story import Story
+from pulumi_batchml.sandbox.aws.account import LocalAccount
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.waiting import becomes_true
 
@@ -20,10 +21,12 @@ _PATIENCE_SECONDS = 120
 
 
 class Fleet:
-    """A node counts from its NodeClaim, since that is when EC2 starts to charge for it."""
+    """A node counts from its launch, since that is when EC2 starts to charge for it."""
 
-    def __init__(self, cluster: Observer, story: Story) -> None:
-        self._cluster, self._story = cluster, story
+    def __init__(
+        self, cluster: Observer, story: Story, account: LocalAccount | None = None
+    ) -> None:
+        self._cluster, self._story, self._account = cluster, story, account
         self._found = set(self._claims())
         """They were there before, and stay."""
         self._warm = set(self._found)
@@ -88,8 +91,7 @@ class Fleet:
             for claim in api.list(KARPENTER, "NodeClaim")
             if dig(claim, "status", "nodeName") == node_name
         )
-        vanish(api, manifest("v1", "Node", node_name))
-        vanish(api, claim)
+        self._kill(claim)
         self._results[name_of(claim)].is_lost = True
         return self._results[name_of(claim)]
 
@@ -105,14 +107,25 @@ class Fleet:
             ]
             # One that still boots would bring its node after it has gone.
             for claim in filter(_has_joined, claims):
-                vanish(api, manifest("v1", "Node", claim["status"]["nodeName"]))
-                vanish(api, claim)
+                self._kill(claim)
             return not claims and self._claims().keys() <= self._found
 
         until(is_clear, "the nodes to go")
 
+    def _kill(self, claim: Manifest) -> None:
+        api, status = self._cluster.api, claim["status"]
+        vanish(api, manifest("v1", "Node", status["nodeName"]))
+        if self._account is None:
+            vanish(api, claim)
+            return
+        # Karpenter must see the instance gone, or it would not count its reservation as free.
+        self._account.control("end", names=[status["providerID"].rpartition("/")[2]], at_once=True)
+        api.delete(claim)
+
     def _claims(self) -> dict[str, Manifest]:
-        return {name_of(c): c for c in self._cluster.claims.all() if label(c, marks.POOL)}
+        """Without those that EC2 has refused, or has yet to answer."""
+        ours = (claim for claim in self._cluster.claims.all() if label(claim, marks.POOL))
+        return {name_of(claim): claim for claim in ours if dig(claim, "status", "providerID")}
 
     def _extend_stay(self, node: NodeResult, job: str) -> None:
         now = self._story.now
@@ -150,7 +163,9 @@ def _claim_for(pool: Manifest) -> Manifest:
     template = pool["spec"]["template"]
     requirements = [
         # Jobs that must last take no spot node, and the others take any.
-        one | {"values": ["on-demand"]} if "on-demand" in one.get("values", ()) else one
+        one | {"values": [value for value in one["values"] if value != "spot"]}
+        if "on-demand" in one.get("values", ())
+        else one
         for one in template["spec"]["requirements"]
     ]
     node_class = template["spec"]["nodeClassRef"]

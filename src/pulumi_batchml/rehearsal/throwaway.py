@@ -13,10 +13,12 @@ from pulumi_batchml.rehearsal.engine import rehearse
 from pulumi_batchml.rehearsal.jobs import Job
 from pulumi_batchml.rehearsal.report import Event, Report
 from pulumi_batchml.rehearsal.scenario import Scenario
-from pulumi_batchml.rehearsal.twin import twin_of
+from pulumi_batchml.rehearsal.twin import Twin, notes_on_local_aws, twin_of
 from pulumi_batchml.sandbox import lifecycle
-from pulumi_batchml.sandbox.engine import Engine
-from pulumi_batchml.sandbox.programs import all_programs
+from pulumi_batchml.sandbox.aws.engine import AwsEngine
+from pulumi_batchml.sandbox.aws.programs import aws_programs
+from pulumi_batchml.sandbox.engine import Engine, served_version
+from pulumi_batchml.sandbox.programs import Programs, all_programs
 from pulumi_batchml.spec.stack_file import Stack
 
 
@@ -26,15 +28,14 @@ def rehearse_stack(
     scenario: Scenario,
     listener: Callable[[Event], None] = lambda _: None,
     logs: Path | None = None,
+    on_aws: bool = False,
 ) -> Report:
     """The controllers' logs are copied to `logs`, and kept in any case if the sandbox fails."""
-    programs = all_programs()
+    programs = aws_programs() if on_aws else all_programs()
     home = SandboxHome(Path(tempfile.mkdtemp(prefix="batchml-rehearsal-")))
     try:
         with lifecycle.started(home, programs):
-            served = KubeApi(home.kubeconfig).request("GET", "/version")
-            twin = twin_of(stack, "{major}.{minor}".format(**served))
-            Engine(home, programs).up(twin.stack)
+            twin = _deploy(home, programs, stack)
             report = rehearse(home, twin.stack.spec, jobs, scenario, listener, tidy=False)
     except BatchmlError as error:
         logs = logs or Path(tempfile.mkdtemp(prefix="batchml-logs-"))
@@ -47,3 +48,15 @@ def rehearse_stack(
         finally:
             shutil.rmtree(home.root, ignore_errors=True)
     return replace(report, notes=[*twin.notes, *report.notes])
+
+
+def _deploy(home: SandboxHome, programs: Programs, stack: Stack) -> Twin:
+    served = served_version(KubeApi(home.kubeconfig))
+    if programs.aws:
+        engine = AwsEngine(home, programs)
+        engine.provide(stack)
+        engine.up(stack)
+        return Twin(stack, notes_on_local_aws(stack.spec, served))
+    twin = twin_of(stack, served)
+    Engine(home, programs).up(twin.stack)
+    return twin

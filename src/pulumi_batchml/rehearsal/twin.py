@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.model import versions
@@ -12,7 +11,9 @@ from pulumi_batchml.rehearsal.report import Note
 from pulumi_batchml.render.overrides import apply_overrides
 from pulumi_batchml.render.platform import load_upstream, render_platform
 from pulumi_batchml.render.sandbox import for_sandbox
+from pulumi_batchml.sandbox.substitutions import at_pinned_release, without_images
 from pulumi_batchml.spec.base import SpecError
+from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.stack_file import Stack
@@ -27,11 +28,12 @@ _VERSIONS = {
     "ray": versions.KUBERAY,
     "spark": versions.SPARK_OPERATOR,
 }
+_NO_IMAGES = "its images are left out, since none is pulled"
 
 
 @dataclass(frozen=True)
 class Twin:
-    """A stack of mode sandbox, with the same pools, queues, teams and guard."""
+    """The stack that is deployed, with the same pools, queues, teams and guard."""
 
     stack: Stack
     notes: list[Note]
@@ -49,23 +51,23 @@ def twin_of(stack: Stack, kubernetes_version: str) -> Twin:
         "identity": spec.cluster.identity,
         "systemNodes": spec.cluster.controller_nodes.as_config(),
     }
-    config["scheduler"] |= {"mode": "install", "queueGates": spec.scheduler.lifts_gates}
+    installed = {"mode": "install", "version": None}
+    config["scheduler"] |= installed | {"queueGates": spec.scheduler.lifts_gates}
     config["guard"]["mode"] = None  # Whichever the sandbox's Kubernetes serves.
     config["devicePlugins"] = {"mode": "install"}
-    for operator in config["operators"]:
-        operator["mode"] = "install"
-        if operator["name"] != "training":  # The sandbox brings the others' charts.
-            operator.pop("source", None)
+    config["operators"] = [at_pinned_release(one) | installed for one in spec.operators]
     for team in config["teams"].values():
         del team["jobs"]  # They are checked against the stack itself.
 
     bare = parse_platform(config | {"overrides": {}}, region)
     config["overrides"], on_overrides = _overrides(spec, bare, stack.folder)
     notes = [
-        *_on_cluster(spec, kubernetes_version),
+        *_on_cluster(spec),
+        *_on_kubernetes(spec, kubernetes_version),
         *_on_controllers(spec),
         *_on_hardware(spec),
-        *_on_teams(spec),
+        *_on_access(spec),
+        *_on_volumes(spec),
         *on_overrides,
     ]
     twin = replace(
@@ -79,6 +81,22 @@ def twin_of(stack: Stack, kubernetes_version: str) -> Twin:
     return Twin(twin, notes)
 
 
+def notes_on_local_aws(spec: PlatformSpec, kubernetes_version: str) -> list[Note]:
+    """There the stack is its own twin."""
+    notes = [
+        Note("--aws", "moto and replies of ours stand in for AWS, and machines are fake"),
+        *_on_kubernetes(spec, kubernetes_version),
+        *_on_controllers(spec),
+        *_on_volumes(spec),
+    ]
+    if spec.cluster.mode == "existing":
+        notes.append(Note("cluster.mode", "a new cluster stands in, without your pools and pods"))
+    for key, patch in spec.overrides.items():
+        if without_images(key, patch) != patch:
+            notes.append(Note(f"overrides.{key}", _NO_IMAGES))
+    return notes
+
+
 def _overrides(
     spec: PlatformSpec, bare: PlatformSpec, folder: Path
 ) -> tuple[dict[str, Manifest], list[Note]]:
@@ -90,13 +108,13 @@ def _overrides(
     for key, patch in spec.overrides.items():
         subject = f"overrides.{key}"
         if _has(plan, key):
-            kept[key] = _without_images(patch) if key.startswith("Release/") else patch
+            kept[key] = without_images(key, patch)
         if key.startswith("EC2NodeClass/"):
             notes.append(Note(subject, "fake machines have the sizes that the pool's keys give"))
         elif not _has(plan if key.startswith("NodeOverlay/") else deployed, key):
             notes.append(Note(subject, "left out, since the sandbox has no such thing"))
         elif kept[key] != patch:
-            notes.append(Note(subject, "its images are left out, since none is pulled"))
+            notes.append(Note(subject, _NO_IMAGES))
     return kept, notes
 
 
@@ -108,26 +126,23 @@ def _has(plan: Plan, key: str) -> bool:
     return True
 
 
-def _without_images(values: Any) -> Any:
-    """The sandbox knows a controller by the name of its image."""
-    if not isinstance(values, dict):
-        return values
-    return {k: _without_images(v) for k, v in values.items() if "image" not in str(k).lower()}
-
-
-def _on_cluster(spec: PlatformSpec, served: str) -> Iterator[Note]:
+def _on_cluster(spec: PlatformSpec) -> Iterator[Note]:
     cluster = spec.cluster
     if cluster.mode == "create":
         yield Note("cluster.mode", "no VPC, EKS cluster or IAM role is made")
     elif cluster.mode == "existing":
         yield Note("cluster.mode", "an empty cluster stands in, without your other pools and pods")
-    if cluster.kubernetes_version != served:
-        text = f"the sandbox runs {served}, not {cluster.kubernetes_version}"
-        yield Note("cluster.kubernetesVersion", text)
-        if spec.chosen_guard.mode == "policies":
-            yield Note("guard", "the webhook stands in for its policies, where none is served")
     if cluster.from_stack:
         yield Note("cluster.fromStack", f"{cluster.from_stack.name} is not read")
+    if spec.karpenter.feature_gates.keys() - {"nodeRepair"}:
+        yield Note("karpenter.featureGates", "the sandbox's Karpenter has its default gates")
+
+
+def _on_kubernetes(spec: PlatformSpec, served: str) -> Iterator[Note]:
+    if (stated := spec.cluster.kubernetes_version) != served:
+        yield Note("cluster.kubernetesVersion", f"the sandbox runs {served}, not {stated}")
+        if spec.chosen_guard.mode == "policies":
+            yield Note("guard", "the webhook stands in for its policies, where none is served")
 
 
 def _on_controllers(spec: PlatformSpec) -> Iterator[Note]:
@@ -135,15 +150,17 @@ def _on_controllers(spec: PlatformSpec) -> Iterator[Note]:
     if karpenter.version not in (None, versions.KARPENTER):
         text = f"the sandbox runs {versions.KARPENTER}, not {karpenter.version}"
         yield Note("karpenter.version", text)
-    if karpenter.feature_gates.keys() - {"nodeRepair"}:
-        yield Note("karpenter.featureGates", "the sandbox's Karpenter has its default gates")
-    modes = {spec.scheduler.name: spec.scheduler.mode} | {o.name: o.mode for o in spec.operators}
-    for name in [name for name, mode in modes.items() if mode == "existing"]:
-        yield Note(
-            "scheduler" if name == spec.scheduler.name else "operators",
-            f"{name} {_VERSIONS[name]} with the platform's settings stands in for yours, "
-            "which batchml doctor checks",
-        )
+    controllers: list[SchedulerSpec | OperatorSpec] = [spec.scheduler, *spec.operators]
+    for one in controllers:
+        subject = "scheduler" if one is spec.scheduler else "operators"
+        pinned = f"{one.name} {_VERSIONS[one.name]}"
+        if one.mode == "existing":
+            text = "with the platform's settings stands in for yours, which batchml doctor checks"
+            yield Note(subject, f"{pinned} {text}")
+        elif one.version not in (None, _VERSIONS[one.name]):
+            yield Note(subject, f"the sandbox runs {pinned}, not {one.version}")
+    if spec.mirror:
+        yield Note("mirror", "nothing is pulled from it")
     for operator in spec.operators:
         if operator.source and operator.name != "training":
             yield Note(
@@ -159,15 +176,20 @@ def _on_hardware(spec: PlatformSpec) -> Iterator[Note]:
     for name, pool in spec.pools.items():
         if pool.efa:
             yield Note(f"pools.{name}.efa", "its devices are numbers on fake machines")
-        if pool.reservation:
-            yield Note(f"pools.{name}.reservation", "its nodes are on-demand, up to maxNodes")
+        if pool.all_reservations:
+            yield Note(
+                f"pools.{name}.{pool.reservations_key}", "its nodes are on-demand, up to maxNodes"
+            )
         if pool.placement_group:
             yield Note(f"pools.{name}.placementGroup", "left out")
 
 
-def _on_teams(spec: PlatformSpec) -> Iterator[Note]:
+def _on_access(spec: PlatformSpec) -> Iterator[Note]:
     if any(team.all_buckets or team.principals for team in spec.teams.values()):
         yield Note("teams", "IAM roles, access entries and buckets are left out")
+
+
+def _on_volumes(spec: PlatformSpec) -> Iterator[Note]:
     for name, team in spec.teams.items():
         if team.volumes:
             yield Note(f"teams.{name}.volumes", "their claims are bound, and never mounted")

@@ -7,6 +7,7 @@ from pathlib import Path
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.kube.objects import ADMISSION_V1, Manifest, manifest, without_none
 from pulumi_batchml.model import versions
+from pulumi_batchml.model.images import image_at, split_image_at
 from pulumi_batchml.model.plan import HAS_CERTIFICATE, Chart, Stages, Wait
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.spec.cluster import SystemNodesSpec
@@ -21,11 +22,11 @@ def render_data_operator(
     # With none listed, each would watch all namespaces.
     watched = list(teams) or [NAMESPACES[spec.name]]
     placed = {"nodeSelector": nodes.selector or None, "tolerations": nodes.tolerations or None}
-    chart = (_kuberay if spec.name == "ray" else _spark)(scheduler, placed, watched)
+    chart = (_kuberay if spec.name == "ray" else _spark)(scheduler, placed, watched, spec.version)
     if spec.source and spec.source.startswith(("https://", "http://")):
-        chart = replace(chart, repository=spec.source)
+        chart = replace(chart, repository=spec.source, has_own_source=True)
     elif spec.source:
-        chart = replace(chart, chart=spec.source, repository=None)
+        chart = replace(chart, chart=spec.source, repository=None, has_own_source=True)
     # Spark's webhook is ready before it has given the API server its certificate.
     trusted = tuple(
         Wait(
@@ -48,7 +49,9 @@ def check_chart_source(spec: OperatorSpec, folder: Path) -> None:
         )
 
 
-def _kuberay(scheduler: Scheduler, placed: Manifest, watched: list[str]) -> Chart:
+def _kuberay(
+    scheduler: Scheduler, placed: Manifest, watched: list[str], version: str | None
+) -> Chart:
     values = {
         "batchScheduler": {"name": scheduler.ray_name},
         "watchNamespace": watched,
@@ -57,11 +60,14 @@ def _kuberay(scheduler: Scheduler, placed: Manifest, watched: list[str]) -> Char
         **placed,
     }
     repository = "https://ray-project.github.io/kuberay-helm"
-    name = "kuberay-operator"
-    return Chart(name, _RAY, name, repository, versions.KUBERAY, without_none(values))
+    name, version = "kuberay-operator", version or versions.KUBERAY
+    images = (image_at("image", "quay.io/kuberay/operator", f"v{version}"),)
+    return Chart(name, _RAY, name, repository, version, without_none(values), images=images)
 
 
-def _spark(scheduler: Scheduler, placed: Manifest, watched: list[str]) -> Chart:
+def _spark(
+    scheduler: Scheduler, placed: Manifest, watched: list[str], version: str | None
+) -> Chart:
     values = {
         "controller": {
             # With no default, since the task groups that it writes would replace ours.
@@ -80,5 +86,10 @@ def _spark(scheduler: Scheduler, placed: Manifest, watched: list[str]) -> Chart:
         "spark": {"jobNamespaces": watched},
     }
     repository = "https://kubeflow.github.io/spark-operator"
-    name = "spark-operator"
-    return Chart(name, _SPARK, name, repository, versions.SPARK_OPERATOR, without_none(values))
+    name, version = "spark-operator", version or versions.SPARK_OPERATOR
+    hook = split_image_at("hook/image", f"ghcr.io/kubeflow/{name}/kubectl", version)
+    images = (
+        split_image_at("image", f"ghcr.io/kubeflow/{name}/controller", version),
+        replace(hook, only_with="hook/upgradeCrd"),
+    )
+    return Chart(name, _SPARK, name, repository, version, without_none(values), images=images)

@@ -10,6 +10,7 @@ from pulumi_batchml.federation import control_plane, members, placement, teams
 from pulumi_batchml.federation.interpreters import KINDS, render_interpreters
 from pulumi_batchml.model.description import Description, FederatedDescription
 from pulumi_batchml.model.plan import Part, Plan
+from pulumi_batchml.render.mirror import mirrored
 from pulumi_batchml.render.overrides import apply_overrides
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.federation import FederationSpec
@@ -51,13 +52,7 @@ def render_federation(fleet: Fleet, folder: Path) -> Plan:
             path = ("karmada", "existingCrds", index)
             raise SpecError(f"{name} is no job kind's CRD", suggest(name, known), *path)
 
-    host = []
-    if spec.karmada.mode == "install":
-        source = spec.karmada.source
-        if source and "://" not in source and not (folder / source).exists():
-            cause = f"there is no {(folder / source).resolve()}"
-            raise SpecError(cause, "name the chart's folder, archive or URL", "karmada", "source")
-        host.append(Part(KARMADA, "karmada", control_plane.render_karmada(spec.karmada, folder)))
+    host = _host(spec, folder).parts
     new = [k for k in kinds if control_plane.crd_name(k) not in spec.karmada.existing_crds]
     crds = tuple(map(control_plane.render_job_kind, new))
     admission = tuple(placement.render_admission(kinds)) if kinds else ()
@@ -74,6 +69,23 @@ def render_federation(fleet: Fleet, folder: Path) -> Plan:
         joined += [access, Part(MEMBER, name, stages, _keys([*common, access]))]
     own = [_team_part(fleet, name, _keys([*common, *joined])) for name in spec.teams]
     return apply_overrides(Plan((*host, *common, *joined, *own)), spec.overrides)
+
+
+def render_host(spec: FederationSpec, folder: Path) -> Plan:
+    """Karmada's installation alone, which needs nothing of the members."""
+    releases = {key: patch for key, patch in spec.overrides.items() if key.startswith("Release/")}
+    return apply_overrides(_host(spec, folder), releases)
+
+
+def _host(spec: FederationSpec, folder: Path) -> Plan:
+    if spec.karmada.mode != "install":
+        return Plan(())
+    source = spec.karmada.source
+    if source and "://" not in source and not (folder / source).exists():
+        cause = f"there is no {(folder / source).resolve()}"
+        raise SpecError(cause, "name the chart's folder, archive or URL", "karmada", "source")
+    part = Part(KARMADA, "karmada", control_plane.render_karmada(spec.karmada, folder))
+    return mirrored(Plan((part,)), spec.mirror)
 
 
 def interpreters_part(

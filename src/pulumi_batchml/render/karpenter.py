@@ -1,6 +1,6 @@
 """Karpenter: its roles and queue, then its CRDs, then its controller."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pulumi_batchml.aws import iam
 from pulumi_batchml.aws.access import node_entry
@@ -9,6 +9,7 @@ from pulumi_batchml.aws.interruptions import interruptions, queue_arn
 from pulumi_batchml.aws.karpenter_policy import controller_policy
 from pulumi_batchml.kube.objects import without_none
 from pulumi_batchml.model import versions
+from pulumi_batchml.model.images import Value, image_at
 from pulumi_batchml.model.late import Text, derive
 from pulumi_batchml.model.plan import Chart, Part
 from pulumi_batchml.spec.cluster import CRITICAL_ADDONS, SystemNodesSpec
@@ -16,7 +17,7 @@ from pulumi_batchml.spec.karpenter import KarpenterSpec
 
 NAMESPACE, NAME = "kube-system", "karpenter"
 
-_REGISTRY = "oci://public.ecr.aws/karpenter"
+_REGISTRY = "public.ecr.aws/karpenter"
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,13 @@ def render_karpenter(
         },
     }
     # Helm never upgrades the CRDs that come with the main chart.
-    crds = Chart(f"{NAME}-crd", NAMESPACE, f"{_REGISTRY}/{NAME}-crd", None, version, {})
+    source = f"oci://{_REGISTRY}/{NAME}"
+    crds = Chart(f"{NAME}-crd", NAMESPACE, f"{source}-crd", None, version, {})
+    # The chart also pins its digest, so a copy must keep that.
+    image = image_at("controller/image", f"{_REGISTRY}/controller", version)
+    images = (replace(image, digest=Value("controller/image/digest", "")),)
     controller = Chart(
-        NAME, NAMESPACE, f"{_REGISTRY}/{NAME}", None, version, without_none(values), skips_crds=True
+        NAME, NAMESPACE, source, None, version, without_none(values), skips_crds=True, images=images
     )
     stages = ((*identities, role.resource), (*grants, *role.grants), (crds,), (controller,))
     return Autoscaler(Part("Karpenter", NAME, stages), node_role)

@@ -1,14 +1,15 @@
 """A pool's EC2NodeClass, and what it needs of EC2."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pulumi_batchml.aws import efa
 from pulumi_batchml.aws.context import EksCluster
 from pulumi_batchml.aws.network import LASTING_SUBNET
-from pulumi_batchml.catalog.offer import EFA_HUGEPAGES, Disks, efa_cards
+from pulumi_batchml.catalog.offer import Disks, efa_hugepages, efa_interfaces
 from pulumi_batchml.kube.objects import Manifest, manifest
+from pulumi_batchml.kube.placement import INSTANCE_TYPE
 from pulumi_batchml.kube.quantity import GIB, parse_quantity
 from pulumi_batchml.kube.resources import Resources, format_resources
 from pulumi_batchml.model import marks
@@ -50,7 +51,11 @@ class NodeSettings:
 
 
 def disks_of(pool: PoolSpec) -> Disks:
-    return Disks(root=math.ceil(parse_quantity(pool.disk) / GIB) * GIB, use_nvme=True)
+    """RAID0 joins only NVMe disks, but makes Karpenter count on any others too."""
+    has_nvme = any(machine.nvme_gb for machine in pool.machines)
+    has_others = any(machine.other_disks_gb for machine in pool.machines)
+    root = math.ceil(parse_quantity(pool.disk) / GIB) * GIB
+    return Disks(root, use_nvme=has_nvme or not has_others)
 
 
 def render_node_classes(name: str, pool: PoolSpec, nodes: NodeSettings) -> Stages:
@@ -65,15 +70,16 @@ def render_node_classes(name: str, pool: PoolSpec, nodes: NodeSettings) -> Stage
         efa_group = group.output(stand_in="sg-unknownefa")
         made.append(group)
     # A reservation launches only into the group that it was made in.
-    is_ours_to_place = pool.efa and pool.placement_group is None and pool.reservation is None
-    if is_ours_to_place and name not in nodes.placed_by_hand and nodes.has(PLACEMENT_GROUPS):
+    is_ours_to_place = pool.efa and pool.placement_group is None and not pool.all_reservations
+    can_group = nodes.has(PLACEMENT_GROUPS) and all(m.cluster_placement for m in pool.machines)
+    if is_ours_to_place and can_group and name not in nodes.placed_by_hand:
         made.append(efa.placement_group(nodes.cluster, name, pool.zone))
         placement = made[-1].inputs["name"]
 
     own = _node_class(name, pool, nodes, efa_group if pool.efa else None, placement)
     helpers = [_node_class(*pair, nodes) for pair in list(with_helpers(name, pool).items())[1:]]
     has_overlays = nodes.karpenter is not None and nodes.karpenter.is_on("nodeOverlay")
-    overlays = [_overlay(name)] if pool.efa and has_overlays else []
+    overlays = _overlays(name, pool) if pool.efa and has_overlays else ()
     return tuple(made), rules, (own, *helpers, *overlays)
 
 
@@ -91,6 +97,7 @@ def _node_class(
         _selector_terms, nodes.security_groups, discovered, [efa_group] if efa_group else []
     )
 
+    reservations = [{"id": one.id} for one in pool.all_reservations]
     volume = {
         "volumeSize": f"{disks_of(pool).root // GIB}Gi",
         "volumeType": "gp3",
@@ -108,13 +115,11 @@ def _node_class(
             "amiSelectorTerms": [{"alias": pool.ami or nodes.ami}],
             "subnetSelectorTerms": subnets,
             "securityGroupSelectorTerms": groups,
-            "capacityReservationSelectorTerms": [{"id": pool.reservation.id}]
-            if pool.reservation
-            else None,
+            "capacityReservationSelectorTerms": reservations or None,
             "placementGroupSelector": {"name": placement} if placement else None,
             "networkInterfaces": _interfaces(pool) if nodes.has(INTERFACES) else None,
             "blockDeviceMappings": [{"deviceName": "/dev/xvda", "rootVolume": True, "ebs": volume}],
-            "instanceStorePolicy": "RAID0",
+            "instanceStorePolicy": "RAID0" if disks_of(pool).use_nvme else None,
             "metadataOptions": {"httpTokens": "required", "httpPutResponseHopLimit": 1},
         },
     )
@@ -127,19 +132,30 @@ def _selector_terms(ids: Sequence[str], tags: Manifest, more: Sequence[str]) -> 
 
 def _interfaces(pool: PoolSpec) -> list[Manifest] | None:
     """Without a list, a node gets EFA only if its first pod asks, and each takes an address."""
-    layouts = {efa_cards(machine) for machine in pool.machines}
-    if not pool.efa or len(layouts) > 1:
+    layout, *others = set(map(efa_interfaces, pool.machines))
+    if not pool.efa or others or layout is None:
         return None
-    slots = [(0, 0, "interface"), *((card, int(card == 0), "efa-only") for card in layouts.pop())]
     keys = ("networkCardIndex", "deviceIndex", "interfaceType")
-    return [dict(zip(keys, slot, strict=True)) for slot in slots]
+    return [dict(zip(keys, one, strict=True)) for one in layout]
 
 
-def _overlay(name: str) -> Manifest:
-    """Karpenter believes that no type has hugepages, and would launch nothing for them."""
-    spec = {
-        "requirements": [{"key": marks.NODE_POOL, "operator": "In", "values": [name]}],
-        "capacity": format_resources(EFA_HUGEPAGES),
-    }
-    labels = {marks.POOL: name}
-    return manifest("karpenter.sh/v1alpha1", "NodeOverlay", name, labels=labels, spec=spec)
+def _overlays(name: str, pool: PoolSpec) -> Iterator[Manifest]:
+    """Karpenter believes that no type has hugepages, and would launch nothing for them.
+
+    The first holds for the whole pool. Types with more vCPUs have more, so theirs outweigh it.
+    """
+    for rank, vcpus in enumerate(sorted({machine.vcpus for machine in pool.machines})):
+        machines = [machine for machine in pool.machines if machine.vcpus == vcpus]
+        selected = {marks.NODE_POOL: [name]}
+        if rank:
+            selected[INSTANCE_TYPE] = [machine.name for machine in machines]
+        spec = {
+            "requirements": [
+                {"key": key, "operator": "In", "values": values} for key, values in selected.items()
+            ],
+            "capacity": format_resources(efa_hugepages(machines[0])),
+            "weight": 1 if rank else None,
+        }
+        own = f"{name}.{vcpus}-vcpus" if rank else name  # No pool has a dot in its name.
+        labels = {marks.POOL: name}
+        yield manifest("karpenter.sh/v1alpha1", "NodeOverlay", own, labels=labels, spec=spec)

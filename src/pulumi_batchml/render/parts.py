@@ -7,6 +7,7 @@ from pulumi_batchml.aws.context import EksCluster
 from pulumi_batchml.guard import deployment, reconciler
 from pulumi_batchml.guard.mutations import mutating_policies
 from pulumi_batchml.guard.outsider_policies import outsider_policies
+from pulumi_batchml.guard.reserved_first import reserved_first
 from pulumi_batchml.guard.team_policies import team_policies
 from pulumi_batchml.kube.objects import Manifest, manifest
 from pulumi_batchml.model import marks
@@ -23,7 +24,12 @@ from pulumi_batchml.render.volumes import render_volume
 from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.controllers import (
+    DevicePluginsSpec,
+    GuardSpec,
+    OperatorSpec,
+    SchedulerSpec,
+)
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import Share, all_shares, shared_share, team_shares, with_helpers
 from pulumi_batchml.spec.team import TeamSpec
@@ -31,7 +37,10 @@ from pulumi_batchml.workloads.registry import JOB_KINDS, kinds_run_by
 
 
 def pool_part(name: str, pool: PoolSpec, nodes: NodeSettings, scheduler: SchedulerSpec) -> Part:
-    stages = [*render_node_classes(name, pool, nodes), tuple(render_node_pools(name, pool, nodes))]
+    has_fallback = "reserved" in pool.bought_as and len(pool.bought_as) > 1
+    policies = reserved_first(name) if has_fallback else []
+    node_pools = (*render_node_pools(name, pool, nodes), *policies)
+    stages = [*render_node_classes(name, pool, nodes), node_pools]
     if pool.shared_by:
         queue = derive_queue(shared_share(name, pool))
         stages.append(SCHEDULERS[scheduler.name].render_queue(queue))
@@ -39,11 +48,14 @@ def pool_part(name: str, pool: PoolSpec, nodes: NodeSettings, scheduler: Schedul
 
 
 def device_plugins_part(
-    pools: Collection[PoolSpec], plugins: bool = True, metrics: bool = False
+    pools: Collection[PoolSpec],
+    plugins: bool = True,
+    metrics: bool = False,
+    spec: DevicePluginsSpec | None = None,
 ) -> Part:
-    charts = render_device_plugins(pools) if plugins else []
+    charts = render_device_plugins(pools, spec) if plugins else []
     if metrics and any(pool.has_gpus for pool in pools):
-        charts.append(render_gpu_metrics())
+        charts.append(render_gpu_metrics(spec.dcgm_exporter_version if spec else None))
     return Part("DevicePlugins", "device-plugins", (tuple(charts),))
 
 
@@ -54,7 +66,8 @@ def scheduler_part(
     shares: Iterable[Share] = (),
 ) -> Part:
     queues = derive_queues(list(shares))
-    stages = SCHEDULERS[spec.name].install(nodes, queues) if spec.mode == "install" else ()
+    install = SCHEDULERS[spec.name].install
+    stages = install(nodes, queues, spec.version) if spec.mode == "install" else ()
     return Part("GangScheduler", "scheduler", (priority_classes(priorities), *stages))
 
 
@@ -85,7 +98,7 @@ def operator_part(
     elif spec.mode == "existing":
         stages = ()
     elif spec.name == "training":
-        stages = render_training_operator(upstream, implementation, nodes)
+        stages = render_training_operator(upstream, implementation, nodes, spec)
     else:
         stages = render_data_operator(spec, implementation, nodes, namespaces)
     return Part("JobOperator", spec.name, stages)

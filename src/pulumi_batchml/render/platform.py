@@ -5,17 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pulumi_batchml.kube.objects import Manifest, name_of, reference
+from pulumi_batchml.kube.objects import Manifest, reference
 from pulumi_batchml.model.description import Description
 from pulumi_batchml.model.plan import Part, Plan
 from pulumi_batchml.render import parts, training_operator
 from pulumi_batchml.render.data_operators import check_chart_source
 from pulumi_batchml.render.foundation import render_foundation
 from pulumi_batchml.render.lock import lock_part
+from pulumi_batchml.render.mirror import mirrored
 from pulumi_batchml.render.overrides import apply_overrides
 from pulumi_batchml.render.queues import parent_name
 from pulumi_batchml.render.releases import load_release
-from pulumi_batchml.render.teams import describe, render_description
+from pulumi_batchml.render.tags import tagged
+from pulumi_batchml.render.teams import describe, render_description, subject_of
 from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.controllers import OperatorSpec
 from pulumi_batchml.spec.parse import PLATFORM_KEY, explained
@@ -38,7 +40,7 @@ class _Index:
         for place, obj in enumerate(objects):
             if reference(obj).startswith(_DESCRIBED_KINDS):
                 is_common = reference(obj).startswith(_OF_ALL_TEAMS)
-                self._places[None if is_common else name_of(obj)].append(place)
+                self._places[None if is_common else subject_of(obj)].append(place)
 
     def for_names(self, names: Iterable[str]) -> list[Manifest]:
         places = (place for name in {None, *names} for place in self._places.get(name, ()))
@@ -51,7 +53,9 @@ def load_upstream(operator: OperatorSpec, folder: Path) -> list[Manifest]:
     if operator.name != "training":  # Helm fetches the others.
         check_chart_source(operator, folder)
         return []
-    return load_release(training_operator.RELEASE, operator.source, folder)
+    with explained(PLATFORM_KEY):
+        release = training_operator.release_of(operator)
+    return load_release(release, operator.source, folder)
 
 
 def render_platform(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> Plan:
@@ -85,7 +89,8 @@ def with_description(team: Part, description: Description) -> Part:
 
 def _derive(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> Plan:
     with explained(PLATFORM_KEY):
-        return Plan(tuple(_parts(spec, upstream)))
+        plan = Plan(tuple(_parts(spec, upstream)))
+    return mirrored(tagged(plan, spec.tags), spec.mirror, spec.own_images)
 
 
 def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> list[Part]:
@@ -99,7 +104,9 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
     )
     plugins = []
     if (installs := spec.device_plugins.mode == "install") or spec.gpu_metrics:
-        part = parts.device_plugins_part(spec.pools.values(), installs, spec.gpu_metrics)
+        part = parts.device_plugins_part(
+            spec.pools.values(), installs, spec.gpu_metrics, spec.device_plugins
+        )
         plugins.append(_after(part, cluster))
     guard = parts.guard_part(
         spec.chosen_guard, spec.scheduler, spec.operators, system, spec.pools, spec.teams, True

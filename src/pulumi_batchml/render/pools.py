@@ -13,7 +13,7 @@ from pulumi_batchml.spec.pool import InstanceTypeSpec, PoolSpec
 from pulumi_batchml.spec.shares import helper_pool_name, with_helpers
 
 # A spec cannot set these, and earlier releases cannot read them.
-_CATALOG_ONLY = ("neuron_", "network_cards", "addresses_")
+_CATALOG_ONLY = ("neuron_", "network_cards", "addresses_", "other_disks_", "cluster_placement")
 
 
 def render_node_pools(name: str, pool: PoolSpec, nodes: NodeSettings) -> list[Manifest]:
@@ -86,10 +86,12 @@ def _notes(name: str, pool: PoolSpec, nodes: NodeSettings) -> dict[str, str]:
         for t in pool.instance_types
         if isinstance(t, InstanceTypeSpec)
     ]
+    reservations = {one.id: one.type for one in pool.all_reservations}
     notes: dict[str, str] = without_none(
         {
             marks.DAEMON_SETS: json.dumps(allowance),
             marks.INSTANCE_TYPES: json.dumps(described) if described else None,
+            marks.RESERVATIONS: json.dumps(reservations) if reservations else None,
             marks.START_DEADLINE: pool.start_deadline,
             marks.RETRY_AFTER: pool.start_deadline and pool.retry_after,
             marks.OVERTAKE_FOR: pool.overtake_for,

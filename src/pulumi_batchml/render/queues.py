@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pulumi_batchml.catalog.offer import EFA_HUGEPAGES, allocatable, with_efa_on_first_card
+from pulumi_batchml.catalog.offer import allocatable, efa_hugepages, with_efa_on_first_card
 from pulumi_batchml.kube.quantity import MIB
 from pulumi_batchml.kube.resources import EFA, GPU, PODS, STORAGE, largest, times, total
 from pulumi_batchml.model.queue import MOST_STORAGE, Queue
@@ -60,4 +60,4 @@ def _node_offer(pool: PoolSpec) -> dict[str, int]:
     del offer[PODS]
     if not pool.efa:
         offer.pop(EFA, None)
-    return offer | (EFA_HUGEPAGES if pool.efa else {})
+    return offer | (largest(map(efa_hugepages, pool.machines)) if pool.efa else {})

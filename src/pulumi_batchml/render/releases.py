@@ -16,7 +16,9 @@ from pathlib import Path
 import ryaml
 
 from pulumi_batchml.errors import BatchmlError, InputError
-from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.kube.documents import parse_documents
+from pulumi_batchml.kube.objects import Manifest, objects_in
+from pulumi_batchml.kube.source import Source
 from pulumi_batchml.locations import cache_dir, is_offline
 
 _TIMEOUT_SECONDS = 15
@@ -36,25 +38,36 @@ class Release:
     """The same tree as `module@version`."""
     source_key: str
     """Where users name a copy of their own."""
-    digests: Mapping[str, str]
-    """SHA-256 by path."""
+    digests: Mapping[str, str | None]
+    """SHA-256 by path. None: it is not pinned, and is read from a source as it is."""
 
 
 def load_release(release: Release, source: str | None, folder: Path) -> list[Manifest]:
     """The objects in the release's files. A relative `source` starts at `folder`."""
+    pinned = {path: digest for path, digest in release.digests.items() if digest}
+    if source and not pinned:
+        return _unpinned_objects(_from_source(release, source, folder))
     cache = cache_dir() / "releases"
-    files = {
-        path: found for path, name in release.digests.items() if (found := _cached(cache / name))
-    }
+    files = {path: found for path, name in pinned.items() if (found := _cached(cache / name))}
     # A local source is always read, so that a warm cache cannot hide a wrong one.
     is_local = source is not None and "://" not in source
     if is_local or len(files) < len(release.digests):
         files = _from_source(release, source, folder) if source else _download(release)
-        for path, digest in release.digests.items():
+        for path, digest in pinned.items():
             _store(cache / digest, files[path])
     # The files are pinned, and a test holds the quick reader to the exact one on them.
     read = (ryaml.loads_all(content.decode()) for content in files.values())
     return [obj for objects in read for obj in objects if obj]
+
+
+def _unpinned_objects(files: Mapping[str, bytes]) -> list[Manifest]:
+    objects: list[Manifest] = []
+    for path, content in files.items():
+        documents = parse_documents(Source(path, content.decode(errors="replace")))
+        if not (found := [obj for one in documents for _, obj in objects_in(one.value)]):
+            raise InputError(f"{path}: holds no Kubernetes object\n  fix: name another source")
+        objects += found
+    return objects
 
 
 def _from_source(release: Release, source: str, folder: Path) -> dict[str, bytes]:
@@ -113,7 +126,7 @@ def _verified(release: Release, read: Reader) -> dict[str, bytes]:
     for path, digest in release.digests.items():
         # Git on Windows changes line ends on checkout.
         files[path] = read(path).replace(b"\r\n", b"\n")
-        if (found := hashlib.sha256(files[path]).hexdigest()) != digest:
+        if digest and (found := hashlib.sha256(files[path]).hexdigest()) != digest:
             raise OSError(f"{path} has SHA-256 {found}, not the pinned {digest}")
     return files
 

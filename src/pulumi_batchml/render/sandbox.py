@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from pulumi_batchml.catalog.instance_types import InstanceType
-from pulumi_batchml.catalog.offer import Disks, allocatable, with_efa_on_first_card
-from pulumi_batchml.kube.objects import Manifest, dig, manifest, merge_patch, name_of
-from pulumi_batchml.kube.placement import ZONE
+from pulumi_batchml.catalog.offer import EFA_ONLY, Disks, allocatable, with_efa_on_first_card
+from pulumi_batchml.kube.objects import Manifest, dig, label, manifest, merge_patch, name_of
+from pulumi_batchml.kube.placement import INSTANCE_TYPE, ZONE
 from pulumi_batchml.kube.resources import Resources, format_resources, parse_resources, total
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.plan import AwsResource, Chart, Item, Plan, sketched
@@ -36,7 +36,7 @@ def for_sandbox(
     plan: Plan, pools: Mapping[str, PoolSpec], charts: Path, repairs: bool = False
 ) -> Plan:
     every_pool = {k: v for name, pool in pools.items() for k, v in with_helpers(name, pool).items()}
-    overlays = {name_of(obj): obj for obj in plan.objects() if obj["kind"] == "NodeOverlay"}
+    overlays = [obj for obj in plan.objects() if obj["kind"] == "NodeOverlay"]
     zones = {name_of(obj): _zones_of(obj) for obj in plan.objects() if obj["kind"] == "NodePool"}
 
     def convert(item: Item) -> Item | None:
@@ -46,8 +46,8 @@ def for_sandbox(
             return None if isinstance(item, AwsResource) else item
         if item["kind"] == "EC2NodeClass":
             name = name_of(item)
-            announced = parse_resources(dig(overlays.get(name), "spec", "capacity"))
-            fake = _node_class(item, every_pool[name], announced, zones[name])
+            own = [one for one in overlays if label(one, marks.POOL) == name]
+            fake = _node_class(item, every_pool[name], own, zones[name])
             fake["metadata"]["annotations"] |= {marks.SANDBOX_REPAIR: "true"} if repairs else {}
             return fake
         if item["kind"] == "NodePool":
@@ -64,11 +64,15 @@ def for_sandbox(
     )
 
 
+def made_up_price(machine: InstanceType) -> float:
+    return machine.vcpus + machine.memory_mib / 8192 + 20 * machine.gpus
+
+
 def fake_machine(
     machine: InstanceType, disks: Disks, zones: Iterable[str], announced: Resources | None = None
 ) -> dict[str, Any]:
     """An entry of the kwok provider's instance types file, with the real type's allocatable."""
-    price = machine.vcpus + machine.memory_mib / 8192 + 20 * machine.gpus
+    price = made_up_price(machine)
     return {
         "name": machine.name,
         "architecture": machine.arch,
@@ -107,18 +111,32 @@ def _node_pool(pool: Manifest) -> Manifest:
 
 def _zones_of(pool: Manifest) -> Sequence[str]:
     """Read from the NodePool, since an override may name them."""
-    requirements = pool["spec"]["template"]["spec"]["requirements"]
-    named = (r["values"] for r in requirements if (r["key"], r["operator"]) == (ZONE, "In"))
-    return next(named, DEFAULT_ZONES)
+    return _named(pool["spec"]["template"]["spec"], ZONE, DEFAULT_ZONES)
+
+
+def _named(spec: Manifest, key: str, default: Sequence[str]) -> Sequence[str]:
+    named = (r["values"] for r in spec["requirements"] if (r["key"], r["operator"]) == (key, "In"))
+    return next(named, default)
+
+
+def _announced(machine: InstanceType, overlays: Iterable[Manifest]) -> Resources:
+    announced: dict[str, int] = {}
+    for overlay in sorted(overlays, key=lambda one: dig(one, "spec", "weight") or 0):
+        if machine.name in _named(overlay["spec"], INSTANCE_TYPE, [machine.name]):
+            announced |= parse_resources(dig(overlay, "spec", "capacity"))
+    return announced
 
 
 def _node_class(
-    real: Manifest, pool: PoolSpec, announced: Resources, zones: Sequence[str]
+    real: Manifest, pool: PoolSpec, overlays: Sequence[Manifest], zones: Sequence[str]
 ) -> Manifest:
     name = name_of(real)
-    has_interfaces = "networkInterfaces" in real["spec"]
-    types = map(with_efa_on_first_card, pool.machines) if has_interfaces else pool.machines
-    machines = [fake_machine(machine, disks_of(pool), zones, announced) for machine in types]
+    shares_card = any(
+        (one.get("networkCardIndex"), one.get("interfaceType")) == (0, EFA_ONLY)
+        for one in real["spec"].get("networkInterfaces") or ()
+    )
+    types = map(with_efa_on_first_card, pool.machines) if shares_card else pool.machines
+    machines = [fake_machine(m, disks_of(pool), zones, _announced(m, overlays)) for m in types]
     return manifest(
         f"{NODE_CLASS_GROUP}/v1alpha1",
         "KWOKNodeClass",

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.aws.access import member_group
-from pulumi_batchml.kube.objects import Manifest, dig, manifest, name_of, reference
+from pulumi_batchml.kube.objects import Manifest, dig, label, manifest, name_of
 from pulumi_batchml.kube.rbac import (
     READ_VERBS,
     WRITE_VERBS,
@@ -68,6 +68,12 @@ def render_access(
     return objects
 
 
+def subject_of(obj: Manifest) -> str:
+    """Its name, or its pool's for a NodeOverlay, of which a pool may have several."""
+    pool = label(obj, marks.POOL) if obj["kind"] == "NodeOverlay" else None
+    return pool or name_of(obj)
+
+
 def describe(
     team: str,
     spec: TeamSpec,
@@ -83,7 +89,8 @@ def describe(
     chosen = [
         _size_only(obj) if obj["kind"] == "EC2NodeClass" else obj
         for obj in objects
-        if reference(obj) in wanted or obj["kind"] in ("PriorityClass", "ClusterTrainingRuntime")
+        if f"{obj['kind']}/{subject_of(obj)}" in wanted
+        or obj["kind"] in ("PriorityClass", "ClusterTrainingRuntime")
     ]
     chosen += SCHEDULERS[scheduler].pick_queues(objects, [share.queue for share in shares])
     account = marks.JOBS_ACCOUNT if spec.all_buckets else None

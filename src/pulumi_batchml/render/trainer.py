@@ -11,6 +11,7 @@ from pulumi_batchml.kube.objects import (
 )
 from pulumi_batchml.kube.rbac import READ_VERBS, binding, role, rules_for
 from pulumi_batchml.model import versions
+from pulumi_batchml.model.images import ChartImage, image_at, split_image_at
 from pulumi_batchml.model.plan import HAS_CERTIFICATE, Chart, Stages, Wait
 from pulumi_batchml.schedulers.scheduler import Scheduler
 from pulumi_batchml.spec.base import SpecError
@@ -27,18 +28,23 @@ def render_trainer(
     if spec.mode == "existing":
         return (runtimes,)
     placed = {"nodeSelector": nodes.selector or None, "tolerations": nodes.tolerations or None}
+    version, of_jobset = spec.version or versions.TRAINER, spec.jobset_version or versions.JOBSET
     jobset = _chart(
         spec,
-        ("oci://registry.k8s.io/jobset/charts", "jobset", versions.JOBSET),
+        ("oci://registry.k8s.io/jobset/charts", "jobset", of_jobset),
         NAMESPACES["jobset"],
         {"controller": placed},
+        image_at("image", "registry.k8s.io/jobset/jobset", f"v{of_jobset}"),
     )
     manager = placed | {"resources": {"requests": {"cpu": "100m", "memory": "256Mi"}}}
     trainer = _chart(
         spec,
-        ("oci://ghcr.io/kubeflow/charts", "kubeflow-trainer", versions.TRAINER),
+        ("oci://ghcr.io/kubeflow/charts", "kubeflow-trainer", version),
         NAMESPACES["trainer"],
         {"jobset": {"install": False}, "manager": manager},
+        split_image_at(
+            "image", "ghcr.io/kubeflow/trainer/trainer-controller-manager", f"v{version}"
+        ),
     )
     kind = "ValidatingWebhookConfiguration"
     return (
@@ -62,22 +68,34 @@ def _priority_rights(trainer: Chart) -> tuple[Manifest, Manifest]:
 def render_runtimes(
     spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str]
 ) -> Iterable[Manifest]:
+    mpi_image = spec.mpi_image or f"{versions.MPI_REPOSITORY}:v{spec.version or versions.TRAINER}"
     for priority in (None, *priorities):
         for runtime in (Runtime(TORCH, priority), Runtime(MPI, priority)):
             if (excess := len(runtime.name) - MAX_NAME_LENGTH) > 0:
                 cause = f"its runtime's name, {runtime.name}, is too long for Trainer"
                 raise SpecError(cause, f"shorten it by {excess}", "priorities", str(priority))
-            yield runtime.render(scheduler.pod_name, scheduler.trainer_policy, spec.mpi_image)
+            yield runtime.render(scheduler.pod_name, scheduler.trainer_policy, mpi_image)
 
 
 def _chart(
-    spec: OperatorSpec, origin: tuple[str, str, str], namespace: str, values: Manifest
+    spec: OperatorSpec,
+    origin: tuple[str, str, str],
+    namespace: str,
+    values: Manifest,
+    image: ChartImage,
 ) -> Chart:
     registry, name, version = origin
     source = (spec.source or registry).rstrip("/")
     is_indexed = source.startswith(("https://", "http://"))
     chart, repository = (name, source) if is_indexed else (f"{source}/{name}", None)
-    values = without_none(values)
     return Chart(
-        name, namespace, chart, repository, version, values, templates_crds=name != "jobset"
+        name,
+        namespace,
+        chart,
+        repository,
+        version,
+        without_none(values),
+        templates_crds=name != "jobset",
+        images=(image,),
+        has_own_source=bool(spec.source),
     )

@@ -1,6 +1,7 @@
 """The Kubeflow training operator, which has no chart."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pulumi_batchml.kube.objects import Manifest, manifest, merge_patch
@@ -8,8 +9,9 @@ from pulumi_batchml.model import marks, versions
 from pulumi_batchml.model.plan import Item
 from pulumi_batchml.render.releases import Release
 from pulumi_batchml.schedulers.scheduler import Scheduler
+from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import NAMESPACES
+from pulumi_batchml.spec.controllers import NAMESPACES, OperatorSpec
 
 RELEASE = Release(
     name=f"the training operator v{versions.TRAINING_OPERATOR}",
@@ -60,12 +62,37 @@ _WEBHOOKS = "validator.training-operator.kubeflow.org"
 WEBHOOK_PORT = 9443
 HEALTH_PORT = 8081
 _LABELS = {"app.kubernetes.io/name": NAME}
+# A worker looks for its master every 2 s. The default of 100 ends before a large image is pulled.
+_MASTER_TRIES = 1800
+
+
+def release_of(spec: OperatorSpec) -> Release:
+    """Raises SpecError. Another release than the pinned one is the user's to vouch for."""
+    if spec.version in (None, versions.TRAINING_OPERATOR):
+        return RELEASE
+    if not (spec.source and spec.image):
+        raise SpecError(
+            f"only the files and image of training {versions.TRAINING_OPERATOR} are pinned",
+            f"set source to a checkout or archive of v{spec.version}, and image to the one that "
+            "its manifests/overlays/standalone/kustomization.yaml names",
+            "operators",
+        )
+    if spec.source.startswith("http://"):
+        cause = f"no digest protects the files of training {spec.version} on their way"
+        raise SpecError(cause, "give its source as https://, a folder or an archive", "operators")
+    name = f"the training operator v{spec.version}"
+    return replace(RELEASE, name=name, digests=dict.fromkeys(RELEASE.digests))
 
 
 def render_training_operator(
-    upstream: Sequence[Manifest], scheduler: Scheduler, nodes: SystemNodesSpec
+    upstream: Sequence[Manifest],
+    scheduler: Scheduler,
+    nodes: SystemNodesSpec,
+    spec: OperatorSpec | None = None,
 ) -> tuple[tuple[Item, ...], ...]:
-    """`upstream` is the objects of RELEASE."""
+    """`upstream` is the objects of the spec's release."""
+    spec = spec or OperatorSpec()
+    release_of(spec)  # So that what only reads the Plan refuses it too.
     # The operator fills the Secret and the webhooks' caBundle itself, so neither is declared.
     secret = manifest("v1", "Secret", _SECRET, namespace=NAMESPACE)
     service = manifest(
@@ -79,7 +106,7 @@ def render_training_operator(
     return (
         (manifest("v1", "Namespace", NAMESPACE),),
         (*map(_adapt, upstream), secret, service),
-        (_deployment(scheduler, nodes),),
+        (_deployment(scheduler, nodes, spec.image or versions.TRAINING_OPERATOR_IMAGE),),
     )
 
 
@@ -121,14 +148,17 @@ def _without_pod_docs(schema: Any, in_template: bool = False) -> Any:
     }
 
 
-def _deployment(scheduler: Scheduler, nodes: SystemNodesSpec) -> Manifest:
+def _deployment(scheduler: Scheduler, nodes: SystemNodesSpec, image: str) -> Manifest:
     container = {
         "name": NAME,
-        "image": versions.TRAINING_OPERATOR_IMAGE,
+        "image": image,
         "command": ["/manager"],
-        "args": [f"--gang-scheduler-name={scheduler.pod_name}"]
-        if scheduler.makes_pod_groups
-        else None,
+        "args": [
+            *[f"--gang-scheduler-name={scheduler.pod_name}"] * scheduler.makes_pod_groups,
+            f"--pytorch-init-container-image={versions.PYTORCH_INIT_IMAGE}",
+            f"--pytorch-init-container-max-tries={_MASTER_TRIES}",
+            f"--mpi-kubectl-delivery-image={versions.KUBECTL_DELIVERY_IMAGE}",
+        ],
         "ports": [{"name": "webhook", "containerPort": WEBHOOK_PORT}],
         "readinessProbe": {"httpGet": {"path": "/readyz", "port": HEALTH_PORT}, "periodSeconds": 5},
         "livenessProbe": {

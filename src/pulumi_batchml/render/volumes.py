@@ -12,6 +12,9 @@ DRIVER_SIZE = {"cpu": "30m", "memory": "128Mi", "pods": 1}
 """Of each driver's pod on a node."""
 
 _NOMINAL_SIZE = {"storage": "1200Gi"}  # Required, and ignored by both drivers.
+# Files belong to Mountpoint's own user, and the kernel checks their modes against the job's. The
+# team's IAM role is what limits access.
+_WRITABLE = ("allow-delete", "allow-overwrite", "dir-mode 0777", "file-mode 0666")
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,11 @@ def render_volume(team: str, name: str, volume: VolumeSpec) -> tuple[Manifest, M
 
 def _source(handle: str, volume: VolumeSpec) -> Manifest:
     if bucket := volume.s3:
-        options = [
-            "allow-other",
-            *(["allow-delete", "allow-overwrite"] if bucket.access == "write" else []),
-        ]
+        # Options can change under running jobs. Any change to `csi` replaces the volume.
+        options = ["allow-other", *(_WRITABLE if bucket.access == "write" else ())]
         options += [f"prefix {bucket.folder}"] if bucket.folder else []
+        if volume.throughput_gbps:
+            options.append(f"maximum-throughput-gbps {volume.throughput_gbps}")
         # As the job's own role, and not one that the driver shares among teams.
         attributes = {"bucketName": bucket.name, "authenticationSource": "pod", "stsRegion": REGION}
         csi = {"driver": _S3.name, "volumeHandle": handle, "volumeAttributes": attributes}

@@ -193,7 +193,7 @@ def ami_pinned(held: GangPool, _: Snapshot) -> Iterator[Fault]:
         yield fault(
             node_class.entry,
             "follows the latest image, so its nodes drift whenever one is released",
-            "pin it in amiSelectorTerms, with an alias such as al2023@v20260301",
+            "pin it in amiSelectorTerms, with an alias such as al2023@v20260724",
             ("spec", "amiSelectorTerms"),
             [held.entry],
         )

@@ -23,7 +23,7 @@ from pulumi_batchml.kube.resources import (
 from pulumi_batchml.kube.unknown import attempt, known
 from pulumi_batchml.model import marks
 from pulumi_batchml.model.gang import Gang
-from pulumi_batchml.rules.finding import ERROR, UNDECIDED, Fault, error_if
+from pulumi_batchml.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if
 from pulumi_batchml.rules.rule import KARPENTER, rule
 from pulumi_batchml.rules.subjects import fits, gang_fault, worst_among
 from pulumi_batchml.workloads.registry import is_preparable
@@ -134,6 +134,20 @@ def hugepages(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
                 role=one.role,
             )
             return
+        if EFA not in one.size and all(map(_attaches_efa_on_request, pools)):
+            yield gang_fault(
+                fit.gang,
+                f"{one.role.name} asks for {asked[0]} and no EFA device, but a node of pool "
+                f"{pools[0].name} has hugepages only if the pod that launched it asked for one",
+                f"ask for {EFA} too, or drop the request",
+                related=[pool.entry for pool in pools],
+                severity=WARNING,
+                role=one.role,
+            )
+
+
+def _attaches_efa_on_request(pool: Pool) -> bool:
+    return pool.is_our_efa_pool and bool(pool.node_class.entry) and not pool.node_class.interfaces
 
 
 @rule(FITS_LIMITS, ERROR, fits, KARPENTER, unless=("gang-fits-queue",))
@@ -236,7 +250,7 @@ def _smaller_pod_fix(resource: str, pool: Pool, machine: Machine, snapshot: Snap
         return f"use pool {others[0]}" if others else "remove the request: no pool offers that"
     if owner := next((other.name for other in pools if other.helper_pool == pool.name), None):
         larger = f"set pools.{owner}.helpers.instanceType to a larger type"
-    elif resource != STORAGE:
+    elif resource != STORAGE or _is_bound_by_local_disks(pool, machine):
         larger = "use a pool of larger nodes"
     elif pool.is_ours:
         larger = f"raise pools.{pool.name}.disk"
@@ -247,3 +261,10 @@ def _smaller_pod_fix(resource: str, pool: Pool, machine: Machine, snapshot: Snap
     if room > GIB:  # Rounded as it is printed, it must still fit.
         room = room * 100 // GIB * GIB // 100
     return f"ask for at most {describe(resource, room)} in each pod, or {larger}"
+
+
+def _is_bound_by_local_disks(pool: Pool, machine: Machine) -> bool:
+    """Then a larger root volume gives pods no more."""
+    disks = pool.node_class.disks
+    is_smaller = machine.capacity[STORAGE] < disks.root
+    return disks.use_nvme and (_LOCAL_NVME in machine.labels or is_smaller)

@@ -23,6 +23,7 @@ from pulumi_batchml.rules import (
     protection,
     quotas,
     ray,
+    system_nodes,
     volcano,
     volcano_setup,
     yunikorn,
@@ -47,7 +48,7 @@ TOPICS: Mapping[str, tuple[Rule, ...]] = {
     "Volcano": _rules_in(volcano_setup, volcano),
     "YuniKorn": _rules_in(yunikorn_setup, yunikorn_groups, yunikorn),
     "Karmada": _rules_in(karmada_placement, karmada_jobs, karmada_interpreters),
-    "Our own platform": _rules_in(platform),
+    "Our own platform": _rules_in(platform, system_nodes),
     # Last, since the others find some of the objects that cannot be read.
     "Input": _rules_in(objects),
 }

@@ -11,6 +11,7 @@ from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox.processes import Service, free_port
 from pulumi_batchml.sandbox.programs import Programs
 
+SERVICE_RANGE = "127.2.0.0/16"
 SERVICES_SOCKET = "services.sock"
 """Relative to the run folder, since a socket's path is limited to 107 bytes."""
 
@@ -124,7 +125,7 @@ class ControlPlane:
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
-            "--service-cluster-ip-range=127.2.0.0/16",
+            f"--service-cluster-ip-range={SERVICE_RANGE}",
             *flags,
             "--allow-privileged",
             "--request-timeout=3m",

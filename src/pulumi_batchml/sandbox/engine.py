@@ -16,12 +16,12 @@ from pulumi_batchml.errors import BatchmlError, InputError
 from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.kube.objects import manifest
 from pulumi_batchml.locations import SandboxHome, cache_dir
-from pulumi_batchml.sandbox.extras import extras_of
+from pulumi_batchml.sandbox.extras import Extra, extras_of
 from pulumi_batchml.sandbox.go_build import PROVIDER
 from pulumi_batchml.sandbox.machines import SYSTEM_NODES
 from pulumi_batchml.sandbox.processes import LAZY_GO_GC, spawn
 from pulumi_batchml.sandbox.programs import Programs
-from pulumi_batchml.sandbox.progress import step
+from pulumi_batchml.sandbox.progress import Step, step
 from pulumi_batchml.spec.stack_file import FederationStack, Stack
 
 STACK = "sandbox"
@@ -36,6 +36,10 @@ class Result:
 
     exit_code: int
     output: str
+
+
+def served_version(api: KubeApi) -> str:
+    return "{major}.{minor}".format(**api.request("GET", "/version"))
 
 
 class Engine:
@@ -84,22 +88,8 @@ class Engine:
         """Makes `stack` the config of the sandbox's Pulumi stack."""
         if isinstance(stack, Stack):
             self._match_cluster(stack)
-            for extra in extras_of(stack.spec):
-                target = self._home.charts / extra.release
-                shutil.copytree(extra.provide(), target, dirs_exist_ok=True)
-        self.project.mkdir(exist_ok=True)
-        (self.project / "Pulumi.yaml").write_text("name: batchml\nruntime: python\n")
-        # A stack's relative paths start in its folder, as they do under `main` in a project.
-        (self.project / "__main__.py").write_text(
-            "import os\n\nfrom pulumi_batchml import run_stack\n\n"
-            f"os.chdir({str(stack.folder.resolve())!r})\nrun_stack()\n"
-        )
-        file = self.project / f"Pulumi.{self._name}.yaml"
-        if not file.exists():
-            self.check(self.run(["stack", "init", self._name]))
-        settings = yaml.safe_load(file.read_text())
-        settings["config"] = stack.config
-        file.write_text(yaml.safe_dump(settings, sort_keys=False))
+            self._provide_charts(extras_of(stack.spec))
+        self._write_project(self.project, "batchml", stack, "pulumi_batchml", "run_stack")
 
     def run(
         self,
@@ -132,16 +122,11 @@ class Engine:
         """Deploys the stack. Its program checks everything first, so there is no preview."""
         with step(f"pulumi up on {os.path.relpath(stack.path)}") as progress:
             self.load(stack)
-            finished = 0
+            return self._change("up", progress)
 
-            def count(line: str) -> None:
-                nonlocal finished
-                finished += bool(_FINISHED_STEP.search(line))
-                progress.detail = f"{finished} resources done"
-
-            result = self.run(["up", "--yes", "--skip-preview"], on_line=count)
-            (self._home.logs / "pulumi.log").write_text(result.output)
-            return self.check(result)
+    def destroy(self) -> Result:
+        with step("pulumi destroy") as progress:
+            return self._change("destroy", progress)
 
     def check(self, result: Result) -> Result:
         if result.exit_code:
@@ -150,9 +135,44 @@ class Engine:
             raise BatchmlError(f"pulumi failed:\n{summary}")
         return result
 
+    def _change(self, verb: str, progress: Step) -> Result:
+        finished = 0
+
+        def count(line: str) -> None:
+            nonlocal finished
+            finished += bool(_FINISHED_STEP.search(line))
+            progress.detail = f"{finished} resources done"
+
+        result = self.run([verb, "--yes", "--skip-preview"], on_line=count)
+        (self._home.logs / "pulumi.log").write_text(result.output)
+        return self.check(result)
+
+    def _provide_charts(self, extras: Sequence[Extra]) -> None:
+        for extra in extras:
+            shutil.copytree(extra.provide(), self._home.charts / extra.release, dirs_exist_ok=True)
+
+    def _write_project(
+        self, folder: Path, name: str, stack: Stack | FederationStack, module: str, function: str
+    ) -> None:
+        folder.mkdir(exist_ok=True)
+        (folder / "Pulumi.yaml").write_text(
+            f"name: {name}\nruntime: {{name: python, options: {{toolchain: pip}}}}\n"
+        )
+        # A stack's relative paths start in its folder, as they do under `main` in a project.
+        (folder / "__main__.py").write_text(
+            f"import os\n\nfrom {module} import {function}\n\n"
+            f"os.chdir({str(stack.folder.resolve())!r})\n{function}()\n"
+        )
+        file = folder / f"Pulumi.{self._name}.yaml"
+        if not file.exists():
+            self.check(self.run(["stack", "init", self._name], folder))
+        settings = yaml.safe_load(file.read_text())
+        settings["config"] = stack.config
+        file.write_text(yaml.safe_dump(settings, sort_keys=False))
+
     def _match_cluster(self, stack: Stack) -> None:
         api = KubeApi(self._home.kubeconfig)
-        served = "{major}.{minor}".format(**api.request("GET", "/version"))
+        served = served_version(api)
         if served != stack.spec.cluster.kubernetes_version:
             raise InputError(
                 f"{stack.path}: cluster.kubernetesVersion must be {served}, which the sandbox "

@@ -155,11 +155,11 @@ EXTRAS = {
 _COMPANIONS = {"coscheduling": "pod-groups", "trainer": "jobset"}
 
 
-def extras_of(spec: PlatformSpec) -> list[Extra]:
+def extras_of(spec: PlatformSpec, with_existing: bool = False) -> list[Extra]:
     modes = {one.name: one.mode for one in spec.operators} | {
         spec.scheduler.name: spec.scheduler.mode
     }
-    names = [name for name, mode in modes.items() if mode == "install"]
+    names = [name for name, mode in modes.items() if with_existing or mode == "install"]
     if "kai" in names:
         raise UnavailableError(
             "the sandbox cannot run KAI, whose Go module it cannot build\n"

@@ -33,6 +33,15 @@ def enter_private_network() -> bool:
     return True
 
 
+def join_private_network(pid: int) -> None:
+    """Moves this process, which must have one thread, into that of a sandbox's supervisor."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    for name, kind in (("user", _CLONE_NEWUSER), ("net", _CLONE_NEWNET)):
+        with Path(f"/proc/{pid}/ns/{name}").open() as namespace:
+            if libc.setns(namespace.fileno(), kind) != 0:
+                raise OSError(ctypes.get_errno(), "setns")
+
+
 def _unshare() -> None:
     user, group = os.getuid(), os.getgid()
     if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWUSER | _CLONE_NEWNET) != 0:

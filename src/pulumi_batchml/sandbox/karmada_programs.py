@@ -1,14 +1,12 @@
 """Karmada's programs, which are built only once a federation needs them."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from pulumi_batchml.model import versions
 from pulumi_batchml.sandbox import go_build
-from pulumi_batchml.sandbox.cache import locked, once
-from pulumi_batchml.sandbox.programs import Programs, all_programs
-from pulumi_batchml.sandbox.progress import step
+from pulumi_batchml.sandbox.cache import once
+from pulumi_batchml.sandbox.programs import Programs, all_programs, built_on_demand
 
 MODULE = "github.com/karmada-io/karmada"
 AGGREGATED_API, MANAGER, SCHEDULER, WEBHOOK = SERVERS = (
@@ -41,15 +39,5 @@ def karmadactl() -> Path:
 
 
 def _provided(names: Sequence[str]) -> dict[str, Path]:
-    folder = go_build.build_folder()
-    paths = {name: Path(shutil.which(name) or folder / "bin" / name) for name in names}
-
-    def missing() -> dict[str, str]:
-        absent = (name for name, path in paths.items() if not path.exists())
-        return {name: f"{MODULE}/cmd/{name.removeprefix('karmada-')}" for name in absent}
-
-    if missing():
-        with locked(folder), step("First use: building Karmada, for about 2 minutes") as progress:
-            if missing():
-                go_build.build(folder, missing(), progress)
-    return paths
+    packages = {name: f"{MODULE}/cmd/{name.removeprefix('karmada-')}" for name in names}
+    return built_on_demand("Karmada", packages)

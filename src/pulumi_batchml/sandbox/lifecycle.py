@@ -99,8 +99,7 @@ def stop(home: SandboxHome) -> bool:
 
 
 def _handshake(requests: IO[str], replies: IO[str], home: SandboxHome, programs: Programs) -> None:
-    request = {"paths": programs.paths, "data": programs.data, "karmada": programs.karmada}
-    print(json.dumps(request, default=str), file=requests, flush=True)
+    print(json.dumps(vars(programs), default=str), file=requests, flush=True)
     reply = replies.readline()
     error = json.loads(reply).get("error") if reply else log_tail(home.logs / "supervisor.log")
     if error or not reply:

@@ -18,7 +18,6 @@ from pulumi_batchml.sandbox.recipes import Surroundings, recipe_for
 from pulumi_batchml.spec import controllers
 
 NAMESPACES = (marks.SYSTEM_NAMESPACE, *controllers.NAMESPACES.values())
-"""kwok leaves the pods of these alone: see stages.yaml."""
 
 _TOKEN_SECONDS = 365 * 24 * 3600
 _PROBES = urllib3.PoolManager(cert_reqs="CERT_NONE", retries=False, timeout=0.5)
@@ -98,7 +97,7 @@ class LocalPod:
 
 
 class LocalPods:
-    """Keeps a LocalPod for each scheduled pod of the controllers' namespaces."""
+    """Keeps a LocalPod for each scheduled pod of a controller."""
 
     def __init__(
         self,
@@ -121,7 +120,7 @@ class LocalPods:
         wanted = {
             pod["metadata"]["uid"]: pod
             for pod in self._pods.all()
-            if pod["metadata"]["namespace"] in NAMESPACES
+            if is_controller(pod)
             and pod["spec"].get("nodeName")
             and pod["status"]["phase"] in ("Pending", "Running")
         }
@@ -231,6 +230,15 @@ def _files(volume: Manifest, data: dict[str, str]) -> dict[str, bytes]:
         return {key: base64.b64decode(value) for key, value in data.items()}
     paths = {item["key"]: item["path"] for item in volume["configMap"].get("items", ())}
     return {paths.get(key, key): value.encode() for key, value in data.items()}
+
+
+def is_controller(pod: Manifest) -> bool:
+    """kwok leaves these alone: see stages.yaml."""
+    return pod["metadata"]["namespace"] in NAMESPACES or is_karpenter(pod)
+
+
+def is_karpenter(pod: Manifest) -> bool:
+    return bool(label(pod, "app.kubernetes.io/name") == "karpenter")
 
 
 def is_ready(obj: Manifest) -> bool:

@@ -19,7 +19,7 @@ from pulumi_batchml.render.node_classes import disks_of
 from pulumi_batchml.render.sandbox import DEFAULT_ZONES, NODE_CLASS_GROUP, fake_machine
 from pulumi_batchml.sandbox.control_plane import ControlPlane
 from pulumi_batchml.sandbox.mirror import Mirror
-from pulumi_batchml.sandbox.processes import free_port
+from pulumi_batchml.sandbox.processes import Service, free_port
 from pulumi_batchml.spec.pool import PoolSpec
 
 SYSTEM_NODES = ("system-a", "system-b")
@@ -40,6 +40,18 @@ def install(api: KubeApi, data: Path) -> None:
         )
 
 
+def kwok(home: SandboxHome, control_plane: ControlPlane) -> Service:
+    """The kubelet of every fake node."""
+    return control_plane.service(
+        "kwok",
+        f"--kubeconfig={home.kubeconfig}",
+        f"--config={Path(__file__).with_name('stages.yaml')}",
+        "--manage-all-nodes",
+        "--cidr=127.1.0.1/16",
+        "--node-ip=127.0.0.1",
+    )
+
+
 class Machines:
     """kwok and Karpenter. Every type in the catalog can be launched."""
 
@@ -50,15 +62,6 @@ class Machines:
         self._types = {n: fake_machine(m, disks, DEFAULT_ZONES) for n, m in catalog().items()}
         self._write()
 
-        stages = Path(__file__).with_name("stages.yaml")
-        kwok = control_plane.service(
-            "kwok",
-            f"--kubeconfig={home.kubeconfig}",
-            f"--config={stages}",
-            "--manage-all-nodes",
-            "--cidr=127.1.0.1/16",
-            "--node-ip=127.0.0.1",
-        )
         settings = {
             "KUBECONFIG": str(home.kubeconfig),
             "FEATURE_GATES": "NodeRepair=False",
@@ -68,7 +71,7 @@ class Machines:
             "HEALTH_PROBE_PORT": str(free_port()),
         }
         self._karpenter = control_plane.service("karpenter-kwok", env=settings)
-        self.services = [kwok, self._karpenter]
+        self.services = [kwok(home, control_plane), self._karpenter]
 
     def sync(self) -> None:
         """Restarts Karpenter when a pool needs a type, disk or zone that it does not know."""

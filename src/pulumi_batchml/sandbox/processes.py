@@ -47,6 +47,11 @@ def free_port() -> int:
             return port
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def log_tail(log: Path, lines: int = 15) -> str:
     text = log.read_text(errors="replace") if log.exists() else ""
     return "\n".join(f"    {line[:300]}" for line in text.splitlines()[-lines:])

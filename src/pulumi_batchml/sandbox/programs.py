@@ -30,6 +30,8 @@ class Programs:
     """CRDs and charts. None when there are no controllers."""
     karmada: Path | None = None
     """Karmada's manifests, for a sandbox that is its control plane."""
+    aws: Path | None = None
+    """More charts, for a sandbox that is a local AWS."""
 
 
 def control_plane_programs() -> Programs:
@@ -71,6 +73,21 @@ def all_programs() -> Programs:
     once(folder / "data-complete", lambda: go_build.copy_data(folder))
     later = {extra.program: extra.path for extra in EXTRAS.values()}
     return Programs({**control_plane_programs().paths, **later, **built, **found}, folder / "data")
+
+
+def built_on_demand(what: str, packages: Mapping[str, str]) -> dict[str, Path]:
+    """Programs of the sandbox's own Go module that only some sandboxes need."""
+    folder = go_build.build_folder()
+    paths = {name: Path(shutil.which(name) or folder / "bin" / name) for name in packages}
+
+    def missing() -> dict[str, str]:
+        return {name: packages[name] for name, path in paths.items() if not path.exists()}
+
+    if missing():
+        with locked(folder), step(f"First use: building {what}, for about 2 minutes") as progress:
+            if missing():
+                go_build.build(folder, missing(), progress)
+    return paths
 
 
 def _conda_prefix() -> Path:

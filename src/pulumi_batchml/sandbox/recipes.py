@@ -12,7 +12,8 @@ from pathlib import Path
 from pulumi_batchml.guard import deployment as guard
 from pulumi_batchml.guard import reconciler
 from pulumi_batchml.kube.objects import Manifest
-from pulumi_batchml.render import training_operator
+from pulumi_batchml.render import karpenter, training_operator
+from pulumi_batchml.sandbox.aws import account
 from pulumi_batchml.sandbox.processes import free_port
 from pulumi_batchml.sandbox.programs import Programs
 
@@ -45,6 +46,7 @@ class Surroundings:
     """The address of a proxy that answers for every Ray head."""
     spark_home: Path
     api_port: str
+    aws_endpoint: str = ""
 
 
 def recipe_for(container: Manifest, around: Surroundings, folder: Path) -> Recipe | None:
@@ -92,6 +94,8 @@ def recipe_for(container: Manifest, around: Surroundings, folder: Path) -> Recip
             return Recipe((programs.paths["kuberay-operator"],), flags, {8082: health}, env)
         case "controller" if owner == "spark-operator":
             return _spark_operator(container, around, login, folder)
+        case "controller" if owner == "karpenter" and around.aws_endpoint:
+            return _karpenter(programs.paths["karpenter"], login, around.aws_endpoint)
         case "kube-scheduler" if owner == "scheduler-plugins":
             port = free_port()
             # With a file of settings it ignores --kubeconfig.
@@ -105,6 +109,20 @@ def recipe_for(container: Manifest, around: Surroundings, folder: Path) -> Recip
         case "trainer-controller-manager" | "jobset":
             return _from_config_file(programs.paths[name], login, folder)
     return None
+
+
+def _karpenter(program: Path, login: Mapping[str, str], endpoint: str) -> Recipe:
+    health = free_port()
+    env = {
+        **login,
+        **account.client_settings(endpoint, account.CONTROLLER_KEY),
+        "METRICS_PORT": str(free_port()),
+        "HEALTH_PROBE_PORT": str(health),
+        "LEADER_ELECTION_NAMESPACE": karpenter.NAMESPACE,
+        # So that it chooses images for the stack's Kubernetes, and not for the sandbox's.
+        "EKS_CONTROL_PLANE": "true",
+    }
+    return Recipe((program,), (), {8081: health}, env, drains=True)
 
 
 def _from_config_file(program: Path, login: Mapping[str, str], folder: Path) -> Recipe:

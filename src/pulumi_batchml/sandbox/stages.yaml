@@ -33,6 +33,7 @@ spec:
         operator: NotIn
         values: [batchml-system, jobset-system, kai-scheduler, kubeflow, kubeflow-system, ray-system,
                  scheduler-plugins, spark-operator, volcano-system, yunikorn]
+      - {key: '.metadata.labels["app.kubernetes.io/name"]', operator: NotIn, values: [karpenter]}
   next:
     statusTemplate: |
       phase: Running

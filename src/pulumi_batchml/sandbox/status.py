@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
-from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.kube.objects import label, name_of
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.model import marks
 from pulumi_batchml.sandbox import lifecycle
+from pulumi_batchml.sandbox.aws.account import LocalAccount
 from pulumi_batchml.sandbox.karmada import CLUSTER
-from pulumi_batchml.sandbox.local_pods import NAMESPACES, is_ready
+from pulumi_batchml.sandbox.local_pods import is_controller, is_ready
 
 
 def status_lines(home: SandboxHome) -> Iterator[str]:
@@ -31,10 +33,13 @@ def status_lines(home: SandboxHome) -> Iterator[str]:
     yield (
         "network: private, but for the API on loopback" if private else lifecycle.OPEN_PORTS_WARNING
     )
+    if account := LocalAccount.of(home):
+        yield f"local AWS: {account.endpoint}"
     for pod in api.list("v1", "Pod"):
-        if pod["metadata"]["namespace"] in NAMESPACES and pod["status"]["phase"] != "Succeeded":
+        if is_controller(pod) and pod["status"]["phase"] != "Succeeded":
             state = "ready" if is_ready(pod) else "NOT READY"
             yield f"controller {pod['metadata']['name']}: {state}"
     nodes = Counter(label(node, marks.NODE_POOL) for node in api.list("v1", "Node"))
-    for pool in api.list("karpenter.sh/v1", "NodePool"):
-        yield f"pool {pool['metadata']['name']}: {nodes[pool['metadata']['name']]} nodes"
+    with suppress(ApiError):  # On the local AWS, it is the stack that installs Karpenter.
+        for pool in map(name_of, api.list("karpenter.sh/v1", "NodePool")):
+            yield f"pool {pool}: {nodes[pool]} nodes"

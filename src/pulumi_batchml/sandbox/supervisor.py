@@ -27,12 +27,14 @@ from pulumi_batchml.sandbox.fake_spark import FakeSpark
 from pulumi_batchml.sandbox.isolation import enter_private_network
 from pulumi_batchml.sandbox.local_pods import LocalPods
 from pulumi_batchml.sandbox.mirror import Mirror
-from pulumi_batchml.sandbox.processes import Service, log_tail
+from pulumi_batchml.sandbox.processes import Service, is_listening, log_tail
 from pulumi_batchml.sandbox.programs import Programs
 from pulumi_batchml.sandbox.recipes import Surroundings
 
 _START_SECONDS = 120
 _TICK_SECONDS = 0.1
+_FRONT = f"{__package__}.aws.front"
+_MOTO_SETTINGS = {"MOTO_IAM_LOAD_MANAGED_POLICIES": "true", "MOTO_EC2_LOAD_DEFAULT_AMIS": "false"}
 
 
 class Supervisor:
@@ -49,7 +51,7 @@ class Supervisor:
     def request_stop(self) -> None:
         self._stopping.set()
 
-    def start(self, port: int) -> None:
+    def start(self, port: int, aws_port: int | None) -> None:
         control_plane = ControlPlane(self._home, self._programs, port)
         if self._programs.karmada:
             self._start_karmada(control_plane, self._programs.karmada)
@@ -60,15 +62,18 @@ class Supervisor:
 
         if data := self._programs.data:
             shutil.copytree(data / "charts", self._home.charts)
-            machines.install(api, data)
-            self._until("Karpenter's CRDs", lambda: api.path(*machines.NODE_CLASS))
-            self._machines = machines.Machines(api, self._home, control_plane)
-            self._services += self._machines.services
+            if self._programs.aws:
+                shutil.copytree(self._programs.aws, self._home.charts, dirs_exist_ok=True)
+                self._start_aws(control_plane, str(aws_port))
+            else:
+                machines.install(api, data)
+                self._until("Karpenter's CRDs", lambda: api.path(*machines.NODE_CLASS))
+                self._machines = machines.Machines(api, self._home, control_plane)
+                self._services += self._machines.services
             pods = Mirror(api, "v1", "Pod")
             self._spark = FakeSpark(api, pods, self._home.run / "spark")
-            around = Surroundings(
-                self._programs, serve_dashboards(pods), self._spark.home, str(port)
-            )
+            dashboards, aws = serve_dashboards(pods), _endpoint(aws_port) or ""
+            around = Surroundings(self._programs, dashboards, self._spark.home, str(port), aws)
             self._pods = LocalPods(api, pods, self._home, around, control_plane)
             listener = socket.socket(socket.AF_UNIX)
             listener.bind(SERVICES_SOCKET)
@@ -85,6 +90,12 @@ class Supervisor:
         self._until("the API server", lambda: api.get("v1", "Namespace", "kube-system"))
         return api
 
+    def _start_aws(self, control_plane: ControlPlane, port: str) -> None:
+        command = [sys.executable, "-P", "-m", _FRONT, str(self._home.root), port]
+        front = Service(command, self._home.run, self._home.logs / "aws.log", _MOTO_SETTINGS)
+        self._services += [front, machines.kwok(self._home, control_plane)]
+        self._until("the local AWS", lambda: is_listening(int(port)))
+
     def _start_karmada(self, control_plane: ControlPlane, data: Path) -> None:
         programs = karmada.Karmada(self._home, control_plane, data)
         api = self._start_api(control_plane.storage_and_api(karmada.API_FLAGS))
@@ -99,8 +110,9 @@ class Supervisor:
     def serve(self) -> None:
         while not self._stopping.wait(_TICK_SECONDS):
             self._keep_running()
-            if self._machines and self._pods and self._spark:
+            if self._machines:
                 self._machines.sync()
+            if self._pods and self._spark:
                 self._pods.sync()
                 self._spark.sync()
 
@@ -132,10 +144,14 @@ class Supervisor:
         raise BatchmlError("it was stopped while it started")
 
 
+def _endpoint(port: int | None) -> str | None:
+    return f"http://127.0.0.1:{port}" if port else None
+
+
 def main(home: SandboxHome) -> None:
     request = json.loads(sys.stdin.readline())
     paths = {name: Path(path) for name, path in request["paths"].items()}
-    folders = (request[key] and Path(request[key]) for key in ("data", "karmada"))
+    folders = (request[key] and Path(request[key]) for key in ("data", "karmada", "aws"))
     supervisor = Supervisor(home, programs := Programs(paths, *folders))
 
     # The kernel frees the lock however this process ends, so it tells whether the sandbox runs.
@@ -152,14 +168,17 @@ def main(home: SandboxHome) -> None:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
 
-    # Bound before the move, this socket stays in the user's network.
-    entrance = socket.create_server(("127.0.0.1", 0))
-    port = entrance.getsockname()[1]
+    # Bound before the move, these sockets stay in the user's network.
+    entrances = [socket.create_server(("127.0.0.1", 0)) for _ in range(2 if programs.aws else 1)]
+    port, *others = (entrance.getsockname()[1] for entrance in entrances)
+    aws_port = next(iter(others), None)
     # Karmada must reach its members' entrances, and each of its programs keeps to loopback.
-    if private := not programs.karmada and enter_private_network():
-        tunnels.forward(entrance, port)
-    else:
-        entrance.close()
+    private = not programs.karmada and enter_private_network()
+    for entrance in entrances:
+        if private:
+            tunnels.forward(entrance, entrance.getsockname()[1])
+        else:
+            entrance.close()
 
     def follow_starter() -> None:
         if os.read(sys.stdin.fileno(), 16) != b"detach\n":
@@ -169,10 +188,9 @@ def main(home: SandboxHome) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: supervisor.request_stop())
     try:
-        supervisor.start(port)
-        home.ready.write_text(
-            json.dumps({"privateNetwork": private, "isKarmada": bool(programs.karmada)})
-        )
+        supervisor.start(port, aws_port)
+        about = {"privateNetwork": private, "isKarmada": bool(programs.karmada)}
+        home.ready.write_text(json.dumps(about | {"aws": _endpoint(aws_port)}))
         print(json.dumps({}), file=starter, flush=True)
         supervisor.serve()
     except BatchmlError as error:

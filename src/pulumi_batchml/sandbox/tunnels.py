@@ -9,7 +9,7 @@ FindPort = Callable[[str, int], int | None]
 
 
 def forward(listener: socket.socket, port: int) -> None:
-    """Lets clients outside the private network reach the API server."""
+    """Lets clients outside the private network reach one of its servers."""
     _serve(listener, lambda client: _relay(client, port))
 
 

@@ -8,6 +8,7 @@ from pulumi_batchml.kube.objects import Manifest, manifest, without_none
 from pulumi_batchml.kube.rbac import READ_VERBS, rules_for
 from pulumi_batchml.kube.resources import CPU, GPU, MEMORY
 from pulumi_batchml.model import families, marks, versions
+from pulumi_batchml.model.images import ChartImage, Value
 from pulumi_batchml.model.plan import Chart, Stages
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.schedulers.gated import GatedScheduler
@@ -68,7 +69,9 @@ class Coscheduling(GatedScheduler):
         ],
     )
 
-    def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:
+    def install(
+        self, nodes: SystemNodesSpec, queues: Sequence[Queue], version: str | None = None
+    ) -> Stages:
         placed = {
             "nodeSelector": nodes.selector or None,
             "tolerations": nodes.tolerations or None,
@@ -81,9 +84,13 @@ class Coscheduling(GatedScheduler):
             "pluginConfig": _PLUGIN_CONFIG,
         }
         name, repository = "scheduler-plugins", "https://scheduler-plugins.sigs.k8s.io"
-        chart = Chart(
-            name, NAMESPACE, name, repository, versions.COSCHEDULING, without_none(values)
+        version = version or versions.COSCHEDULING
+        images = tuple(
+            ChartImage((Value(f"{part}/image", f"registry.k8s.io/{name}/{image}:v{version}"),))
+            for part, image in {"scheduler": "kube-scheduler", "controller": "controller"}.items()
         )
+        values = without_none(values)
+        chart = Chart(name, NAMESPACE, name, repository, version, values, images=images)
         return (manifest("v1", "Namespace", NAMESPACE),), (chart,)
 
     def pick_queues(self, objects: Iterable[Manifest], names: Collection[str]) -> list[Manifest]:

@@ -8,6 +8,7 @@ from pulumi_batchml.guard.needs import GuardNeeds
 from pulumi_batchml.kube.objects import Manifest, manifest, name_of, without_none
 from pulumi_batchml.kube.rbac import READ_VERBS, rules_for
 from pulumi_batchml.model import families, marks, versions
+from pulumi_batchml.model.images import ChartImage, Value
 from pulumi_batchml.model.plan import Chart, Stages, Wait
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.schedulers.gated import GatedScheduler
@@ -21,6 +22,11 @@ NAMESPACE = NAMESPACES["kai"]
 EVICTING_ACTIONS = ("consolidation", "reclaim", "preempt", "stalegangeviction")
 
 _GROUP = "scheduling.run.ai"
+_REGISTRY = "ghcr.io/kai-scheduler/kai-scheduler"
+_SERVICES = ("scheduler", "binder", "admission", "podgrouper", "podgroupcontroller")
+_HOOKS = ("crdupgrader", "kaiConfigDeployer", "topologyMigration", "postCleanup")
+_IMAGES = {name: name for name in ("operator", "queuecontroller", *_SERVICES)}
+_IMAGES |= dict.fromkeys(_HOOKS, "crd-upgrader")
 _HAS_NO_SUBMITTER = Check(
     "object.spec.?submissionMode.orValue('K8sJobMode') != 'K8sJobMode'",
     "KubeRay starts no RayJob in K8sJobMode on KAI. Fix: set spec.submissionMode to SidecarMode",
@@ -42,7 +48,9 @@ class Kai(GatedScheduler):
         gaps=[may_evict("its action stalegangeviction is off")],
     )
 
-    def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:
+    def install(
+        self, nodes: SystemNodesSpec, queues: Sequence[Queue], version: str | None = None
+    ) -> Stages:
         values = {
             "global": {
                 "nodeSelector": nodes.selector or None,
@@ -54,10 +62,15 @@ class Kai(GatedScheduler):
             # They preempt, and could take the names of the platform's own.
             "defaultPriorityClasses": {"enabled": False},
         }
-        source = "oci://ghcr.io/kai-scheduler/kai-scheduler/kai-scheduler"
-        chart = Chart(
-            "kai-scheduler", NAMESPACE, source, None, f"v{versions.KAI}", without_none(values)
+        name, tag = "kai-scheduler", f"v{version or versions.KAI}"
+        images = (
+            *(_image(f"{part}/image", image, tag) for part, image in _IMAGES.items()),
+            _image(
+                "binder/resourceReservationImage", "resourcereservation", tag, "global/gpuSharing"
+            ),
         )
+        source = f"oci://{_REGISTRY}/{name}"
+        chart = Chart(name, NAMESPACE, source, None, tag, without_none(values), images=images)
         # The chart installs only an operator, which then starts the rest.
         ready = Wait("kai.scheduler/v1", "Config", "kai-config", "condition=Available")
         return (manifest("v1", "Namespace", NAMESPACE),), (chart,), (ready,)
@@ -102,3 +115,8 @@ class Kai(GatedScheduler):
 
     def member_rules(self) -> list[Manifest]:
         return rules_for({_GROUP: ["podgroups"]}, READ_VERBS)
+
+
+def _image(section: str, name: str, tag: str, only_with: str | None = None) -> ChartImage:
+    parts = (Value("global/registry", _REGISTRY), Value(f"{section}/name", name))
+    return ChartImage(parts, Value("global/tag", tag, f"{section}/tag"), only_with=only_with)

@@ -54,8 +54,10 @@ class Scheduler(ABC):
         ]
 
     @abstractmethod
-    def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:
-        """Stages, after the last of which it accepts queues and pods."""
+    def install(
+        self, nodes: SystemNodesSpec, queues: Sequence[Queue], version: str | None = None
+    ) -> Stages:
+        """Stages, after the last of which it accepts queues and pods. No `version`: the pinned."""
 
     def render_queue(self, queue: Queue) -> tuple[Manifest, ...]:
         """What a team or a shared pool adds, where each queue is an object."""

@@ -18,6 +18,7 @@ from pulumi_batchml.kube.objects import (
 from pulumi_batchml.kube.rbac import READ_VERBS, rules_for
 from pulumi_batchml.kube.resources import GPU, STORAGE, format_resources, total
 from pulumi_batchml.model import families, marks, versions
+from pulumi_batchml.model.images import ChartImage, Value
 from pulumi_batchml.model.plan import HAS_CERTIFICATE, PATCHES, WAIT_FOR, Chart, Stages, Wait
 from pulumi_batchml.model.queue import MOST_STORAGE, Queue
 from pulumi_batchml.schedulers.scheduler import Scheduler
@@ -47,6 +48,12 @@ _SPARE_OUR_QUEUES = {
 }
 _GROUP = "scheduling.volcano.sh"
 _GATES_FEATURE = f"{families.VOLCANO_GATES_FEATURE}=true"
+# By the chart's name for each. The job that makes the admission's certificate runs its image too.
+_PROGRAMS = {
+    "scheduler": "vc-scheduler",
+    "controller": "vc-controller-manager",
+    "admission": "vc-webhook-manager",
+}
 
 # No overcommit plugin, which judges a gang by the nodes that exist, and no action that evicts.
 # Pods are packed and not spread, so that small jobs leave whole nodes for large ones.
@@ -97,7 +104,10 @@ class Volcano(Scheduler):
         ],
     )
 
-    def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:
+    def install(
+        self, nodes: SystemNodesSpec, queues: Sequence[Queue], version: str | None = None
+    ) -> Stages:
+        version = version or versions.VOLCANO
         parents = [queue for queue in queues if not queue.is_leaf]
         custom = {
             "ignored_provisioners": ",".join(_SHARED_FILE_SYSTEMS),
@@ -115,9 +125,10 @@ class Volcano(Scheduler):
             namespace=NAMESPACE,
             chart="volcano",
             repository="https://volcano-sh.github.io/helm-charts",
-            version=versions.VOLCANO,
+            version=version,
             values={"custom": without_none(custom)},
             templates_crds=True,
+            images=tuple(_image(part, version) for part in _PROGRAMS),
         )
         # Its admission pod has no readiness probe, so Helm returns before queues are accepted.
         admission = Wait(
@@ -178,6 +189,13 @@ class Volcano(Scheduler):
 
     def member_rules(self) -> list[Manifest]:
         return rules_for({_GROUP: ["podgroups"]}, READ_VERBS)
+
+
+def _image(part: str, version: str) -> ChartImage:
+    registry = Value("basic/image_registry", "docker.io")
+    name = Value(f"basic/{part}_image_name", f"volcanosh/{_PROGRAMS[part]}")
+    tag = Value("basic/image_tag_version", f"v{version}", f"basic/{part}_image_tag_version")
+    return ChartImage((registry, name), tag)
 
 
 def _config(is_hierarchical: bool) -> Manifest:

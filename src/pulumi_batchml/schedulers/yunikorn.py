@@ -16,6 +16,7 @@ from pulumi_batchml.kube.objects import (
 from pulumi_batchml.kube.quantity import format_quantity
 from pulumi_batchml.kube.resources import CPU, GPU
 from pulumi_batchml.model import families, marks, versions
+from pulumi_batchml.model.images import ChartImage, Value, image_at
 from pulumi_batchml.model.plan import Chart, Stages
 from pulumi_batchml.model.queue import Queue
 from pulumi_batchml.schedulers.scheduler import Scheduler
@@ -32,6 +33,8 @@ from pulumi_batchml.workloads.kind import JobKind
 NAMESPACE = NAMESPACES["yunikorn"]
 CONFIG_MAP = "yunikorn-configs"
 
+_REPOSITORY = "docker.io/apache/yunikorn"
+_PLACEHOLDER = Value("yunikornDefaults/service.placeholderImage", "registry.k8s.io/pause:3.7")
 _NOTES = "object.metadata.?annotations.orValue({})"
 _BOUND_MEMBER = {
     "bound": "object.spec.?nodeName.orValue('') != ''",
@@ -69,7 +72,10 @@ class YuniKorn(Scheduler):
                 f"{CONFIG_MAP}: copy them into its own, and batchml doctor compares the two"
             )
 
-    def install(self, nodes: SystemNodesSpec, queues: Sequence[Queue]) -> Stages:
+    def install(
+        self, nodes: SystemNodesSpec, queues: Sequence[Queue], version: str | None = None
+    ) -> Stages:
+        version = version or versions.YUNIKORN
         values = {
             # It would overwrite the schedulerName of every pod outside kube-system.
             "embedAdmissionController": False,
@@ -83,8 +89,13 @@ class YuniKorn(Scheduler):
             namespace=NAMESPACE,
             chart="yunikorn",
             repository="https://apache.github.io/yunikorn-release",
-            version=versions.YUNIKORN,
+            version=version,
             values=without_none(values),
+            images=(
+                image_at("image", _REPOSITORY, f"scheduler-{version}"),
+                image_at("web/image", _REPOSITORY, f"web-{version}"),
+                ChartImage((_PLACEHOLDER,)),
+            ),
         )
         # Without its queues it would put each job into one for its namespace, with no quota.
         namespace = manifest("v1", "Namespace", NAMESPACE)

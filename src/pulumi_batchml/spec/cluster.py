@@ -120,6 +120,9 @@ class ClusterSpec(Spec):
 
     name: ClusterName
     """Its name in EKS, and the value of its `karpenter.sh/discovery` tags."""
+    replace: ClusterName | None = None
+    """The name of the deployed cluster, to give it up for the one in `name`. Unset: a change of
+    `name`, `mode`, the region or the network's `cidr` or `zones` is refused."""
     mode: Literal["existing", "create", "sandbox"]
     """`create` makes a VPC and a cluster in it."""
     kubernetes_version: MinorVersion
@@ -166,6 +169,13 @@ class ClusterSpec(Spec):
                 f"upgrade the cluster to {OLDEST_KUBERNETES} or later",
                 "kubernetesVersion",
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_replace(self) -> Self:
+        if self.replace == self.name:
+            cause = "the new cluster is made beside the old one, so it needs a name of its own"
+            raise SpecError(cause, "change cluster.name too, or remove this", "replace")
         return self
 
     @model_validator(mode="after")

@@ -1,10 +1,11 @@
 """The programs that the platform installs, or finds installed."""
 
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pulumi_batchml.spec.base import Count, Integer, Spec, SpecError, Text
+from pulumi_batchml.kube.version import version_tuple
+from pulumi_batchml.spec.base import Count, FullVersion, Integer, Spec, SpecError, Text, matching
 
 Mode = Literal["install", "existing"]
 
@@ -21,6 +22,35 @@ NAMESPACES = {
 }
 """Where each scheduler and operator is installed. Trainer brings JobSet."""
 
+GUARD_IMAGE = "public.ecr.aws/docker/library/python:3.13.7-alpine3.22"
+
+DcgmRelease = Annotated[
+    str,
+    matching(r"\d+\.\d+\.\d+-\d+\.\d+\.\d+", "DCGM's version and the exporter's", "4.5.3-4.8.2"),
+]
+
+# The oldest release that the platform's settings work with, and what is wrong with an older one.
+_OLDEST = {
+    "volcano": ("1.15.0", "has no queue gates, and its scheduler would not start"),
+    "yunikorn": ("1.8.0", "is older than any whose chart the platform's values were checked for"),
+    "kai": ("0.16.1", "always makes priority classes that preempt"),
+    "coscheduling": ("0.34.7", "has no podGroupRejectPercentage, so a gang could stall unseen"),
+    "training": ("1.9.0", "has no JAXJob"),
+    "trainer": ("2.1.0", "makes no gangs on Volcano"),
+    "jobset": ("0.10.1", "is older than any Trainer that makes gangs depends on"),
+    "ray": ("1.6.0", "keeps a finished RayJob's quota on Volcano, and starts none on KAI"),
+    "spark": ("2.2.0", "has its images under other names"),
+    "the NVIDIA device plugin": ("0.14.0", "is older than any whose chart was checked"),
+}
+
+
+def _check_version(name: str, version: str | None, mode: Mode, key: str = "version") -> None:
+    if version and mode == "existing":
+        raise SpecError("chooses what is installed, and the mode is existing", "remove it", key)
+    oldest, fault = _OLDEST.get(name, ("0", ""))
+    if version and version_tuple(version) < version_tuple(oldest):
+        raise SpecError(f"{name} {version} {fault}", f"use {oldest} or later", key)
+
 
 class SchedulerSpec(Spec):
     """The gang scheduler. A bare name stands for `{name: ...}`."""
@@ -33,6 +63,13 @@ class SchedulerSpec(Spec):
     """`existing` leaves the cluster's own installation and its settings alone."""
     queue_gates: bool | None = None
     """Whether Volcano lifts queue gates. Unset: yes when installed here, no when existing."""
+    version: FullVersion | None = None
+    """The release to install, in quotes. Unset: [the pinned one](upstream.md)."""
+
+    @model_validator(mode="after")
+    def _check_release(self) -> Self:
+        _check_version(self.name, self.version, self.mode)
+        return self
 
     @property
     def lifts_gates(self) -> bool:
@@ -54,17 +91,42 @@ class OperatorSpec(Spec):
     mode: Mode = "install"
     """`existing` leaves the cluster's own installation and its settings alone."""
     source: Text | None = None
-    """A folder, archive or base URL that holds the pinned release; for `ray` and `spark`, its
+    """A folder, archive or base URL that holds the release; for `ray` and `spark`, its
     chart or a chart repository; for `trainer`, a folder or repository with the charts
     `kubeflow-trainer` and `jobset`. Unset: it is downloaded."""
     mpi_image: Text | None = None
     """For `trainer`, the image of an MPI job's workers, which the job itself cannot change.
     Unset: Kubeflow's DeepSpeed image."""
+    version: FullVersion | None = None
+    """The release to install, in quotes. For `training`, another than the pinned one needs `source`
+    and `image`. Unset: [the pinned one](upstream.md)."""
+    jobset_version: FullVersion | None = None
+    """For `trainer`, the release of JobSet. Unset: the pinned one."""
+    image: Text | None = None
+    """For `training`, the operator's image. Unset: that of the pinned release."""
+
+    @property
+    def own_images(self) -> set[str]:
+        """Those that the user named, which no mirror moves."""
+        return set(filter(None, (self.image, self.mpi_image)))
 
     @model_validator(mode="after")
-    def _check_image(self) -> Self:
-        if self.mpi_image and self.name != "trainer":
-            raise SpecError(f"is only for trainer, and not {self.name}", "remove it", "mpiImage")
+    def _check_release(self) -> Self:
+        only_for = {
+            "mpiImage": (self.mpi_image, "trainer"),
+            "jobsetVersion": (self.jobset_version, "trainer"),
+            "image": (self.image, "training"),
+        }
+        for key, (given, name) in only_for.items():
+            if given and self.name != name:
+                raise SpecError(f"is only for {name}, and not {self.name}", "remove it", key)
+        _check_version(self.name, self.version, self.mode)
+        _check_version("jobset", self.jobset_version, self.mode, "jobsetVersion")
+        if self.image and self.mode == "existing":
+            raise SpecError("is for one that is installed here", "remove it", "image")
+        if self.name == "training" and version_tuple(self.version or "1") >= (2,):
+            fix = "use a release 1.x, or the operator trainer"
+            raise SpecError("from 2.0 it is Trainer, which runs other kinds", fix, "version")
         return self
 
 
@@ -75,6 +137,18 @@ class DevicePluginsSpec(Spec):
 
     mode: Mode = "install"
     """With `existing`, the cluster's plugins must tolerate the taint `batchml.io/pool`."""
+    nvidia_version: FullVersion | None = None
+    """The release of NVIDIA's plugin, in quotes. Unset: [the pinned one](upstream.md)."""
+    efa_version: FullVersion | None = None
+    """The release of the EFA plugin's chart, without its `v`. Unset: the pinned one."""
+    dcgm_exporter_version: DcgmRelease | None = None
+    """For `gpuMetrics`, the exporter's release, such as 4.5.3-4.8.2. Unset: the pinned one."""
+
+    @model_validator(mode="after")
+    def _check_releases(self) -> Self:
+        _check_version("the NVIDIA device plugin", self.nvidia_version, self.mode, "nvidiaVersion")
+        _check_version("the EFA device plugin", self.efa_version, self.mode, "efaVersion")
+        return self
 
 
 class GuardSpec(Spec):
@@ -86,7 +160,7 @@ class GuardSpec(Spec):
     """Run [the reconciler](operating.md#the-reconciler)."""
     certificate: Count = 1
     """Which of the webhook's certificates is served. Raise it by one to rotate."""
-    image: Text = "public.ecr.aws/docker/library/python:3.13.7-alpine3.22"
+    image: Text = GUARD_IMAGE
     """Any image with Python 3.11 or later as `python3`."""
     host_network: bool = False
     """Listen on the node's address, for networks where the control plane cannot reach pods."""

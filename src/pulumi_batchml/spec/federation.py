@@ -17,6 +17,7 @@ from pulumi_batchml.spec.base import (
     matching,
 )
 from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.mirror import MirrorSpec
 
 OLDEST_KARMADA = "1.16.0"
 _MAX_MEMBER_NAME = 48
@@ -162,6 +163,9 @@ class FederationSpec(Spec):
     is ever moved."""
     overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """JSON merge patches for derived objects (`Kind/name`) and chart values (`Release/karmada`)."""
+    mirror: MirrorSpec | None = None
+    """Where the chart and images of a Karmada that is installed here come from. Unset: each from
+    its project."""
 
     @property
     def failover_seconds(self) -> int | None:

@@ -70,7 +70,7 @@ class KarpenterSpec(Spec):
         for pool in pools if self.mode == "install" else ():
             if pool.efa and self.has("nodeOverlay"):
                 needed["nodeOverlay"] = True
-            if pool.reservation:
+            if pool.all_reservations:
                 needed["reservedCapacity"] = True
         return self.model_copy(update={"feature_gates": needed | self.feature_gates})
 
@@ -84,12 +84,13 @@ class KarpenterSpec(Spec):
         """Refuses by name what the pool asks for and this Karpenter lacks."""
         if isinstance(pool.placement_group, str):
             self._require(PLACEMENT_GROUPS, *path, "placementGroup")
-        if pool.reservation:
-            self._require(BLOCKS if pool.is_block else "reservedCapacity", *path, "reservation")
+        if pool.all_reservations:
+            key = pool.reservations_key
+            self._require(BLOCKS if pool.is_block else "reservedCapacity", *path, key)
             if not self.is_on("reservedCapacity"):
                 cause = "Karpenter's gate reservedCapacity is off, so it would go unused"
                 fix = "turn it on, and set karpenter.featureGates.reservedCapacity to true"
-                raise SpecError(cause, fix, *path, "reservation")
+                raise SpecError(cause, fix, *path, key)
 
     def check_repair(self, *path: str) -> None:
         self._require("nodeRepair", *path)

@@ -5,10 +5,12 @@ from typing import Annotated, Any, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from pulumi_batchml.errors import suggest
+from pulumi_batchml.kube.objects import KeyPath
 from pulumi_batchml.kube.version import version_tuple
 from pulumi_batchml.spec.base import Integer, Name, Spec, SpecError
 from pulumi_batchml.spec.cluster import ClusterSpec
 from pulumi_batchml.spec.controllers import (
+    GUARD_IMAGE,
     NAMESPACES,
     DevicePluginsSpec,
     GuardSpec,
@@ -16,13 +18,15 @@ from pulumi_batchml.spec.controllers import (
     SchedulerSpec,
 )
 from pulumi_batchml.spec.karpenter import KarpenterSpec
+from pulumi_batchml.spec.mirror import MirrorSpec
 from pulumi_batchml.spec.pool import Ami, PoolSpec
 from pulumi_batchml.spec.shares import check_shares, check_waits
+from pulumi_batchml.spec.tags import Tags
 from pulumi_batchml.spec.team import TeamSpec
 
 POLICIES_SINCE = "1.36"
-# A kube-scheduler may be one minor version behind its API server, and never ahead.
-COSCHEDULING_RUNS_ON = ("1.34", "1.35")
+COSCHEDULING_KUBERNETES = "1.34"
+"""The kube-scheduler in the pinned release."""
 
 # Far enough below zero, Karpenter takes a busy node for empty.
 Priority = Annotated[Integer, Field(ge=-1_000_000, le=1_000_000_000)]
@@ -36,7 +40,7 @@ class PlatformSpec(Spec):
     karpenter: KarpenterSpec = Field(KarpenterSpec(), validate_default=True)
     """Its Karpenter."""
     ami: Ami | None = None
-    """The node image of pools that name none, such as al2023@v20260301."""
+    """The node image of pools that name none, such as al2023@v20260724."""
     scheduler: SchedulerSpec = SchedulerSpec()
     """The gang scheduler."""
     operators: tuple[OperatorSpec, ...] = ()
@@ -58,6 +62,11 @@ class PlatformSpec(Spec):
     priorities: dict[Name, Priority] = Field(default_factory=dict)
     """Priority classes, by name. Higher goes first in its queue; none preempts. Kubernetes lets no
     value change, so give a new one a new name."""
+    tags: Tags = Field(default_factory=dict)
+    """[AWS tags](mirror.md#tags) for every resource, instance and volume. Changing them replaces
+    the nodes."""
+    mirror: MirrorSpec | None = None
+    """Where charts and images come from. Unset: each from its project."""
     overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """JSON merge patches for derived objects (`Kind/name`), chart values (`Release/name`) and AWS
     resources (`Aws/name`)."""
@@ -75,6 +84,12 @@ class PlatformSpec(Spec):
         can_do_without = is_served and self.scheduler.name != "yunikorn" and not patches_webhook
         best = "policies" if can_do_without else "webhook"
         return self.guard.model_copy(update={"mode": self.guard.mode or best})
+
+    @property
+    def own_images(self) -> set[str]:
+        """Those that the user named, which no mirror moves."""
+        of_guard = {self.guard.image} - {GUARD_IMAGE}
+        return of_guard.union(*(one.own_images for one in self.operators))
 
     def logs_in_by_aws(self, *, has_context: bool) -> bool:
         """Whether the cluster is looked up, where no kubeconfig is given."""
@@ -119,14 +134,6 @@ class PlatformSpec(Spec):
         if self.guard.mode == "policies" and version_tuple(version) < version_tuple(POLICIES_SINCE):
             cause = f"EKS {version} serves no MutatingAdmissionPolicy"
             raise SpecError(cause, f"remove it until {POLICIES_SINCE}", "guard", "mode")
-        is_installed = (self.scheduler.name, self.scheduler.mode) == ("coscheduling", "install")
-        if is_installed and version not in COSCHEDULING_RUNS_ON:
-            raise SpecError(
-                f"the coscheduling that is installed here is a kube-scheduler for Kubernetes "
-                f"{' or '.join(COSCHEDULING_RUNS_ON)}, and not {version}",
-                "install the release for yours, and write mode: existing",
-                "scheduler",
-            )
         for name, pool in self.pools.items():
             check_waits(pool, self.scheduler, self.guard.reconciler, "pools", name)
         for name in [name for name, team in self.teams.items() if team.borrow]:
@@ -141,6 +148,31 @@ class PlatformSpec(Spec):
         return self
 
     @model_validator(mode="after")
+    def _check_versions(self) -> Self:
+        scheduler, kubernetes = self.scheduler, self.cluster.kubernetes_version
+        if (scheduler.name, scheduler.mode) == ("coscheduling", "install"):
+            # A kube-scheduler may be one minor version behind its API server, and never ahead.
+            minor = version_tuple(scheduler.version or COSCHEDULING_KUBERNETES)[1]
+            if kubernetes not in (runs_on := (f"1.{minor}", f"1.{minor + 1}")):
+                raise SpecError(
+                    f"the coscheduling that is installed here is a kube-scheduler for Kubernetes "
+                    f"{' or '.join(runs_on)}, and not {kubernetes}",
+                    "set its version to the release for yours, or install that and write "
+                    "mode: existing",
+                    "scheduler",
+                )
+        if self.device_plugins.dcgm_exporter_version and not self.gpu_metrics:
+            path = ("devicePlugins", "dcgmExporterVersion")
+            raise SpecError("the exporter is not installed", "set gpuMetrics to true", *path)
+        chosen: dict[KeyPath, str | None] = {("scheduler", "version"): scheduler.version}
+        for index, one in enumerate(self.operators):
+            chosen[("operators", index, "version")] = one.version
+            chosen[("operators", index, "jobsetVersion")] = one.jobset_version
+        for key in filter(chosen.get, chosen) if self.cluster.mode == "sandbox" else ():
+            raise SpecError("the sandbox runs only the pinned releases", "remove it", *key)
+        return self
+
+    @model_validator(mode="after")
     def _check_eks(self) -> Self:
         for name, pool in self.pools.items():
             self.autoscaler.check_pool(pool, "pools", name)
@@ -152,7 +184,7 @@ class PlatformSpec(Spec):
         self.karpenter.check_kubernetes(self.cluster.kubernetes_version)
         for name, pool in self.pools.items():
             if not (pool.ami or self.ami):
-                fix = "pin one for the platform or the pool, such as al2023@v20260301"
+                fix = "pin one for the platform or the pool, such as al2023@v20260724"
                 raise SpecError(f"pool {name} has no node image", fix, "ami")
         return self
 

@@ -20,11 +20,12 @@ from pulumi_batchml.spec.base import (
     matching,
 )
 
-Ami = Annotated[str, matching(r"al2023@v\d{8}", "a pinned AL2023 image", "al2023@v20260301")]
+Ami = Annotated[str, matching(r"al2023@v\d{8}", "a pinned AL2023 image", "al2023@v20260724")]
 
 Zone = Annotated[str, matching(r"[a-z]+(-[a-z0-9]+)+[a-z]", "a zone", "us-west-2a")]
 
 _HELPER_TYPES = {"amd64": "m6i.2xlarge", "arm64": "m7g.2xlarge"}
+_MOST_RESERVATIONS = 30  # What an EC2NodeClass takes.
 
 
 class InstanceTypeSpec(Spec):
@@ -161,6 +162,9 @@ class PoolSpec(Spec):
     take a spot node from under a running gang."""
     reservation: ReservationSpec | None = None
     """A capacity reservation or Capacity Block, which is used first. Needs its zone."""
+    reservations: tuple[ReservationSpec, ...] = ()
+    """Several, all in the pool's zone: either Capacity Blocks or ordinary ones. Those that are
+    active are used, so a block can be listed before it begins."""
     placement_group: PlacementGroup | None = None
     """The name of one that exists, or false. Unset: an EFA pool with no reservation gets one."""
     disk: Quantity = "200Gi"
@@ -184,14 +188,24 @@ class PoolSpec(Spec):
         return self.max_nodes - self.spare_nodes
 
     @property
+    def all_reservations(self) -> tuple[ReservationSpec, ...]:
+        return (self.reservation, *self.reservations) if self.reservation else self.reservations
+
+    @property
+    def reservations_key(self) -> str:
+        """The key that the user wrote, for messages."""
+        return "reservations" if self.reservations else "reservation"
+
+    @property
     def is_block(self) -> bool:
-        return self.reservation is not None and self.reservation.type == "capacity-block"
+        """Whether its reservations are Capacity Blocks. They are all of one type."""
+        return any(one.type == "capacity-block" for one in self.all_reservations)
 
     @property
     def bought_as(self) -> list[str]:
         """Karpenter's capacity types. A gang that is partly on a block would end with it."""
         listed: list[str] = list(dict.fromkeys(self.capacity_types))
-        if self.reservation is None or "reserved" in listed:
+        if not self.all_reservations or "reserved" in listed:
             return listed
         return ["reserved"] if self.is_block else ["reserved", *listed]
 
@@ -257,11 +271,33 @@ class PoolSpec(Spec):
         return self
 
     @model_validator(mode="after")
+    def _check_reservations_agree(self) -> Self:
+        every = self.all_reservations
+        if len(every) > _MOST_RESERVATIONS:
+            cause = f"there are {len(every)}, and Karpenter takes {_MOST_RESERVATIONS} for a pool"
+            raise SpecError(cause, "remove those that have ended", "reservations")
+        seen = {self.reservation.id} if self.reservation else set()
+        for index, one in enumerate(self.reservations):
+            if one.id in seen:
+                raise SpecError(f"{one.id} is named twice", "remove one", "reservations", index)
+            seen.add(one.id)
+            if one.type != every[0].type:
+                raise SpecError(
+                    f"{one.id} has the type {one.type} but {every[0].id} has {every[0].type}, "
+                    "and a gang with nodes of both would end with the block",
+                    "give every block `type: capacity-block`, and other reservations another pool",
+                    "reservations",
+                    index,
+                )
+        return self
+
+    @model_validator(mode="after")
     def _check_reservation(self) -> Self:
-        if self.reservation is None and "reserved" in self.capacity_types:
+        if not self.all_reservations and "reserved" in self.capacity_types:
             raise SpecError("reserved needs a reservation", "give its id", "capacityTypes")
-        if self.reservation and not self.zone:
-            raise SpecError("a reservation is in one zone", "set the pool's zone", "reservation")
+        if self.all_reservations and not self.zone:
+            cause = "a reservation is in one zone"
+            raise SpecError(cause, "set the pool's zone", self.reservations_key)
         if self.placement_group and not self.zone:
             raise SpecError("a group is in one zone", "set the pool's zone", "placementGroup")
         if self.is_block and self.placement_group:

@@ -22,6 +22,8 @@ from pulumi_batchml.spec.platform import PlatformSpec
 
 SECRET = "(secret)"
 
+_DEFAULT_TAGS = "aws:defaultTags"
+
 
 @dataclass(frozen=True)
 class Stack:
@@ -91,6 +93,7 @@ def load_any_stack(name_or_path: str | Path) -> Stack | FederationStack:
     region = config.get("aws:region")
     region = region if isinstance(region, str) else None
     ours = {PLATFORM_KEY: data} | ({"aws:region": region} if region else {})
+    ours |= {_DEFAULT_TAGS: config[_DEFAULT_TAGS]} if _DEFAULT_TAGS in config else {}
     plain = {key: value for key, value in config.items() if isinstance(value, str)}
     plain |= {key: SECRET for key, value in config.items() if dig(value, "secure")}
     return Stack(path, ours, parse_platform(data, region, locate), line, plain)

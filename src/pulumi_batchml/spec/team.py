@@ -74,11 +74,16 @@ class VolumeSpec(Spec):
         None
     )
     """Where `prepare` mounts it in every job. Unset: jobs name the claim themselves."""
+    throughput_gbps: Count | None = None
+    """What a bucket's mount aims for on each node, such as 100 on a p5. A higher aim takes more of
+    the node's memory. Unset: 10, since Mountpoint cannot see the node's type."""
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         if (self.fsx is None) == (self.s3 is None):
             raise SpecError("a volume has one source", "give either fsx or s3")
+        if self.fsx and self.throughput_gbps:
+            raise SpecError("is only for a bucket", "remove it", "throughputGbps")
         return self
 
 

@@ -377,7 +377,7 @@ CASES = [
         "ami-pinned",
         "warning",
         c.node_class(amiSelectorTerms=[{"name": "eks-nvidia-1.34-*"}]),
-        c.node_class(amiSelectorTerms=[{"name": "eks-nvidia-*-v20260301"}]),
+        c.node_class(amiSelectorTerms=[{"name": "eks-nvidia-*-v20260724"}]),
     ),
     on([*VOLCANO, c.vcjob()])(
         "ami-pinned",

@@ -3,8 +3,8 @@
 config:
   aws:region: $region
   batchml:platform:
-    cluster: {name: $cluster, mode: create, kubernetesVersion: "1.34"}
-    ami: al2023@v20260301 # a release of the EKS images; only you change it
+    cluster: {name: $cluster, mode: create, kubernetesVersion: "1.35"}
+    ami: al2023@v20260724 # a release of the EKS images; only you change it
     scheduler: volcano # or yunikorn, kai, coscheduling
     operators: [training] # also trainer, ray, spark
     pools:

@@ -1,0 +1,72 @@
+"""Holding a NodePool back until Karpenter can use its EC2NodeClass."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard
+
+import pulumi
+
+from pulumi_batchml.analysis.node_class_status import Verdict
+from pulumi_batchml.components.base import Access, is_mocked
+from pulumi_batchml.kube.api import ApiError, KubeApi
+from pulumi_batchml.kube.objects import Manifest, annotation, merge_patch
+from pulumi_batchml.model.plan import WAIT_FOR, Item
+from pulumi_batchml.render.node_classes import NODE_CLASS_GROUP, READY
+
+PATIENCE_SECONDS = 120.0
+_POLL_SECONDS = 1.0
+
+Judge = Callable[[Manifest], Verdict]
+
+
+def is_node_class(item: Item) -> TypeGuard[Manifest]:
+    return isinstance(item, dict) and item["kind"] == "EC2NodeClass"
+
+
+def without_wait(item: Item) -> Item:
+    """The provider would wait ten minutes for a class to be Ready, and then not say why."""
+    if is_node_class(item) and annotation(item, WAIT_FOR) == READY[WAIT_FOR]:
+        item = merge_patch(item, {"metadata": {"annotations": {WAIT_FOR: None}}})
+    return item
+
+
+def node_classes_are_ready(
+    classes: Sequence[pulumi.CustomResource], access: Access, judge: Judge, about: pulumi.Resource
+) -> list[pulumi.Output[Any]]:
+    """For `depends_on`. It is no resource, so it runs in every update."""
+    if not classes or pulumi.runtime.is_dry_run() or is_mocked():
+        return []
+
+    async def check(values: list[Any]) -> None:
+        kubeconfig, context, *applied = values
+        try:
+            api = await asyncio.to_thread(KubeApi, kubeconfig, context)
+            verdicts = await _settled(api, applied, judge)
+        except ApiError as error:
+            pulumi.log.warn(f"its node classes and reservations were not checked: {error}", about)
+            return
+        for warning in (text for verdict in verdicts for text in verdict.warnings):
+            pulumi.log.warn(warning, about)
+        if errors := [text for verdict in verdicts for text in verdict.errors]:
+            raise pulumi.RunError("\n".join(errors))
+
+    return [pulumi.Output.all(*access, *(vars(one)["metadata"] for one in classes)).apply(check)]
+
+
+async def _settled(api: KubeApi, applied: Sequence[Manifest], judge: Judge) -> list[Verdict]:
+    """Even a False condition may pass, since IAM and EC2's tags take a while to spread."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        verdicts = [judge(await asyncio.to_thread(_read, api, one)) for one in applied]
+        if all(verdict.is_ready for verdict in verdicts) or time.monotonic() >= deadline:
+            return verdicts
+        await asyncio.sleep(_POLL_SECONDS)  # Not in a thread, which Pulumi's own calls need.
+
+
+def _read(api: KubeApi, metadata: Manifest) -> Manifest:
+    found = api.get(f"{NODE_CLASS_GROUP}/v1", "EC2NodeClass", metadata["name"])
+    # With a caller's provider, the kubeconfig at hand may be another cluster's.
+    if found is None or found["metadata"]["uid"] != metadata.get("uid"):
+        raise ApiError(404, f"the kubeconfig's cluster lacks our EC2NodeClass {metadata['name']}")
+    return found

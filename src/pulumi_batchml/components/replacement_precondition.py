@@ -1,0 +1,98 @@
+"""Holding a platform back if the update would replace its cluster unasked."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pulumi
+
+from pulumi_batchml.aws import context
+from pulumi_batchml.aws.replacement import (
+    CIDR,
+    MODE,
+    NAME,
+    REGION,
+    ZONES,
+    Settings,
+    is_asked_for,
+    refuse_changes,
+    written_settings,
+    zones_text,
+)
+from pulumi_batchml.components.base import reported
+from pulumi_batchml.components.late_values import LateValues
+from pulumi_batchml.components.state import Deployed
+from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.spec.cluster import ClusterSpec
+
+_REGIONAL = ("Cluster", "Vpc", "Queue", "SecurityGroup")
+
+
+class Replacement:
+    """Compares a spec with what is deployed. What is written in the spec is refused at once."""
+
+    def __init__(self, spec: ClusterSpec, children: Deployed) -> None:
+        self._spec, self._deployed = spec, _deployed_settings(children)
+        if spec.mode == "sandbox" and self._deployed.get(MODE) != "create":
+            self._deployed = {}  # One sandbox takes any stack in turn.
+        self._is_asked_for = is_asked_for(self._deployed, spec)
+        if self._is_asked_for:
+            pulumi.log.warn(f"cluster.replace: every node and job of {spec.replace} will go")
+            return
+        refuse_changes(self._deployed, written_settings(spec), spec)
+        if spec.replace:
+            pulumi.log.warn(f"cluster.replace: {spec.replace} is not deployed\n  fix: remove it")
+
+    def is_not_implied(self, late: LateValues, uses_aws: bool) -> list[pulumi.Output[Any]]:
+        """For `depends_on`: the region and the default zones, which only the provider knows."""
+        if self._is_asked_for or not uses_aws:
+            return []
+        wanted = {}
+        if REGION in self._deployed:
+            wanted[REGION] = late.resolve(context.REGION)
+        if ZONES in self._deployed and not self._spec.network.zones:
+            wanted[ZONES] = late.resolve(context.ZONES).apply(lambda every: zones_text(every[:2]))
+
+        def check(settings: Any) -> None:
+            with reported():
+                refuse_changes(self._deployed, settings, self._spec)
+
+        return [pulumi.Output.all(**wanted).apply(check)] if wanted else []
+
+    def transformations(self) -> list[Callable[..., Any]]:
+        """They have the new stand beside the old, which is then taken down in the usual order."""
+        if not self._spec.replace:
+            return []
+
+        def beside(args: pulumi.ResourceTransformationArgs) -> Any:
+            if not args.type_.startswith("aws:"):
+                return None
+            # Or the old Karpenter would lose its policy before it has ended its instances.
+            options = pulumi.ResourceOptions(delete_before_replace=False)
+            if self._is_asked_for:
+                # The provider would move gateways and addresses, which the old cluster still uses.
+                options.replace_on_changes = ["*"]
+            return pulumi.ResourceTransformationResult(args.props, args.opts.merge(options))
+
+        return [beside]
+
+
+def _deployed_settings(children: Deployed) -> Settings:
+    vpc = children.get(("Vpc", "cluster:vpc"))
+    # The cluster comes first, since it keeps its name until a new network is whole.
+    name = (
+        dig(children.get(("Cluster", "cluster:cluster")), "name")
+        or dig(children.get(("kubernetes", "")), "clusterIdentifier")
+        or dig(vpc, "tags", context.CLUSTER_TAG)
+    )
+    if not isinstance(name, str):
+        return {}
+    zones = [dig(children.get(("Subnet", f"cluster:system-{n}")), "availabilityZone") for n in "12"]
+    arns = (one.get("arn") for (kind, _), one in children.items() if kind in _REGIONAL)
+    found = {
+        NAME: name,
+        MODE: "existing" if vpc is None else "create",
+        REGION: next((arn.split(":")[3] for arn in arns if isinstance(arn, str)), None),
+        CIDR: dig(vpc, "cidrBlock"),
+        ZONES: zones_text(zones) if all(zones) else None,
+    }
+    return {key: value for key, value in found.items() if value and isinstance(value, str)}

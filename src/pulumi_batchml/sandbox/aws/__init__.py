@@ -1,0 +1,1 @@
+"""The local AWS: a stack as it is, on moto, with Karpenter's real AWS controller."""

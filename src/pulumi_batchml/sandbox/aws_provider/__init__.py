@@ -1,0 +1,1 @@
+"""A Pulumi provider named `aws` that drives the real Terraform AWS provider against loopback."""
