@@ -1,6 +1,6 @@
 """What Karpenter's status of an EC2NodeClass means, in the keys that the user wrote."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pulumi_batchml.kube.objects import Manifest, dig, name_of
@@ -74,7 +74,7 @@ def judge(node_class: Manifest, pool: PoolSpec, keys: Keys) -> Verdict:
     errors: list[str] = []
     warnings: list[str] = []
     types = {one.id: one.type for one in pool.all_reservations}
-    for absent in _absent_reservations(node_class):
+    for absent in absent_reservations(node_class):
         if _RESERVATIONS_READY not in conditions:
             cause = f"Karpenter ignores reservations, so {absent} would go unused"
             errors.append(text(cause, "turn on its feature gate reservedCapacity"))
@@ -100,11 +100,15 @@ def judge(node_class: Manifest, pool: PoolSpec, keys: Keys) -> Verdict:
     return Verdict(True, errors, warnings)
 
 
-def _absent_reservations(node_class: Manifest) -> Iterator[str]:
+def named_reservations(node_class: Manifest | None) -> list[str]:
+    terms = dig(node_class, "spec", "capacityReservationSelectorTerms") or ()
+    return [term["id"] for term in terms if dig(term, "id")]
+
+
+def absent_reservations(node_class: Manifest | None) -> list[str]:
     """They leave the class Ready."""
     found = {one["id"] for one in dig(node_class, "status", "capacityReservations") or ()}
-    terms = node_class["spec"].get("capacityReservationSelectorTerms") or ()
-    return (term["id"] for term in terms if "id" in term and term["id"] not in found)
+    return [one for one in named_reservations(node_class) if one not in found]
 
 
 def _explained(condition: Manifest, spec: Manifest, keys: Keys) -> tuple[str, str]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from pulumi_batchml.analysis.node_class_status import absent_reservations
 from pulumi_batchml.diagnosis import status
 from pulumi_batchml.diagnosis.answer import Answer, Cause, counted
 from pulumi_batchml.diagnosis.case import Case
@@ -127,10 +128,7 @@ class Reservations:
 
     @cached_property
     def _missing(self) -> list[str]:
-        if self._found is None:
-            return []
-        terms = dig(self._node_class, "spec", "capacityReservationSelectorTerms") or ()
-        return [term["id"] for term in terms if "id" in term and term["id"] not in self._found]
+        return [] if self._found is None else absent_reservations(self._node_class)
 
     def _are_blocks(self, names: Iterable[str]) -> bool:
         return all(self._types.get(name) == "capacity-block" for name in names)

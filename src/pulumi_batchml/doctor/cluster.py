@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from pulumi_batchml.aws.eks import MONITOR
+from pulumi_batchml.catalog.offer import EFA_ONLY
 from pulumi_batchml.doctor.daemons import other_daemons, unreached_pools
 from pulumi_batchml.doctor.patient import Patient
 from pulumi_batchml.doctor.result import Result, ok, problem, unchecked, warning
@@ -84,7 +85,7 @@ def vpc_cni(patient: Patient) -> Iterator[Result]:
     pools = ", ".join(
         name
         for name, listed in interfaces.items()
-        if any(dig(one, "interfaceType") == "efa-only" for one in listed or ())
+        if any(dig(one, "interfaceType") == EFA_ONLY for one in listed or ())
     )
     if not pools:
         return

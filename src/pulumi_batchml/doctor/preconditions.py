@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from pulumi_batchml.analysis.node_class_status import named_reservations
 from pulumi_batchml.doctor import access, images, reservations
 from pulumi_batchml.doctor.examination import unanswered
 from pulumi_batchml.doctor.patient import Patient
@@ -64,7 +65,7 @@ def _is_new(patient: Patient, deployed: NodeClasses, pool: str, alias_or_id: str
     if (classes := deployed()) is None:
         return patient.spec.cluster.mode == "create" and patient.eks is None
     own = [one for one in classes if name_of(one) == pool]
-    return not any(alias_or_id in (images.alias_of(one), *reservations.ids_in(one)) for one in own)
+    return not any(alias_or_id in (images.alias_of(one), *named_reservations(one)) for one in own)
 
 
 def _as_warning(result: Result) -> Result:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
+from pulumi_batchml.analysis.node_class_status import named_reservations
 from pulumi_batchml.doctor.patient import Patient
 from pulumi_batchml.doctor.result import Result, ok, problem, warning
-from pulumi_batchml.kube.objects import Manifest, dig
+from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.spec.pool import PoolSpec
 
 _SOON = timedelta(days=7)
@@ -24,11 +25,6 @@ def reservations(patient: Patient) -> Iterator[Result]:
         results += _too_small(name, pool, serving)
         ids = ", ".join(found["CapacityReservationId"] for found in serving)
         yield from results or ([ok(f"pool {name} can launch into {ids}")] if ids else [])
-
-
-def ids_in(node_class: Manifest | None) -> list[str]:
-    terms = dig(node_class, "spec", "capacityReservationSelectorTerms") or ()
-    return [term["id"] for term in terms if dig(term, "id")]
 
 
 def not_active(patient: Patient, name: str) -> Iterator[tuple[str, Result]]:
@@ -73,7 +69,7 @@ def of_no_use(patient: Patient, name: str) -> Iterator[tuple[str, Result]]:
 
 def _wanted(patient: Patient, name: str) -> list[str]:
     """An override may have replaced them."""
-    rendered = ids_in(patient.node_classes.get(name))
+    rendered = named_reservations(patient.node_classes.get(name))
     return [one.id for one in patient.spec.pools[name].all_reservations if one.id in rendered]
 
 
