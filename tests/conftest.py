@@ -7,7 +7,7 @@ import pytest
 import urllib3
 from hypothesis import settings
 
-from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.processes import free_port

@@ -10,14 +10,14 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from pulumi_batchml.checking.settings import CheckSettings
+from pulumi_batchml.check.settings import CheckSettings
 from pulumi_batchml.cli.main import main
-from pulumi_batchml.federation.control_plane import GATES
-from pulumi_batchml.guard.lock import UNLOCK
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.kube.objects import merge_patch
-from pulumi_batchml.model import versions
-from pulumi_batchml.policy.judging import PackSettings
+from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.core.model import versions
+from pulumi_batchml.integrations.karmada.control_plane import GATES
+from pulumi_batchml.plan.guard.lock import UNLOCK
+from pulumi_batchml.policy.evaluation import PackSettings
 from pulumi_batchml.spec.parse import parse_platform
 from tests.support.builders import config, prepared, pytorch_job, spec
 from tests.support.docs import blocks

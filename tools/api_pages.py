@@ -10,7 +10,7 @@ import click
 
 import pulumi_batchml
 from pulumi_batchml.cli.main import main
-from pulumi_batchml.model.versions import UPSTREAMS
+from pulumi_batchml.core.model.versions import UPSTREAMS
 
 COMPONENTS = """\
 # Component reference

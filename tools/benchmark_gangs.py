@@ -9,24 +9,24 @@ from pathlib import Path
 
 import yaml
 
-from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.duration import seconds_in
-from pulumi_batchml.kube.objects import ADMISSION_V1, Manifest, manifest
-from pulumi_batchml.kube.resources import GPU
+from pulumi_batchml.commands.prepare.team import TeamView
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.duration import seconds_in
+from pulumi_batchml.core.kube.objects import ADMISSION_V1, Manifest, manifest
+from pulumi_batchml.core.kube.resources import GPU
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.model import marks
+from pulumi_batchml.plan.render.platform import describe_team
+from pulumi_batchml.plan.render.sandbox import BOOT_TIME
 from pulumi_batchml.rehearsal.fleet import KARPENTER, Fleet, until
-from pulumi_batchml.rehearsal.story import Story
-from pulumi_batchml.render.platform import describe_team
-from pulumi_batchml.render.sandbox import BOOT_TIME
+from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.programs import all_programs
 from pulumi_batchml.sandbox.waiting import becomes_true
 from pulumi_batchml.spec.stack_file import load_stack
-from pulumi_batchml.workloads.registry import kind_of
 from tools.guard_latency import review_times
 
 GANGS = ((4, 0), (4, 2), (128, 70))
@@ -83,9 +83,9 @@ class Bench:
         return f"{rate:.0f} writes of pods' status a second{result}"
 
     def remove_guard(self) -> None:
-        self.api.delete(manifest(ADMISSION_V1, "MutatingWebhookConfiguration", marks.GUARD))
+        self.api.delete(manifest(ADMISSION_V1, "MutatingWebhookConfiguration", labels.GUARD))
         self.api.delete(
-            manifest("apps/v1", "Deployment", marks.RECONCILER, namespace=marks.SYSTEM_NAMESPACE)
+            manifest("apps/v1", "Deployment", labels.RECONCILER, namespace=labels.SYSTEM_NAMESPACE)
         )
 
     def take_upstreams_defaults(self) -> None:

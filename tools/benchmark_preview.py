@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import pulumi_batchml
-from pulumi_batchml.jobs.preflight import checked_plan
+from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.rehearsal.twin import twin_of
+from pulumi_batchml.rehearsal.sandbox_spec import twin_of
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.programs import all_programs

@@ -13,9 +13,8 @@ from typing import Any
 
 import yaml
 
-from pulumi_batchml.errors import BatchmlError, InputError
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import (
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import (
     KeyPath,
     Manifest,
     api_group,
@@ -24,7 +23,8 @@ from pulumi_batchml.kube.objects import (
     reference,
     spell,
 )
-from pulumi_batchml.kube.source import read_source
+from pulumi_batchml.core.kube.source import read_source
+from pulumi_batchml.errors import BatchmlError, InputError
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs

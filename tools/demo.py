@@ -13,17 +13,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.commands.prepare.prepare import prepare
+from pulumi_batchml.commands.prepare.team import TeamView
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.resources import GPU
+from pulumi_batchml.core.kube.source import Source, read_source
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.jobs.prepare import prepare
-from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.objects import Manifest, dig
-from pulumi_batchml.kube.resources import GPU
-from pulumi_batchml.kube.source import Source, read_source
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.render.platform import describe_team
-from pulumi_batchml.rules.finding import RefusedError
+from pulumi_batchml.plan.render.platform import describe_team
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer

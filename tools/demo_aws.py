@@ -3,8 +3,8 @@
 Exits with 1 unless the gang gets exactly its nodes, all of them reserved, and nothing is left.
 """
 
+from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.aws.account import LocalAccount

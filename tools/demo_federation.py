@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from pulumi_batchml.commands.prepare.federated import FederatedView
+from pulumi_batchml.commands.prepare.members import fleet_of
+from pulumi_batchml.commands.prepare.prepare import prepare
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.objects import Manifest, dig, name_of
+from pulumi_batchml.core.kube.source import Source, read_source
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.jobs.federated import FederatedView
-from pulumi_batchml.jobs.fleet import fleet_of
-from pulumi_batchml.jobs.prepare import prepare
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.objects import Manifest, dig, name_of
-from pulumi_batchml.kube.source import Source, read_source
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import federation
 from pulumi_batchml.sandbox.observer import Observer

@@ -15,7 +15,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from pulumi_batchml.catalog.instance_types import CATALOG_FILE, InstanceType
+from pulumi_batchml.core.catalog.instance_types import CATALOG_FILE, InstanceType
 
 ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 

@@ -7,18 +7,18 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from pulumi_batchml.rules.registry import TOPICS
-from pulumi_batchml.rules.rule import Rule
-from pulumi_batchml.schedulers.registry import SCHEDULERS
-from pulumi_batchml.schedulers.scheduler import Scheduler
-from pulumi_batchml.schedulers.support import Gap, Level, Promise
+from pulumi_batchml.check.rules.registry import TOPICS
+from pulumi_batchml.check.rules.rule import Rule
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.scheduler import Scheduler
+from pulumi_batchml.core.schedulers.support import Gap, Level, Promise
 from pulumi_batchml.spec import schema
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.federation import FederationSpec
 from pulumi_batchml.spec.parse import FEDERATION_KEY, PLATFORM_KEY
 from pulumi_batchml.spec.platform import PlatformSpec
-from pulumi_batchml.workloads.kind import JobKind
-from pulumi_batchml.workloads.registry import JOB_KINDS
 from tools.api_pages import commands_page, components_page, upstream_page
 
 DOCS = Path(__file__).parents[1] / "docs"

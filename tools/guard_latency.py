@@ -8,11 +8,11 @@ import socket
 import ssl
 import time
 
-from pulumi_batchml.guard.deployment import HOST
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import Manifest, dig, merge_patch
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, dig, merge_patch
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.model import marks
+from pulumi_batchml.plan.guard.deployment import HOST
 from pulumi_batchml.sandbox.control_plane import SERVICES_SOCKET
 
 _PAUSE_SECONDS = 0.05
@@ -38,7 +38,7 @@ def review_times(home: SandboxHome, pod: Manifest, seconds: float) -> list[float
 def _connection(home: SandboxHome) -> http.client.HTTPConnection:
     api = KubeApi(home.kubeconfig)
     service, secret = (
-        api.get("v1", k, marks.GUARD, marks.SYSTEM_NAMESPACE) for k in ("Service", "Secret")
+        api.get("v1", k, labels.GUARD, labels.SYSTEM_NAMESPACE) for k in ("Service", "Secret")
     )
     route = socket.socket(socket.AF_UNIX)
     with contextlib.chdir(home.run):

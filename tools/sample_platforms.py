@@ -4,24 +4,24 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
+from pulumi_batchml.commands.prepare.files import jobs_in
+from pulumi_batchml.commands.prepare.members import fleet_of
+from pulumi_batchml.commands.prepare.team import TeamView
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS
+from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.objects import Manifest, annotation, merge_patch, without_none
+from pulumi_batchml.core.kube.source import read_source
+from pulumi_batchml.core.model.late import sketch
+from pulumi_batchml.core.model.plan import PATCHES, Chart, Plan
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.federation.control_plane import render_karmada
-from pulumi_batchml.jobs.files import jobs_in
-from pulumi_batchml.jobs.fleet import fleet_of
-from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.objects import Manifest, annotation, merge_patch, without_none
-from pulumi_batchml.kube.source import read_source
-from pulumi_batchml.model.late import sketch
-from pulumi_batchml.model.plan import PATCHES, Chart, Plan
-from pulumi_batchml.render.federation import render_federation
-from pulumi_batchml.render.platform import describe_team, render_platform
-from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.integrations.karmada.control_plane import render_karmada
+from pulumi_batchml.integrations.karmada.plan import render_federation
+from pulumi_batchml.plan.render.platform import describe_team, render_platform
 from pulumi_batchml.spec.federation import KarmadaSpec
 from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.stack_file import FederationStack, load_any_stack, load_stack
-from pulumi_batchml.workloads.registry import JOB_KINDS
 
 ROOT = Path(__file__).parents[1]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from pulumi_batchml import PoolSpec
-from pulumi_batchml.analysis.node_class_status import Keys, judge
+from pulumi_batchml.check.analysis.node_class_status import Keys, judge
 
 DISCOVERED = [{"tags": {"karpenter.sh/discovery": "ml"}}]
 SPEC = {

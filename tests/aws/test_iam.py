@@ -8,9 +8,9 @@ from cfnlint.api import lint
 from cfnlint.config import ManualArgs
 
 from pulumi_batchml import BucketSpec, Karpenter, TeamSpec
-from pulumi_batchml.aws.buckets import bucket_policy
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.render.platform import render_platform
+from pulumi_batchml.plan.aws.buckets import bucket_policy
+from pulumi_batchml.plan.render.platform import render_platform
 from tests.support.builders import spec
 from tests.support.mocks import ISSUER, Recorder
 from tests.support.stacks import EVERY_OPTION, LONGEST_NAME, deployed

@@ -5,7 +5,7 @@ import pytest
 
 from pulumi_batchml import GangPool, PoolSpec
 from pulumi_batchml.components import node_class_precondition as precondition
-from pulumi_batchml.kube.api import ApiError
+from pulumi_batchml.core.kube.api import ApiError
 from tests.support.mocks import Cloud, Recorder
 from tests.support.stacks import deployed
 

@@ -8,8 +8,9 @@ import pulumi
 import pytest
 
 from pulumi_batchml import GangPool, Karpenter, PoolSpec
-from pulumi_batchml.components import connection, gate, platform
-from pulumi_batchml.kube.api import ApiError
+from pulumi_batchml.components import connection, platform
+from pulumi_batchml.components import precondition as gate
+from pulumi_batchml.core.kube.api import ApiError
 from tests.support.mocks import Cloud, Recorder
 from tests.support.stacks import deployed
 

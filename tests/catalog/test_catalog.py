@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from pulumi_batchml.catalog.instance_types import CATALOG_FILE, catalog
-from pulumi_batchml.catalog.offer import (
+from pulumi_batchml.core.catalog.instance_types import CATALOG_FILE, catalog
+from pulumi_batchml.core.catalog.offer import (
     Disks,
     allocatable,
     capacity,
@@ -11,8 +11,8 @@ from pulumi_batchml.catalog.offer import (
     efa_interfaces,
     neuron_devices,
 )
-from pulumi_batchml.kube.quantity import GIB, MIB, UNIT
-from pulumi_batchml.kube.resources import MEMORY, PODS, STORAGE, parse_resources
+from pulumi_batchml.core.kube.quantity import GIB, MIB, UNIT
+from pulumi_batchml.core.kube.resources import MEMORY, PODS, STORAGE, parse_resources
 from tools.generate_catalog import catalog_text, moto_descriptions
 
 # The catalog's source does not list these families.

@@ -11,11 +11,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pulumi_batchml.core.kube.placement import AnyBut, first_unmet
+from pulumi_batchml.core.kube.quantity import parse_quantity
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.placement import AnyBut, first_unmet
-from pulumi_batchml.kube.quantity import parse_quantity
-from pulumi_batchml.schedulers.setups.volcano_config import parse_volcano_config
-from pulumi_batchml.schedulers.setups.yunikorn_config import parse_yunikorn_config
+from pulumi_batchml.integrations.schedulers.volcano.config import parse_volcano_config
+from pulumi_batchml.integrations.schedulers.yunikorn.config import parse_yunikorn_config
 from tests.kube.test_manifests import paths_in
 from tests.rules.cases.every import CASES
 from tests.support import clusters as c

@@ -5,9 +5,9 @@ import json
 import pytest
 import yaml
 
-from pulumi_batchml.checking.inputs import read_inputs
-from pulumi_batchml.checking.report import check
-from pulumi_batchml.rules.registry import BY_ID
+from pulumi_batchml.check.inputs import read_inputs
+from pulumi_batchml.check.report import check
+from pulumi_batchml.check.rules.registry import BY_ID
 
 EXPECTED = {
     "ami-latest-drift": {"ami-pinned", "gang-pool-grace-period"},

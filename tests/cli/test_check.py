@@ -10,8 +10,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from pulumi_batchml.check.rules.registry import BY_ID
 from pulumi_batchml.cli.main import main
-from pulumi_batchml.rules.registry import BY_ID
 from tests.rules.cases.case import VOLCANO
 from tests.support import clusters as c
 from tests.support.builders import WITH_DEADLINE, config, prepared, pytorch_job, write_stack
@@ -273,5 +273,5 @@ def test_check_imports_nothing_slow():
     command = [sys.executable, "-X", "importtime", "-m", "pulumi_batchml.cli", "check", "cluster"]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "pulumi_batchml.rules.registry" in imported
+    assert "pulumi_batchml.check.rules.registry" in imported
     assert imported.isdisjoint(["pulumi", "pydantic", "kubernetes", "urllib3", "cryptography"])

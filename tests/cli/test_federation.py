@@ -5,8 +5,8 @@ import yaml
 from click.testing import CliRunner
 
 from pulumi_batchml.cli.main import main
-from pulumi_batchml.kube.objects import label, merge_patch
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.objects import label, merge_patch
+from pulumi_batchml.core.model import labels
 from tests.support import federations
 from tests.support.builders import config, pytorch_job
 from tests.support.paths import EXAMPLES
@@ -53,7 +53,7 @@ def test_without_a_team_a_job_counts_as_it_stands(stack):
     job, _ = federations.prepared(pytorch_job(8))
     assert check(stack, job)[1]["findings"] == []
     changes = {
-        "gang-fits-queue": {"metadata": {"labels": {marks.MEMBER: "west"}}},
+        "gang-fits-queue": {"metadata": {"labels": {labels.MEMBER: "west"}}},
         "karmada-ttl-reruns": {"spec": {"runPolicy": {"ttlSecondsAfterFinished": 1}}},
         "object-valid": {"metadata": {"labels": None}},
     }
@@ -70,7 +70,7 @@ def test_prepare_takes_a_member_only_for_a_federation(stack):
     arguments = ("prepare", "-", "--team=research", "--member=east", "--stack")
     text = yaml.safe_dump(pytorch_job())
     result = batchml(*arguments, stack, input=text)
-    assert label(yaml.safe_load(result.stdout), marks.MEMBER) == "east"
+    assert label(yaml.safe_load(result.stdout), labels.MEMBER) == "east"
     assert "goes to east; it can also run on west" in result.stderr
     result = batchml(*arguments, stack.with_name("Pulumi.west.yaml"), input=text)
     assert (result.exit_code, "--member is for a federation" in result.stderr) == (2, True)

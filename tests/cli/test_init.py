@@ -13,8 +13,8 @@ import yaml
 from click.testing import CliRunner
 
 from pulumi_batchml.cli.main import main
-from pulumi_batchml.kube.objects import dig, merge_patch
-from pulumi_batchml.scaffold.project import requirement
+from pulumi_batchml.commands.init.project import requirement
+from pulumi_batchml.core.kube.objects import dig, merge_patch
 from pulumi_batchml.spec.schema import stack_schema
 from pulumi_batchml.spec.stack_file import load_stack
 from tests.conformance.conftest import EVERY_OPTION

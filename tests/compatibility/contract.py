@@ -14,21 +14,21 @@ from click.testing import CliRunner
 
 import pulumi_batchml
 from pulumi_batchml import BatchPlatform
-from pulumi_batchml.checking.settings import CheckSettings
+from pulumi_batchml.check.rules.registry import BY_ID
+from pulumi_batchml.check.settings import CheckSettings
 from pulumi_batchml.cli.main import main
+from pulumi_batchml.commands.doctor.result import Result, Status
+from pulumi_batchml.commands.why.answer import Answer, Cause, Rival
+from pulumi_batchml.commands.why.diagnose import Diagnosis
+from pulumi_batchml.commands.why.formats import as_json as why_as_json
+from pulumi_batchml.commands.why.reader import Refusal
 from pulumi_batchml.components import plugin_args
-from pulumi_batchml.diagnosis.answer import Answer, Cause, Rival
-from pulumi_batchml.diagnosis.diagnose import Diagnosis
-from pulumi_batchml.diagnosis.formats import as_json as why_as_json
-from pulumi_batchml.diagnosis.sight import Refusal
-from pulumi_batchml.doctor.result import Result, Status
-from pulumi_batchml.kube.objects import manifest
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.description import Description
-from pulumi_batchml.policy.judging import PackSettings
+from pulumi_batchml.core.kube.objects import manifest
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.description import Description
+from pulumi_batchml.policy.evaluation import PackSettings
 from pulumi_batchml.rehearsal.formats import as_json as rehearsal_as_json
 from pulumi_batchml.rehearsal.scenario import Scenario
-from pulumi_batchml.rules.registry import BY_ID
 from pulumi_batchml.spec.schema import stack_schema
 from pulumi_batchml.spec.stack_file import load_any_stack
 from tests.components.test_federation import deployed as federated
@@ -97,7 +97,7 @@ def _commands(command=main, path="batchml"):
 def _ids():
     yield from (f"rule {name}" for name in BY_ID)
     yield from (f"cause {cause}" for cause in Cause)
-    yield from (f"mark {v}" for k, v in vars(marks).items() if k.isupper() and isinstance(v, str))
+    yield from (f"mark {v}" for k, v in vars(labels).items() if k.isupper() and isinstance(v, str))
     yield from (f"description {one.name}" for one in fields(Description))
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pulumi_batchml.kube.objects import merge_patch
+from pulumi_batchml.core.kube.objects import merge_patch
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.engine import Engine

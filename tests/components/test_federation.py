@@ -8,11 +8,11 @@ import yaml
 from pulumi.runtime import rpc
 
 from pulumi_batchml import BatchPlatform, Federation, KarmadaInterpreters
+from pulumi_batchml.commands.prepare.members import checked_federation
 from pulumi_batchml.components import plugin
+from pulumi_batchml.core.kube.kubeconfig import server_in
+from pulumi_batchml.core.kube.objects import dig, merge_patch
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.jobs.fleet import checked_federation
-from pulumi_batchml.kube.kubeconfig import server_in
-from pulumi_batchml.kube.objects import dig, merge_patch
 from tests.support import federations
 from tests.support.federations import INSTALLED
 from tests.support.mocks import Cloud, Recorder

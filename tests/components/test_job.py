@@ -14,8 +14,8 @@ from pulumi_batchml import (
     TeamSpec,
 )
 from pulumi_batchml.components import plugin
-from pulumi_batchml.kube.objects import manifest
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.objects import manifest
+from pulumi_batchml.core.model import labels
 from tests.support.builders import config, data_job, prepared, pytorch_job, spec, spec_on
 from tests.support.mocks import Recorder
 
@@ -26,7 +26,7 @@ def submitted(made, key=JOB):
     """The job, and the digest that decides whether it is run again."""
     job = made.inputs[key]
     notes = job["metadata"].pop("annotations")
-    return job, notes[marks.SUBMITTED]
+    return job, notes[labels.SUBMITTED]
 
 
 @pytest.mark.parametrize("scheduler", ["volcano", "yunikorn"])

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from pulumi_batchml.guard import deployment
-from pulumi_batchml.guard.certificate import self_signed
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.documents import parse_trusted
-from pulumi_batchml.kube.objects import manifest
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.late import resolve, sketch
+from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.documents import parse_trusted
+from pulumi_batchml.core.kube.objects import manifest
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.late import resolve, sketch
+from pulumi_batchml.plan.guard import deployment
+from pulumi_batchml.plan.guard.certificate import self_signed
 from tests.support.builders import pytorch_job
 from tests.support.waiting import wait_for
 
@@ -58,7 +58,7 @@ def with_platform(api, upstream, spec, crd_folders=("karpenter", "volcano")):
     api.create(manifest("v1", "Namespace", "elsewhere"))
 
     for namespace in ("research", "elsewhere"):
-        plain = pytorch_job(tolerations=[marks.pool_taint("h100")])
+        plain = pytorch_job(tolerations=[labels.pool_taint("h100")])
         plain["metadata"]["namespace"] = namespace
         wait_for(lambda job=plain: is_refused(api, job), "the policies")
     wait_for(lambda: api.get("v1", "ServiceAccount", "default", "elsewhere"), "the namespace")

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import pytest
 import yaml
 
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import branch, manifest, merge_patch
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import branch, manifest, merge_patch
+from pulumi_batchml.core.model import families as keys
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.model import families as keys
-from pulumi_batchml.model import marks
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs
-from pulumi_batchml.workloads.registry import kind_of
 from tests.conformance.cluster import with_platform
 from tests.conformance.test_refusals import refusal
 from tests.jobs.test_yunikorn_gangs import PLAIN
@@ -138,7 +138,7 @@ def test_admission_counts_a_job_as_prepare_does(cluster, plain):
 def test_a_helper_outside_the_minimum_gets_its_pods(yunikorn):
     groups = prepared(with_cpu_workers(), yunikorn.spec)["spec"]["workerGroupSpecs"]
     pod = as_pod(groups[1]["template"])
-    pod["metadata"]["annotations"][marks.RUN] = "named"
+    pod["metadata"]["annotations"][labels.RUN] = "named"
     assert yunikorn.api.create(pod, dry_run=True)
 
 
@@ -239,5 +239,5 @@ def test_a_pod_names_a_leaf_of_its_teams_queue(yunikorn):
 def test_a_pod_that_the_guard_has_not_named_waits_for_it(yunikorn):
     pod = as_pod(templates(prepared(pytorch_job(2), yunikorn.spec))[0])
     assert "The guard did not answer" in refusal(yunikorn.api, pod)
-    pod["metadata"]["annotations"][marks.RUN] = "named"
+    pod["metadata"]["annotations"][labels.RUN] = "named"
     assert yunikorn.api.create(pod, dry_run=True)

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.objects import dig, manifest, reference
-from pulumi_batchml.render.text import plan_as_yaml
+from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import dig, manifest, reference
+from pulumi_batchml.plan.render.text import plan_as_yaml
 from tests.support.builders import prepared, spec
 from tests.support.paths import EXAMPLES
 

@@ -2,22 +2,22 @@
 
 import pytest
 
-from pulumi_batchml.guard.reconciler import USER
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.objects import manifest
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import manifest
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.plan.guard.reconciler import USER
 from tests.support.builders import lone_pod
 
 CORDON = {"spec": {"unschedulable": True}}
 
 
 def test_it_cordons_only_our_nodes_and_changes_nothing_else_of_them(api):
-    ours = api.create(manifest("v1", "Node", "ours", labels={marks.POOL: "h100"}))
+    ours = api.create(manifest("v1", "Node", "ours", labels={labels.POOL: "h100"}))
     theirs, reconciler = api.create(manifest("v1", "Node", "theirs")), api.as_user(USER)
     try:
         assert reconciler.patch(ours, CORDON)["spec"]["unschedulable"]
         evicting = {"spec": {"taints": [{"key": "go", "effect": "NoExecute"}]}}
-        claimed = {"metadata": {"labels": {marks.POOL: "h100"}}}
+        claimed = {"metadata": {"labels": {labels.POOL: "h100"}}}
         for node, patch in ((theirs, CORDON), (theirs, claimed), (ours, evicting)):
             with pytest.raises(ApiError, match="not the reconciler's"):
                 reconciler.patch(node, patch)
@@ -27,9 +27,9 @@ def test_it_cordons_only_our_nodes_and_changes_nothing_else_of_them(api):
 
 
 def test_it_lists_the_locks_users_and_cannot_open_it(api):
-    lock = api.get("v1", "ConfigMap", marks.LOCK, marks.SYSTEM_NAMESPACE)
-    api.as_user(USER).patch(lock, {"metadata": {"annotations": {marks.USERS: "Job a/b|team a"}}})
-    for key in (marks.LOCKED, marks.PARTS):
+    lock = api.get("v1", "ConfigMap", labels.LOCK, labels.SYSTEM_NAMESPACE)
+    api.as_user(USER).patch(lock, {"metadata": {"annotations": {labels.USERS: "Job a/b|team a"}}})
+    for key in (labels.LOCKED, labels.PARTS):
         with pytest.raises(ApiError, match="not the reconciler's"):
             api.as_user(USER).patch(lock, {"metadata": {"annotations": {key: "false"}}})
 
@@ -43,7 +43,7 @@ def test_it_ends_no_pod_or_group_and_reads_no_secret(api, platform_spec):
         for request in (
             lambda: reconciler.delete(pod),
             lambda: reconciler.delete(group),
-            lambda: reconciler.list("v1", "Secret", marks.SYSTEM_NAMESPACE),
+            lambda: reconciler.list("v1", "Secret", labels.SYSTEM_NAMESPACE),
         ):
             with pytest.raises(ApiError, match="forbidden"):
                 request()

@@ -5,12 +5,12 @@ import subprocess
 
 import pytest
 
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.objects import branch, manifest
-from pulumi_batchml.model import marks
-from pulumi_batchml.render.platform import render_platform
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import branch, manifest
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.integrations.kinds.kubeflow.kind import KUBEFLOW_KINDS
+from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.sandbox.programs import control_plane_programs
-from pulumi_batchml.workloads.kubeflow import KUBEFLOW_KINDS
 from tests.support.builders import (
     GPU,
     kubeflow_job,
@@ -32,7 +32,7 @@ JOBS["Volcano"] = volcano_job(2)
 
 
 def on_pool(pool):
-    return {"nodeSelector": {marks.POOL: pool}, "tolerations": [marks.pool_taint(pool)]}
+    return {"nodeSelector": {labels.POOL: pool}, "tolerations": [labels.pool_taint(pool)]}
 
 
 def set_queue(queue):
@@ -135,7 +135,7 @@ DRAWN = {
             "nodeSelectorTerms": [
                 {
                     "matchExpressions": [
-                        {"key": marks.NODE_POOL, "operator": "In", "values": ["h100"]}
+                        {"key": labels.NODE_POOL, "operator": "In", "values": ["h100"]}
                     ]
                 }
             ]
@@ -166,7 +166,7 @@ DRAWN = {
         ("research", template(0, nodeName="some-node"), None, "bypasses"),
         ("elsewhere", template(tolerations=[{"key": GPU, "operator": "Exists"}]), None, None),
         ("elsewhere", template(0, tolerations=EVERYTHING), None, None),
-        ("elsewhere", template(nodeSelector={marks.NODE_POOL: "theirs"}), None, None),
+        ("elsewhere", template(nodeSelector={labels.NODE_POOL: "theirs"}), None, None),
         ("elsewhere", template(**on_pool("h100")), None, "promised to teams"),
         ("elsewhere", template(0, **on_pool("h100-helpers")), None, "promised to teams"),
         ("elsewhere", template(tolerations=EVERYTHING, affinity=DRAWN), None, "promised to teams"),
@@ -190,15 +190,17 @@ def test_pod_of_a_group_goes_by_the_groups_queue(api):
 
 def test_toleration_cannot_be_added_later(api):
     pod = api.create(workload("Pod", "vision", template(0)))
-    tolerations = [*pod["spec"]["tolerations"], marks.pool_taint("h100")]
+    tolerations = [*pod["spec"]["tolerations"], labels.pool_taint("h100")]
     with pytest.raises(ApiError, match="bypasses the gang scheduler"):
         api.patch(pod, {"spec": {"tolerations": tolerations}})
 
 
 def test_daemon_sets_reach_our_pools_but_a_claim_to_be_one_does_not(api):
-    labels = {marks.POOL: "h100"}
+    own_labels = {labels.POOL: "h100"}
     api.create(
-        manifest("v1", "Node", "gpu", labels=labels, spec={"taints": [marks.pool_taint("h100")]})
+        manifest(
+            "v1", "Node", "gpu", labels=own_labels, spec={"taints": [labels.pool_taint("h100")]}
+        )
     )
     agent = template(0, **on_pool("h100"))
     api.create(workload("DaemonSet", "elsewhere", agent))

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from pulumi_batchml.guard.reserved_first import reserved_first
-from pulumi_batchml.kube.objects import manifest
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.ending import is_ending
+from pulumi_batchml.core.kube.objects import manifest
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.reserved_nodes import is_ending
+from pulumi_batchml.plan.guard.reserved_first import reserved_first
 from tests.conformance.cluster import is_refused
 from tests.support.waiting import becomes_true, wait_for
 
@@ -29,11 +29,11 @@ CASES = {
 def claim(name, *allowed, pool=POOL, bought_as=None, notes=None):
     spec = {
         "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": pool},
-        "requirements": [{"key": marks.CAPACITY_TYPE, "operator": "In", "values": [*allowed]}],
+        "requirements": [{"key": labels.CAPACITY_TYPE, "operator": "In", "values": [*allowed]}],
     }
-    labels = {marks.NODE_POOL: pool, marks.CAPACITY_TYPE: bought_as}
+    own_labels = {labels.NODE_POOL: pool, labels.CAPACITY_TYPE: bought_as}
     return manifest(
-        "karpenter.sh/v1", "NodeClaim", name, labels=labels, annotations=notes, spec=spec
+        "karpenter.sh/v1", "NodeClaim", name, labels=own_labels, annotations=notes, spec=spec
     )
 
 
@@ -42,7 +42,7 @@ def ago(seconds):
 
 
 def launched(api, name, deleted=False, bought_as="reserved", **seconds):
-    notes = {marks.CORDONED_AT: ago(seconds.get("cordoned"))}
+    notes = {labels.CORDONED_AT: ago(seconds.get("cordoned"))}
     made = api.create(claim(name, bought_as, bought_as=bought_as, notes=notes))
     api.patch(made, {"metadata": {"finalizers": ["karpenter.sh/termination"]}})
     status = {"lastPodEventTime": ago(seconds.get("pod_event"))}

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import yaml
 
-from pulumi_batchml.model import versions
+from pulumi_batchml.core.model import versions
 from tests.support.paths import ROOT
 from tools.check_upstream import main, value_faults
 

@@ -6,17 +6,17 @@ import json
 import uuid
 from datetime import UTC, datetime
 
-from pulumi_batchml.diagnosis.diagnose import diagnose
-from pulumi_batchml.diagnosis.formats import as_json
-from pulumi_batchml.diagnosis.sight import NODE_POOL, POD_GROUP
-from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.objects import branch, dig, manifest, merge_patch, name_of
-from pulumi_batchml.kube.resources import GPU, format_resources
-from pulumi_batchml.model import families, marks
-from pulumi_batchml.render.platform import describe_teams
-from pulumi_batchml.render.teams import render_description
-from pulumi_batchml.workloads.registry import kind_of
+from pulumi_batchml.commands.prepare.team import TeamView
+from pulumi_batchml.commands.why.diagnose import diagnose
+from pulumi_batchml.commands.why.formats import as_json
+from pulumi_batchml.commands.why.reader import NODE_POOL, POD_GROUP
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import branch, dig, manifest, merge_patch, name_of
+from pulumi_batchml.core.kube.resources import GPU, format_resources
+from pulumi_batchml.core.model import families, labels
+from pulumi_batchml.plan.render.platform import describe_teams
+from pulumi_batchml.plan.render.teams import render_description
 from tests.support.builders import spec_on
 
 NOW = 1_800_000_000
@@ -80,7 +80,7 @@ class Cluster:
         assert dry_run
         if self.guard_answers is None:
             raise ApiError(403, 'pods is forbidden: User "viewer" cannot create resource "pods"')
-        mark = {"metadata": {"annotations": {marks.DO_NOT_DISRUPT: "true"}}}
+        mark = {"metadata": {"annotations": {labels.DO_NOT_DISRUPT: "true"}}}
         return merge_patch(obj, mark if self.guard_answers else {})
 
     def why(self, job, as_member=False):
@@ -151,13 +151,13 @@ class Cluster:
 
     def node(self, name):
         status = {"conditions": conditions(Ready="True"), "allocatable": {GPU: "8"}}
-        labels = {marks.NODE_POOL: "h100"}
-        return self.add(manifest("v1", "Node", name, labels=labels, spec={}, status=status))
+        own_labels = {labels.NODE_POOL: "h100"}
+        return self.add(manifest("v1", "Node", name, labels=own_labels, spec={}, status=status))
 
     def claim(self, name, age=60, **states):
         status = {"conditions": conditions(age, **states), "allocatable": {GPU: "8"}}
-        labels = {marks.NODE_POOL: name.rpartition("-")[0]}
-        claim = manifest(NODE_POOL[0], "NodeClaim", name, labels=labels, status=status)
+        own_labels = {labels.NODE_POOL: name.rpartition("-")[0]}
+        claim = manifest(NODE_POOL[0], "NodeClaim", name, labels=own_labels, status=status)
         claim["status"]["nodeName"] = f"node-{name}"
         return self.add(claim, age=age)
 

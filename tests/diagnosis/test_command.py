@@ -8,9 +8,9 @@ import yaml
 from click.testing import CliRunner
 
 from pulumi_batchml.cli.main import main
-from pulumi_batchml.diagnosis.answer import Cause
-from pulumi_batchml.diagnosis.subject import parse_subject
-from pulumi_batchml.kube import api
+from pulumi_batchml.commands.why.answer import Cause
+from pulumi_batchml.commands.why.lookup import parse_subject
+from pulumi_batchml.core.kube import api
 from tests.diagnosis.cluster import NOW
 from tests.support.builders import pytorch_job, volcano_job
 from tests.support.paths import ROOT

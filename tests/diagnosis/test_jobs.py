@@ -2,9 +2,9 @@
 
 import pytest
 
-from pulumi_batchml.diagnosis.by_rules import STOPPING
-from pulumi_batchml.kube.objects import manifest, merge_patch
-from pulumi_batchml.rules.registry import BY_ID
+from pulumi_batchml.check.rules.registry import BY_ID
+from pulumi_batchml.commands.why.by_rules import STOPPING
+from pulumi_batchml.core.kube.objects import manifest, merge_patch
 from tests.diagnosis.cluster import ago, both, conditions
 from tests.support.builders import data_job, example, pytorch_job, templates, volcano_job
 

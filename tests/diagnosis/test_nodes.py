@@ -2,8 +2,8 @@
 
 import pytest
 
-from pulumi_batchml.diagnosis.sight import NODE_POOL
-from pulumi_batchml.kube.resources import GPU
+from pulumi_batchml.commands.why.reader import NODE_POOL
+from pulumi_batchml.core.kube.resources import GPU
 from tests.diagnosis.cluster import HOUR, both, conditions
 from tests.support.builders import pytorch_job
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pulumi_batchml.kube.objects import name_of
-from pulumi_batchml.kube.resources import GPU
+from pulumi_batchml.core.kube.objects import name_of
+from pulumi_batchml.core.kube.resources import GPU
 from tests.diagnosis.cluster import HOUR, Cluster, both
 from tests.support.builders import pytorch_job
 

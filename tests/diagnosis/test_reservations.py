@@ -2,8 +2,8 @@
 
 import pytest
 
-from pulumi_batchml.kube.objects import manifest
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.objects import manifest
+from pulumi_batchml.core.model import labels
 from tests.diagnosis.cluster import Cluster, ago, both, conditions
 from tests.diagnosis.test_nodes import READY, Gang
 from tests.support.builders import pytorch_job
@@ -32,7 +32,7 @@ def passed_over(found, **pool):
 
 def end(cluster, name="h100-old", deleted=60, bought_as="reserved", **states):
     claim = cluster.claim(name, **READY, **states)
-    claim["metadata"]["labels"][marks.CAPACITY_TYPE] = bought_as
+    claim["metadata"]["labels"][labels.CAPACITY_TYPE] = bought_as
     claim["metadata"]["deletionTimestamp"] = ago(deleted)
 
 

@@ -8,9 +8,9 @@ import yaml
 from botocore.awsrequest import AWSResponse
 from botocore.loaders import create_loader
 
-from pulumi_batchml.doctor import examination
-from pulumi_batchml.doctor.patient import Patient
-from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.commands.doctor import run as examination
+from pulumi_batchml.commands.doctor.target import Patient
+from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs

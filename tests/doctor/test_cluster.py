@@ -7,9 +7,9 @@ import yaml
 from click.testing import CliRunner
 
 from pulumi_batchml.cli.main import main
-from pulumi_batchml.kube.objects import manifest, merge_patch, name_of
-from pulumi_batchml.model import marks
-from pulumi_batchml.render.platform import render_platform
+from pulumi_batchml.core.kube.objects import manifest, merge_patch, name_of
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.sandbox.processes import free_port
 from tests.doctor.test_account import said
 from tests.support.builders import spec
@@ -138,7 +138,7 @@ def test_an_operator_clashes_only_while_it_runs(clinic, operator, kind, group, i
 def test_karpenter_needs_two_nodes_that_are_not_its_own(clinic):
     patch = INSTALL
     add_node(clinic, "a", "us-west-2a")
-    add_node(clinic, "b", "us-west-2b", **{marks.NODE_POOL: "general"})
+    add_node(clinic, "b", "us-west-2b", **{labels.NODE_POOL: "general"})
     found = clinic.examine(patch)
     assert "finds 1" in said(found["system nodes"])
     assert "no Pod Identity agent" in said(found["add-ons"])
@@ -181,26 +181,26 @@ def test_efa_only_interfaces_need_a_recent_vpc_cni(clinic):
 
 
 def test_a_guard_that_does_not_answer(clinic):
-    clinic.create(manifest("v1", "Namespace", marks.SYSTEM_NAMESPACE))
+    clinic.create(manifest("v1", "Namespace", labels.SYSTEM_NAMESPACE))
     wait_for(
-        lambda: clinic.api.get("v1", "ServiceAccount", "default", marks.SYSTEM_NAMESPACE), "it"
+        lambda: clinic.api.get("v1", "ServiceAccount", "default", labels.SYSTEM_NAMESPACE), "it"
     )
     assert "came back unchanged" in said(clinic.examine()["guard"])
-    assert clinic.api.list("v1", "Pod", marks.SYSTEM_NAMESPACE) == []
+    assert clinic.api.list("v1", "Pod", labels.SYSTEM_NAMESPACE) == []
 
 
 def test_device_plugins_and_other_daemon_sets(clinic):
     assert "no device plugin for nvidia.com/gpu" in said(
         clinic.examine(THEIR_PLUGINS)["DaemonSets"]
     )
-    tolerant = {"tolerations": [marks.TOLERATION]}
+    tolerant = {"tolerations": [labels.TOLERATION]}
     clinic.create(workload("DaemonSet", "efa", "eks/aws-efa-k8s-device-plugin:v1", **tolerant))
     plugin = clinic.create(workload("DaemonSet", "gpus", "nvidia/k8s-device-plugin:v1"))
     clinic.create(workload("DaemonSet", "logs", "fluent-bit"))
     found = clinic.examine(THEIR_PLUGINS)["DaemonSets"]
     assert said(found).startswith("DaemonSet kube-system/gpus does not tolerate the taint")
     assert "kube-system/logs will not run" in said(found, "warning")
-    assert json.dumps(marks.TOLERATION) in said(found, "warning")
+    assert json.dumps(labels.TOLERATION) in said(found, "warning")
 
     clinic.api.patch(plugin, {"spec": {"template": {"spec": tolerant}}})
     assert not said(clinic.examine(THEIR_PLUGINS)["DaemonSets"])

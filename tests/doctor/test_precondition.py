@@ -6,10 +6,10 @@ import pulumi
 import pytest
 
 from pulumi_batchml.components import account_precondition
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.core.model.late import sketch
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.objects import merge_patch
-from pulumi_batchml.model.late import sketch
-from pulumi_batchml.render.platform import render_platform
+from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.sandbox.processes import free_port
 from tests.doctor.conftest import ssm
 from tests.doctor.test_account import RESERVATION, RESERVED, error

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.engine import Engine

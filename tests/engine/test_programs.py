@@ -10,10 +10,10 @@ from contextlib import closing
 import pytest
 import yaml
 
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.documents import parse_trusted
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.documents import parse_trusted
+from pulumi_batchml.core.model.description import CONFIG_MAP, DATA_KEY
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.model.description import CONFIG_MAP, DATA_KEY
 from pulumi_batchml.sandbox import go_build, lifecycle
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer

@@ -1,9 +1,9 @@
 """A job of each kind, and the states in which its operator reports it."""
 
-from pulumi_batchml.kube.objects import merge_patch
-from pulumi_batchml.kube.resources import parse_resources
-from pulumi_batchml.model import marks
-from pulumi_batchml.workloads.kubeflow import KUBEFLOW_KINDS
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.core.kube.resources import parse_resources
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.integrations.kinds.kubeflow.kind import KUBEFLOW_KINDS
 from tests.support import builders
 
 KUBEFLOW = {kind.kind: kind for kind in KUBEFLOW_KINDS}
@@ -31,7 +31,7 @@ def job_of(kind, status=None, **spec):
 def on_member(job, member, standby="west"):
     annotations = {"work.karmada.io/namespace": f"karmada-es-{member}"}
     return merge_patch(
-        job, {"metadata": {"labels": {marks.STANDBY: standby}, "annotations": annotations}}
+        job, {"metadata": {"labels": {labels.STANDBY: standby}, "annotations": annotations}}
     )
 
 

@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from pulumi_batchml.kube.resources import GPU
+from pulumi_batchml.core.kube.resources import GPU
 from tests.federation.interpreter_jobs import KUBEFLOW
 from tests.federation.interpreting import BY_NAME
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import yaml
 
-from pulumi_batchml.federation import built_ins
-from pulumi_batchml.federation.built_ins import AGGREGATION, RETENTION
-from pulumi_batchml.federation.interpreters import KINDS, render_interpreters
-from pulumi_batchml.kube.objects import dig, manifest
-from pulumi_batchml.model import versions
+from pulumi_batchml.core.kube.objects import dig, manifest
+from pulumi_batchml.core.model import versions
+from pulumi_batchml.integrations.karmada import built_ins
+from pulumi_batchml.integrations.karmada.built_ins import AGGREGATION, RETENTION
+from pulumi_batchml.integrations.karmada.interpreters import KINDS, render_interpreters
 from pulumi_batchml.sandbox import go_build
 from pulumi_batchml.sandbox.karmada_programs import MODULE, karmadactl
 from tests.federation import lua_vm

@@ -4,10 +4,10 @@ import functools
 
 from lupa import lua51
 
-from pulumi_batchml.federation.built_ins import DEPENDENCIES, FUNCTIONS, HEALTH, RETENTION
-from pulumi_batchml.kube.objects import dig
-from pulumi_batchml.kube.quantity import UNIT, format_quantity, parse_quantity
-from pulumi_batchml.kube.resources import container_requests, format_resources, largest, total
+from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.core.kube.quantity import UNIT, format_quantity, parse_quantity
+from pulumi_batchml.core.kube.resources import container_requests, format_resources, largest, total
+from pulumi_batchml.integrations.karmada.built_ins import DEPENDENCIES, FUNCTIONS, HEALTH, RETENTION
 
 # Stricter than Karmada in one way: a script may neither set nor read a global of its own.
 _SANDBOX = """

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import pytest
 
-from pulumi_batchml.federation.built_ins import (
+from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.core.kube.quantity import MIB, UNIT
+from pulumi_batchml.core.kube.resources import CPU, MEMORY
+from pulumi_batchml.integrations.karmada.built_ins import (
     AGGREGATION,
     BUILT_IN,
     COMPONENTS,
     DEPENDENCIES,
     HEALTH,
 )
-from pulumi_batchml.kube.objects import dig
-from pulumi_batchml.kube.quantity import MIB, UNIT
-from pulumi_batchml.kube.resources import CPU, MEMORY
 from tests.federation.interpreter_jobs import STATES, conditions, job_of, names, pod, sizes
 from tests.federation.interpreting import (
     BY_NAME,

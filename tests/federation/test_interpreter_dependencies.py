@@ -2,8 +2,8 @@
 
 import pytest
 
-from pulumi_batchml.federation.built_ins import DEPENDENCIES
-from pulumi_batchml.kube.objects import merge_patch
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.integrations.karmada.built_ins import DEPENDENCIES
 from tests.federation.interpreter_jobs import KUBEFLOW, job_of, names, pod
 from tests.federation.interpreting import interpret
 

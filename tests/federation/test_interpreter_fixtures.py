@@ -6,8 +6,8 @@ import json
 import pytest
 import yaml
 
-from pulumi_batchml.federation.built_ins import AGGREGATION, COMPONENTS, DEPENDENCIES
-from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.integrations.karmada.built_ins import AGGREGATION, COMPONENTS, DEPENDENCIES
 from tests.federation.interpreter_jobs import sizes
 from tests.federation.interpreting import (
     OPERATIONS,

@@ -4,8 +4,8 @@ import copy
 
 import pytest
 
-from pulumi_batchml.federation.built_ins import RETENTION
-from pulumi_batchml.kube.objects import merge_patch
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.integrations.karmada.built_ins import RETENTION
 from tests.federation.interpreter_jobs import job_of, pod
 from tests.federation.interpreting import interpret
 

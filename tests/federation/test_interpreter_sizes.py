@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 
-from pulumi_batchml.federation.built_ins import COMPONENTS
-from pulumi_batchml.kube.quantity import MIB
-from pulumi_batchml.kube.resources import CPU, MEMORY
+from pulumi_batchml.core.kube.quantity import MIB
+from pulumi_batchml.core.kube.resources import CPU, MEMORY
+from pulumi_batchml.integrations.karmada.built_ins import COMPONENTS
 from tests.federation.interpreter_jobs import KUBEFLOW, job_of, pod, sizes
 from tests.federation.interpreter_strategies import jobs
 from tests.federation.interpreting import BY_NAME, in_karmadactl, interpret, scripts_of

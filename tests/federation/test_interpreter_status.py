@@ -2,8 +2,8 @@
 
 import pytest
 
-from pulumi_batchml.federation.built_ins import AGGREGATION, HEALTH, RETENTION
-from pulumi_batchml.kube.objects import merge_patch
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.integrations.karmada.built_ins import AGGREGATION, HEALTH, RETENTION
 from tests.federation.interpreter_jobs import KUBEFLOW, STATES, conditions, job_of, on_member
 from tests.federation.interpreting import (
     BY_NAME,

@@ -4,14 +4,14 @@ import itertools
 
 import pytest
 
-from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.registry import run_rules
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS
+from pulumi_batchml.core.kube.objects import merge_patch
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.federation import built_ins
-from pulumi_batchml.federation.built_ins import AGGREGATION, COMPONENTS, HEALTH, RETENTION
-from pulumi_batchml.federation.interpreters import KINDS, render_interpreters
-from pulumi_batchml.kube.objects import merge_patch
-from pulumi_batchml.rules.registry import run_rules
-from pulumi_batchml.workloads.registry import JOB_KINDS
+from pulumi_batchml.integrations.karmada import built_ins
+from pulumi_batchml.integrations.karmada.built_ins import AGGREGATION, COMPONENTS, HEALTH, RETENTION
+from pulumi_batchml.integrations.karmada.interpreters import KINDS, render_interpreters
 from tests.federation.interpreter_jobs import STATES, job_of, on_member, sizes
 from tests.federation.interpreting import (
     BY_NAME,

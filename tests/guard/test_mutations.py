@@ -6,17 +6,18 @@ import json
 import jsonpatch
 import pytest
 
-from pulumi_batchml.guard import deployment, webhook
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import dig, manifest
+from pulumi_batchml.agent import webhook
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import dig, manifest
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.model import marks
+from pulumi_batchml.plan.guard import deployment
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs
 from tests.support.mutations import NEEDS, apply_policies, serving_policies
 from tests.support.waiting import wait_for
 
-GUARDED, PLAIN, GATE = marks.SYSTEM_NAMESPACE, "default", NEEDS.queue_gate
+GUARDED, PLAIN, GATE = labels.SYSTEM_NAMESPACE, "default", NEEDS.queue_gate
 SPARK = {"sparkoperator.k8s.io/launched-by-spark-operator": "true"}
 SOME = {"cpu": "2"}
 
@@ -34,7 +35,7 @@ def pod(*containers, labels=None, annotations=None, name="rank", **spec):
 # A new pod, then the gates and the first container's requests that it must end with.
 NEW_PODS = {
     "plain": (pod(), [GATE], SOME),
-    "own annotations": (pod(annotations={"a": "b", marks.DO_NOT_DISRUPT: "false"}), [GATE], SOME),
+    "own annotations": (pod(annotations={"a": "b", labels.DO_NOT_DISRUPT: "false"}), [GATE], SOME),
     "own gate": (pod(schedulingGates=[{"name": "own"}]), ["own", GATE], SOME),
     "gated already": (pod(schedulingGates=[{"name": GATE}]), [GATE], SOME),
     "on a node": (pod(nodeName="n"), [], SOME),
@@ -88,7 +89,7 @@ def test_both_change_a_new_pod_alike(api, case):
     given, gates, requests = NEW_PODS[case]
     changed = made(api, given, GUARDED)
     assert declared(changed) == declared(by_webhook(made(api, given, PLAIN), operation="CREATE"))
-    assert changed["metadata"]["annotations"][marks.DO_NOT_DISRUPT] == "true"
+    assert changed["metadata"]["annotations"][labels.DO_NOT_DISRUPT] == "true"
     assert [gate["name"] for gate in changed["spec"].get("schedulingGates", ())] == gates
     assert dig(changed, "spec", "containers", 0, "resources", "requests") == requests
 

@@ -12,10 +12,10 @@ from http.client import HTTPSConnection
 
 import pytest
 
-from pulumi_batchml.guard import deployment
-from pulumi_batchml.guard.certificate import self_signed
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.families import YUNIKORN_APP_ID, YUNIKORN_TASK_GROUPS
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.families import YUNIKORN_APP_ID, YUNIKORN_TASK_GROUPS
+from pulumi_batchml.plan.guard import deployment
+from pulumi_batchml.plan.guard.certificate import self_signed
 from pulumi_batchml.sandbox.processes import free_port, spawn
 from tests.support.waiting import wait_for
 
@@ -78,7 +78,7 @@ def patch_for(connection, pod, operation="CREATE", **request):
 def test_new_pod_is_protected_and_gated_and_keeps_its_own(connect):
     pod = new_pod(schedulingGates=[{"name": "own"}]) | {"metadata": {"annotations": {"a": "b"}}}
     assert patch_for(connect(), pod) == {
-        "/metadata/annotations": {"a": "b", marks.DO_NOT_DISRUPT: "true", GATE: "true"},
+        "/metadata/annotations": {"a": "b", labels.DO_NOT_DISRUPT: "true", GATE: "true"},
         "/spec/schedulingGates": [{"name": "own"}, {"name": GATE}],
     }
 
@@ -111,7 +111,7 @@ def test_an_id_that_its_author_or_spark_chose_is_kept(connect, key):
 
 
 def test_rays_clean_up_after_redis_reserves_no_second_gang(connect):
-    notes = {marks.RUN: marks.RUN_OF_RAY_CLUSTER, YUNIKORN_TASK_GROUPS: "[]"}
+    notes = {labels.RUN: labels.RUN_OF_RAY_CLUSTER, YUNIKORN_TASK_GROUPS: "[]"}
     head, clean_up = (
         named(connect(), {"ray.io/node-type": kind, "ray.io/cluster": "a"}, notes)
         for kind in ("head", "redis-cleanup")

@@ -3,14 +3,18 @@
 import pytest
 import yaml
 
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.commands.prepare.prepare import prepare
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.core.kube.source import Source
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.families import (
+    YUNIKORN_APP_ID,
+    YUNIKORN_TASK_GROUP,
+    YUNIKORN_TASK_GROUPS,
+)
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.jobs.prepare import prepare
-from pulumi_batchml.kube.objects import merge_patch
-from pulumi_batchml.kube.source import Source
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.families import YUNIKORN_APP_ID, YUNIKORN_TASK_GROUP, YUNIKORN_TASK_GROUPS
-from pulumi_batchml.rules.finding import RefusedError
-from pulumi_batchml.workloads.registry import kind_of
 from tests.support.builders import (
     GPU,
     data_job,
@@ -31,7 +35,7 @@ MIXED = {"pools": {"cpu": {"capacityTypes": ["spot", "on-demand"]}}}
 
 def bought_as(job):
     roles = (job["spec"][role]["nodeSelector"] for role in ("driver", "executor"))
-    return [selector.get(marks.CAPACITY_TYPE) for selector in roles]
+    return [selector.get(labels.CAPACITY_TYPE) for selector in roles]
 
 
 @on_both
@@ -39,7 +43,7 @@ def test_a_ray_job_ends_and_its_head_and_submitter_are_helpers(scheduler):
     job = prepared(data_job("rayjob", shutdownAfterJobFinishes=False), spec_on(scheduler))["spec"]
     assert job["shutdownAfterJobFinishes"] is True
     for pod in (job["submitterPodTemplate"], job["rayClusterSpec"]["headGroupSpec"]["template"]):
-        assert pod["spec"]["nodeSelector"] == {marks.POOL: "h100-helpers"}
+        assert pod["spec"]["nodeSelector"] == {labels.POOL: "h100-helpers"}
         assert pod["spec"]["containers"][0]["image"] == "rayproject/ray:2.52.0-gpu"
 
 
@@ -120,7 +124,7 @@ def test_driver_is_on_demand_and_executors_are_on_spot_only_if_asked(scheduler):
     platform, job = spec_on(scheduler, MIXED), data_job("spark")
     assert bought_as(prepared(job, platform)) == ["on-demand", "on-demand"]
     assert bought_as(prepared(job, platform, spot=True)) == ["on-demand", "spot"]
-    all_spot = data_job("spark", nodeSelector={marks.CAPACITY_TYPE: "spot"})
+    all_spot = data_job("spark", nodeSelector={labels.CAPACITY_TYPE: "spot"})
     assert bought_as(done := prepared(all_spot, platform)) == ["on-demand", "spot"]
     assert "nodeSelector" not in done["spec"]
     assert bought_as(prepared(job, spec_on(scheduler))) == [None, None]
@@ -136,7 +140,7 @@ def test_a_driver_on_demand_is_a_node_besides_its_executors_on_spot():
 @pytest.mark.parametrize(("types", "spot"), [(["spot"], False), (["on-demand"], True)])
 def test_a_pool_without_the_capacity_type_is_refused(types, spot):
     platform = spec_on("volcano", {"pools": {"cpu": {"capacityTypes": types}}})
-    with pytest.raises(RefusedError, match=marks.CAPACITY_TYPE):
+    with pytest.raises(RefusedError, match=labels.CAPACITY_TYPE):
         prepared(data_job("spark"), platform, spot=spot)
 
 
@@ -148,7 +152,7 @@ def test_spot_is_only_for_pods_that_a_job_can_lose():
 def test_spark_gets_the_teams_account_and_volumes():
     volumes = {"teams": {"research": {"volumes": {"scratch": FSX | {"mountPath": "/scratch"}}}}}
     job = prepared(data_job("spark"), spec_on("volcano", volumes))["spec"]
-    assert job["driver"]["serviceAccount"] == marks.JOBS_ACCOUNT
+    assert job["driver"]["serviceAccount"] == labels.JOBS_ACCOUNT
     (volume,) = job["volumes"]
     for role in ("driver", "executor"):
         assert job[role]["volumeMounts"] == [{"name": volume["name"], "mountPath": "/scratch"}]
@@ -167,7 +171,7 @@ def test_a_gpu_group_that_has_no_pods_for_now_still_decides_the_pool(scheduler):
     job = data_job("raycluster", enableInTreeAutoscaling=False)
     job["spec"]["workerGroupSpecs"][0] |= {"replicas": 0, "minReplicas": 0}
     (group,) = prepared(job, spec_on(scheduler))["spec"]["workerGroupSpecs"]
-    assert group["template"]["spec"]["nodeSelector"] == {marks.POOL: "h100"}
+    assert group["template"]["spec"]["nodeSelector"] == {labels.POOL: "h100"}
 
 
 def test_the_submitter_that_prepare_wrote_follows_the_head_and_the_mode():

@@ -1,11 +1,11 @@
 import pytest
 
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.core.kube.objects import label, merge_patch
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.description import FederatedDescription
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.federation.self_deletion import self_deletions
-from pulumi_batchml.kube.objects import label, merge_patch
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.description import FederatedDescription
-from pulumi_batchml.rules.finding import RefusedError
+from pulumi_batchml.integrations.karmada.self_deletion import self_deletions
 from tests.support import builders
 from tests.support.builders import data_job, pytorch_job
 from tests.support.federations import fleet, prepared
@@ -19,18 +19,18 @@ A100 = {
 
 def test_a_job_goes_home_and_the_other_members_are_named():
     job, notes = prepared(pytorch_job(4))
-    assert job["metadata"]["labels"] == {marks.MEMBER: "west"}
+    assert job["metadata"]["labels"] == {labels.MEMBER: "west"}
     assert "goes to west; it can also run on east" in notes
 
 
 def test_home_is_not_the_first_by_name_or_in_the_stack():
     elsewhere = fleet({"teams": {"research": {"home": "east", "allowed": ["west"]}}})
-    assert label(prepared(pytorch_job(4), elsewhere)[0], marks.MEMBER) == "east"
+    assert label(prepared(pytorch_job(4), elsewhere)[0], labels.MEMBER) == "east"
 
 
 def test_a_job_too_large_for_home_is_prepared_for_the_member_that_holds_it():
     job, notes = prepared(pytorch_job(5), fleet(east=A100))
-    assert label(job, marks.MEMBER) == "east"
+    assert label(job, labels.MEMBER) == "east"
     assert job["spec"]["runPolicy"]["schedulingPolicy"]["queue"] == "research-a100"
     assert "not on west: needs 5 whole nodes" in notes
 
@@ -56,26 +56,28 @@ def test_a_team_never_leaves_its_members():
 
 def test_a_named_member_holds_and_is_never_swapped_in_silence():
     job, _ = prepared(pytorch_job(2), member="east")
-    assert label(prepared(job)[0], marks.MEMBER) == "east"
-    assert label(prepared(job, member="west")[0], marks.MEMBER) == "west"
+    assert label(prepared(job)[0], labels.MEMBER) == "east"
+    assert label(prepared(job, member="west")[0], labels.MEMBER) == "west"
     with pytest.raises(RefusedError, match="or send it to east, with --member"):
         prepared(pytorch_job(5), member="west")
 
 
 def test_a_pool_or_an_operator_that_one_member_has_decides():
-    assert label(prepared(pytorch_job(1), fleet(east=A100), pool="a100")[0], marks.MEMBER) == "east"
+    assert (
+        label(prepared(pytorch_job(1), fleet(east=A100), pool="a100")[0], labels.MEMBER) == "east"
+    )
     job, notes = prepared(data_job("rayjob"))
-    assert label(job, marks.MEMBER) == "west"
+    assert label(job, labels.MEMBER) == "west"
     assert "not on east: this platform does not run RayJobs" in notes
     with pytest.raises(InputError, match=r"(?s)on west, .*no share of a pool b200.*on east, "):
         prepared(pytorch_job(1), fleet(east=A100), pool="b200")
 
 
 def test_a_standby_takes_the_job_with_the_same_fields():
-    assert label(prepared(pytorch_job(4), fleet(FAILOVER))[0], marks.STANDBY) == "east"
+    assert label(prepared(pytorch_job(4), fleet(FAILOVER))[0], labels.STANDBY) == "east"
     for within, pods in ((fleet(FAILOVER, east=A100), 4), (fleet(FAILOVER), 5)):
         job, notes = prepared(pytorch_job(pods), within)
-        assert label(job, marks.STANDBY) is None
+        assert label(job, labels.STANDBY) is None
         assert "has no standby" in notes
 
 
@@ -128,7 +130,10 @@ def test_a_rayjob_still_frees_its_nodes_by_rules_that_kuberay_accepts():
         (data_job("rayservice"), "a federation carries no RayService"),
         (merge_patch(pytorch_job(), {"spec": None}), "spec"),
         (data_job("rayjob", deletionStrategy={"deletionRules": 3}), "deletionRules"),
-        (merge_patch(pytorch_job(), {"metadata": {"labels": {marks.MEMBER: "wset"}}}), "mean west"),
+        (
+            merge_patch(pytorch_job(), {"metadata": {"labels": {labels.MEMBER: "wset"}}}),
+            "mean west",
+        ),
     ],
 )
 def test_what_cannot_be_sent_is_refused_with_the_reason(job, message):

@@ -1,10 +1,10 @@
 import pytest
 import yaml
 
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.model.description import Description
-from pulumi_batchml.rules.finding import RefusedError
 from tests.support.builders import pytorch_job, spec
 
 EXISTING = {"operators": [{"name": "training", "mode": "existing"}]}

@@ -3,11 +3,11 @@ import json
 import pytest
 import yaml
 
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.commands.prepare.prepare import prepare
+from pulumi_batchml.core.kube.source import Source, read_source
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.jobs.prepare import prepare
-from pulumi_batchml.kube.source import Source, read_source
-from pulumi_batchml.model import marks
-from pulumi_batchml.rules.finding import RefusedError
 from tests.support.builders import (
     GPU,
     kubeflow_job,
@@ -70,7 +70,7 @@ def run(text, **options):
 
 
 def pools(job):
-    return [pod["spec"]["nodeSelector"][marks.POOL] for pod in templates(job)]
+    return [pod["spec"]["nodeSelector"][labels.POOL] for pod in templates(job)]
 
 
 def added_only(before, after):
@@ -91,10 +91,10 @@ def test_pytorch_job_gets_all_that_it_needs():
     for role in job["spec"]["pytorchReplicaSpecs"].values():
         pod = role["template"]["spec"]
         assert role["restartPolicy"] == "OnFailure"
-        assert role["template"]["metadata"]["annotations"] == {marks.DO_NOT_DISRUPT: "true"}
+        assert role["template"]["metadata"]["annotations"] == {labels.DO_NOT_DISRUPT: "true"}
         assert pod["schedulerName"] == "volcano"
         assert pod["nodeSelector"] == {"batchml.io/pool": "h100"}
-        assert pod["tolerations"] == [marks.pool_taint("h100")]
+        assert pod["tolerations"] == [labels.pool_taint("h100")]
         assert pod["containers"][0]["resources"]["requests"][GPU] == 8
 
 
@@ -162,7 +162,7 @@ def test_service_account_keeps_its_rights_in_the_new_namespace():
 
 
 def test_gpu_roles_alone_choose_the_pool():
-    server = template(0, nodeSelector={marks.POOL: "cpu"})
+    server = template(0, nodeSelector={labels.POOL: "cpu"})
     job = kubeflow_job("TFJob", {"PS": (1, server), "Worker": (1, template())})
     assert pools(prepared(job)) == ["h100-helpers", "h100"]
 

@@ -3,15 +3,15 @@
 import pytest
 import yaml
 
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.commands.prepare.prepare import prepare
+from pulumi_batchml.core.kube.objects import dig, merge_patch
+from pulumi_batchml.core.kube.resources import EFA
+from pulumi_batchml.core.kube.source import Source
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.families import VOLCANO_QUEUE
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.jobs.prepare import prepare
-from pulumi_batchml.kube.objects import dig, merge_patch
-from pulumi_batchml.kube.resources import EFA
-from pulumi_batchml.kube.source import Source
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.families import VOLCANO_QUEUE
-from pulumi_batchml.render.platform import render_platform
-from pulumi_batchml.rules.finding import RefusedError
+from pulumi_batchml.plan.render.platform import render_platform
 from tests.support.builders import GPU, prepared, spec, train_job, view
 from tests.support.stacks import FSX
 
@@ -35,7 +35,7 @@ def test_it_gets_a_gang_runtime_a_queue_a_pool_and_counted_devices():
     assert job["runtimeRef"] == {"name": "batchml-torch"}
     notes = patch["trainingRuntimeSpec"]["template"]["metadata"]["annotations"]
     assert notes == {VOLCANO_QUEUE: "research-h100"}
-    assert pods_of(patch)["node"]["nodeSelector"] == {marks.POOL: "h100"}
+    assert pods_of(patch)["node"]["nodeSelector"] == {labels.POOL: "h100"}
     requests = job["trainer"]["resourcesPerNode"]["requests"]
     assert (requests[GPU], requests[EFA]) == (8, 32)
 
@@ -53,7 +53,7 @@ def test_its_own_patches_stay_and_lose_nothing_to_ours():
     first, ours = job["spec"]["runtimePatches"]
     pod = pods_of(ours)["node"]
     assert first == own
-    assert [one["key"] for one in pod["tolerations"]] == ["own", marks.POOL]
+    assert [one["key"] for one in pod["tolerations"]] == ["own", labels.POOL]
     assert [one for one in pod["containers"][0]["volumeMounts"] if "scratch" in str(one)] == [mount]
 
 

@@ -2,15 +2,15 @@
 
 import pytest
 
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.core.kube.resources import parse_resources
+from pulumi_batchml.core.kube.source import read_source
+from pulumi_batchml.core.model import families as keys
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.objects import dig
-from pulumi_batchml.kube.resources import parse_resources
-from pulumi_batchml.kube.source import read_source
-from pulumi_batchml.model import families as keys
-from pulumi_batchml.model import marks
-from pulumi_batchml.rules.finding import RefusedError
-from pulumi_batchml.workloads.registry import kind_of
 from tests.support.builders import (
     GPU,
     data_job,
@@ -66,7 +66,7 @@ def test_each_placeholder_is_its_pod_in_size_and_place(plain):
     for role in gang.roles:
         group = role.task_group
         assert group.size == role.requests
-        assert group.spec["annotations"] == {marks.DO_NOT_DISRUPT: "true"}
+        assert group.spec["annotations"] == {labels.DO_NOT_DISRUPT: "true"}
         assert all(group.spec[key] == role.pod_spec[key] for key in ("nodeSelector", "tolerations"))
 
 
@@ -75,7 +75,7 @@ def test_placeholders_have_what_prepare_and_the_operator_add():
     groups = task_groups(worker)
     assert groups["worker"]["minResource"]["vpc.amazonaws.com/efa"] == "32"
     assert groups["launcher"]["minResource"]["ephemeral-storage"] == "5Gi"
-    assert groups["launcher"]["nodeSelector"] == {marks.POOL: "h100-helpers"}
+    assert groups["launcher"]["nodeSelector"] == {labels.POOL: "h100-helpers"}
 
 
 def test_rays_sidecars_and_submitter_are_counted():
@@ -131,15 +131,18 @@ def test_groups_follow_a_file_that_is_edited_and_prepared_again():
 
 
 def test_placeholders_repel_each_other_and_not_their_pods():
-    def repelling(labels):
-        return {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}
+    def repelling(own_labels):
+        return {
+            "topologyKey": "kubernetes.io/hostname",
+            "labelSelector": {"matchLabels": own_labels},
+        }
 
     terms = [repelling({"training.kubeflow.org/job-name": "train"}), repelling({"app": "database"})]
     job = prepared(pytorch_job(2, affinity={"podAntiAffinity": {REQUIRED: terms}}), YUNIKORN)
     groups = task_groups(templates(job)[0])
     own, foreign = groups["worker"]["affinity"]["podAntiAffinity"][REQUIRED]
-    labels = [group["labels"][marks.PLACEHOLDER_OF] for group in groups.values()]
-    assert own["labelSelector"]["matchExpressions"][0]["values"] == labels
+    own_labels = [group["labels"][labels.PLACEHOLDER_OF] for group in groups.values()]
+    assert own["labelSelector"]["matchExpressions"][0]["values"] == own_labels
     assert foreign == terms[1]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kubernetes.config import kube_config
 
-from pulumi_batchml.kube.api import KubeApi
+from pulumi_batchml.core.kube.api import KubeApi
 
 
 def test_threads_that_log_in_at_once_all_trust_the_cluster(bare_home, monkeypatch):

@@ -1,8 +1,8 @@
 import pytest
 
+from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.source import Source, read_source
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.source import Source, read_source
 
 TEXT = "# naïve\nkind: A\nspec:\n  items:\n    - one\n    - two\n"
 

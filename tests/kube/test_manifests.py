@@ -7,13 +7,13 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pulumi_batchml.core.kube import source
+from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.fast_yaml import UNSURE, parse_quickly
+from pulumi_batchml.core.kube.lines import BlockText
+from pulumi_batchml.core.kube.manifests import read_entries
+from pulumi_batchml.core.kube.source import Source, read_source
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube import source
-from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.lines import BlockText
-from pulumi_batchml.kube.manifests import read_entries
-from pulumi_batchml.kube.quick import UNSURE, parse_quickly
-from pulumi_batchml.kube.source import Source, read_source
 from tests.kube.test_documents import BOMB
 
 keys = st.sampled_from(["a", "b", "spec", "x.io/y", "with space", "a:b", "#c", "-"])

@@ -1,7 +1,7 @@
 import pytest
 
-from pulumi_batchml.kube.placement import exclusive_claims, tolerates, unmet_requirement
-from pulumi_batchml.kube.resources import pod_requests
+from pulumi_batchml.core.kube.placement import exclusive_claims, tolerates, unmet_requirement
+from pulumi_batchml.core.kube.resources import pod_requests
 
 
 def cpu(amount, **more):

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity as official
 
+from pulumi_batchml.core.kube.quantity import format_quantity, parse_quantity
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.quantity import format_quantity, parse_quantity
 
 
 @pytest.mark.parametrize(

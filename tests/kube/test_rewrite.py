@@ -3,10 +3,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.objects import merge_patch
-from pulumi_batchml.kube.rewrite import rewrite
-from pulumi_batchml.kube.source import Source
+from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.core.kube.rewrite import rewrite
+from pulumi_batchml.core.kube.source import Source
 
 
 def patched(text, patch):

@@ -3,10 +3,10 @@
 import json
 import time
 
-from pulumi_batchml.aws.access import member_group
-from pulumi_batchml.diagnosis.diagnose import diagnose
-from pulumi_batchml.diagnosis.formats import as_json
-from pulumi_batchml.diagnosis.subject import fetch, parse_subject
+from pulumi_batchml.commands.why.diagnose import diagnose
+from pulumi_batchml.commands.why.formats import as_json
+from pulumi_batchml.commands.why.lookup import fetch, parse_subject
+from pulumi_batchml.plan.aws.access import member_group
 from tests.live.platform import START_SECONDS
 
 

@@ -3,10 +3,10 @@
 import random
 from dataclasses import dataclass
 
-from pulumi_batchml.catalog.instance_types import catalog
-from pulumi_batchml.catalog.offer import allocatable
-from pulumi_batchml.kube.quantity import MIB
-from pulumi_batchml.render.node_classes import disks_of
+from pulumi_batchml.core.catalog.instance_types import catalog
+from pulumi_batchml.core.catalog.offer import allocatable
+from pulumi_batchml.core.kube.quantity import MIB
+from pulumi_batchml.plan.render.node_classes import disks_of
 from pulumi_batchml.spec.pool import PoolSpec
 from tests.support import builders
 

@@ -1,5 +1,5 @@
-from pulumi_batchml.kube.objects import label, manifest
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.objects import label, manifest
+from pulumi_batchml.core.model import labels
 from tests.support.builders import GPU, template
 from tests.support.waiting import wait_for
 
@@ -41,7 +41,7 @@ class Neighbour:
         return [p for p in self.api.list("v1", "Pod", NAME) if p["status"]["phase"] == "Running"]
 
     def nodes(self):
-        return [n for n in self.api.list("v1", "Node") if label(n, marks.NODE_POOL) == NAME]
+        return [n for n in self.api.list("v1", "Node") if label(n, labels.NODE_POOL) == NAME]
 
     def scale(self, replicas):
         self.api.patch(self.deployment, {"spec": {"replicas": replicas}})

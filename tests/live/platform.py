@@ -10,11 +10,11 @@ from contextlib import contextmanager, suppress
 import pytest
 import yaml
 
-from pulumi_batchml.aws.access import member_group
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import ADMISSION_V1, dig, label, manifest, merge_patch
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.families import YUNIKORN_PARAMETERS
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import ADMISSION_V1, dig, label, manifest, merge_patch
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.families import YUNIKORN_PARAMETERS
+from pulumi_batchml.plan.aws.access import member_group
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.processes import log_tail
@@ -126,9 +126,9 @@ class Platform:
             # name would then find the name taken. Its owner may never have been seen here.
             late = [obj for job in self._jobs for obj in self.cluster.owned_by(job)]
             pods = self.cluster.all_pods.all()
-            late += [pod for pod in pods if dig(pod, "spec", "nodeSelector", marks.POOL)]
+            late += [pod for pod in pods if dig(pod, "spec", "nodeSelector", labels.POOL)]
             ours = [*self.cluster.claims.all(), *self.cluster.nodes()]
-            ours = [obj for obj in ours if label(obj, marks.POOL)]
+            ours = [obj for obj in ours if label(obj, labels.POOL)]
             for obj in [*late, *ours]:
                 self.vanish(obj)
             return not (late or ours)
@@ -208,7 +208,7 @@ class Platform:
 
     def pools_of(self, job):
         nodes = (self.cluster.all_nodes.get(p["spec"]["nodeName"]) for p in self.cluster.pods(job))
-        return sorted(label(node, marks.POOL) for node in nodes)
+        return sorted(label(node, labels.POOL) for node in nodes)
 
     def is_waiting(self, job):
         """Whether its queue holds it back whole."""

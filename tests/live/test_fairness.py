@@ -2,9 +2,9 @@
 
 import pytest
 
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.objects import label, manifest
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import label, manifest
+from pulumi_batchml.core.model import labels
 from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, STALL_SECONDS
 from tests.support.builders import GPU, pytorch_job
@@ -17,12 +17,12 @@ POD_GROUP = ("scheduling.volcano.sh/v1beta1", "PodGroup")
 
 
 def holds(platform):
-    return [g for g in platform.api.list(*POD_GROUP) if label(g, marks.HOLDS_FOR)]
+    return [g for g in platform.api.list(*POD_GROUP) if label(g, labels.HOLDS_FOR)]
 
 
 def test_a_stream_of_small_jobs_does_not_starve_a_gang_of_the_whole_quota(platform, safeguard):
     """Each small job is submitted before the last one ends."""
-    patient = {"metadata": {"annotations": {marks.OVERTAKE_FOR: "1s"}}}
+    patient = {"metadata": {"annotations": {labels.OVERTAKE_FOR: "1s"}}}
     with platform.edited(*NODE_POOL, "h100", lambda _: patient, when=safeguard):
         small = platform.submit(pytorch_job(1, "small-0"))
         assert platform.runs(small, 1)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pulumi_batchml.kube.objects import annotation, label, manifest
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.families import YUNIKORN_APP_ID, YUNIKORN_TASK_GROUPS
+from pulumi_batchml.core.kube.objects import annotation, label, manifest
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.families import YUNIKORN_APP_ID, YUNIKORN_TASK_GROUPS
 from pulumi_batchml.sandbox.machines import SYSTEM_NODES
 from tests.support.builders import data_job, lone_pod, pytorch_job
 from tests.support.waiting import becomes_true, wait_for
@@ -74,7 +74,7 @@ def test_a_pod_forgets_its_task_groups_once_it_has_a_node(platform, safeguard):
         (running,), (waiting,) = (platform.cluster.pods(job, p) for p in ("Running", "Pending"))
     assert (annotation(running, YUNIKORN_TASK_GROUPS) is None) == safeguard
     assert annotation(waiting, YUNIKORN_TASK_GROUPS)
-    assert annotation(running, marks.DO_NOT_DISRUPT) == "true"
+    assert annotation(running, labels.DO_NOT_DISRUPT) == "true"
 
 
 def test_while_the_guard_is_down_a_job_waits_for_its_id(platform):

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pulumi_batchml.guard.probe import is_answering
-from pulumi_batchml.guard.webhook import DRAIN_SECONDS
-from pulumi_batchml.kube.objects import ADMISSION_V1, annotation
+from pulumi_batchml.agent.webhook import DRAIN_SECONDS
+from pulumi_batchml.core.kube.objects import ADMISSION_V1, annotation
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.model import marks
+from pulumi_batchml.plan.guard.probe import is_answering
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import all_programs
 from tests.live.causes import expect_cause
@@ -24,15 +24,15 @@ pytestmark = pytest.mark.live
 
 def scaled_to_zero(platform, name, when=True):
     stopped = {"spec": {"replicas": 0}}
-    where = {"namespace": marks.SYSTEM_NAMESPACE, "when": when}
+    where = {"namespace": labels.SYSTEM_NAMESPACE, "when": when}
     return platform.edited("apps/v1", "Deployment", name, lambda _: stopped, **where)
 
 
 def test_a_gang_that_stalled_in_an_outage_recovers_by_itself(platform, safeguard):
     """With one warm node. Given several, Volcano changes its mind, and so writes again anyway."""
     platform.warm(1)
-    with scaled_to_zero(platform, marks.RECONCILER, when=not safeguard):
-        with scaled_to_zero(platform, marks.GUARD):
+    with scaled_to_zero(platform, labels.RECONCILER, when=not safeguard):
+        with scaled_to_zero(platform, labels.GUARD):
             wait_for(lambda: not is_answering(platform.api, "volcano"), "the guard to go")
             time.sleep(DRAIN_SECONDS)  # It may yet answer on a connection that is open.
             job = platform.submit(pytorch_job(2))
@@ -46,7 +46,7 @@ def test_a_gang_that_stalled_in_an_outage_recovers_by_itself(platform, safeguard
 
 def test_the_certificate_is_rotated_with_no_gap(platform):
     def served():
-        pods = platform.api.list("v1", "Pod", marks.SYSTEM_NAMESPACE)
+        pods = platform.api.list("v1", "Pod", labels.SYSTEM_NAMESPACE)
         return {annotation(pod, "batchml.io/certificate") for pod in pods} - {None}
 
     def answers():
@@ -65,7 +65,7 @@ def test_the_certificate_is_rotated_with_no_gap(platform):
     assert len(probes.result()) > 20
     assert all(probes.result())
     assert served().isdisjoint(before)
-    assert platform.api.get("v1", "Secret", marks.GUARD, marks.SYSTEM_NAMESPACE) is None
+    assert platform.api.get("v1", "Secret", labels.GUARD, labels.SYSTEM_NAMESPACE) is None
 
 
 def test_policies_start_a_gang_from_warm_nodes_with_no_webhook(tmp_path):
@@ -74,7 +74,7 @@ def test_policies_start_a_gang_from_warm_nodes_with_no_webhook(tmp_path):
         platform = Platform(home, programs, "volcano")
         platform.begin({})
         api = platform.api
-        api.delete(api.get(ADMISSION_V1, "MutatingWebhookConfiguration", marks.GUARD))
+        api.delete(api.get(ADMISSION_V1, "MutatingWebhookConfiguration", labels.GUARD))
         wait_for(lambda: not is_answering(api, "volcano"), "the webhook to go")
         apply_policies(api)
         platform.warm(2)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.objects import annotation
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import annotation
+from pulumi_batchml.core.model import labels
 from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, STALL_SECONDS, on_both
 from tests.support.builders import pytorch_job, volcano_job
@@ -25,7 +25,7 @@ def test_foreign_pool_and_deployment_behave_as_before(platform, neighbour):
     assert {pod["spec"]["nodeName"] for pod in neighbour.pods()} == own_nodes
     for pod in neighbour.pods():
         assert pod["spec"]["schedulerName"] == "default-scheduler"
-        assert annotation(pod, marks.DO_NOT_DISRUPT) is None
+        assert annotation(pod, labels.DO_NOT_DISRUPT) is None
 
     neighbour.scale(1)
     wait_for(lambda: len(neighbour.nodes()) == 1, "Karpenter to shrink the foreign pool")

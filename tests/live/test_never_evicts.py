@@ -4,8 +4,8 @@ from contextlib import nullcontext
 
 import pytest
 
-from pulumi_batchml.kube.objects import dig, label
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.objects import dig, label
+from pulumi_batchml.core.model import labels
 from tests.live.platform import NODE_POOL, on_both
 from tests.support.builders import pytorch_job, templates
 from tests.support.waiting import wait_for
@@ -44,7 +44,7 @@ def test_gang_survives_a_new_node_template_and_a_long_idle_time(platform):
     platform.up({"overrides": {"NodePool/brief": {"spec": NEW_TEMPLATE}}})
 
     def all_drifted():
-        claims = [c for c in platform.cluster.claims.all() if label(c, marks.POOL) == "brief"]
+        claims = [c for c in platform.cluster.claims.all() if label(c, labels.POOL) == "brief"]
         return all(
             any(c["type"] == "Drifted" for c in dig(one, "status", "conditions")) for one in claims
         )
@@ -61,8 +61,8 @@ def test_gang_survives_a_new_node_template_and_a_long_idle_time(platform):
 def test_gang_is_evicted_with_the_safeguards_off(platform, cause):
     gang = platform.prepare(pytorch_job(2, gpus=2), "speech")
     for pod in templates(gang):
-        del pod["metadata"]["annotations"][marks.DO_NOT_DISRUPT]
-        pod["metadata"]["annotations"].pop(marks.RUN, None)  # With it, pods wait for the guard.
+        del pod["metadata"]["annotations"][labels.DO_NOT_DISRUPT]
+        pod["metadata"]["annotations"].pop(labels.RUN, None)  # With it, pods wait for the guard.
     job, filler, witness = half_empty_nodes(platform, gang, platform.without_webhook("protect"))
     before = platform.uids(job)
     platform.remove(witness)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pulumi_batchml.diagnosis.status import is_true
-from pulumi_batchml.kube.objects import annotation, dig, label, name_of
-from pulumi_batchml.model import marks
+from pulumi_batchml.commands.why.status import is_true
+from pulumi_batchml.core.kube.objects import annotation, dig, label, name_of
+from pulumi_batchml.core.model import labels
 from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, STALL_SECONDS, patience
 from tests.support.builders import GPU, pytorch_job
@@ -41,10 +41,12 @@ def test_old_nodes_go_once_free_on_a_pool_that_is_never_idle(platform, safeguard
 
     def new_image(_):
         template = {"template": {"metadata": {"labels": {"image": "new"}}}}
-        return {"spec": template} | noted(marks.KEEP_OLD_NODES, None if safeguard else "true")(_)
+        return {"spec": template} | noted(labels.KEEP_OLD_NODES, None if safeguard else "true")(_)
 
     def cordoned():
-        return {name_of(n) for n in platform.cluster.nodes("h100") if annotation(n, marks.CORDONED)}
+        return {
+            name_of(n) for n in platform.cluster.nodes("h100") if annotation(n, labels.CORDONED)
+        }
 
     with platform.edited(*NODE_POOL, "h100", new_image):
         assert becomes_true(lambda: cordoned() == kept | old, 60 if safeguard else 6) == safeguard
@@ -175,9 +177,9 @@ def test_a_node_that_fails_its_status_check_is_replaced_under_its_gang(platform)
 
 def test_a_start_deadline_releases_idle_nodes_and_tries_again(platform, safeguard):
     def claims():
-        return [c for c in platform.cluster.claims.all() if label(c, marks.POOL) == "brief"]
+        return [c for c in platform.cluster.claims.all() if label(c, labels.POOL) == "brief"]
 
-    no_deadline = noted(marks.START_DEADLINE, None)
+    no_deadline = noted(labels.START_DEADLINE, None)
     with platform.edited(*NODE_POOL, "brief", no_deadline, when=not safeguard):
         # Fake machines never run out, so a limit stands in for EC2.
         with platform.edited(*NODE_POOL, "brief", lambda _: {"spec": {"limits": {GPU: "16"}}}):
@@ -190,4 +192,4 @@ def test_a_start_deadline_releases_idle_nodes_and_tries_again(platform, safeguar
         assert platform.runs(job, 4)
     assert platform.launched() == (6 if safeguard else 4)
     nominated = (dig(pod, "status", "nominatedNodeName") for pod in platform.cluster.pods(job))
-    assert not any(map(marks.retry_time, nominated))
+    assert not any(map(labels.retry_time, nominated))

@@ -9,9 +9,9 @@ import sys
 import pytest
 import yaml
 
+from pulumi_batchml.core.kube.objects import ADMISSION_V1, annotation
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.objects import ADMISSION_V1, annotation
-from pulumi_batchml.model import marks
 from tests.live.platform import CONFIG, on_both
 from tests.support.builders import lone_pod, pytorch_job
 from tests.support.paths import EXAMPLES
@@ -40,7 +40,7 @@ def test_second_up_changes_nothing(platform):
     assert guard_certificate(platform) == certificate
 
     state = platform.engine.run(["stack", "export"]).output
-    secret = platform.api.get("v1", "Secret", "batchml-guard", marks.SYSTEM_NAMESPACE)
+    secret = platform.api.get("v1", "Secret", "batchml-guard", labels.SYSTEM_NAMESPACE)
     assert base64.b64decode(secret["data"]["tls.crt"]) in base64.b64decode(certificate)
     assert certificate in state
     assert secret["data"]["tls.key"] not in state
@@ -50,10 +50,10 @@ def test_unreachable_guard_admits_pods_and_fails_up(platform):
     pod = lone_pod(platform.stack().spec)
 
     def is_guarded():
-        return bool(annotation(platform.api.create(pod, dry_run=True), marks.DO_NOT_DISRUPT))
+        return bool(annotation(platform.api.create(pod, dry_run=True), labels.DO_NOT_DISRUPT))
 
     assert is_guarded()
-    guard = platform.api.get(*GUARD, marks.SYSTEM_NAMESPACE)
+    guard = platform.api.get(*GUARD, labels.SYSTEM_NAMESPACE)
     platform.api.patch(guard, {"spec": {"replicas": 0}})
     wait_for(lambda: not is_guarded(), "the guard to go")
     assert platform.runs(platform.submit(pytorch_job(2)), 2)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.objects import manifest
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import manifest
 from tests.live.causes import expect_cause
 from tests.live.platform import on_both, patience
 from tests.support.builders import GPU, lone_pod, pytorch_job, template, templates

@@ -8,14 +8,14 @@ from itertools import chain
 
 import pytest
 
-from pulumi_batchml.checking.stack import best_of
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.objects import label
-from pulumi_batchml.model import marks
+from pulumi_batchml.check.rules.quotas import BEYOND_QUOTA
+from pulumi_batchml.commands.check.stack import best_of
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import label
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.rehearsal.fleet import Fleet
-from pulumi_batchml.rehearsal.story import Story
-from pulumi_batchml.rules.quotas import BEYOND_QUOTA
-from pulumi_batchml.workloads.registry import kind_of
+from pulumi_batchml.rehearsal.timeline import Story
 from tests.live.drawn import draw
 from tests.live.platform import CONFIG, STALL_SECONDS, START_SECONDS
 from tests.support.builders import view
@@ -42,7 +42,7 @@ class Trial:
         if len(pods) < self.option.fit.gang.minimum:
             return None
         nodes = (platform.cluster.all_nodes.get(n) for n in {p["spec"]["nodeName"] for p in pods})
-        return dict(Counter(label(node, marks.POOL) for node in nodes))
+        return dict(Counter(label(node, labels.POOL) for node in nodes))
 
     def disagreement(self, platform):
         name, used = self.drawn.name, self.used(platform)

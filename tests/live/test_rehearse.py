@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from pulumi_batchml.kube.source import Source
+from pulumi_batchml.core.kube.source import Source
 from pulumi_batchml.rehearsal.engine import rehearse
 from pulumi_batchml.rehearsal.jobs import JobReader, Submitter
 from pulumi_batchml.rehearsal.report import Outcome, State

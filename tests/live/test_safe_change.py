@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
+from pulumi_batchml.core.kube.objects import ADMISSION_V1, annotation, label, manifest, name_of
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.guard.lock import UNLOCK
-from pulumi_batchml.kube.objects import ADMISSION_V1, annotation, label, manifest, name_of
-from pulumi_batchml.model import marks
+from pulumi_batchml.plan.guard.lock import UNLOCK
 from tests.live.platform import CONFIG, NODE_POOL, QUEUE, on_both
 from tests.support.builders import pytorch_job, volcano_job
 from tests.support.stacks import FSX
@@ -58,8 +58,8 @@ def test_nothing_that_a_running_gang_uses_is_removed(platform):
     ]
     assert all(platform.runs(job, 2) for job in jobs)
     pods, before = [platform.uids(job) for job in jobs], everything(platform)
-    lock = ("v1", "ConfigMap", marks.LOCK, marks.SYSTEM_NAMESPACE)
-    wait_for(lambda: "vit" in str(annotation(platform.api.get(*lock), marks.USERS)), "the list")
+    lock = ("v1", "ConfigMap", labels.LOCK, labels.SYSTEM_NAMESPACE)
+    wait_for(lambda: "vit" in str(annotation(platform.api.get(*lock), labels.USERS)), "the list")
 
     llama, vit = "PyTorchJob research/llama", "Job vision/vit"
     without_vision = {"teams": {"vision": None}, "pools": {"cpu": {"sharedBy": ["research"]}}}
@@ -138,7 +138,7 @@ def test_forced_destroy_leaves_jobs_and_no_node_and_an_interrupted_up_converges(
     assert result.exit_code == 0, result.output
 
     for kind in (("v1", "Node"), ("karpenter.sh/v1", "NodeClaim")):
-        assert not [obj for obj in platform.api.list(*kind) if label(obj, marks.POOL)]
+        assert not [obj for obj in platform.api.list(*kind) if label(obj, labels.POOL)]
     assert len(neighbour.pods()) == len(neighbour.nodes()) == 1
     assert all(exists(platform, job) for job in jobs)
 

@@ -4,10 +4,10 @@ import pytest
 from click.testing import CliRunner
 
 from pulumi_batchml.cli.main import main
+from pulumi_batchml.core.kube.objects import manifest
+from pulumi_batchml.core.kube.resources import EFA
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.objects import manifest
-from pulumi_batchml.kube.resources import EFA
-from pulumi_batchml.model import marks
 from tests.live.causes import expect_cause
 from tests.support.builders import pytorch_job, templates
 from tests.support.stacks import FSX
@@ -44,19 +44,19 @@ def test_gang_with_efa_hugepages_and_volumes_starts_from_zero(platform, safeguar
     pod = platform.cluster.pods(job)[0]["spec"]
     assert (pod["containers"][0]["resources"]["limits"][EFA], pod["serviceAccountName"]) == (
         "32",
-        marks.JOBS_ACCOUNT,
+        labels.JOBS_ACCOUNT,
     )
 
 
 def test_up_fails_until_the_clusters_own_plugin_tolerates_the_pools(platform):
-    labels = {"app": "plugin"}
+    own_labels = {"app": "plugin"}
     pod = {
         "containers": [{"name": "main", "image": "nvidia/k8s-device-plugin:v1"}],
-        "nodeSelector": {marks.GPU_PRESENT: "true"},
+        "nodeSelector": {labels.GPU_PRESENT: "true"},
     }
     spec = {
-        "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels}, "spec": pod},
+        "selector": {"matchLabels": own_labels},
+        "template": {"metadata": {"labels": own_labels}, "spec": pod},
     }
     plugin = platform.create(
         manifest("apps/v1", "DaemonSet", "plugin", namespace="kube-system", spec=spec)
@@ -72,7 +72,7 @@ def test_up_fails_until_the_clusters_own_plugin_tolerates_the_pools(platform):
     assert ("new" in pools, "h100" in pools) == (False, True)
 
     platform.api.patch(
-        plugin, {"spec": {"template": {"spec": {"tolerations": [marks.TOLERATION]}}}}
+        plugin, {"spec": {"template": {"spec": {"tolerations": [labels.TOLERATION]}}}}
     )
     platform.up(patch)
 

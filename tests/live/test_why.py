@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from pulumi_batchml.diagnosis.status import condition
-from pulumi_batchml.kube.objects import manifest, merge_patch, name_of, timestamp
-from pulumi_batchml.kube.placement import ZONE
-from pulumi_batchml.model import marks
+from pulumi_batchml.commands.why.status import condition
+from pulumi_batchml.core.kube.objects import manifest, merge_patch, name_of, timestamp
+from pulumi_batchml.core.kube.placement import ZONE
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.sandbox.machines import NODE_CLASS
 from tests.live.causes import answer_once, expect_cause
 from tests.live.platform import NODE_POOL
@@ -43,8 +43,10 @@ def refused_launch(platform, pool):
         "nodeClassRef": node["nodeClassRef"] | {"name": "absent"},
         "requirements": node["requirements"][:-1],
     }
-    labels = {marks.NODE_POOL: pool}
-    platform.api.create(manifest(NODE_POOL[0], "NodeClaim", f"{pool}-x", labels=labels, spec=spec))
+    own_labels = {labels.NODE_POOL: pool}
+    platform.api.create(
+        manifest(NODE_POOL[0], "NodeClaim", f"{pool}-x", labels=own_labels, spec=spec)
+    )
 
 
 def wait_for_pools(platform):
@@ -161,4 +163,4 @@ def test_a_gang_beside_a_warm_node_without_the_guard(platform):
         with platform.without_webhook("protect"):
             expect_cause(platform, job, "guard-down")
         assert platform.launched() == 1
-        assert platform.api.get("v1", "Pod", f"{marks.GUARD}-probe", "research") is None
+        assert platform.api.get("v1", "Pod", f"{labels.GUARD}-probe", "research") is None

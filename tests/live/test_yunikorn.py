@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from pulumi_batchml.kube.objects import dig, label
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.families import YUNIKORN_APP_ID
+from pulumi_batchml.core.kube.objects import dig, label
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.families import YUNIKORN_APP_ID
 from pulumi_batchml.sandbox.local_pods import is_ready
 from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, STALL_SECONDS, with_timeout
@@ -140,7 +140,7 @@ def test_same_file_twice_in_a_row_gives_two_whole_gangs(platform, safeguard):
     """The second finds half of its nodes, and no more can be bought for a while."""
     gang = platform.prepare(pytorch_job(4), "vision")
     for pod in () if safeguard else templates(gang):
-        del pod["metadata"]["annotations"][marks.RUN]
+        del pod["metadata"]["annotations"][labels.RUN]
     first = platform.create(gang)
     assert platform.runs(first, 4)
     (first_id,) = {label(pod, YUNIKORN_APP_ID) for pod in platform.cluster.pods(first)}

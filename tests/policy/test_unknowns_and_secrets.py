@@ -8,10 +8,10 @@ import pytest
 from pulumi_policy.deserialize import SPECIAL_SECRET_SIG, SPECIAL_SIG_KEY
 from pulumi_policy.proxy import UNKNOWN_STRING_VALUE
 
-from pulumi_batchml.analysis.snapshot import Snapshot
-from pulumi_batchml.policy.judging import PackSettings, violations
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.registry import BY_ID, run_rules
+from pulumi_batchml.policy.evaluation import PackSettings, violations
 from pulumi_batchml.policy.resources import Resource
-from pulumi_batchml.rules.registry import BY_ID, run_rules
 from tests.kube.test_manifests import paths_in
 from tests.rules.cases.case import VOLCANO
 from tests.rules.cases.every import CASES

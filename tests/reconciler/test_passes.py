@@ -4,18 +4,18 @@ import time
 
 import pytest
 
-from pulumi_batchml.kube.objects import dig, manifest, merge_patch, name_of
-from pulumi_batchml.model import marks
-from pulumi_batchml.reconciler.deadlines import Deadlines
-from pulumi_batchml.reconciler.lock import Lock
-from pulumi_batchml.reconciler.nodes import Nodes
-from pulumi_batchml.reconciler.reserved import ReservedWaits
-from pulumi_batchml.reconciler.stalls import Stalls
-from pulumi_batchml.reconciler.turns import keep_turns
-from pulumi_batchml.reconciler.view import View
+from pulumi_batchml.agent.reconciler.deadlines import Deadlines
+from pulumi_batchml.agent.reconciler.lock import Lock
+from pulumi_batchml.agent.reconciler.nodes import Nodes
+from pulumi_batchml.agent.reconciler.reserved import ReservedWaits
+from pulumi_batchml.agent.reconciler.stalls import Stalls
+from pulumi_batchml.agent.reconciler.turns import keep_turns
+from pulumi_batchml.agent.reconciler.view import View
+from pulumi_batchml.core.kube.objects import dig, manifest, merge_patch, name_of
+from pulumi_batchml.core.model import labels
 
-GPU, OURS = "nvidia.com/gpu", {marks.POOL: "h100"}
-DEADLINE = {marks.START_DEADLINE: "10m", marks.RETRY_AFTER: "1h"}
+GPU, OURS = "nvidia.com/gpu", {labels.POOL: "h100"}
+DEADLINE = {labels.START_DEADLINE: "10m", labels.RETRY_AFTER: "1h"}
 
 
 class Cluster:
@@ -96,7 +96,7 @@ def test_only_an_old_node_that_is_free_and_nobody_elses_business_is_released():
     for name in ("free", "busy", "with-a-stranger"):
         cluster.node(name, "Drifted")
     cluster.node("new")
-    cluster.node("pinned", "Drifted", notes={marks.DO_NOT_DISRUPT: "true"})
+    cluster.node("pinned", "Drifted", notes={labels.DO_NOT_DISRUPT: "true"})
     cluster.node("cordoned-by-hand", "Drifted", unschedulable=True)
     cluster.pod("rank", "gang", "busy")
     cluster.pod("stranger", "none", "with-a-stranger", schedulerName="default-scheduler")
@@ -213,7 +213,7 @@ def held_for(cluster, allocated, now=100):
 
 
 def test_a_queue_is_held_for_the_next_gang_that_could_ever_fit_until_it_does():
-    cluster = Cluster({marks.OVERTAKE_FOR: "1m"})
+    cluster = Cluster({labels.OVERTAKE_FOR: "1m"})
     cluster.group("too-large", 40, made=0)
     cluster.group("whole", 32, made=1)
     cluster.group("small", 8, made=2)
@@ -228,7 +228,7 @@ def test_a_queue_is_held_for_the_next_gang_that_could_ever_fit_until_it_does():
 
 @pytest.mark.parametrize("case", ["urgent", "restarting"])
 def test_a_hold_yields_to_a_higher_priority_and_to_a_gang_that_has_lost_a_pod(case):
-    cluster = Cluster({marks.OVERTAKE_FOR: "1m"})
+    cluster = Cluster({labels.OVERTAKE_FOR: "1m"})
     cluster.add("priorityclasses", "urgent", value=1000)
     cluster.group("whole", 32, made=1)
     assert held_for(cluster, "8") == {"whole"}
@@ -250,7 +250,9 @@ def test_gangs_are_ended_only_on_a_deleted_pool_that_the_lock_has_let_go(
     for obj in (cluster.objects["nodeclaims", "busy"], *[cluster.pool] * is_deleted):
         obj["metadata"]["deletionTimestamp"] = "now"
     for lines in listings:
-        cluster.add("configmaps", marks.LOCK, annotations={marks.PARTS: "pool h100||h100|" * lines})
+        cluster.add(
+            "configmaps", labels.LOCK, annotations={labels.PARTS: "pool h100||h100|" * lines}
+        )
         lock.serve(cluster, cluster.view())
     assert (("nodeclaims", "busy") in cluster.writes) == ends
 
@@ -258,17 +260,17 @@ def test_gangs_are_ended_only_on_a_deleted_pool_that_the_lock_has_let_go(
 @pytest.mark.parametrize("bought_as", [["reserved", "on-demand"], ["reserved"]], ids="+".join)
 def test_pods_are_hidden_from_karpenter_while_it_would_be_refused_their_nodes(bought_as):
     cluster, waits = Cluster(), ReservedWaits()
-    allowed = {"key": marks.CAPACITY_TYPE, "operator": "In", "values": bought_as}
+    allowed = {"key": labels.CAPACITY_TYPE, "operator": "In", "values": bought_as}
     cluster.pool["spec"] = {"template": {"spec": {"requirements": [allowed]}}}
     cluster.node("old", "Drifted")
-    cluster.objects["nodeclaims", "old"]["metadata"]["labels"][marks.CAPACITY_TYPE] = "reserved"
+    cluster.objects["nodeclaims", "old"]["metadata"]["labels"][labels.CAPACITY_TYPE] = "reserved"
     cluster.pod("waiting", "next")
     cluster.pod("gated", "later", schedulingGates=[{"name": "gate"}])
-    cluster.pod("paused", "late", status={"nominatedNodeName": f"{marks.RETRY_AT}1"})
+    cluster.pod("paused", "late", status={"nominatedNodeName": f"{labels.RETRY_AT}1"})
 
     def hidden_after_a_pass():
         waits.keep(cluster, cluster.view(), time.time())
-        return cluster.names("pods", lambda pod: marks.AWAITS_RESERVED in pod["status"].values())
+        return cluster.names("pods", lambda pod: labels.AWAITS_RESERVED in pod["status"].values())
 
     release(cluster, 1)  # It is cordoned.
     assert hidden_after_a_pass() == set()

@@ -3,11 +3,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulumi_batchml.kube.objects import manifest
-from pulumi_batchml.model import families, marks
-from pulumi_batchml.reconciler.gangs import gangs_of, size_of
-from pulumi_batchml.reconciler.quotas import KEPT_SECONDS, Queue, budget_of
-from pulumi_batchml.reconciler.view import read_pod
+from pulumi_batchml.agent.reconciler.gangs import gangs_of, size_of
+from pulumi_batchml.agent.reconciler.quotas import KEPT_SECONDS, Queue, budget_of
+from pulumi_batchml.agent.reconciler.view import read_pod
+from pulumi_batchml.core.kube.objects import manifest
+from pulumi_batchml.core.model import families, labels
 
 GPU = "nvidia.com/gpu"
 KAI, COSCHEDULING = "kai-scheduler", "scheduler-plugins-scheduler"
@@ -27,15 +27,15 @@ class Line:
         for index in range(pods):
             self.pod(f"{name}-{index}", name, gpus, priority=priority)
 
-    def pod(self, name, group, gpus=1, subgroup=None, gates=(marks.QUOTA_GATE,), **spec):
+    def pod(self, name, group, gpus=1, subgroup=None, gates=(labels.QUOTA_GATE,), **spec):
         spec |= {
             "schedulerName": self.scheduler,
-            "nodeSelector": {marks.POOL: "h100"},
+            "nodeSelector": {labels.POOL: "h100"},
             "schedulingGates": [{"name": gate} for gate in gates],
             "containers": [{"resources": {"requests": {GPU: gpus, "cpu": 1}}}],
         }
-        labels = {families.COSCHEDULING_GROUP[0]: group, families.KAI_SUBGROUP: subgroup}
-        marked = {"labels": labels, "annotations": {families.KAI_GROUP: group}}
+        own_labels = {families.COSCHEDULING_GROUP[0]: group, families.KAI_SUBGROUP: subgroup}
+        marked = {"labels": own_labels, "annotations": {families.KAI_GROUP: group}}
         self.pods[name] = manifest("v1", "Pod", name, namespace="a", spec=spec, **marked)
 
     def gangs(self):
@@ -78,7 +78,7 @@ def test_a_gang_that_cannot_start_holds_nobody_back():
     line.gang("too-large", 3)
     line.gang("incomplete", 1, minimum=2)
     line.pod("no-group-yet", "missing")
-    line.pod("gated-by-another", None, gates=(marks.QUOTA_GATE, "example.com/gate"))
+    line.pod("gated-by-another", None, gates=(labels.QUOTA_GATE, "example.com/gate"))
     line.gang("fine", 2)
     assert line.serve() == ["fine-0", "fine-1"]
 
@@ -150,7 +150,7 @@ def test_kais_subgroups_each_get_their_minimum():
 
 def test_a_budget_that_cannot_be_read_grants_nothing():
     for text in (None, "", "[]", "{}", '{"ceiling": 4}', '{"ceiling": {"cpu": "many"}}'):
-        namespace = manifest("v1", "Namespace", "a", annotations={marks.BUDGET + "q": text})
+        namespace = manifest("v1", "Namespace", "a", annotations={labels.BUDGET + "q": text})
         assert budget_of(namespace, "q") == {}
 
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from pulumi_batchml.cli.main import main
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.rehearsal import throwaway
+from pulumi_batchml.rehearsal import temporary_sandbox as throwaway
 from pulumi_batchml.rehearsal.report import Event, Note, Outcome, Report
 from pulumi_batchml.rehearsal.verdict import judge
 from tests.rehearsal.results import job, nodes

@@ -1,9 +1,9 @@
 import pytest
 import yaml
 
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.core.kube.source import Source
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.objects import merge_patch
-from pulumi_batchml.kube.source import Source
 from pulumi_batchml.rehearsal.adapt import adapted
 from pulumi_batchml.rehearsal.jobs import JobReader, Submitter, read_jobs
 from pulumi_batchml.spec.stack_file import load_stack

@@ -1,10 +1,10 @@
 import pytest
 
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.kube.objects import reference
-from pulumi_batchml.model import marks
-from pulumi_batchml.rehearsal.twin import twin_of
-from pulumi_batchml.render.platform import describe_teams
+from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.kube.objects import reference
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.plan.render.platform import describe_teams
+from pulumi_batchml.rehearsal.sandbox_spec import twin_of
 from pulumi_batchml.spec.stack_file import load_stack
 from tests.support.builders import config, write_stack
 from tests.support.stacks import STACKS
@@ -60,7 +60,7 @@ def test_existing_controllers_are_installed_and_said_to_be(twin):
 def test_overrides_apply_or_are_noted(twin):
     zone = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-west-2d"]}
     kind = {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["m6i.4xlarge"]}
-    bought = {"key": marks.CAPACITY_TYPE, "operator": "In", "values": ["on-demand"]}
+    bought = {"key": labels.CAPACITY_TYPE, "operator": "In", "values": ["on-demand"]}
     overrides = {
         "NodePool/cpu": {"spec": {"template": {"spec": {"requirements": [zone, kind, bought]}}}},
         "Release/volcano": {"basic": {"scheduler_image_name": "ours"}, "custom": {"x": 1}},
@@ -76,4 +76,4 @@ def test_overrides_apply_or_are_noted(twin):
     (volcano,) = plan.charts()
     assert (volcano.values["basic"], volcano.values["custom"]["x"]) == ({}, 1)
     (machines,) = (obj for obj in plan.objects() if reference(obj) == "KWOKNodeClass/cpu")
-    assert "us-west-2d" in machines["metadata"]["annotations"][marks.SANDBOX_MACHINES]
+    assert "us-west-2d" in machines["metadata"]["annotations"][labels.SANDBOX_MACHINES]

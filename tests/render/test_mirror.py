@@ -9,13 +9,13 @@ import yaml
 from click.testing import CliRunner
 
 from pulumi_batchml.cli.main import main
+from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.components import plugin
+from pulumi_batchml.core.kube.objects import dig, merge_patch
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.kube.objects import dig, merge_patch
-from pulumi_batchml.render import training_operator
-from pulumi_batchml.render.platform import describe_team, render_platform
-from pulumi_batchml.render.releases import download_go_module
+from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
+from pulumi_batchml.plan.render.platform import describe_team, render_platform
+from pulumi_batchml.plan.render.releases import download_go_module
 from tests.support.builders import config, spec, write_stack
 from tests.support.mocks import Recorder
 from tools.sample_platforms import every_chart

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.kube.objects import reference
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.kube.objects import reference
-from pulumi_batchml.model import marks
-from pulumi_batchml.rules.finding import RefusedError
-from pulumi_batchml.workloads.registry import kind_of
 from tests.support.builders import GPU, pytorch_job, spec, view
 
 NEW = {"cluster": {"kubernetesVersion": "1.36"}}
@@ -43,18 +43,18 @@ def rules_against(pods, patch=None, team="research"):
         (NEW, True),
         (NEW | YUNIKORN, False),
         (NEW | {"guard": {"mode": "webhook"}}, False),
-        (NEW | {"overrides": {f"Deployment/{marks.GUARD}": {"spec": {"replicas": 3}}}}, False),
+        (NEW | {"overrides": {f"Deployment/{labels.GUARD}": {"spec": {"replicas": 3}}}}, False),
     ],
 )
 def test_the_guard_is_policies_wherever_it_can_be(patch, has_policies):
     made = objects(patch)
-    assert (f"MutatingAdmissionPolicy/{marks.GUARD}-reveal" in made) == has_policies
+    assert (f"MutatingAdmissionPolicy/{labels.GUARD}-reveal" in made) == has_policies
     for kind in ("Deployment", "Secret", "MutatingWebhookConfiguration"):
-        assert (f"{kind}/{marks.GUARD}" in made) != has_policies
+        assert (f"{kind}/{labels.GUARD}" in made) != has_policies
 
 
 def test_an_override_that_blunts_the_policies_is_found():
-    blunt = {f"MutatingAdmissionPolicy/{marks.GUARD}-reveal": {"spec": {"mutations": []}}}
+    blunt = {f"MutatingAdmissionPolicy/{labels.GUARD}-reveal": {"spec": {"mutations": []}}}
     (warning,) = checked_plan(spec(NEW | {"overrides": blunt}), Path()).warnings
     assert warning.rule == "guard-is-whole"
     ungated = {"Release/volcano": {"custom": {"scheduler_feature_gates": ""}}}

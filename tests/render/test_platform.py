@@ -3,11 +3,11 @@ import json
 import pytest
 import yaml
 
+from pulumi_batchml.core.kube.objects import reference
+from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.objects import reference
-from pulumi_batchml.model.description import Description
-from pulumi_batchml.render.platform import describe_team, render_platform
-from pulumi_batchml.render.sandbox import for_sandbox
+from pulumi_batchml.plan.render.platform import describe_team, render_platform
+from pulumi_batchml.plan.render.sandbox import for_sandbox
 from tests.support.builders import GPU, spec
 from tools.check_upstream import unknown_keys
 

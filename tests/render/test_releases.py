@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from pulumi_batchml.core.kube.documents import parse_trusted
 from pulumi_batchml.errors import BatchmlError, InputError
-from pulumi_batchml.kube.documents import parse_trusted
+from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
 from pulumi_batchml.locations import cache_dir
-from pulumi_batchml.render import training_operator
-from pulumi_batchml.render.releases import Release, load_release
+from pulumi_batchml.plan.render.releases import Release, load_release
 
 CONTENT = b"kind: Example\n"
 RELEASE = Release("example v1", "", "", "source", {"a/b.yaml": hashlib.sha256(CONTENT).hexdigest()})

@@ -6,11 +6,11 @@ import re
 import pytest
 import yaml
 
-from pulumi_batchml.aws.karpenter_policy import controller_policy
+from pulumi_batchml.core.kube.objects import merge_patch
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.objects import merge_patch
-from pulumi_batchml.render.platform import render_platform
-from pulumi_batchml.render.tags import tagged
+from pulumi_batchml.plan.aws.karpenter_policy import controller_policy
+from pulumi_batchml.plan.render.platform import render_platform
+from pulumi_batchml.plan.render.tags import tagged
 from pulumi_batchml.spec.parse import parse_platform
 from pulumi_batchml.spec.tags import is_refused_by_karpenter
 from tests.support.builders import spec

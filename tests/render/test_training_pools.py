@@ -6,19 +6,19 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pulumi_batchml.analysis.snapshot import Snapshot
-from pulumi_batchml.aws.context import REGION
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.check.rules.registry import run_rules
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.kube.objects import reference
+from pulumi_batchml.core.kube.quantity import GIB, MIB
+from pulumi_batchml.core.kube.resources import EFA, MEMORY, STORAGE
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.plan import sketched
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.objects import reference
-from pulumi_batchml.kube.quantity import GIB, MIB
-from pulumi_batchml.kube.resources import EFA, MEMORY, STORAGE
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.plan import sketched
-from pulumi_batchml.render.platform import render_platform
-from pulumi_batchml.render.sandbox import for_sandbox
-from pulumi_batchml.rules.finding import RefusedError
-from pulumi_batchml.rules.registry import run_rules
-from pulumi_batchml.workloads.registry import kind_of
+from pulumi_batchml.plan.aws.context import REGION
+from pulumi_batchml.plan.render.platform import render_platform
+from pulumi_batchml.plan.render.sandbox import for_sandbox
 from tests.support.builders import (
     kubeflow_job,
     prepared,
@@ -322,7 +322,7 @@ def test_each_type_of_a_pool_has_its_own_hugepages():
     platform = spec(INSTALL | {"pools": {"h100": types}})
     plan = for_sandbox(render_platform(platform, {}), platform.pools, Path())
     (fake,) = (one for one in plan.objects() if reference(one) == "KWOKNodeClass/h100")
-    machines = json.loads(fake["metadata"]["annotations"][marks.SANDBOX_MACHINES])
+    machines = json.loads(fake["metadata"]["annotations"][labels.SANDBOX_MACHINES])
     assert {one["name"]: one["resources"][PAGES] for one in machines} == expected
 
 

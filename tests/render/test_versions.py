@@ -4,18 +4,18 @@ from pathlib import Path
 
 import pytest
 
-from pulumi_batchml.analysis.controllers import read_controllers
-from pulumi_batchml.analysis.releases import installed_by
+from pulumi_batchml.check.analysis.controllers import read_controllers
+from pulumi_batchml.check.analysis.releases import installed_by
+from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.kube.inventory import Inventory
+from pulumi_batchml.core.kube.objects import reference
+from pulumi_batchml.core.model import versions
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.kube.inventory import Inventory
-from pulumi_batchml.kube.objects import reference
-from pulumi_batchml.model import versions
-from pulumi_batchml.render import training_operator
-from pulumi_batchml.render.device_plugins import METRICS_SIZE, render_gpu_metrics
-from pulumi_batchml.render.platform import render_platform
-from pulumi_batchml.render.pulls import pulls_of
-from pulumi_batchml.render.releases import download_go_module
+from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
+from pulumi_batchml.plan.render.device_plugins import METRICS_SIZE, render_gpu_metrics
+from pulumi_batchml.plan.render.platform import render_platform
+from pulumi_batchml.plan.render.pulls import pulls_of
+from pulumi_batchml.plan.render.releases import download_go_module
 from pulumi_batchml.spec.platform import COSCHEDULING_KUBERNETES
 from tests.support.builders import spec
 

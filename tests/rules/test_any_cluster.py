@@ -2,9 +2,9 @@
 
 import pytest
 
-from pulumi_batchml.policy.judging import SELF_CONTAINED
-from pulumi_batchml.rules.finding import errors_in
-from pulumi_batchml.rules.registry import run_rules
+from pulumi_batchml.check.rules.finding import errors_in
+from pulumi_batchml.check.rules.registry import run_rules
+from pulumi_batchml.policy.evaluation import SELF_CONTAINED
 from tests.rules.cases.every import CASES
 from tests.support.clusters import findings_of, snapshot_of
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from pulumi_batchml.analysis.snapshot import Snapshot
-from pulumi_batchml.render.platform import render_platform
-from pulumi_batchml.rules.registry import run_rules
-from pulumi_batchml.workloads.registry import kind_of
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.registry import run_rules
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.plan.render.platform import render_platform
 from tests.support.builders import (
     GPU,
     WITH_DEADLINE,

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from pulumi_batchml.rules.registry import BY_ID, RULES, run_rules
+from pulumi_batchml.check.rules.registry import BY_ID, RULES, run_rules
 from tests.rules.cases.case import VOLCANO
 from tests.rules.cases.every import CASES
 from tests.rules.test_our_platform import GANG_CASES, PLATFORM_CASES

@@ -7,8 +7,8 @@ import yaml
 from click.testing import CliRunner
 
 from pulumi_batchml.cli.main import main
-from pulumi_batchml.render.platform import render_platform
-from pulumi_batchml.render.text import plan_as_yaml
+from pulumi_batchml.plan.render.platform import render_platform
+from pulumi_batchml.plan.render.text import plan_as_yaml
 from tests.support.builders import GPU, spec
 from tests.support.clusters import edited
 

@@ -7,15 +7,15 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from pulumi_batchml.analysis.snapshot import Snapshot
-from pulumi_batchml.analysis.system_nodes import NODE_GROUP, read_system_nodes
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.analysis.system_nodes import NODE_GROUP, read_system_nodes
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.check.rules.registry import run_rules
 from pulumi_batchml.cli.main import main
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.kube.objects import dig, merge_patch
-from pulumi_batchml.kube.resources import CPU, MEMORY, parse_resources, total
-from pulumi_batchml.render.platform import render_platform
-from pulumi_batchml.rules.finding import RefusedError
-from pulumi_batchml.rules.registry import run_rules
+from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.kube.objects import dig, merge_patch
+from pulumi_batchml.core.kube.resources import CPU, MEMORY, parse_resources, total
+from pulumi_batchml.plan.render.platform import render_platform
 from tests.support.builders import config, spec, write_stack
 
 RULE = "controllers-fit-system-nodes"

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.api import KubeApi
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import Programs, all_programs, control_plane_programs

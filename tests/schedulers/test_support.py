@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.kube.objects import merge_patch
-from pulumi_batchml.model import marks
-from pulumi_batchml.render.platform import render_platform
-from pulumi_batchml.rules.finding import RefusedError
-from pulumi_batchml.schedulers.registry import SCHEDULERS
-from pulumi_batchml.workloads.registry import JOB_KINDS
+from pulumi_batchml.plan.render.platform import render_platform
 from tests.support.builders import (
     job_of_kind,
     prepared,
@@ -46,7 +46,7 @@ def test_a_cell_is_prepared_or_refused_with_its_reason(name, kind):
     assert prepared(job, platform) == job
     for other in (key for key in SCHEDULERS if not SCHEDULERS[key].support.refusal(key, kind)):
         moved = prepared(job, platform_for(other, kind))
-        assert (marks.QUOTA_GATE in str(moved)) == (other in ("kai", "coscheduling"))
+        assert (labels.QUOTA_GATE in str(moved)) == (other in ("kai", "coscheduling"))
         assert ("kai.scheduler/" in str(moved)) == (other == "kai")
         assert "urgent" in str(moved)
 
@@ -82,7 +82,7 @@ def test_a_jobs_own_gates_stay(name):
     plain = pytorch_job(1, schedulingGates=[{"name": "example.com/data"}])
     job = prepared(plain, spec({"scheduler": name}))
     gates = templates(job)[0]["spec"]["schedulingGates"]
-    assert [gate["name"] for gate in gates] == ["example.com/data", marks.QUOTA_GATE]
+    assert [gate["name"] for gate in gates] == ["example.com/data", labels.QUOTA_GATE]
     assert templates(prepared(job))[0]["spec"]["schedulingGates"] == gates[:1]
 
 

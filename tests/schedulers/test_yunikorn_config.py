@@ -2,7 +2,7 @@
 
 import pytest
 
-from pulumi_batchml.schedulers.setups.yunikorn_config import parse_yunikorn_config
+from pulumi_batchml.integrations.schedulers.yunikorn.config import parse_yunikorn_config
 from tests.support.clusters import yunikorn_config as config
 
 

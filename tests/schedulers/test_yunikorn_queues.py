@@ -7,14 +7,14 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.registry import run_rules
+from pulumi_batchml.commands.prepare.capacity import capacities
+from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.kube.objects import dig, merge_patch, reference
+from pulumi_batchml.core.model.late import sketch
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.jobs.capacity import capacities
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.kube.objects import dig, merge_patch, reference
-from pulumi_batchml.model.late import sketch
-from pulumi_batchml.render.platform import describe_team, render_platform
-from pulumi_batchml.rules.registry import run_rules
+from pulumi_batchml.plan.render.platform import describe_team, render_platform
 from tests.support.builders import GPU, spec, spec_on
 from tools.check_upstream import unknown_keys
 

@@ -5,14 +5,14 @@ import json
 
 import yaml
 
-from pulumi_batchml.jobs.prepare import prepare
-from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.kube.objects import dig, manifest, merge_patch
-from pulumi_batchml.kube.source import Source
-from pulumi_batchml.model.families import VOLCANO_QUEUE, YUNIKORN_QUEUE, YUNIKORN_TASK_GROUPS
-from pulumi_batchml.render.platform import describe_team
+from pulumi_batchml.commands.prepare.prepare import prepare
+from pulumi_batchml.commands.prepare.team import TeamView
+from pulumi_batchml.core.kube.objects import dig, manifest, merge_patch
+from pulumi_batchml.core.kube.source import Source
+from pulumi_batchml.core.model.families import VOLCANO_QUEUE, YUNIKORN_QUEUE, YUNIKORN_TASK_GROUPS
+from pulumi_batchml.integrations.kinds.kubeflow.kind import KUBEFLOW_KINDS
+from pulumi_batchml.plan.render.platform import describe_team
 from pulumi_batchml.spec.parse import parse_platform
-from pulumi_batchml.workloads.kubeflow import KUBEFLOW_KINDS
 from tests.support.paths import EXAMPLES
 
 GPU = "nvidia.com/gpu"

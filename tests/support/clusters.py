@@ -3,10 +3,10 @@
 import copy
 import json
 
-from pulumi_batchml.analysis.snapshot import Complete, Snapshot
-from pulumi_batchml.kube.inventory import Entry
-from pulumi_batchml.kube.objects import merge_patch
-from pulumi_batchml.rules.registry import run_rules
+from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
+from pulumi_batchml.check.rules.registry import run_rules
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import merge_patch
 
 GPU, EFA = "nvidia.com/gpu", "vpc.amazonaws.com/efa"
 ZONE, TYPE = "topology.kubernetes.io/zone", "node.kubernetes.io/instance-type"

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import yaml
 
-from pulumi_batchml.jobs.federated import FederatedView
-from pulumi_batchml.jobs.fleet import load_fleet
-from pulumi_batchml.jobs.prepare import prepare
-from pulumi_batchml.kube.objects import merge_patch
-from pulumi_batchml.kube.source import Source
+from pulumi_batchml.commands.prepare.federated import FederatedView
+from pulumi_batchml.commands.prepare.members import load_fleet
+from pulumi_batchml.commands.prepare.prepare import prepare
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.core.kube.source import Source
 from pulumi_batchml.spec.federation import FederationSpec
 from pulumi_batchml.spec.parse import FEDERATION_KEY, parse_platform, parse_spec
 from tests.support import builders

@@ -7,7 +7,7 @@ Authorization Reference gives for it. It is our reading of that, and not AWS's o
 import fnmatch
 from typing import NamedTuple
 
-from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.sandbox.aws.account import ACCOUNT
 
 

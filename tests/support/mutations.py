@@ -3,9 +3,9 @@
 import shlex
 from dataclasses import replace
 
-from pulumi_batchml.guard.mutations import mutating_policies
-from pulumi_batchml.guard.probe import is_answering
-from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.plan.guard.mutations import mutating_policies
+from pulumi_batchml.plan.guard.probe import is_answering
 from pulumi_batchml.spec.controllers import SchedulerSpec
 from tests.support.waiting import wait_for
 

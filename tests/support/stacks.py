@@ -3,7 +3,7 @@
 import contextlib
 
 from pulumi_batchml import BatchPlatform
-from pulumi_batchml.kube.objects import merge_patch
+from pulumi_batchml.core.kube.objects import merge_patch
 from pulumi_batchml.spec.parse import parse_platform
 from pulumi_batchml.spec.stack_file import load_stack
 from tests.support.mocks import Recorder

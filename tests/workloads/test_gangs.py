@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS, kind_of
+from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.core.kube.quantity import GIB
+from pulumi_batchml.core.kube.source import read_source
+from pulumi_batchml.core.model.gang import Framework
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.objects import dig
-from pulumi_batchml.kube.quantity import GIB
-from pulumi_batchml.kube.source import read_source
-from pulumi_batchml.model.gang import Framework
-from pulumi_batchml.rules.finding import RefusedError
-from pulumi_batchml.workloads.registry import JOB_KINDS, kind_of
 from tests.support.builders import GPU, kubeflow_job, prepared, pytorch_job, template, volcano_job
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pulumi_batchml.kube.quantity import MIB
-from pulumi_batchml.kube.resources import format_resources
-from pulumi_batchml.model.families import Family
+from pulumi_batchml.core.kube.quantity import MIB
+from pulumi_batchml.core.kube.resources import format_resources
+from pulumi_batchml.core.model.families import Family
 from tests.support import clusters as c
 from tests.support.clusters import GPU, PROTECTED, pod
 

@@ -14,9 +14,9 @@ from pulumi_batchml.cli._options import stack_option
 @click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
 def capacity(stack: str | None, context: str | None, team: str | None, style: str) -> None:
     """Print the largest gang that each team can start on each pool, once its queue is empty."""
-    from pulumi_batchml.jobs.capacity import capacities
-    from pulumi_batchml.jobs.views import descriptions
-    from pulumi_batchml.kube.resources import format_resources
+    from pulumi_batchml.commands.prepare.capacity import capacities
+    from pulumi_batchml.commands.prepare.team_lookup import descriptions
+    from pulumi_batchml.core.kube.resources import format_resources
 
     found = [one for own in descriptions(stack, context, team or None) for one in capacities(own)]
     if style == "json":

@@ -10,9 +10,9 @@ import click
 from pulumi_batchml.cli._options import stack_option
 
 if TYPE_CHECKING:
-    from pulumi_batchml.analysis.snapshot import Complete
-    from pulumi_batchml.checking.inputs import Inputs
-    from pulumi_batchml.checking.report import Report
+    from pulumi_batchml.check.analysis.snapshot import Complete
+    from pulumi_batchml.check.inputs import Inputs
+    from pulumi_batchml.check.report import Report
 
 SETTINGS_FILE = Path(".batchml.yaml")
 
@@ -93,13 +93,13 @@ def _run(
     exclude: Sequence[str],
     config: Path | None,
 ) -> "Report":
-    from pulumi_batchml.analysis.snapshot import Complete
-    from pulumi_batchml.checking import report as reports
-    from pulumi_batchml.checking.inputs import read_inputs
+    from pulumi_batchml.check import report as reports
+    from pulumi_batchml.check.analysis.snapshot import Complete
+    from pulumi_batchml.check.inputs import read_inputs
 
     settings = None
     if config or SETTINGS_FILE.is_file():
-        from pulumi_batchml.checking.settings import load_settings
+        from pulumi_batchml.check.settings import load_settings
 
         settings = load_settings(config or SETTINGS_FILE)
         is_complete |= settings.complete
@@ -107,7 +107,7 @@ def _run(
     if stack:
         report = _with_stack(stack, paths, team, is_complete, gang_pools, exclude)
     elif cluster:
-        from pulumi_batchml.checking.cluster import read_with_cluster
+        from pulumi_batchml.commands.check.cluster import read_with_cluster
 
         seen = read_with_cluster(context, paths, team, exclude)
         report = reports.check(seen.inputs, seen.complete, gang_pools)
@@ -127,12 +127,12 @@ def _with_stack(
     gang_pools: Sequence[str],
     exclude: Sequence[str],
 ) -> "Report":
-    from pulumi_batchml.analysis.snapshot import Complete
-    from pulumi_batchml.checking import report as reports
-    from pulumi_batchml.checking.federation import check_federation
-    from pulumi_batchml.checking.stack import read_with_stack
-    from pulumi_batchml.jobs.preflight import rules_for
-    from pulumi_batchml.rules.registry import RULES
+    from pulumi_batchml.check import report as reports
+    from pulumi_batchml.check.analysis.snapshot import Complete
+    from pulumi_batchml.check.rules.registry import RULES
+    from pulumi_batchml.commands.check.federation import check_federation
+    from pulumi_batchml.commands.check.stack import read_with_stack
+    from pulumi_batchml.commands.prepare.preflight import rules_for
     from pulumi_batchml.spec.stack_file import FederationStack, load_any_stack
 
     loaded = load_any_stack(stack)
@@ -145,13 +145,13 @@ def _with_stack(
 
 def _known(inputs: "Inputs", is_complete: bool, otherwise: "Complete") -> "Complete":
     """What seems to be missing may be in a file that could not be read."""
-    from pulumi_batchml.analysis.snapshot import Complete
+    from pulumi_batchml.check.analysis.snapshot import Complete
 
     return Complete.EVERYTHING if is_complete and not inputs.problems else otherwise
 
 
 def _apply_baseline(report: "Report", to_read: Path | None, to_write: Path | None) -> None:
-    from pulumi_batchml.checking.baseline import read_baseline, write_baseline
+    from pulumi_batchml.check.baseline import read_baseline, write_baseline
 
     if to_write:
         count = write_baseline(to_write, report.findings)
@@ -161,10 +161,10 @@ def _apply_baseline(report: "Report", to_read: Path | None, to_write: Path | Non
 
 
 def _formatted(report: "Report", style: str) -> str:
-    from pulumi_batchml.checking import formats
+    from pulumi_batchml.check import formats
 
     if style == "sarif":
-        from pulumi_batchml.checking.sarif import as_sarif
+        from pulumi_batchml.check.sarif import as_sarif
 
         write = as_sarif
     else:

@@ -19,9 +19,9 @@ def doctor(stack: str, context: str | None, form: str, strict: bool) -> None:
 
     Exit status 1: there is a problem, or nothing at all could be checked.
     """
-    from pulumi_batchml.doctor.examination import examine
-    from pulumi_batchml.doctor.patient import Patient
-    from pulumi_batchml.doctor.result import Status
+    from pulumi_batchml.commands.doctor.result import Status
+    from pulumi_batchml.commands.doctor.run import examine
+    from pulumi_batchml.commands.doctor.target import Patient
     from pulumi_batchml.spec.stack_file import load_stack
 
     results = []

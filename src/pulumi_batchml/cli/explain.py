@@ -8,7 +8,7 @@ from pulumi_batchml.errors import InputError, nearest
 
 
 def _rules(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
-    from pulumi_batchml.rules.registry import BY_ID
+    from pulumi_batchml.check.rules.registry import BY_ID
 
     return [name for name in BY_ID if name.startswith(typed)]
 
@@ -17,7 +17,7 @@ def _rules(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
 @click.argument("rule", required=False, shell_complete=_rules)
 def explain(rule: str | None) -> None:
     """Say why RULE exists and how to satisfy it. With no RULE, list them all."""
-    from pulumi_batchml.rules.registry import BY_ID, TOPICS
+    from pulumi_batchml.check.rules.registry import BY_ID, TOPICS
 
     if rule is None:
         for topic, rules in TOPICS.items():

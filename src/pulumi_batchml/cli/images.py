@@ -10,7 +10,7 @@ from pulumi_batchml.cli._options import stack_option
 from pulumi_batchml.errors import BatchmlError
 
 if TYPE_CHECKING:
-    from pulumi_batchml.render.pulls import Pulls
+    from pulumi_batchml.plan.render.pulls import Pulls
 
 
 @click.command()
@@ -40,9 +40,9 @@ def images(stack: str, style: str) -> None:
 
 
 def _pulls(stack: str) -> "Pulls":
-    from pulumi_batchml.render.federation import render_host
-    from pulumi_batchml.render.platform import render_platform
-    from pulumi_batchml.render.pulls import pulls_of
+    from pulumi_batchml.integrations.karmada.plan import render_host
+    from pulumi_batchml.plan.render.platform import render_platform
+    from pulumi_batchml.plan.render.pulls import pulls_of
     from pulumi_batchml.spec.parse import FEDERATION_KEY, explained
     from pulumi_batchml.spec.stack_file import FederationStack, load_any_stack
 
@@ -66,6 +66,6 @@ def _pulls(stack: str) -> "Pulls":
 
 
 def _can_name_image(override: str) -> bool:
-    from pulumi_batchml.render.mirror import WITH_PODS
+    from pulumi_batchml.plan.render.mirror import WITH_PODS
 
     return override.partition("/")[0] in ("Release", *WITH_PODS)

@@ -18,7 +18,7 @@ def init(folder: Path, **given: str | None) -> None:
 
     At a terminal it asks for each option that is left out. It never changes a file that exists.
     """
-    from pulumi_batchml.scaffold.project import Answers, project_files, write_new
+    from pulumi_batchml.commands.init.project import Answers, project_files, write_new
 
     name = re.sub("[^a-z0-9]+", "-", folder.resolve().name.lower())[:40].strip("-") or "ml"
     defaults = {"name": name, "region": "us-west-2", "team": "research"}

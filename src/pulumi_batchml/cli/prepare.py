@@ -35,9 +35,9 @@ def prepare(
 
     A job that could never start is refused, with the numbers and a fix.
     """
-    from pulumi_batchml.jobs.prepare import prepare as prepare_source
-    from pulumi_batchml.jobs.views import descriptions, view_of
-    from pulumi_batchml.kube.source import read_source
+    from pulumi_batchml.commands.prepare.prepare import prepare as prepare_source
+    from pulumi_batchml.commands.prepare.team_lookup import descriptions, view_of
+    from pulumi_batchml.core.kube.source import read_source
 
     if in_place and job == "-":
         raise click.UsageError("--in-place needs a file, not standard input")

@@ -10,8 +10,8 @@ from types import FrameType
 import click
 
 from pulumi_batchml.cli._options import stack_option
+from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.errors import BatchmlError, InputError
-from pulumi_batchml.kube.duration import seconds_in
 
 _BROKEN, _NO_VERDICT = 1, 3
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -110,13 +110,13 @@ def rehearse(
     Exit status: 0 the promise was kept, 1 it was broken or the checks refused a job or the stack,
     2 the input could not be understood, 3 the sandbox failed and there is no verdict.
     """
-    from pulumi_batchml.jobs.preflight import checked_plan
+    from pulumi_batchml.check.rules.finding import RefusedError
+    from pulumi_batchml.commands.prepare.preflight import checked_plan
     from pulumi_batchml.rehearsal import formats
     from pulumi_batchml.rehearsal.jobs import Submitter, read_jobs
     from pulumi_batchml.rehearsal.page import as_html
     from pulumi_batchml.rehearsal.scenario import Scenario
-    from pulumi_batchml.rehearsal.throwaway import rehearse_stack
-    from pulumi_batchml.rules.finding import RefusedError
+    from pulumi_batchml.rehearsal.temporary_sandbox import rehearse_stack
     from pulumi_batchml.sandbox.aws.engine import for_local_aws
     from pulumi_batchml.spec.stack_file import load_stack
 

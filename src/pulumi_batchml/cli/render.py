@@ -14,9 +14,9 @@ def render(stack: str) -> None:
     knows is printed as a stand-in, and keys and tokens never. A federation's objects are under a
     comment that names their cluster.
     """
-    from pulumi_batchml.jobs.fleet import checked_federation, fleet_of
-    from pulumi_batchml.jobs.preflight import checked_plan
-    from pulumi_batchml.render.text import federation_as_yaml, plan_as_yaml
+    from pulumi_batchml.commands.prepare.members import checked_federation, fleet_of
+    from pulumi_batchml.commands.prepare.preflight import checked_plan
+    from pulumi_batchml.plan.render.text import federation_as_yaml, plan_as_yaml
     from pulumi_batchml.spec.stack_file import FederationStack, load_any_stack
 
     loaded = load_any_stack(stack)

@@ -53,7 +53,7 @@ def up(stack: str, empty: bool, aws: bool) -> None:
 
 
 def _up_platform(home: SandboxHome, stack: "Stack | None") -> None:
-    from pulumi_batchml.jobs.preflight import checked_plan
+    from pulumi_batchml.commands.prepare.preflight import checked_plan
     from pulumi_batchml.sandbox.engine import Engine
     from pulumi_batchml.sandbox.programs import all_programs
 
@@ -71,7 +71,7 @@ def _up_platform(home: SandboxHome, stack: "Stack | None") -> None:
 
 
 def _up_aws(home: SandboxHome, given: "Stack | FederationStack | None") -> None:
-    from pulumi_batchml.jobs.preflight import checked_plan
+    from pulumi_batchml.commands.prepare.preflight import checked_plan
     from pulumi_batchml.sandbox.aws.engine import AwsEngine, for_local_aws
     from pulumi_batchml.sandbox.aws.programs import aws_programs
 
@@ -103,7 +103,7 @@ def _running(home: SandboxHome, programs: "Programs") -> Iterator[None]:
 
 
 def _up_federation(home: SandboxHome, stack: "FederationStack") -> None:
-    from pulumi_batchml.jobs.fleet import checked_federation, fleet_of
+    from pulumi_batchml.commands.prepare.members import checked_federation, fleet_of
     from pulumi_batchml.sandbox import federation
 
     federation.check_is_local(stack)

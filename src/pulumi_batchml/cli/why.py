@@ -21,10 +21,10 @@ def why(job: tuple[str, ...], namespace: str | None, context: str | None, style:
     Exit status 0: it answered, whatever the cause. 1: the cluster could not be asked. 2: there is
     no such job.
     """
-    from pulumi_batchml.diagnosis.diagnose import diagnose
-    from pulumi_batchml.diagnosis.formats import as_json, as_text
-    from pulumi_batchml.diagnosis.subject import checked_name, fetch, parse_subject
-    from pulumi_batchml.kube.api import ApiError, KubeApi, context_namespace
+    from pulumi_batchml.commands.why.diagnose import diagnose
+    from pulumi_batchml.commands.why.formats import as_json, as_text
+    from pulumi_batchml.commands.why.lookup import checked_name, fetch, parse_subject
+    from pulumi_batchml.core.kube.api import ApiError, KubeApi, context_namespace
 
     subject = parse_subject(job)
     if namespace is not None:

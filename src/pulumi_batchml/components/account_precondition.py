@@ -9,14 +9,14 @@ from typing import Any
 
 import pulumi
 
+from pulumi_batchml.commands.doctor.result import Result, Status, unchecked
 from pulumi_batchml.components.base import ANY_AWS_TYPE, is_mocked
 from pulumi_batchml.components.resources import aws_version
 from pulumi_batchml.components.state import exported_resources
-from pulumi_batchml.doctor.result import Result, Status, unchecked
+from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.core.model.plan import Plan
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.locations import is_offline
-from pulumi_batchml.model.plan import Plan
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.stack_file import Stack
 
@@ -90,9 +90,9 @@ def _ask(spec: PlatformSpec, plan: Plan, login: _Login) -> list[Result]:
     # Here, since boto3 is slow to import and a preview need not wait for it.
     from botocore.exceptions import BotoCoreError, ClientError
 
-    from pulumi_batchml.doctor.examination import unanswered
-    from pulumi_batchml.doctor.patient import Patient
-    from pulumi_batchml.doctor.preconditions import preconditions
+    from pulumi_batchml.commands.doctor.preconditions import preconditions
+    from pulumi_batchml.commands.doctor.run import unanswered
+    from pulumi_batchml.commands.doctor.target import Patient
 
     given = {"aws:region": login.region, "aws:profile": login.profile}
     stack = Stack(Path(), {}, spec, settings={key: text for key, text in given.items() if text})

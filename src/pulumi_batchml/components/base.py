@@ -8,12 +8,12 @@ import pulumi
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.settings import get_monitor
 
+from pulumi_batchml.check.rules.finding import Finding
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.resources import register
+from pulumi_batchml.core.kube.objects import reference
+from pulumi_batchml.core.model.plan import AwsResource, Item, Part
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.objects import reference
-from pulumi_batchml.model.plan import AwsResource, Item, Part
-from pulumi_batchml.rules.finding import Finding
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.parse import SpecT
 

@@ -9,13 +9,13 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes import Provider
 
-from pulumi_batchml.aws import context
-from pulumi_batchml.aws.access import kubeconfig as aws_kubeconfig
-from pulumi_batchml.aws.context import EksCluster
 from pulumi_batchml.components.base import Access, is_mocked, reported
 from pulumi_batchml.components.late_values import LateValues, as_ids
-from pulumi_batchml.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.plan.aws import context
+from pulumi_batchml.plan.aws.access import kubeconfig as aws_kubeconfig
+from pulumi_batchml.plan.aws.context import EksCluster
 from pulumi_batchml.spec.cluster import FromStackSpec
 from pulumi_batchml.spec.platform import PlatformSpec
 

@@ -16,14 +16,14 @@ from pulumi_batchml.components.base import (
     specs_of,
 )
 from pulumi_batchml.components.pool import Pools
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.helm_record import keep_crds
-from pulumi_batchml.kube.objects import annotation
-from pulumi_batchml.model.plan import PATCHES, Chart, Item, Part
-from pulumi_batchml.render.mirror import mirrored_part
-from pulumi_batchml.render.parts import device_plugins_part, operator_part, scheduler_part
-from pulumi_batchml.render.platform import load_upstream
-from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.helm_record import keep_crds
+from pulumi_batchml.core.kube.objects import annotation
+from pulumi_batchml.core.model.plan import PATCHES, Chart, Item, Part
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.plan.render.mirror import mirrored_part
+from pulumi_batchml.plan.render.parts import device_plugins_part, operator_part, scheduler_part
+from pulumi_batchml.plan.render.platform import load_upstream
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import DevicePluginsSpec, OperatorSpec, SchedulerSpec

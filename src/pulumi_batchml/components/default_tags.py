@@ -7,9 +7,9 @@ import pulumi
 from pulumi_batchml.components.base import ANY_AWS_TYPE
 from pulumi_batchml.components.late_values import call_now
 from pulumi_batchml.components.node_class_precondition import is_node_class
-from pulumi_batchml.kube.objects import dig
-from pulumi_batchml.model.plan import AwsResource, Item, Plan
-from pulumi_batchml.render.tags import tagged
+from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.core.model.plan import AwsResource, Item, Plan
+from pulumi_batchml.plan.render.tags import tagged
 
 
 def with_default_tags(plan: Plan, owner: pulumi.Resource) -> Plan:

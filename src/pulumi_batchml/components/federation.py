@@ -7,6 +7,12 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes import Provider
 
+from pulumi_batchml.commands.prepare.members import (
+    checked_federation,
+    kubeconfig_path,
+    load_fleet,
+    short_name,
+)
 from pulumi_batchml.components import connection
 from pulumi_batchml.components.base import (
     ANY_KUBERNETES_TYPE,
@@ -26,11 +32,10 @@ from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.members import Member, MemberAccess
 from pulumi_batchml.components.platform import BatchPlatform
 from pulumi_batchml.components.shared_karmada import takes_nothing_over
+from pulumi_batchml.core.model.plan import Part
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.federation.control_plane import GATES, gate_flag
-from pulumi_batchml.jobs.fleet import checked_federation, kubeconfig_path, load_fleet, short_name
-from pulumi_batchml.model.plan import Part
-from pulumi_batchml.render import federation as parts
+from pulumi_batchml.integrations.karmada import plan as parts
+from pulumi_batchml.integrations.karmada.control_plane import GATES, gate_flag
 from pulumi_batchml.spec.base import Spec, SpecError
 from pulumi_batchml.spec.federation import AccessSpec, FederationSpec
 from pulumi_batchml.spec.parse import explained

@@ -18,12 +18,12 @@ from pulumi_batchml.components.base import (
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.pool import Pools
 from pulumi_batchml.components.team import Teams
-from pulumi_batchml.guard import deployment
-from pulumi_batchml.guard.certificate import self_signed
-from pulumi_batchml.guard.probe import probe_guard
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.render.parts import guard_part
-from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.plan.guard import deployment
+from pulumi_batchml.plan.guard.certificate import self_signed
+from pulumi_batchml.plan.guard.probe import probe_guard
+from pulumi_batchml.plan.render.parts import guard_part
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.parse import explained

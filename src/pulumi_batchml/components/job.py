@@ -9,25 +9,25 @@ from typing import Any
 import pulumi
 import yaml
 
+from pulumi_batchml.commands.prepare.prepare import prepare
+from pulumi_batchml.commands.prepare.team import TeamView
 from pulumi_batchml.components.base import PACKAGE, reported, warn
 from pulumi_batchml.components.platform import BatchPlatform
 from pulumi_batchml.components.resources import register_users
 from pulumi_batchml.components.team import Team
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.objects import Manifest, branch, dig, name_of, reference, without_none
+from pulumi_batchml.core.kube.source import Source, read_source
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError, suggest
-from pulumi_batchml.jobs.prepare import prepare
-from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.objects import Manifest, branch, dig, name_of, reference, without_none
-from pulumi_batchml.kube.source import Source, read_source
-from pulumi_batchml.model import marks
-from pulumi_batchml.render.platform import describe_team
+from pulumi_batchml.plan.render.platform import describe_team
 from pulumi_batchml.spec.platform import PlatformSpec
-from pulumi_batchml.workloads.registry import kind_of
 
 # A job that ends is run again when its program asks for another, and never because the platform
 # would now prepare it differently.
 _RUN_ONCE = pulumi.ResourceOptions(
-    replace_on_changes=[f'metadata.annotations["{marks.SUBMITTED}"]'],
+    replace_on_changes=[f'metadata.annotations["{labels.SUBMITTED}"]'],
     ignore_changes=["spec", "metadata.labels"],
     delete_before_replace=True,
 )
@@ -65,7 +65,7 @@ class GangJob(pulumi.ComponentResource):
         warn(prepared.warnings)
         asked = [_parted(source)[0], view.name, pool, priority, spot]
         digest = hashlib.sha256(json.dumps(asked, sort_keys=True, default=str).encode())
-        branch(main, "metadata", "annotations")[marks.SUBMITTED] = digest.hexdigest()[:16]
+        branch(main, "metadata", "annotations")[labels.SUBMITTED] = digest.hexdigest()[:16]
 
         around = _around(team, platform)
         super().__init__(f"{PACKAGE}:index:GangJob", name, {}, around.merge(opts or around))

@@ -5,12 +5,12 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.aws.context import EksCluster
 from pulumi_batchml.components.base import PartComponent, reported
 from pulumi_batchml.components.late_values import LateValues
-from pulumi_batchml.model.plan import UNKNOWN_TEXT, Part
-from pulumi_batchml.render.karpenter import render_karpenter
-from pulumi_batchml.render.mirror import mirrored_part
+from pulumi_batchml.core.model.plan import UNKNOWN_TEXT, Part
+from pulumi_batchml.plan.aws.context import EksCluster
+from pulumi_batchml.plan.render.karpenter import render_karpenter
+from pulumi_batchml.plan.render.mirror import mirrored_part
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import ClusterSpec, Identity, SystemNodesSpec
 from pulumi_batchml.spec.karpenter import KarpenterSpec

@@ -6,10 +6,10 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.aws import context
 from pulumi_batchml.components.resources import aws_version
-from pulumi_batchml.kube.objects import dig
-from pulumi_batchml.model.late import Attribute, Ref, resolve
+from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.core.model.late import Attribute, Ref, resolve
+from pulumi_batchml.plan.aws import context
 
 _OWN_ZONES = {"name": "opt-in-status", "values": ["opt-in-not-required"]}
 _OF_CLUSTER: dict[Ref, tuple[str | int, ...]] = {

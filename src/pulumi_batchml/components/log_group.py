@@ -10,10 +10,10 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.aws.eks import LOG_DAYS, log_group_name
 from pulumi_batchml.components.late_values import call_now
 from pulumi_batchml.components.state import Deployed
-from pulumi_batchml.kube.objects import dig
+from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.plan.aws.eks import LOG_DAYS, log_group_name
 
 
 def adopting_leftover(

@@ -7,10 +7,10 @@ import pulumi
 
 from pulumi_batchml.components.base import PartComponent
 from pulumi_batchml.components.late_values import LateValues
+from pulumi_batchml.core.kube.kubeconfig import server_in
+from pulumi_batchml.core.model.plan import Item
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.federation import members
-from pulumi_batchml.kube.kubeconfig import server_in
-from pulumi_batchml.model.plan import Item
+from pulumi_batchml.integrations.karmada import members
 from pulumi_batchml.spec.federation import MemberSpec
 
 

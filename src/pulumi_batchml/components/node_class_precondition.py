@@ -7,12 +7,12 @@ from typing import Any, TypeGuard
 
 import pulumi
 
-from pulumi_batchml.analysis.node_class_status import Verdict
+from pulumi_batchml.check.analysis.node_class_status import Verdict
 from pulumi_batchml.components.base import Access, is_mocked
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import Manifest, annotation, merge_patch
-from pulumi_batchml.model.plan import WAIT_FOR, Item
-from pulumi_batchml.render.node_classes import NODE_CLASS_GROUP, READY
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, annotation, merge_patch
+from pulumi_batchml.core.model.plan import WAIT_FOR, Item
+from pulumi_batchml.plan.render.node_classes import NODE_CLASS_GROUP, READY
 
 PATIENCE_SECONDS = 120.0
 _POLL_SECONDS = 1.0

@@ -8,7 +8,7 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.aws.context import EksCluster
+from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.components import connection
 from pulumi_batchml.components.account_precondition import account_is_ready
 from pulumi_batchml.components.base import (
@@ -28,22 +28,22 @@ from pulumi_batchml.components.controllers import (
     warn_of_gaps,
 )
 from pulumi_batchml.components.default_tags import with_default_tags
+from pulumi_batchml.components.device_plugin_precondition import plugins_reach
 from pulumi_batchml.components.guard import GangGuard
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.log_group import adopting_leftover
-from pulumi_batchml.components.plugin_gate import plugins_reach
 from pulumi_batchml.components.pool import GangPool
 from pulumi_batchml.components.replacement_precondition import Replacement
 from pulumi_batchml.components.state import deployed_children
-from pulumi_batchml.components.takeover_gate import takes_only_its_own
+from pulumi_batchml.components.takeover_precondition import takes_only_its_own
 from pulumi_batchml.components.team import Team
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.plan import Part, Plan
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.jobs.preflight import checked_plan
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.plan import Part, Plan
-from pulumi_batchml.render.foundation import render_foundation
-from pulumi_batchml.render.queues import derive_queue
-from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.plan.aws.context import EksCluster
+from pulumi_batchml.plan.render.foundation import render_foundation
+from pulumi_batchml.plan.render.queues import derive_queue
 from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.cluster import OF_CLUSTER
 from pulumi_batchml.spec.platform import PlatformSpec
@@ -127,7 +127,7 @@ class BatchPlatform(pulumi.ComponentResource):
         if spec.device_plugins.mode == "existing" and not is_mocked():
             gates.append(plugins_reach(plan, access, needs_any=spec.cluster.mode != "sandbox"))
         if spec.cluster.mode == "existing":
-            toleration = json.dumps(marks.TOLERATION)
+            toleration = json.dumps(labels.TOLERATION)
             pulumi.log.info(
                 f"DaemonSets that the pools' nodes need must tolerate {toleration}", self
             )

@@ -6,10 +6,10 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.analysis.node_class_status import Keys, judge
-from pulumi_batchml.analysis.snapshot import Snapshot
-from pulumi_batchml.aws import context
-from pulumi_batchml.aws.context import EksCluster
+from pulumi_batchml.check.analysis.node_class_status import Keys, judge
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.finding import refuse_errors
+from pulumi_batchml.check.rules.registry import PLATFORM_RULES, run_rules
 from pulumi_batchml.components.base import (
     ANY_KUBERNETES_TYPE,
     PartComponent,
@@ -21,11 +21,11 @@ from pulumi_batchml.components.default_tags import with_default_tags
 from pulumi_batchml.components.karpenter import Karpenter
 from pulumi_batchml.components.late_values import LateValues, as_ids
 from pulumi_batchml.components.node_class_precondition import node_classes_are_ready, without_wait
-from pulumi_batchml.model.plan import UNKNOWN_TEXT, Item, Part, Plan
-from pulumi_batchml.render.node_classes import Ids, NodeSettings
-from pulumi_batchml.render.parts import pool_part
-from pulumi_batchml.rules.finding import refuse_errors
-from pulumi_batchml.rules.registry import PLATFORM_RULES, run_rules
+from pulumi_batchml.core.model.plan import UNKNOWN_TEXT, Item, Part, Plan
+from pulumi_batchml.plan.aws import context
+from pulumi_batchml.plan.aws.context import EksCluster
+from pulumi_batchml.plan.render.node_classes import Ids, NodeSettings
+from pulumi_batchml.plan.render.parts import pool_part
 from pulumi_batchml.spec.base import SpecError, check_name
 from pulumi_batchml.spec.controllers import SchedulerSpec
 from pulumi_batchml.spec.karpenter import KarpenterSpec

@@ -5,8 +5,12 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.aws import context
-from pulumi_batchml.aws.replacement import (
+from pulumi_batchml.components.base import reported
+from pulumi_batchml.components.late_values import LateValues
+from pulumi_batchml.components.state import Deployed
+from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.plan.aws import context
+from pulumi_batchml.plan.aws.replacement import (
     CIDR,
     MODE,
     NAME,
@@ -18,10 +22,6 @@ from pulumi_batchml.aws.replacement import (
     written_settings,
     zones_text,
 )
-from pulumi_batchml.components.base import reported
-from pulumi_batchml.components.late_values import LateValues
-from pulumi_batchml.components.state import Deployed
-from pulumi_batchml.kube.objects import dig
 from pulumi_batchml.spec.cluster import ClusterSpec
 
 _REGIONAL = ("Cluster", "Vpc", "Queue", "SecurityGroup")

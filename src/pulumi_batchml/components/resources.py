@@ -8,8 +8,8 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
-from pulumi_batchml.kube.objects import Manifest, annotation, branch, manifest, without_none
-from pulumi_batchml.model.plan import FORCED, PATCHES, WAIT_FOR, AwsResource, Chart, Item, Wait
+from pulumi_batchml.core.kube.objects import Manifest, annotation, branch, manifest, without_none
+from pulumi_batchml.core.model.plan import FORCED, PATCHES, WAIT_FOR, AwsResource, Chart, Item, Wait
 
 _PROVIDER_VERSION = metadata.version("pulumi-kubernetes")
 

@@ -4,23 +4,23 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.components.gate import gate
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import Manifest, label, name_of, reference
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.plan import Part
+from pulumi_batchml.components.precondition import gate
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, label, name_of, reference
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.plan import Part
 from pulumi_batchml.spec.parse import FEDERATION_KEY
 
 # By kind, the label that ours have and what to do about another's.
 _NAMED_BY_USERS = {
     "CustomResourceDefinition": (
-        marks.JOB_KIND,
+        labels.JOB_KIND,
         f"keep it, by adding it to {FEDERATION_KEY}.karmada.existingCrds",
     ),
-    "Cluster": (marks.MEMBER, "give the member another name, or unjoin that cluster first"),
+    "Cluster": (labels.MEMBER, "give the member another name, or unjoin that cluster first"),
     "Namespace": (
-        marks.TEAM,
-        f"give the team another name, or hand the namespace over with the label {marks.TEAM}={{}}",
+        labels.TEAM,
+        f"give the team another name, or hand the namespace over with the label {labels.TEAM}={{}}",
     ),
 }
 

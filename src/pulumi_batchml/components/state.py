@@ -7,8 +7,8 @@ from pathlib import Path
 import pulumi
 
 from pulumi_batchml.components.base import is_mocked
+from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.objects import Manifest, dig
 
 _TIMEOUT_SECONDS = 300
 

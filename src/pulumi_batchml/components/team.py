@@ -7,24 +7,24 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.aws.access import access_entries
+from pulumi_batchml.check.rules.finding import refuse_errors
+from pulumi_batchml.commands.prepare.preflight import check_jobs
+from pulumi_batchml.commands.prepare.team import TeamView
 from pulumi_batchml.components.base import PartComponent, reported, specs_of, warn
 from pulumi_batchml.components.karpenter import named_cluster
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.pool import Pools
-from pulumi_batchml.jobs.preflight import check_jobs
-from pulumi_batchml.jobs.team import TeamView
-from pulumi_batchml.kube.objects import name_of
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.plan import UNKNOWN_TEXT, AwsResource, Item, Part, Plan
-from pulumi_batchml.render.node_classes import NodeSettings
-from pulumi_batchml.render.parts import pool_part, priority_classes, team_part
-from pulumi_batchml.render.platform import with_description
-from pulumi_batchml.render.queues import derive_queue
-from pulumi_batchml.render.teams import describe
-from pulumi_batchml.render.trainer import render_runtimes
-from pulumi_batchml.rules.finding import refuse_errors
-from pulumi_batchml.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.kube.objects import name_of
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.plan import UNKNOWN_TEXT, AwsResource, Item, Part, Plan
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.integrations.kinds.trainer.operator import render_runtimes
+from pulumi_batchml.plan.aws.access import access_entries
+from pulumi_batchml.plan.render.node_classes import NodeSettings
+from pulumi_batchml.plan.render.parts import pool_part, priority_classes, team_part
+from pulumi_batchml.plan.render.platform import with_description
+from pulumi_batchml.plan.render.queues import derive_queue
+from pulumi_batchml.plan.render.teams import describe
 from pulumi_batchml.spec.base import SpecError, check_name
 from pulumi_batchml.spec.cluster import Identity
 from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
@@ -105,7 +105,7 @@ class Team(PartComponent):
         if not TeamSpec.model_validate(self._spec).keep_namespace:
             return pulumi.ResourceOptions()
         # Kept pods may still name the volumes, and a kept job may be holding a shared queue.
-        is_reconcilers = isinstance(item, dict) and name_of(item) == marks.RECONCILER
+        is_reconcilers = isinstance(item, dict) and name_of(item) == labels.RECONCILER
         if kind in ("PersistentVolume", "PersistentVolumeClaim") or is_reconcilers:
             namespace = self._objects[f"Namespace/{self._name_in_cluster}"]
             return pulumi.ResourceOptions(deleted_with=namespace)

@@ -15,7 +15,7 @@ except ImportError:
         "  fix: install pulumi-batchml again with its extra, as in pip install '.[policy]'"
     ) from None
 
-from pulumi_batchml.policy.judging import PackSettings, Violation, violations, violations_alone
+from pulumi_batchml.policy.evaluation import PackSettings, Violation, violations, violations_alone
 from pulumi_batchml.policy.resources import Resource, has_unknowns
 from pulumi_batchml.spec.parse import parse_spec
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from pulumi_policy import deserialize, proxy
 
-from pulumi_batchml.analysis.releases import installed_by
-from pulumi_batchml.kube.inventory import Entry, FixedPlace
-from pulumi_batchml.kube.objects import KeyPath, dig, objects_in, spell
-from pulumi_batchml.kube.unknown import Unknown, is_unknown, otherwise
-from pulumi_batchml.model.plan import Chart
+from pulumi_batchml.check.analysis.releases import installed_by
+from pulumi_batchml.core.kube.inventory import Entry, FixedPlace
+from pulumi_batchml.core.kube.objects import KeyPath, dig, objects_in, spell
+from pulumi_batchml.core.kube.unknown import Unknown, is_unknown, otherwise
+from pulumi_batchml.core.model.plan import Chart
 
 _RELEASE = "kubernetes:helm.sh/v3:Release"
 _HOOKLESS_PARENT = "kubernetes:helm.sh/v4:Chart$"

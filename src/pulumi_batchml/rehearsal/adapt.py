@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from pulumi_batchml.kube.objects import Manifest, dig
-from pulumi_batchml.kube.placement import ZONE
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.families import YUNIKORN_TASK_GROUPS
+from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.placement import ZONE
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.families import YUNIKORN_TASK_GROUPS
+from pulumi_batchml.plan.render.sandbox import DEFAULT_ZONES
 from pulumi_batchml.rehearsal.jobs import Job
 from pulumi_batchml.rehearsal.report import Note
 from pulumi_batchml.rehearsal.scenario import every_pool
-from pulumi_batchml.render.sandbox import DEFAULT_ZONES
 from pulumi_batchml.spec.platform import PlatformSpec
 
 _ONLY_ON_EC2 = ("karpenter.k8s.aws/", "topology.k8s.aws/", "topology.kubernetes.io/region")
@@ -55,7 +55,7 @@ def _adapt_selection(holder: Manifest, zones: set[str]) -> Iterator[str]:
     """The checks have matched these terms with the real machines."""
 
     def is_lacking(key: Any, values: list[Any]) -> bool:
-        if key == marks.CAPACITY_TYPE:
+        if key == labels.CAPACITY_TYPE:
             return values == ["reserved"]
         if key == ZONE:
             return bool(values) and zones.isdisjoint(values)
@@ -71,7 +71,7 @@ def _adapt_selection(holder: Manifest, zones: set[str]) -> Iterator[str]:
         if is_lacking(term.get("key"), wanted or []):
             dropped.append(term["key"])
             term.clear()  # An empty list of terms would match no node.
-            term.update(key=marks.POOL, operator="Exists")
+            term.update(key=labels.POOL, operator="Exists")
     yield from (f"its choice of {key} is left out: fake machines lack it" for key in dropped)
 
 

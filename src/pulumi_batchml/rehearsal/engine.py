@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, reference
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import Manifest, reference
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.rehearsal.adapt import adapted
 from pulumi_batchml.rehearsal.fleet import Fleet, until, vanish
@@ -18,7 +18,7 @@ from pulumi_batchml.rehearsal.run import GRACE_SECONDS, Run
 from pulumi_batchml.rehearsal.scenario import Scenario, every_pool
 from pulumi_batchml.rehearsal.shortage import Ec2Limit, PoolLimit, Shortage
 from pulumi_batchml.rehearsal.stand_ins import missing_for
-from pulumi_batchml.rehearsal.story import Story
+from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.rehearsal.verdict import judge, merged
 from pulumi_batchml.sandbox.aws.account import LocalAccount
 from pulumi_batchml.sandbox.lifecycle import require_running

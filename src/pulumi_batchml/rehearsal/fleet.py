@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, dig, label, manifest, name_of
+from pulumi_batchml.core.kube.placement import INSTANCE_TYPE
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import Manifest, dig, label, manifest, name_of
-from pulumi_batchml.kube.placement import INSTANCE_TYPE
-from pulumi_batchml.model import marks
 from pulumi_batchml.rehearsal.report import NodeResult, Span, counted
-from pulumi_batchml.rehearsal.story import Story
+from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.sandbox.aws.account import LocalAccount
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.waiting import becomes_true
@@ -59,7 +59,7 @@ class Fleet:
         news = self._news
         for name, claim in claims.items():
             if (node := self._results.get(name)) is None:
-                node = NodeResult(name, label(claim, marks.POOL), name in self._warm, now, now)
+                node = NodeResult(name, label(claim, labels.POOL), name in self._warm, now, now)
                 self._results[name] = node
                 news[node.pool, "warm" if node.is_warm else "launched"] += 1
             if node.is_lost:  # The watch has yet to say so.
@@ -103,7 +103,7 @@ class Fleet:
             claims = [
                 claim
                 for claim in api.list(KARPENTER, "NodeClaim")
-                if label(claim, marks.POOL) and name_of(claim) not in self._found
+                if label(claim, labels.POOL) and name_of(claim) not in self._found
             ]
             # One that still boots would bring its node after it has gone.
             for claim in filter(_has_joined, claims):
@@ -124,7 +124,7 @@ class Fleet:
 
     def _claims(self) -> dict[str, Manifest]:
         """Without those that EC2 has refused, or has yet to answer."""
-        ours = (claim for claim in self._cluster.claims.all() if label(claim, marks.POOL))
+        ours = (claim for claim in self._cluster.claims.all() if label(claim, labels.POOL))
         return {name_of(claim): claim for claim in ours if dig(claim, "status", "providerID")}
 
     def _extend_stay(self, node: NodeResult, job: str) -> None:
@@ -169,11 +169,11 @@ def _claim_for(pool: Manifest) -> Manifest:
         for one in template["spec"]["requirements"]
     ]
     node_class = template["spec"]["nodeClassRef"]
-    labels = template["metadata"]["labels"] | {
-        marks.NODE_POOL: name_of(pool),
+    own_labels = template["metadata"]["labels"] | {
+        labels.NODE_POOL: name_of(pool),
         f"{node_class['group']}/{node_class['kind'].lower()}": node_class["name"],
     }
     spec = template["spec"] | {"requirements": requirements}
-    claim = manifest(KARPENTER, "NodeClaim", None, labels=labels, spec=spec)
+    claim = manifest(KARPENTER, "NodeClaim", None, labels=own_labels, spec=spec)
     claim["metadata"]["generateName"] = f"{name_of(pool)}-"
     return claim

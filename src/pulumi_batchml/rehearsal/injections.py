@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from pulumi_batchml.core.kube.objects import Manifest, label, name_of
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.objects import Manifest, label, name_of
 from pulumi_batchml.rehearsal.fleet import Fleet
 from pulumi_batchml.rehearsal.report import Note, State
 from pulumi_batchml.rehearsal.run import Run, node_of
-from pulumi_batchml.rehearsal.story import Story
+from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.sandbox.local_pods import is_ready
 from pulumi_batchml.sandbox.observer import Observer
-from pulumi_batchml.schedulers.registry import SCHEDULERS
 from pulumi_batchml.spec.controllers import NAMESPACES
 
 _ROLE_LABELS = ("training.kubeflow.org/replica-type", "volcano.sh/task-spec", "ray.io/node-type")

@@ -5,22 +5,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pulumi_batchml.analysis.snapshot import Snapshot
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.finding import Finding, RefusedError
+from pulumi_batchml.commands.prepare.files import KNOWN_KINDS, FileObject, jobs_in
+from pulumi_batchml.commands.prepare.prepare import errors_of
+from pulumi_batchml.commands.prepare.team import Option, TeamView
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.objects import Manifest, dig, reference
+from pulumi_batchml.core.kube.resources import Resources
+from pulumi_batchml.core.kube.source import Source, files_under, read_source
+from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import InputError, suggest
-from pulumi_batchml.jobs.files import KNOWN_KINDS, FileObject, jobs_in
-from pulumi_batchml.jobs.prepare import errors_of
-from pulumi_batchml.jobs.team import Option, TeamView
-from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.objects import Manifest, dig, reference
-from pulumi_batchml.kube.resources import Resources
-from pulumi_batchml.kube.source import Source, files_under, read_source
-from pulumi_batchml.model.gang import Gang, Role
+from pulumi_batchml.plan.render.platform import describe_teams
 from pulumi_batchml.rehearsal.report import Note
-from pulumi_batchml.render.platform import describe_teams
-from pulumi_batchml.rules.finding import Finding, RefusedError
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.stack_file import Stack
-from pulumi_batchml.workloads.kind import JobKind
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import Manifest, dig, name_of
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, dig, name_of
 from pulumi_batchml.sandbox.observer import Observer
 
 _MOST_REASONS = 3

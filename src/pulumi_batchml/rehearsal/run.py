@@ -1,13 +1,13 @@
 """One job in a rehearsal, from its submission until its last pod has gone."""
 
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import Manifest, dig, name_of
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.objects import Manifest, dig, name_of
 from pulumi_batchml.rehearsal.fleet import until
 from pulumi_batchml.rehearsal.jobs import Job
 from pulumi_batchml.rehearsal.reasons import why_gone, why_waiting
 from pulumi_batchml.rehearsal.report import JobResult, Outcome, Span, State, counted
-from pulumi_batchml.rehearsal.story import Story
+from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.sandbox.observer import Observer
 
 GRACE_SECONDS = 15

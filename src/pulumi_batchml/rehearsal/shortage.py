@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import Manifest, dig
-from pulumi_batchml.kube.quantity import UNIT, parse_quantity
-from pulumi_batchml.kube.resources import CPU, GPU
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.quantity import UNIT, parse_quantity
+from pulumi_batchml.core.kube.resources import CPU, GPU
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.rehearsal.fleet import Fleet, node_pool
 from pulumi_batchml.rehearsal.report import counted
 from pulumi_batchml.rehearsal.run import Run, node_of
-from pulumi_batchml.rehearsal.story import Story
+from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.sandbox.aws.account import LocalAccount
 from pulumi_batchml.sandbox.aws.engine import restart_karpenter
 from pulumi_batchml.spec.pool import PoolSpec
@@ -102,4 +102,4 @@ class Shortage:
 
     def _wants_node(self, pod: Manifest) -> bool:
         is_free = not (node_of(pod) or pod["spec"].get("schedulingGates"))
-        return is_free and dig(pod, "spec", "nodeSelector", marks.POOL) == self.pool
+        return is_free and dig(pod, "spec", "nodeSelector", labels.POOL) == self.pool

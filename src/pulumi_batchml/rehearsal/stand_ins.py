@@ -5,8 +5,8 @@ ConfigMaps and Secrets need none: only a kubelet reads them.
 
 from collections.abc import Iterator
 
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import RBAC, Manifest, dig, manifest
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import RBAC, Manifest, dig, manifest
 from pulumi_batchml.rehearsal.jobs import Job
 
 _SIZE = {"storage": "1Gi"}

@@ -6,8 +6,8 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
-from pulumi_batchml.guard.certificate import self_signed
 from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.plan.guard.certificate import self_signed
 from pulumi_batchml.sandbox.processes import Service, free_port
 from pulumi_batchml.sandbox.programs import Programs
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import yaml
 
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import manifest
 from pulumi_batchml.errors import BatchmlError, InputError
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import manifest
 from pulumi_batchml.locations import SandboxHome, cache_dir
 from pulumi_batchml.sandbox.extras import Extra, extras_of
 from pulumi_batchml.sandbox.go_build import PROVIDER

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import yaml
 
+from pulumi_batchml.core.model import versions
 from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.integrations.kinds.kubeflow.operator import CERTIFICATE_FOLDER
 from pulumi_batchml.locations import cache_dir
-from pulumi_batchml.model import versions
-from pulumi_batchml.render.releases import download_go_module
-from pulumi_batchml.render.training_operator import CERTIFICATE_FOLDER
+from pulumi_batchml.plan.render.releases import download_go_module
 from pulumi_batchml.sandbox import go_build
 from pulumi_batchml.sandbox.cache import digest_of, once
 from pulumi_batchml.sandbox.progress import step

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from pulumi_batchml.kube.objects import Manifest, annotation, label
+from pulumi_batchml.core.kube.objects import Manifest, annotation, label
 from pulumi_batchml.sandbox.mirror import Mirror
 
 JOB_STATUS = "batchml.io/sandbox-job-status"

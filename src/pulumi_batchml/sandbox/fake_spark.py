@@ -4,15 +4,15 @@ import itertools
 import uuid
 from pathlib import Path
 
+from pulumi_batchml.core.jobs.surroundings import Surroundings
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.documents import parse_trusted
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import Manifest, label, manifest, name_of
+from pulumi_batchml.core.model.gang import Role
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.documents import parse_trusted
-from pulumi_batchml.kube.inventory import Entry
-from pulumi_batchml.kube.objects import Manifest, label, manifest, name_of
-from pulumi_batchml.model.gang import Role
+from pulumi_batchml.integrations.kinds.spark.read import read_spark
 from pulumi_batchml.sandbox.mirror import Mirror
-from pulumi_batchml.workloads.spark import read_spark
-from pulumi_batchml.workloads.surroundings import Surroundings
 
 _RUN = "spark-app-selector"
 # It leaves its arguments for the supervisor, and waits for an answer: nothing, or an error.

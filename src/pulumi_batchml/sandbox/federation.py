@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from pulumi_batchml.commands.prepare.members import member_stack, short_name
 from pulumi_batchml.errors import BatchmlError, InputError
-from pulumi_batchml.jobs.fleet import member_stack, short_name
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.engine import STACK, Engine

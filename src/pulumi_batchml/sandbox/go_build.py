@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
 from pulumi_batchml.locations import cache_dir
-from pulumi_batchml.render import training_operator
-from pulumi_batchml.render.releases import download_go_module, load_release
+from pulumi_batchml.plan.render.releases import download_go_module, load_release
 from pulumi_batchml.sandbox.cache import digest_of
 from pulumi_batchml.sandbox.processes import LAZY_GO_GC, spawn
 from pulumi_batchml.sandbox.progress import Step

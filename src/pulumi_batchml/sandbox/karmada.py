@@ -3,12 +3,12 @@
 import base64
 from pathlib import Path
 
-from pulumi_batchml.federation.control_plane import NAMESPACE, gate_flag
-from pulumi_batchml.guard.certificate import self_signed
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.documents import parse_trusted
-from pulumi_batchml.kube.objects import manifest
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.documents import parse_trusted
+from pulumi_batchml.core.kube.objects import manifest
+from pulumi_batchml.integrations.karmada.control_plane import NAMESPACE, gate_flag
 from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.plan.guard.certificate import self_signed
 from pulumi_batchml.sandbox import karmada_programs as programs
 from pulumi_batchml.sandbox.control_plane import ControlPlane
 from pulumi_batchml.sandbox.processes import Service, free_port

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pulumi_batchml.model import versions
+from pulumi_batchml.core.model import versions
 from pulumi_batchml.sandbox import go_build
 from pulumi_batchml.sandbox.cache import once
 from pulumi_batchml.sandbox.programs import Programs, all_programs, built_on_demand

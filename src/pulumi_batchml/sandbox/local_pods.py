@@ -6,18 +6,18 @@ import random
 import urllib3
 import yaml
 
-from pulumi_batchml.guard.certificate import self_signed
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import Manifest, dig, label, manifest, merge_patch, timestamp
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, dig, label, manifest, merge_patch, timestamp
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.model import marks
+from pulumi_batchml.plan.guard.certificate import self_signed
 from pulumi_batchml.sandbox.control_plane import ControlPlane
 from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.processes import Service
 from pulumi_batchml.sandbox.recipes import Surroundings, recipe_for
 from pulumi_batchml.spec import controllers
 
-NAMESPACES = (marks.SYSTEM_NAMESPACE, *controllers.NAMESPACES.values())
+NAMESPACES = (labels.SYSTEM_NAMESPACE, *controllers.NAMESPACES.values())
 
 _TOKEN_SECONDS = 365 * 24 * 3600
 _PROBES = urllib3.PoolManager(cert_reqs="CERT_NONE", retries=False, timeout=0.5)

@@ -4,19 +4,19 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pulumi_batchml.catalog.instance_types import catalog
-from pulumi_batchml.catalog.offer import Disks, allocatable
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.documents import parse_documents
-from pulumi_batchml.kube.objects import annotation, manifest
-from pulumi_batchml.kube.placement import HOSTNAME
-from pulumi_batchml.kube.quantity import parse_quantity
-from pulumi_batchml.kube.resources import STORAGE, format_resources
-from pulumi_batchml.kube.source import read_source
+from pulumi_batchml.core.catalog.instance_types import catalog
+from pulumi_batchml.core.catalog.offer import Disks, allocatable
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.objects import annotation, manifest
+from pulumi_batchml.core.kube.placement import HOSTNAME
+from pulumi_batchml.core.kube.quantity import parse_quantity
+from pulumi_batchml.core.kube.resources import STORAGE, format_resources
+from pulumi_batchml.core.kube.source import read_source
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.model import marks
-from pulumi_batchml.render.node_classes import disks_of
-from pulumi_batchml.render.sandbox import DEFAULT_ZONES, NODE_CLASS_GROUP, fake_machine
+from pulumi_batchml.plan.render.node_classes import disks_of
+from pulumi_batchml.plan.render.sandbox import DEFAULT_ZONES, NODE_CLASS_GROUP, fake_machine
 from pulumi_batchml.sandbox.control_plane import ControlPlane
 from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.processes import Service, free_port
@@ -75,9 +75,9 @@ class Machines:
 
     def sync(self) -> None:
         """Restarts Karpenter when a pool needs a type, disk or zone that it does not know."""
-        repairs = any(annotation(obj, marks.SANDBOX_REPAIR) for obj in self._node_classes.all())
+        repairs = any(annotation(obj, labels.SANDBOX_REPAIR) for obj in self._node_classes.all())
         self._karpenter.set_variable("FEATURE_GATES", f"NodeRepair={repairs}")
-        notes = (annotation(obj, marks.SANDBOX_MACHINES) for obj in self._node_classes.all())
+        notes = (annotation(obj, labels.SANDBOX_MACHINES) for obj in self._node_classes.all())
         wanted = [machine for note in notes for machine in json.loads(note or "[]")]
         changes: dict[str, Any] = {}
         # Its provider has one disk size for a type, so pools that share a type get the largest.

@@ -2,8 +2,8 @@
 
 import threading
 
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, dig
 
 
 class Mirror:

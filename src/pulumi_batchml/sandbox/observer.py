@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import Manifest, annotation, dig, label, timestamp
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.families import YUNIKORN_PLACEHOLDER
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, timestamp
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.families import YUNIKORN_PLACEHOLDER
 from pulumi_batchml.sandbox.fake_ray import JOB_STATUS
 from pulumi_batchml.sandbox.mirror import Mirror
 
@@ -76,8 +76,8 @@ class Observer:
 
     def nodes(self, pool: str | None = None) -> list[Manifest]:
         """Those of one pool, or all that Karpenter launched."""
-        nodes = [node for node in self.all_nodes.all() if label(node, marks.NODE_POOL)]
-        return [node for node in nodes if pool in (None, label(node, marks.NODE_POOL))]
+        nodes = [node for node in self.all_nodes.all() if label(node, labels.NODE_POOL)]
+        return [node for node in nodes if pool in (None, label(node, labels.NODE_POOL))]
 
     def finish(self, job: Manifest) -> None:
         """Lets the job's program exit with 0."""

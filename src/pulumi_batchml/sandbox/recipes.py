@@ -9,10 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pulumi_batchml.guard import deployment as guard
-from pulumi_batchml.guard import reconciler
-from pulumi_batchml.kube.objects import Manifest
-from pulumi_batchml.render import karpenter, training_operator
+from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
+from pulumi_batchml.plan.guard import deployment as guard
+from pulumi_batchml.plan.guard import reconciler
+from pulumi_batchml.plan.render import karpenter
 from pulumi_batchml.sandbox.aws import account
 from pulumi_batchml.sandbox.processes import free_port
 from pulumi_batchml.sandbox.programs import Programs

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import label, name_of
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import label, name_of
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.model import marks
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.aws.account import LocalAccount
 from pulumi_batchml.sandbox.karmada import CLUSTER
@@ -39,7 +39,7 @@ def status_lines(home: SandboxHome) -> Iterator[str]:
         if is_controller(pod) and pod["status"]["phase"] != "Succeeded":
             state = "ready" if is_ready(pod) else "NOT READY"
             yield f"controller {pod['metadata']['name']}: {state}"
-    nodes = Counter(label(node, marks.NODE_POOL) for node in api.list("v1", "Node"))
+    nodes = Counter(label(node, labels.NODE_POOL) for node in api.list("v1", "Node"))
     with suppress(ApiError):  # On the local AWS, it is the stack that installs Karpenter.
         for pool in map(name_of, api.list("karpenter.sh/v1", "NodePool")):
             yield f"pool {pool}: {nodes[pool]} nodes"

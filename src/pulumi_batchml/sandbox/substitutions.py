@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pulumi_batchml.kube.objects import Manifest
-from pulumi_batchml.model import versions
+from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.core.model import versions
 from pulumi_batchml.spec.controllers import OperatorSpec
 
 

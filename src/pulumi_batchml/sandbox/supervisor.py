@@ -17,8 +17,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.api import ApiError, KubeApi
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import karmada, machines, tunnels
 from pulumi_batchml.sandbox.control_plane import SERVICES_SOCKET, ControlPlane

@@ -15,9 +15,9 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH, KeyPath, Manifest, spell
+from pulumi_batchml.core.kube.quantity import parse_quantity
 from pulumi_batchml.errors import InputError, nearest
-from pulumi_batchml.kube.objects import MAX_NAME_LENGTH, KeyPath, Manifest, spell
-from pulumi_batchml.kube.quantity import parse_quantity
 
 
 class SpecError(ValueError):

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
-from pulumi_batchml.kube.version import version_tuple
+from pulumi_batchml.core.kube.version import version_tuple
 from pulumi_batchml.spec.base import (
     Integer,
     MinorVersion,

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pulumi_batchml.kube.version import version_tuple
+from pulumi_batchml.core.kube.version import version_tuple
 from pulumi_batchml.spec.base import Count, FullVersion, Integer, Spec, SpecError, Text, matching
 
 Mode = Literal["install", "existing"]

@@ -4,9 +4,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from pulumi_batchml.core.kube.duration import seconds_in
+from pulumi_batchml.core.kube.version import version_tuple
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.kube.duration import seconds_in
-from pulumi_batchml.kube.version import version_tuple
 from pulumi_batchml.spec.base import (
     Duration,
     FullVersion,

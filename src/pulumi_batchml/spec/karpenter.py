@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pulumi_batchml.kube.version import version_tuple
+from pulumi_batchml.core.kube.version import version_tuple
 from pulumi_batchml.spec.base import FullVersion, Spec, SpecError, matching
 from pulumi_batchml.spec.pool import PoolSpec
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from pulumi_batchml.core.kube.objects import KeyPath, spell
 from pulumi_batchml.errors import InputError, suggest
-from pulumi_batchml.kube.objects import KeyPath, spell
 from pulumi_batchml.spec.base import Spec, SpecError
 from pulumi_batchml.spec.platform import PlatformSpec
 

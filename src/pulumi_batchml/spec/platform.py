@@ -4,9 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from pulumi_batchml.core.kube.objects import KeyPath
+from pulumi_batchml.core.kube.version import version_tuple
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.kube.objects import KeyPath
-from pulumi_batchml.kube.version import version_tuple
 from pulumi_batchml.spec.base import Integer, Name, Spec, SpecError
 from pulumi_batchml.spec.cluster import ClusterSpec
 from pulumi_batchml.spec.controllers import (

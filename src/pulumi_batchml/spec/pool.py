@@ -4,10 +4,10 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from pulumi_batchml.catalog.instance_types import InstanceType, catalog
+from pulumi_batchml.core.catalog.instance_types import InstanceType, catalog
+from pulumi_batchml.core.kube.duration import seconds_in
+from pulumi_batchml.core.kube.quantity import GIB, parse_quantity
 from pulumi_batchml.errors import nearest
-from pulumi_batchml.kube.duration import seconds_in
-from pulumi_batchml.kube.quantity import GIB, parse_quantity
 from pulumi_batchml.spec.base import (
     Count,
     Duration,

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.kube.objects import MAX_NAME_LENGTH
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.controllers import SchedulerSpec
 from pulumi_batchml.spec.pool import PoolSpec

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pulumi_batchml.core.kube.documents import Document, parse_documents
+from pulumi_batchml.core.kube.objects import KeyPath, dig
+from pulumi_batchml.core.kube.source import SUFFIXES, read_source
 from pulumi_batchml.errors import InputError, nearest, suggest
-from pulumi_batchml.kube.documents import Document, parse_documents
-from pulumi_batchml.kube.objects import KeyPath, dig
-from pulumi_batchml.kube.source import SUFFIXES, read_source
 from pulumi_batchml.spec.federation import FederationSpec
 from pulumi_batchml.spec.parse import (
     FEDERATION_KEY,

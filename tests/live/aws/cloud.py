@@ -7,15 +7,15 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from pulumi_batchml.analysis.snapshot import Snapshot
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import label, merge_patch, name_of
-from pulumi_batchml.kube.quantity import MIB
-from pulumi_batchml.kube.resources import MEMORY, PODS, STORAGE, format_resources
+from pulumi_batchml.agent.reconciler.view import holds
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import label, merge_patch, name_of
+from pulumi_batchml.core.kube.quantity import MIB
+from pulumi_batchml.core.kube.resources import MEMORY, PODS, STORAGE, format_resources
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.model import marks
-from pulumi_batchml.reconciler.view import holds
-from pulumi_batchml.render.platform import describe_team
+from pulumi_batchml.plan.render.platform import describe_team
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.aws.account import CALLS
 from pulumi_batchml.sandbox.aws.engine import AwsEngine, restart_karpenter
@@ -155,7 +155,7 @@ class Cloud:
 
     def wait_for_system_nodes(self, count):
         def is_settled():
-            nodes = [n for n in self.api.list("v1", "Node") if not label(n, marks.NODE_POOL)]
+            nodes = [n for n in self.api.list("v1", "Node") if not label(n, labels.NODE_POOL)]
             pods = [p for p in self.api.list("v1", "Pod") if p["status"]["phase"] != "Succeeded"]
             places = {pod["spec"].get("nodeName") for pod in pods}
             return (

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from pulumi_batchml.kube.objects import ADMISSION_V1, dig, manifest
-from pulumi_batchml.kube.resources import EFA
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.objects import ADMISSION_V1, dig, manifest
+from pulumi_batchml.core.kube.resources import EFA
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.plan.render.tags import UNTAGGABLE
 from pulumi_batchml.rehearsal.engine import rehearse
 from pulumi_batchml.rehearsal.jobs import Submitter, read_jobs
 from pulumi_batchml.rehearsal.scenario import Scenario
-from pulumi_batchml.render.tags import UNTAGGABLE
 from pulumi_batchml.sandbox.local_pods import is_controller
 from tests.live.aws.cloud import empty_account, paid_as, stack, tags_of
 from tests.live.platform import START_SECONDS
@@ -83,7 +83,7 @@ def without_policy(cloud, name, when):
 @contextmanager
 def reconciler_for(cloud, is_running):
     """It would hide the pods that wait, which is the other half of the safeguard."""
-    own = manifest("apps/v1", "Deployment", marks.RECONCILER, namespace=marks.SYSTEM_NAMESPACE)
+    own = manifest("apps/v1", "Deployment", labels.RECONCILER, namespace=labels.SYSTEM_NAMESPACE)
     cloud.api.patch(own, {"spec": {"replicas": int(is_running)}})
     try:
         yield
@@ -102,7 +102,7 @@ def test_reserved_pool_comes_back_reserved_after_an_image_change(cloud, safeguar
     def is_answered():
         nominated = (dig(pod, "status", "nominatedNodeName") for pod in cloud.cluster.pods(second))
         is_bought = len(cloud.instances("a10g")) == 2 * NODES
-        return is_bought or (safeguard and [*nominated] == [marks.AWAITS_RESERVED] * NODES)
+        return is_bought or (safeguard and [*nominated] == [labels.AWAITS_RESERVED] * NODES)
 
     first = cloud.submit(gang(NODES, "first", gpus=4), "dev", "a10g")
     assert cloud.runs(first, NODES), cloud.state()
@@ -207,7 +207,7 @@ def test_tags_reach_every_resource_instance_and_volume(cloud):
     del job["spec"]["tasks"][0]["template"]["spec"]["containers"][0]["resources"]["limits"]
     assert cloud.runs(cloud.submit(job, "dev", "a10g"), 2), cloud.state()
     wanted = (TAGS | DEFAULT_TAGS).items()
-    pools = {tags_of(one).get(marks.NODE_POOL) for one in cloud.instances()}
+    pools = {tags_of(one).get(labels.NODE_POOL) for one in cloud.instances()}
     assert pools == {None, "a10g", "a10g-helpers"}
     assert all(wanted <= tags_of(one).items() for one in cloud.instances())
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from pulumi_batchml.kube.objects import label, manifest, name_of
+from pulumi_batchml.core.kube.objects import label, manifest, name_of
 from pulumi_batchml.sandbox.local_pods import is_ready
 from tests.live.aws.cloud import empty_account, paid_as, stack
 from tests.live.platform import patience

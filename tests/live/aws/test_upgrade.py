@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from pulumi_batchml.kube.objects import name_of
+from pulumi_batchml.core.kube.objects import name_of
 from pulumi_batchml.sandbox.aws import pulumi_programs
 from pulumi_batchml.spec.parse import PLATFORM_KEY
 from pulumi_batchml.spec.stack_file import load_stack

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pulumi_batchml.kube.objects import label
-from pulumi_batchml.model.families import YUNIKORN_APP_ID
+from pulumi_batchml.core.kube.objects import label
+from pulumi_batchml.core.model.families import YUNIKORN_APP_ID
 from tests.live.causes import expect_cause
 from tests.live.platform import STALL_SECONDS, on_both
 from tests.support.builders import GPU, data_job, renamed

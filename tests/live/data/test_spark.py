@@ -5,13 +5,13 @@ import random
 
 import pytest
 
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.kube.objects import annotation, dig, label, merge_patch
+from pulumi_batchml.core.kube.resources import parse_resources, pod_requests, total
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.families import YUNIKORN_TASK_GROUPS
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.kube.objects import annotation, dig, label, merge_patch
-from pulumi_batchml.kube.resources import parse_resources, pod_requests, total
-from pulumi_batchml.model import marks
-from pulumi_batchml.model.families import YUNIKORN_TASK_GROUPS
-from pulumi_batchml.workloads.registry import kind_of
-from pulumi_batchml.workloads.task_groups import parse_task_groups
+from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import parse_task_groups
 from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, on_both
 from tests.support.builders import GPU, data_job, renamed
@@ -27,7 +27,7 @@ def changes(changes):
 
 def bought_as(platform, job):
     def capacity_type(pod):
-        return label(platform.cluster.all_nodes.get(pod["spec"]["nodeName"]), marks.CAPACITY_TYPE)
+        return label(platform.cluster.all_nodes.get(pod["spec"]["nodeName"]), labels.CAPACITY_TYPE)
 
     return {(label(pod, "spark-role"), capacity_type(pod)) for pod in platform.cluster.pods(job)}
 
@@ -36,9 +36,9 @@ def bought_as(platform, job):
 def test_executors_are_on_spot_if_asked_and_the_driver_never(platform, safeguard):
     gang = platform.prepare(data_job("spark"), spot=True)
     if not safeguard:
-        del gang["spec"]["driver"]["nodeSelector"][marks.CAPACITY_TYPE]
+        del gang["spec"]["driver"]["nodeSelector"][labels.CAPACITY_TYPE]
         gang["spec"]["driver"]["annotations"] = {
-            key: value.replace(f',"{marks.CAPACITY_TYPE}":"on-demand"', "")
+            key: value.replace(f',"{labels.CAPACITY_TYPE}":"on-demand"', "")
             for key, value in gang["spec"]["driver"]["annotations"].items()
         }
     job = platform.create(gang)

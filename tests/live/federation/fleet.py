@@ -5,12 +5,12 @@ from contextlib import contextmanager, suppress
 
 import yaml
 
-from pulumi_batchml.jobs.federated import FederatedView
-from pulumi_batchml.jobs.fleet import fleet_of
-from pulumi_batchml.jobs.prepare import prepare
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import ADMISSION_V1, dig, label, merge_patch
-from pulumi_batchml.kube.source import Source
+from pulumi_batchml.commands.prepare.federated import FederatedView
+from pulumi_batchml.commands.prepare.members import fleet_of
+from pulumi_batchml.commands.prepare.prepare import prepare
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import ADMISSION_V1, dig, label, merge_patch
+from pulumi_batchml.core.kube.source import Source
 from pulumi_batchml.sandbox import federation
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.processes import log_tail

@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.kubeconfig import server_in
+from pulumi_batchml.core.kube.objects import RBAC, dig, label, manifest, merge_patch, name_of
+from pulumi_batchml.core.model import labels, versions
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.federation.members import ACCOUNT
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.kubeconfig import server_in
-from pulumi_batchml.kube.objects import RBAC, dig, label, manifest, merge_patch, name_of
-from pulumi_batchml.model import marks, versions
+from pulumi_batchml.integrations.karmada.members import ACCOUNT
 from tests.live.federation.fleet import CLUSTER, EAST, POLICY, QUIET_SECONDS, WEST, without_policy
 from tests.support import builders
 from tests.support.waiting import becomes_true, wait_for
@@ -125,17 +125,19 @@ def test_a_job_that_would_delete_itself_runs_once(fleet, safeguard):
 def test_control_plane_admits_only_jobs_for_the_teams_members(fleet):
     job = fleet.prepare(suspended(builders.pytorch_job(1, "admitted")), team="vision")
     refusals = {
-        "No member is chosen": {marks.MEMBER: None},
-        "may use us-west, and not us-east": {marks.MEMBER: EAST},
-        "cannot have 'us-east' as its standby": {marks.STANDBY: EAST},
-        "cannot have '' as its standby": {marks.STANDBY: ""},
+        "No member is chosen": {labels.MEMBER: None},
+        "may use us-west, and not us-east": {labels.MEMBER: EAST},
+        "cannot have 'us-east' as its standby": {labels.STANDBY: EAST},
+        "cannot have '' as its standby": {labels.STANDBY: ""},
     }
-    for message, labels in refusals.items():
+    for message, own_labels in refusals.items():
         with pytest.raises(ApiError, match=message):
-            fleet.control.create(merge_patch(job, {"metadata": {"labels": labels}}), dry_run=True)
+            fleet.control.create(
+                merge_patch(job, {"metadata": {"labels": own_labels}}), dry_run=True
+            )
     fleet.on(WEST, job := fleet.create(job))
     with pytest.raises(ApiError, match="cannot change"):
-        fleet.control.patch(job, {"metadata": {"labels": {marks.MEMBER: EAST}}})
+        fleet.control.patch(job, {"metadata": {"labels": {labels.MEMBER: EAST}}})
 
 
 def test_a_researcher_needs_only_the_control_plane(fleet, tmp_path):
@@ -160,7 +162,7 @@ def test_a_researcher_needs_only_the_control_plane(fleet, tmp_path):
 
 def test_karmada_writes_only_in_team_namespaces_and_its_token_stays_secret(fleet):
     west = fleet.members[WEST].api
-    karmada = west.as_user(f"system:serviceaccount:{marks.SYSTEM_NAMESPACE}:{ACCOUNT}")
+    karmada = west.as_user(f"system:serviceaccount:{labels.SYSTEM_NAMESPACE}:{ACCOUNT}")
     karmada.create(manifest("v1", "ConfigMap", "probe", namespace="vision"), dry_run=True)
     for obj in (
         manifest("v1", "ConfigMap", "probe", namespace="default"),
@@ -172,7 +174,7 @@ def test_karmada_writes_only_in_team_namespaces_and_its_token_stays_secret(fleet
     fleet.engine.load(fleet.stack)
     preview = fleet.engine.run(["preview", "--expect-no-changes", "--diff", "--show-sames"])
     assert preview.exit_code == 0, preview.output
-    token = west.get("v1", "Secret", ACCOUNT, marks.SYSTEM_NAMESPACE)["data"]["token"]
+    token = west.get("v1", "Secret", ACCOUNT, labels.SYSTEM_NAMESPACE)["data"]["token"]
     files = [*fleet.home.state.rglob("*.json"), fleet.home.logs / "pulumi.log"]
     written = preview.output + "".join(file.read_text() for file in files)
     assert f"batchml-{WEST}" in written
@@ -200,7 +202,7 @@ def test_failover_moves_only_a_job_that_never_started(fleet):
     running = fleet.on(WEST, fleet.submit(builders.pytorch_job(2, "running"), member=WEST))
     fleet.reports(running, "Running")
     waiting = fleet.submit(builders.pytorch_job(2, "waiting"), member=WEST)
-    assert [label(job, marks.STANDBY) for job in (running, waiting)] == [EAST, EAST]
+    assert [label(job, labels.STANDBY) for job in (running, waiting)] == [EAST, EAST]
     wait_for(lambda: west.group_phase(fleet.on(WEST, waiting)) == "Pending", "a full queue")
 
     impatient(fleet, WEST, EAST)
@@ -256,7 +258,7 @@ def test_no_second_copy_starts_until_the_first_is_known_to_be_gone(fleet, safegu
 
 def test_an_existing_karmada_keeps_its_own_and_takes_a_member_by_kubeconfig(fleet):
     crd = fleet.control.get(*CRD, "jaxjobs.kubeflow.org")
-    fleet.control.patch(crd, {"metadata": {"labels": {marks.JOB_KIND: None}}})
+    fleet.control.patch(crd, {"metadata": {"labels": {labels.JOB_KIND: None}}})
     karmada = {"mode": "existing", "version": versions.KARMADA}
     karmada["kubeconfig"] = str(fleet.home.kubeconfig)
     asked = {"stack": None, "platform": None, "kubeconfig": str(fleet.home.member(EAST).kubeconfig)}
@@ -264,13 +266,13 @@ def test_an_existing_karmada_keeps_its_own_and_takes_a_member_by_kubeconfig(flee
         fleet.up({"karmada": karmada})
     karmada["existingCrds"] = [name_of(crd)]
     before = fleet.control.get(*CLUSTER, EAST)
-    fleet.control.patch(before, {"metadata": {"labels": {marks.MEMBER: None}}})
+    fleet.control.patch(before, {"metadata": {"labels": {labels.MEMBER: None}}})
     with pytest.raises(BatchmlError, match=f"Cluster/{EAST} of its own"):
         fleet.up({"karmada": karmada})
-    fleet.control.patch(before, {"metadata": {"labels": {marks.MEMBER: EAST}}})
+    fleet.control.patch(before, {"metadata": {"labels": {labels.MEMBER: EAST}}})
     fleet.up({"karmada": karmada, "members": {EAST: asked}})
     assert fleet.control.get(*CLUSTER, EAST)["metadata"]["uid"] == before["metadata"]["uid"]
-    assert label(copy_in_cluster(fleet, crd), marks.JOB_KIND) is None
+    assert label(copy_in_cluster(fleet, crd), labels.JOB_KIND) is None
     job = fleet.submit(suspended(builders.pytorch_job(6, "asked")))
     fleet.on(EAST, job)
 
@@ -310,7 +312,7 @@ def test_a_member_is_removed_only_when_asked_for_outright(fleet, tmp_path):
     fleet.up({"karmada": karmada, "members": {EAST: {"removable": True}}, "failoverAfter": "1h"})
     with_standby = fleet.submit(builders.pytorch_job(1, "ran"), member=EAST)
     fleet.reports(with_standby, "Running")
-    assert label(with_standby, marks.STANDBY) == WEST
+    assert label(with_standby, labels.STANDBY) == WEST
     with ThreadPoolExecutor() as background:
         removal = background.submit(fleet.up, without | {"failoverAfter": "1h"})
         log = fleet.home.logs / "karmada-scheduler.log"
@@ -323,4 +325,4 @@ def test_a_member_is_removed_only_when_asked_for_outright(fleet, tmp_path):
     assert fleet.control.get(*CLUSTER, EAST) is None
     assert fleet.where(job) == []
     assert east.get("v1", "Namespace", "research")["status"]["phase"] == "Active"
-    assert east.get("v1", "ServiceAccount", ACCOUNT, marks.SYSTEM_NAMESPACE) is None
+    assert east.get("v1", "ServiceAccount", ACCOUNT, labels.SYSTEM_NAMESPACE) is None

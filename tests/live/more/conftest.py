@@ -2,8 +2,8 @@
 
 import pytest
 
-from pulumi_batchml.schedulers.registry import SCHEDULERS
-from pulumi_batchml.workloads.registry import JOB_KINDS
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
 
 
 @pytest.fixture

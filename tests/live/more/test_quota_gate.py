@@ -2,11 +2,11 @@
 
 import pytest
 
-from pulumi_batchml.aws.access import member_group
-from pulumi_batchml.guard.reconciler import USER
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.objects import manifest, merge_patch
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import manifest, merge_patch
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.plan.aws.access import member_group
+from pulumi_batchml.plan.guard.reconciler import USER
 from tests.live.causes import expect_cause
 from tests.live.platform import STALL_SECONDS
 from tests.live.test_gangs_start import lose_a_node
@@ -105,7 +105,7 @@ def test_prepared_gang_needs_no_guard_and_no_pod_gets_around_the_gate(platform):
     spec = merge_patch(template["spec"], {"schedulingGates": None})
     bare = manifest("v1", "Pod", "bare", namespace="research", spec=spec, **template["metadata"])
     gates = platform.api.create(bare, dry_run=True)["spec"]["schedulingGates"]
-    assert gates == [{"name": marks.QUOTA_GATE}]
+    assert gates == [{"name": labels.QUOTA_GATE}]
     with platform.without_webhook("protect"):
         with pytest.raises(ApiError, match="lacks the scheduling gate"):
             platform.api.create(bare, dry_run=True)

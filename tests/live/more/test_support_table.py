@@ -2,9 +2,9 @@
 
 import pytest
 
-from pulumi_batchml.schedulers.registry import SCHEDULERS
-from pulumi_batchml.schedulers.support import Level
-from pulumi_batchml.workloads.registry import JOB_KINDS
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.support import Level
 from tests.support.builders import job_of_kind
 
 pytestmark = [pytest.mark.live, pytest.mark.slow]

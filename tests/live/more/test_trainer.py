@@ -2,8 +2,8 @@
 
 import pytest
 
-from pulumi_batchml.kube.api import ApiError
-from pulumi_batchml.kube.objects import dig, label, merge_patch
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import dig, label, merge_patch
 from pulumi_batchml.rehearsal.engine import rehearse
 from pulumi_batchml.rehearsal.jobs import Submitter, read_jobs
 from pulumi_batchml.rehearsal.scenario import Scenario

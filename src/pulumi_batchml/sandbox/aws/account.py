@@ -6,8 +6,8 @@ from typing import Any
 
 import urllib3
 
+from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.kube.objects import Manifest
 from pulumi_batchml.locations import SandboxHome
 
 ACCOUNT = "123456789012"

@@ -6,13 +6,13 @@ import shutil
 import sys
 from dataclasses import replace
 
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, merge_patch, name_of
+from pulumi_batchml.core.kube.version import version_tuple
+from pulumi_batchml.core.model.plan import Plan
 from pulumi_batchml.errors import BatchmlError, InputError
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import Manifest, merge_patch, name_of
-from pulumi_batchml.kube.version import version_tuple
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.model.plan import Plan
-from pulumi_batchml.render.parts import device_plugins_part
+from pulumi_batchml.plan.render.parts import device_plugins_part
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.aws import existing
 from pulumi_batchml.sandbox.aws.account import LocalAccount, client_settings

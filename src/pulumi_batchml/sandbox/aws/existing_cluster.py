@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from ipaddress import IPv4Network
 from typing import Any
 
-from pulumi_batchml.aws.eks import MONITOR, POD_IDENTITY_AGENT
-from pulumi_batchml.kube.objects import Manifest
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.plan.aws.eks import MONITOR, POD_IDENTITY_AGENT
 from pulumi_batchml.sandbox.aws.account import LocalAccount, caller_role
 from pulumi_batchml.spec.cluster import OF_CLUSTER
 from pulumi_batchml.spec.platform import PlatformSpec
@@ -119,7 +119,7 @@ class ExistingCluster:
         return group
 
     def _discovered(self, kind: str) -> Manifest:
-        tags = [{"Key": marks.DISCOVERY, "Value": self._name}]
+        tags = [{"Key": labels.DISCOVERY, "Value": self._name}]
         return {"TagSpecifications": [{"ResourceType": kind, "Tags": tags}]}
 
     def _role(self, name: str, service: str) -> str:

@@ -3,8 +3,8 @@
 from importlib.util import find_spec
 from pathlib import Path
 
+from pulumi_batchml.core.model import versions
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.model import versions
 from pulumi_batchml.sandbox import go_build
 from pulumi_batchml.sandbox.aws_provider.program import terraform_program
 from pulumi_batchml.sandbox.cache import once

@@ -19,8 +19,8 @@ from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_ba
 from werkzeug import Response
 from werkzeug.serving import make_server
 
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox.aws.account import CALLS, CONTROL, CONTROLLER_KEY
 from pulumi_batchml.sandbox.aws.front.capacity import Capacity

@@ -1,7 +1,7 @@
 """What an EKS add-on leaves in its cluster: pods that run nothing, and take the real ones' room."""
 
-from pulumi_batchml.aws.eks import POD_IDENTITY_AGENT
-from pulumi_batchml.kube.objects import Manifest, manifest
+from pulumi_batchml.core.kube.objects import Manifest, manifest
+from pulumi_batchml.plan.aws.eks import POD_IDENTITY_AGENT
 from pulumi_batchml.spec.cluster import CRITICAL_ADDONS
 
 # The workload's name, its image, and what each pod requests.

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from pulumi_batchml.kube.objects import Manifest, dig
-from pulumi_batchml.model import marks
+from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.sandbox.aws.account import ACCOUNT
 from pulumi_batchml.sandbox.aws.front.instances import Instances
 from pulumi_batchml.sandbox.aws.front.wire import Call, named, new_id
@@ -40,7 +40,7 @@ class Capacity:
             found = self._reservations[reservation]
             if found["State"] != "active" or not self._free_in(found):
                 return "ReservationCapacityExceeded"
-        (of_pool,) = (tag for tag in tags if tag["Key"] == marks.NODE_POOL)
+        (of_pool,) = (tag for tag in tags if tag["Key"] == labels.NODE_POOL)
         most = self._limits.get(of_pool["Value"])
         taken = sum(of_pool in one["Tags"] for one in self._instances.alive())
         return "InsufficientInstanceCapacity" if most is not None and taken >= most else None

@@ -1,9 +1,9 @@
 """What EKS makes for a cluster, a node group and an add-on, in EC2 and in Kubernetes."""
 
-from pulumi_batchml.catalog.instance_types import catalog
-from pulumi_batchml.catalog.offer import Disks
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import Manifest, dig, merge_patch
+from pulumi_batchml.core.catalog.instance_types import catalog
+from pulumi_batchml.core.catalog.offer import Disks
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, dig, merge_patch
 from pulumi_batchml.sandbox.aws.front.addons import workload_of
 from pulumi_batchml.sandbox.aws.front.instances import Instances
 from pulumi_batchml.sandbox.aws.front.nodes import Boot

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from pulumi_batchml.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.sandbox.aws.account import caller_role
 from pulumi_batchml.sandbox.aws.front.cluster_parts import ClusterParts
 from pulumi_batchml.sandbox.aws.front.wire import Call, Refusal, new_id

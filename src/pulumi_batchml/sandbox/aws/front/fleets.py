@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from pulumi_batchml.kube.objects import Manifest, dig, without_none
-from pulumi_batchml.render.sandbox import made_up_price
+from pulumi_batchml.core.kube.objects import Manifest, dig, without_none
+from pulumi_batchml.plan.render.sandbox import made_up_price
 from pulumi_batchml.sandbox.aws.front.capacity import Capacity
 from pulumi_batchml.sandbox.aws.front.instances import Instances
 from pulumi_batchml.sandbox.aws.front.nodes import boot_from

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from pulumi_batchml.kube.api import KubeApi
-from pulumi_batchml.kube.objects import Manifest, annotation
-from pulumi_batchml.render.karpenter import NAME, NAMESPACE
+from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, annotation
+from pulumi_batchml.plan.render.karpenter import NAME, NAMESPACE
 from pulumi_batchml.sandbox.aws.account import ACCOUNT, CALLER, caller_role
 from pulumi_batchml.sandbox.aws.front.eks import Eks
 from pulumi_batchml.sandbox.aws.front.wire import Call, Refusal

@@ -4,7 +4,7 @@ import hashlib
 import re
 from datetime import UTC, datetime
 
-from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.sandbox.aws.front.wire import Call, Refusal
 
 # The tags of awslabs/amazon-eks-ami. Dates outside their span are taken on trust, up to today.

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 from moto.events.models import events_backends
 
-from pulumi_batchml.kube.api import ApiError, KubeApi
-from pulumi_batchml.kube.objects import Manifest, manifest
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import Manifest, manifest
 from pulumi_batchml.sandbox.aws.account import ACCOUNT
 from pulumi_batchml.sandbox.aws.front.nodes import Boot, node_of
 from pulumi_batchml.sandbox.aws.front.wire import Call, Refusal, named, new_id

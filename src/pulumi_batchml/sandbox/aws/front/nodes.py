@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 
 import yaml
 
-from pulumi_batchml.catalog.instance_types import InstanceType
-from pulumi_batchml.catalog.offer import (
+from pulumi_batchml.core.catalog.instance_types import InstanceType
+from pulumi_batchml.core.catalog.offer import (
     Disks,
     allocatable,
     capacity,
     efa_hugepages,
     with_announced,
 )
-from pulumi_batchml.kube.objects import Manifest, dig, manifest, merge_patch, timestamp
-from pulumi_batchml.kube.placement import HOSTNAME, ZONE
-from pulumi_batchml.kube.quantity import GIB
-from pulumi_batchml.kube.resources import format_resources
+from pulumi_batchml.core.kube.objects import Manifest, dig, manifest, merge_patch, timestamp
+from pulumi_batchml.core.kube.placement import HOSTNAME, ZONE
+from pulumi_batchml.core.kube.quantity import GIB
+from pulumi_batchml.core.kube.resources import format_resources
 
 _LABELS_FLAG = "--node-labels="
 

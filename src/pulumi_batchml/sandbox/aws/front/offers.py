@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 
-from pulumi_batchml.catalog.instance_types import InstanceType, catalog
-from pulumi_batchml.kube.objects import Manifest, merge_patch
-from pulumi_batchml.render.sandbox import made_up_price
+from pulumi_batchml.core.catalog.instance_types import InstanceType, catalog
+from pulumi_batchml.core.kube.objects import Manifest, merge_patch
+from pulumi_batchml.plan.render.sandbox import made_up_price
 from pulumi_batchml.sandbox.aws.front.wire import Call, Refusal
 
 _PATTERN_TYPE = "m6i.large"

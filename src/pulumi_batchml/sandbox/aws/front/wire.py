@@ -17,7 +17,7 @@ from moto.iam.models import iam_backends
 from moto.utilities.utils import get_partition
 from werkzeug import Response
 
-from pulumi_batchml.kube.objects import Manifest
+from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.sandbox.aws.account import ACCOUNT
 
 _SCOPE = re.compile(r"Credential=(?P<key>[^/]+)/\d+/(?P<region>[^/]+)/(?P<service>[^/]+)/")

@@ -1,0 +1,1 @@
+"""What runs in the cluster. It is mounted into a stock Python image: standard library only."""

@@ -1,0 +1,40 @@
+"""Hiding pods from Karpenter while they wait for a pool's reserved nodes to end.
+
+A policy refuses the other nodes that Karpenter would buy for them. But Karpenter takes each refusal
+for an error, and after many in a row it would pause all pools for minutes.
+"""
+
+from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.reconciler.view import View
+from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.reserved_nodes import RESERVED, is_ending
+
+
+class ReservedWaits:
+    """A pod is first left in sight for one pass, in case the reservation has room for it."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    def keep(self, client: Client, view: View, now: float) -> None:
+        held = {
+            name
+            for name, pool in view.pools.items()
+            if _has_fallback(pool) and any(is_ending(claim, now) for claim in view.claims_of(name))
+        }
+        waiting = [pod for pod in view.pods if pod.wants_node]
+        for pod in waiting:
+            if pod.pool in held and pod.path in self._seen and not pod.nominated:
+                patch: Manifest = {"status": {"nominatedNodeName": labels.AWAITS_RESERVED}}
+                client.patch(pod.status_path, patch, "waits for reserved nodes to end")
+            elif pod.pool not in held and pod.nominated == labels.AWAITS_RESERVED:
+                patch = {"status": {"nominatedNodeName": None}}
+                client.patch(pod.status_path, patch, "asks for a node again")
+        self._seen = {pod.path for pod in waiting}
+
+
+def _has_fallback(pool: Manifest) -> bool:
+    requirements = dig(pool, "spec", "template", "spec", "requirements") or ()
+    bought_as = (one.get("values") for one in requirements if one["key"] == labels.CAPACITY_TYPE)
+    return any(set(values or ()) > {RESERVED} for values in bought_as)

@@ -1,0 +1,1 @@
+"""From objects to findings: input, analysis, the general rules and reports."""

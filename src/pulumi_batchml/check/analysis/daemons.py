@@ -1,0 +1,55 @@
+"""DaemonSets: what they take of each node, and which of them make its devices usable."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.kube.inventory import Entry, Inventory
+from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.core.kube.placement import tolerates
+from pulumi_batchml.core.kube.resources import EFA, GPU, NEURON, NEURON_CORE, Resources
+from pulumi_batchml.core.kube.unknown import is_unknown
+
+KINDS = (("apps", "DaemonSet"), ("extensions", "DaemonSet"))
+TEMPLATE = ("spec", "template")
+
+_PLUGINS = {
+    re.compile(r"efa.*device-plugin"): (EFA,),
+    re.compile(r"neuron.*device-plugin"): (NEURON, NEURON_CORE),
+    re.compile(r"nvidia.*device-plugin"): (GPU,),
+}
+
+
+@dataclass(frozen=True)
+class Daemon:
+    """A DaemonSet."""
+
+    entry: Entry
+    pod_spec: Mapping[str, Any]
+    requests: Resources
+    devices: tuple[str, ...]
+    """The resources for which it is the device plugin."""
+
+    def barred_by(self, taints: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
+        # Kubernetes lets DaemonSets past its own taints.
+        others = (t for t in taints if not str(t.get("key")).startswith("node.kubernetes.io/"))
+        return next((taint for taint in others if not tolerates(self.pod_spec, taint)), None)
+
+
+def read_daemons(inventory: Inventory) -> list[Daemon]:
+    daemons = {}
+    for entry in inventory.of(*KINDS):
+        if entry.at(*TEMPLATE, "spec", "containers", 0, "image") is None:
+            continue  # A patch.
+        with inventory.reading(entry):
+            template = fields.pod_template(entry.value, TEMPLATE)
+            image = dig(template, "spec", "containers", 0, "image")
+            names = f"{entry.name}\n{'' if is_unknown(image) else image}"
+            devices = next((v for pattern, v in _PLUGINS.items() if pattern.search(names)), ())
+            if re.search("mps|validator|feature-discovery", entry.name):  # Of the same image.
+                devices = ()
+            daemon = Daemon(entry, template["spec"], fields.size_of(template), devices)
+            daemons[entry.namespace, entry.name] = daemon
+    return list(daemons.values())

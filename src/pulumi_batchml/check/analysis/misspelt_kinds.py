@@ -1,0 +1,43 @@
+"""No cluster serves a misspelt kind, so passing over one would hide the object's first fault."""
+
+import functools
+
+from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
+from pulumi_batchml.core.jobs.kinds import NEAR_MISS
+from pulumi_batchml.core.jobs.readers import GANG_KINDS
+from pulumi_batchml.core.kube.inventory import Inventory, Kind
+from pulumi_batchml.core.kube.objects import KeyPath
+from pulumi_batchml.core.kube.shapes import FieldError
+from pulumi_batchml.core.model.families import POD_GROUP_KINDS
+from pulumi_batchml.errors import nearest
+from pulumi_batchml.integrations.schedulers.kai.setup import KaiSetup
+from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
+
+_KINDS = (
+    *GANG_KINDS,
+    *POOL_KINDS,
+    *NODE_CLASS_KINDS,
+    *VolcanoSetup.queue_kinds,
+    *KaiSetup.queue_kinds,
+    *(kind for kinds in POD_GROUP_KINDS.values() for kind in kinds),
+)
+# Real kinds whose names are close to those.
+_OTHERS = {("scheduling.k8s.io", "PodGroup"), ("ray.io", "RayCronJob")}
+
+
+def set_aside_misspelt(inventory: Inventory) -> None:
+    for entry in inventory.entries:
+        if problem := _near_miss(entry.kind, "apiVersion" in entry.value):
+            inventory.unreadable[entry] = FieldError(*problem)
+
+
+@functools.lru_cache(maxsize=1024)
+def _near_miss(kind: Kind, has_version: bool) -> tuple[KeyPath, str] | None:
+    for group, name in () if kind in _KINDS or kind in _OTHERS else _KINDS:
+        if not has_version and kind[1] == name:
+            return ("apiVersion",), "is missing; add it"
+        if kind[0] == group and nearest(kind[1], [name], NEAR_MISS):
+            return ("kind",), f"there is no {kind[1]}; did you mean {name}?"
+        if kind[1] == name and nearest(kind[0], [group], NEAR_MISS):
+            return ("apiVersion",), f"there is no group {kind[0]}; did you mean {group}?"
+    return None

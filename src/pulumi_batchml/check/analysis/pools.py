@@ -1,0 +1,294 @@
+"""A NodePool, read as the machines that it can launch."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from pulumi_batchml.check.analysis.daemons import Daemon
+from pulumi_batchml.check.analysis.machines import NODES, Machine, MachineIndex
+from pulumi_batchml.check.analysis.node_classes import (
+    KUBELET_SHAPE,
+    NodeClass,
+    read_kubelet,
+    read_node_class,
+)
+from pulumi_batchml.check.analysis.node_labels import allowed_types, pool_labels
+from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS, pool_spec
+from pulumi_batchml.core.catalog.instance_types import InstanceType, catalog
+from pulumi_batchml.core.catalog.offer import (
+    Disks,
+    Kubelet,
+    allocatable,
+    capacity,
+    efa_hugepages,
+    neuron_devices,
+    takes_interfaces,
+    with_announced,
+    with_efa_on_first_card,
+)
+from pulumi_batchml.core.kube.inventory import Entry, Inventory
+from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.core.kube.placement import (
+    INSTANCE_TYPE,
+    Expression,
+    PossibleLabels,
+    first_unmet,
+    node_terms,
+    unmet_term,
+)
+from pulumi_batchml.core.kube.quantity import UNIT
+from pulumi_batchml.core.kube.resources import (
+    GPU,
+    PODS,
+    Resources,
+    largest,
+    less,
+    parse_resources,
+    total,
+)
+from pulumi_batchml.core.kube.shapes import EXPRESSIONS, check_shape, quantities
+from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
+from pulumi_batchml.core.model import labels
+
+NODE = ("template", "spec")
+
+_AUTO_MODE = "eks.amazonaws.com"
+_EC2_GROUPS = (None, "karpenter.k8s.aws", "karpenter.kwok.sh", _AUTO_MODE)
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """A NodeOverlay: resources that Karpenter is told some nodes will have."""
+
+    requirements: Sequence[Expression]
+    capacity: Resources
+    weight: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """A Karpenter NodePool. Its parts are worked out when they are asked for."""
+
+    entry: Entry
+    spec: Mapping[str, Any]
+    """In the form of v1."""
+    node_class: NodeClass
+    limits: Resources
+    daemons: Sequence[Daemon] = ()
+    overlays: Sequence[Overlay] = ()
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    def at(self, *path: str) -> Any:
+        return dig(self.spec, *path)
+
+    @cached_property
+    def is_ours(self) -> bool:
+        return dig(self.entry.labels, labels.POOL) is not None and not is_unknown(self.entry.labels)
+
+    @cached_property
+    def is_our_efa_pool(self) -> bool:
+        return self.is_ours and labels.EFA in self.own_labels
+
+    @cached_property
+    def is_static(self) -> bool:
+        return self.at("replicas") is not None
+
+    @cached_property
+    def is_fake(self) -> bool:
+        group = self.at(*NODE, "nodeClassRef", "group")
+        return not is_unknown(group) and group == "karpenter.kwok.sh"
+
+    @property
+    def helper_pool(self) -> str | None:
+        return self.entry.annotations.get(labels.HELPER_POOL)
+
+    @property
+    def own_labels(self) -> Mapping[str, Any]:
+        return otherwise(self.at("template", "metadata", "labels"), {})
+
+    @property
+    def taints(self) -> Sequence[Mapping[str, Any]]:
+        return otherwise(self.at(*NODE, "taints"), ())
+
+    @property
+    def requirements(self) -> Sequence[Expression]:
+        return otherwise(self.at(*NODE, "requirements"), ())
+
+    @cached_property
+    def labels(self) -> PossibleLabels:
+        """Those that do not follow from the instance type."""
+        keys = ("capacityReservationSelectorTerms", "placementGroupSelector")
+        optional = any(self.node_class.at(key) is not None for key in keys)
+        is_unseen = self.node_class.entry is None
+        return pool_labels(self.name, self.own_labels, self.requirements, optional or is_unseen)
+
+    @cached_property
+    def machines(self) -> tuple[Machine, ...]:
+        if (
+            any(not is_unknown(v) and v == frozenset() for v in self.labels.values())
+            or self.is_elsewhere
+        ):
+            return ()
+        named = self._named_types
+        types = (
+            self._types.values()
+            if named is None
+            else [self._types[n] for n in named if n in self._types]
+        )
+        return tuple(self._machines(allowed_types(types, self.requirements, self.is_auto_mode)))
+
+    @cached_property
+    def index(self) -> MachineIndex:
+        return MachineIndex(self.machines)
+
+    @cached_property
+    def gap(self) -> str | None:
+        """Why it may launch machines other than those that are known."""
+        if self.is_elsewhere:
+            return f"pool {self.name} does not launch EC2 instances"
+        if missing := sorted((self._named_types or set()) - self._types.keys()):
+            return f"the catalog lacks {', '.join(missing)} of pool {self.name}"
+        return None if self.machines else f"no type in the catalog suits pool {self.name}"
+
+    @cached_property
+    def most_room(self) -> Resources:
+        return largest(machine.room for machine in self.machines)
+
+    @property
+    def has_gpus(self) -> bool:
+        return GPU in self.most_room
+
+    @property
+    def max_nodes(self) -> int | None:
+        """How many nodes its limits are sure to allow. None: any number."""
+        counts = [
+            limit // charge
+            for machine in self.machines
+            for name, limit in self.limits.items()
+            if (charge := machine.charge(name))
+        ]
+        return min(counts, default=None)
+
+    def most_of(self, resource: str) -> int | None:
+        """The most of a resource that its nodes could have together. None: no limit."""
+        by_limit = [
+            max(limit * m.capacity.get(resource, 0) // m.charge(name) for m in offering)
+            for name, limit in self.limits.items()
+            if (offering := [m for m in self.machines if resource in m.capacity])
+            and all(machine.charge(name) for machine in offering)
+        ]
+        return min(by_limit, default=None)
+
+    @property
+    def _group(self) -> str | None:
+        reference = self.at(*NODE, "nodeClassRef") or {}
+        return (
+            reference.get("group")
+            or str(reference.get("apiVersion") or "").partition("/")[0]
+            or None
+        )
+
+    @property
+    def is_auto_mode(self) -> bool:
+        return self._group == _AUTO_MODE
+
+    @property
+    def is_elsewhere(self) -> bool:
+        return self._group not in _EC2_GROUPS
+
+    @cached_property
+    def _types(self) -> Mapping[str, InstanceType]:
+        described = json.loads(str(self.entry.annotations.get(labels.INSTANCE_TYPES) or "[]"))
+        return (
+            {**catalog(), **{one["name"]: InstanceType(**one) for one in described}}
+            if described
+            else catalog()
+        )
+
+    @property
+    def _named_types(self) -> set[str] | None:
+        listed = (
+            r for r in self.requirements if (r["key"], r.get("operator")) == (INSTANCE_TYPE, "In")
+        )
+        return next((set(map(str, r.get("values") or ())) for r in listed), None)
+
+    @cached_property
+    def unknown_daemon(self) -> object:
+        """What keeps its machines' room from being exact. They then have at most that room."""
+        return next(filter(is_unknown, self._daemons), None)
+
+    @cached_property
+    def _daemons(self) -> list[tuple[list[list[Expression]], Resources]]:
+        """The placement and the size of each that its taints let in."""
+
+        def taken(daemon: Daemon) -> Any:
+            is_barred = daemon.barred_by(self.taints) is not None
+            return (
+                None
+                if is_barred
+                else (node_terms(daemon.pod_spec), {**daemon.requests, PODS: UNIT})
+            )
+
+        return [found for daemon in self.daemons if (found := attempt(taken, daemon)) is not None]
+
+    def _machines(self, types: Sequence[tuple[InstanceType, PossibleLabels]]) -> Iterator[Machine]:
+        allowance = parse_resources(
+            json.loads(str(self.entry.annotations.get(labels.DAEMON_SETS) or "{}"))
+        )
+        daemons = [daemon for daemon in self._daemons if not is_unknown(daemon)]
+        node_class = self.node_class
+        disks = Disks() if is_unknown(node_class.disks) else node_class.disks
+        kubelet: Kubelet = node_class.kubelet
+        if (own := self.at(*NODE, "kubelet")) is not None:  # Before v1 it was the pool's.
+            kubelet = read_kubelet(own, kubelet.is_bottlerocket)
+        for machine, of_type in types:
+            if not takes_interfaces(machine, node_class.interfaces):
+                continue
+            own_labels = {**self.labels, **of_type}
+            reserved = efa_hugepages(machine) if self.is_our_efa_pool else {}
+            if node_class.efa_devices is not None:
+                machine = replace(machine, efa_devices=node_class.efa_devices)
+            if node_class.has_efa_on_first_card:
+                machine = with_efa_on_first_card(machine)
+            added = {} if self.is_ours else neuron_devices(machine)
+            for overlay in self.overlays:
+                added |= {} if first_unmet(overlay.requirements, own_labels) else overlay.capacity
+            seen = total(size for terms, size in daemons if unmet_term(terms, own_labels) is None)
+            offered = with_announced(allocatable(machine, disks, kubelet), added, reserved)
+            room = less(offered, largest([seen, allowance]))
+            yield Machine(machine.name, capacity(machine, disks, kubelet) | added, room, own_labels)
+
+
+def read_pools(
+    inventory: Inventory, daemons: Sequence[Daemon], overlays_apply: bool
+) -> dict[str, Pool]:
+    node_classes = {}
+    for entry in inventory.of(*NODE_CLASS_KINDS):
+        with inventory.reading(entry):
+            node_classes[entry.name] = read_node_class(entry)
+    overlays = []
+    for entry in inventory.of(("karpenter.sh", "NodeOverlay")) if overlays_apply else ():
+        with inventory.reading(entry):
+            requirements = check_shape(entry.value, ("spec", "requirements"), EXPRESSIONS)
+            added = quantities(entry.value, ("spec", "capacity"))
+            weight = check_shape(entry.value, ("spec", "weight"), int)
+            weight = 0 if is_unknown(weight) else weight or 0
+            overlays.append(Overlay(otherwise(requirements, ()), added, weight))
+    overlays.sort(key=lambda overlay: overlay.weight)  # The heaviest has the last word.
+    pools = {}
+    for entry in inventory.of(*POOL_KINDS):
+        with inventory.reading(entry):
+            spec = pool_spec(entry)
+            check_shape({"spec": spec}, ("spec", *NODE, "kubelet"), KUBELET_SHAPE)
+            limits = quantities({"spec": spec}, ("spec", "limits"))
+            if (replicas := spec.get("replicas")) is not None:  # It never grows for pods.
+                limits = replicas if is_unknown(replicas) else {NODES: int(replicas) * UNIT}
+            name = dig(spec, *NODE, "nodeClassRef", "name")
+            node_class = NodeClass() if is_unknown(name) else node_classes.get(name, NodeClass())
+            pools[entry.name] = Pool(entry, spec, node_class, limits, daemons, overlays)
+    return pools

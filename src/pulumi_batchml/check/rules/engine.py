@@ -1,0 +1,112 @@
+"""Running rules. Neither an unknown value nor a crash hides any other finding."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.finding import (
+    ERROR,
+    MAX_RELATED,
+    UNDECIDED,
+    WARNING,
+    Fault,
+    Finding,
+    Severity,
+    fault,
+)
+from pulumi_batchml.check.rules.rule import Rule
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.unknown import UndecidedError, Unknown
+
+CRASHED = "rule-crashed"
+
+
+def judge(snapshot: Snapshot, rules: Iterable[Rule]) -> list[Finding]:
+    run = _Run(snapshot)
+    for rule in rules:
+        run.apply(rule)
+    return run.findings()
+
+
+def crash(entry: Entry | None, what: str, error: BaseException) -> Fault:
+    problem = f"was not checked, because {what} crashed: {type(error).__name__}: {error}"
+    fix = "report this as a bug in pulumi-batchml, with the object"
+    return fault(entry, problem, fix) if entry else Fault("Input/all", problem, fix)
+
+
+class _Run:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._found: dict[tuple[str, object, str], Finding] = {}
+        self._faulty: dict[str, dict[Entry | None, Severity]] = {}
+        self._unknowns: dict[tuple[Entry | None, str], list[str]] = {}
+
+    def apply(self, rule: Rule) -> None:
+        faulty = self._faulty[rule.id] = {}
+        causes = [self._faulty[cause] for cause in rule.unless if self._faulty.get(cause)]
+        try:
+            subjects = list(self._snapshot.once(rule.subjects))
+        except Exception as error:
+            self._failed(rule, None, error)
+            return
+        snapshot, judge = self._snapshot, rule.judge
+        explained = {entry for cause in causes for entry in cause}
+        for subject in subjects:
+            earlier = {c.get(subject.entry) for c in causes} if subject.entry in explained else ()
+            if ERROR in earlier:
+                continue
+            try:
+                for found in judge(subject, snapshot):
+                    severity = found.severity or rule.severity
+                    if severity is ERROR or WARNING not in earlier:  # No warning hides an error.
+                        self._add(Finding(rule.id, severity, found))
+                    if severity is not UNDECIDED and faulty.get(subject.entry) is not ERROR:
+                        faulty[subject.entry] = severity
+            except Exception as error:
+                self._failed(rule, subject.entry, error)
+
+    def findings(self) -> list[Finding]:
+        """One for each cause, however many gangs or rules ran into it."""
+        for (holder, what), rules in self._unknowns.items():
+            problem = f"{what} is not known, which leaves {', '.join(rules)} undecided"
+            fix = "check again once it is known, or write the value out"
+            found = fault(holder, problem, fix) if holder else Fault("Input/all", problem, fix)
+            self._add(Finding(rules[0], UNDECIDED, found))
+        return [_located(finding) for finding in self._found.values()]
+
+    def _add(self, finding: Finding) -> None:
+        new = finding.fault
+        key = (
+            finding.rule,
+            (new.object, new.entry and (new.entry.place or new.entry)),
+            new.problem,
+        )
+        if (earlier := self._found.get(key)) is None:
+            self._found[key] = finding
+            return
+        if len(earlier.fault.related) == MAX_RELATED and finding.severity is earlier.severity:
+            return
+        kept = finding if finding.severity is ERROR and earlier.severity is not ERROR else earlier
+        related = tuple(dict.fromkeys(earlier.fault.related + new.related))[:MAX_RELATED]
+        if kept is not earlier or related != earlier.fault.related:
+            self._found[key] = replace(kept, fault=replace(kept.fault, related=related))
+
+    def _failed(self, rule: Rule, entry: Entry | None, error: Exception) -> None:
+        if isinstance(error, UndecidedError):
+            unknown: Unknown = error.unknown
+            holder: Any = unknown.holder or entry
+            rules = self._unknowns.setdefault((holder, unknown.what), [])
+            rules += [] if rule.id in rules else [rule.id]
+        else:
+            self._add(Finding(CRASHED, ERROR, crash(entry, f"the rule {rule.id}", error)))
+
+
+def _located(finding: Finding) -> Finding:
+    entry = finding.fault.entry
+    if entry is None or entry.place is None:
+        return finding
+    place = entry.place
+    return Finding(
+        finding.rule, finding.severity, finding.fault, place.file, place.line(finding.fault.path)
+    )

@@ -1,0 +1,99 @@
+"""What a rule reports."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import KeyPath
+from pulumi_batchml.errors import BatchmlError
+
+
+class Severity(StrEnum):
+    """An error will fail. A warning depends on use. Undecided: something needed is not known."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    UNDECIDED = "undecided"
+
+
+ERROR, WARNING, UNDECIDED = Severity.ERROR, Severity.WARNING, Severity.UNDECIDED
+MAX_RELATED = 20
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What a rule's function yields. The engine adds the rule and the place."""
+
+    object: str
+    """Kind/name."""
+    problem: str
+    fix: str
+    namespace: str | None = None
+    path: KeyPath = ()
+    related: tuple[str, ...] = ()
+    severity: Severity | None = None
+    """Where it is less than its rule's."""
+    entry: Entry | None = field(default=None, compare=False)
+
+
+def fault(
+    entry: Entry,
+    problem: str,
+    fix: str,
+    path: KeyPath = (),
+    related: Iterable[Entry | None] = (),
+    severity: Severity | None = None,
+) -> Fault:
+    names: dict[str, None] = {}
+    for other in related:
+        if other and other is not entry and len(names) < MAX_RELATED:
+            names[other.reference] = None
+    return Fault(
+        entry.reference, problem, fix, entry.namespace, path, tuple(names), severity, entry
+    )
+
+
+def error_if(is_certain: bool) -> Severity:
+    return ERROR if is_certain else WARNING
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A fault, the rule that found it, and where it is."""
+
+    rule: str
+    severity: Severity
+    fault: Fault
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        kind, _, name = self.fault.object.partition("/")
+        where = f"{self.file}{f':{self.line}' if self.line else ''}: " if self.file else ""
+        scope = f"{self.fault.namespace}/" if self.fault.namespace else ""
+        return (
+            f"{where}{self.severity} [{self.rule}] {kind} {scope}{name}\n"
+            f"  {self.fault.problem}\n  fix: {self.fault.fix}"
+        )
+
+
+class RefusedError(BatchmlError):
+    """The rules found errors."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = tuple(findings)
+        super().__init__("\n".join(map(str, self.findings)))
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity is Severity.ERROR]
+
+
+def decided(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity is not UNDECIDED]
+
+
+def refuse_errors(findings: Sequence[Finding]) -> None:
+    if errors_in(findings):
+        raise RefusedError(findings)

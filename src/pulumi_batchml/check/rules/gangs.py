@@ -1,0 +1,238 @@
+"""Rules about the shape of a gang, whatever the cluster."""
+
+from collections.abc import Iterator
+
+from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
+from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if
+from pulumi_batchml.check.rules.rule import (
+    KARPENTER,
+    KUBERNETES,
+    MPI,
+    SCHEDULERS,
+    TRAINER,
+    VOLCANO,
+    rule,
+)
+from pulumi_batchml.check.rules.subjects import (
+    gang_fault,
+    gangs,
+    gangs_and_runtimes,
+    gangs_of,
+    template_fault,
+    when,
+)
+from pulumi_batchml.core.jobs import surroundings as operators
+from pulumi_batchml.core.kube.resources import EFA, GPU, is_device
+from pulumi_batchml.core.kube.unknown import attempt
+from pulumi_batchml.core.model.families import KAI_MIN_MEMBER, VOLCANO_MIN_MEMBER, Family
+from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.errors import nearest, suggest
+
+_PLUGINS = "Volcano 1.7 to 1.15.1"
+_BUILT_IN_PRIORITIES = {"system-cluster-critical", "system-node-critical"}
+_KAI_PRIORITIES = {"train", "build-preemptible", "build", "inference"}
+
+
+@rule("gang-min-exceeds-replicas", ERROR, gangs, *SCHEDULERS)
+def minimum_exceeds_replicas(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """The scheduler waits for the gang's minimum of pods, which must therefore exist. A warning
+    for a PodGroup of several objects, since more of them may be elsewhere.
+
+    Fix: lower minAvailable or minMember.
+    """
+    if gang.operator in (operators.RAY, operators.SPARK):  # Their operators work it out.
+        return
+    is_paused = gang.operator in (None, operators.JOBSET) and not gang.operator_groups
+    if gang.replicas == 0 and not is_paused:
+        yield gang_fault(gang, "has no pods", "give each role its replicas")
+    elif gang.minimum > gang.replicas > 0:
+        key = _minimum_key(gang)
+        is_whole = gang.kind not in ("PodGroup", "Pod") or Complete.REST in snapshot.complete
+        yield gang_fault(
+            gang,
+            f"waits for {gang.minimum} pods but has {gang.replicas}, so it will stay Pending",
+            f"lower {key} to {gang.replicas}" + ", or remove it" * (key == "minAvailable"),
+            severity=error_if(is_whole),
+        )
+
+
+@rule("gang-leader-exists", ERROR, gangs_of(None), _PLUGINS)
+def leader_exists(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """Without its master task, Volcano's pytorch or mpi plugin tells no pod where its peers are.
+
+    Fix: rename a task, or give the plugin --master.
+    """
+    if gang.framework and (leader := gang.framework.leader):
+        names = [role.name for role in gang.active_roles]
+        if names and leader not in names:
+            yield gang_fault(
+                gang,
+                f"uses the {gang.framework.name} plugin, which needs a task named {leader}, "
+                f"but has {', '.join(names)}",
+                f"rename a task, or give the plugin --master={nearest(leader, names) or names[0]}",
+                ("spec", "plugins"),
+            )
+
+
+@rule("gang-workers-exist", ERROR, gangs_of(None), _PLUGINS)
+def workers_exist(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """Volcano's plugins know workers by their task's name, and leave any other without a rank.
+
+    Fix: rename the task, or give the plugin --worker.
+    """
+    if (plugin := gang.framework) is None or plugin.followers is None:
+        return
+    names = [role.name for role in gang.roles]
+    others = [name for name in names if name != plugin.leader]
+    if plugin.leader in names and others and plugin.followers not in others:
+        yield gang_fault(
+            gang,
+            f"uses the {plugin.name} plugin, which takes only a task named {plugin.followers} "
+            f"for workers, but has {', '.join(others)}",
+            f"rename that task, or give the plugin --worker={others[0]}",
+            ("spec", "plugins"),
+        )
+
+
+@rule("gang-min-partial", WARNING, gangs, *SCHEDULERS, unless=("yk-gang-every-template",))
+def partial_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """Ranks that start without the rest hold their nodes, and most frameworks only wait.
+
+    Fix: make the gang's minimum all of its pods, unless the job can work without the others.
+    """
+    if gang.is_elastic or (not gang.is_grouped and gang.operator == operators.JOBSET):
+        return
+    if gang.operator == operators.TRAINER and not gang.task_groups:
+        return
+    # The launcher that comes once the workers run cannot be part of the minimum.
+    spared = gang.operator == operators.MPI and any(role.starts_later for role in gang.roles)
+    if (starting := sum(role.minimum for role in gang.roles)) < gang.replicas - spared:
+        fix = f"raise {_minimum_key(gang)} to all of its pods"
+        if gang.operator == operators.RAY and any(g.is_derived for g in gang.task_groups):
+            fix = "make each group's minReplicas equal to its replicas"
+        elif not gang.task_groups and (gang.operator_groups or gang.operator):
+            fix = "remove minAvailable"
+        yield gang_fault(
+            gang,
+            f"starts with {starting} of its {gang.replicas} pods, and only those are "
+            "checked against the quota",
+            f"{fix}, unless the job can work without the others",
+        )
+
+
+@rule("gang-pod-launches-node", ERROR, gangs, KARPENTER)
+def launches_node(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """Karpenter launches nothing for a pod that names its node, or claims devices through DRA. A
+    warning where other nodes may exist.
+
+    Fix: remove nodeName, and ask for devices in resources.
+    """
+    fixes = {"nodeName": "remove it", "resourceClaims": f"ask for {GPU} in resources instead"}
+    found = [(role, key) for role in gang.roles for key in fixes if role.pod_spec.get(key)]
+    for role, key in found[:1] if snapshot.pools else ():
+        problem = f"{role.name} has {key}, so no node will be launched for it"
+        severity = error_if(Complete.PLATFORM in snapshot.complete)
+        yield gang_fault(gang, problem, fixes[key], ("spec", key), (), severity, role)
+
+
+@rule(
+    "gang-priority-exists",
+    WARNING,
+    when(lambda snapshot: snapshot.complete or snapshot.priority_classes, gangs),
+    KUBERNETES,
+)
+def priority_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """A pod with an unknown priority class is refused, while its admitted gang holds the quota.
+
+    Fix: correct the name, or create the class.
+    """
+    named = {gang.priority_class, *(role.pod_spec.get("priorityClassName") for role in gang.roles)}
+    named -= {
+        None,
+        "",
+        *_BUILT_IN_PRIORITIES,
+        *(_KAI_PRIORITIES if gang.family is Family.KAI else ()),
+    }
+    for name in sorted(map(str, named - snapshot.priority_classes)) if named else ():
+        known = sorted(snapshot.priority_classes)
+        if snapshot.complete or nearest(name, known, 0.8):
+            yield gang_fault(
+                gang,
+                f"has the priority class {name}, which is not the platform's; unless the cluster "
+                "has it, the gang will hold its quota and never start",
+                suggest(name, known),
+            )
+
+
+@rule("gang-no-depends-on", ERROR, gangs_and_runtimes, VOLCANO, MPI, TRAINER)
+def depends_on(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """A role with dependsOn, or an MPI launcher under WaitForWorkersReady, gets its pods only once
+    others run, and those wait for the whole gang. A warning for Trainer off Volcano, where that
+    was not run.
+
+    Fix: let all pods be made at once, or lower the minimum to those that are.
+    """
+    later = [role for role in gang.active_roles if role.starts_later]
+    if not (later and gang.is_grouped) or gang.family is Family.YUNIKORN:
+        return  # Placeholders stand in for pods that do not exist yet.
+    if gang.family is Family.KAI and gang.operator in (
+        operators.MPI,
+        operators.JOBSET,
+        operators.TRAINER,
+    ):
+        return  # It leaves such roles out by itself.
+    at_once = gang.replicas - sum(role.replicas for role in later)
+    if at_once < gang.minimum <= gang.replicas:
+        role = later[0]
+        fix, path = f"remove dependsOn from {role.name}", role.path[:-1]
+        if gang.operator == operators.MPI:
+            fix, path = (
+                "set launcherCreationPolicy to AtStartup",
+                ("spec", "launcherCreationPolicy"),
+            )
+        problem = (
+            f"waits for {gang.minimum} pods, but only {at_once} exist until {role.name} may start"
+        )
+        if role.entry:
+            problem = f"has a group that waits for {role.name}, which waits for the others to run"
+        severity = error_if(gang.operator != operators.TRAINER or gang.family is Family.VOLCANO)
+        yield template_fault(gang, role, f"{problem}, so it will stay Pending", fix, path, severity)
+
+
+@rule("gang-efa-requested", WARNING, gangs, KARPENTER)
+def efa_requested(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """A pod gets an EFA device only if it requests one. Without it NCCL falls back to TCP.
+
+    Fix: request vpc.amazonaws.com/efa in each rank.
+    """
+    asking = [role for role in gang.roles if attempt(_asks_for_efa, role) is True]
+    if not asking or gang.replicas < 2:
+        return
+    ranks = [role for role in gang.active_roles if any(map(is_device, role.requests))]
+    for role in [r for r in ranks or asking if EFA not in r.requests and r.name != "Launcher"][:1]:
+        problem = f"is set up for EFA, but {role.name} requests no {EFA}, so it will use TCP"
+        fix = f"add {EFA} to its requests and limits"
+        yield gang_fault(gang, problem, fix, ("spec", "containers"), role=role)
+
+
+def _minimum_key(gang: Gang) -> str:
+    if gang.task_groups or (gang.group and not gang.operator_groups):
+        return "minMember"
+    annotated = (
+        key for key in (KAI_MIN_MEMBER, VOLCANO_MIN_MEMBER) if key in gang.entry.annotations
+    )
+    return next(annotated, "minAvailable")
+
+
+def _asks_for_efa(role: Role) -> bool:
+    for container in role.pod_spec["containers"]:
+        for variable in container.get("env") or ():
+            if (
+                variable.get("name") == "FI_PROVIDER"
+                and str(variable.get("value")).lower() == "efa"
+            ):
+                return True
+        for word in (*(container.get("command") or ()), *(container.get("args") or ())):
+            if isinstance(word, str) and "FI_PROVIDER=efa" in word:
+                return True
+    return False

@@ -1,0 +1,307 @@
+"""Rules that compare a gang with its queue and its namespace's quotas."""
+
+import math
+from collections.abc import Iterator
+
+from pulumi_batchml.check.analysis.admission import Cure
+from pulumi_batchml.check.analysis.fit import GangFit
+from pulumi_batchml.check.analysis.resource_quotas import charge_of, has_quotas, quotas_of
+from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
+from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if
+from pulumi_batchml.check.rules.fit import FITS_NODE
+from pulumi_batchml.check.rules.rule import (
+    KAI,
+    KUBERNETES,
+    OURS,
+    SCHEDULERS,
+    VOLCANO,
+    YUNIKORN,
+    rule,
+)
+from pulumi_batchml.check.rules.subjects import fits, gang_fault, gangs, severity_of_absence, when
+from pulumi_batchml.core.kube.quantity import format_quantity
+from pulumi_batchml.core.kube.resources import (
+    EFA,
+    GPU,
+    Resources,
+    describe,
+    exceeded,
+    largest,
+    passed,
+    times,
+    total,
+)
+from pulumi_batchml.core.kube.unknown import known
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.families import VOLCANO_GATE, Family
+from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.errors import nearest
+from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue, has_slots
+
+QUEUE_EXISTS = "gang-queue-exists"
+FITS_QUEUE = "gang-fits-queue"
+FITS_RESOURCE_QUOTA = "gang-fits-resource-quota"
+GROWS_PAST_QUEUE = "gang-grows-past-queue"
+BEYOND_QUOTA = "Its queue counts only requests, so it may take nodes that are spare or others'"
+
+_MOST_SUGGESTED = 200
+_OURS = when(lambda snapshot: snapshot.queues, fits)
+_BEFORE_SIZE = ("gang-min-exceeds-replicas", FITS_NODE, QUEUE_EXISTS)
+
+
+@rule(QUEUE_EXISTS, ERROR, gangs, VOLCANO, YUNIKORN, KAI, unless=("operator-gang-scheduler",))
+def queue_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """A job that names a missing, closed or parent queue is accepted, and then never gets pods or
+    is failed. A warning where the queue is only not in the input.
+
+    Fix: name an open leaf queue, or create it.
+    """
+    if (
+        gang.family is None
+        or (name := (setup := snapshot.setups[gang.family]).queue_name(gang)) is None
+    ):
+        return
+    if queue := setup.queue_of(gang):
+        if flaw := _closed_to(gang, queue):
+            problem = f"uses queue {name}, which {flaw}, so it will not run"
+            lacks_acl = queue.is_leaf and isinstance(queue, YuniKornQueue)
+            fix = "give it a submitacl" if lacks_acl else "name an open leaf queue"
+            yield gang_fault(gang, problem, fix, related=[queue.entry])
+        return
+    if any(snapshot.inventory.find(kind, name) for kind in setup.queue_kinds):
+        return  # It is there, and cannot be read.
+    is_expected = bool(setup.queues or setup.entry or snapshot.pools)
+    severity = severity_of_absence(snapshot, Complete.PLATFORM, is_expected)
+    outcome = "so it will not run" if severity is ERROR else "and without which it will not run"
+    problem = f"uses queue {name}, which is not in the input, {outcome}"
+    if setup.has_all_queues:
+        severity = ERROR
+        problem = f"would go to queue {name}, which {gang.family} does not have, so it is rejected"
+    elif gang.family is Family.YUNIKORN:  # All its queues are in one file, which is not here.
+        severity = ERROR if Complete.REST in snapshot.complete else UNDECIDED
+    if gang.family is Family.YUNIKORN and (fallback := snapshot.setups.yunikorn.fallback()):
+        severity = WARNING
+        problem = f"asks for queue {name}, which does not exist, so it lands in {fallback.name}"
+    match = nearest(name, setup.queues) if 0 < len(setup.queues) <= _MOST_SUGGESTED else None
+    fix = f"did you mean {match}?" if match else "create that queue, and give it to the check"
+    yield gang_fault(gang, problem, fix, related=[setup.config_entry], severity=severity)
+
+
+@rule(FITS_QUEUE, ERROR, fits, *SCHEDULERS, unless=_BEFORE_SIZE)
+def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """A gang starts whole or not at all, so it must fit its queue, and each queue above that, all
+    at once. Our own quotas are in whole nodes.
+
+    Fix: raise the quota, or shrink the job.
+    """
+    gang = fit.gang
+    if gang.family is None or (own := snapshot.queue_of(gang)) is None:
+        return
+    wanted = fit.requests
+    for pool, needed in (fit.nodes or {}).items() if own.nodes else ():
+        if needed > (allowed := own.nodes.get(pool, needed)):
+            gpus = f" ({describe(GPU, wanted[GPU])})" if GPU in wanted and pool == own.pool else ""
+            beyond = "" if over(wanted, own) or has_slots(own) else f". {BEYOND_QUOTA}"
+            yield gang_fault(
+                gang,
+                f"needs {needed} whole nodes of pool {pool} at once{gpus}, but queue {own.name} "
+                f"has {allowed}, so it cannot start within its quota{beyond}",
+                _more_nodes_fix(own, pool, needed, snapshot),
+                related=[own.entry],
+            )
+            return
+    stated = reserved(gang) if gang.task_groups else gang.declared
+    charged = largest([wanted, stated]) if stated else wanted
+    for queue in snapshot.setups[gang.family].lineage(own):
+        for name in over(charged, queue)[:1]:
+            least = largest([stated, *(role.requests for role in gang.roles if role.minimum)])
+            is_stuck = not gang.runs_short or name in over(least, queue)
+            fix = f"raise the queue's {name} to {format_quantity(charged[name])}, or shrink the job"
+            if queue.pool:
+                fix = f"set pools.{queue.pool}.efa to true" if name == EFA else "ask for less"
+            if name not in over(wanted, queue):
+                fix = "lower the task groups" if gang.task_groups else "remove minResources"
+            yield gang_fault(
+                gang,
+                f"needs {describe(name, charged[name])} at once, but queue {queue.name} has "
+                f"{describe(name, queue.ceiling.get(name, 0))}, so it will "
+                f"{'not start' if is_stuck else 'run short'}",
+                fix,
+                related=[queue.entry],
+                severity=error_if(is_stuck),
+            )
+            return
+        for name in passed(charged, queue.each_user)[:1]:
+            yield gang_fault(
+                gang,
+                f"needs {describe(name, charged[name])} at once, but the limits of queue "
+                f"{queue.name} allow each user {describe(name, queue.each_user[name])}",
+                "raise that limit's maxresources, or shrink the job",
+                related=[queue.entry],
+                severity=error_if(not gang.runs_short),
+            )
+            return
+
+
+@rule(
+    FITS_RESOURCE_QUOTA,
+    ERROR,
+    when(has_quotas, gangs),
+    KUBERNETES,
+    unless=(*_BEFORE_SIZE, FITS_QUEUE),
+)
+def fits_resource_quota(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """A ResourceQuota refuses pods one by one, so a larger gang gets only some of them.
+
+    Fix: raise the ResourceQuota, or shrink the job.
+    """
+    for entry, hard in quotas_of(gang, snapshot):
+        charged = charge_of(gang)
+        for name in passed(charged, hard)[:1]:
+            amount, limit = (
+                describe(name.removeprefix("limits."), n[name]) for n in (charged, hard)
+            )
+            yield gang_fault(
+                gang,
+                f"needs {amount} at once{' in limits' * name.startswith('limits.')}, but "
+                f"{entry.reference} allows {limit}, so some of its pods will be refused",
+                "raise the quota, or shrink the job",
+                related=[entry],
+                severity=error_if(not gang.runs_short and entry.namespace == gang.namespace),
+            )
+            return
+
+
+@rule(GROWS_PAST_QUEUE, WARNING, gangs, VOLCANO, KAI, unless=(*_BEFORE_SIZE, FITS_QUEUE))
+def grows_past_queue(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """Volcano and KAI call a pod unschedulable even if only its quota stops it, so Karpenter buys
+    it a node that it cannot use.
+
+    Fix: cap the job at what its queue holds, or gate its pods.
+    """
+    if gang.family not in (Family.VOLCANO, Family.KAI) or gang.family is None:
+        return
+    if not (gang.can_grow or gang.replicas > gang.minimum) or is_gated(gang, snapshot):
+        return
+    if (own := snapshot.queue_of(gang)) is None:
+        return
+    most = total(times(r.requests, r.replicas + (r.growth or 0)) for r in gang.roles)
+    unbounded = {name for role in gang.roles if role.growth is None for name in role.requests}
+    for queue in snapshot.setups[gang.family].lineage(own):
+        for name in [*over(most, queue), *sorted(unbounded & queue.ceiling.keys())][:1]:
+            size = "without bound" if name in unbounded else f"to {describe(name, most[name])}"
+            yield gang_fault(
+                gang,
+                f"may grow {size}, but queue {queue.name} has "
+                f"{describe(name, queue.ceiling.get(name, 0))}; nodes will be bought for the rest",
+                "lower its maximum to what the queue holds, or raise the queue",
+                related=[queue.entry],
+            )
+            return
+
+
+@rule("gang-strands-nodes", WARNING, _OURS, OURS)
+def strands_nodes(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """A queue counts what pods request, not the part of a node that they leave unusable.
+
+    Fix: size each pod as a whole node, or as an even share of one.
+    """
+    queue = snapshot.queue_of(fit.gang)
+    if not (queue and queue.pool and fit.nodes) or has_slots(queue):
+        return
+    here = [(one, one.pool) for one in fit.roles if one.pool and one.pool.name == queue.pool]
+    used = total(times(one.role.requests, one.role.minimum) for one, _ in here)
+    room = here[0][1].most_room if here else {}
+    charged = max(
+        (amount / room[name] for name, amount in used.items() if room.get(name)), default=0
+    )
+    if (needed := fit.nodes.get(queue.pool, 0)) > max(math.ceil(charged), 1):
+        yield gang_fault(
+            fit.gang,
+            f"fills {needed} nodes but is charged for {charged:.1f}, so several such gangs at "
+            "once can hold nodes that are another team's",
+            "size each pod as a whole node, or as an even share of one",
+            related=[queue.entry],
+        )
+
+
+@rule("gang-outgrows-helpers", WARNING, _OURS, OURS)
+def outgrows_helpers(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """A queue has one CPU budget for its GPU and helper nodes, so it cannot hold helpers apart.
+
+    Fix: raise the pool's helpers.perNode, or give helpers a larger type.
+    """
+    queue = snapshot.queue_of(fit.gang)
+    if not (queue and queue.pool and queue.pool in (nodes := fit.nodes or {})) or has_slots(queue):
+        return
+    for pool, allowed in queue.nodes.items():
+        due = allowed * nodes[queue.pool] // max(queue.nodes.get(queue.pool, 0), 1)
+        if due < nodes.get(pool, 0) <= allowed:
+            yield gang_fault(
+                fit.gang,
+                f"needs {nodes[pool]} helper nodes where its GPU nodes bring {due}, so several "
+                "such gangs at once can hold helper nodes that are another team's",
+                f"raise pools.{queue.pool}.helpers.perNode, or give helpers a larger type",
+                related=[snapshot.pools[pool].entry],
+            )
+
+
+def over(wanted: Resources, queue: Queue) -> list[str]:
+    return (exceeded if queue.lists_all else passed)(wanted, queue.ceiling)
+
+
+def slots_key(queue: Queue) -> str:
+    if queue.team is None:
+        return f"pools.{queue.pool}.gangSlots"
+    return f"teams.{queue.team}.gangSlots.{queue.pool}"
+
+
+def reserved(gang: Gang) -> Resources:
+    """What its placeholders take."""
+    return total(times(group.size, group.members) for group in gang.task_groups)
+
+
+def is_gated(gang: Gang, snapshot: Snapshot) -> bool:
+    """Whether its pods are hidden from Karpenter until their queue has room."""
+    if gang.family is not Family.VOLCANO:
+        gates = (known(role.pod_spec.get("schedulingGates")) for role in gang.roles)
+        return all(isinstance(own, list) and {"name": labels.QUOTA_GATE} in own for own in gates)
+    is_marked = all(
+        VOLCANO_GATE in role.annotations for role in gang.roles if not role.starts_later
+    )
+    return is_marked or snapshot.admission.applies(Cure.GATE, gang.namespace)
+
+
+def awaits_admission(gang: Gang, snapshot: Snapshot) -> bool:
+    """Whether Karpenter sees none of its pods until Volcano has admitted it."""
+    return gang.family is Family.VOLCANO and (gang.waits_for_queue or is_gated(gang, snapshot))
+
+
+def _closed_to(gang: Gang, queue: Queue) -> str | None:
+    if not queue.is_leaf:
+        return "is a parent"
+    if isinstance(queue, YuniKornQueue):
+        return None if queue.admits_anyone else "has no submitacl, nor has any queue above it"
+    state = (
+        queue.entry.at("status", "state") if queue.entry and gang.family is Family.VOLCANO else None
+    )
+    return f"is {state}" if state in ("Closed", "Closing") else None
+
+
+def _more_nodes_fix(queue: Queue, pool: str, needed: int, snapshot: Snapshot) -> str:
+    if pool != queue.pool:
+        return f"raise pools.{queue.pool}.helpers.perNode, or use fewer pods without GPUs"
+    smaller = f"or shrink the job to {queue.nodes[pool]} nodes"
+    whole = snapshot.queues.get(queue.parent or "", queue).nodes.get(pool, 0)
+    if needed <= whole:
+        return f"put a slot of {needed} into {slots_key(queue)}, {smaller}"
+    if whole != queue.nodes[pool]:
+        smaller = f"with a slot of that size in {slots_key(queue)}, {smaller}"
+    if queue.team is None:
+        return f"raise pools.{pool}.maxNodes to {needed}, {smaller}"
+    more = needed - whole
+    return (
+        f"raise teams.{queue.team}.quota.{pool} to {needed} (pool {pool} must have {more} more "
+        f"to give: see its maxNodes), {smaller}"
+    )

@@ -1,1 +1,0 @@
-"""One run of the rules: its input, settings, baseline and report."""

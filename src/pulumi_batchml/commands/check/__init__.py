@@ -1,0 +1,1 @@
+"""`batchml check` against a stack, a federation or a cluster."""

@@ -1,0 +1,77 @@
+"""Checking files against a federation: each job on the members, then on the control plane."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pulumi_batchml.check import report as reports
+from pulumi_batchml.check.analysis.snapshot import Complete, planned_entries
+from pulumi_batchml.check.report import CANNOT_FIT, FITS, Report, Verdict
+from pulumi_batchml.check.rules.finding import Finding
+from pulumi_batchml.check.rules.registry import RULES, TOPICS
+from pulumi_batchml.commands.check.stack import best_of, read_jobs
+from pulumi_batchml.commands.prepare.federated import FederatedView, not_carried
+from pulumi_batchml.commands.prepare.members import fleet_of
+from pulumi_batchml.commands.prepare.prepare import errors_of
+from pulumi_batchml.commands.prepare.team import Option
+from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.jobs.readers import GANG_KINDS
+from pulumi_batchml.core.kube.inventory import Entry, FixedPlace
+from pulumi_batchml.errors import InputError, suggest
+from pulumi_batchml.integrations.karmada.plan import MEMBER_ACCESS, render_federation
+from pulumi_batchml.spec.parse import FEDERATION_KEY, explained
+from pulumi_batchml.spec.stack_file import FederationStack
+
+_OF_CONTROL_PLANE = [rule for rule in RULES if rule in (*TOPICS["Karmada"], *TOPICS["Input"])]
+
+
+def check_federation(
+    stack: FederationStack, paths: Sequence[str], team: str | None, exclude: Sequence[str]
+) -> Report:
+    """Jobs are prepared for `team`, or for each team that lists them. Others count as they are."""
+    fleet = fleet_of(stack)
+    inputs, owners_of = read_jobs(stack, paths, team, exclude)
+    views = {name: FederatedView(fleet.describe(name)) for name in stack.spec.teams}
+    entries, findings, verdicts = [], [], []
+    for entry in inputs.entries:
+        if entry.kind not in GANG_KINDS:
+            entries.append(entry)
+            continue
+        try:
+            answers = _answers(entry, owners_of(entry), views)
+        except InputError as error:
+            inputs.refused[entry] = error
+            continue
+        for options in answers:
+            best = best_of(options)
+            entries.append(Entry(best.job, entry.place))
+            findings += [
+                _at(entry, f) for f in (best.findings if best.fits else errors_of(options))
+            ]
+            verdicts.append(Verdict(best.fit, FITS if best.fits else CANNOT_FIT, best.members))
+    with explained(FEDERATION_KEY):
+        plan = render_federation(fleet, stack.folder)
+    for part in (part for part in plan.parts if part.component != MEMBER_ACCESS):
+        entries += planned_entries(part.items(), FixedPlace(str(stack.path), stack.line(())))
+    inputs.entries, inputs.files = entries, inputs.files + 1
+    report = reports.check(inputs, Complete.NOTHING, rules=_OF_CONTROL_PLANE)
+    report.findings, report.verdicts = reports.in_order([*report.findings, *findings]), verdicts
+    return report
+
+
+def _answers(
+    entry: Entry, owners: Sequence[str], views: dict[str, FederatedView]
+) -> list[list[Option]]:
+    if (kind := kind_of(entry.value)) is None:
+        raise InputError(not_carried(entry.kind[1]))
+    if owners:
+        return [views[owner].options(entry.value, kind) for owner in owners]
+    if entry.namespace not in views:
+        fix = suggest(entry.namespace, views) if entry.namespace else "name its team with --team"
+        raise InputError(f"it is in no team's namespace\n  fix: {fix}")
+    return [[views[entry.namespace].judge(entry.value, kind)]]
+
+
+def _at(entry: Entry, finding: Finding) -> Finding:
+    if entry.place is None:
+        return finding
+    return replace(finding, file=entry.place.file, line=entry.place.line(finding.fault.path))

@@ -1,0 +1,81 @@
+"""Checking files against a stack's platform."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from pulumi_batchml.check.analysis.snapshot import planned_entries
+from pulumi_batchml.check.inputs import Inputs, read_inputs
+from pulumi_batchml.commands.prepare.team import Option, TeamView
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.jobs.kinds import is_preparable, kind_of
+from pulumi_batchml.core.kube.inventory import Entry, FixedPlace
+from pulumi_batchml.errors import InputError, suggest
+from pulumi_batchml.plan.render.platform import describe_teams, render_platform
+from pulumi_batchml.spec.stack_file import FederationStack, Stack
+
+_SECTIONS = {"GangPool": "pools", "Team": "teams"}
+
+
+def read_with_stack(
+    stack: Stack, paths: Sequence[str], team: str | None, exclude: Sequence[str]
+) -> Inputs:
+    """The platform, and the jobs in `paths` or else its teams' own.
+
+    Jobs are taken as `prepare` would leave them, for `team` or for each team that lists them.
+    """
+    spec = stack.spec
+    inputs, owners_of = read_jobs(stack, paths, team, exclude)
+    views = {name: TeamView(one) for name, one in describe_teams(spec, spec.teams).items()}
+    entries = prepare_entries(inputs, lambda entry: [views[name] for name in owners_of(entry)])
+    for part in render_platform(spec, {}).parts:
+        key = (_SECTIONS[part.component], part.name) if part.component in _SECTIONS else ()
+        entries += planned_entries(part.items(), FixedPlace(str(stack.path), stack.line(key)))
+    inputs.entries, inputs.files = entries, inputs.files + 1
+    return inputs
+
+
+def prepare_entries(inputs: Inputs, teams_of: Callable[[Entry], list[TeamView]]) -> list[Entry]:
+    """Each job as `prepare` would leave it for each of its teams. One that it refuses is noted."""
+    entries = []
+    for entry in inputs.entries:
+        teams = teams_of(entry)
+        try:
+            kind = kind_of(entry.value) if teams and is_preparable(entry.value) else None
+            entries += [_prepared(entry, kind, team) for team in teams] if kind else [entry]
+        except InputError as error:
+            inputs.refused[entry] = error
+    return entries
+
+
+def read_jobs(
+    stack: Stack | FederationStack, paths: Sequence[str], team: str | None, exclude: Sequence[str]
+) -> tuple[Inputs, Callable[[Entry], list[str]]]:
+    """The objects, and a way to tell for which teams a job among them is to be prepared."""
+    teams = stack.spec.teams
+    if team is not None and team not in teams:
+        raise InputError(f"{stack.path} has no team {team}\n  fix: {suggest(team, teams)}")
+    listed = {
+        name: [Path(os.path.normpath(stack.folder / path)) for path in member.jobs]
+        for name, member in teams.items()
+    }
+
+    def owners_of(entry: Entry) -> list[str]:
+        if team:
+            return [team]
+        file = Path(entry.place.file if entry.place else "").resolve()
+        return [
+            t for t, own in listed.items() if any(file.is_relative_to(p.resolve()) for p in own)
+        ]
+
+    paths = paths or [str(path) for own in listed.values() for path in own]
+    return read_inputs(paths, exclude), owners_of
+
+
+def best_of(options: Sequence[Option]) -> Option:
+    return min(options, key=lambda option: (not option.fits, len(option.findings)))
+
+
+def _prepared(entry: Entry, kind: JobKind, team: TeamView) -> Entry:
+    """On the pool that suits it best."""
+    return Entry(best_of(team.options(entry.value, kind)).job, entry.place)

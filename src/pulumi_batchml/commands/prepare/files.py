@@ -1,0 +1,51 @@
+"""Finding the jobs in a file, and saying where in it something is wrong."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from pulumi_batchml.check.rules.finding import Finding
+from pulumi_batchml.core.jobs.fields import FieldError
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS, kind_of
+from pulumi_batchml.core.kube.documents import Document
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest, reference
+from pulumi_batchml.errors import InputError
+
+KNOWN_KINDS = ", ".join(f"{kind.kind} ({kind.api_version})" for kind in JOB_KINDS)
+
+
+@dataclass(frozen=True)
+class FileObject:
+    """A Kubernetes object, and its place in a file."""
+
+    document: Document
+    path: KeyPath
+    value: Manifest
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Gives the input errors raised inside a file, a line and an object."""
+        try:
+            yield
+        except InputError as error:
+            line = self._line(error.path if isinstance(error, FieldError) else ())
+            where = f"{self.document.file}:{line}: {reference(self.value)}"
+            raise InputError(f"{where}: {error}") from None
+
+    def locate(self, findings: Iterable[Finding]) -> list[Finding]:
+        file = self.document.file
+        return [replace(found, file=file, line=self._line(found.fault.path)) for found in findings]
+
+    def _line(self, path: KeyPath) -> int:
+        return self.document.line((*self.path, *path))
+
+
+def jobs_in(documents: Iterable[Document]) -> Iterator[tuple[FileObject, JobKind]]:
+    for document in documents:
+        for path, value in document.objects():
+            found = FileObject(document, path, value)
+            with found.blamed():
+                kind = kind_of(value)
+            if kind:
+                yield found, kind

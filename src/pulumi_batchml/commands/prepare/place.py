@@ -1,0 +1,139 @@
+"""Putting one job on one queue and its pools."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from pulumi_batchml.check.analysis.pools import Pool
+from pulumi_batchml.commands.prepare.pod_settings import add_data, add_efa
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.kube.objects import Manifest, branch
+from pulumi_batchml.core.kube.placement import tolerates, values_allowed
+from pulumi_batchml.core.kube.resources import EFA
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.description import Description
+from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+
+_SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields")
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the submitter asks for besides the job."""
+
+    priority_class: str | None = None
+    spot: bool = False
+    """For the pods that the job can lose."""
+
+
+def place(
+    original: Manifest,
+    kind: JobKind,
+    *,
+    described: Description,
+    queue: str,
+    pool: Pool,
+    pools: Mapping[str, Pool],
+    wishes: Wishes,
+) -> Manifest:
+    """A copy of the job that the platform admits. Placing that again changes nothing."""
+    job, scheduler = _unshared(original), SCHEDULERS[described.scheduler]
+    gang = kind.read(job)
+    priority_class = wishes.priority_class or gang.priority_class or _pods_priority_class(gang)
+    # A job saved from a cluster cannot be created again with these.
+    job.pop("status", None)
+    metadata = branch(job, "metadata")
+    for key in _SERVER_FIELDS:
+        metadata.pop(key, None)
+    metadata["namespace"] = described.team
+
+    # It may have been written for another scheduler, or prepared before it was edited.
+    for any_scheduler in SCHEDULERS.values():
+        any_scheduler.withdraw(job, kind)
+    if not scheduler.makes_pod_groups:
+        kind.dequeue(job)
+    kind.spell_out(job)
+
+    gang = kind.read(job)
+    for role in gang.roles:
+        is_helper = gang.may_use_gpus and not role.uses_gpus and EFA not in role.requests
+        own = pool.helper_pool if is_helper and pool.helper_pool else pool.name
+        with kind.template(job, role) as template:
+            pod = template["spec"]
+            _pin(pod, own)
+            if kind.has_spare_pods and own in pools:
+                _choose_capacity(pod, role, pools[own], wishes.spot)
+            pod["schedulerName"] = scheduler.pod_name
+            annotations = branch(template, "metadata", "annotations")
+            annotations[labels.DO_NOT_DISRUPT] = "true"  # The guard adds this too, but fails open.
+            if own == pool.name:
+                annotations.pop(labels.HELPER, None)
+            else:
+                annotations[labels.HELPER] = "true"
+            if kind.takes_efa and not is_helper:
+                add_efa(pod, role.requests, pool)
+            # The operator gives an MPI launcher an account that may enter its workers.
+            add_data(pod, described, gang.kind == "MPIJob" and role.name == "Launcher")
+            for resources in _container_resources(pod):
+                _spell_out(resources)
+    kind.set_lifecycle(job)
+    scheduler.enrol(job, kind, queue, priority_class)
+    return job
+
+
+def _choose_capacity(pod: Manifest, role: Role, pool: Pool, spot: bool) -> None:
+    """Karpenter prefers spot wherever a pool allows it."""
+    offered = values_allowed([[]], pool.labels, labels.CAPACITY_TYPE) or frozenset()
+    selector = pod["nodeSelector"]
+    lasting = "reserved" if "reserved" in offered and "on-demand" not in offered else "on-demand"
+    if not role.is_replaceable:
+        if "spot" in offered and selector.get(labels.CAPACITY_TYPE) != "reserved":
+            selector[labels.CAPACITY_TYPE] = lasting
+    elif spot:
+        selector[labels.CAPACITY_TYPE] = "spot"
+    elif "spot" in offered and lasting in offered:
+        selector.setdefault(labels.CAPACITY_TYPE, lasting)
+
+
+def _unshared(job: Manifest) -> Manifest:
+    """Unlike deepcopy, this parts the values that a YAML alias joined."""
+
+    def part(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: part(item) for key, item in value.items()}
+        return [part(item) for item in value] if isinstance(value, list) else value
+
+    return {key: part(value) for key, value in job.items()}
+
+
+def _pods_priority_class(gang: Gang) -> str | None:
+    """A queue is ordered by the gang's class; one that all its pods name is meant for the gang."""
+    classes = {role.pod_spec.get("priorityClassName") for role in gang.roles}
+    return classes.pop() if len(classes) == 1 else None
+
+
+def _pin(pod: Manifest, pool: str) -> None:
+    branch(pod, "nodeSelector")[labels.POOL] = pool
+    taint = labels.pool_taint(pool)
+    kept = [
+        toleration
+        for toleration in pod.get("tolerations") or ()
+        if toleration.get("key") != labels.POOL or tolerates({"tolerations": [toleration]}, taint)
+    ]
+    pod["tolerations"] = kept if tolerates({"tolerations": kept}, taint) else [*kept, taint]
+
+
+def _container_resources(pod: Manifest) -> Iterator[Manifest]:
+    for container in [*pod["containers"], *(pod.get("initContainers") or ())]:
+        if container.get("resources"):
+            yield container["resources"]
+
+
+def _spell_out(resources: Manifest) -> None:
+    """Writes what Kubernetes would assume, since queues count only the requests as written."""
+    limits, requests = resources.get("limits") or {}, resources.get("requests") or {}
+    for name in [name for name in limits if name not in requests]:
+        branch(resources, "requests")[name] = limits[name]
+    # The API server refuses a pod that requests a device without a limit.
+    for name in [name for name in requests if "/" in str(name) and name not in limits]:
+        branch(resources, "limits")[name] = requests[name]

@@ -1,0 +1,76 @@
+"""Giving a job's pods what its pool and team have for them."""
+
+from pulumi_batchml.check.analysis.pools import Pool
+from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH, Manifest, branch
+from pulumi_batchml.core.kube.quantity import UNIT
+from pulumi_batchml.core.kube.resources import CPU, EFA, GPU, Resources, container_requests
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.description import Description
+
+_SHARED_MEMORY = "/dev/shm"
+
+
+def add_efa(pod: Manifest, size: Resources, pool: Pool) -> None:
+    """On an EFA pool. NCCL falls back to TCP without a device, and fails in 64 MiB of /dev/shm."""
+    if labels.EFA not in pool.own_labels or not pool.machines:
+        return
+    resource = GPU if pool.has_gpus else CPU
+    main = max(pod["containers"], key=lambda one: container_requests(one).get(resource, 0))
+    if EFA not in size and not _declines(pod) and (devices := _share_of_devices(size, pool)):
+        for section in ("requests", "limits"):
+            branch(main, "resources", section)[EFA] = devices
+    if not pod.get("hostIPC"):  # That shares the node's.
+        _mount(pod, [main], "batchml-shm", {"emptyDir": {"medium": "Memory"}}, _SHARED_MEMORY)
+
+
+def add_data(pod: Manifest, described: Description, has_own_account: bool) -> None:
+    """The team's IAM role and volumes. A pod that names another account keeps it."""
+    named = pod.get("serviceAccountName") or pod.get("serviceAccount")
+    if described.service_account and not (named or has_own_account):
+        named = pod["serviceAccountName"] = described.service_account
+    mounts = described.mounts | (
+        described.role_mounts if named == described.service_account else {}
+    )
+    for claim, path in mounts.items():
+        source = {"persistentVolumeClaim": {"claimName": claim}}
+        _mount(pod, pod["containers"], _volume_name(claim), source, path)
+
+
+def _volume_name(claim: str) -> str:
+    name = f"claim-{claim}"
+    return name if len(name) <= MAX_NAME_LENGTH else claim
+
+
+def _declines(pod: Manifest) -> bool:
+    """A request of 0 keeps it off."""
+    sections = (s for c in pod["containers"] for s in (c.get("resources") or {}).values())
+    return any(isinstance(section, dict) and EFA in section for section in sections)
+
+
+def _share_of_devices(size: Resources, pool: Pool) -> int:
+    """Rounded down, so that they never make a gang need more nodes."""
+    devices = min(machine.room.get(EFA, 0) for machine in pool.machines) // UNIT
+    room = pool.most_room
+    if pool.has_gpus:
+        return devices * min(size.get(GPU, 0), room[GPU]) // room[GPU]
+    return devices if 2 * size.get(CPU, 0) > room[CPU] else 0
+
+
+def _mount(
+    pod: Manifest, containers: list[Manifest], name: str, source: Manifest, path: str
+) -> None:
+    """What the job mounts there itself stays."""
+    volumes = pod.get("volumes") or []
+    same = (
+        v.get("name")
+        for v in volumes
+        if "persistentVolumeClaim" in source and source.items() <= v.items()
+    )
+    name = next(same, name)
+    for container in containers:
+        mounts = container.get("volumeMounts") or []
+        if any(str(mount.get("mountPath")).rstrip("/") == path for mount in mounts):
+            continue
+        container["volumeMounts"] = [*mounts, {"name": name, "mountPath": path}]
+        if all(volume.get("name") != name for volume in volumes):
+            pod["volumes"] = volumes = [*volumes, {"name": name, **source}]

@@ -1,0 +1,169 @@
+"""A team's view of the platform, and choosing where one of its jobs runs."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from pulumi_batchml.check.analysis.fit import GangFit
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.finding import Finding, decided, errors_in
+from pulumi_batchml.check.rules.registry import GANG_RULES, run_rules
+from pulumi_batchml.commands.prepare.cluster import description_in_cluster
+from pulumi_batchml.commands.prepare.elastic_limit import capped
+from pulumi_batchml.commands.prepare.place import Wishes, place
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.description import Description
+from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.errors import InputError, suggest
+from pulumi_batchml.integrations.schedulers.yunikorn.config import has_slots
+
+
+@dataclass(frozen=True)
+class Option:
+    """A job as it would run on one pool, and what the rules say of that."""
+
+    pool: str
+    job: Manifest
+    findings: list[Finding]
+    fit: GangFit
+    members: tuple[str, ...] | None = None
+    """In a federation, those on which the job can run, the chosen one first."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def fits(self) -> bool:
+        return not errors_in(self.findings)
+
+
+class View(Protocol):
+    """Where one team's jobs can run: on a platform, or in a federation."""
+
+    name: str
+
+    def options(
+        self,
+        job: Manifest,
+        kind: JobKind,
+        pool: str | None = None,
+        priority: str | None = None,
+        spot: bool = False,
+    ) -> list[Option]: ...
+
+
+class TeamView:
+    """The pools and queues that one team may use."""
+
+    def __init__(self, described: Description) -> None:
+        self.name = described.team
+        self._described = described
+        self._snapshot = Snapshot.of(described.objects)
+        self._queues = {queue.pool: queue for queue in self._snapshot.queues.values() if queue.pool}
+
+    @classmethod
+    def from_cluster(cls, team: str, context: str | None = None) -> "TeamView":
+        return cls(description_in_cluster(team, context))
+
+    def options(
+        self,
+        job: Manifest,
+        kind: JobKind,
+        pool: str | None = None,
+        priority: str | None = None,
+        spot: bool = False,
+    ) -> list[Option]:
+        """The job on the pool that is named, here or in the job, or else on each that suits it."""
+        if kind.operator and kind.operator not in self._described.operators:
+            raise InputError(
+                f"this platform does not run {kind.kind}s\n  fix: add {kind.operator} to operators"
+            )
+        scheduler = self._described.scheduler
+        if reason := SCHEDULERS[scheduler].support.refusal(scheduler, kind):
+            instead = "RayCluster" if kind.operator == "ray" else "PyTorchJob, TFJob or MPIJob"
+            raise InputError(
+                f"{reason}, and the platform has {scheduler}\n  fix: write it as a {instead}"
+            )
+        if spot and not kind.has_spare_pods:
+            raise InputError(
+                f"a {kind.kind} stops when it loses a node, so --spot is only for Spark's "
+                "executors\n  fix: leave it out"
+            )
+        gang = kind.read(job)
+        # A TrainJob's is in the name of its runtime, which must exist.
+        priority = priority or (gang.priority_class if kind.operator == "trainer" else None)
+        if priority and priority not in self._snapshot.priority_classes:
+            fix = suggest(priority, sorted(self._snapshot.priority_classes))
+            raise InputError(f"the platform has no priority {priority}\n  fix: {fix}")
+        pool = pool or self._pool_named_in(gang)
+        if pool and pool not in self._queues:
+            fix = suggest(pool, self._queues)
+            raise InputError(f"team {self.name} has no share of a pool {pool}\n  fix: {fix}")
+        names = [pool] if pool else self._suitable_pools(gang)
+        return [self._best_option(job, kind, name, Wishes(priority, spot)) for name in names]
+
+    def _best_option(self, job: Manifest, kind: JobKind, pool: str, wishes: Wishes) -> Option:
+        """In the smallest slot that holds all it may grow to, or else capped at the largest."""
+        leaves = self._snapshot.own_setup.leaves_of(self._queues[pool])
+        leaves.sort(key=lambda leaf: (has_slots(leaf), leaf.nodes.get(pool, 0)))
+        for leaf in leaves:
+            option = self._option(job, kind, pool, leaf, wishes)
+            if option.fits and (not has_slots(leaf) or option.fit.stays_within(leaf.nodes)):
+                return option
+        if (
+            has_slots(leaf)
+            and option.fit.gang.is_elastic
+            and option.fit.stays_within(leaf.nodes, 0)
+        ):
+            smaller = capped(option.job, kind, option.fit, leaf.nodes)
+            if smaller != option.job:
+                return self._best_option(smaller, kind, pool, wishes)
+        return option
+
+    def _option(
+        self, job: Manifest, kind: JobKind, pool: str, queue: Queue, wishes: Wishes
+    ) -> Option:
+        placed = place(
+            job,
+            kind,
+            described=self._described,
+            queue=queue.name,
+            pool=self._snapshot.pools[pool],
+            pools=self._snapshot.pools,
+            wishes=wishes,
+        )
+        return self.judge(placed, kind, pool)
+
+    def judge(self, job: Manifest, kind: JobKind, pool: str = "") -> Option:
+        """The job as it stands."""
+        snapshot = self._snapshot.with_gangs(kind.read_among(Entry(job), self._snapshot.around))
+        findings, (fit,) = decided(run_rules(snapshot, GANG_RULES)), snapshot.fits
+        return Option(pool, job, findings, fit, notes=tuple(kind.remarks(fit.gang)))
+
+    def _pool_named_in(self, gang: Gang) -> str | None:
+        """By a selector, which is what users edit, or else by the queue."""
+        roles = [role for role in gang.roles if role.uses_gpus == gang.may_use_gpus]
+        for selected in filter(None, (dig(r.pod_spec, "nodeSelector", labels.POOL) for r in roles)):
+            owners = (pool for pool, queue in self._queues.items() if str(selected) in queue.nodes)
+            return next(owners, str(selected))
+        named = self._snapshot.own_setup.queues.get(gang.queue or "")
+        return named.pool if named else None
+
+    def _suitable_pools(self, gang: Gang) -> list[str]:
+        pools = self._snapshot.pools
+        if self._queues and all(role.starts_later for role in gang.roles):
+            return list(self._queues)[:1]  # It borrows a cluster, of which a rule has more to say.
+        if suitable := [name for name in self._queues if pools[name].has_gpus == gang.may_use_gpus]:
+            return suitable
+        if gang.may_use_gpus or not self._queues:
+            raise InputError(
+                f"team {self.name} has no share of a pool{' with GPUs' * gang.may_use_gpus}\n"
+                f"  fix: give it one under teams.{self.name}.quota"
+            )
+        raise InputError(
+            f"the job asks for no GPU, and team {self.name} has only GPU pools\n"
+            "  fix: add nvidia.com/gpu to its resources, or name a pool to use anyway, with "
+            f"--pool or a nodeSelector for {labels.POOL} ({', '.join(self._queues)})"
+        )

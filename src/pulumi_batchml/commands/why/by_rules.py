@@ -1,0 +1,85 @@
+"""Jobs that cannot start as they are written, by the rules of `batchml check`."""
+
+from pulumi_batchml.check.rules.finding import errors_in
+from pulumi_batchml.check.rules.registry import RULES, run_rules
+from pulumi_batchml.commands.why import status
+from pulumi_batchml.commands.why.answer import Answer, Cause
+from pulumi_batchml.commands.why.job_state import Case
+
+_OF_THE_QUEUE = ("gang-fits-queue", "queue-scales-from-zero")
+
+# Only the rules whose error keeps a job from starting. With others it starts, and then does badly.
+STOPPING = {
+    "gang-queue-exists": Cause.NOT_PREPARED,
+    "gang-uses-own-queue": Cause.NOT_PREPARED,
+    "gang-scheduler-name": Cause.NOT_PREPARED,
+    "gang-matches-pool": Cause.NEVER_FITS,
+    "gang-pod-fits-node": Cause.NEVER_FITS,
+    "hugepages-need-overlay": Cause.NEVER_FITS,
+    "gang-pods-can-coexist": Cause.NEVER_FITS,
+    "gang-fits-queue": Cause.NEVER_FITS,
+    "gang-fits-resource-quota": Cause.NEVER_FITS,
+    "gang-min-exceeds-replicas": Cause.MISCONFIGURED,
+    "gang-no-depends-on": Cause.MISCONFIGURED,
+    "gang-pod-launches-node": Cause.MISCONFIGURED,
+    "rayjob-mode-unsupported": Cause.MISCONFIGURED,
+    "ray-spec-valid": Cause.MISCONFIGURED,
+    "queue-scales-from-zero": Cause.MISCONFIGURED,
+    "yk-gang-fifo": Cause.MISCONFIGURED,
+    "yk-placeholder-placement": Cause.MISCONFIGURED,
+}
+
+
+def outside_teams(case: Case) -> Answer | None:
+    """Other workloads may well run there, so only a gang that has got nowhere is blamed."""
+    gang = case.gang
+    if case.description_holder != {} or gang is None or not (gang.family or gang.operator):
+        return None
+    return Answer(
+        Cause.NOT_PREPARED,
+        f"namespace {case.namespace} belongs to no team, so it has no queue and no pool",
+        _prepare("TEAM"),
+        ["it has no ConfigMap batchml-platform"],
+        # The cluster may have controllers and queues of its own.
+        is_certain=False,
+    )
+
+
+def broken_rule(case: Case) -> Answer | None:
+    if case.described is None or case.gang is None:
+        return None
+    if case.gang.family is None and case.gang.operator and not case.all_pods:
+        summary = "it names no queue, and no gang scheduler"
+        return Answer(Cause.NOT_PREPARED, summary, _prepare(case.namespace))
+    snapshot = case.snapshot
+    queue = snapshot.queue_of(case.gang)
+    about = [gang.entry for gang in snapshot.gangs] + ([queue.entry] if queue else [])
+    found = {
+        finding.rule: finding.fault
+        for finding in errors_in(run_rules(snapshot, (r for r in RULES if r.id in STOPPING)))
+        if finding.fault.entry in about
+    }
+    for rule, cause in STOPPING.items():
+        if rule not in found or (rule in _OF_THE_QUEUE and _is_past_its_queue(case)):
+            continue
+        fault = found[rule]
+        subject = "" if fault.object == case.gang.reference else f"{fault.object} "
+        if rule == "gang-queue-exists" and queue and queue.pool and queue.is_leaf:
+            fix = f"have an administrator open queue {queue.name} again"
+            return Answer(Cause.MISCONFIGURED, f"it {fault.problem}", fix, rule=rule)
+        fix = _prepare(case.namespace) if cause is Cause.NOT_PREPARED else fault.fix
+        return Answer(cause, f"{subject}{fault.problem}", fix, rule=rule)
+    return None
+
+
+def _is_past_its_queue(case: Case) -> bool:
+    """What the scheduler did outweighs what the rules expect of it."""
+    if any(map(status.gates, case.unplaced)):
+        return False
+    if case.groups:
+        return all(status.phase(group) != "Pending" for group in case.groups)
+    return any(status.verdict(pod) == "Unschedulable" for pod in case.unplaced)
+
+
+def _prepare(team: str) -> str:
+    return f"delete it, then: batchml prepare JOB.yaml --team {team} | kubectl apply -f -"

@@ -1,0 +1,41 @@
+"""Which job an object belongs to."""
+
+from pulumi_batchml.commands.why.lookup import TYPES
+from pulumi_batchml.commands.why.reader import Sight
+from pulumi_batchml.core.kube.objects import Manifest, dig, manifest
+
+_DEEPEST = 8
+
+
+class Owners:
+    """Follows owner references, as far as they lead through kinds that run pods."""
+
+    def __init__(self, sight: Sight) -> None:
+        self._sight = sight
+        self._by_uid: dict[tuple[str, str, str], dict[str, Manifest]] = {}
+
+    def line(self, obj: Manifest) -> list[Manifest]:
+        """The object, its owner, and so on. One that cannot be read has only its name and uid."""
+        line = [obj]
+        while len(line) < _DEEPEST and (owner := self._owner(line[-1])):
+            line.append(owner)
+        return line
+
+    def job_of(self, obj: Manifest) -> Manifest:
+        return self.line(obj)[-1]
+
+    def _owner(self, obj: Manifest) -> Manifest | None:
+        namespace = obj["metadata"]["namespace"]
+        for owner in dig(obj, "metadata", "ownerReferences") or ():
+            if (of := (owner["apiVersion"], owner["kind"])) not in TYPES:
+                continue
+            if (key := (*of, namespace)) not in self._by_uid:
+                self._by_uid[key] = {uid(one): one for one in self._sight.all(of, namespace) or ()}
+            named = manifest(*of, owner["name"], namespace=namespace)
+            named["metadata"]["uid"] = owner["uid"]
+            return self._by_uid[key].get(owner["uid"], named)
+        return None
+
+
+def uid(obj: Manifest) -> str:
+    return str(obj["metadata"]["uid"])

@@ -1,0 +1,39 @@
+"""Asking the cluster before resources are made in it."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import pulumi
+
+from pulumi_batchml.components.base import reported
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+
+
+def gate(
+    access: tuple[Any, Any],
+    problems: Callable[[KubeApi], list[str]],
+    *,
+    unread: str,
+    fix: str,
+    unchecked: str | None = None,
+) -> pulumi.Output[Any]:
+    """For `depends_on`. It fails on any of `problems`, or with `unread` and `fix` if it cannot ask.
+
+    A preview that cannot ask leaves it to the update, and warns if given `unchecked`.
+    """
+
+    async def check(values: list[Any]) -> None:
+        with reported():
+            try:
+                found = await asyncio.to_thread(lambda: problems(KubeApi(*values)))
+            except ApiError as error:
+                if not pulumi.runtime.is_dry_run():
+                    raise pulumi.RunError(f"{unread}: {error}\n  fix: {fix}") from None
+                if unchecked:
+                    pulumi.log.warn(f"{unchecked}: {error}")
+                return
+        if found:
+            raise pulumi.RunError("\n".join(found))
+
+    return pulumi.Output.all(*access).apply(check)

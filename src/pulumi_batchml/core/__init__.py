@@ -1,0 +1,1 @@
+"""What all else builds on: Kubernetes objects, the catalog, the model and the interfaces."""

@@ -1,0 +1,141 @@
+"""Reading the fields that all job kinds have."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH, KeyPath, Manifest, dig, name_of
+from pulumi_batchml.core.kube.resources import is_device, pod_requests
+from pulumi_batchml.core.kube.shapes import (
+    POD_TEMPLATE,
+    FieldError,
+    check_shape,
+    parse_amounts,
+    quantities,
+    required,
+)
+from pulumi_batchml.core.kube.unknown import UndecidedError, attempt, is_unknown
+from pulumi_batchml.core.model.gang import Role
+
+__all__ = ["FieldError", "check_shape", "quantities", "required"]
+
+MAX_REPLICAS = 100_000
+
+_SERVICE_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
+
+
+def count(job: Manifest, path: KeyPath, default: int, most: int = MAX_REPLICAS) -> int:
+    value: int | None = dig(job, *path)
+    if value is None:
+        return default
+    if type(value) is not int and is_unknown(check_shape(job, path, int)):
+        return value
+    if not 0 <= value <= most:
+        raise FieldError(path, f"must be from 0 to {most:,}, not {value}")
+    return int(value)
+
+
+def count_in_text(text: object, path: KeyPath) -> int:
+    """For labels, annotations and other maps of text."""
+    if not (digits := str(text).strip()).isdecimal() or len(digits) > 10:
+        raise FieldError(path, f"must be a whole number, not {text!r}")
+    return int(digits)
+
+
+def pod_template(job: Manifest, path: KeyPath) -> Manifest:
+    template: Manifest = required(job, path, POD_TEMPLATE)
+    try:
+        if not (template.get("spec") or {}).get("containers"):
+            required(template, ("spec", "containers"), list)
+        check_resources(template)
+    except UndecidedError:
+        pass
+    except FieldError as error:
+        raise FieldError((*path, *error.path), error.problem) from None
+    return template
+
+
+def check_resources(template: Manifest) -> None:
+    """What the API server would refuse."""
+    pod = template["spec"]
+    if "overhead" in pod:
+        quantities(template, ("spec", "overhead"))
+    holders: list[tuple[KeyPath, Manifest]] = [(("spec",), pod)]
+    for group in ("containers", "initContainers"):
+        for index, container in enumerate(pod.get(group) or ()):
+            holders.append((("spec", group, index), container))
+    for path, holder in holders:
+        if not (resources := holder.get("resources")):
+            continue
+        requests = parse_amounts(resources.get("requests"), (*path, "resources", "requests"))
+        if resources.get("limits") == resources.get("requests"):
+            continue
+        limits = parse_amounts(resources.get("limits"), (*path, "resources", "limits"))
+        for name, amount in requests.items():
+            limit = limits.get(name, amount)
+            if amount > limit or (amount != limit and is_device(name)):
+                problem = "differs from its limit in a way that Kubernetes refuses; make them equal"
+                raise FieldError((*path, "resources", "requests", name), problem)
+
+
+def size_of(
+    template: Mapping[str, Any], init: Sequence[Manifest] = (), beside: Sequence[Manifest] = ()
+) -> dict[str, int]:
+    """A pod's requests, with the containers that its operator adds."""
+    return attempt(_size_with, template, init, beside)
+
+
+def _size_with(
+    template: Mapping[str, Any], init: Sequence[Manifest], beside: Sequence[Manifest]
+) -> dict[str, int]:
+    pod = template["spec"]
+    if init or beside:
+        pod = pod | {
+            "initContainers": [*(pod.get("initContainers") or ()), *init],
+            "containers": [*pod["containers"], *beside],
+        }
+    return pod_requests(pod)
+
+
+def requesting(**requests: str) -> Manifest:
+    """A container that an operator adds."""
+    return {"resources": {"requests": {key.replace("_", "-"): v for key, v in requests.items()}}}
+
+
+def check_pod_names(job: Manifest, roles: Iterable[Role]) -> None:
+    """Peers find each other by DNS names that are made from the job's."""
+    name = dig(job, "metadata", "name") or f"{name_of(job)}xxxxx"
+    if not _SERVICE_NAME.fullmatch(name):
+        problem = (
+            "names a Service, so it takes lower-case letters, digits and dashes, a letter first"
+        )
+        raise FieldError(("metadata", "name"), problem)
+    longest = max((f"{name}-{role.name}-{max(role.replicas - 1, 0)}" for role in roles), key=len)
+    if (excess := len(longest) - MAX_NAME_LENGTH) > 0:
+        problem = f"makes the host name {longest.lower()} too long; shorten it by {excess}"
+        raise FieldError(("metadata", "name"), problem)
+
+
+def spread_minimum(minimum: int, floors: Sequence[int], replicas: Sequence[int]) -> list[int]:
+    """How many pods of each role make up a gang's minimum: its floor, then more in order."""
+
+    def spread() -> list[int]:
+        counts = list(floors) if minimum >= sum(floors) else [0] * len(replicas)
+        for index, available in enumerate(replicas):
+            counts[index] += max(min(available - counts[index], minimum - sum(counts)), 0)
+        return counts
+
+    counts: Any = attempt(spread)
+    return [counts] * len(replicas) if is_unknown(counts) else list(counts)
+
+
+def spread_over_roles(minimum: int, replicas: Sequence[int]) -> list[int]:
+    """Where any pods may make up the minimum: no job runs without its roles of a single pod."""
+    singles = [int(not is_unknown(count) and count == 1) for count in replicas]
+    return spread_minimum(minimum, singles, replicas)
+
+
+def hard_topology(job: Manifest, path: KeyPath) -> KeyPath | None:
+    """`path`, if the Volcano network topology there is hard, as it is by default."""
+    topology = check_shape(job, path, {"mode": str})
+    return attempt(lambda: path if topology and topology.get("mode") != "soft" else None)

@@ -1,0 +1,112 @@
+"""The interface behind which each job kind sits."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pulumi_batchml.core.jobs.surroundings import Surroundings
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.core.kube.shapes import check_shape
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.gang import Gang, Role
+
+MOUNTS_SHAPE = {"volumes": [dict], "containers": [{"volumeMounts": [dict]}]}
+
+
+@dataclass(frozen=True)
+class AdmissionView:
+    """CEL expressions that read a job, `object`, as `read` does in Python."""
+
+    queue: str
+    queue_field: str
+    """Where users write the queue for Volcano."""
+    roles: str
+    """A list of the job's entries that have a `template` and optional `replicas`."""
+    default_scheduler: str
+    """The scheduler of a template that names none; empty where the operator fills it in."""
+    counts_limits: str
+    """Whether the queue is charged the limits of container `c`."""
+    declared_gpus_cover: str = "true"
+    """Whether a size that the job declares by hand covers its GPUs."""
+    demand: tuple[str, str] | None = None
+    """What holds of the platform's jobs and of no others, and what to say if it does not."""
+
+
+class JobKind(ABC):
+    """Reads one kind of job into a Gang, and writes the platform's settings back."""
+
+    api_version: str
+    kind: str
+    operator: str | None
+    """The entry of `operators` that runs it. None: the scheduler brings its own controller."""
+    scheduler: str | None = None
+    """The only scheduler that it works with."""
+    is_lasting = False
+    """Whether it runs until it is deleted, and takes changes meanwhile."""
+    has_spare_pods = False
+    """Whether it has a role whose pods it can lose, and so run on spot nodes."""
+    takes_efa = True
+
+    @property
+    def group(self) -> str:
+        return self.api_version.partition("/")[0]
+
+    @property
+    def plural(self) -> str:
+        return f"{self.kind.lower()}s"
+
+    @property
+    def title(self) -> str:
+        return self.kind
+
+    def read(self, job: Manifest) -> Gang:
+        """The job on its own."""
+        return self.read_among(Entry(job), Surroundings())
+
+    @abstractmethod
+    def read_among(self, entry: Entry, around: Surroundings) -> Gang: ...
+
+    def spell_out(self, job: Manifest) -> None:  # noqa: B027
+        """Writes down what its operator would assume, so that it can be placed and counted."""
+
+    def remarks(self, gang: Gang) -> Iterator[str]:
+        """What its author would not expect of the prepared job."""
+        return iter(())
+
+    def cap(self, job: Manifest, role: Role, pods: int) -> None:  # noqa: B027
+        """Keeps a role of an elastic job from having more pods than that."""
+
+    @contextmanager
+    def template(self, job: Manifest, role: Role) -> Iterator[Manifest]:
+        """The role's pod template, to change in place."""
+        yield check_shape(job, role.path, {"spec": MOUNTS_SHAPE})
+
+    @abstractmethod
+    def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
+        """Has its operator make one PodGroup in that queue, with all of its GPUs counted."""
+
+    def dequeue(self, job: Manifest) -> None:  # noqa: B027
+        """Keeps its operator from grouping the pods, for a scheduler that reads the pods alone."""
+
+    @abstractmethod
+    def set_priority(self, job: Manifest, priority_class: str) -> None:
+        """That of its PodGroup."""
+
+    def set_pods_priority(self, job: Manifest, priority_class: str) -> None:
+        """For a scheduler that takes a gang's priority from its pods."""
+        for role in self.read(job).roles:
+            with self.template(job, role) as template:
+                template["spec"]["priorityClassName"] = priority_class
+
+    def run_mark(self, job: Manifest) -> str | None:
+        """What tells the pods of one run from the next. None: they come with an id of their own."""
+        return labels.RUN_OF_OWNER
+
+    @abstractmethod
+    def set_lifecycle(self, job: Manifest) -> None:
+        """Makes the job survive a lost node, and free its nodes when it ends."""
+
+    @abstractmethod
+    def admission_view(self) -> AdmissionView: ...

@@ -1,0 +1,94 @@
+"""What a job's reader needs to know of the cluster: other objects, and its operator's flags."""
+
+from collections.abc import Iterable, Mapping
+
+from pulumi_batchml.core.kube.inventory import Inventory
+from pulumi_batchml.core.model.controller import Controller
+from pulumi_batchml.core.model.families import DEFAULT_SCHEDULER, SCHEDULER_NAMES, Family
+from pulumi_batchml.errors import nearest
+
+TRAINING = "training-operator"
+MPI = "mpi-operator"
+RAY = "kuberay"
+SPARK = "spark-operator"
+TRAINER = "trainer"
+JOBSET = "jobset"
+
+GANG_FLAGS = {
+    TRAINING: "gang-scheduler-name",
+    MPI: "gang-scheduling",
+    RAY: "batch-scheduler",
+    SPARK: "default-batch-scheduler",
+}
+RAY_SCHEDULERS = {
+    "volcano": Family.VOLCANO,
+    "yunikorn": Family.YUNIKORN,
+    "kai-scheduler": Family.KAI,
+    "scheduler-plugins": Family.COSCHEDULING,
+}
+
+# Kubeflow's operators would take these for a scheduler-plugins scheduler.
+NOT_FOR_KUBEFLOW = ("yunikorn", "kai-scheduler")
+
+_MISSPELT, _ALL_BUT_EQUAL = 0.75, 0.9
+
+
+class Surroundings:
+    """With no arguments, nothing is known."""
+
+    def __init__(
+        self,
+        inventory: Inventory | None = None,
+        controllers: Iterable[Controller] = (),
+        schedulers: Mapping[str, Family] | None = None,
+    ) -> None:
+        self.inventory = inventory or Inventory(())
+        self.controllers = tuple(controllers)
+        self.installed_schedulers = schedulers or {}
+        """By the names that they answer to."""
+        self._families = {name: family for family, name in SCHEDULER_NAMES.items()}
+        self._families |= self.installed_schedulers
+        self._operators: dict[tuple[str | None, str | None], Controller | None] = {}
+
+    def operator(self, program: str | None, namespace: str | None = None) -> Controller | None:
+        if (program, namespace) not in self._operators:
+            found = (c for c in reversed(self.controllers) if c.program == program)
+            watching = next((c for c in found if c.watches(namespace)), None)
+            self._operators[program, namespace] = watching
+        return self._operators[program, namespace]
+
+    def family_of(self, scheduler_name: str | None) -> Family | None:
+        return self._families.get(scheduler_name or DEFAULT_SCHEDULER)
+
+    def meant_by(self, scheduler_name: str) -> str | None:
+        """The known name that this one misspells."""
+        if scheduler_name in self._families or scheduler_name == DEFAULT_SCHEDULER:
+            return None
+        # Nearly every scheduler's name ends alike.
+        stems = {_stem(name): name for name in [*self._families, DEFAULT_SCHEDULER]}
+        match = nearest(_stem(scheduler_name), stems, _MISSPELT)
+        return stems[match] if match else nearest(scheduler_name, stems.values(), _ALL_BUT_EQUAL)
+
+
+def operator_family(operator: Controller | None) -> Family | None:
+    """The scheduler for which the operator makes groups, unless a job says otherwise."""
+    if operator is None or operator.program not in GANG_FLAGS:
+        return None
+    name = operator.flag(GANG_FLAGS[operator.program]) or ""
+    if operator.program == RAY:
+        is_legacy = not name and operator.is_on("enable-batch-scheduler")
+        return Family.VOLCANO if is_legacy else RAY_SCHEDULERS.get(name)
+    if operator.program == SPARK:
+        return spark_family(name) if operator.is_on("enable-batch-scheduler") else None
+    if name.lower() == "volcano":
+        return Family.VOLCANO
+    return Family.COSCHEDULING if name and name not in NOT_FOR_KUBEFLOW else None
+
+
+def spark_family(name: str) -> Family | None:
+    own = {"volcano": Family.VOLCANO, "yunikorn": Family.YUNIKORN}
+    return own.get(name, Family.COSCHEDULING if "scheduler-plugins" in name else None)
+
+
+def _stem(name: str) -> str:
+    return name.removesuffix("-scheduler")

@@ -1,0 +1,169 @@
+"""Reading YAML and JSON exactly: every line is known, and every fault is explained."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from pulumi_batchml.cheap import uncollected
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest, objects_in
+from pulumi_batchml.core.kube.source import (
+    MAX_DEPTH,
+    UNRENDERED,
+    FileError,
+    Source,
+)
+
+MAX_VALUES = 2_000_000
+"""What aliases may add to a document."""
+
+_TEMPLATE = re.compile(r"[^#\"']*\{[{%]")
+_BARE_TEMPLATE = re.compile(r"\s*(?:- )?(?:[\w./-]+: +)?\{[{%]")
+_TOO_DEEP = f"nests more than {MAX_DEPTH} levels deep; flatten it"
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Reads scalars as Kubernetes does, which has no dates and no base 60."""
+
+    def construct_number(self, node: yaml.ScalarNode) -> Any:
+        if ":" in node.value:
+            return node.value
+        is_integer = node.tag.endswith(":int")
+        return self.construct_yaml_int(node) if is_integer else self.construct_yaml_float(node)
+
+
+for _tag in ("timestamp", "value"):
+    Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", Loader.construct_yaml_str)
+for _tag in ("int", "float"):
+    Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", Loader.construct_number)
+
+
+@dataclass(frozen=True)
+class Document:
+    """A value in a file, which can find the line of any of its keys."""
+
+    value: Any
+    file: str
+    node: yaml.Node
+
+    def line(self, path: KeyPath = ()) -> int:
+        """The line of `path`, or of as much of it as the file has."""
+        node, line = self.node, self.node.start_mark.line
+        for step in path:
+            if isinstance(node, yaml.MappingNode):
+                pairs = [pair for pair in node.value if pair[0].value == str(step)]
+                if not pairs:
+                    break
+                key, node = pairs[-1]
+                line = key.start_mark.line
+            elif isinstance(node, yaml.SequenceNode) and step in range(len(node.value)):
+                node = node.value[int(step)]
+                line = node.start_mark.line
+            else:
+                break
+        return int(line) + 1
+
+    def objects(self) -> Iterator[tuple[KeyPath, Manifest]]:
+        """The Kubernetes objects in the document, a List's items included, with their paths."""
+        return objects_in(self.value)
+
+
+def parse_documents(source: Source) -> list[Document]:
+    """Every document that is not empty."""
+    documents = []
+    try:
+        check_depth(source)
+        loader = Loader(source.text)
+        most = MAX_VALUES + len(source.text)
+        while loader.check_node():
+            node = loader.get_node()
+            _check_node(node, source.name, {}, most)
+            value = loader.construct_document(node)
+            if value is not None:
+                documents.append(Document(value, source.name, node))
+    except (yaml.YAMLError, ValueError, LookupError) as error:  # The last two: !!bool foo.
+        raise FileError(source.name, *_explain(error, source)) from None
+    return documents
+
+
+def first_value(source: Source) -> Any:
+    return next((document.value for document in parse_documents(source)), None)
+
+
+def parse_trusted(content: bytes) -> list[Any]:
+    """For large files that are known to be sound: no limits, and no lines."""
+    with uncollected():
+        return [value for value in yaml.load_all(content, Loader) if value is not None]
+
+
+def check_depth(source: Source) -> None:
+    # The C parser builds nodes recursively, and would crash the interpreter.
+    depth = 0
+    events: Iterator[Any] = yaml.parse(source.text, Loader)
+    for event in events:
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise FileError(source.name, event.start_mark.line + 1, _TOO_DEEP)
+
+
+def _check_node(
+    node: yaml.Node, file: str, seen: dict[int, tuple[int, int]], most: int
+) -> tuple[int, int]:
+    """Refuses duplicate keys and runaway aliases. Returns the node's expanded size and depth."""
+    if isinstance(node, yaml.ScalarNode):
+        return 1, 0
+    if id(node) not in seen:
+        seen[id(node)] = most, 0  # What a node that contains itself will find.
+        children = node.value
+        if isinstance(node, yaml.MappingNode):
+            _check_keys(node, file)
+            children = [value for _, value in node.value]
+        inner = [_check_node(child, file, seen, most) for child in children]
+        seen[id(node)] = 1 + sum(n for n, _ in inner), 1 + max((n for _, n in inner), default=0)
+    size, depth = seen[id(node)]
+    if size > most or depth > MAX_DEPTH:
+        limit = f"{MAX_VALUES:,} values" if size > most else f"{MAX_DEPTH} levels"
+        problem = f"expands to more than {limit}; look for an alias that repeats or contains itself"
+        raise FileError(file, node.start_mark.line + 1, problem)
+    return size, depth
+
+
+def _check_keys(node: yaml.MappingNode, file: str) -> None:
+    lines: dict[str, int] = {}
+    for key, _ in node.value:
+        if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE:
+            line = key.start_mark.line + 1
+            if key.value in lines:
+                problem = (
+                    f"the key {key.value} is already on line {lines[key.value]}; "
+                    "keep one, or put --- between two objects"
+                )
+                raise FileError(file, line, problem)
+            lines[key.value] = line
+
+
+def _explain(error: Exception, source: Source) -> tuple[int | None, str]:
+    mark = getattr(error, "problem_mark", None)
+    lines = source.text.split("\n")
+    if "nesting depth" in str(error):  # Newer releases of the parser have a limit of their own.
+        return mark and mark.line + 1, _TOO_DEEP
+    if mark is None:
+        return None, f"is not YAML or JSON: {str(error).splitlines()[0]}"
+    at = min(mark.line, len(lines) - 2)
+    # The parser may stumble some lines after the template that led it astray.
+    for number, line in enumerate(lines[: at + 1]):
+        if _TEMPLATE.match(line) and (number == at or _BARE_TEMPLATE.match(line)):
+            return number + 1, UNRENDERED
+    line = lines[at]
+    if "\t" in line[: len(line) - len(line.lstrip())]:
+        return at + 1, "is indented with a tab; YAML needs spaces"
+    if line.startswith("```"):
+        return at + 1, "holds a Markdown fence; remove the lines of backticks"
+    for number in range(at, max(at - 2, -1), -1):
+        if "\u00a0" in lines[number]:
+            return number + 1, "holds a no-break space; retype it as a space"
+    return at + 1, f"is not YAML or JSON: {getattr(error, 'problem', error)}"

@@ -1,0 +1,117 @@
+"""Sets of resources, and the size of a pod."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pulumi_batchml.core.kube.quantity import GIB, MIB, UNIT, format_quantity, parse_quantity
+
+CPU = "cpu"
+MEMORY = "memory"
+STORAGE = "ephemeral-storage"
+PODS = "pods"
+HUGEPAGES = "hugepages-"
+GPU = "nvidia.com/gpu"
+EFA = "vpc.amazonaws.com/efa"
+NEURON = "aws.amazon.com/neuron"
+NEURON_CORE = "aws.amazon.com/neuroncore"
+
+Resources = Mapping[str, int]
+"""Thousandths of each resource, by name."""
+
+
+def parse_resources(quantities: Mapping[str, object] | None) -> dict[str, int]:
+    return {
+        k: parse_quantity(value) for k, value in (quantities or {}).items() if value is not None
+    }
+
+
+def format_resources(resources: Resources) -> dict[str, str]:
+    return {name: format_quantity(amount) for name, amount in resources.items()}
+
+
+def total(parts: Iterable[Resources]) -> dict[str, int]:
+    result: dict[str, int] = {}
+    for part in parts:
+        if not result:
+            result.update(part)
+            continue
+        for name, amount in part.items():
+            result[name] = result.get(name, 0) + amount
+    return result
+
+
+def largest(parts: Iterable[Resources]) -> dict[str, int]:
+    result: dict[str, int] = {}
+    for part in parts:
+        for name, amount in part.items():
+            if amount >= result.get(name, 0):
+                result[name] = amount
+    return result
+
+
+def times(resources: Resources, count: int) -> dict[str, int]:
+    return {name: amount * count for name, amount in resources.items()}
+
+
+def less(resources: Resources, taken: Resources) -> dict[str, int]:
+    """What is left of `resources`, never below zero."""
+    return {name: max(amount - taken.get(name, 0), 0) for name, amount in resources.items()}
+
+
+def exceeded(wanted: Resources, offered: Resources) -> list[str]:
+    """The resources of which more is wanted than offered, GPUs first."""
+    names = [name for name, amount in wanted.items() if amount > offered.get(name, 0)]
+    return sorted(names, key=lambda name: name != GPU) if names else names
+
+
+def is_device(name: str) -> bool:
+    """Whether only special nodes have the resource."""
+    return "/" in name
+
+
+def container_requests(container: Mapping[str, Any]) -> dict[str, int]:
+    """Requests as the API server defaults them: a limit fills a missing request."""
+    resources = container.get("resources") or {}
+    requests, limits = resources.get("requests"), resources.get("limits")
+    parsed = parse_resources(requests)
+    return parse_resources(limits) | parsed if limits and limits != requests else parsed
+
+
+def pod_requests(pod_spec: Mapping[str, Any]) -> dict[str, int]:
+    """What a scheduler sets aside for the pod."""
+    containers = pod_spec.get("containers") or []
+    is_single = len(containers) == 1
+    requests = (
+        container_requests(containers[0])
+        if is_single
+        else total(map(container_requests, containers))
+    )
+    if initial := pod_spec.get("initContainers"):
+        sidecars: Resources = {}
+        peaks = []
+        for container in initial:
+            peaks.append(total([sidecars, container_requests(container)]))
+            if container.get("restartPolicy") == "Always":
+                sidecars = peaks[-1]
+        requests = largest([total([sidecars, requests]), *peaks])
+    if pod_level := pod_spec.get("resources"):
+        requests = parse_resources(pod_level.get("limits")) | requests
+        requests |= parse_resources(pod_level.get("requests"))
+    if overhead := pod_spec.get("overhead"):
+        requests = total([requests, parse_resources(overhead)])
+    return requests if all(requests.values()) else {k: n for k, n in requests.items() if n}
+
+
+def passed(wanted: Resources, bounds: Resources) -> list[str]:
+    """As `exceeded`, where a resource that has no bound is unlimited."""
+    return [name for name in exceeded(wanted, bounds) if name in bounds]
+
+
+def describe(name: str, amount: int) -> str:
+    """An amount as people say it: 8 GPUs, 1.5 CPUs, 64Gi of memory."""
+    if name in (MEMORY, STORAGE) or name.startswith(HUGEPAGES):
+        scale, suffix = (GIB, "Gi") if amount >= GIB else (MIB, "Mi")
+        return f"{round(amount / scale, 2):.12g}{suffix} of {name}"
+    number = f"{amount / UNIT:.12g}"
+    noun = {GPU: "GPU", CPU: "CPU", PODS: "pod", "nodes": "node"}.get(name)
+    return f"{number} {noun}{'' if amount == UNIT else 's'}" if noun else f"{number} {name}"

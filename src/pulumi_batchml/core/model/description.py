@@ -1,0 +1,82 @@
+"""What a team is told of the platform, so that it needs no stack file."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, fields
+
+from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.errors import InputError
+
+CONFIG_MAP = "batchml-platform"
+FEDERATION_CONFIG_MAP = "batchml-federation"
+DATA_KEY = "platform.json"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Description:
+    """Holds no secrets, and nothing of other teams."""
+
+    team: str
+    scheduler: str
+    operators: list[str]
+    objects: list[Manifest]
+    """The team's namespace and queues, their pools, the priority classes and the runtimes."""
+    service_account: str | None = None
+    """The one with the team's IAM role, if it has one."""
+    mounts: dict[str, str] = field(default_factory=dict)
+    """Where each job gets these volume claims."""
+    role_mounts: dict[str, str] = field(default_factory=dict)
+    """The same for claims that only pods with the team's role can mount."""
+
+    def to_json(self) -> str:
+        return _as_json(self)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Description":
+        with _reading(text, CONFIG_MAP) as data:
+            return cls._from_data(data)
+
+    @classmethod
+    def _from_data(cls, data: Manifest) -> "Description":
+        return cls(**{key.name: data[key.name] for key in fields(cls) if key.name in data})
+
+
+@dataclass(frozen=True)
+class FederatedDescription:
+    """What a team is told on a federation's control plane."""
+
+    team: str
+    members: dict[str, Description]
+    """Those that it may use: its home, then the others by preference."""
+    has_failover: bool = False
+
+    def to_json(self) -> str:
+        return _as_json(self)
+
+    @classmethod
+    def from_json(cls, text: str) -> "FederatedDescription":
+        with _reading(text, FEDERATION_CONFIG_MAP) as data:
+            members = {name: Description._from_data(one) for name, one in data["members"].items()}
+            return cls(data["team"], members, data["has_failover"])
+
+
+def _as_json(described: Description | FederatedDescription) -> str:
+    return json.dumps({"format": FORMAT, **asdict(described)}, indent=1)
+
+
+@contextmanager
+def _reading(text: str, config_map: str) -> Iterator[Manifest]:
+    try:
+        data = json.loads(text)
+        if data["format"] > FORMAT:
+            raise InputError(
+                f"the platform's description has format {data['format']}, and this version "
+                f"reads up to {FORMAT}\n  fix: upgrade pulumi-batchml"
+            )
+        yield data
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(
+            f"the ConfigMap {config_map} is damaged\n  fix: restore it with pulumi up --refresh"
+        ) from None

@@ -1,0 +1,174 @@
+"""A job of any kind, as schedulers and rules see it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import KeyPath, dig
+from pulumi_batchml.core.kube.resources import GPU, Resources, times, total
+from pulumi_batchml.core.kube.unknown import is_unknown
+from pulumi_batchml.core.model.families import Family
+
+
+@dataclass(frozen=True)
+class TaskGroup:
+    """Room that YuniKorn holds with placeholder pods, until the real ones take it."""
+
+    name: str
+    members: int
+    size: Resources
+    spec: Mapping[str, Any]
+    """The placeholders' selector, tolerations, affinity and annotations."""
+    is_derived: bool = False
+    """Whether an operator wrote it."""
+
+
+@dataclass(frozen=True)
+class Role:
+    """Pods of a gang that share one template."""
+
+    name: str
+    replicas: int
+    minimum: int
+    """How many of them the gang needs in order to start."""
+    template: Mapping[str, Any]
+    requests: Resources
+    """The size of one pod, with the containers that its operator adds."""
+    path: KeyPath
+    """Where the template is in the job."""
+    operator_labels: Mapping[str, str] = field(default_factory=dict)
+    starts_later: bool = False
+    """Whether its pods are made only once another role runs."""
+    growth: int | None = 0
+    """How many more pods an autoscaler may add. None: any number."""
+    is_replaceable: bool = False
+    """Whether the job goes on when one of these pods is lost."""
+    scheduler: str | None = None
+    """The schedulerName that its pods get. None: the default."""
+    task_group: TaskGroup | None = None
+    entry: Entry | None = None
+    """The object that holds the template, where that is not the job."""
+
+    @property
+    def has_pods(self) -> bool:
+        return is_unknown(self.replicas) or self.replicas > 0 or self.growth != 0
+
+    @property
+    def labels(self) -> Mapping[str, Any]:
+        labels: Mapping[str, Any] | None = dig(self.template, "metadata", "labels")
+        return {} if labels is None else labels
+
+    @property
+    def annotations(self) -> Mapping[str, Any]:
+        annotations: Mapping[str, Any] | None = dig(self.template, "metadata", "annotations")
+        return {} if annotations is None else annotations
+
+    @property
+    def pod_spec(self) -> Mapping[str, Any]:
+        spec: Mapping[str, Any] = self.template["spec"]
+        return spec
+
+    @property
+    def uses_gpus(self) -> bool:
+        return GPU in self.requests
+
+
+@dataclass(frozen=True)
+class Framework:
+    """A plugin that tells pods how to find each other."""
+
+    name: str
+    leader: str | None
+    """The role that it cannot work without, if there is one."""
+    followers: str | None
+    """The role that it takes for the leader's peers."""
+    finisher: str | None
+    """The role whose end is the end of the work, where other roles would run for ever."""
+
+
+@dataclass(frozen=True)
+class Gang:
+    """Pods that start together or not at all."""
+
+    kind: str
+    name: str
+    namespace: str | None
+    roles: tuple[Role, ...]
+    minimum: int
+    """The number of pods that the scheduler waits for."""
+    queue: str | None
+    scheduler: str | None
+    priority_class: str | None = None
+    framework: Framework | None = None
+    is_elastic: bool = False
+    """Whether it is known to work with fewer pods than its replicas."""
+    declared: Resources = field(default_factory=dict)
+    """A size that its group states, which its queue is charged."""
+    entry: Entry = field(kw_only=True, compare=False)
+    related: tuple[Entry, ...] = ()
+    """Other objects that make it up: a PodGroup, a runtime."""
+    operator: str | None = None
+    """The program that makes its pods, unless Kubernetes or the scheduler does."""
+    family: Family | None = None
+    """The gang scheduler that it is meant for."""
+    group: str | None = None
+    """The name of its PodGroup."""
+    operator_groups: bool = False
+    """Whether it relies on its own controller to make its group."""
+    is_grouped: bool = False
+    """Whether its scheduler is told that the pods belong together."""
+    waits_for_queue: bool = False
+    """Whether its pods are made only once Volcano has admitted it."""
+    counted_limits: Literal["all", "lone", "none"] = "all"
+    """Which limits its queue is charged in place of requests. lone: if there are no requests."""
+    runs_short: bool = False
+    """Whether its pods start, and work, even if some of its minimum never come."""
+    is_loose: bool = False
+    """Whether it is no gang at all, but pods that need nothing of each other."""
+    task_groups: tuple[TaskGroup, ...] = ()
+    task_groups_fault: str | None = None
+    """Why YuniKorn would drop them all."""
+    hard_topology: KeyPath | None = None
+    """Where it demands a network tier of Volcano."""
+    deadline: int | None = None
+    """The seconds after which it is ended."""
+    recreates_pods: bool = False
+    """Whether its operator makes a failed pod again at once."""
+
+    @property
+    def reference(self) -> str:
+        return self.entry.reference
+
+    @property
+    def active_roles(self) -> list[Role]:
+        return [role for role in self.roles if role.has_pods]
+
+    @property
+    def has_choice(self) -> bool:
+        """Whether pods of other sizes than its roles' minimums could make up its own."""
+        spare = [role.requests for role in self.roles if role.minimum < role.replicas]
+        counted = [role.requests for role in self.roles if role.minimum and role.replicas > 1]
+        is_fixed = self.is_elastic or bool(self.task_groups)
+        return not is_fixed and any(one != other for one in spare for other in counted)
+
+    @property
+    def can_grow(self) -> bool:
+        return any(role.growth != 0 for role in self.roles)
+
+    @property
+    def replicas(self) -> int:
+        return sum(role.replicas for role in self.roles)
+
+    @property
+    def uses_gpus(self) -> bool:
+        return any(role.uses_gpus for role in self.active_roles)
+
+    @property
+    def may_use_gpus(self) -> bool:
+        """Also in a role that has no pods for now."""
+        return any(role.uses_gpus for role in self.roles)
+
+    @property
+    def minimum_requests(self) -> dict[str, int]:
+        return total(times(role.requests, role.minimum) for role in self.roles)

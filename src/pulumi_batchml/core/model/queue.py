@@ -1,0 +1,39 @@
+"""A queue of any scheduler."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.quantity import UNIT
+from pulumi_batchml.core.kube.resources import Resources
+
+MOST_STORAGE = 7 * 2**50 * UNIT
+"""Volcano counts storage in thousandths of a byte, in 64 bits."""
+
+
+@dataclass(frozen=True)
+class Queue:
+    """A budget that gangs wait for."""
+
+    name: str
+    ceiling: Resources
+    """The most that its gangs may hold together."""
+    assured: Resources
+    """What it grants whether or not the nodes exist yet."""
+    deserved: Resources
+    """What other queues may not reclaim."""
+    pool: str | None
+    team: str | None
+    """None when several teams share it."""
+    nodes: Mapping[str, int]
+    """The whole nodes that the budget stands for, by pool."""
+    entry: Entry | None = field(default=None, compare=False)
+    """The object that it was read from. None: the scheduler makes it by itself."""
+    parent: str | None = None
+    is_leaf: bool = True
+    lists_all: bool = False
+    """Whether it grants none of a resource that its ceiling leaves out, instead of any amount."""
+    each_user: Resources = field(default_factory=dict)
+    """The most that the gangs of any one user may hold."""
+    slots: tuple[int, ...] | None = None
+    """The nodes of each job that it is to run at once, where its user has said."""

@@ -1,0 +1,71 @@
+"""What the schedulers share whose gangs wait for quota at our own gate."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+
+from pulumi_batchml.core.cel import Check
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.kube.objects import Manifest, branch, discard
+from pulumi_batchml.core.kube.resources import format_resources
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.core.schedulers.scheduler import Scheduler
+
+_GATE = {"name": labels.QUOTA_GATE}
+_LABELS = ("metadata", "labels")
+
+
+class GatedScheduler(Scheduler):
+    """It sees a gang only once the reconciler has let that into its queue, whole."""
+
+    caps_spend = True
+
+    @abstractmethod
+    def pod_labels(self, queue: str) -> Mapping[str, str]: ...
+
+    @abstractmethod
+    def job_labels(self, kind: JobKind, queue: str) -> Mapping[str, str]: ...
+
+    def queue_notes(self, queue: Queue) -> dict[str, str]:
+        budget = {
+            "scheduler": self.family,
+            "ceiling": format_resources(queue.ceiling),
+            "nodes": queue.nodes,
+            "pool": queue.pool,
+            "team": queue.team,
+        }
+        return {labels.BUDGET + queue.name: json.dumps(budget)}
+
+    def enrol(self, job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
+        kind.dequeue(job)
+        for role in kind.read(job).roles:
+            with kind.template(job, role) as template:
+                branch(template, *_LABELS).update(self.pod_labels(queue))
+                # The guard adds this too, but while it is down a pod without it is refused.
+                gates = template["spec"].get("schedulingGates") or ()
+                template["spec"]["schedulingGates"] = [*gates, dict(_GATE)]
+        if labels := self.job_labels(kind, queue):
+            branch(job, *_LABELS).update(labels)
+        if priority_class:
+            kind.set_pods_priority(job, priority_class)
+
+    def withdraw(self, job: Manifest, kind: JobKind) -> None:
+        keys = self.pod_labels("").keys()
+        discard(job, _LABELS, *keys)
+        for role in kind.read(job).roles:
+            gates = role.pod_spec.get("schedulingGates")
+            is_gated = isinstance(gates, list) and _GATE in gates
+            if is_gated or keys & role.labels.keys():
+                with kind.template(job, role) as template:
+                    discard(template, _LABELS, *keys)
+                    if is_gated and (others := [gate for gate in gates or () if gate != _GATE]):
+                        template["spec"]["schedulingGates"] = others
+                    elif is_gated:
+                        del template["spec"]["schedulingGates"]
+
+    def _refused(self) -> Iterator[tuple[str, Check]]:
+        """For a job that did not pass through `prepare`."""
+        for kind, reason in self.support.refusals.items():
+            problem = f"A {kind} would never start as a gang on {self.family}: {reason}"
+            yield kind, Check("oldObject != null", f"{problem}. Fix: write it as another kind")

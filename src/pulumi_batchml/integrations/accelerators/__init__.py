@@ -1,0 +1,1 @@
+"""The devices that jobs ask for."""

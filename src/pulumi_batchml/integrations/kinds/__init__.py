@@ -1,0 +1,1 @@
+"""The job kinds, each with its operator."""

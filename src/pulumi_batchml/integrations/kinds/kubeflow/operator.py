@@ -1,0 +1,193 @@
+"""The Kubeflow training operator, which has no chart."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pulumi_batchml.core.kube.objects import Manifest, manifest, merge_patch
+from pulumi_batchml.core.model import labels, versions
+from pulumi_batchml.core.model.plan import Item
+from pulumi_batchml.core.schedulers.scheduler import Scheduler
+from pulumi_batchml.plan.render.releases import Release
+from pulumi_batchml.spec.base import SpecError
+from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.controllers import NAMESPACES, OperatorSpec
+
+RELEASE = Release(
+    name=f"the training operator v{versions.TRAINING_OPERATOR}",
+    url=f"https://raw.githubusercontent.com/kubeflow/trainer/v{versions.TRAINING_OPERATOR}",
+    go_module=f"github.com/kubeflow/training-operator@v{versions.TRAINING_OPERATOR}",
+    source_key="operators[].source",
+    digests={
+        "manifests/base/crds/kubeflow.org_jaxjobs.yaml": (
+            "f976e7550e66a0e8e771baa6f43851b5ba9e532917cb63e2af003dc2c40804fd"
+        ),
+        "manifests/base/crds/kubeflow.org_mpijobs.yaml": (
+            "4657bf247b1eb2ba3bafc2f46eb09925db4a9889591662f4e1cca5cc01288e39"
+        ),
+        "manifests/base/crds/kubeflow.org_paddlejobs.yaml": (
+            "084d0d3e427f309c9b9e91322f6f02786648ccc0b8eadedc3d5ece46ef5a55ce"
+        ),
+        "manifests/base/crds/kubeflow.org_pytorchjobs.yaml": (
+            "8b8a8a719cc94173169290251e817f7ac2bb425c20b6c2fa813397bcf4e932ed"
+        ),
+        "manifests/base/crds/kubeflow.org_tfjobs.yaml": (
+            "6028ab677922ee558d279c9cc2028500372875eec327ed6819fc4dc2796cda9e"
+        ),
+        "manifests/base/crds/kubeflow.org_xgboostjobs.yaml": (
+            "b5dfbe6e93ed51e71f5b93ba89a279086e2f2d396f0fed2686a0fbe3e535a7a6"
+        ),
+        "manifests/base/rbac/cluster-role-binding.yaml": (
+            "1ceb86a84c06df8c2f407a63bf622006688d5a471113f6c3799ce9ff02646a5e"
+        ),
+        "manifests/base/rbac/role.yaml": (
+            "59ea515dae86e0fd479ac8f4b88a17c10ee21f8da054a13edd5e120ed1f01d90"
+        ),
+        "manifests/base/rbac/service-account.yaml": (
+            "01459d2413879864fc0c4d792e982aa6cb5aede31a9004c28ede920933846a61"
+        ),
+        "manifests/base/webhook/manifests.yaml": (
+            "abc4ea6710c0eb760f30dff04a9e6a34f0aad351bf38bfaa878c27c0d5d00c63"
+        ),
+    },
+)
+
+# The operator has these names built in.
+NAMESPACE = NAMESPACES["training"]
+NAME = "training-operator"
+CERTIFICATE_FOLDER = "/tmp/k8s-webhook-server/serving-certs"
+_SECRET = "training-operator-webhook-cert"
+_WEBHOOKS = "validator.training-operator.kubeflow.org"
+
+WEBHOOK_PORT = 9443
+HEALTH_PORT = 8081
+_LABELS = {"app.kubernetes.io/name": NAME}
+# A worker looks for its master every 2 s. The default of 100 ends before a large image is pulled.
+_MASTER_TRIES = 1800
+
+
+def release_of(spec: OperatorSpec) -> Release:
+    """Raises SpecError. Another release than the pinned one is the user's to vouch for."""
+    if spec.version in (None, versions.TRAINING_OPERATOR):
+        return RELEASE
+    if not (spec.source and spec.image):
+        raise SpecError(
+            f"only the files and image of training {versions.TRAINING_OPERATOR} are pinned",
+            f"set source to a checkout or archive of v{spec.version}, and image to the one that "
+            "its manifests/overlays/standalone/kustomization.yaml names",
+            "operators",
+        )
+    if spec.source.startswith("http://"):
+        cause = f"no digest protects the files of training {spec.version} on their way"
+        raise SpecError(cause, "give its source as https://, a folder or an archive", "operators")
+    name = f"the training operator v{spec.version}"
+    return replace(RELEASE, name=name, digests=dict.fromkeys(RELEASE.digests))
+
+
+def render_training_operator(
+    upstream: Sequence[Manifest],
+    scheduler: Scheduler,
+    nodes: SystemNodesSpec,
+    spec: OperatorSpec | None = None,
+) -> tuple[tuple[Item, ...], ...]:
+    """`upstream` is the objects of the spec's release."""
+    spec = spec or OperatorSpec()
+    release_of(spec)  # So that what only reads the Plan refuses it too.
+    # The operator fills the Secret and the webhooks' caBundle itself, so neither is declared.
+    secret = manifest("v1", "Secret", _SECRET, namespace=NAMESPACE)
+    service = manifest(
+        "v1",
+        "Service",
+        NAME,
+        namespace=NAMESPACE,
+        annotations={"pulumi.com/skipAwait": "true"},
+        spec={"selector": _LABELS, "ports": [{"port": 443, "targetPort": WEBHOOK_PORT}]},
+    )
+    return (
+        (manifest("v1", "Namespace", NAMESPACE),),
+        (*map(_adapt, upstream), secret, service),
+        (_deployment(scheduler, nodes, spec.image or versions.TRAINING_OPERATOR_IMAGE),),
+    )
+
+
+def _adapt(obj: Manifest) -> Manifest:
+    """Fills in what upstream leaves to kustomize."""
+    patch: Manifest = {}
+    match obj["kind"]:
+        case "CustomResourceDefinition":
+            patch = {"spec": {"versions": _without_pod_docs(obj["spec"]["versions"])}}
+        case "ServiceAccount":
+            patch = {"metadata": {"namespace": NAMESPACE}}
+        case "ClusterRoleBinding":
+            patch = {
+                "subjects": [subject | {"namespace": NAMESPACE} for subject in obj["subjects"]]
+            }
+        case "ValidatingWebhookConfiguration":
+            ours = {
+                "clientConfig": {"service": {"name": NAME, "namespace": NAMESPACE}},
+                "namespaceSelector": {
+                    "matchExpressions": [{"key": labels.TEAM, "operator": "Exists"}]
+                },
+            }
+            webhooks = [merge_patch(webhook, ours) for webhook in obj["webhooks"]]
+            patch = {"metadata": {"name": _WEBHOOKS}, "webhooks": webhooks}
+    adapted: Manifest = merge_patch(obj, patch)
+    return adapted
+
+
+def _without_pod_docs(schema: Any, in_template: bool = False) -> Any:
+    """Drops the copy of `kubectl explain pod`: two thirds of each CRD, and so of Pulumi's state."""
+    if isinstance(schema, list):
+        return [_without_pod_docs(item, in_template) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _without_pod_docs(value, in_template or key == "template")
+        for key, value in schema.items()
+        if not (in_template and key == "description" and isinstance(value, str))
+    }
+
+
+def _deployment(scheduler: Scheduler, nodes: SystemNodesSpec, image: str) -> Manifest:
+    container = {
+        "name": NAME,
+        "image": image,
+        "command": ["/manager"],
+        "args": [
+            *[f"--gang-scheduler-name={scheduler.pod_name}"] * scheduler.makes_pod_groups,
+            f"--pytorch-init-container-image={versions.PYTORCH_INIT_IMAGE}",
+            f"--pytorch-init-container-max-tries={_MASTER_TRIES}",
+            f"--mpi-kubectl-delivery-image={versions.KUBECTL_DELIVERY_IMAGE}",
+        ],
+        "ports": [{"name": "webhook", "containerPort": WEBHOOK_PORT}],
+        "readinessProbe": {"httpGet": {"path": "/readyz", "port": HEALTH_PORT}, "periodSeconds": 5},
+        "livenessProbe": {
+            "httpGet": {"path": "/healthz", "port": HEALTH_PORT},
+            "initialDelaySeconds": 15,
+            "timeoutSeconds": 5,
+        },
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": False},
+        "volumeMounts": [{"name": "tls", "mountPath": CERTIFICATE_FOLDER, "readOnly": True}],
+    }
+    pod = {
+        "serviceAccountName": NAME,
+        "nodeSelector": nodes.selector or None,
+        "tolerations": nodes.tolerations or None,
+        "containers": [container],
+        "volumes": [{"name": "tls", "secret": {"secretName": _SECRET}}],
+    }
+    return manifest(
+        "apps/v1",
+        "Deployment",
+        NAME,
+        namespace=NAMESPACE,
+        labels=_LABELS,
+        spec={
+            "replicas": 1,
+            # It elects no leader, so two must never run at once.
+            "strategy": {"type": "Recreate"},
+            "selector": {"matchLabels": _LABELS},
+            "template": {"metadata": {"labels": _LABELS}, "spec": pod},
+        },
+    )

@@ -1,0 +1,1 @@
+"""KubeRay: RayCluster, RayJob and RayService."""

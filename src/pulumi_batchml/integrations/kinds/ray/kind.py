@@ -1,0 +1,130 @@
+"""Writing the platform's settings into KubeRay's three kinds."""
+
+from dataclasses import dataclass
+
+from pulumi_batchml.core.jobs.fields import FieldError
+from pulumi_batchml.core.jobs.kind import AdmissionView, JobKind
+from pulumi_batchml.core.jobs.surroundings import Surroundings
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard
+from pulumi_batchml.core.model import families as keys
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.integrations.kinds.ray import read as ray
+
+_LABELS, _ANNOTATIONS = ("metadata", "labels"), ("metadata", "annotations")
+_HEAD = ("headGroupSpec", "template")
+_SUBMITTER = "submitterPodTemplate"
+
+
+@dataclass(frozen=True)
+class RayKind(JobKind):
+    """They differ in where they keep the cluster, and a RayJob ends."""
+
+    kind: str
+    is_lasting: bool
+
+    api_version = "ray.io/v1"
+    operator = "ray"
+
+    def read_among(self, entry: Entry, around: Surroundings) -> Gang:
+        return ray.read_ray(entry, around)
+
+    def spell_out(self, job: Manifest) -> None:
+        entry = Entry(job)
+        cluster = None if ray.borrows_cluster(entry) else entry.at(*ray.CLUSTER_PATHS[self.kind])
+        for group in dig(cluster, "workerGroupSpecs") or ():
+            # KubeRay clamps this when it makes pods, but not when it sizes their group.
+            most = ray.NO_MAXIMUM if group.get("maxReplicas") is None else group["maxReplicas"]
+            asked = group.get("replicas") or 0
+            if (real := min(max(asked, group.get("minReplicas") or 0), most)) != asked:
+                group["replicas"] = real
+        if not self.is_lasting:
+            _write_submitter(job, dig(cluster, *_HEAD, "spec", "containers", 0, "image"))
+
+    def cap(self, job: Manifest, role: Role, pods: int) -> None:
+        group = dig(job, *role.path[:-1])
+        group["maxReplicas"] = pods // (group.get("numOfHosts") or 1)
+
+    def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
+        self.dequeue(job)
+        branch(job, *_LABELS)[ray.QUEUE_LABEL] = queue
+        # Once the cluster has gone, a copy of the head's pod clears Redis, outside the PodGroup.
+        cluster = dig(job, *ray.CLUSTER_PATHS[self.kind])
+        has_redis = dig(cluster, "gcsFaultToleranceOptions") is not None
+        if cluster and (has_redis or dig(job, *_ANNOTATIONS, "ray.io/ft-enabled")):
+            branch(cluster, *_HEAD, "metadata", "annotations")[keys.VOLCANO_QUEUE] = queue
+
+    def dequeue(self, job: Manifest) -> None:
+        # The task groups that KubeRay writes leave out its sidecars, and all but minReplicas.
+        of_others = (ray.GANG_LABEL, keys.YUNIKORN_APP_ID, keys.YUNIKORN_QUEUE, keys.KAI_QUEUE)
+        discard(job, _LABELS, ray.QUEUE_LABEL, ray.PRIORITY_LABEL, *of_others)
+        discard(job, _ANNOTATIONS, keys.YUNIKORN_TASK_GROUPS)
+        discard(job, (*ray.CLUSTER_PATHS[self.kind], *_HEAD, *_ANNOTATIONS), keys.VOLCANO_QUEUE)
+
+    def set_priority(self, job: Manifest, priority_class: str) -> None:
+        branch(job, *_LABELS)[ray.PRIORITY_LABEL] = priority_class
+
+    def run_mark(self, job: Manifest) -> str:
+        if ray.submission_mode(Entry(job)) != "K8sJobMode":
+            return labels.RUN_OF_OWNER
+        # The submitter has another owner, and knows its cluster only by that Service's name.
+        path = (*ray.CLUSTER_PATHS[self.kind], "headGroupSpec", "headService", "metadata", "name")
+        if dig(job, *path):
+            problem = "keeps the submitter from joining its gang; remove it, or use SidecarMode"
+            raise FieldError(path, problem)
+        return labels.RUN_OF_RAY_CLUSTER
+
+    def set_lifecycle(self, job: Manifest) -> None:
+        # KubeRay refuses this beside deletion rules.
+        if not (self.is_lasting or dig(job, "spec", "deletionStrategy")):
+            job["spec"]["shutdownAfterJobFinishes"] = True
+
+    def admission_view(self) -> AdmissionView:
+        cluster = "object" + "".join(f".?{key}" for key in ray.CLUSTER_PATHS[self.kind])
+        pods = (
+            "g.?suspend.orValue(false) ? 0 : g.?numOfHosts.orValue(1) * "
+            "[g.?replicas.orValue(0), g.?minReplicas.orValue(0)].max()"
+        )
+        roles = [
+            f"[dyn({cluster}.?headGroupSpec.orValue({{}}))]",
+            f"{cluster}.?workerGroupSpecs.orValue([]).map(g, "
+            f"dyn({{'replicas': dyn({pods}), 'template': dyn(g.template)}}))",
+        ]
+        if not self.is_lasting:
+            template = "object.spec.?submitterPodTemplate.orValue({'spec': {}})"
+            roles.append(
+                "(object.spec.?submissionMode.orValue('K8sJobMode') == 'K8sJobMode' ? "
+                f"[dyn({{'template': dyn({template})}})] : [])"
+            )
+        return AdmissionView(
+            queue=f"object.metadata.?labels[?'{ray.QUEUE_LABEL}'].orValue('')",
+            queue_field=f"the label {ray.QUEUE_LABEL}",
+            roles=" + ".join(roles),
+            default_scheduler="''",
+            counts_limits="true",
+        )
+
+
+def _write_submitter(job: Manifest, image: object) -> None:
+    """As KubeRay would, with the head's image, so that both have one version of Ray."""
+    spec = job["spec"]
+    is_ours = dig(spec, _SUBMITTER, *_ANNOTATIONS, labels.DERIVED) is not None
+    if ray.submission_mode(Entry(job)) != "K8sJobMode":
+        if is_ours:
+            del spec[_SUBMITTER]
+    elif is_ours:
+        spec[_SUBMITTER]["spec"]["containers"][0]["image"] = image
+    elif not spec.get(_SUBMITTER):
+        resources = {
+            "requests": dict(ray.SUBMITTER_REQUESTS),
+            "limits": {"cpu": "1", "memory": "1Gi"},
+        }
+        container = {"name": "ray-job-submitter", "image": image, "resources": resources}
+        spec[_SUBMITTER] = {
+            "metadata": {"annotations": {labels.DERIVED: "true"}},
+            "spec": {"restartPolicy": "Never", "containers": [container]},
+        }
+
+
+RAY_KINDS = (RayKind("RayCluster", True), RayKind("RayJob", False), RayKind("RayService", True))

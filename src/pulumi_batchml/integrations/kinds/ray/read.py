@@ -1,0 +1,236 @@
+"""RayCluster, RayJob and RayService, as KubeRay turns them into pods and groups."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pulumi_batchml.cheap import changed
+from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods, first_mark, group_named
+from pulumi_batchml.core.jobs.surroundings import RAY, Surroundings, operator_family
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest, merge_patch
+from pulumi_batchml.core.kube.resources import container_requests, total
+from pulumi_batchml.core.kube.shapes import RESOURCES
+from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
+from pulumi_batchml.core.model import families as keys
+from pulumi_batchml.core.model.controller import Controller
+from pulumi_batchml.core.model.families import Family
+from pulumi_batchml.core.model.gang import Gang, Role, TaskGroup
+from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import derived_group
+
+CLUSTER_PATHS: Mapping[str, KeyPath] = {
+    "RayCluster": ("spec",),
+    "RayJob": ("spec", "rayClusterSpec"),
+    "RayService": ("spec", "rayClusterConfig"),
+}
+GANG_LABEL = "ray.io/gang-scheduling-enabled"
+QUEUE_LABEL = "volcano.sh/queue-name"
+PRIORITY_LABEL = "ray.io/priority-class-name"
+HEAD, SUBMITTER = "headgroup", "submittergroup"
+NO_MAXIMUM = 2**31 - 1
+
+_MODES = ("K8sJobMode", "SidecarMode", "HTTPMode", "InteractiveMode")
+_LABEL_FAMILIES = {
+    QUEUE_LABEL: Family.VOLCANO,
+    keys.YUNIKORN_APP_ID: Family.YUNIKORN,
+    keys.YUNIKORN_QUEUE: Family.YUNIKORN,
+    keys.KAI_QUEUE: Family.KAI,
+}
+_CLUSTER_SHAPE = {
+    "enableInTreeAutoscaling": bool,
+    "autoscalerOptions": {"resources": RESOURCES},
+    "workerGroupSpecs": [{"groupName": str, "suspend": bool}],
+}
+_WAIT_FOR_GCS = fields.requesting(cpu="200m", memory="256Mi")
+_AUTOSCALER = fields.requesting(cpu="500m", memory="512Mi")
+SUBMITTER_REQUESTS = {"cpu": "500m", "memory": "200Mi"}
+_SUBMITTER = fields.requesting(**SUBMITTER_REQUESTS)
+
+
+def read_ray(entry: Entry, around: Surroundings) -> Gang:
+    kind = entry.kind[1]
+    mode = submission_mode(entry)
+    roles = [] if borrows_cluster(entry) else _cluster_roles(entry, CLUSTER_PATHS[kind], mode)
+    if mode == "K8sJobMode":
+        roles.append(_submitter(entry))
+
+    operator = around.operator(RAY, entry.namespace)
+    family = attempt(_family, entry, roles, around, operator)
+    wiring: Any = attempt(_needs_operator, entry, roles, family, operator)
+    family, is_wired = wiring if is_unknown(wiring) else family, wiring is True
+    is_asked = attempt(lambda: GANG_LABEL in entry.labels) is True
+    makes_group = is_wired and (family is Family.VOLCANO or (is_asked and family is not Family.KAI))
+    groups: tuple[TaskGroup, ...] = ()
+    if family is Family.YUNIKORN and is_wired:
+        roles = [_marked(role, entry, makes_group) for role in roles]
+        if makes_group and keys.YUNIKORN_TASK_GROUPS not in entry.annotations:
+            groups = _task_groups(entry, roles)
+    if family is Family.COSCHEDULING:  # Its group takes no notice of autoscaling.
+        roles = [changed(role, minimum=role.replicas) for role in roles]
+
+    is_hard = attempt(lambda: entry.labels.get("volcano.sh/network-topology-mode") == "hard")
+    gang = Gang(
+        kind=kind,
+        name=entry.name,
+        namespace=entry.namespace,
+        roles=tuple(roles),
+        minimum=sum(role.minimum for role in roles if not role.starts_later),
+        queue=attempt(first_mark, entry.labels, QUEUE_LABEL),
+        scheduler=None,
+        priority_class=attempt(first_mark, entry.labels, PRIORITY_LABEL),
+        is_elastic=attempt(autoscales, entry),
+        entry=entry,
+        operator=RAY,
+        family=family,
+        group=_group_name(entry, family) if makes_group else None,
+        operator_groups=makes_group,
+        is_grouped=family is Family.KAI,
+        runs_short=family is None and not is_asked,
+        task_groups=groups,
+        hard_topology=("metadata", "labels") if is_hard is True else None,
+        recreates_pods=True,
+        deadline=fields.check_shape(entry.value, ("spec", "activeDeadlineSeconds"), int),
+    )
+    return enrolled(gang, operator_names=is_wired, overwrites=True)
+
+
+def submission_mode(entry: Entry) -> str | None:
+    if entry.kind[1] != "RayJob":
+        return None
+    mode = entry.at("spec", "submissionMode") or _MODES[0]
+    if mode not in _MODES:
+        raise fields.FieldError(("spec", "submissionMode"), f"must be one of {', '.join(_MODES)}")
+    return str(mode)
+
+
+def borrows_cluster(entry: Entry) -> bool:
+    return entry.kind[1] == "RayJob" and bool(entry.at("spec", "clusterSelector"))
+
+
+def autoscales(entry: Entry) -> bool:
+    return bool(entry.at(*CLUSTER_PATHS[entry.kind[1]], "enableInTreeAutoscaling"))
+
+
+def _cluster_roles(entry: Entry, base: KeyPath, mode: str | None) -> list[Role]:
+    cluster = fields.required(entry.value, base, _CLUSTER_SHAPE)
+    path = (*base, "headGroupSpec", "template")
+    template = fields.pod_template(entry.value, path)
+
+    def head_size() -> dict[str, int]:
+        beside = [_SUBMITTER] if mode == "SidecarMode" else []
+        if autoscales(entry):
+            options = (*base, "autoscalerOptions", "resources")
+            for section in ("requests", "limits"):
+                fields.quantities(entry.value, (*options, section))
+            own = entry.at(*options)
+            beside.append(_AUTOSCALER if own is None else {"resources": own})
+        return fields.size_of(template, beside=beside)
+
+    head = Role(HEAD, 1, 1, template, attempt(head_size), path, _labels(entry, HEAD, "head"))
+    indexes = range(len(cluster.get("workerGroupSpecs") or ()))
+    return [head, *(_workers(entry, (*base, "workerGroupSpecs", index)) for index in indexes)]
+
+
+def _workers(entry: Entry, path: KeyPath) -> Role:
+    job = entry.value
+    name = fields.required(job, (*path, "groupName"), str)
+    template = fields.pod_template(job, (*path, "template"))
+    asked = fields.count(job, (*path, "replicas"), 0)
+    fewest = fields.count(job, (*path, "minReplicas"), 0)
+    most = fields.count(job, (*path, "maxReplicas"), NO_MAXIMUM, NO_MAXIMUM)
+    hosts = fields.count(job, (*path, "numOfHosts"), 1)
+
+    def sizes() -> tuple[int, int, int | None]:
+        if fewest > most:
+            raise fields.FieldError((*path, "minReplicas"), "is above maxReplicas; lower it")
+        if entry.at(*path, "suspend"):
+            return 0, 0, 0
+        pods = min(max(asked, fewest), most) * hosts
+        if not autoscales(entry):
+            return pods, pods, 0
+        return pods, fewest * hosts, None if most == NO_MAXIMUM else most * hosts - pods
+
+    found: Any = attempt(sizes)
+    replicas, minimum, growth = (found, found, found) if is_unknown(found) else found
+    return Role(
+        str(name),
+        replicas,
+        minimum,
+        template,
+        fields.size_of(template, init=[_WAIT_FOR_GCS]),
+        (*path, "template"),
+        _labels(entry, name, "worker"),
+        growth=growth,
+    )
+
+
+def _submitter(entry: Entry) -> Role:
+    path: KeyPath = ("spec", "submitterPodTemplate")
+    is_written = entry.at(*path) is not None
+    default = {"spec": {"containers": [_SUBMITTER]}}
+    template = fields.pod_template(entry.value, path) if is_written else default
+    size = fields.size_of(template)
+    return Role(SUBMITTER, 1, 1, template, size, path, starts_later=True, is_replaceable=True)
+
+
+def _labels(entry: Entry, group: str, node_type: str) -> dict[str, str]:
+    return {"ray.io/cluster": entry.name, "ray.io/group": group, "ray.io/node-type": node_type}
+
+
+def _family(
+    entry: Entry, roles: Sequence[Role], around: Surroundings, operator: Controller | None
+) -> Family | None:
+    labelled = [family for key, family in _LABEL_FAMILIES.items() if key in entry.labels]
+    wired = operator_family(operator)
+    if wired in labelled:
+        return wired
+    return next(iter(labelled), None) or family_of_pods(roles, around) or wired
+
+
+def _needs_operator(
+    entry: Entry, roles: Sequence[Role], family: Family | None, operator: Controller | None
+) -> bool:
+    """False where the templates do all that KubeRay's integration would."""
+    if family is None or operator_family(operator) is family:
+        return family is not None
+    if not roles or not roles[0].pod_spec.get("schedulerName"):
+        return True
+    if family in (Family.VOLCANO, Family.COSCHEDULING):
+        return not group_named(roles, family)
+    return family is Family.YUNIKORN and GANG_LABEL in entry.labels
+
+
+def _marked(role: Role, entry: Entry, is_gang: bool) -> Role:
+    """With what KubeRay copies to its pods for YuniKorn."""
+    labels = {key: entry.labels.get(key) for key in (keys.YUNIKORN_APP_ID, keys.YUNIKORN_QUEUE)}
+    annotations = {}
+    if is_gang:
+        annotations = {
+            keys.YUNIKORN_TASK_GROUP: role.name,
+            keys.YUNIKORN_TASK_GROUPS: entry.annotations.get(keys.YUNIKORN_TASK_GROUPS),
+        }
+    labels = {key: value for key, value in labels.items() if value is not None}
+    patch = {"metadata": {"labels": labels, "annotations": annotations}}
+    return changed(role, template=merge_patch(role.template, patch))
+
+
+def _task_groups(entry: Entry, roles: Sequence[Role]) -> tuple[TaskGroup, ...]:
+    """KubeRay counts only the template's own containers, and always minReplicas."""
+
+    def group(role: Role) -> TaskGroup:
+        written: Manifest = entry.at(*role.path[:-1])
+        members = 1
+        if "workerGroupSpecs" in role.path:
+            members = otherwise(written.get("minReplicas"), 0) * otherwise(
+                written.get("numOfHosts"), 1
+            )
+        size = attempt(lambda: total(map(container_requests, role.pod_spec["containers"])))
+        return derived_group(role.name, members, size, role.template["spec"])
+
+    return () if borrows_cluster(entry) else tuple(map(group, roles))
+
+
+def _group_name(entry: Entry, family: Family | None) -> str | None:
+    if entry.kind[1] == "RayService" or family is Family.YUNIKORN:
+        return None  # A service's clusters get random names.
+    return f"ray-{entry.name}-pg" if family is Family.VOLCANO else entry.name

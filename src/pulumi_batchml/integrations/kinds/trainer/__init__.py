@@ -1,0 +1,1 @@
+"""Kubeflow Trainer v2 and its TrainJob."""

@@ -1,0 +1,101 @@
+"""Trainer v2: JobSet, the controller, and the runtimes that make each TrainJob a gang."""
+
+from collections.abc import Iterable
+
+from pulumi_batchml.core.kube.objects import (
+    ADMISSION_V1,
+    MAX_NAME_LENGTH,
+    Manifest,
+    manifest,
+    without_none,
+)
+from pulumi_batchml.core.kube.rbac import READ_VERBS, binding, role, rules_for
+from pulumi_batchml.core.model import versions
+from pulumi_batchml.core.model.images import ChartImage, image_at, split_image_at
+from pulumi_batchml.core.model.plan import HAS_CERTIFICATE, Chart, Stages, Wait
+from pulumi_batchml.core.schedulers.scheduler import Scheduler
+from pulumi_batchml.integrations.kinds.trainer.runtimes import MPI, TORCH, Runtime
+from pulumi_batchml.spec.base import SpecError
+from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.controllers import NAMESPACES, OperatorSpec
+
+
+def render_trainer(
+    spec: OperatorSpec, scheduler: Scheduler, nodes: SystemNodesSpec, priorities: Iterable[str]
+) -> Stages:
+    """A Trainer that is someone else's gets the runtimes too."""
+    runtimes = tuple(render_runtimes(spec, scheduler, priorities))
+    if spec.mode == "existing":
+        return (runtimes,)
+    placed = {"nodeSelector": nodes.selector or None, "tolerations": nodes.tolerations or None}
+    version, of_jobset = spec.version or versions.TRAINER, spec.jobset_version or versions.JOBSET
+    jobset = _chart(
+        spec,
+        ("oci://registry.k8s.io/jobset/charts", "jobset", of_jobset),
+        NAMESPACES["jobset"],
+        {"controller": placed},
+        image_at("image", "registry.k8s.io/jobset/jobset", f"v{of_jobset}"),
+    )
+    manager = placed | {"resources": {"requests": {"cpu": "100m", "memory": "256Mi"}}}
+    trainer = _chart(
+        spec,
+        ("oci://ghcr.io/kubeflow/charts", "kubeflow-trainer", version),
+        NAMESPACES["trainer"],
+        {"jobset": {"install": False}, "manager": manager},
+        split_image_at(
+            "image", "ghcr.io/kubeflow/trainer/trainer-controller-manager", f"v{version}"
+        ),
+    )
+    kind = "ValidatingWebhookConfiguration"
+    return (
+        tuple(manifest("v1", "Namespace", chart.namespace) for chart in (jobset, trainer)),
+        (jobset, *_priority_rights(trainer)),
+        (trainer,),  # It exits without JobSet's kind.
+        (Wait(ADMISSION_V1, kind, "validator.trainer.kubeflow.org", HAS_CERTIFICATE),),
+        runtimes,
+    )
+
+
+def _priority_rights(trainer: Chart) -> tuple[Manifest, Manifest]:
+    """Its webhook looks up a runtime's priority class, and its chart does not let it."""
+    name = "batchml-trainer-priorities"
+    reading = role(name, rules_for({"scheduling.k8s.io": ["priorityclasses"]}, READ_VERBS))
+    account = f"{trainer.release}-controller-manager"
+    subject = {"kind": "ServiceAccount", "name": account, "namespace": trainer.namespace}
+    return reading, binding(name, reading, [subject])
+
+
+def render_runtimes(
+    spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str]
+) -> Iterable[Manifest]:
+    mpi_image = spec.mpi_image or f"{versions.MPI_REPOSITORY}:v{spec.version or versions.TRAINER}"
+    for priority in (None, *priorities):
+        for runtime in (Runtime(TORCH, priority), Runtime(MPI, priority)):
+            if (excess := len(runtime.name) - MAX_NAME_LENGTH) > 0:
+                cause = f"its runtime's name, {runtime.name}, is too long for Trainer"
+                raise SpecError(cause, f"shorten it by {excess}", "priorities", str(priority))
+            yield runtime.render(scheduler.pod_name, scheduler.trainer_policy, mpi_image)
+
+
+def _chart(
+    spec: OperatorSpec,
+    origin: tuple[str, str, str],
+    namespace: str,
+    values: Manifest,
+    image: ChartImage,
+) -> Chart:
+    registry, name, version = origin
+    source = (spec.source or registry).rstrip("/")
+    is_indexed = source.startswith(("https://", "http://"))
+    chart, repository = (name, source) if is_indexed else (f"{source}/{name}", None)
+    return Chart(
+        name,
+        namespace,
+        chart,
+        repository,
+        version,
+        without_none(values),
+        templates_crds=name != "jobset",
+        images=(image,),
+        has_own_source=bool(spec.source),
+    )

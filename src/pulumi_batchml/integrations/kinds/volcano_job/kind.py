@@ -1,0 +1,169 @@
+"""Volcano's own Job, with its pytorch, tensorflow and mpi plugins."""
+
+from collections.abc import Mapping, Sequence
+
+from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.jobs.kind import AdmissionView, JobKind
+from pulumi_batchml.core.jobs.membership import enrolled
+from pulumi_batchml.core.jobs.surroundings import Surroundings
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig
+from pulumi_batchml.core.kube.shapes import FieldError
+from pulumi_batchml.core.kube.unknown import attempt, otherwise
+from pulumi_batchml.core.model.families import Family
+from pulumi_batchml.core.model.gang import Framework, Gang, Role
+
+_POLICIES = [{"event": str, "events": [str]}]
+_SPEC_SHAPE = {
+    "queue": str,
+    "schedulerName": str,
+    "priorityClassName": str,
+    "policies": _POLICIES,
+    "plugins": {"pytorch": [str], "tensorflow": [str], "mpi": [str]},
+    "tasks": [{"name": str, "policies": _POLICIES, "partitionPolicy": dict}],
+}
+
+
+class VolcanoJobKind(JobKind):
+    """batch.volcano.sh Job."""
+
+    api_version = "batch.volcano.sh/v1alpha1"
+    kind = "Job"
+    operator = None
+    title = "Volcano Job"
+    scheduler = "volcano"
+
+    def read_among(self, entry: Entry, around: Surroundings) -> Gang:
+        job = entry.value
+        spec = fields.required(job, ("spec",), _SPEC_SHAPE)
+        tasks = fields.required(job, ("spec", "tasks"), list)
+        paths: list[KeyPath] = [("spec", "tasks", index) for index in range(len(tasks))]
+        replicas = [fields.count(job, (*path, "replicas"), 0) for path in paths]
+        floors = [_task_minimum(job, *pair) for pair in zip(paths, replicas, strict=True)]
+        minimum = otherwise(fields.count(job, ("spec", "minAvailable"), 0), sum(floors))
+        minimums = fields.spread_minimum(minimum, floors, replicas)
+        attempt(_check_floors, paths, floors, replicas, minimum)
+
+        roles = []
+        for index, task in enumerate(tasks):
+            name = task.get("name") or f"default{index}"
+            path = (*paths[index], "template")
+            template = fields.pod_template(job, path)
+            labels = {"volcano.sh/job-name": entry.name, "volcano.sh/task-spec": name}
+            sizes = replicas[index], minimums[index]
+            later = attempt(bool, dig(task, "dependsOn", "name"))
+            roles.append(
+                Role(name, *sizes, template, fields.size_of(template), path, labels, later)
+            )
+        if {"svc", "pytorch", "tensorflow", "mpi"} & set(spec.get("plugins") or ()):
+            attempt(fields.check_pod_names, job, roles)
+        scheduler = otherwise(spec.get("schedulerName"), "volcano")
+        topologies = (fields.hard_topology(job, path) for path in _topology_paths(paths))
+        gang = Gang(
+            kind=self.kind,
+            name=entry.name,
+            namespace=entry.namespace,
+            roles=tuple(roles),
+            minimum=minimum,
+            queue=spec.get("queue"),
+            scheduler=scheduler,
+            priority_class=spec.get("priorityClassName"),
+            framework=attempt(_framework, spec.get("plugins") or {}, [r.name for r in roles]),
+            entry=entry,
+            family=Family.VOLCANO,
+            operator_groups=True,
+            waits_for_queue=True,
+            counted_limits="none",
+            hard_topology=next((path for path in topologies if path is not None), None),
+        )
+        return enrolled(gang, operator_names=True)
+
+    def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
+        job["spec"]["schedulerName"] = scheduler
+        job["spec"]["queue"] = queue
+
+    def set_priority(self, job: Manifest, priority_class: str) -> None:
+        job["spec"]["priorityClassName"] = priority_class
+
+    def set_lifecycle(self, job: Manifest) -> None:
+        gang = self.read(job)
+        framework = gang.framework or Framework("", None, None, None)
+        for role, task in zip(gang.roles, job["spec"]["tasks"], strict=True):
+            pod = task["template"]["spec"]
+            # mpirun fails until the workers' sshd listens. Unset means Always, which never ends.
+            is_launcher = framework.name == "mpi" and role.name == framework.leader
+            pod["restartPolicy"] = pod.get("restartPolicy") or (
+                "OnFailure" if is_launcher else "Never"
+            )
+            if role.name == framework.finisher and not _handles(job["spec"], "TaskCompleted"):
+                _add_policy(task, "TaskCompleted", "CompleteJob")
+        # The pods of a lost node fail first, and are deleted after.
+        for event in ("PodEvicted", "PodFailed"):
+            _add_policy(job["spec"], event, "RestartJob")
+
+    def admission_view(self) -> AdmissionView:
+        return AdmissionView(
+            queue="object.?spec.?queue.orValue('')",
+            queue_field="spec.queue",
+            roles="object.?spec.?tasks.orValue([])",
+            default_scheduler="object.?spec.?schedulerName.orValue('')",
+            counts_limits="false",
+        )
+
+
+def _task_minimum(job: Manifest, path: KeyPath, replicas: int) -> int:
+    partitions = fields.count(job, (*path, "partitionPolicy", "minPartitions"), 0)
+    size = fields.count(job, (*path, "partitionPolicy", "partitionSize"), 0)
+    return fields.count(job, (*path, "minAvailable"), otherwise(partitions * size, replicas))
+
+
+def _check_floors(
+    tasks: Sequence[KeyPath], floors: Sequence[int], replicas: Sequence[int], minimum: int
+) -> None:
+    for task, floor, pods in zip(tasks, floors, replicas, strict=True):
+        if floor > pods and minimum <= sum(replicas):  # Otherwise a rule says it of the job.
+            problem = f"is above the task's {pods} replicas, which Volcano refuses; lower it"
+            raise FieldError((*task, "minAvailable"), problem)
+
+
+def _topology_paths(tasks: Sequence[KeyPath]) -> list[KeyPath]:
+    holders = [("spec",), *((*task, "partitionPolicy") for task in tasks)]
+    return [(*holder, "networkTopology") for holder in holders]
+
+
+def _framework(plugins: Mapping[str, Sequence[str] | None], tasks: list[str]) -> Framework | None:
+    if "mpi" in plugins:
+        master = _task_named(plugins["mpi"], "master")
+        return Framework("mpi", master, _task_named(plugins["mpi"], "worker"), finisher=master)
+    if "pytorch" in plugins:
+        master, worker = (_task_named(plugins["pytorch"], role) for role in ("master", "worker"))
+        return Framework("pytorch", master, worker, finisher=None)
+    if "tensorflow" in plugins:
+        chief, worker, ps = (
+            _task_named(plugins["tensorflow"], role) for role in ("chief", "worker", "ps")
+        )
+        finisher = chief if chief in tasks else worker
+        return Framework("tensorflow", None, None, finisher=finisher if ps in tasks else None)
+    return None
+
+
+def _task_named(arguments: Sequence[str] | None, role: str) -> str:
+    """The task that a plugin takes for `role`, read as Go's flag package would."""
+    name, words = role, iter(arguments or ())
+    for word in words:
+        flag, equals, value = word.lstrip("-").partition("=")
+        if word.startswith("-") and flag == role:
+            name = value if equals else next(words, name)
+    return name
+
+
+def _handles(holder: Manifest, event: str) -> bool:
+    return any(
+        {event, "*"} & {policy.get("event"), *(policy.get("events") or ())}
+        for policy in holder.get("policies") or ()
+    )
+
+
+def _add_policy(holder: Manifest, event: str, action: str) -> None:
+    if not _handles(holder, event):
+        holder["policies"] = [*(holder.get("policies") or ()), {"event": event, "action": action}]

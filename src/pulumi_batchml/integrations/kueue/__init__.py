@@ -1,0 +1,1 @@
+"""Kueue, which the platform does not install, but the rules know."""

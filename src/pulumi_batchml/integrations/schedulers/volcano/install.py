@@ -1,0 +1,214 @@
+"""Volcano."""
+
+import copy
+import json
+from collections.abc import Collection, Iterable, Sequence
+
+import yaml
+
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.kube.objects import (
+    ADMISSION_V1,
+    Manifest,
+    dig,
+    manifest,
+    name_of,
+    without_none,
+)
+from pulumi_batchml.core.kube.rbac import READ_VERBS, rules_for
+from pulumi_batchml.core.kube.resources import GPU, STORAGE, format_resources, total
+from pulumi_batchml.core.model import families, labels, versions
+from pulumi_batchml.core.model.images import ChartImage, Value
+from pulumi_batchml.core.model.plan import HAS_CERTIFICATE, PATCHES, WAIT_FOR, Chart, Stages, Wait
+from pulumi_batchml.core.model.queue import MOST_STORAGE, Queue
+from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
+from pulumi_batchml.core.schedulers.scheduler import Scheduler
+from pulumi_batchml.core.schedulers.support import Gap, Level, Promise, Support, may_evict
+from pulumi_batchml.integrations.schedulers.volcano.setup import ROOT
+from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
+
+NAMESPACE = NAMESPACES["volcano"]
+QUEUE_GATE = families.VOLCANO_GATE
+
+# Volcano charges a queue for each claim, as a resource that only nodes with its driver bring. So
+# a gang with a volume might not start from zero. These drivers attach nothing, and have no limit.
+_SHARED_FILE_SYSTEMS = ("efs.csi.aws.com", "fsx.csi.aws.com", "s3.csi.aws.com")
+_IS_HIDDEN = (
+    "object.?status.?conditions.orValue([]).exists(c, c.?reason.orValue('') == 'Schedulable')"
+)
+# Its check would refuse to give the root queue a size, or to shrink a parent before its children.
+_OTHERS_QUEUES = {
+    "name": "not-the-platforms",
+    "expression": f"object == null || object.metadata.name != '{ROOT}' && "
+    f"!object.metadata.?labels[?'{labels.POOL}'].hasValue()",
+}
+_SPARE_OUR_QUEUES = {
+    "webhooks": [{"name": "validatequeue.volcano.sh", "matchConditions": [_OTHERS_QUEUES]}]
+}
+_GROUP = "scheduling.volcano.sh"
+_GATES_FEATURE = f"{families.VOLCANO_GATES_FEATURE}=true"
+# By the chart's name for each. The job that makes the admission's certificate runs its image too.
+_PROGRAMS = {
+    "scheduler": "vc-scheduler",
+    "controller": "vc-controller-manager",
+    "admission": "vc-webhook-manager",
+}
+
+# No overcommit plugin, which judges a gang by the nodes that exist, and no action that evicts.
+# Pods are packed and not spread, so that small jobs leave whole nodes for large ones.
+_CONFIG = {
+    "actions": "enqueue, allocate, backfill",
+    "tiers": [
+        {"plugins": [{"name": "priority"}, {"name": "gang"}, {"name": "conformance"}]},
+        {
+            "plugins": [
+                {"name": "drf"},
+                {"name": "predicates"},
+                {"name": "capacity"},
+                {
+                    "name": "nodeorder",
+                    "arguments": {"leastrequested.weight": 0, "balancedresource.weight": 0},
+                },
+                {
+                    "name": "binpack",
+                    "arguments": {
+                        "binpack.weight": 10,
+                        "binpack.resources": GPU,
+                        f"binpack.resources.{GPU}": 10,
+                    },
+                },
+            ]
+        },
+    ],
+}
+
+
+class Volcano(Scheduler):
+    """Flat queues whose guarantee equals their ceiling, under the capacity plugin."""
+
+    name = "volcano"
+    family = families.Family.VOLCANO
+    makes_pod_groups = True
+    caps_spend = True
+    trainer_policy = {"volcano": {}}  # noqa: RUF012
+    support = Support(
+        Level.LIVE,
+        gaps=[
+            Gap(
+                Promise.STARTS,
+                "reserves a SparkApplication's quota, but starts its executors one by one",
+                operator="spark",
+            ),
+            may_evict("its actions preempt and shuffle are off"),
+        ],
+    )
+
+    def install(
+        self, nodes: SystemNodesSpec, queues: Sequence[Queue], version: str | None = None
+    ) -> Stages:
+        version = version or versions.VOLCANO
+        parents = [queue for queue in queues if not queue.is_leaf]
+        custom = {
+            "ignored_provisioners": ",".join(_SHARED_FILE_SYSTEMS),
+            "scheduler_config_override": yaml.safe_dump(_config(bool(parents)), sort_keys=False),
+            "scheduler_feature_gates": _GATES_FEATURE,
+            "webhooks_namespace_selector_expressions": [{"key": labels.TEAM, "operator": "Exists"}],
+            "default_ns": nodes.selector or None,
+            "default_tolerations": nodes.tolerations or None,
+            "scheduler_resources": {"requests": {"cpu": "500m", "memory": "512Mi"}},
+            "controller_resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+            "admission_resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
+        }
+        chart = Chart(
+            release=self.name,
+            namespace=NAMESPACE,
+            chart="volcano",
+            repository="https://volcano-sh.github.io/helm-charts",
+            version=version,
+            values={"custom": without_none(custom)},
+            templates_crds=True,
+            images=tuple(_image(part, version) for part in _PROGRAMS),
+        )
+        # Its admission pod has no readiness probe, so Helm returns before queues are accepted.
+        admission = Wait(
+            ADMISSION_V1,
+            "ValidatingWebhookConfiguration",
+            "volcano-admission-service-queues-validate",
+            HAS_CERTIFICATE,
+            _SPARE_OUR_QUEUES if parents else None,
+        )
+        stages = (manifest("v1", "Namespace", NAMESPACE),), (chart,), (admission,)
+        if not parents:
+            return stages
+        above = tuple(obj for parent in parents for obj in self.render_queue(parent))
+        return *stages, (_root(queues),), above
+
+    def render_queue(self, queue: Queue) -> tuple[Manifest, ...]:
+        # Without a guarantee, Volcano bounds a queue by the nodes that exist now. Under a parent
+        # it is zero and not left out, or one that was ever edited by hand would stay.
+        assured = queue.assured or dict.fromkeys(queue.ceiling, 0)
+        rendered = manifest(
+            f"{_GROUP}/v1beta1",
+            "Queue",
+            queue.name,
+            labels=without_none({labels.POOL: queue.pool, labels.TEAM: queue.team}),
+            annotations={
+                labels.QUEUE_NODES: json.dumps(queue.nodes),
+                WAIT_FOR: "jsonpath={.status.state}=Open",
+            },
+            spec={
+                "parent": queue.parent,
+                "reclaimable": False,
+                "capability": format_resources(queue.ceiling),
+                "deserved": format_resources(queue.deserved),
+                "guarantee": {"resource": format_resources(assured)},
+            },
+        )
+        return (rendered,)
+
+    def pick_queues(self, objects: Iterable[Manifest], names: Collection[str]) -> list[Manifest]:
+        queues = [obj for obj in objects if obj["kind"] == "Queue"]
+        parents = {dig(obj, "spec", "parent") for obj in queues if name_of(obj) in names}
+        return [obj for obj in queues if name_of(obj) in {*names, *parents}]
+
+    def enrol(self, job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
+        kind.enqueue(job, self.name, queue)
+        if priority_class:
+            kind.set_priority(job, priority_class)
+
+    def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds:
+        return GuardNeeds(
+            scheduler_name=self.name,
+            group_annotation=families.VOLCANO_GROUP[0],
+            queue_mark=("annotations", families.VOLCANO_QUEUE),
+            group_api=_GROUP,
+            queue_gate=QUEUE_GATE if spec.lifts_gates else None,
+            status_webhook=("reveal", {"hidden": _IS_HIDDEN}),
+        )
+
+    def member_rules(self) -> list[Manifest]:
+        return rules_for({_GROUP: ["podgroups"]}, READ_VERBS)
+
+
+def _image(part: str, version: str) -> ChartImage:
+    registry = Value("basic/image_registry", "docker.io")
+    name = Value(f"basic/{part}_image_name", f"volcanosh/{_PROGRAMS[part]}")
+    tag = Value("basic/image_tag_version", f"v{version}", f"basic/{part}_image_tag_version")
+    return ChartImage((registry, name), tag)
+
+
+def _config(is_hierarchical: bool) -> Manifest:
+    config: Manifest = copy.deepcopy(_CONFIG)
+    for plugin in config["tiers"][1]["plugins"] if is_hierarchical else ():
+        if plugin["name"] == "capacity":
+            plugin["enableHierarchy"] = True
+    return config
+
+
+def _root(queues: Sequence[Queue]) -> Manifest:
+    """Left empty, it would grant only the resources that some node has now."""
+    most = total(queue.assured for queue in queues)
+    most[STORAGE] = min(most[STORAGE], MOST_STORAGE)
+    spec = {"capability": format_resources(most)}
+    return manifest(f"{_GROUP}/v1beta1", "Queue", ROOT, annotations={PATCHES: "batchml"}, spec=spec)

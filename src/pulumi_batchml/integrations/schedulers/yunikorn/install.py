@@ -1,0 +1,148 @@
+"""YuniKorn."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+import yaml
+
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.kube.objects import (
+    Manifest,
+    dig,
+    manifest,
+    merge_patch,
+    reference,
+    without_none,
+)
+from pulumi_batchml.core.kube.quantity import format_quantity
+from pulumi_batchml.core.kube.resources import CPU, GPU
+from pulumi_batchml.core.model import families, labels, versions
+from pulumi_batchml.core.model.images import ChartImage, Value, image_at
+from pulumi_batchml.core.model.plan import Chart, Stages
+from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
+from pulumi_batchml.core.schedulers.scheduler import Scheduler
+from pulumi_batchml.core.schedulers.setup import parse_config
+from pulumi_batchml.core.schedulers.support import Gap, Level, Promise, Support, may_evict
+from pulumi_batchml.integrations.schedulers.yunikorn.config import FILE, parse_yunikorn_config
+from pulumi_batchml.integrations.schedulers.yunikorn.prepare import mark_gang, unmark_gang
+from pulumi_batchml.integrations.schedulers.yunikorn.queues import leaves_of, queues_file
+from pulumi_batchml.spec.base import SpecError
+from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
+
+NAMESPACE = NAMESPACES["yunikorn"]
+CONFIG_MAP = "yunikorn-configs"
+
+_REPOSITORY = "docker.io/apache/yunikorn"
+_PLACEHOLDER = Value("yunikornDefaults/service.placeholderImage", "registry.k8s.io/pause:3.7")
+_NOTES = "object.metadata.?annotations.orValue({})"
+_BOUND_MEMBER = {
+    "bound": "object.spec.?nodeName.orValue('') != ''",
+    "has-task-groups": f"'{families.YUNIKORN_TASK_GROUPS}' in {_NOTES}",
+    "no-placeholder": f"!('{families.YUNIKORN_PLACEHOLDER}' in {_NOTES})",
+}
+
+
+class YuniKorn(Scheduler):
+    """One file of queues, and gangs that are marked on their pods."""
+
+    name = "yunikorn"
+    family = families.Family.YUNIKORN
+    makes_pod_groups = False
+    caps_spend = False
+    support = Support(
+        Level.LIVE,
+        refusals={"TrainJob": "its pods have no owner in common from which to name each run"},
+        gaps=[
+            Gap(
+                Promise.NO_EXTRA_NODES,
+                "can have nodes bought for a gang that only waits for quota, up to the sum of the "
+                "pool's quotas",
+            ),
+            may_evict("its preemption is off"),
+        ],
+    )
+
+    def notes(self, spec: SchedulerSpec, queues: Sequence[Queue]) -> Iterator[str]:
+        if undivided := ", ".join(queue.name for queue in queues if queue.slots is None):
+            yield f"YuniKorn runs one job at a time in {undivided}: gangSlots allows more"
+        if spec.mode == "existing":
+            yield (
+                f"Your YuniKorn needs the queues of ConfigMap {labels.SYSTEM_NAMESPACE}/"
+                f"{CONFIG_MAP}: copy them into its own, and batchml doctor compares the two"
+            )
+
+    def install(
+        self, nodes: SystemNodesSpec, queues: Sequence[Queue], version: str | None = None
+    ) -> Stages:
+        version = version or versions.YUNIKORN
+        values = {
+            # It would overwrite the schedulerName of every pod outside kube-system.
+            "embedAdmissionController": False,
+            "nodeSelector": nodes.selector or None,
+            "tolerations": nodes.tolerations or None,
+            "priorityClassName": "system-cluster-critical",
+            "podAnnotations": {labels.DO_NOT_DISRUPT: "true"},
+        }
+        chart = Chart(
+            release=self.name,
+            namespace=NAMESPACE,
+            chart="yunikorn",
+            repository="https://apache.github.io/yunikorn-release",
+            version=version,
+            values=without_none(values),
+            images=(
+                image_at("image", _REPOSITORY, f"scheduler-{version}"),
+                image_at("web/image", _REPOSITORY, f"web-{version}"),
+                ChartImage((_PLACEHOLDER,)),
+            ),
+        )
+        # Without its queues it would put each job into one for its namespace, with no quota.
+        namespace = manifest("v1", "Namespace", NAMESPACE)
+        return (namespace,), self.render_queues(queues, NAMESPACE), (chart,)
+
+    def render_queues(self, queues: Sequence[Queue], namespace: str) -> tuple[Manifest, ...]:
+        data = {FILE: _text(queues_file(queues))}
+        return (manifest("v1", "ConfigMap", CONFIG_MAP, namespace=namespace, data=data),)
+
+    def pick_queues(self, objects: Iterable[Manifest], names: Collection[str]) -> list[Manifest]:
+        (holder,) = (obj for obj in objects if reference(obj) == f"ConfigMap/{CONFIG_MAP}")
+        text = dig(holder, "data", FILE)
+        if fault := parse_yunikorn_config(text).fault:
+            cause = f"YuniKorn would refuse its {FILE}: {fault}"
+            raise SpecError(cause, "correct or remove it", "overrides", reference(holder))
+        file = parse_config(text, FILE)
+        for root in (root for partition in file["partitions"] for root in partition["queues"]):
+            root["queues"] = [one for one in root.get("queues") or () if one["name"] in names]
+        return [merge_patch(holder, {"data": {FILE: _text(file)}})]
+
+    def queue_names(self, queue: Queue) -> list[str]:
+        return [leaf.path for leaf in leaves_of(queue)]
+
+    def queue_notes(self, queue: Queue) -> dict[str, str]:
+        """YuniKorn bounds a leaf as a whole, and so no single slot of several."""
+        key, resource = (labels.SLOT_GPUS, GPU) if queue.ceiling[GPU] else (labels.SLOT_CPUS, CPU)
+        return {
+            key + leaf.path: format_quantity(leaf.part_of(queue.ceiling[resource]))
+            for leaf in leaves_of(queue)
+            if (leaf.slots or 0) > 1
+        }
+
+    def enrol(self, job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
+        mark_gang(job, kind, queue, priority_class)
+
+    def withdraw(self, job: Manifest, kind: JobKind) -> None:
+        unmark_gang(job, kind)
+
+    def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds:
+        return GuardNeeds(
+            scheduler_name=self.name,
+            group_annotation=families.YUNIKORN_TASK_GROUP,
+            queue_mark=("labels", families.YUNIKORN_QUEUE),
+            group_api=None,
+            status_webhook=("forget", _BOUND_MEMBER),
+        )
+
+
+def _text(file: Manifest) -> str:
+    return yaml.safe_dump(file, sort_keys=False)

@@ -1,0 +1,126 @@
+"""Making a job's pods one YuniKorn application, with placeholders that are just like them."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard, without_none
+from pulumi_batchml.core.kube.placement import HOSTNAME, exclusive_claims, selects
+from pulumi_batchml.core.kube.resources import CPU, format_resources
+from pulumi_batchml.core.kube.shapes import REQUIRED
+from pulumi_batchml.core.model import families as keys
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import leading_roles
+
+# From the first node to the last, and for Spark until its driver has asked for the executors.
+_LAUNCH_SECONDS = 1800
+# Pods that are made again at once after the timeout hang for good, so it must not come.
+_WEEK_SECONDS = 7 * 86_400
+# YuniKorn keeps this much of a group's name in its placeholders' names.
+_NAME_LENGTH = 20
+
+
+def mark_gang(job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
+    gang, run = kind.read(job), kind.run_mark(job)
+    names = _group_names(gang)
+    shared = _gang_annotations(gang, names) if gang.replicas > 1 or gang.can_grow else {}
+    for role in gang.roles:
+        with kind.template(job, role) as template:
+            own_labels, annotations = (
+                branch(template, "metadata", k) for k in ("labels", "annotations")
+            )
+            own_labels[keys.YUNIKORN_QUEUE] = queue
+            if run:  # The guard makes this id one of a single run.
+                own_labels[keys.YUNIKORN_APP_ID] = _dns_name(gang.name)
+                annotations[labels.RUN] = run
+            if shared and role.minimum:
+                annotations[keys.YUNIKORN_TASK_GROUP] = names[role.name]
+            if role in leading_roles(gang) and not role.starts_later:
+                annotations |= shared
+            if priority_class:
+                template["spec"]["priorityClassName"] = priority_class
+
+
+def unmark_gang(job: Manifest, kind: JobKind) -> None:
+    for role in kind.read(job).roles:
+        if any(key.startswith("yunikorn.") for key in map(str, (*role.labels, *role.annotations))):
+            with kind.template(job, role) as template:
+                discard(template, ("metadata", "labels"), *keys.YUNIKORN_MARKS)
+                discard(template, ("metadata", "annotations"), *keys.YUNIKORN_MARKS, labels.RUN)
+
+
+def _gang_annotations(gang: Gang, names: Mapping[str, str]) -> dict[str, str]:
+    # One group with no members would make YuniKorn drop them all.
+    groups = [_task_group(gang, role, names) for role in gang.roles if role.minimum]
+    seconds = _WEEK_SECONDS if gang.recreates_pods else _LAUNCH_SECONDS
+    return {
+        keys.YUNIKORN_TASK_GROUPS: json.dumps(groups, separators=(",", ":"), default=str),
+        keys.YUNIKORN_PARAMETERS: f"gangSchedulingStyle=Hard placeholderTimeoutInSeconds={seconds}",
+    }
+
+
+def _task_group(gang: Gang, role: Role, names: Mapping[str, str]) -> Manifest:
+    """Placeholders take none of their pods' labels, or Services and operators would count them."""
+    stand_ins = [
+        ({**one.labels, **one.operator_labels}, f"{_dns_name(gang.name)}.{names[one.name]}")
+        for one in gang.roles
+    ]
+    own = stand_ins[gang.roles.index(role)][1]
+    pod = role.pod_spec
+    affinity = _among_placeholders(pod.get("affinity") or {}, stand_ins)
+    # Placeholders have no host ports.
+    if any(claim.startswith("port") for claim in exclusive_claims(role.template, {})):
+        apart = {"topologyKey": HOSTNAME, "labelSelector": _selector([own])}
+        repelled = branch(affinity, "podAntiAffinity")
+        repelled[REQUIRED] = [*(repelled.get(REQUIRED) or ()), apart]
+    spread = _among_placeholders(pod.get("topologySpreadConstraints"), stand_ins)
+    size = {name: amount for name, amount in role.requests.items() if amount}
+    group: Manifest = without_none(
+        {
+            "name": names[role.name],
+            "minMember": role.minimum,
+            "minResource": format_resources(size or {CPU: 1}),  # As the guard gives the pod.
+            "labels": {labels.PLACEHOLDER_OF: own},
+            "annotations": {labels.DO_NOT_DISRUPT: "true"},
+            "nodeSelector": pod.get("nodeSelector"),
+            "tolerations": pod.get("tolerations"),
+            "affinity": affinity or None,
+            "topologySpreadConstraints": spread,
+        }
+    )
+    return group
+
+
+def _among_placeholders(value: Any, stand_ins: list[tuple[Manifest, str]]) -> Any:
+    """A copy in which each selector of the gang's own pods selects their placeholders."""
+    if isinstance(value, list):
+        return [_among_placeholders(item, stand_ins) for item in value]
+    if not isinstance(value, dict):
+        return value
+    selector = dig(value, "labelSelector")
+    if isinstance(selector, dict) and (
+        chosen := [name for labels, name in stand_ins if selects(selector, labels)]
+    ):
+        return value | {"labelSelector": _selector(chosen)}
+    return {key: _among_placeholders(item, stand_ins) for key, item in value.items()}
+
+
+def _selector(groups: list[str]) -> Manifest:
+    return {
+        "matchExpressions": [{"key": labels.PLACEHOLDER_OF, "operator": "In", "values": groups}]
+    }
+
+
+def _group_names(gang: Gang) -> dict[str, str]:
+    plain = [_dns_name(role.name) for role in gang.roles]
+    return {
+        role.name: name if plain.count(name) == 1 else _dns_name(f"{index}-{name}")
+        for index, (role, name) in enumerate(zip(gang.roles, plain, strict=True))
+    }
+
+
+def _dns_name(text: str) -> str:
+    return re.sub("[^a-z0-9]+", "-", text.lower())[:_NAME_LENGTH].strip("-") or "gang"

@@ -1,0 +1,119 @@
+"""What YuniKorn does with a gang: keeping it out of a slot, or giving up on it."""
+
+from pulumi_batchml.commands.why import quota, status
+from pulumi_batchml.commands.why.answer import Answer, Cause, counted
+from pulumi_batchml.commands.why.job_state import Case
+from pulumi_batchml.commands.why.owners import uid
+from pulumi_batchml.commands.why.reader import POD
+from pulumi_batchml.core.kube.objects import Manifest, dig, label, name_of
+from pulumi_batchml.core.kube.resources import Resources, passed, total
+from pulumi_batchml.core.model.families import YUNIKORN_APP_ID, YUNIKORN_QUEUE
+from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
+
+_TIMED_OUT, _REJECTED = "ResourceReservationTimeout", "ApplicationRejected"
+_AGAIN = "delete the job and submit it again"
+
+
+def gave_up(case: Case) -> Answer | None:
+    if any(map(status.is_placeholder, case.all_pods)):  # A new gang has formed since.
+        return None
+    said = [
+        f"Pod/{name_of(pod)}: {status.reason_of(pod['status'])}"
+        for pod in case.pods
+        if dig(pod, "status", "reason") in (_TIMED_OUT, _REJECTED)
+    ]
+    # An operator makes the failed pods again, under their names and with new uids.
+    names, since = set(map(name_of, case.unplaced)), status.created(case.job)
+    applications = {f"Application {label(pod, YUNIKORN_APP_ID)} " for pod in case.unplaced}
+    said += [
+        case.quote(event)
+        for event in case.namespace_events
+        if event.reason == "ApplicationFailed"
+        and event.last >= since
+        and (event.name in names or event.message.startswith(tuple(applications)))
+    ]
+    for words in reversed(said):
+        if _TIMED_OUT in words:
+            summary = "it did not get all its nodes within its timeout, and a gang forms only once"
+            return Answer(Cause.GANG_TIMED_OUT, summary, _AGAIN, [words])
+        if _REJECTED in words:
+            fix = f"correct what YuniKorn names, then {_AGAIN}"
+            return Answer(Cause.MISCONFIGURED, "YuniKorn rejected it", fix, [words])
+    return None
+
+
+def held_by_queue(case: Case) -> Answer | None:
+    name = next(filter(None, (label(pod, YUNIKORN_QUEUE) for pod in case.unplaced)), None)
+    if not name:
+        return None
+    # Where slots overlap, gangs in different ones can jam the queue above them.
+    above = _held_by(case, name.rpartition(".")[0]) if name.count(".") > 1 else None
+    return above if above and above.cause is Cause.PARTIAL_FIT else _held_by(case, name)
+
+
+def _held_by(case: Case, name: str) -> Answer | None:
+    queue = case.snapshot.setups.yunikorn.queues.get(name.lower())
+    if not isinstance(queue, YuniKornQueue):
+        return None
+    pods, sees_all = quota.users_of(case, queue, POD)
+    own = {label(pod, YUNIKORN_APP_ID) for pod in case.unplaced}
+    others: dict[str, list[Manifest]] = {}
+    for pod in pods:
+        application = label(pod, YUNIKORN_APP_ID) or label(pod, "spark-app-selector") or uid(pod)
+        is_own = application in own or (
+            pod["metadata"]["namespace"] == case.namespace and case.owns(pod)
+        )
+        is_within = f"{label(pod, YUNIKORN_QUEUE)}.".startswith(f"{name}.")
+        if is_within and not (is_own or status.is_over(pod)):
+            others.setdefault(application, []).append(pod)
+    # An application counts from its first node.
+    holders = [members for members in others.values() if any(map(status.node_of, members))]
+
+    # Placeholders stand for the gang until it is whole.
+    asks = [pod for pod in case.unplaced if status.is_placeholder(pod)] or case.unplaced
+    wanted, held = quota.size_of(asks), _held(case.all_pods)
+    used = total(map(_held, holders))
+    short = passed(total([used, held, wanted]), queue.ceiling) if holders else []
+    resource = short[0] if short else quota.main_resource(wanted)
+    behind = [quota.rival(case, members[0], _held(members), resource) for members in holders]
+    first = min(map(_turn, asks))
+    behind += [
+        quota.rival(case, members[0], None, resource)
+        for members in sorted(others.values(), key=lambda members: min(map(_turn, members)))
+        if not any(map(status.node_of, members)) and min(map(_turn, members)) < first
+    ]
+
+    if not held and 0 < queue.max_applications <= len(holders):
+        slots = counted(queue.max_applications, "slot")
+        return quota.waiting(f"queue {name} has {slots}, and none is free", behind, sees_all)
+    if short and held and all(map(_is_half_placed, holders)):
+        return Answer(
+            Cause.PARTIAL_FIT,
+            f"it and other gangs each hold a part of queue {name}, and none can become whole",
+            "delete one of them. To keep it from happening, give the queue its slots back with "
+            "pulumi up --refresh",
+            behind=behind,
+        )
+    if short:
+        summary = quota.shortfall(queue.name, resource, wanted, used, queue.ceiling)
+        return quota.waiting(summary, behind, sees_all)
+    # It asks Karpenter for nodes only for pods that its queue has room for.
+    verdicts = set(map(status.verdict, asks))
+    is_skipped = "SchedulingSkipped" in verdicts
+    is_silent = not sees_all and verdicts == {None} and case.is_settled and case.events_of(asks)
+    if is_skipped or is_silent:
+        summary = f"queue {name} has no room for it"
+        return quota.waiting(summary, behind, sees_all, is_certain=is_skipped)
+    return None
+
+
+def _held(members: list[Manifest]) -> Resources:
+    return quota.size_of(filter(status.holds_room, members))
+
+
+def _is_half_placed(members: list[Manifest]) -> bool:
+    return any(status.is_placeholder(pod) and not status.node_of(pod) for pod in members)
+
+
+def _turn(pod: Manifest) -> tuple[int, float]:
+    return -(dig(pod, "spec", "priority") or 0), status.created(pod)

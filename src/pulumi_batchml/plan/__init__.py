@@ -1,0 +1,1 @@
+"""From a spec to a Plan: all that is deployed, as plain data."""

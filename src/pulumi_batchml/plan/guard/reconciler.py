@@ -1,0 +1,181 @@
+"""The objects that run the reconciler, with the least rights that do its work."""
+
+import hashlib
+from importlib import resources
+from typing import Any
+
+from pulumi_batchml.core.cel import Check, literal, policy
+from pulumi_batchml.core.kube.objects import Manifest, manifest
+from pulumi_batchml.core.kube.rbac import binding, role, rules_for
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
+from pulumi_batchml.integrations.kinds.trainer.read import GROUP as TRAINER_GROUP
+from pulumi_batchml.plan.guard.python_pod import stock_pod
+from pulumi_batchml.spec.cluster import SystemNodesSpec
+from pulumi_batchml.spec.controllers import GuardSpec
+
+NAME = labels.RECONCILER
+PROGRAM = "/code/reconciler"
+USER = f"system:serviceaccount:{labels.SYSTEM_NAMESPACE}:{NAME}"
+
+_PACKAGE = "pulumi_batchml"
+_SHARED_MODULES = (
+    "errors",
+    *(f"core.kube.{name}" for name in ("duration", "objects", "quantity", "resources", "unknown")),
+    *(f"core.model.{name}" for name in ("families", "labels", "lock", "reserved_nodes")),
+)
+_ACCOUNT = [{"kind": "ServiceAccount", "name": NAME, "namespace": labels.SYSTEM_NAMESPACE}]
+_LABELS = {"app.kubernetes.io/name": NAME}
+
+
+def files_and_rights(needs: GuardNeeds, has_trainer: bool = False) -> list[Manifest]:
+    listed = {"": ["nodes", "pods"], "karpenter.sh": ["nodepools", "nodeclaims"]}
+    if needs.gated_groups:
+        listed |= {"": [*listed[""], "namespaces"], **_groups(needs)}
+    elif needs.group_api:
+        listed |= {
+            needs.group_api: ["podgroups", "queues"],
+            "scheduling.k8s.io": ["priorityclasses"],
+        }
+        listed |= {TRAINER_GROUP: ["trainjobs"]} if has_trainer else {}
+    rules = [
+        *rules_for(listed, ["list"]),
+        *rules_for({"": ["nodes"]}, ["patch"]),
+        *rules_for({"karpenter.sh": ["nodeclaims"]}, ["patch", "delete"]),
+    ]
+    (lock,) = rules_for({"": ["configmaps"]}, ["get", "patch"])
+    everywhere = role(NAME, rules)
+    at_home = role(NAME, [lock | {"resourceNames": [labels.LOCK]}], labels.SYSTEM_NAMESPACE)
+    return [
+        _own("v1", "ConfigMap", data=_sources()),
+        _own("v1", "ServiceAccount"),
+        everywhere,
+        binding(NAME, everywhere, _ACCOUNT),
+        at_home,
+        binding(NAME, at_home, _ACCOUNT, labels.SYSTEM_NAMESPACE),
+        *_confinement(needs),
+    ]
+
+
+def rights_in_team(team: str, needs: GuardNeeds) -> list[Manifest]:
+    """It can neither delete nor evict a pod."""
+    rules = rules_for({"": ["pods/status"]}, ["patch"])
+    if needs.gated_groups:
+        rules += rules_for(
+            {"": ["pods"], **(_groups(needs) if needs.needs_nudges else {})}, ["patch"]
+        )
+    elif needs.group_api:
+        rules += rules_for(_groups(needs), ["create", "delete"])
+    own = role(NAME, rules, team)
+    return [own, binding(NAME, own, _ACCOUNT, team)]
+
+
+def workload(
+    spec: GuardSpec,
+    needs: GuardNeeds,
+    nodes: SystemNodesSpec,
+    has_lock: bool,
+    has_trainer: bool = False,
+) -> Manifest:
+    sources = _sources()
+    flags = {
+        f"--scheduler={needs.scheduler_name}": True,
+        "--lock": has_lock,
+        f"--gated-groups={needs.gated_groups}": needs.gated_groups,
+        "--nudge": needs.needs_nudges,
+        "--train-jobs": has_trainer and needs.jobs_name_queue,
+    }
+    container = {
+        "name": "reconciler",
+        "command": ["python3", "-I", "-S", PROGRAM],
+        "args": [flag for flag, is_on in flags.items() if is_on],
+        "resources": {"requests": {"cpu": "50m", "memory": "96Mi"}, "limits": {"memory": "512Mi"}},
+        "volumeMounts": [{"name": "code", "mountPath": "/code", "readOnly": True}],
+    }
+    items = [{"key": key, "path": _path_of(key)} for key in sources]
+    pod = stock_pod(spec, nodes, container) | {
+        "serviceAccountName": NAME,
+        "volumes": [{"name": "code", "configMap": {"name": NAME, "items": items}}],
+    }
+    checksum = hashlib.sha256(repr(sources).encode()).hexdigest()
+    metadata = {"labels": _LABELS, "annotations": {"batchml.io/checksum": checksum}}
+    return _own(
+        "apps/v1",
+        "Deployment",
+        spec={
+            "replicas": 1,
+            "strategy": {"type": "Recreate"},
+            "selector": {"matchLabels": _LABELS},
+            "template": {"metadata": metadata, "spec": pod},
+        },
+    )
+
+
+def _confinement(needs: GuardNeeds) -> list[Manifest]:
+    """RBAC cannot tell our nodes from the cluster's others, nor one field from another."""
+
+    def same(field: str) -> str:
+        return f"dyn(object).{field} == dyn(oldObject).{field}"
+
+    def has_label(key: str) -> str:
+        return f"(oldObject == null ? object : oldObject).metadata.?labels[?'{key}'].hasValue()"
+
+    lock = (same(f"metadata.?annotations[?'{key}']") for key in (labels.PARTS, labels.LOCKED))
+    is_train_jobs = (
+        "request.operation == 'DELETE' && "
+        "oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'TrainJob')"
+    )
+    allowed = {
+        "Node": [has_label(labels.POOL), same("metadata.?labels"), same("?spec.?taints")],
+        "NodeClaim": [has_label(labels.POOL)],
+        "PodGroup": [f"({has_label(labels.HOLDS_FOR)} || {is_train_jobs})"],
+        "ConfigMap": [*lock],
+    }
+    targets = {"": ["nodes", "configmaps"], "karpenter.sh": ["nodeclaims"]}
+    if needs.gated_groups:
+        marked = [same("metadata.?labels"), same("metadata.?ownerReferences")]
+        # Of a pod that waits at a gate, Kubernetes also lets these change.
+        fields = ("containers", "?initContainers", "?activeDeadlineSeconds", "?tolerations")
+        kept = (same(f"spec.{field}") for field in (*fields, "?nodeSelector", "?affinity"))
+        allowed["Pod"] = [*marked, same("metadata.?annotations"), *kept]
+        allowed["PodGroup"] = [*marked, same("?spec")]
+        targets[""].append("pods")
+    cases = (f"request.kind.kind == '{k}' && {' && '.join(v)}" for k, v in allowed.items())
+    return policy(
+        "reconciler",
+        targets | _groups(needs),
+        in_teams=None,
+        variables={},
+        checks=[Check(" || ".join(cases), "This is not the reconciler's to change")],
+        operations=("CREATE", "UPDATE", "DELETE"),
+        when=f"request.userInfo.username == {literal(USER)}",
+    )
+
+
+def _groups(needs: GuardNeeds) -> dict[str, list[str]]:
+    api = (needs.gated_groups or needs.group_api or "").partition("/")[0]
+    return {api: ["podgroups"]} if api else {}
+
+
+def _sources() -> dict[str, str]:
+    """By module, since a ConfigMap's keys cannot hold a slash."""
+    root = resources.files(_PACKAGE)
+    files = sorted(file.name for file in (root / "agent/reconciler").iterdir())
+    own = [
+        f"agent.reconciler.{name[:-3]}" for name in files if name.endswith(".py") and name[0] != "_"
+    ]
+    return {
+        module: root.joinpath(f"{module.replace('.', '/')}.py").read_text(encoding="utf-8")
+        for module in (*_SHARED_MODULES, *own)
+    }
+
+
+def _path_of(module: str) -> str:
+    inside = "__main__" if module == "agent.reconciler.main" else f"{_PACKAGE}.{module}"
+    return f"{PROGRAM.removeprefix('/code/')}/{inside.replace('.', '/')}.py"
+
+
+def _own(api_version: str, kind: str, **fields: Any) -> Manifest:
+    return manifest(
+        api_version, kind, NAME, namespace=labels.SYSTEM_NAMESPACE, labels=_LABELS, **fields
+    )

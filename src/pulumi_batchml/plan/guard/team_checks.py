@@ -1,0 +1,68 @@
+"""What the policies for a team's jobs and for its pods both ask."""
+
+from pulumi_batchml.core.cel import Check, pod_gpus, selected_pool
+from pulumi_batchml.core.model import labels
+
+TEAM = {
+    "notes": "has(namespaceObject.metadata.annotations) ? "
+    "dyn(namespaceObject.metadata.annotations) : dyn({})",
+    "queues": f"variables.notes[?'{labels.QUEUES}'].orValue('')",
+}
+PREPARE = "Fix: batchml prepare JOB.yaml --team {request.namespace}"
+MATCHES_TAINT = (
+    f"t.?key.orValue('') in ['', '{labels.POOL}'] && t.?effect.orValue('') in ['', 'NoSchedule']"
+)
+FIRST_POOL = "{" + selected_pool("variables.%s[0]") + "}"
+
+
+def own_queue(unless: str = "false") -> Check:
+    return Check(
+        f"({unless}) || variables.queue in variables.queues.split(', ')",
+        "Queue {variables.queue} is not one of team {request.namespace}'s. "
+        f"{PREPARE}, or set {{variables.field}} to one of: {{variables.queues}}",
+    )
+
+
+def placement_variables() -> dict[str, str]:
+    """The pods among `variables.pods` that fail each of the placement checks."""
+    pool = selected_pool("p")
+    opens = f"t.?operator.orValue('') == 'Exists' || t.?value.orValue('') == {pool}"
+    node_gpus = f"int(variables.notes[?('{labels.GPUS_OF_POOL}' + {pool})].orValue('0'))"
+    return {
+        "foreign": f"variables.pods.filter(p, {queue_for(pool)} == '')",
+        "repelled": "variables.pods.filter(p, "
+        f"!p.?tolerations.orValue([]).exists(t, {MATCHES_TAINT} && ({opens})))",
+        "oversized": f"variables.pods.filter(p, {pod_gpus('p')} > {node_gpus})",
+    }
+
+
+def placement_checks(fix: str) -> list[Check]:
+    return [
+        Check(
+            "(oldObject != null && request.kind.kind == 'Pod') || "
+            "variables.pods.all(p, p.?nodeName.orValue('') == '')",
+            "nodeName bypasses the scheduler and so the quotas. Fix: remove it",
+        ),
+        Check(
+            f"variables.pods.all(p, {selected_pool('p')} != '')",
+            f"A pod selects no pool, so it could take another team's nodes. {fix}",
+        ),
+        Check(
+            "variables.foreign.size() == 0",
+            f"Team {{request.namespace}} has no share of pool {FIRST_POOL % 'foreign'}. {fix}",
+        ),
+        Check(
+            "variables.repelled.size() == 0",
+            f"A pod does not tolerate the taint of pool {FIRST_POOL % 'repelled'}, so it would "
+            f"wait for ever. {fix}",
+        ),
+        Check(
+            "variables.oversized.size() == 0",
+            f"A pod asks for {{{pod_gpus('variables.oversized[0]')}}} GPUs, more than a node of "
+            f"pool {FIRST_POOL % 'oversized'} has. Fix: use fewer in each pod, or another pool",
+        ),
+    ]
+
+
+def queue_for(pool: str) -> str:
+    return f"variables.notes[?('{labels.QUEUE_FOR_POOL}' + {pool})].orValue('')"

@@ -1,0 +1,129 @@
+"""Refusing a team's job whole, before its operator makes a pod."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pulumi_batchml.core import cel
+from pulumi_batchml.core.cel import Check, by_kind, literal, pod_gpus, selected_pool
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.core.kube.resources import GPU
+from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
+from pulumi_batchml.integrations.schedulers.yunikorn.admission import slot_checks
+from pulumi_batchml.plan.guard.team_checks import (
+    FIRST_POOL,
+    PREPARE,
+    TEAM,
+    own_queue,
+    placement_checks,
+    placement_variables,
+    queue_for,
+)
+
+
+def job_policy(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
+    views = [kind.admission_view() for kind in kinds]
+    role_gpus = f"r.?replicas.orValue(1) * {pod_gpus('r.template.spec')}"
+    variables = {
+        **TEAM,
+        "scheduler": literal(needs.scheduler_name),
+        "roles": f"({by_kind(kinds, (view.roles for view in views))})"
+        ".filter(r, r.?template.?spec.hasValue())",
+        "queue": by_kind(kinds, (view.queue for view in views)),
+        "field": by_kind(kinds, (literal(view.queue_field) for view in views)),
+        "fallback": by_kind(kinds, (view.default_scheduler for view in views)),
+    }
+    # Only an operator that makes a PodGroup fills in the scheduler.
+    schedulers, outcome = ["", needs.scheduler_name], "would wait for ever in the default one"
+    if not needs.jobs_name_queue:
+        schedulers, outcome = schedulers[1:], "would be rejected"
+        first = needs.queue_in("variables.roles[0].template")
+        variables["queue"] = f"variables.roles.size() == 0 ? '' : {first}"
+        variables["field"] = literal(f"{needs.queue_place} of each role")
+    variables |= {
+        "formerRoles": _of_old_object(variables["roles"]),
+        "formerQueue": _of_old_object(variables["queue"]),
+        "share": needs.share_of("variables.queue"),
+        "pods": "variables.roles.map(r, r.template.spec)",
+        "gpus": f"([0] + variables.roles.map(r, {role_gpus})).sum()",
+        **placement_variables(),
+        "astray": f"variables.pods.filter(p, {queue_for(selected_pool('p'))} != variables.share)",
+    }
+    is_unchanged = "variables.formerQueue == variables.queue"
+    demands = [*needs.demands.items(), *filter(None, map(_own_demand, kinds))]
+    checks = [
+        *(
+            replace(check, holds=f"request.kind.kind != {literal(kind)} || ({check.holds})")
+            for kind, check in demands
+        ),
+        Check(
+            "!(variables.queue in ['', 'default'])",
+            f"This job names no queue, and {outcome}. "
+            f"{PREPARE}, or set {{variables.field}} to one of: {{variables.queues}}",
+        ),
+        Check(
+            f"oldObject == null || variables.formerQueue == '' || {is_unchanged}",
+            "This job is in queue {variables.formerQueue}, where its new pods would go too. "
+            "Fix: keep it within that queue, or delete it and submit it again",
+        ),
+        # One that is running keeps its leaf, even if the slots have changed since.
+        own_queue(unless=f"oldObject != null && {is_unchanged}"),
+        Check(
+            "variables.pods.all(p, "
+            f"p.?schedulerName.orValue(variables.fallback) in {literal(schedulers)})",
+            f"A role of this job bypasses the gang scheduler, {needs.scheduler_name}. {PREPARE}",
+        ),
+        *placement_checks(PREPARE),
+        Check(
+            "variables.astray.size() == 0",
+            f"Queue {{variables.queue}} is not for pool {FIRST_POOL % 'astray'}, whose queue is "
+            f"{{{queue_for(selected_pool('variables.astray[0]'))}}}. {PREPARE} --pool POOL",
+        ),
+        Check(
+            f"variables.pods.exists(p, variables.share.endsWith('-' + {selected_pool('p')}))",
+            "No role of this job runs on the pool of queue {variables.queue}, and helper nodes "
+            f"are only for gangs on that pool. {PREPARE} --pool POOL",
+        ),
+        *(_group_checks(kinds) if needs.jobs_name_queue else [_one_queue(needs)]),
+        *(slot_checks(PREPARE) if needs.has_slots else ()),
+    ]
+    targets = cel.job_targets(kinds)
+    return cel.policy("team-jobs", targets, in_teams=True, variables=variables, checks=checks)
+
+
+def _own_demand(kind: JobKind) -> tuple[str, Check] | None:
+    demand = kind.admission_view().demand
+    return (kind.kind, Check(demand[0], f"{demand[1]}. {PREPARE}")) if demand else None
+
+
+def _one_queue(needs: GuardNeeds) -> Check:
+    return Check(
+        f"variables.roles.all(r, {needs.queue_in('r.template')} == variables.queue)",
+        f"The roles of this job name different queues, and the first pod's would count. {PREPARE}",
+    )
+
+
+def _group_checks(kinds: Sequence[JobKind]) -> list[Check]:
+    """A queue admits a PodGroup by the size that its operator gives it."""
+    views = [kind.admission_view() for kind in kinds]
+    counted = (
+        f"{cel.container_gpus('c', 'requests')} >= {cel.container_gpus('c', 'limits')} || "
+        f"({by_kind(kinds, (view.counts_limits for view in views))})"
+    )
+    return [
+        Check(
+            f"variables.pods.all(p, p.?containers.orValue([]).all(c, {counted}))",
+            f"A container has {GPU} in limits but not in requests, so the queue would not count "
+            f"its GPUs. {PREPARE}, or repeat the GPUs in requests",
+        ),
+        Check(
+            f"({by_kind(kinds, (view.declared_gpus_cover for view in views))}) == true",
+            "minResources has fewer GPUs than the {variables.gpus} that the pods use, so the queue "
+            f"would not count them all. {PREPARE}, or correct the size that the job states",
+        ),
+    ]
+
+
+def _of_old_object(expression: str) -> str:
+    return re.sub(r"\bobject\b", "oldObject", expression).replace(".roles", ".formerRoles")

@@ -1,0 +1,75 @@
+"""Refusing a team's pod that would starve, or would get around its quota."""
+
+from pulumi_batchml.core import cel
+from pulumi_batchml.core.cel import Check, literal, pod_gpus, selected_pool
+from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
+from pulumi_batchml.integrations.schedulers.yunikorn.admission import run_is_named
+from pulumi_batchml.plan.guard.team_checks import (
+    FIRST_POOL,
+    MATCHES_TAINT,
+    TEAM,
+    placement_checks,
+    placement_variables,
+    queue_for,
+)
+
+
+def pod_policy(needs: GuardNeeds) -> list[Manifest]:
+    scheduled = f"p.?schedulerName.orValue('') == {literal(needs.scheduler_name)}"
+    aims_at_pools = (
+        f"{scheduled} || {selected_pool('p')} != '' || {pod_gpus('p')} > 0 || "
+        f"p.?nodeName.orValue('') != '' || p.?tolerations.orValue([]).exists(t, {MATCHES_TAINT})"
+    )
+    is_daemon = f"{cel.BY_DAEMON_SET} && {pod_gpus('p')} == 0"
+    note = "variables.template.?metadata.?annotations[?%s].orValue('')"
+    queue = needs.queue_in("variables.template")
+    in_group = "false"
+    if needs.group_annotation:  # KubeRay runs a gang's submitter as a Job, and JobSet each role.
+        group = note % literal(needs.group_annotation)
+        in_group = f"request.kind.kind in ['Pod', 'Job'] && {group} != ''"
+    is_helper = f"{note % literal(labels.HELPER)} != ''"
+    wanted = queue_for(selected_pool("variables.pods[0]"))
+    names_queue, choices = f"{in_group} || {queue} == {wanted}", wanted
+    if needs.has_slots:
+        # A running gang's leaf may be gone since, and it must still get a lost pod back.
+        of_a_job = f"{in_group} || {note % literal(labels.RUN)} != '' || {is_helper}"
+        is_listed = f"({of_a_job} || {queue} in variables.queues.split(', '))"
+        names_queue = f"{needs.share_of(queue)} == {wanted} && {is_listed}"
+        own = f"variables.queues.split(', ').filter(q, {needs.share_of('q')} == {wanted})"
+        choices = f"{own}.join(' or ')"
+    variables = {
+        **TEAM,
+        "template": cel.POD_TEMPLATE,
+        "pods": f"[variables.template.spec].filter(p, ({aims_at_pools}) && !({is_daemon}))",
+        **placement_variables(),
+    }
+    checks = [
+        Check(
+            f"variables.pods.all(p, {scheduled})",
+            "This pod asks for GPUs, or could land on the platform's pools, but bypasses the gang "
+            f"scheduler and so the quotas. Fix: set schedulerName: {needs.scheduler_name} and "
+            f"{needs.queue_place} to one of: {{variables.queues}}",
+        ),
+        *placement_checks(
+            f"Fix: give it a nodeSelector and a toleration for {labels.POOL}, with a pool of one "
+            "of these queues: {variables.queues}"
+        ),
+        Check(
+            f"variables.pods.size() == 0 || ({names_queue})",
+            f"This pod does not name its team's queue for pool {FIRST_POOL % 'pods'}. "
+            f"Fix: set {needs.queue_place}: {{{choices}}}",
+        ),
+        Check(
+            f"{in_group} || {is_helper} || "
+            f"variables.pods.all(p, {wanted}.endsWith('-' + {selected_pool('p')}))",
+            f"Pool {FIRST_POOL % 'pods'} is only for the helpers of GPU gangs. "
+            "Fix: use the pool of one of these queues: {variables.queues}",
+        ),
+    ]
+    if needs.has_slots:
+        checks.append(run_is_named(note % literal(labels.RUN)))
+    return cel.policy(
+        "team-pods", cel.POD_MAKERS, in_teams=True, variables=variables, checks=checks
+    )

@@ -1,0 +1,41 @@
+"""The lock's part."""
+
+from collections.abc import Iterator
+
+from pulumi_batchml.core.model.lock import Used
+from pulumi_batchml.core.model.plan import Part
+from pulumi_batchml.plan.guard.lock import render_lock
+from pulumi_batchml.spec.platform import PlatformSpec
+from pulumi_batchml.spec.shares import team_shares, with_helpers
+
+_POD_LABELS = {
+    "training": "training.kubeflow.org/job-name",
+    "trainer": "jobset.sigs.k8s.io/jobset-name",
+    "ray": "ray.io/cluster",
+    "spark": "sparkoperator.k8s.io/app-name",
+}
+
+
+def lock_part(spec: PlatformSpec) -> Part:
+    return Part("Lock", "lock", render_lock(_used(spec), list(spec.teams), spec.lock))
+
+
+def _used(spec: PlatformSpec) -> Iterator[Used]:
+    """A line is stored in the cluster, and one that is spelt anew counts as removed."""
+    yield from (Used(f"team {name}", namespace=name) for name in spec.teams)
+    for key, pool in spec.pools.items():
+        yield from (Used(f"pool {name}", pool=name) for name in with_helpers(key, pool))
+    for name, team in spec.teams.items():
+        for share in team_shares(name, team, spec.pools):
+            yield from (Used(f"queue {share.queue}", name, pool) for pool in share.pools())
+    yield from _controller(f"scheduler {spec.scheduler.name}", spec.scheduler.mode)
+    for one in spec.operators:
+        yield from _controller(f"operator {one.name}", one.mode, _POD_LABELS[one.name])
+    yield from _controller("Karpenter", spec.karpenter.mode)
+    yield from _controller("device plugins", spec.device_plugins.mode)
+
+
+def _controller(what: str, mode: str, label: str = "") -> Iterator[Used]:
+    yield Used(what, label=label)
+    if mode == "install":  # A change to `existing` uninstalls it.
+        yield Used(f"the installed {what}", label=label)

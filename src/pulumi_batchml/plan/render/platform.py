@@ -1,0 +1,174 @@
+"""A whole platform's Plan."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pulumi_batchml.core.kube.objects import Manifest, reference
+from pulumi_batchml.core.model.description import Description
+from pulumi_batchml.core.model.plan import Part, Plan
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
+from pulumi_batchml.plan.render import parts
+from pulumi_batchml.plan.render.data_operators import check_chart_source
+from pulumi_batchml.plan.render.foundation import render_foundation
+from pulumi_batchml.plan.render.lock import lock_part
+from pulumi_batchml.plan.render.mirror import mirrored
+from pulumi_batchml.plan.render.overrides import apply_overrides
+from pulumi_batchml.plan.render.queues import parent_name
+from pulumi_batchml.plan.render.releases import load_release
+from pulumi_batchml.plan.render.tags import tagged
+from pulumi_batchml.plan.render.teams import describe, render_description, subject_of
+from pulumi_batchml.spec.controllers import OperatorSpec
+from pulumi_batchml.spec.parse import PLATFORM_KEY, explained
+from pulumi_batchml.spec.platform import PlatformSpec
+from pulumi_batchml.spec.pool import PoolSpec
+from pulumi_batchml.spec.shares import Share, all_shares, team_shares
+
+# The kinds that a team's description holds. Finding them needs no download.
+_OF_ALL_TEAMS = ("PriorityClass/", "ConfigMap/yunikorn", "ClusterTrainingRuntime/")
+_OF_SOME_TEAMS = ("Namespace/", "Queue/", "NodePool/", "EC2NodeClass/", "NodeOverlay/")
+_DESCRIBED_KINDS = (*_OF_SOME_TEAMS, *_OF_ALL_TEAMS)
+
+
+class _Index:
+    """So that describing every team does not read every object for each."""
+
+    def __init__(self, objects: Sequence[Manifest]) -> None:
+        self._objects = objects
+        self._places: dict[str | None, list[int]] = defaultdict(list)
+        for place, obj in enumerate(objects):
+            if reference(obj).startswith(_DESCRIBED_KINDS):
+                is_common = reference(obj).startswith(_OF_ALL_TEAMS)
+                self._places[None if is_common else subject_of(obj)].append(place)
+
+    def for_names(self, names: Iterable[str]) -> list[Manifest]:
+        places = (place for name in {None, *names} for place in self._places.get(name, ()))
+        return [self._objects[place] for place in sorted(places)]
+
+
+def load_upstream(operator: OperatorSpec, folder: Path) -> list[Manifest]:
+    if operator.mode == "existing":
+        return []
+    if operator.name != "training":  # Helm fetches the others.
+        check_chart_source(operator, folder)
+        return []
+    with explained(PLATFORM_KEY):
+        release = training_operator.release_of(operator)
+    return load_release(release, operator.source, folder)
+
+
+def render_platform(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> Plan:
+    """The Plan for EKS. `upstream` has each operator's objects from `load_upstream`."""
+    plan = _overridden(_derive(spec, upstream), spec.overrides)
+    objects = _Index(plan.objects())
+
+    def described(part: Part) -> Part:
+        if part.component != "Team":
+            return part
+        return with_description(part, _describe(spec, part.name, objects))
+
+    return Plan(tuple(map(described, plan.parts)))
+
+
+def describe_team(spec: PlatformSpec, team: str) -> Description:
+    """What the team's namespace would hold after `pulumi up`."""
+    return describe_teams(spec, [team])[team]
+
+
+def describe_teams(spec: PlatformSpec, teams: Iterable[str]) -> dict[str, Description]:
+    overrides = {k: patch for k, patch in spec.overrides.items() if k.startswith(_DESCRIBED_KINDS)}
+    objects = _Index(_overridden(_derive(spec, {}), overrides).objects())
+    return {team: _describe(spec, team, objects) for team in teams}
+
+
+def with_description(team: Part, description: Description) -> Part:
+    *earlier, last = team.stages
+    return replace(team, stages=(*earlier, (*last, render_description(description))))
+
+
+def _derive(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> Plan:
+    with explained(PLATFORM_KEY):
+        plan = Plan(tuple(_parts(spec, upstream)))
+    return mirrored(tagged(plan, spec.tags), spec.mirror, spec.own_images)
+
+
+def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> list[Part]:
+    system, base = spec.cluster.controller_nodes, render_foundation(spec)
+    # Whoever runs the destroy may be one of the admins, and needs to get in until its end.
+    cluster = [part for part in (base.cluster, base.access) if part]
+    karpenter = [_after(base.karpenter, cluster)] if base.karpenter else []
+    shares = all_shares(spec.pools, spec.teams)
+    scheduler = _after(
+        parts.scheduler_part(spec.scheduler, system, spec.priorities, shares), cluster
+    )
+    plugins = []
+    if (installs := spec.device_plugins.mode == "install") or spec.gpu_metrics:
+        part = parts.device_plugins_part(
+            spec.pools.values(), installs, spec.gpu_metrics, spec.device_plugins
+        )
+        plugins.append(_after(part, cluster))
+    guard = parts.guard_part(
+        spec.chosen_guard, spec.scheduler, spec.operators, system, spec.pools, spec.teams, True
+    )
+    guard = _after(guard, cluster)
+    # Karpenter, all that it needs, and the reconciler must still be there to end their instances.
+    pools = [
+        _after(
+            parts.pool_part(name, _capped(name, spec, shares), base.nodes, spec.scheduler),
+            [*karpenter, *plugins, scheduler, guard],
+        )
+        for name in spec.pools
+    ]
+    # An operator exits if the scheduler's PodGroup kind is missing.
+    operators = [
+        _after(
+            parts.operator_part(
+                o, upstream.get(o.name, ()), spec.scheduler, system, [*spec.teams], spec.priorities
+            ),
+            [scheduler],
+        )
+        for o in spec.operators
+    ]
+    # Spark's chart puts roles into the teams' namespaces, and its jobs have no finalizers.
+    last = [part for part in operators if part.name == "spark"]
+    operators = [part for part in operators if part not in last]
+    # No job can be submitted before all that it needs is there, or outlive any of it.
+    needed = [*karpenter, scheduler, *plugins, guard, *pools, *operators]
+    lending = {share.pool_name for share in shares if share.borrowed}
+    teams = [
+        parts.team_part(
+            name, team, spec.pools, spec.scheduler, spec.operators, base.nodes.cluster, lending
+        )
+        for name, team in spec.teams.items()
+    ]
+    teams = [_after(team, needed) for team in teams]
+    every = [*cluster, *needed, *teams, *(_after(part, [scheduler, *teams]) for part in last)]
+    return [*every, _after(lock_part(spec), every)]
+
+
+def _capped(name: str, spec: PlatformSpec, shares: Sequence[Share]) -> PoolSpec:
+    """Where waiting gangs can buy nodes, those beyond the quotas could only ever be idle."""
+    pool, promised = spec.pools[name], sum(s.nodes for s in shares if s.pool_name == name)
+    if SCHEDULERS[spec.scheduler.name].caps_spend or not promised:
+        return pool
+    return pool.model_copy(update={"max_nodes": promised + pool.spare_nodes})
+
+
+def _after(part: Part, earlier: Sequence[Part]) -> Part:
+    return replace(part, after=tuple(other.key for other in earlier))
+
+
+def _overridden(plan: Plan, overrides: Mapping[str, Manifest]) -> Plan:
+    with explained(PLATFORM_KEY):
+        return apply_overrides(plan, overrides)
+
+
+def _describe(spec: PlatformSpec, team: str, index: _Index) -> Description:
+    shares = team_shares(team, spec.teams[team], spec.pools)
+    names = (n for s in shares for n in (s.queue, parent_name(s.pool_name), *s.pools()))
+    objects = index.for_names([team, *names])
+    operators = [operator.name for operator in spec.operators]
+    with explained(PLATFORM_KEY):
+        return describe(team, spec.teams[team], shares, spec.scheduler.name, operators, objects)

@@ -1,0 +1,102 @@
+"""A pool's NodePool, and that of its helper pool."""
+
+import json
+from dataclasses import asdict
+
+from pulumi_batchml.core.kube.objects import Manifest, manifest, without_none
+from pulumi_batchml.core.kube.placement import INSTANCE_TYPE, ZONE
+from pulumi_batchml.core.kube.quantity import UNIT
+from pulumi_batchml.core.kube.resources import CPU, GPU, format_resources, parse_resources, total
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.plan.render.node_classes import NODE_CLASS_GROUP, READY, NodeSettings
+from pulumi_batchml.spec.pool import InstanceTypeSpec, PoolSpec
+from pulumi_batchml.spec.shares import helper_pool_name, with_helpers
+
+# A spec cannot set these, and earlier releases cannot read them.
+_CATALOG_ONLY = ("neuron_", "network_cards", "addresses_", "other_disks_", "cluster_placement")
+
+
+def render_node_pools(name: str, pool: PoolSpec, nodes: NodeSettings) -> list[Manifest]:
+    return [_node_pool(key, spec, nodes) for key, spec in with_helpers(name, pool).items()]
+
+
+def _node_pool(name: str, pool: PoolSpec, nodes: NodeSettings) -> Manifest:
+    allowed = {
+        INSTANCE_TYPE: [machine.name for machine in pool.machines],
+        labels.CAPACITY_TYPE: pool.bought_as,
+        ZONE: [pool.zone] if pool.zone else None,
+    }
+    own_labels = {
+        labels.POOL: name,
+        labels.GPU_PRESENT: "true" if pool.has_gpus else None,
+        labels.EFA: "true" if pool.efa else None,
+    }
+    # Karpenter counts `limits.nodes` only between bursts, and capacity also within one.
+    machine = pool.machines[0]
+    resource, per_node = (GPU, machine.gpus) if pool.has_gpus else (CPU, machine.vcpus)
+    return manifest(
+        "karpenter.sh/v1",
+        "NodePool",
+        name,
+        labels={labels.POOL: name},
+        annotations=READY | _notes(name, pool, nodes),
+        spec={
+            "limits": format_resources({resource: pool.max_nodes * per_node * UNIT}),
+            # Only emptiness removes a node, which is also how a new image rolls in.
+            "disruption": {
+                "consolidationPolicy": "WhenEmpty",
+                "consolidateAfter": pool.idle_timeout,
+                "budgets": [
+                    {"nodes": "0", "reasons": ["Drifted", "Underutilized"]},
+                    {"nodes": "100%", "reasons": ["Empty"]},
+                ],
+            },
+            "template": {
+                "metadata": {"labels": own_labels},
+                "spec": {
+                    "nodeClassRef": {
+                        "group": NODE_CLASS_GROUP,
+                        "kind": "EC2NodeClass",
+                        "name": nodes.node_class or name,
+                    },
+                    "expireAfter": "Never",
+                    "taints": [labels.pool_taint(name)],
+                    "requirements": [
+                        {"key": key, "operator": "In", "values": values}
+                        for key, values in allowed.items()
+                        if values
+                    ],
+                },
+            },
+        },
+    )
+
+
+def _notes(name: str, pool: PoolSpec, nodes: NodeSettings) -> dict[str, str]:
+    """What the checks and the reconciler cannot read from Karpenter's fields."""
+    allowance = pool.daemon_sets.as_config()
+    if nodes.own_daemons:
+        allowance = format_resources(total([parse_resources(allowance), nodes.own_daemons]))
+    described = [
+        {
+            key: value
+            for key, value in asdict(t.resolve()).items()
+            if not key.startswith(_CATALOG_ONLY)
+        }
+        for t in pool.instance_types
+        if isinstance(t, InstanceTypeSpec)
+    ]
+    reservations = {one.id: one.type for one in pool.all_reservations}
+    notes: dict[str, str] = without_none(
+        {
+            labels.DAEMON_SETS: json.dumps(allowance),
+            labels.INSTANCE_TYPES: json.dumps(described) if described else None,
+            labels.RESERVATIONS: json.dumps(reservations) if reservations else None,
+            labels.START_DEADLINE: pool.start_deadline,
+            labels.RETRY_AFTER: pool.start_deadline and pool.retry_after,
+            labels.OVERTAKE_FOR: pool.overtake_for,
+            labels.KEEP_OLD_NODES: "true" if pool.keep_old_nodes else None,
+            labels.HELPER_POOL: helper_pool_name(name) if pool.has_gpus else None,
+        }
+    )
+    return notes

@@ -1,0 +1,63 @@
+"""The budget that stands for a number of whole nodes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pulumi_batchml.core.catalog.offer import allocatable, efa_hugepages, with_efa_on_first_card
+from pulumi_batchml.core.kube.quantity import MIB
+from pulumi_batchml.core.kube.resources import EFA, GPU, PODS, STORAGE, largest, times, total
+from pulumi_batchml.core.model.queue import MOST_STORAGE, Queue
+from pulumi_batchml.plan.render.node_classes import disks_of
+from pulumi_batchml.spec.pool import PoolSpec
+from pulumi_batchml.spec.shares import Share
+
+
+def derive_queues(shares: Sequence[Share]) -> list[Queue]:
+    """With a parent for each pool on which a team borrows."""
+    lending = {share.pool_name: share.pool for share in shares if share.borrowed}
+    queues = [derive_queue(share, share.pool_name in lending) for share in shares]
+    for name, pool in lending.items():
+        nodes = sum(share.nodes for share in shares if share.pool_name == name)
+        whole = derive_queue(Share(parent_name(name), name, pool, nodes))
+        queues.append(replace(whole, is_leaf=False))
+    return queues
+
+
+def parent_name(pool: str) -> str:
+    return f"all.{pool}"  # No team has a dot in its name.
+
+
+def derive_queue(share: Share, lends: bool = False) -> Queue:
+    """In a pool that lends, only the parent has a guarantee, which no sibling could use."""
+    own = _whole_queue(share)
+    if not lends:
+        return own
+    most = _whole_queue(replace(share, nodes=share.nodes + share.borrowed))
+    return replace(most, assured={}, deserved=own.deserved, parent=parent_name(share.pool_name))
+
+
+def _whole_queue(share: Share) -> Queue:
+    """Names every resource that pods can request: one left out would block a start from zero."""
+    pools = share.pools()
+    budget = total(times(_node_offer(pool), nodes) for pool, nodes in pools.values())
+    budget[STORAGE] = min(budget[STORAGE] // MIB * MIB, MOST_STORAGE)
+    return Queue(
+        name=share.queue,
+        ceiling={GPU: 0} | budget,
+        assured=budget,
+        deserved=budget,
+        pool=share.pool_name,
+        team=share.team,
+        nodes={name: nodes for name, (_, nodes) in pools.items()},
+        slots=share.slots,
+    )
+
+
+def _node_offer(pool: PoolSpec) -> dict[str, int]:
+    """The most that it can be, whichever features Karpenter has."""
+    machines = map(with_efa_on_first_card, pool.machines) if pool.efa else pool.machines
+    offer = largest(allocatable(machine, disks_of(pool)) for machine in machines)
+    del offer[PODS]
+    if not pool.efa:
+        offer.pop(EFA, None)
+    return offer | (largest(map(efa_hugepages, pool.machines)) if pool.efa else {})

@@ -1,0 +1,128 @@
+"""A team's namespace, access and description."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.kube.objects import Manifest, dig, label, manifest, name_of
+from pulumi_batchml.core.kube.rbac import (
+    READ_VERBS,
+    WRITE_VERBS,
+    binding,
+    group_subjects,
+    role,
+    rules_for,
+)
+from pulumi_batchml.core.model import description, labels
+from pulumi_batchml.core.model.description import Description
+from pulumi_batchml.core.model.late import sketch
+from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.scheduler import Scheduler
+from pulumi_batchml.plan.aws.access import member_group
+from pulumi_batchml.plan.render.queues import derive_queue
+from pulumi_batchml.spec.shares import Share
+from pulumi_batchml.spec.team import TeamSpec
+
+_OF_A_POOL = ("NodePool", "EC2NodeClass", "NodeOverlay")
+_OF_A_DRIVER = ["pods", "services", "configmaps", "persistentvolumeclaims"]
+
+
+def render_namespace(team: str, shares: Sequence[Share], scheduler: Scheduler) -> Manifest:
+    """Its annotations tell admission which pools and queues are the team's."""
+    queues = [derive_queue(share) for share in shares]
+    annotations = {labels.QUEUES: ", ".join(n for q in queues for n in scheduler.queue_names(q))}
+    for share, queue in zip(shares, queues, strict=True):
+        annotations |= scheduler.queue_notes(queue)
+        for name, (pool, _) in share.pools().items():
+            annotations[labels.QUEUE_FOR_POOL + name] = share.queue
+            annotations[labels.GPUS_OF_POOL + name] = str(pool.machines[0].gpus)
+    own_labels = {labels.TEAM: team, labels.GUARDED: "true"}
+    return manifest("v1", "Namespace", team, labels=own_labels, annotations=annotations)
+
+
+def render_access(
+    team: str,
+    spec: TeamSpec,
+    scheduler: Scheduler,
+    kinds: Sequence[JobKind],
+    identity: Mapping[str, Any],
+) -> list[Manifest]:
+    """`identity` has the annotations by which the jobs' ServiceAccount takes its IAM role."""
+    members = group_subjects([member_group(team), *spec.kubernetes_groups])
+    rules = [rule for kind in kinds for rule in rules_for({kind.group: [kind.plural]}, WRITE_VERBS)]
+    if any(kind.operator == "trainer" for kind in kinds):  # Their pods' owners.
+        rules += rules_for({"jobset.x-k8s.io": ["jobsets"]}, READ_VERBS)
+    jobs = role("batchml-jobs", [*rules, *scheduler.member_rules()], team)
+    objects = [
+        manifest(
+            "v1",
+            "ServiceAccount",
+            labels.JOBS_ACCOUNT,
+            namespace=team,
+            annotations=identity or None,
+        ),
+        jobs,
+        binding(name_of(jobs), jobs, members, team),
+        binding("batchml-edit", role("edit", []), members, team),
+    ]
+    if any(kind.operator == "spark" for kind in kinds):
+        driver = role("batchml-spark-driver", rules_for({"": _OF_A_DRIVER}, WRITE_VERBS), team)
+        account = {"kind": "ServiceAccount", "name": labels.JOBS_ACCOUNT, "namespace": team}
+        objects += [driver, binding(name_of(driver), driver, [account], team)]
+    return objects
+
+
+def subject_of(obj: Manifest) -> str:
+    """Its name, or its pool's for a NodeOverlay, of which a pool may have several."""
+    pool = label(obj, labels.POOL) if obj["kind"] == "NodeOverlay" else None
+    return pool or name_of(obj)
+
+
+def describe(
+    team: str,
+    spec: TeamSpec,
+    shares: Sequence[Share],
+    scheduler: str,
+    operators: Sequence[str],
+    objects: Sequence[Manifest],
+) -> Description:
+    """Picks the team's part out of the platform's objects."""
+    wanted = {f"Namespace/{team}"}
+    for share in shares:
+        wanted |= {f"{k}/{name}" for name in share.pools() for k in _OF_A_POOL}
+    chosen = [
+        _size_only(obj) if obj["kind"] == "EC2NodeClass" else obj
+        for obj in objects
+        if f"{obj['kind']}/{subject_of(obj)}" in wanted
+        or obj["kind"] in ("PriorityClass", "ClusterTrainingRuntime")
+    ]
+    chosen += SCHEDULERS[scheduler].pick_queues(objects, [share.queue for share in shares])
+    account = labels.JOBS_ACCOUNT if spec.all_buckets else None
+    paths = {name: one.mount_path for name, one in spec.volumes.items() if one.mount_path}
+    mounts = {name: path for name, path in paths.items() if spec.volumes[name].fsx}
+    by_role = {name: path for name, path in paths.items() if name not in mounts}
+    return Description(team, scheduler, list(operators), sketch(chosen), account, mounts, by_role)
+
+
+def render_description(described: Description) -> Manifest:
+    data = {description.DATA_KEY: described.to_json()}
+    return manifest("v1", "ConfigMap", description.CONFIG_MAP, namespace=described.team, data=data)
+
+
+def _size_only(node_class: Manifest) -> Manifest:
+    """The rest of a node class is the cluster's business, and user data may hold secrets."""
+    volumes = [
+        {
+            "deviceName": mapping.get("deviceName"),
+            "rootVolume": mapping.get("rootVolume"),
+            "ebs": {"volumeSize": dig(mapping, "ebs", "volumeSize")},
+        }
+        for mapping in dig(node_class, "spec", "blockDeviceMappings") or ()
+    ]
+    spec = {
+        "blockDeviceMappings": volumes,
+        "instanceStorePolicy": dig(node_class, "spec", "instanceStorePolicy"),
+        "networkInterfaces": dig(node_class, "spec", "networkInterfaces"),
+    }
+    name = node_class["metadata"]["name"]
+    return manifest(node_class["apiVersion"], node_class["kind"], name, spec=spec)
