@@ -13,7 +13,6 @@ from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.processes import free_port
 from pulumi_batchml.sandbox.programs import control_plane_programs
 from tests.live import plan
-from tests.support.paths import SHARED
 from tests.support.waiting import wait_for
 
 settings.register_profile(
@@ -30,24 +29,6 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     plan.arrange(items)
-
-
-def shared_folder(name):
-    folder = SHARED / name
-    if not folder.is_dir():
-        assert not os.environ.get("CI"), f"CI needs the test data in {folder}"
-        pytest.skip(f"the test data is not in {folder}")
-    return folder
-
-
-@pytest.fixture(scope="session")
-def upstream():
-    return shared_folder("upstream")
-
-
-@pytest.fixture(scope="session")
-def cases():
-    return shared_folder("cases")
 
 
 @pytest.fixture(scope="session")

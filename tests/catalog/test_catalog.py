@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from pulumi_batchml.core.catalog.instance_types import CATALOG_FILE, catalog
@@ -13,6 +11,7 @@ from pulumi_batchml.core.catalog.offer import (
 )
 from pulumi_batchml.core.kube.quantity import GIB, MIB, UNIT
 from pulumi_batchml.core.kube.resources import MEMORY, PODS, STORAGE, parse_resources
+from tests.support import upstream
 from tools.generate_catalog import catalog_text, moto_descriptions
 
 # The catalog's source does not list these families.
@@ -26,10 +25,10 @@ TWO_CARDS = {"i7ie.48xlarge", "i7ie.metal-48xl", "i8ge.48xlarge", "i8ge.metal-48
 NOT_MODELLED = {"vpc.amazonaws.com/pod-eni"}
 
 
-def test_every_row_of_karpenters_table(upstream):
-    lines = (upstream / "karpenter-instance-types.jsonl").read_text().splitlines()
+def test_every_row_of_karpenters_table():
+    rows = upstream.karpenter_instance_types()
     absent, different = set(), set()
-    for row in map(json.loads, lines):
+    for row in rows:
         if (machine := catalog().get(row["name"])) is None:
             absent.add(row["name"])
             continue
@@ -48,7 +47,7 @@ def test_every_row_of_karpenters_table(upstream):
             explained = {PODS: theirs[PODS], MEMORY: ours[MEMORY] - 11 * MIB * more_pods}
             assert ours | explained == theirs
 
-    assert (len(lines), len(absent)) == (1336, 12)
+    assert (len(rows), len(absent)) == (1336, 12)
     assert {name.partition(".")[0] for name in absent} == ABSENT_FAMILIES
     assert different == TWO_CARDS
 

@@ -1,6 +1,7 @@
 """Failures that people reported, and the jobs that upstream projects publish."""
 
 import json
+import shutil
 
 import pytest
 import yaml
@@ -8,6 +9,8 @@ import yaml
 from pulumi_batchml.check.inputs import read_inputs
 from pulumi_batchml.check.report import check
 from pulumi_batchml.check.rules.registry import BY_ID
+from tests.support import upstream
+from tests.support.paths import REPORTED_FAILURES
 
 EXPECTED = {
     "ami-latest-drift": {"ami-pinned", "gang-pool-grace-period"},
@@ -38,18 +41,18 @@ EXPECTED = {
 
 LEAVES_PODS = {"training-failed-job-holds-gpus"}
 UPSTREAM_WARNINGS = {
-    "other-kubeflow/demo.yaml": LEAVES_PODS,
-    "other-kubeflow/simple-gpu.yaml": LEAVES_PODS,
-    "other-kubeflow/xgboostjob.yaml": LEAVES_PODS,
-    "pytorch/imagenet.yaml": LEAVES_PODS,
-    "pytorch/pytorch_job_mnist_nccl.yaml": LEAVES_PODS,
-    "pytorch/simple.yaml": LEAVES_PODS,
-    "ray/ray-cluster.yunikorn-scheduler.yaml": {"yk-gang-hard"},
-    "ray/ray-job.yunikorn-scheduler.yaml": {"yk-gang-hard", "rayjob-keeps-cluster"},
-    "spark/spark-pi-volcano.yaml": {"gang-reserves-its-size"},
-    "tensorflow/multi_worker_tfjob.yaml": LEAVES_PODS,
-    "tensorflow/tf_job_mnist.yaml": LEAVES_PODS,
-    "volcano/job.yaml": {"gang-min-partial"},
+    "demo.yaml": LEAVES_PODS,
+    "simple-gpu.yaml": LEAVES_PODS,
+    "xgboostjob.yaml": LEAVES_PODS,
+    "imagenet.yaml": LEAVES_PODS,
+    "pytorch_job_mnist_nccl.yaml": LEAVES_PODS,
+    "simple.yaml": LEAVES_PODS,
+    "ray-cluster.yunikorn-scheduler.yaml": {"yk-gang-hard"},
+    "ray-job.yunikorn-scheduler.yaml": {"yk-gang-hard", "rayjob-keeps-cluster"},
+    "spark-pi-volcano.yaml": {"gang-reserves-its-size"},
+    "multi_worker_tfjob.yaml": LEAVES_PODS,
+    "tf_job_mnist.yaml": LEAVES_PODS,
+    "job.yaml": {"gang-min-partial"},
 }
 
 
@@ -57,18 +60,20 @@ def decided(path):
     return [f for f in check(read_inputs([str(path)])).findings if f.severity != "undecided"]
 
 
-def test_all_cases_are_listed(cases):
-    assert {folder.name for folder in cases.iterdir() if folder.is_dir()} >= EXPECTED.keys()
+def test_all_cases_are_listed():
+    assert {one.name for one in REPORTED_FAILURES.iterdir() if one.is_dir()} == EXPECTED.keys()
     assert set().union(*EXPECTED.values()) <= BY_ID.keys()
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_reported_failure_is_found_and_its_fix_accepted(cases, name):
-    bad, good = (decided(cases / name / f"{variant}.yaml") for variant in ("bad", "good"))
+def test_reported_failure_is_found_and_its_fix_accepted(name):
+    bad, good = (
+        decided(REPORTED_FAILURES / name / f"{variant}.yaml") for variant in ("bad", "good")
+    )
     assert [finding for finding in good if finding.severity == "error"] == []
     new = [finding for finding in bad if finding.rule not in {other.rule for other in good}]
     assert sorted(finding.rule for finding in new) == sorted(EXPECTED[name])
-    blamed = yaml.safe_load((cases / name / "case.yaml").read_text())["object"]
+    blamed = yaml.safe_load((REPORTED_FAILURES / name / "case.yaml").read_text())["object"]
     assert {finding.fault.object for finding in new} <= set(blamed)
 
 
@@ -140,25 +145,24 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_saved_forms_give_the_same_findings(cases, tmp_path, form):
+def test_saved_forms_give_the_same_findings(tmp_path, form):
     def found(path):
         return sorted(
             (f.rule, f.severity, f.fault.object) for f in check(read_inputs([str(path)])).findings
         )
 
     for name in EXPECTED:
-        text = (clean := cases / name / "bad.yaml").read_text()
+        text = (clean := REPORTED_FAILURES / name / "bad.yaml").read_text()
         saved = tmp_path / f"{name}.yaml"
         saved.write_bytes(FORMS[form](text, list(yaml.load_all(text, yaml.CSafeLoader))))
         assert found(saved) == found(clean), name
 
 
-def test_upstream_examples_have_only_true_warnings(upstream):
-    folder = upstream / "workloads"
-    found = {file.relative_to(folder).as_posix(): decided(file) for file in folder.rglob("*.yaml")}
+def test_upstream_examples_have_only_true_warnings(tmp_path):
+    found = {file.name: decided(shutil.copy(file, tmp_path)) for file in upstream.example_files()}
     assert {finding.severity for findings in found.values() for finding in findings} == {"warning"}
     rules = {
         name: {finding.rule for finding in findings} for name, findings in found.items() if findings
     }
     assert rules == UPSTREAM_WARNINGS
-    assert len(check(read_inputs([str(folder)])).verdicts) == len(found) - 1  # One holds queues.
+    assert len(check(read_inputs([str(tmp_path)])).verdicts) == len(found) - 1  # One holds queues.

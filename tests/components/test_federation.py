@@ -13,7 +13,7 @@ from pulumi_batchml.components import plugin
 from pulumi_batchml.core.kube.kubeconfig import server_in
 from pulumi_batchml.core.kube.objects import dig, merge_patch
 from pulumi_batchml.errors import InputError
-from tests.support import federations
+from tests.support import federations, upstream
 from tests.support.federations import INSTALLED
 from tests.support.mocks import Cloud, Recorder
 
@@ -140,8 +140,8 @@ def leaves(values, path=()):
         yield from leaves(value, (*path, key)) if nested else [(*path, key)]
 
 
-def test_the_charts_values_exist_and_pin_its_images(upstream):
-    defaults = yaml.safe_load((upstream / "values/karmada.yaml").read_text())
+def test_the_charts_values_exist_and_pin_its_images():
+    defaults = yaml.safe_load(upstream.chart_values("karmada"))
     (chart,) = checked_federation(federations.fleet(INSTALLED), Path()).plan.charts()
     assert [path for path in leaves(chart.values) if dig(defaults, *path) is None] == []
     values = merge_patch(defaults, chart.values)

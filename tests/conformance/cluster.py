@@ -10,6 +10,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.late import resolve, sketch
 from pulumi_batchml.plan.guard import deployment
 from pulumi_batchml.plan.guard.certificate import self_signed
+from tests.support import upstream
 from tests.support.builders import pytorch_job
 from tests.support.waiting import wait_for
 
@@ -29,14 +30,14 @@ def is_refused(api, obj):
     return False
 
 
-def with_platform(api, upstream, spec, crd_folders=("karpenter", "volcano")):
+def with_platform(api, spec, projects=("karpenter", "volcano")):
     data = self_signed(deployment.HOST).secret_data()
     late = dict.fromkeys([deployment.NEW_KEY_PAIR, deployment.NEXT_KEY_PAIR], data)
     for certificate in (deployment.STORED_CERTIFICATE, deployment.TRUSTED_CERTIFICATES):
         late[certificate] = data["tls.crt"]
     objects = resolve(sketch(checked_plan(spec, Path()).plan.objects()), late.__getitem__)
 
-    files = [file for name in crd_folders for file in (upstream / "crds" / name).iterdir()]
+    files = [file for name in projects for file in upstream.crd_files(name)]
     files = [file for file in files if not any(kind in file.name for kind in _UNUSED_AND_LARGE)]
     crds = [obj for file in files for obj in parse_trusted(file.read_bytes())]
     crds += [obj for obj in objects if obj["kind"] == "CustomResourceDefinition"]

@@ -48,6 +48,6 @@ def platform_spec():
 
 
 @pytest.fixture(scope="session")
-def api(bare_api, upstream, platform_spec):
+def api(bare_api, platform_spec):
     """An API server with upstream's CRDs and all objects of an EKS platform, and no controller."""
-    return with_platform(bare_api, upstream, platform_spec)
+    return with_platform(bare_api, platform_spec)

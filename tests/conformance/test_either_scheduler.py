@@ -41,21 +41,21 @@ class Cluster:
     home: SandboxHome
 
 
-def started(scheduler, upstream, folder):
+def started(scheduler, folder):
     home, spec = SandboxHome(folder), spec_on(scheduler, SLOTS)
     with lifecycle.started(home, control_plane_programs()):
         crds = ["karpenter", "kuberay", "spark-operator", *["volcano"] * (scheduler == "volcano")]
-        yield Cluster(with_platform(KubeApi(home.kubeconfig), upstream, spec, crds), spec, home)
+        yield Cluster(with_platform(KubeApi(home.kubeconfig), spec, crds), spec, home)
 
 
 @pytest.fixture(scope="module")
-def volcano(upstream, tmp_path_factory):
-    yield from started("volcano", upstream, tmp_path_factory.mktemp("volcano"))
+def volcano(tmp_path_factory):
+    yield from started("volcano", tmp_path_factory.mktemp("volcano"))
 
 
 @pytest.fixture(scope="module")
-def yunikorn(upstream, tmp_path_factory):
-    yield from started("yunikorn", upstream, tmp_path_factory.mktemp("yunikorn"))
+def yunikorn(tmp_path_factory):
+    yield from started("yunikorn", tmp_path_factory.mktemp("yunikorn"))
 
 
 @pytest.fixture(params=["volcano", "yunikorn"])

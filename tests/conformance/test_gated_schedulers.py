@@ -19,6 +19,7 @@ from tests.conformance.cluster import with_platform
 from tests.conformance.test_either_scheduler import Cluster, as_pod, moved
 from tests.conformance.test_objects import strict_apply
 from tests.conformance.test_refusals import refusal
+from tests.support import upstream
 from tests.support.builders import (
     job_of_kind,
     prepared,
@@ -34,15 +35,14 @@ KINDS = [kind for kind in JOB_KINDS if kind.operator in STACK["operators"]]
 
 
 @pytest.fixture(scope="module", params=["kai", "coscheduling"])
-def cluster(request, upstream, tmp_path_factory):
+def cluster(request, tmp_path_factory):
     home = SandboxHome(tmp_path_factory.mktemp(request.param))
     platform = spec(STACK | {"scheduler": request.param})
     own = "kai" if request.param == "kai" else "scheduler-plugins"
+    upstream.crd_files(own)  # A skip comes before the server starts.
     with lifecycle.started(home, control_plane_programs()):
         crds = ["karpenter", "kuberay", "trainer", own]
-        yield Cluster(
-            with_platform(KubeApi(home.kubeconfig), upstream, platform, crds), platform, home
-        )
+        yield Cluster(with_platform(KubeApi(home.kubeconfig), platform, crds), platform, home)
 
 
 def test_queues_and_runtimes_pass_their_crds(cluster):

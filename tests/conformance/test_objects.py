@@ -9,6 +9,7 @@ from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.core.kube.api import ApiError
 from pulumi_batchml.core.kube.objects import dig, manifest, reference
 from pulumi_batchml.plan.render.text import plan_as_yaml
+from tests.support import upstream
 from tests.support.builders import prepared, spec
 from tests.support.paths import EXAMPLES
 
@@ -35,9 +36,8 @@ def test_validation_would_catch_a_misspelt_field(api):
         strict_apply(api, pool)
 
 
-def test_prepared_examples_are_valid_and_admitted(api, upstream, platform_spec):
-    folders = ("pytorch", "tensorflow", "other-kubeflow", "volcano")
-    files = [f for name in folders for f in (upstream / "workloads" / name).iterdir()]
+def test_prepared_examples_are_valid_and_admitted(api, platform_spec):
+    files = upstream.example_files(upstream.TRAINING_OPERATOR, upstream.VOLCANO)
     for file in [*files, *(EXAMPLES / "jobs").iterdir()]:
         if file.name != "queues.yaml":
             job = prepared(yaml.safe_load(file.read_text()), spec())

@@ -7,19 +7,20 @@ import pytest
 import yaml
 
 from pulumi_batchml.core.model import versions
+from tests.support import upstream
 from tests.support.paths import ROOT
 from tools.check_upstream import main, value_faults
 
 
-def test_every_value_of_ours_is_one_of_its_chart(upstream):
-    for file in (upstream / "values").iterdir():
-        assert list(value_faults(file.stem, file.read_text())) == []
+@pytest.mark.parametrize("chart", upstream.CHARTS)
+def test_every_value_of_ours_is_one_of_its_chart(chart):
+    assert list(value_faults(chart, upstream.chart_values(chart))) == []
 
 
-def test_a_value_that_a_chart_has_renamed_is_found(upstream, tmp_path, capsys):
+def test_a_value_that_a_chart_has_renamed_is_found(tmp_path, capsys):
     (chart := tmp_path / "volcano").mkdir()
     (chart / "Chart.yaml").write_text("name: volcano\nversion: 9.0.0\n")
-    values = (upstream / "values/volcano.yaml").read_text()
+    values = upstream.chart_values("volcano")
     (chart / "values.yaml").write_text(values.replace("scheduler_feature_gates", "gates"))
     archive = shutil.make_archive(str(chart), "gztar", tmp_path, "volcano")
     for path in (chart, archive):
@@ -27,22 +28,22 @@ def test_a_value_that_a_chart_has_renamed_is_found(upstream, tmp_path, capsys):
         assert "has no value custom.scheduler_feature_gates" in capsys.readouterr().out
 
 
-def test_a_value_that_a_mirror_sets_is_checked_too(upstream):
-    values = (upstream / "values/volcano.yaml").read_text().replace("image_registry", "registry")
+def test_a_value_that_a_mirror_sets_is_checked_too():
+    values = upstream.chart_values("volcano").replace("image_registry", "registry")
     assert list(value_faults("volcano", values)) == [
         "chart volcano has no value basic.image_registry"
     ]
 
 
-def test_a_field_that_a_crd_has_dropped_is_found(upstream, tmp_path, capsys):
-    crd = yaml.safe_load((upstream / "crds/kai/scheduling.run.ai_queues.yaml").read_text())
+def test_a_field_that_a_crd_has_dropped_is_found(tmp_path, capsys):
+    crd = yaml.safe_load(upstream.crd_file("volcano", "queues").read_text())
     for version in crd["spec"]["versions"]:
-        resources = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
-        del resources["resources"]["properties"]["gpu"]["properties"]["limit"]
+        del version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["capability"]
     (tmp_path / "queues.yaml").write_text(yaml.safe_dump(crd))
-    assert main([str(tmp_path), str(upstream / "crds/karpenter")]) == 1
+    unchanged = upstream.crd_file("karpenter", "nodepools").parent
+    assert main([str(tmp_path), str(unchanged)]) == 1
     *_, total = lines = capsys.readouterr().out.splitlines()
-    faults = [line for line in lines if "spec.resources.gpu.limit" in line]
+    faults = [line for line in lines if "spec.capability" in line]
     assert total == f"faults: {len(faults)}" != "faults: 0"
 
 

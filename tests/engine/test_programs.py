@@ -18,6 +18,7 @@ from pulumi_batchml.sandbox import go_build, lifecycle
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.programs import all_programs
+from tests.support import upstream
 from tests.support.builders import config, prepared, pytorch_job, spec, templates, write_stack
 from tests.support.installs import assert_is_whole_without_extras, built_wheel, install
 from tests.support.outputs import json_in
@@ -214,11 +215,9 @@ GangPool("lost", spec, cluster_name="untagged", node_role="node")
 """
 
 
-def test_up_fails_on_a_node_class_that_matches_no_subnet(pulumi, home, upstream, tmp_path):
+def test_up_fails_on_a_node_class_that_matches_no_subnet(pulumi, home, tmp_path):
     api, kind = KubeApi(home.kubeconfig), ("karpenter.k8s.aws/v1", "EC2NodeClass")
-    (crd,) = parse_trusted(
-        (upstream / "crds/karpenter/karpenter.k8s.aws_ec2nodeclasses.yaml").read_bytes()
-    )
+    (crd,) = parse_trusted(upstream.crd_file("karpenter", "ec2nodeclasses").read_bytes())
     api.create(crd)
     (tmp_path / "Pulumi.yaml").write_text("name: lost\nruntime: python\n")
     (tmp_path / "__main__.py").write_text(NODE_CLASS_ALONE)

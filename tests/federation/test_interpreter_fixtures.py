@@ -16,8 +16,9 @@ from tests.federation.interpreting import (
     run,
     scripts_of,
 )
+from tests.support import upstream
 
-FOLDERS = ["PyTorchJob", "TFJob", "VolcanoJob", "RayCluster", "RayJob", "SparkApplication"]
+KINDS = ["PyTorchJob", "TFJob", "Job", "RayCluster", "RayJob", "SparkApplication"]
 
 REWORDED = "the member's reasons and messages are dropped"
 NO_CONDITIONS = "no Created or Running condition, ever"
@@ -104,20 +105,19 @@ def check(folder, scripts, vm):
 
 
 @pytest.mark.parametrize("failover", [False, True])
-@pytest.mark.parametrize("name", FOLDERS)
-def test_our_scripts_pass(upstream, name, failover):
-    scripts = scripts_of(name.removeprefix("Volcano"), "1.16.0", failover)
-    assert check(upstream / "karmada-fixtures" / name, scripts, run)
+@pytest.mark.parametrize("kind", KINDS)
+def test_our_scripts_pass(kind, failover):
+    assert check(upstream.karmada_fixtures(kind), scripts_of(kind, "1.16.0", failover), run)
 
 
 @pytest.mark.live
-@pytest.mark.parametrize("name", FOLDERS)
-def test_all_pass_in_karmadactl_with_the_built_ins_that_we_leave(upstream, name):
-    kind, folder = name.removeprefix("Volcano"), upstream / "karmada-fixtures" / name
+@pytest.mark.parametrize("kind", KINDS)
+def test_all_pass_in_karmadactl_with_the_built_ins_that_we_leave(kind):
+    folder = upstream.karmada_fixtures(kind)
     scripts = built_in_scripts(kind) | scripts_of(kind)
     assert check(folder, scripts, in_karmadactl) == len(fixtures(folder))
 
 
-def test_each_exception_names_one_fixture(upstream):
-    known = [one["name"] for n in FOLDERS for one in fixtures(upstream / "karmada-fixtures" / n)]
+def test_each_exception_names_one_fixture():
+    known = [one["name"] for kind in KINDS for one in fixtures(upstream.karmada_fixtures(kind))]
     assert [name for name in EXPECT_A_DEFECT if known.count(name) != 1] == []

@@ -8,6 +8,7 @@ from pulumi_batchml.commands.prepare.prepare import prepare
 from pulumi_batchml.core.kube.source import Source, read_source
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
+from tests.support import upstream
 from tests.support.builders import (
     GPU,
     kubeflow_job,
@@ -108,9 +109,8 @@ def test_volcano_job_restarts_whole_and_keeps_its_authors_policies():
     assert [t["template"]["spec"]["restartPolicy"] for t in job["tasks"]] == ["OnFailure", "Never"]
 
 
-def test_examples_only_gain_lines_and_a_second_run_changes_nothing(upstream):
-    folders = ("pytorch", "tensorflow", "other-kubeflow", "volcano")
-    files = [f for name in folders for f in (upstream / "workloads" / name).iterdir()]
+def test_examples_only_gain_lines_and_a_second_run_changes_nothing():
+    files = upstream.example_files(upstream.TRAINING_OPERATOR, upstream.VOLCANO)
     files = [f for f in files if f.name != "queues.yaml"] + list((EXAMPLES / "jobs").iterdir())
     assert len(files) == 15
     for file in files:

@@ -11,6 +11,7 @@ from pulumi_batchml.core.kube.source import read_source
 from pulumi_batchml.core.model import families as keys
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
+from tests.support import upstream
 from tests.support.builders import (
     GPU,
     data_job,
@@ -231,7 +232,7 @@ def test_a_volcano_job_is_refused():
         prepared(volcano_job(), YUNIKORN)
 
 
-def test_upstreams_examples_are_prepared_alike_on_both(upstream):
+def test_upstreams_examples_are_prepared_alike_on_both():
     def outcome(job, platform):
         try:
             options = view(platform).options(job, kind_of(job))
@@ -239,9 +240,7 @@ def test_upstreams_examples_are_prepared_alike_on_both(upstream):
             return None
         return [(option.pool, option.fits, option.fit.nodes) for option in options]
 
-    files = [
-        file for file in (upstream / "workloads").rglob("*.yaml") if file.parent.name != "volcano"
-    ]
+    files = upstream.example_files(upstream.TRAINING_OPERATOR, upstream.KUBERAY, upstream.SPARK)
     jobs = [d.value for f in files for d in parse_documents(read_source(f)) if kind_of(d.value)]
     outcomes = [outcome(job, YUNIKORN) for job in jobs]
     assert outcomes == [outcome(job, VOLCANO) for job in jobs]

@@ -15,6 +15,7 @@ from pulumi_batchml.core.kube.manifests import read_entries
 from pulumi_batchml.core.kube.source import Source, read_source
 from pulumi_batchml.errors import InputError
 from tests.kube.test_documents import BOMB
+from tests.support import upstream
 
 keys = st.sampled_from(["a", "b", "spec", "x.io/y", "with space", "a:b", "#c", "-"])
 scalars = st.sampled_from(
@@ -59,8 +60,8 @@ def test_quick_values_are_the_exact_ones(lines):
         assert [one.value for one in exactly(text)] == ([] if value is None else [value])
 
 
-def test_ordinary_files_take_the_quick_way(upstream):
-    for file in (upstream / "workloads/spark").iterdir():
+def test_ordinary_files_take_the_quick_way():
+    for file in upstream.example_files(upstream.SPARK):
         assert parse_quickly(file.read_text()) == exactly(file.read_text())[0].value
 
 

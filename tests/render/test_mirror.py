@@ -16,6 +16,7 @@ from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
 from pulumi_batchml.plan.render.platform import describe_team, render_platform
 from pulumi_batchml.plan.render.releases import download_go_module
+from tests.support import upstream
 from tests.support.builders import config, spec, write_stack
 from tests.support.mocks import Recorder
 from tools.sample_platforms import every_chart
@@ -94,18 +95,18 @@ def test_with_a_mirror_and_a_source_no_public_host_is_asked_or_named(
         assert all(one.reference(chart.values).startswith(IMAGES) for one in chart.images)
 
 
-def test_the_defaults_of_our_images_are_those_of_their_charts(upstream):
-    charts = {chart.name: chart for chart in every_chart()}
+@pytest.mark.parametrize("name", upstream.CHARTS)
+def test_the_defaults_of_our_images_are_those_of_their_charts(name):
+    chart = {chart.name: chart for chart in every_chart()}[name]
+    defaults = merge_patch(yaml.safe_load(upstream.chart_values(name)), chart.values)
     compared = 0
-    for file in (upstream / "values").iterdir():
-        chart = charts[file.stem]
-        defaults = merge_patch(yaml.safe_load(file.read_text()), chart.values)
-        for value in (v for one in chart.images for v in (*one.name, one.tag) if v):
-            theirs = dig(defaults, *value.key.split("/"))
-            if theirs and (chart.name, value.key) not in SET_AT_RELEASE:
-                assert value.default in (theirs, f"docker.io/{theirs}"), (chart.name, value.key)
-                compared += 1
-    assert compared > 50
+    for value in (v for one in chart.images for v in (*one.name, one.tag) if v):
+        theirs = dig(defaults, *value.key.split("/"))
+        if theirs and (name, value.key) not in SET_AT_RELEASE:
+            assert value.default in (theirs, f"docker.io/{theirs}"), value.key
+            compared += 1
+    at_least = {"karmada": 27, "kai-scheduler": 12, "volcano": 9, "spark-operator": 4}
+    assert compared >= at_least.get(name, 1)
 
 
 def test_images_lists_each_source_with_its_target_and_needs_no_network(run, no_network):

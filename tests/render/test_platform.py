@@ -8,15 +8,12 @@ from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.plan.render.platform import describe_team, render_platform
 from pulumi_batchml.plan.render.sandbox import for_sandbox
+from tests.support import upstream
 from tests.support.builders import GPU, spec
 from tools.check_upstream import unknown_keys
 
 FULL = {"cluster": {"systemNodes": {"selector": {"role": "system"}, "tolerate": ["system"]}}}
-CHART_VALUES = {
-    "volcano": "volcano.yaml",
-    "nvidia-device-plugin": "nvidia-device-plugin.yaml",
-    "aws-efa-k8s-device-plugin": "aws-efa-k8s-device-plugin.yaml",
-}
+CHARTS = ("volcano", "nvidia-device-plugin", "aws-efa-k8s-device-plugin")
 
 
 def objects(patch=None):
@@ -80,11 +77,12 @@ def test_existing_controllers_are_not_installed():
     assert any("--queue-gate" in word for word in guard_arguments(objects()))
 
 
-def test_every_chart_value_exists(upstream):
+@pytest.mark.parametrize("name", CHARTS)
+def test_every_chart_value_exists(name):
     charts = render_platform(spec(FULL), {}).charts()
-    assert {chart.chart for chart in charts} == set(CHART_VALUES)
-    for chart in charts:
-        defaults = yaml.safe_load((upstream / "values" / CHART_VALUES[chart.chart]).read_text())
+    assert {chart.chart for chart in charts} == set(CHARTS)
+    defaults = yaml.safe_load(upstream.chart_values(name))
+    for chart in (chart for chart in charts if chart.chart == name):
         assert list(unknown_keys(chart.values, defaults)) == []
         assert list(unknown_keys({"tolerationz": []}, defaults)) == [("tolerationz",)]
 

@@ -13,6 +13,7 @@ from pulumi_batchml.errors import BatchmlError, InputError
 from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
 from pulumi_batchml.locations import cache_dir
 from pulumi_batchml.plan.render.releases import Release, load_release
+from tests.support import upstream
 
 CONTENT = b"kind: Example\n"
 RELEASE = Release("example v1", "", "", "source", {"a/b.yaml": hashlib.sha256(CONTENT).hexdigest()})
@@ -72,8 +73,8 @@ def test_wrong_source_is_refused_even_with_a_warm_cache(tree, source):
         load_release(RELEASE, source, tree)
 
 
-def test_pinned_crds_are_upstreams(upstream):
-    files = (upstream / "crds/training-operator").iterdir()
+def test_pinned_crds_are_upstreams():
+    files = upstream.crd_files("training-operator")
     digests = {hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
     assert len(digests) == 6
     assert digests <= set(training_operator.RELEASE.digests.values())

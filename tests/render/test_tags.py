@@ -13,6 +13,7 @@ from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.plan.render.tags import tagged
 from pulumi_batchml.spec.parse import parse_platform
 from pulumi_batchml.spec.tags import is_refused_by_karpenter
+from tests.support import upstream
 from tests.support.builders import spec
 from tests.support.stacks import stack_config
 
@@ -76,8 +77,8 @@ def test_default_tags_lose_to_an_items_own_and_spare_karpenter_its_keys():
     assert (defaults | TAGS).items() <= vpc.inputs["tags"].items()
 
 
-def test_the_keys_that_karpenters_crd_refuses_are_known(upstream):
-    file = upstream / "crds/karpenter/karpenter.k8s.aws_ec2nodeclasses.yaml"
+def test_the_keys_that_karpenters_crd_refuses_are_known():
+    file = upstream.crd_file("karpenter", "ec2nodeclasses")
     (version,) = yaml.load(file.read_text(), yaml.CSafeLoader)["spec"]["versions"]
     tags = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["tags"]
     keys = [re.search("'(.*)'", one["rule"])[1] for one in tags["x-kubernetes-validations"]]

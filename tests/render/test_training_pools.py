@@ -19,6 +19,7 @@ from pulumi_batchml.errors import InputError
 from pulumi_batchml.plan.aws.context import REGION
 from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.plan.render.sandbox import for_sandbox
+from tests.support import upstream
 from tests.support.builders import (
     kubeflow_job,
     prepared,
@@ -206,7 +207,7 @@ def test_karpenter_gets_the_gates_that_the_pools_need():
     assert "NodeOverlay/h100" not in rendered(declined)
 
 
-def test_karpenters_values_exist_in_its_chart(upstream):
+def test_karpenters_values_exist_in_its_chart():
     def unknown(ours, defaults):
         for key, value in ours.items():
             if key not in defaults:
@@ -214,7 +215,7 @@ def test_karpenters_values_exist_in_its_chart(upstream):
             elif isinstance(value, dict) and defaults[key] and key != "nodeSelector":
                 yield from unknown(value, defaults[key])
 
-    defaults = yaml.safe_load((upstream / "values/karpenter.yaml").read_text())
+    defaults = yaml.safe_load(upstream.chart_values("karpenter"))
     assert list(unknown(rendered(CREATE, reservation=BLOCK)["karpenter"], defaults)) == []
 
 

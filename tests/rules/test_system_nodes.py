@@ -16,6 +16,7 @@ from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.core.kube.objects import dig, merge_patch
 from pulumi_batchml.core.kube.resources import CPU, MEMORY, parse_resources, total
 from pulumi_batchml.plan.render.platform import render_platform
+from tests.support import upstream
 from tests.support.builders import config, spec, write_stack
 
 RULE = "controllers-fit-system-nodes"
@@ -141,18 +142,22 @@ def test_preview_and_check_say_the_same(tmp_path):
         assert (result.exit_code, RULE in result.output) == (status, True), result.output
 
 
-def test_defaults_are_those_of_the_charts(upstream):
-    def values(chart):
-        return yaml.safe_load((upstream / f"values/{chart}.yaml").read_text())
-
+def system_workloads():
     inventory = snapshot(created(scheduler="yunikorn")).inventory
     (group,) = inventory.of(NODE_GROUP)
-    ours = {one.name: one for one in read_system_nodes(group, inventory).workloads}
-    yunikorn, karpenter = values("yunikorn"), values("karpenter")
+    return {one.name: one for one in read_system_nodes(group, inventory).workloads}
+
+
+def test_yunikorns_defaults_are_those_of_its_chart():
+    ours, yunikorn = system_workloads(), yaml.safe_load(upstream.chart_values("yunikorn"))
     asked = total(
         parse_resources(dig(v, "resources", "requests")) for v in (yunikorn, yunikorn["web"])
     )
     assert {name: ours["yunikorn-scheduler"].size[name] for name in (CPU, MEMORY)} == asked
+
+
+def test_karpenters_defaults_are_those_of_its_chart():
+    ours, karpenter = system_workloads(), yaml.safe_load(upstream.chart_values("karpenter"))
     assert ours["karpenter"].replicas == karpenter["replicas"]
     assert ours["karpenter"].surges == (
         karpenter["strategy"]["rollingUpdate"]["maxUnavailable"] == 0

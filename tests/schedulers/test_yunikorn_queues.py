@@ -15,6 +15,7 @@ from pulumi_batchml.core.kube.objects import dig, merge_patch, reference
 from pulumi_batchml.core.model.late import sketch
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.plan.render.platform import describe_team, render_platform
+from tests.support import upstream
 from tests.support.builders import GPU, spec, spec_on
 from tools.check_upstream import unknown_keys
 
@@ -151,13 +152,13 @@ def test_an_existing_yunikorn_keeps_its_own_file():
     assert "yunikorn" not in {chart.release for chart in plan.charts()}
 
 
-def test_every_value_is_one_of_its_chart(upstream):
+@pytest.mark.parametrize("name", ["spark-operator", "kuberay-operator", "yunikorn"])
+def test_every_value_is_one_of_its_chart(name):
     nodes = {"cluster": {"systemNodes": {"selector": {"role": "system"}, "tolerate": ["system"]}}}
     charts = {c.chart: c for c in render_platform(spec_on("yunikorn", nodes), {}).charts()}
-    for name in ("yunikorn", "kuberay-operator", "spark-operator"):
-        defaults = yaml.safe_load((upstream / "values" / f"{name}.yaml").read_text())
-        if name == "kuberay-operator":  # It describes these in comments only.
-            defaults = merge_patch(defaults, {"watchNamespace": [], "resources": {"requests": {}}})
-        assert list(unknown_keys(charts[name].values, defaults)) == []
+    defaults = yaml.safe_load(upstream.chart_values(name))
+    if name == "kuberay-operator":  # It describes these in comments only.
+        defaults = merge_patch(defaults, {"watchNamespace": [], "resources": {"requests": {}}})
+    assert list(unknown_keys(charts[name].values, defaults)) == []
     assert charts["kuberay-operator"].values["watchNamespace"] == ["research", "vision"]
     assert dig(charts["spark-operator"].values, "spark", "jobNamespaces") == ["research", "vision"]

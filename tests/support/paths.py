@@ -1,6 +1,6 @@
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-SHARED = ROOT.parent / "shared"
 EXAMPLES = ROOT / "examples"
+REPORTED_FAILURES = ROOT / "tests/data/reported_failures"
 SANDBOX_STACK = ROOT / "stacks/Pulumi.sandbox.yaml"

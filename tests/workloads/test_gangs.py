@@ -13,6 +13,7 @@ from pulumi_batchml.core.kube.quantity import GIB
 from pulumi_batchml.core.kube.source import read_source
 from pulumi_batchml.core.model.gang import Framework
 from pulumi_batchml.errors import InputError
+from tests.support import upstream
 from tests.support.builders import GPU, kubeflow_job, prepared, pytorch_job, template, volcano_job
 
 
@@ -24,9 +25,9 @@ def sizes(gang):
     return {role.name: (role.replicas, role.minimum) for role in gang.roles}
 
 
-def test_reads_upstreams_example_of_every_kind(upstream):
+def test_reads_upstreams_example_of_every_kind():
     gangs = {}
-    for file in sorted((upstream / "workloads").rglob("*.yaml")):
+    for file in upstream.example_files():
         for document in parse_documents(read_source(file)):
             if kind_of(document.value):
                 gangs[file.name] = read(document.value)
