@@ -8,8 +8,7 @@ import pulumi
 import pytest
 
 from pulumi_batchml import GangPool, Karpenter, PoolSpec
-from pulumi_batchml.components import connection, platform
-from pulumi_batchml.components import precondition as gate
+from pulumi_batchml.components import connection, platform, precondition
 from pulumi_batchml.core.kube.api import ApiError
 from tests.support.mocks import Cloud, Recorder
 from tests.support.stacks import deployed
@@ -134,7 +133,7 @@ def test_the_cluster_is_read_only_once_it_lets_a_new_admin_in(monkeypatch):
 
     for module in (connection, platform):
         monkeypatch.setattr(module, "is_mocked", lambda: False)
-    for module in (connection, gate):
+    for module in (connection, precondition):
         monkeypatch.setattr(module, "KubeApi", Cluster)
     monkeypatch.setattr(connection, "_POLL_SECONDS", 0)
     deployed("staging", ADMIN | {"devicePlugins": "install"}, cloud=Slow)

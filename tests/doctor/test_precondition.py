@@ -5,7 +5,7 @@ import json
 import pulumi
 import pytest
 
-from pulumi_batchml.components import account_precondition
+from pulumi_batchml.components import account_precondition, state
 from pulumi_batchml.core.kube.objects import merge_patch
 from pulumi_batchml.core.model.late import sketch
 from pulumi_batchml.errors import BatchmlError
@@ -48,7 +48,8 @@ def deploy(clinic, monkeypatch):
             own = [pulumi.ProviderResource("aws", "own")] if explicit else []
             options = pulumi.ResourceOptions(providers=own)
             owner = pulumi.ComponentResource("test:index:Owner", "ml", opts=options)
-            account_precondition.account_is_ready(platform, render_platform(platform, {}), owner)
+            plan = render_platform(platform, {})
+            account_precondition.account_is_ready(platform, plan, owner, state.read_state())
 
         Recorder(preview=preview, cloud=Provider).run(program)
         return warnings
@@ -141,7 +142,7 @@ def test_a_running_stack_is_stopped_only_by_what_it_changes(clinic, deploy, monk
     with pytest.raises(pulumi.RunError, match="no reservation cr-0a"):
         deploy(RESERVED)  # Its first update.
 
-    monkeypatch.setattr(account_precondition, "exported_resources", state_of(RESERVED))
+    monkeypatch.setattr(state, "exported_resources", state_of(RESERVED))
     clinic.replies["DescribeCluster"] = {"cluster": {"version": "1.34"}}
     clinic.replies["GetParameter"] = ssm(release="20261201")
     image, reservation = deploy(RESERVED)
@@ -162,8 +163,9 @@ def test_a_state_that_cannot_be_read_may_have_it_already(deploy, monkeypatch):
     def unreadable():
         raise BatchmlError("no backend")
 
-    monkeypatch.setattr(account_precondition, "exported_resources", unreadable)
-    image, reservation = deploy(WRONG_IMAGE, RESERVED)
+    monkeypatch.setattr(state, "exported_resources", unreadable)
+    unread, image, reservation = deploy(WRONG_IMAGE, RESERVED)
+    assert "could not be read" in unread
     assert "no node image" in image
     assert "no reservation" in reservation
     with pytest.raises(pulumi.RunError, match="no node image"):

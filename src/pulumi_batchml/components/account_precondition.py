@@ -1,7 +1,6 @@
 """Holding a platform back if its AWS account lacks what the stack names."""
 
 import asyncio
-import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +10,10 @@ import pulumi
 
 from pulumi_batchml.commands.doctor.result import Result, Status, unchecked
 from pulumi_batchml.components.base import ANY_AWS_TYPE, is_mocked
+from pulumi_batchml.components.late_values import function_token
 from pulumi_batchml.components.resources import aws_version
-from pulumi_batchml.components.state import exported_resources
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.model.plan import Plan
-from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.locations import is_offline
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.stack_file import Stack
@@ -43,10 +41,12 @@ class _Login:
     """None where boto3 is taken to find the same credentials as the provider."""
 
 
-def account_is_ready(spec: PlatformSpec, plan: Plan, owner: pulumi.Resource) -> pulumi.Output[Any]:
+def account_is_ready(
+    spec: PlatformSpec, plan: Plan, owner: pulumi.Resource, state: list[Manifest] | None
+) -> pulumi.Output[Any]:
     """For `depends_on`. It fails on an image release or a reservation that cannot be used, and on
-    an access entry for the cluster's creator. It only warns of what the stack's state has
-    already, and where it cannot ask.
+    an access entry for the cluster's creator. It only warns of what the stack's `state` has
+    already, and where it cannot ask. `state` is None if it could not be read.
     """
     has_no_aws = is_offline() and not os.environ.get("AWS_ENDPOINT_URL")
     if is_mocked() or has_no_aws or spec.cluster.mode == "sandbox":
@@ -54,7 +54,7 @@ def account_is_ready(spec: PlatformSpec, plan: Plan, owner: pulumi.Resource) -> 
 
     async def check(_: None) -> None:
         if login := await _providers_login(owner, is_used=bool(plan.aws_resources())):
-            results = await asyncio.to_thread(_ask, spec, plan, login)
+            results = await asyncio.to_thread(_ask, spec, plan, login, state)
         else:
             results = [unchecked("the AWS provider did not say who it is", _USE_DOCTOR)]
         _report(results, owner)
@@ -73,7 +73,7 @@ async def _providers_login(owner: pulumi.Resource, *, is_used: bool) -> _Login |
     async def ask(function: str) -> Any:
         # Not as an Output, whose failure would end the program.
         options = pulumi.InvokeOptions(parent=owner, version=aws_version())
-        return await pulumi.runtime.invoke_async(f"aws:index/{function}:{function}", {}, options)
+        return await pulumi.runtime.invoke_async(function_token(function), {}, options)
 
     try:
         caller, region = await ask("getCallerIdentity"), await ask("getRegion")
@@ -86,7 +86,9 @@ async def _providers_login(owner: pulumi.Resource, *, is_used: bool) -> _Login |
     return _Login(region.get("region") or region.get("name"), profile, caller["arn"])
 
 
-def _ask(spec: PlatformSpec, plan: Plan, login: _Login) -> list[Result]:
+def _ask(
+    spec: PlatformSpec, plan: Plan, login: _Login, state: list[Manifest] | None
+) -> list[Result]:
     # Here, since boto3 is slow to import and a preview need not wait for it.
     from botocore.exceptions import BotoCoreError, ClientError
 
@@ -108,14 +110,10 @@ def _ask(spec: PlatformSpec, plan: Plan, login: _Login) -> list[Result]:
             patient.caller = login.caller
     except (BotoCoreError, ClientError) as error:
         return [unanswered(error)]
-    return list(preconditions(patient, functools.cache(_deployed_node_classes)))
+    return list(preconditions(patient, lambda: state and _node_classes(state)))
 
 
-def _deployed_node_classes() -> list[Manifest] | None:
-    try:
-        resources = exported_resources()
-    except BatchmlError:
-        return None
+def _node_classes(resources: list[Manifest]) -> list[Manifest]:
     return [one["inputs"] for one in resources if one["type"].endswith(":EC2NodeClass")]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any
 
 import pulumi
 from pulumi.runtime.mocks import MockMonitor
@@ -54,28 +54,14 @@ def provider_access(provider: pulumi.ProviderResource | None) -> Access:
 
 
 class PartComponent(pulumi.ComponentResource):
-    """A component whose children are one Part of a Plan."""
+    """A component whose children are one Part of a Plan. It renders and checks nothing.
 
-    _platform_access: Access | None = None
+    A subclass says how one kind of part is registered, and a platform builds its parts with those.
+    The public component under each has its own part rendered first. `access` is a platform's way
+    to its cluster.
+    """
 
-    @classmethod
-    def from_part(
-        cls,
-        name: str,
-        part: Part,
-        spec: Spec | None,
-        opts: pulumi.ResourceOptions,
-        late: LateValues | None = None,
-        after: Sequence["PartComponent"] = (),
-        access: Access | None = None,
-    ) -> Self:
-        """For BatchPlatform, which renders, patches and checks all parts together."""
-        component = cls.__new__(cls)
-        component._platform_access = access
-        component._deploy(name, part, spec, opts, late, after)
-        return component
-
-    def _deploy(
+    def __init__(
         self,
         name: str,
         part: Part,
@@ -83,6 +69,7 @@ class PartComponent(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None,
         late: LateValues | None = None,
         after: Sequence["PartComponent"] = (),
+        access: Access | None = None,
     ) -> None:
         # Registered as inputs, so that a policy can refuse before any child exists.
         inputs = {"spec": spec.as_config()} if spec else {}
@@ -90,6 +77,7 @@ class PartComponent(pulumi.ComponentResource):
         super().__init__(f"{PACKAGE}:index:{part.component}", name, inputs, opts)
         self._name_in_cluster, self._spec, self._late = part.name, spec, late or LateValues()
         self._late.owner = self._late.owner or self
+        self._platform_access = access
         self._objects: dict[str, pulumi.CustomResource] = {}
         self._promise(self._late)
         part = self._completed(part)

@@ -39,7 +39,9 @@ def warn_of_gaps(spec: SchedulerSpec, operators: Sequence[str], about: pulumi.Re
         pulumi.log.warn(gap, about)
 
 
-class _Controller(PartComponent):
+class ControllerPart(PartComponent):
+    """Registers a scheduler or an operator, whose removal must not take jobs with it."""
+
     def keep_crds(self, part: Part, access: tuple[Any, Any]) -> None:
         """After each update, since an upgrade of the chart writes a new record."""
         charts = [item for item in part.items() if isinstance(item, Chart) and item.templates_crds]
@@ -57,8 +59,15 @@ class _Controller(PartComponent):
         installed = (resource.id for resource in self._last_stage)
         self._kept: pulumi.Output[None] = pulumi.Output.all(*access, *installed).apply(keep)
 
+    def _options(self, item: Item) -> pulumi.ResourceOptions:
+        # A controller may refuse to have what was patched into its own object taken back.
+        is_kept = isinstance(item, dict) and (
+            item["kind"] == "CustomResourceDefinition" or bool(annotation(item, PATCHES))
+        )
+        return pulumi.ResourceOptions(retain_on_delete=is_kept or None)
 
-class GangScheduler(_Controller):
+
+class GangScheduler(ControllerPart):
     """A scheduler that admits whole gangs before their nodes exist, and evicts nothing.
 
     YuniKorn keeps all queues in one file, so it needs the specs of all `pools` and `teams`.
@@ -90,17 +99,12 @@ class GangScheduler(_Controller):
                     "a team borrows, which takes the whole platform", "use BatchPlatform"
                 )
             part = mirrored_part(scheduler_part(spec, nodes, priorities or {}, shares), mirror)
-        self._deploy(name, part, spec, opts)
+        super().__init__(name, part, spec, opts)
         warn_of_gaps(spec, (), self)
         self.keep_crds(part, provider_access(self.get_provider(ANY_KUBERNETES_TYPE)))
 
-    def _options(self, item: Item) -> pulumi.ResourceOptions:
-        # Volcano refuses to have the root queue's size taken back, and ignores it without parents.
-        is_patch = isinstance(item, dict) and bool(annotation(item, PATCHES))
-        return pulumi.ResourceOptions(retain_on_delete=is_patch or None)
 
-
-class JobOperator(_Controller):
+class JobOperator(ControllerPart):
     """A job operator that makes each job one gang. The scheduler must be installed first.
 
     KubeRay and the Spark operator serve only the teams' `namespaces`, which for Spark must exist.
@@ -125,12 +129,8 @@ class JobOperator(_Controller):
                 raise SpecError("it would serve nobody", "list the teams' in namespaces")
             upstream, nodes = load_upstream(spec, Path()), system_nodes or SystemNodesSpec()
             part = operator_part(spec, upstream, scheduler, nodes, namespaces, priorities or ())
-        self._deploy(name, mirrored_part(part, mirror, spec.own_images), spec, opts)
+        super().__init__(name, mirrored_part(part, mirror, spec.own_images), spec, opts)
         self.keep_crds(part, provider_access(self.get_provider(ANY_KUBERNETES_TYPE)))
-
-    def _options(self, item: Item) -> pulumi.ResourceOptions:
-        holds_jobs = isinstance(item, dict) and item["kind"] == "CustomResourceDefinition"
-        return pulumi.ResourceOptions(retain_on_delete=holds_jobs or None)
 
 
 class DevicePlugins(PartComponent):
@@ -149,4 +149,4 @@ class DevicePlugins(PartComponent):
         spec = spec or DevicePluginsSpec()
         installs = spec.mode == "install"
         part = device_plugins_part(specs_of(pools, PoolSpec).values(), installs, gpu_metrics, spec)
-        self._deploy(name, mirrored_part(part, mirror), spec, opts)
+        super().__init__(name, mirrored_part(part, mirror), spec, opts)

@@ -5,7 +5,7 @@ from typing import Any
 import pulumi
 
 from pulumi_batchml.commands.doctor.daemons import unreached_pools
-from pulumi_batchml.components.precondition import gate
+from pulumi_batchml.components.precondition import precondition
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.model.plan import Plan
 
@@ -15,7 +15,7 @@ def plugins_reach(plan: Plan, access: tuple[Any, Any], *, needs_any: bool) -> pu
         found = unreached_pools(plan, api.list("apps/v1", "DaemonSet"), needs_any=needs_any)
         return [f"{one.detail}\n  fix: {one.fix}" for one in found]
 
-    return gate(
+    return precondition(
         access,
         problems,
         unread="devicePlugins is existing, and they could not be checked",

@@ -23,11 +23,7 @@ from pulumi_batchml.components.base import (
     reported,
     warn,
 )
-from pulumi_batchml.components.karmada import (
-    InstalledKarmada,
-    KarmadaInterpreters,
-    KeepsJobs,
-)
+from pulumi_batchml.components.karmada import InstalledKarmada, KeepsJobs
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.members import Member, MemberAccess
 from pulumi_batchml.components.platform import BatchPlatform
@@ -47,7 +43,7 @@ _Access = tuple[Any, Any]
 _COMPONENTS: Mapping[str, tuple[type[PartComponent], str]] = {
     parts.KARMADA: (InstalledKarmada, "{}"),
     parts.JOB_KINDS: (KeepsJobs, "{}"),
-    parts.INTERPRETERS: (KarmadaInterpreters, "{}"),
+    parts.INTERPRETERS: (PartComponent, "{}"),
     parts.MEMBER_ACCESS: (MemberAccess, "access-{}"),
     parts.MEMBER: (Member, "member-{}"),
     parts.TEAM: (KeepsJobs, "team-{}"),
@@ -178,7 +174,7 @@ class Federation(pulumi.ComponentResource):
         opts = pulumi.ResourceOptions(parent=self, providers=[provider], depends_on=waits or [])
         after = [self._made[key] for key in part.after]
         name = f"{self._prefix}-{name.format(part.name)}"
-        self._made[part.key] = made = component.from_part(name, part, spec, opts, late, after)
+        self._made[part.key] = made = component(name, part, spec, opts, late, after)
         return made
 
 

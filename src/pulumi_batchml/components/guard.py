@@ -32,37 +32,8 @@ from pulumi_batchml.spec.shares import check_shares
 from pulumi_batchml.spec.team import TeamSpec
 
 
-class GangGuard(PartComponent):
-    """What lets gangs start on warm nodes, the policies that hold quotas apart, and the reconciler.
-
-    `pools` and `teams` are what it keeps other namespaces out of. `scheduler` and `operators` say
-    what the cluster has. Each `pulumi up` tests the webhook, through `kubeconfig` or else that of
-    the Kubernetes provider.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        spec: GuardSpec | None = None,
-        *,
-        pools: Pools = (),
-        teams: Teams = (),
-        scheduler: SchedulerSpec | None = None,
-        operators: Sequence[OperatorSpec] = (OperatorSpec(mode="existing"),),
-        system_nodes: SystemNodesSpec | None = None,
-        kubeconfig: pulumi.Input[str] | None = None,
-        opts: pulumi.ResourceOptions | None = None,
-    ) -> None:
-        spec = spec or GuardSpec()
-        scheduler = scheduler or SchedulerSpec(mode="existing")
-        pool_specs, team_specs = specs_of(pools, PoolSpec), specs_of(teams, TeamSpec)
-        with reported(), explained(f"GangGuard {name}"):
-            check_shares(pool_specs, team_specs)
-            spec.check_scheduler(scheduler)
-            nodes = system_nodes or SystemNodesSpec()
-            part = guard_part(spec, scheduler, operators, nodes, pool_specs, team_specs)
-        self._deploy(name, part, spec, opts)
-        self.test_after([], scheduler, spec, kubeconfig)
+class GuardPart(PartComponent):
+    """Registers the guard, with its certificates."""
 
     def test_after(
         self,
@@ -103,6 +74,39 @@ class GangGuard(PartComponent):
 
         stored = pulumi.Output.all(*map(self._secret_data, secrets))
         return pulumi.Output.unsecret(stored.apply(bundle))
+
+
+class GangGuard(GuardPart):
+    """What lets gangs start on warm nodes, the policies that hold quotas apart, and the reconciler.
+
+    `pools` and `teams` are what it keeps other namespaces out of. `scheduler` and `operators` say
+    what the cluster has. Each `pulumi up` tests the webhook, through `kubeconfig` or else that of
+    the Kubernetes provider.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        spec: GuardSpec | None = None,
+        *,
+        pools: Pools = (),
+        teams: Teams = (),
+        scheduler: SchedulerSpec | None = None,
+        operators: Sequence[OperatorSpec] = (OperatorSpec(mode="existing"),),
+        system_nodes: SystemNodesSpec | None = None,
+        kubeconfig: pulumi.Input[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        spec = spec or GuardSpec()
+        scheduler = scheduler or SchedulerSpec(mode="existing")
+        pool_specs, team_specs = specs_of(pools, PoolSpec), specs_of(teams, TeamSpec)
+        with reported(), explained(f"GangGuard {name}"):
+            check_shares(pool_specs, team_specs)
+            spec.check_scheduler(scheduler)
+            nodes = system_nodes or SystemNodesSpec()
+            part = guard_part(spec, scheduler, operators, nodes, pool_specs, team_specs)
+        super().__init__(name, part, spec, opts)
+        self.test_after([], scheduler, spec, kubeconfig)
 
 
 def _new_key_pair() -> pulumi.Output[dict[str, str]]:

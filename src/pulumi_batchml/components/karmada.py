@@ -43,7 +43,7 @@ class KarmadaInterpreters(PartComponent):
             for kind in [kind for kind in kinds or () if kind not in known]:
                 raise SpecError(f"there is none for {kind}", suggest(kind, known), "kinds")
         chosen = [kind for key, kind in known.items() if kinds is None or key in kinds]
-        self._deploy(name, interpreters_part(chosen, version, has_failover=False), None, opts)
+        super().__init__(name, interpreters_part(chosen, version, has_failover=False), None, opts)
 
 
 class KeepsJobs(PartComponent):

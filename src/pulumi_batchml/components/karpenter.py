@@ -55,7 +55,7 @@ class Karpenter(PartComponent):
             self.settings, cluster, system_nodes or SystemNodesSpec(), spec.node_role
         )
         self._node_role = made.node_role
-        self._deploy(name, mirrored_part(made.part, mirror), self.settings, opts, late)
+        super().__init__(name, mirrored_part(made.part, mirror), self.settings, opts, late)
 
     def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
         role = self._late.resolve(self._node_role)

@@ -50,7 +50,9 @@ class LateValues:
 
     def call(self, function: str, arguments: Mapping[str, Any] | None = None) -> pulumi.Output[Any]:
         options = pulumi.InvokeOutputOptions(parent=self.owner, version=aws_version())
-        return pulumi.runtime.invoke_output(_token(function), dict(arguments or {}), options)
+        return pulumi.runtime.invoke_output(
+            function_token(function), dict(arguments or {}), options
+        )
 
     def _look_up(self, ref: Ref) -> Any:
         if isinstance(ref, Attribute):
@@ -81,10 +83,11 @@ class LateValues:
 def call_now(function: str, arguments: Mapping[str, Any], owner: pulumi.Resource) -> Any:
     """For what decides how resources are registered, and so cannot be an Output."""
     options = pulumi.InvokeOptions(parent=owner, version=aws_version())
-    return pulumi.runtime.invoke(_token(function), dict(arguments), options).value
+    return pulumi.runtime.invoke(function_token(function), dict(arguments), options).value
 
 
-def _token(function: str) -> str:
+def function_token(function: str) -> str:
+    """Of one of the AWS provider's, such as getRegion or eks.getCluster."""
     module, _, name = function.rpartition(".")
     return f"aws:{module or 'index'}/{name}:{name}"
 

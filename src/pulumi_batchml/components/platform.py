@@ -21,22 +21,17 @@ from pulumi_batchml.components.base import (
     reported,
     warn,
 )
-from pulumi_batchml.components.controllers import (
-    DevicePlugins,
-    GangScheduler,
-    JobOperator,
-    warn_of_gaps,
-)
+from pulumi_batchml.components.controllers import ControllerPart, warn_of_gaps
 from pulumi_batchml.components.default_tags import with_default_tags
 from pulumi_batchml.components.device_plugin_precondition import plugins_reach
-from pulumi_batchml.components.guard import GangGuard
+from pulumi_batchml.components.guard import GuardPart
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.log_group import adopting_leftover
-from pulumi_batchml.components.pool import GangPool
+from pulumi_batchml.components.pool import PoolPart
 from pulumi_batchml.components.replacement_precondition import Replacement
-from pulumi_batchml.components.state import deployed_children
+from pulumi_batchml.components.state import deployed_children, read_state
 from pulumi_batchml.components.takeover_precondition import takes_only_its_own
-from pulumi_batchml.components.team import Team
+from pulumi_batchml.components.team import TeamPart
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import Part, Plan
 from pulumi_batchml.core.schedulers.registry import SCHEDULERS
@@ -86,7 +81,8 @@ class BatchPlatform(pulumi.ComponentResource):
         with reported():
             planned = _with_late_network(spec, given)
             checked = checked_plan(planned, Path())
-            self._deployed = deployed_children(_TYPE, name, opts.parent if opts else None)
+            self._state, parent = read_state(), opts.parent if opts else None
+            self._deployed = deployed_children(self._state or [], _TYPE, name, parent)
             self._replacement = Replacement(spec.cluster, self._deployed)
         warn(checked.warnings)
         super().__init__(_TYPE, name, {"spec": spec.as_config()}, opts)
@@ -102,7 +98,7 @@ class BatchPlatform(pulumi.ComponentResource):
         spec, base = self._spec, render_foundation(self._spec)
         # A preview changes nothing, so it goes on while others are asked, and fails after.
         is_update = not pulumi.runtime.is_dry_run()
-        self._checked = [account_is_ready(spec, plan, self)]
+        self._checked = [account_is_ready(spec, plan, self, self._state)]
         first = self._replacement.is_not_implied(self._late, bool(plan.aws_resources()))
         first += self._checked if is_update else []
 
@@ -123,9 +119,10 @@ class BatchPlatform(pulumi.ComponentResource):
         if takes_over:
             self._checked.append(only_its_own := takes_only_its_own(plan, access))
             first += [only_its_own] if is_update else []
-        gates = []
+        before_pools = []
         if spec.device_plugins.mode == "existing" and not is_mocked():
-            gates.append(plugins_reach(plan, access, needs_any=spec.cluster.mode != "sandbox"))
+            needs_any = spec.cluster.mode != "sandbox"
+            before_pools.append(plugins_reach(plan, access, needs_any=needs_any))
         if spec.cluster.mode == "existing":
             toleration = json.dumps(labels.TOLERATION)
             pulumi.log.info(
@@ -136,16 +133,16 @@ class BatchPlatform(pulumi.ComponentResource):
             pulumi.log.info(note, self)
         warn_of_gaps(spec.scheduler, [one.name for one in spec.operators], self)
         for part in plan.parts[len(self._made) :]:
-            waits = [*first, *gates] if part.component == "GangPool" else first
+            waits = [*first, *before_pools] if part.component == "GangPool" else first
             options = pulumi.ResourceOptions(providers=[provider], depends_on=[*waits])
             self._register(part, options, access)
-            if isinstance(controller := self._made[part.key], GangScheduler | JobOperator):
+            if isinstance(controller := self._made[part.key], ControllerPart):
                 controller.keep_crds(part, access)
 
         made = self._made.values()
-        pools = [part.pool_name for part in made if isinstance(part, GangPool)]
-        teams = [part.namespace for part in made if isinstance(part, Team)]
-        (guard,) = (part for part in made if isinstance(part, GangGuard))
+        pools = [part.pool_name for part in made if isinstance(part, PoolPart)]
+        teams = [part.namespace for part in made if isinstance(part, TeamPart)]
+        (guard,) = (part for part in made if isinstance(part, GuardPart))
         guard.test_after([*pools, *teams], spec.scheduler, spec.guard, kubeconfig_of_reads)
 
         # The plugin's host waits only for outputs, and would end a preview before the checks do.
@@ -154,7 +151,7 @@ class BatchPlatform(pulumi.ComponentResource):
         self.namespaces = pulumi.Output.all(*teams)
         self.outputs: dict[str, Any] = {"poolNames": self.pool_names, "namespaces": self.namespaces}
         if roles := {
-            p._name_in_cluster: p.role_arn for p in made if isinstance(p, Team) and p.role_arn
+            p._name_in_cluster: p.role_arn for p in made if isinstance(p, TeamPart) and p.role_arn
         }:
             self.outputs["teamRoles"] = roles
         if base.cluster:
@@ -195,9 +192,7 @@ class BatchPlatform(pulumi.ComponentResource):
         opts = opts.merge(pulumi.ResourceOptions(parent=self, transformations=beside))
         after = [self._made[key] for key in part.after]
         name = f"{self._prefix}-{part.name}"
-        self._made[part.key] = component.from_part(
-            name, part, spec, opts, self._late, after, access
-        )
+        self._made[part.key] = component(name, part, spec, opts, self._late, after, access)
 
 
 def _with_late_network(spec: PlatformSpec, given: connection.Given) -> PlatformSpec:
@@ -211,16 +206,16 @@ def _with_late_network(spec: PlatformSpec, given: connection.Given) -> PlatformS
 def _component_for(part: Part, spec: PlatformSpec) -> tuple[type[PartComponent], Spec | None]:
     match part.component:
         case "GangPool":
-            return GangPool, spec.pools[part.name]
+            return PoolPart, spec.pools[part.name]
         case "Team":
-            return Team, spec.teams[part.name]
+            return TeamPart, spec.teams[part.name]
         case "JobOperator":
-            return JobOperator, next(o for o in spec.operators if o.name == part.name)
+            return ControllerPart, next(o for o in spec.operators if o.name == part.name)
         case "GangScheduler":
-            return GangScheduler, spec.scheduler
+            return ControllerPart, spec.scheduler
         case "GangGuard":
-            return GangGuard, spec.guard
+            return GuardPart, spec.guard
         case "DevicePlugins":
-            return DevicePlugins, spec.device_plugins
+            return PartComponent, spec.device_plugins
         case _:
             return PartComponent, spec.autoscaler if part.component == "Karpenter" else None

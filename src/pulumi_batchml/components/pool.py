@@ -34,7 +34,37 @@ from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import check_shares, check_waits
 
 
-class GangPool(PartComponent):
+class PoolPart(PartComponent):
+    """Registers a pool, whose NodePools wait until their node classes are ready."""
+
+    pool_name: pulumi.Output[str]
+
+    def _completed(self, part: Part) -> Part:
+        if self._platform_access is None:  # A platform tags its whole Plan.
+            (part,) = with_default_tags(Plan((part,)), self).parts
+        return part.changed(without_wait)
+
+    def _options(self, item: Item) -> pulumi.ResourceOptions:
+        is_pool = isinstance(item, dict) and item["kind"] == "NodePool"
+        return pulumi.ResourceOptions(depends_on=[*self._classes_are_ready] if is_pool else None)
+
+    @cached_property
+    def _classes_are_ready(self) -> list[pulumi.Output[Any]]:
+        spec = PoolSpec.model_validate(self._spec)
+        if access := self._platform_access:
+            keys = Keys.of_platform(self._name_in_cluster, spec)
+        else:
+            keys = Keys.of_lone_pool(spec)
+            access = provider_access(self.get_provider(ANY_KUBERNETES_TYPE))
+        classes = [one for key, one in self._objects.items() if key.startswith("EC2NodeClass/")]
+        return node_classes_are_ready(classes, access, partial(judge, pool=spec, keys=keys), self)
+
+    def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
+        self.pool_name = ready.apply(lambda _: part.name)
+        return {"poolName": self.pool_name}
+
+
+class GangPool(PoolPart):
     """A Karpenter NodePool that never takes a node from a running gang.
 
     `name` is also the NodePool's name. Give `cluster_name`, `node_role` and the spec's `ami` to
@@ -106,31 +136,7 @@ class GangPool(PartComponent):
                 findings := run_rules(Snapshot.of(Plan((part,)).objects()), PLATFORM_RULES)
             )
         warn(findings)
-        self._deploy(name, part, spec, opts, late, after)
-
-    def _completed(self, part: Part) -> Part:
-        if self._platform_access is None:  # A platform tags its whole Plan.
-            (part,) = with_default_tags(Plan((part,)), self).parts
-        return part.changed(without_wait)
-
-    def _options(self, item: Item) -> pulumi.ResourceOptions:
-        is_pool = isinstance(item, dict) and item["kind"] == "NodePool"
-        return pulumi.ResourceOptions(depends_on=[*self._classes_are_ready] if is_pool else None)
-
-    @cached_property
-    def _classes_are_ready(self) -> list[pulumi.Output[Any]]:
-        spec = PoolSpec.model_validate(self._spec)
-        if access := self._platform_access:
-            keys = Keys.of_platform(self._name_in_cluster, spec)
-        else:
-            keys = Keys.of_lone_pool(spec)
-            access = provider_access(self.get_provider(ANY_KUBERNETES_TYPE))
-        classes = [one for key, one in self._objects.items() if key.startswith("EC2NodeClass/")]
-        return node_classes_are_ready(classes, access, partial(judge, pool=spec, keys=keys), self)
-
-    def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
-        self.pool_name = ready.apply(lambda _: part.name)
-        return {"poolName": self.pool_name}
+        super().__init__(name, part, spec, opts, late, after)
 
 
 Pools = Sequence[GangPool] | Mapping[str, PoolSpec]

@@ -10,7 +10,7 @@ from pulumi_batchml.components.base import reported
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 
 
-def gate(
+def precondition(
     access: tuple[Any, Any],
     problems: Callable[[KubeApi], list[str]],
     *,

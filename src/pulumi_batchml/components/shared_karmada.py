@@ -4,7 +4,7 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.components.precondition import gate
+from pulumi_batchml.components.precondition import precondition
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, label, name_of, reference
 from pulumi_batchml.core.model import labels
@@ -31,7 +31,7 @@ def takes_nothing_over(part: Part, access: tuple[Any, Any]) -> list[pulumi.Outpu
         return []
     unread = "the control plane could not be read"
     fix = f"correct {FEDERATION_KEY}.karmada, or give Federation its kubeconfig"
-    return [gate(access, lambda api: _clashes(api, wanted), unread=unread, fix=fix)]
+    return [precondition(access, lambda api: _clashes(api, wanted), unread=unread, fix=fix)]
 
 
 def _clashes(api: KubeApi, wanted: list[Manifest]) -> list[str]:

@@ -16,16 +16,22 @@ Deployed = dict[tuple[str, str], Manifest]
 """Outputs by the last word of a resource's type, and its name less the component's."""
 
 
-def deployed_children(kind: str, name: str, parent: pulumi.Resource | None) -> Deployed:
-    """Those of the component with that type token, name and parent."""
+def read_state() -> list[Manifest] | None:
+    """The stack's resources. None, with a warning, if they cannot be read."""
     try:
-        resources = exported_resources()
+        return exported_resources()
     except BatchmlError as error:
         pulumi.log.warn(
             "the stack's state could not be read, so a change that replaces the cluster would "
             f"not be refused: {error}\n  fix: see that `pulumi stack export` works from here"
         )
-        return {}
+        return None
+
+
+def deployed_children(
+    resources: list[Manifest], kind: str, name: str, parent: pulumi.Resource | None
+) -> Deployed:
+    """Those of the component with that type token, name and parent."""
     # Components of one name may stand under parents of different types.
     above = getattr(parent, "_type", "")  # One from another language has none.
     ending = f"{'' if above == 'pulumi:pulumi:Stack' else above}${kind}::{name}"

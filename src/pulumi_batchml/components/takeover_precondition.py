@@ -4,7 +4,7 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.components.precondition import gate
+from pulumi_batchml.components.precondition import precondition
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, annotation, name_of, reference
 from pulumi_batchml.core.model.plan import FORCED, PATCHES, Plan
@@ -37,4 +37,4 @@ def takes_only_its_own(plan: Plan, access: tuple[Any, Any]) -> pulumi.Output[Any
         return [f"the cluster already has {foreign}\n  fix: {_FIX}"] if foreign else []
 
     fix = "correct the kubeconfig or context, or its rights"
-    return gate(access, problems, unread="the cluster could not be read", fix=fix)
+    return precondition(access, problems, unread="the cluster could not be read", fix=fix)

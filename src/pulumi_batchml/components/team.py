@@ -34,7 +34,31 @@ from pulumi_batchml.spec.shares import check_shares, team_shares
 from pulumi_batchml.spec.team import TeamSpec
 
 
-class Team(PartComponent):
+class TeamPart(PartComponent):
+    """Registers a team, and leaves behind what a kept namespace needs."""
+
+    namespace: pulumi.Output[str]
+    role_arn: pulumi.Output[str] | None
+
+    def _options(self, item: Item) -> pulumi.ResourceOptions:
+        kind = item["kind"] if isinstance(item, dict) else None
+        if not TeamSpec.model_validate(self._spec).keep_namespace:
+            return pulumi.ResourceOptions()
+        # Kept pods may still name the volumes, and a kept job may be holding a shared queue.
+        is_reconcilers = isinstance(item, dict) and name_of(item) == labels.RECONCILER
+        if kind in ("PersistentVolume", "PersistentVolumeClaim") or is_reconcilers:
+            namespace = self._objects[f"Namespace/{self._name_in_cluster}"]
+            return pulumi.ResourceOptions(deleted_with=namespace)
+        return pulumi.ResourceOptions(retain_on_delete=kind == "Namespace" or None)
+
+    def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
+        self.namespace = ready.apply(lambda _: part.name)
+        roles = (i for i in part.items() if isinstance(i, AwsResource) and i.type == "iam.Role")
+        self.role_arn = next((self._late.resolve(role.output("arn")) for role in roles), None)
+        return {"namespace": self.namespace, "roleArn": self.role_arn}
+
+
+class Team(TeamPart):
     """A namespace, access to it, and a queue for each pool in which the team has a quota.
 
     `name` is also the namespace's name. `scheduler`, `operators` and `priorities` say what the
@@ -98,24 +122,7 @@ class Team(PartComponent):
             )
             refuse_errors(findings := check_jobs(TeamView(description), spec.jobs, Path()))
         warn(findings)
-        self._deploy(name, with_description(part, description), spec, opts, late, made)
-
-    def _options(self, item: Item) -> pulumi.ResourceOptions:
-        kind = item["kind"] if isinstance(item, dict) else None
-        if not TeamSpec.model_validate(self._spec).keep_namespace:
-            return pulumi.ResourceOptions()
-        # Kept pods may still name the volumes, and a kept job may be holding a shared queue.
-        is_reconcilers = isinstance(item, dict) and name_of(item) == labels.RECONCILER
-        if kind in ("PersistentVolume", "PersistentVolumeClaim") or is_reconcilers:
-            namespace = self._objects[f"Namespace/{self._name_in_cluster}"]
-            return pulumi.ResourceOptions(deleted_with=namespace)
-        return pulumi.ResourceOptions(retain_on_delete=kind == "Namespace" or None)
-
-    def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
-        self.namespace = ready.apply(lambda _: part.name)
-        roles = (i for i in part.items() if isinstance(i, AwsResource) and i.type == "iam.Role")
-        self.role_arn = next((self._late.resolve(role.output("arn")) for role in roles), None)
-        return {"namespace": self.namespace, "roleArn": self.role_arn}
+        super().__init__(name, with_description(part, description), spec, opts, late, made)
 
 
 Teams = Sequence[Team] | Mapping[str, TeamSpec]
