@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 from click.testing import CliRunner
+from pydantic.alias_generators import to_snake
 
 import pulumi_batchml
 from pulumi_batchml import BatchPlatform
@@ -22,7 +23,7 @@ from pulumi_batchml.commands.why.answer import Answer, Cause, Rival
 from pulumi_batchml.commands.why.diagnose import Diagnosis
 from pulumi_batchml.commands.why.formats import as_json as why_as_json
 from pulumi_batchml.commands.why.reader import Refusal
-from pulumi_batchml.components import plugin_args
+from pulumi_batchml.components.plugin.schema import package_schema
 from pulumi_batchml.core.kube.objects import manifest
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import Description
@@ -42,7 +43,7 @@ RELEASED = Path(__file__).with_name("released.txt")
 
 
 def contract():
-    parts = (_python, _config, _commands, _ids, _json, _urns)
+    parts = (_python, _plugin, _config, _commands, _ids, _json, _urns)
     return {line for part in parts for line in part()}
 
 
@@ -60,9 +61,12 @@ def _python():
         yield from (f"field {name} {key}" for key in getattr(thing, "model_fields", ()))
         if not name.endswith(("Spec", "Allowance")) and inspect.isclass(thing):
             yield from (f"output {name} {key}" for key in inspect.get_annotations(thing))
-    for name, arguments in vars(plugin_args).items():
-        if name.endswith("Args"):
-            yield from (f"plugin {name} {key}" for key in arguments.__annotations__)
+
+
+def _plugin():
+    for token, own in package_schema("0.0.0")["resources"].items():
+        name = token.rpartition(":")[2]
+        yield from (f"plugin {name}Args {to_snake(key)}" for key in own["inputProperties"])
 
 
 def _config():

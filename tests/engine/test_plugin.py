@@ -1,37 +1,250 @@
-import json
+"""The plugin: its schema, and what it makes of another language's arguments."""
 
-from pulumi_batchml import GuardSpec, KarpenterSpec, OperatorSpec, PoolSpec, SchedulerSpec, TeamSpec
+import inspect
+import json
+from functools import cache
+
+import jsonschema
+import pulumi
+import pytest
+
+import pulumi_batchml
+from pulumi_batchml import BatchPlatform, GangPool, PoolSpec, Team, TeamSpec
+from pulumi_batchml.components import plugin, plugin_args
+from pulumi_batchml.components.plugin import descriptions
+from pulumi_batchml.components.plugin.provider import ComponentProvider
+from pulumi_batchml.components.plugin.schema import package_schema
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.programs import control_plane_programs
+from pulumi_batchml.spec.schema import stack_schema
+from tests.support.builders import config, pytorch_job, spec
+from tests.support.mocks import Recorder
+from tests.support.outputs import json_in
 from tests.support.paths import ROOT
+from tests.support.stacks import EVERY_OPTION, stack_config
 
 SPECS = {
     "BatchPlatform": None,
-    "DevicePlugins": None,
+    "DevicePlugins": "DevicePluginsSpec",
     "Federation": None,
-    "GangGuard": GuardSpec,
+    "GangGuard": "GuardSpec",
     "GangJob": None,
-    "GangPool": PoolSpec,
-    "GangScheduler": SchedulerSpec,
-    "JobOperator": OperatorSpec,
+    "GangPool": "PoolSpec",
+    "GangScheduler": "SchedulerSpec",
+    "JobOperator": "OperatorSpec",
     "KarmadaInterpreters": None,
-    "Karpenter": KarpenterSpec,
-    "Team": TeamSpec,
+    "Karpenter": "KarpenterSpec",
+    "Team": "TeamSpec",
 }
+POOL = {"instanceTypes": ["p5.48xlarge"], "maxNodes": 4, "ami": "al2023@v20260724"}
+NODES = {"clusterName": "ml", "nodeRole": "ml-node"}
 
 
-def test_schema_lists_the_components_with_documented_arguments(tmp_path):
+@cache
+def schema(section):
+    """Its resources or types, by their names."""
+    found = package_schema("0.1.0")[section]
+    return {token.removeprefix("batchml:index:"): one for token, one in found.items()}
+
+
+def every_property():
+    for name, own in (*schema("resources").items(), *schema("types").items()):
+        for key, one in (
+            *own.get("inputProperties", {}).items(),
+            *own.get("properties", {}).items(),
+        ):
+            yield f"{name}.{key}", one
+
+
+def test_pulumi_accepts_the_schema(tmp_path):
     engine = Engine(SandboxHome(tmp_path), control_plane_programs())
     result = engine.run(["package", "get-schema", "./components"], ROOT)
     assert result.exit_code == 0, result.output
-    resources = json.loads(result.output[result.output.index("{") :])["resources"]
+    assert "warning" not in result.output
+    served = json_in(result.output)
+    assert set(served["resources"]) == {f"batchml:index:{name}" for name in SPECS}
+    assert set(served["types"]) == {f"batchml:index:{name}" for name in schema("types")}
+    assert served["resources"]["batchml:index:GangPool"]["requiredInputs"] == [*POOL][:2]
 
-    assert set(resources) == {f"batchml:index:{name}" for name in SPECS}
-    for name, model in SPECS.items():
-        component = resources[f"batchml:index:{name}"]
-        arguments = component["inputProperties"]
-        assert component["description"]
-        assert all(argument["description"] for argument in arguments.values())
-        assert not model or {field.alias for field in model.model_fields.values()} <= set(arguments)
-    assert resources["batchml:index:GangPool"]["requiredInputs"] == ["instanceTypes", "maxNodes"]
+
+def test_the_types_have_the_keys_of_a_stack_file():
+    sections = json.loads(stack_schema())["$defs"]
+    assert {name for name, own in schema("types").items() if "enum" not in own} == set(sections)
+    for name, section in sections.items():
+        own = schema("types")[name]
+        assert [*own["properties"]] == [*section["properties"]]
+        assert own["required"] == section.get("required", [])
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_a_component_takes_its_specs_keys_and_its_constructors_arguments(name):
+    expected = [*inspect.signature(getattr(pulumi_batchml, name)).parameters]
+    expected = [key for key in expected if key not in ("name", "opts") and key[0] != "_"]
+    if SPECS[name]:
+        expected.remove("spec")
+        expected += getattr(pulumi_batchml, SPECS[name]).model_fields
+    expected += ["file"] * (name == "GangJob")
+    # As lists, since a key of both would reach only one.
+    arguments = schema("resources")[name]["inputProperties"]
+    assert sorted(map(str.lower, arguments)) == sorted(key.replace("_", "") for key in expected)
+
+
+def test_everything_is_described_and_no_description_is_left_over():
+    assert all(own["description"] for own in schema("resources").values())
+    described = dict(every_property())
+    assert [key for key, one in described.items() if not one["description"]] == []
+    known = {*described, *(key.partition(".")[2] for key in described)}
+    assert {*descriptions.ARGUMENTS, *descriptions.OUTPUTS} - known == set()
+
+
+def test_only_patches_and_a_job_take_any_value():
+    untyped = {key for key, one in every_property() if "pulumi.json#/Any" in json.dumps(one)}
+    assert untyped == {"FederationSpec.overrides", "GangJob.job", "PlatformSpec.overrides"}
+
+
+def test_no_default_is_sent_since_specs_ask_whether_a_key_was_given():
+    assert [key for key, one in every_property() if "default" in one] == []
+    assert schema("types")["PoolSpec"]["properties"]["idleTimeout"]["description"].endswith(
+        "`10m`."
+    )
+
+
+def as_json_schema(own):
+    """A Pulumi type, for jsonschema to judge values by."""
+    if reference := own.get("$ref"):
+        name = reference.rpartition(":")[2]
+        return {} if reference.endswith("/Any") else as_json_schema(schema("types")[name])
+    if "enum" in own:
+        return {"enum": [member["value"] for member in own["enum"]]}
+    if "oneOf" in own:
+        return {"anyOf": [*map(as_json_schema, own["oneOf"])]}
+    if "properties" in own:
+        keys = {key: as_json_schema(one) for key, one in own["properties"].items()}
+        closed = {"required": own["required"], "additionalProperties": False}
+        return {"type": "object", "properties": keys, **closed}
+    inner = {key: as_json_schema(own[key]) for key in {"items", "additionalProperties"} & {*own}}
+    return {"type": own["type"], **inner}
+
+
+def fits(platform):
+    validator = jsonschema.Draft202012Validator(as_json_schema(schema("types")["PlatformSpec"]))
+    return validator.is_valid(platform)
+
+
+def test_the_shipped_stacks_fit_the_types():
+    for name in ("dev", "staging", "prod", "sandbox"):
+        assert fits(stack_config(name))
+    assert fits(stack_config("prod", EVERY_OPTION))
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ({"scheduler": "kai"}, {"scheduler": "slurm"}),
+        ({"scheduler": {"name": "kai"}}, {"scheduler": {"name": "slurm"}}),
+        ({"operators": ["ray", {"name": "spark"}]}, {"operators": ["flink"]}),
+        ({"devicePlugins": "existing"}, {"devicePlugins": "none"}),
+        ({"cluster": {"subnets": "cluster"}}, {"cluster": {"subnets": "subnet-0a"}}),
+        ({"pools": {"h100": {"reservation": "cr-0a"}}}, {"pools": {"h100": {"reservation": {}}}}),
+        ({"pools": {"h100": {"placementGroup": False}}}, {"pools": {"h100": {"maxNodes": "x"}}}),
+        ({"pools": {"h100": {"daemonSets": {"cpu": 0.5}}}}, {"guard": "webhook"}),
+    ],
+)
+def test_the_types_take_the_forms_that_the_specs_take(good, bad):
+    assert spec(good)
+    assert fits(config(good))
+    assert not fits(config(bad))
+
+
+def constructed(component, inputs, name="it"):
+    """As the engine asks for it, which sends every number as a float."""
+
+    def floats(value):
+        if isinstance(value, dict):
+            return {key: floats(one) for key, one in value.items()}
+        if isinstance(value, list):
+            return [*map(floats, value)]
+        return float(value) if type(value) is int else value
+
+    def program():
+        given = floats(inputs() if callable(inputs) else inputs)
+        return ComponentProvider().construct(name, f"batchml:index:{component}", given)
+
+    return Recorder().run(program)
+
+
+@pytest.mark.parametrize(
+    ("component", "inputs", "in_python"),
+    [
+        (
+            "BatchPlatform",
+            {"spec": config({"operators": [], "priorities": {"urgent": 5}})},
+            lambda: BatchPlatform("it", spec({"operators": [], "priorities": {"urgent": 5}})),
+        ),
+        (
+            "GangPool",
+            POOL | NODES | {"subnets": ["subnet-0a"], "zone": None},
+            lambda: GangPool(
+                "it",
+                PoolSpec(**POOL),
+                cluster_name="ml",
+                node_role="ml-node",
+                subnets=["subnet-0a"],
+            ),
+        ),
+        (
+            "Team",
+            {"quota": {"a": 4}, "pools": {"a": POOL}, "priorities": {"urgent": 5}, "operators": []},
+            lambda: Team(
+                "it",
+                TeamSpec(quota={"a": 4}),
+                pools={"a": PoolSpec(**POOL)},
+                priorities={"urgent": 5},
+                operators=[],
+            ),
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_it_registers_what_python_does(component, inputs, in_python):
+    made, expected = constructed(component, inputs), Recorder().run(in_python)
+    assert sorted(made.urns) == sorted(expected.urns)
+    for kind in ("NodePool", "EC2NodeClass", "Queue", "PriorityClass"):
+        assert made.of(kind) == expected.of(kind)
+    declared = schema("resources")[component]
+    given = {key for key, one in made.result.state.items() if one is not None}
+    assert set(declared["required"]) <= given <= set(declared["properties"])
+
+
+@pytest.mark.parametrize(
+    ("component", "inputs", "message"),
+    [
+        (
+            "GangPool",
+            POOL | {"maxNode": 1},
+            "it.maxNode: unknown key\n  fix: did you mean maxNodes",
+        ),
+        ("GangPool", {"maxNodes": 1}, "it.instanceTypes: is missing"),
+        ("GangPool", POOL | {"scheduler": "volcan"}, "it.scheduler.name: .*did you mean volcano"),
+        ("Team", {}, "it.pools: is missing"),
+        ("Team", {"pools": {"a": POOL | {"maxNodes": 1.5}}}, "it.pools.a.maxNodes: 1.5 is not a"),
+        ("Team", {"pools": {}, "operators": "ray"}, "it.operators: is not a list"),
+        ("GangJob", {"team": "a"}, "give either job or file"),
+        ("GangJob", {"team": "a", "job": pytorch_job(), "file": "a"}, "give either job or file"),
+        ("Cluster", {}, "this plugin has no batchml:index:Cluster"),
+    ],
+)
+def test_bad_input_is_named_by_its_key(component, inputs, message):
+    with pytest.raises(pulumi.RunError, match=f"(?s){message}"):
+        constructed(component, inputs)
+
+
+def test_the_first_releases_classes_still_serve():
+    with pytest.warns(DeprecationWarning, match="use pulumi_batchml.GangPool") as warned:
+        arguments, component = plugin_args.GangPoolArgs, plugin.GangPool
+    assert {one.filename for one in warned} == {__file__}
+    given = arguments(instance_types=["p5.48xlarge"], max_nodes=4.0, node_class="theirs")
+    assert set(given) < set(arguments.__annotations__)
+    assert Recorder().run(lambda: component("h100", given)).of("NodePool")["h100"]
+    assert not hasattr(plugin_args, "ClusterArgs")
