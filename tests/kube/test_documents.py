@@ -11,11 +11,17 @@ def parse(text):
     return parse_documents(Source("f.yaml", text))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_saved_forms_read_alike(tmp_path, encoding, newline):
     (file := tmp_path / "f.yaml").write_bytes(TEXT.replace("\n", newline).encode(encoding))
     assert read_source(file).text == TEXT
+
+
+def test_a_file_in_another_encoding_is_refused_at_its_line(tmp_path):
+    (file := tmp_path / "f.yaml").write_bytes(f"a: 1\n{TEXT}".encode("cp1252"))
+    with pytest.raises(InputError, match=r"f\.yaml:2: is not utf-8 text; save it as UTF-8"):
+        read_source(file)
 
 
 def test_finds_lines():

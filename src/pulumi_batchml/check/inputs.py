@@ -67,4 +67,4 @@ def _objects(source: Source) -> Iterator[Entry | FileError]:
 
 
 def _is_damaged_manifest(file: str) -> bool:
-    return looks_like_manifests(Path(file).read_bytes().replace(b"\0", b"").decode("latin-1"))
+    return looks_like_manifests(read_source(file, errors="replace").text)

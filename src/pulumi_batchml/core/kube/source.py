@@ -1,6 +1,6 @@
 """The text of files, as people save them."""
 
-import codecs
+import json
 import os
 import re
 import sys
@@ -15,13 +15,6 @@ MAX_BYTES = 512 * 2**20
 MAX_DEPTH = 100
 SUFFIXES = (".yaml", ".yml", ".json")
 UNRENDERED = "holds an unrendered template; render it first"
-
-# UTF-32's marks begin with UTF-16's, so they come first.
-_BYTE_ORDER_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-    ((codecs.BOM_UTF8,), "utf-8-sig"),
-)
 
 
 class FileError(InputError):
@@ -45,19 +38,17 @@ class Source:
         return text.replace("\n", self.newline).encode(self.encoding)
 
 
-def read_source(path: Path | str) -> Source:
-    """A file, or standard input for `-`."""
+def read_source(path: Path | str, errors: str = "strict") -> Source:
+    """A file, or standard input for `-`. `errors` is as for `bytes.decode`."""
     name = "<stdin>" if str(path) == "-" else str(path)
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as file:
             raw = _read_at_most(file, name)
     except OSError as error:
         raise FileError(name, None, f"cannot read it: {error.strerror}") from None
-    encoding = next((name for marks, name in _BYTE_ORDER_MARKS if raw.startswith(marks)), "utf-8")
-    if encoding == "utf-8" and raw[:4].count(0) == 2:  # UTF-16 without a mark.
-        encoding = "utf-16-le" if raw[0] else "utf-16-be"
+    encoding = json.detect_encoding(raw)
     try:
-        text = raw.decode(encoding)
+        text = raw.decode(encoding, errors)
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise FileError(name, line, f"is not {encoding} text; save it as UTF-8") from None
