@@ -1,20 +1,16 @@
 """A small client for the Kubernetes API that speaks plain dictionaries."""
 
 import copy
-import json
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
-import urllib3
 import yaml
 
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.errors import BatchmlError
 
-_TIMEOUT = urllib3.Timeout(connect=5, read=30)
 # The official client shares a certificate's file between threads before it has written it.
 _LOGGING_IN = threading.Lock()
 
@@ -53,8 +49,11 @@ class KubeApi:
         from kubernetes import client, config
         from kubernetes.config import kube_config
 
-        self._settings = client.Configuration()
-        options = {"context": context, "client_configuration": self._settings}
+        from pulumi_batchml.core.kube.official_client import Client
+
+        settings = client.Configuration()
+        settings.retries = False
+        options = {"context": context, "client_configuration": settings}
         try:
             with _LOGGING_IN:
                 if isinstance(kubeconfig, str) and ("\n" in kubeconfig or kubeconfig[:1] == "{"):
@@ -68,38 +67,31 @@ class KubeApi:
         except (config.ConfigException, yaml.YAMLError, OSError) as error:
             reason = error if isinstance(error, config.ConfigException) else "it is not valid"
             raise ApiError(0, f"cannot use the kubeconfig: {reason}") from None
-        self._http = client.ApiClient(self._settings).rest_client.pool_manager
-        self._resources: dict[tuple[str, str], Manifest] = {}
-        self._headers = urllib3.HTTPHeaderDict(Accept="application/json")
         # The official client ignores these, and would act with more rights than kubectl does.
         user = _user_in(file, context)
-        if user.get("as"):
-            self._headers["Impersonate-User"] = user["as"]
-            for group in user.get("as-groups") or ():
-                self._headers.add("Impersonate-Group", group)
+        self._client = Client(settings, user.get("as"), user.get("as-groups") or ())
+        self._resources: dict[tuple[str, str], Any] = {}
 
     def as_user(self, name: str, group: str | None = None) -> "KubeApi":
-        other = copy.copy(self)
-        other._headers = self._headers | {"Impersonate-User": name}
-        if group:
-            other._headers["Impersonate-Group"] = group
+        other, settings = copy.copy(self), self._client.configuration
+        other._client = type(self._client)(settings, name, [group] if group else ())
         return other
 
     def request(
         self, method: str, path: str, body: Any = None, content_type: str = "application/json"
     ) -> Manifest:
-        reply: Manifest = json.loads(self._send(method, path, body, content_type).data)
-        return reply
+        return self._json(method, path, body=body, content_type=content_type)
 
     def text(self, path: str) -> str:
         """What is not JSON, such as /metrics."""
-        return self._send("GET", path).data.decode()
+        with self._client.api_errors():
+            return str(self._client.request("GET", path, serialize=False).data.decode())
 
     def get(
         self, api_version: str, kind: str, name: str, namespace: str | None = None
     ) -> Manifest | None:
         try:
-            return self.request("GET", f"{self.path(api_version, kind, namespace)}/{name}")
+            return self._json("GET", self._resource(api_version, kind).path(name, namespace))
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -109,27 +101,23 @@ class KubeApi:
         self, api_version: str, kind: str, namespace: str | None = None, *, fields: str = ""
     ) -> list[Manifest]:
         """`fields` is a field selector."""
-        query = f"?{urlencode({'fieldSelector': fields})}" if fields else ""
-        items = self.request("GET", self.path(api_version, kind, namespace) + query)["items"]
+        path = self.path(api_version, kind, namespace)
+        items = self._json("GET", path, field_selector=fields or None)["items"]
         return [{"apiVersion": api_version, "kind": kind, **item} for item in items]
 
     def watch(self, api_version: str, kind: str, since: str) -> Iterator[tuple[str, Manifest]]:
         """Every change after a resource version, until the server ends the watch."""
-        path = f"{self.path(api_version, kind)}?watch=1&resourceVersion={since}"
-        try:
-            pending = b""
-            for chunk in self._send("GET", path, stream=True).stream():
-                *lines, pending = (pending + chunk).split(b"\n")
-                for event in map(json.loads, lines):
-                    if event["type"] != "ERROR":
-                        yield event["type"], event["object"]
-        except urllib3.exceptions.HTTPError as error:
-            raise ApiError(0, f"the watch on {kind} broke: {error}") from None
+        with self._client.api_errors():
+            for event in self._client.watch(
+                self._resource(api_version, kind), resource_version=since
+            ):
+                yield event["type"], event["raw_object"]
 
     def create(self, obj: Manifest, *, dry_run: bool = False) -> Manifest:
         """Creates the object. Unknown fields are errors, as with kubectl."""
         path = self.path(obj["apiVersion"], obj["kind"], dig(obj, "metadata", "namespace"))
-        return self.request("POST", f"{path}?fieldValidation=Strict{'&dryRun=All' * dry_run}", obj)
+        query = [("fieldValidation", "Strict"), *[("dryRun", "All")] * dry_run]
+        return self._json("POST", path, body=obj, query_params=query)
 
     def patch(self, obj: Manifest, patch: Mapping[str, Any], subresource: str = "") -> Manifest:
         path = f"{self._path_of(obj)}/{subresource}".rstrip("/")
@@ -144,47 +132,22 @@ class KubeApi:
 
     def path(self, api_version: str, kind: str, namespace: str | None = None) -> str:
         """The collection that holds objects of a kind."""
-        base = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
-        if (api_version, kind) not in self._resources:
-            for resource in self.request("GET", base)["resources"]:
-                if "/" not in resource["name"]:
-                    self._resources[api_version, resource["kind"]] = resource
-        if (resource := self._resources.get((api_version, kind))) is None:
-            raise ApiError(404, f"the cluster does not serve {kind} in {api_version}")
-        scope = f"/namespaces/{namespace}" if namespace and resource["namespaced"] else ""
-        return f"{base}{scope}/{resource['name']}"
+        return str(self._resource(api_version, kind).path(namespace=namespace))
 
     def _path_of(self, obj: Manifest) -> str:
-        collection = self.path(obj["apiVersion"], obj["kind"], dig(obj, "metadata", "namespace"))
-        return f"{collection}/{obj['metadata']['name']}"
+        resource = self._resource(obj["apiVersion"], obj["kind"])
+        return str(resource.path(obj["metadata"]["name"], dig(obj, "metadata", "namespace")))
 
-    def _send(
-        self,
-        method: str,
-        path: str,
-        body: Any = None,
-        content_type: str = "application/json",
-        stream: bool = False,
-    ) -> urllib3.BaseHTTPResponse:
-        headers = self._headers | {"Content-Type": content_type}
-        for login in self._settings.auth_settings().values():
-            headers[login["key"]] = login["value"]
-        try:
-            response: urllib3.BaseHTTPResponse = self._http.request(
-                method,
-                self._settings.host + path,
-                body=None if body is None else json.dumps(body).encode(),
-                headers=headers,
-                timeout=urllib3.Timeout(connect=5, read=None) if stream else _TIMEOUT,
-                retries=False,
-                preload_content=not stream,
-            )
-        except urllib3.exceptions.HTTPError as error:
-            raise ApiError(0, f"cannot reach {self._settings.host}: {error}") from None
-        if response.status >= 400:
-            try:
-                message = json.loads(response.data)["message"]
-            except (ValueError, KeyError):
-                message = response.data.decode(errors="replace").strip()
-            raise ApiError(response.status, message)
-        return response
+    def _resource(self, api_version: str, kind: str) -> Any:
+        """One that is missing is asked for again, since its CRD may have come."""
+        if (api_version, kind) not in self._resources:
+            self._resources |= self._client.resources.served_in(api_version)
+        if (api_version, kind) not in self._resources:
+            raise ApiError(404, f"the cluster does not serve {kind} in {api_version}")
+        return self._resources[api_version, kind]
+
+    def _json(self, method: str, path: str, **params: Any) -> Manifest:
+        reply: Manifest = self._client.request(
+            method, path, serializer=lambda _, plain: plain, **params
+        )
+        return reply
