@@ -6,8 +6,6 @@ Names are imported on first use, so that the command line does not pay for Pulum
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from pulumi_batchml.cheap import uncollected
-
 if TYPE_CHECKING:
     from pulumi_batchml.components.controllers import DevicePlugins, GangScheduler, JobOperator
     from pulumi_batchml.components.federation import Federation
@@ -126,5 +124,4 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    with uncollected():
-        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

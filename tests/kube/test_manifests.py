@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pulumi_batchml.core.kube import source
+from pulumi_batchml.core.kube import manifests, source
 from pulumi_batchml.core.kube.documents import parse_documents
 from pulumi_batchml.core.kube.fast_yaml import UNSURE, parse_quickly
 from pulumi_batchml.core.kube.lines import BlockText
@@ -16,6 +16,7 @@ from pulumi_batchml.core.kube.source import Source, read_source
 from pulumi_batchml.errors import InputError
 from tests.kube.test_documents import BOMB
 from tests.support import upstream
+from tools.sample_jobs import cluster, jobs
 
 keys = st.sampled_from(["a", "b", "spec", "x.io/y", "with space", "a:b", "#c", "-"])
 scalars = st.sampled_from(
@@ -63,6 +64,19 @@ def test_quick_values_are_the_exact_ones(lines):
 def test_ordinary_files_take_the_quick_way():
     for file in upstream.example_files(upstream.SPARK):
         assert parse_quickly(file.read_text()) == exactly(file.read_text())[0].value
+
+
+@pytest.mark.parametrize("dump", [yaml.safe_dump, json.dumps])
+def test_the_benchmarks_jobs_never_need_the_exact_parser(dump, monkeypatch):
+    objects = json.loads(json.dumps(cluster() + jobs(8)))  # With no object shared, so no anchors.
+    monkeypatch.setattr(manifests, "parse_documents", lambda _: pytest.fail("parsed exactly"))
+    assert [entry.value for entry in read("".join(f"---\n{dump(o)}\n" for o in objects))] == objects
+
+
+def test_lines_in_block_style_never_need_the_exact_parser(monkeypatch):
+    monkeypatch.setattr(manifests, "parse_documents", lambda _: pytest.fail("parsed exactly"))
+    (entry,) = read(f"{GOOD}spec:\n  items:\n    - a: 1\n    - a: 2\n")
+    assert entry.place.line(("spec", "items", 1, "a")) == 8
 
 
 def paths_in(value, path=()):

@@ -1,9 +1,10 @@
 """Where a gang's roles can run, and on how many nodes."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-from pulumi_batchml.cheap import changed, lazy
+from pulumi_batchml.cheap import changed
 from pulumi_batchml.check.analysis.feasibility import is_feasible
 from pulumi_batchml.check.analysis.machines import Choice
 from pulumi_batchml.check.analysis.packing import Batch, Launch, pack
@@ -28,11 +29,11 @@ class RoleFit:
         self.role = role
         self._placements = placements
 
-    @lazy
+    @cached_property
     def placement(self) -> Placement:
         return self._placements.of(self.role.pod_spec, self.role.requests)
 
-    @lazy
+    @cached_property
     def size(self) -> Resources:
         """What its node must have. Hugepages that no pool offers are a rule's own concern."""
         role = self.role
@@ -44,7 +45,7 @@ class RoleFit:
                 del size[name]
         return size
 
-    @lazy
+    @cached_property
     def machines(self) -> Mapping[Pool, Choice]:
         """Those that it allows and that are large enough, by pool."""
         allowed = self.placement.machines.items()
@@ -55,7 +56,7 @@ class RoleFit:
         """The first that Karpenter would try."""
         return next(iter(self.machines), None)
 
-    @lazy
+    @cached_property
     def gap(self) -> str | None:
         """What is missing that might give it more machines."""
         if self._placements.gap:
@@ -73,7 +74,7 @@ class RoleFit:
                         return f"the node class {name}, which sizes the disk, is not in the input"
         return None
 
-    @lazy
+    @cached_property
     def landing_pools(self) -> Sequence[Pool]:
         """Where it can run, as far as that can be told."""
         try:
@@ -111,14 +112,14 @@ class GangFit:
         most = GangFit(changed(self.gang, roles=tuple(roles)), self._placements).nodes
         return most is not None and all(n <= nodes.get(pool, n) for pool, n in most.items())
 
-    @lazy
+    @cached_property
     def launches(self) -> list[Launch] | None:
         """The nodes for the gang's minimum, whatever the limits. None if some role fits nowhere."""
         if not all(fit.machines for fit in self.roles):
             return None
         return pack(self._batches, within_limits=False)
 
-    @lazy
+    @cached_property
     def nodes(self) -> Mapping[str, int] | None:
         """By pool."""
         if self.launches is None:
@@ -128,12 +129,12 @@ class GangFit:
             nodes[launch.pool.name] = nodes.get(launch.pool.name, 0) + launch.nodes
         return nodes
 
-    @lazy
+    @cached_property
     def needs_launch(self) -> bool:
         """Whether some of its nodes come only once its pods ask for them."""
         return any(not pool.is_static for fit in self.roles for pool in fit.landing_pools)
 
-    @lazy
+    @cached_property
     def requests(self) -> Resources:
         """Of its minimum."""
         return self.gang.minimum_requests
@@ -143,7 +144,7 @@ class GangFit:
         """Where its machines are not known, any two pods might."""
         return (sum(self.nodes.values()) if self.nodes else self.gang.minimum) > 1
 
-    @lazy
+    @cached_property
     def charges(self) -> Mapping[Pool, Resources]:
         """What its nodes take of each limit."""
         charges: dict[Pool, dict[str, int]] = {}
@@ -153,7 +154,7 @@ class GangFit:
                 charged[name] += launch.machine.charge(name) * launch.nodes
         return charges
 
-    @lazy
+    @cached_property
     def is_within_limits(self) -> bool | None:
         """False only if no choice of nodes is. None: some may be, but not Karpenter's."""
         is_clear = all(
@@ -165,7 +166,7 @@ class GangFit:
             return True
         return False if is_feasible(self._batches) is False else None
 
-    @lazy
+    @cached_property
     def _batches(self) -> list[Batch]:
         batches: dict[Any, Batch] = {}
         for fit in self.roles:

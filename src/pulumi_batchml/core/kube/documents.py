@@ -7,7 +7,6 @@ from typing import Any
 
 import yaml
 
-from pulumi_batchml.cheap import uncollected
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, objects_in
 from pulumi_batchml.core.kube.source import (
     MAX_DEPTH,
@@ -95,8 +94,7 @@ def first_value(source: Source) -> Any:
 
 def parse_trusted(content: bytes) -> list[Any]:
     """For large files that are known to be sound: no limits, and no lines."""
-    with uncollected():
-        return [value for value in yaml.load_all(content, Loader) if value is not None]
+    return [value for value in yaml.load_all(content, Loader) if value is not None]
 
 
 def check_depth(source: Source) -> None:
