@@ -104,5 +104,5 @@ def _commands(command: click.Command, parent: click.Context | None, name: str) -
 
 
 def upstream_page() -> str:
-    rows = "".join(f"| {one.name} | {one.version} | {one.used_for} |\n" for one in UPSTREAMS)
+    rows = "".join(f"| {one.title} | {one.version} | {one.used_for} |\n" for one in UPSTREAMS)
     return UPSTREAM.format(rows=rows)

@@ -11,7 +11,7 @@ from pulumi_batchml.check.rules.registry import TOPICS
 from pulumi_batchml.check.rules.rule import Rule
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.core.schedulers.support import Gap, Level, Promise
 from pulumi_batchml.spec import schema

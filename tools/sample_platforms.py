@@ -13,7 +13,7 @@ from pulumi_batchml.core.kube.objects import Manifest, annotation, merge_patch, 
 from pulumi_batchml.core.kube.source import read_source
 from pulumi_batchml.core.model.late import sketch
 from pulumi_batchml.core.model.plan import PATCHES, Chart, Plan
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.integrations.karmada.control_plane import render_karmada
 from pulumi_batchml.integrations.karmada.plan import render_federation

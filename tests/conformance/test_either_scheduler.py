@@ -9,8 +9,11 @@ import yaml
 from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import branch, manifest, merge_patch
-from pulumi_batchml.core.model import families as keys
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_QUEUE,
+    YUNIKORN_TASK_GROUPS,
+)
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs
@@ -73,7 +76,7 @@ def edited(job, edit):
 
 def in_queue(job, queue):
     return edited(
-        job, lambda pod: branch(pod, "metadata", "labels").update({keys.YUNIKORN_QUEUE: queue})
+        job, lambda pod: branch(pod, "metadata", "labels").update({YUNIKORN_QUEUE: queue})
     )
 
 
@@ -217,18 +220,18 @@ def test_a_gang_needs_task_groups_one_queue_and_the_scheduler(yunikorn):
         )
 
     assert "no task groups" in refusal(
-        yunikorn.api, without("metadata", "annotations", keys.YUNIKORN_TASK_GROUPS)
+        yunikorn.api, without("metadata", "annotations", YUNIKORN_TASK_GROUPS)
     )
     assert "bypasses" in refusal(yunikorn.api, without("spec", "schedulerName"))
     job = prepared(pytorch_job(2), yunikorn.spec)
-    templates(job)[1]["metadata"]["labels"][keys.YUNIKORN_QUEUE] = "root.research-h100.largest"
+    templates(job)[1]["metadata"]["labels"][YUNIKORN_QUEUE] = "root.research-h100.largest"
     assert "different queues" in refusal(yunikorn.api, job)
 
 
 def test_a_pod_names_a_leaf_of_its_teams_queue(yunikorn):
     def in_leaf(queue):
         return merge_patch(
-            lone_pod(yunikorn.spec), {"metadata": {"labels": {keys.YUNIKORN_QUEUE: queue}}}
+            lone_pod(yunikorn.spec), {"metadata": {"labels": {YUNIKORN_QUEUE: queue}}}
         )
 
     assert yunikorn.api.create(in_leaf("root.research-h100.pods"), dry_run=True)

@@ -8,8 +8,9 @@ from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import manifest, merge_patch, reference
-from pulumi_batchml.core.model import families, labels
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
+from pulumi_batchml.integrations.schedulers.kai.keys import KAI_QUEUE
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.aws.access import member_group
 from pulumi_batchml.plan.guard.reconciler import USER
@@ -102,7 +103,7 @@ def test_a_pod_needs_the_gate_which_only_the_reconciler_lifts(cluster):
     api, pod = cluster.api, as_pod(templates(prepared(pytorch_job(1), cluster.spec))[0])
     lifted = {"spec": {"schedulingGates": None}}
     assert "lacks the scheduling gate" in refusal(api, merge_patch(pod, lifted))
-    unnamed = {"metadata": {"labels": {labels.QUEUE: None, families.KAI_QUEUE: None}}}
+    unnamed = {"metadata": {"labels": {labels.QUEUE: None, KAI_QUEUE: None}}}
     assert "research-h100" in refusal(api, merge_patch(pod, unnamed))
 
     api.create(manifest("v1", "ServiceAccount", "ranks", namespace="research"))

@@ -14,7 +14,9 @@ from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.api import ApiError
 from pulumi_batchml.core.kube.objects import branch, dig, manifest, merge_patch, name_of
 from pulumi_batchml.core.kube.resources import GPU, format_resources
-from pulumi_batchml.core.model import families, labels
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE, VOLCANO_GROUP
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PLACEHOLDER
 from pulumi_batchml.plan.render.platform import describe_teams
 from pulumi_batchml.plan.render.teams import render_description
 from tests.support.builders import spec_on
@@ -127,9 +129,9 @@ class Cluster:
                 pod = manifest("v1", "Pod", name, labels=role.labels, spec=role.pod_spec)
                 notes = branch(pod, "metadata", "annotations")
                 if self.scheduler == "volcano":
-                    notes[families.VOLCANO_GROUP[0]] = name_of(job)
+                    notes[VOLCANO_GROUP[0]] = name_of(job)
                 if placeholders:
-                    notes[families.YUNIKORN_PLACEHOLDER] = "true"
+                    notes[YUNIKORN_PLACEHOLDER] = "true"
                 made.append(self.move(self.add(pod, owner or job, age), state, age))
         return made
 
@@ -140,7 +142,7 @@ class Cluster:
         elif state:
             pod["status"]["conditions"] = conditions(age, PodScheduled=f"False {state}")
         if state == "SchedulingGated":
-            pod["spec"]["schedulingGates"] = [{"name": families.VOLCANO_GATE}]
+            pod["spec"]["schedulingGates"] = [{"name": VOLCANO_GATE}]
         return pod
 
     def started(self, job, state="Running", team="research", **options):

@@ -10,10 +10,10 @@ from pathlib import Path
 import yaml
 
 from pulumi_batchml.core.kube.objects import dig, manifest
-from pulumi_batchml.core.model import versions
 from pulumi_batchml.integrations.karmada import built_ins
 from pulumi_batchml.integrations.karmada.built_ins import AGGREGATION, RETENTION
 from pulumi_batchml.integrations.karmada.interpreters import KINDS, render_interpreters
+from pulumi_batchml.integrations.karmada.release import KARMADA_RELEASE
 from pulumi_batchml.sandbox import go_build
 from pulumi_batchml.sandbox.karmada_programs import MODULE, karmadactl
 from tests.federation import lua_vm
@@ -31,7 +31,7 @@ BY_NAME = {kind.kind: kind for kind in KINDS}
 _BUILT_IN = "pkg/resourceinterpreter/default/thirdparty/resourcecustomizations"
 
 
-def scripts_of(kind, version=versions.KARMADA, failover=False):
+def scripts_of(kind, version=KARMADA_RELEASE.version, failover=False):
     """Ours, by operation."""
     (rendered,) = render_interpreters([BY_NAME[kind]], version, failover=failover)
     return {name: one["luaScript"] for name, one in rendered["spec"]["customizations"].items()}
@@ -46,7 +46,7 @@ def built_in_scripts(kind):
 
 @functools.cache
 def _karmada_source():
-    return go_build.download(f"{MODULE}@v{versions.KARMADA}")
+    return go_build.download(f"{MODULE}@v{KARMADA_RELEASE.version}")
 
 
 def in_karmadactl(script, operation, job, more=None):

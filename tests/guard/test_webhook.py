@@ -13,7 +13,10 @@ from http.client import HTTPSConnection
 import pytest
 
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import YUNIKORN_APP_ID, YUNIKORN_TASK_GROUPS
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_APP_ID,
+    YUNIKORN_TASK_GROUPS,
+)
 from pulumi_batchml.plan.guard import deployment
 from pulumi_batchml.plan.guard.certificate import self_signed
 from pulumi_batchml.sandbox.processes import free_port, spawn

@@ -9,12 +9,12 @@ from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.objects import merge_patch
 from pulumi_batchml.core.kube.source import Source
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import (
+from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_APP_ID,
     YUNIKORN_TASK_GROUP,
     YUNIKORN_TASK_GROUPS,
 )
-from pulumi_batchml.errors import InputError
 from tests.support.builders import (
     GPU,
     data_job,

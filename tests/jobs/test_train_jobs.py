@@ -9,8 +9,8 @@ from pulumi_batchml.core.kube.objects import dig, merge_patch
 from pulumi_batchml.core.kube.resources import EFA
 from pulumi_batchml.core.kube.source import Source
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import VOLCANO_QUEUE
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_QUEUE
 from pulumi_batchml.plan.render.platform import render_platform
 from tests.support.builders import GPU, prepared, spec, train_job, view
 from tests.support.stacks import FSX

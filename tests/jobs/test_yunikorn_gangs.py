@@ -8,9 +8,13 @@ from pulumi_batchml.core.kube.documents import parse_documents
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.resources import parse_resources
 from pulumi_batchml.core.kube.source import read_source
-from pulumi_batchml.core.model import families as keys
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PARAMETERS
+from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import (
+    task_group_of,
+    task_groups_of,
+)
 from tests.support import upstream
 from tests.support.builders import (
     GPU,
@@ -63,9 +67,9 @@ def test_a_file_that_was_prepared_for_one_scheduler_moves_to_the_other(plain):
 @each_example
 def test_each_placeholder_is_its_pod_in_size_and_place(plain):
     gang = read(prepared(plain, YUNIKORN))
-    assert sum(group.members for group in gang.task_groups) == gang.replicas
+    assert sum(group.members for group in task_groups_of(gang)) == gang.replicas
     for role in gang.roles:
-        group = role.task_group
+        group = task_group_of(role, gang)
         assert group.size == role.requests
         assert group.spec["annotations"] == {labels.DO_NOT_DISRUPT: "true"}
         assert all(group.spec[key] == role.pod_spec[key] for key in ("nodeSelector", "tolerations"))
@@ -81,7 +85,7 @@ def test_placeholders_have_what_prepare_and_the_operator_add():
 
 def test_rays_sidecars_and_submitter_are_counted():
     def head(job):
-        return {group.name: group.size for group in read(prepared(job, YUNIKORN)).task_groups}
+        return {group.name: group.size for group in task_groups_of(read(prepared(job, YUNIKORN)))}
 
     def size(cpu, mebibytes):
         return parse_resources({"cpu": cpu, "memory": f"{mebibytes}Mi"})
@@ -96,7 +100,7 @@ def test_a_group_that_may_have_no_pods_is_left_out():
     job = data_job("raycluster")
     job["spec"]["workerGroupSpecs"][0] |= {"minReplicas": 0, "replicas": 1}
     (option,) = view(YUNIKORN).options(job, kind_of(job))
-    assert [group.name for group in read(option.job).task_groups] == ["headgroup"]
+    assert [group.name for group in task_groups_of(read(option.job))] == ["headgroup"]
     assert option.findings == []
 
 
@@ -106,7 +110,7 @@ def test_names_that_no_placeholder_could_have_are_made_fit():
     names = ["Very_Long.Group-Name-One", "very-long-group-name-two"]
     job["spec"]["workerGroupSpecs"] = [group | {"groupName": name} for name in names]
     gang = read(prepared(job, YUNIKORN))
-    assert [role.task_group.name for role in gang.roles[1:]] == [
+    assert [task_group_of(role, gang).name for role in gang.roles[1:]] == [
         "1-very-long-group-na",
         "2-very-long-group-na",
     ]
@@ -114,7 +118,7 @@ def test_names_that_no_placeholder_could_have_are_made_fit():
 
 def test_timeout_suits_the_kind():
     def seconds(job):
-        parameters = read(prepared(job, YUNIKORN)).roles[0].annotations[keys.YUNIKORN_PARAMETERS]
+        parameters = read(prepared(job, YUNIKORN)).roles[0].annotations[YUNIKORN_PARAMETERS]
         assert parameters.startswith("gangSchedulingStyle=Hard ")
         return int(parameters.rpartition("=")[2])
 

@@ -13,7 +13,7 @@ import yaml
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import ADMISSION_V1, dig, label, manifest, merge_patch
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import YUNIKORN_PARAMETERS
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PARAMETERS
 from pulumi_batchml.plan.aws.access import member_group
 from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer

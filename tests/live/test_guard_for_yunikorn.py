@@ -4,7 +4,10 @@ import pytest
 
 from pulumi_batchml.core.kube.objects import annotation, label, manifest
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import YUNIKORN_APP_ID, YUNIKORN_TASK_GROUPS
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_APP_ID,
+    YUNIKORN_TASK_GROUPS,
+)
 from pulumi_batchml.sandbox.machines import SYSTEM_NODES
 from tests.support.builders import data_job, lone_pod, pytorch_job
 from tests.support.waiting import becomes_true, wait_for

@@ -7,7 +7,7 @@ import pytest
 
 from pulumi_batchml.core.kube.objects import dig, label
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import YUNIKORN_APP_ID
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_APP_ID
 from pulumi_batchml.sandbox.local_pods import is_ready
 from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, STALL_SECONDS, with_timeout

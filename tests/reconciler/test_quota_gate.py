@@ -7,7 +7,9 @@ from pulumi_batchml.agent.reconciler.gangs import gangs_of, size_of
 from pulumi_batchml.agent.reconciler.quotas import KEPT_SECONDS, Queue, budget_of
 from pulumi_batchml.agent.reconciler.view import read_pod
 from pulumi_batchml.core.kube.objects import manifest
-from pulumi_batchml.core.model import families, labels
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.integrations.schedulers.coscheduling.keys import COSCHEDULING_GROUP
+from pulumi_batchml.integrations.schedulers.kai.keys import KAI_GROUP, KAI_SUBGROUP
 
 GPU = "nvidia.com/gpu"
 KAI, COSCHEDULING = "kai-scheduler", "scheduler-plugins-scheduler"
@@ -34,8 +36,8 @@ class Line:
             "schedulingGates": [{"name": gate} for gate in gates],
             "containers": [{"resources": {"requests": {GPU: gpus, "cpu": 1}}}],
         }
-        own_labels = {families.COSCHEDULING_GROUP[0]: group, families.KAI_SUBGROUP: subgroup}
-        marked = {"labels": own_labels, "annotations": {families.KAI_GROUP: group}}
+        own_labels = {COSCHEDULING_GROUP[0]: group, KAI_SUBGROUP: subgroup}
+        marked = {"labels": own_labels, "annotations": {KAI_GROUP: group}}
         self.pods[name] = manifest("v1", "Pod", name, namespace="a", spec=spec, **marked)
 
     def gangs(self):

@@ -9,9 +9,10 @@ from pulumi_batchml.check.analysis.releases import installed_by
 from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.core.kube.inventory import Inventory
 from pulumi_batchml.core.kube.objects import reference
-from pulumi_batchml.core.model import versions
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
+from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
+from pulumi_batchml.integrations.schedulers.coscheduling.release import COSCHEDULING_RELEASE
 from pulumi_batchml.plan.render.device_plugins import METRICS_SIZE, render_gpu_metrics
 from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.plan.render.pulls import pulls_of
@@ -82,7 +83,7 @@ def test_rules_see_the_version_also_through_a_mirror():
 
 
 def test_coscheduling_follows_its_kubernetes():
-    assert versions.COSCHEDULING.split(".")[1] == COSCHEDULING_KUBERNETES.split(".")[1]
+    assert COSCHEDULING_RELEASE.version.split(".")[1] == COSCHEDULING_KUBERNETES.split(".")[1]
     newer = {"cluster": {"kubernetesVersion": "1.36"}}
     assert spec(newer | scheduler("coscheduling", "0.35.0"))
 
@@ -125,7 +126,7 @@ def test_another_training_operator_is_read_from_its_source(tmp_path):
     assert obj["automountServiceAccountToken"]
     assert training_container(plan)["image"] == keys["image"]
     with pytest.raises(InputError, match="not the pinned"):
-        checked_plan(spec(operator("training", versions.TRAINING_OPERATOR, **keys)), Path())
+        checked_plan(spec(operator("training", TRAINING_RELEASE.version, **keys)), Path())
     account.write_text("Not Found")
     with pytest.raises(InputError, match="holds no Kubernetes object"):
         checked_plan(other, Path())

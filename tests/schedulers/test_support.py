@@ -9,7 +9,7 @@ from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.kube.objects import merge_patch
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.plan.render.platform import render_platform
 from tests.support.builders import (

@@ -14,6 +14,7 @@ from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.core.kube.objects import dig, merge_patch, reference
 from pulumi_batchml.core.model.late import sketch
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
 from pulumi_batchml.plan.render.platform import describe_team, render_platform
 from tests.support import upstream
 from tests.support.builders import GPU, spec, spec_on
@@ -30,7 +31,7 @@ def snapshot(platform):
 
 
 def leaves(patch=None, queue="root.research-h100"):
-    setup = snapshot(spec_on("yunikorn", patch)).setups.yunikorn
+    setup = snapshot(spec_on("yunikorn", patch)).setups.of(YuniKornSetup)
     assert setup.config.fault is None
     found = setup.leaves_of(setup.queues[queue])
     return {leaf.name.removeprefix(f"{queue}."): leaf for leaf in found}, setup.queues[queue]
@@ -126,7 +127,7 @@ def test_an_override_that_undoes_a_safeguard_is_found(override, rule):
 
 
 def test_nothing_preempts():
-    config = snapshot(spec_on("yunikorn")).setups.yunikorn.config
+    config = snapshot(spec_on("yunikorn")).setups.of(YuniKornSetup).config
     assert (config.preempts, config.packs_nodes) == (False, True)
     assert {queue.properties["preemption.policy"] for queue in config.queues.values()} == {
         "disabled"

@@ -9,8 +9,12 @@ from pulumi_batchml.commands.prepare.prepare import prepare
 from pulumi_batchml.commands.prepare.team import TeamView
 from pulumi_batchml.core.kube.objects import dig, manifest, merge_patch
 from pulumi_batchml.core.kube.source import Source
-from pulumi_batchml.core.model.families import VOLCANO_QUEUE, YUNIKORN_QUEUE, YUNIKORN_TASK_GROUPS
 from pulumi_batchml.integrations.kinds.kubeflow.kind import KUBEFLOW_KINDS
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_QUEUE
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_QUEUE,
+    YUNIKORN_TASK_GROUPS,
+)
 from pulumi_batchml.plan.render.platform import describe_team
 from pulumi_batchml.spec.parse import parse_platform
 from tests.support.paths import EXAMPLES

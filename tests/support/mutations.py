@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import replace
 
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.plan.guard.mutations import mutating_policies
 from pulumi_batchml.plan.guard.probe import is_answering
 from pulumi_batchml.spec.controllers import SchedulerSpec

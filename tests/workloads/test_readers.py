@@ -4,7 +4,7 @@ import pytest
 
 from pulumi_batchml.core.kube.quantity import MIB
 from pulumi_batchml.core.kube.resources import format_resources
-from pulumi_batchml.core.model.families import Family
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from tests.support import clusters as c
 from tests.support.clusters import GPU, PROTECTED, pod
 
@@ -148,7 +148,7 @@ def test_train_job_is_its_runtime_with_its_changes():
     gang = gang_of(
         runtime, c.train_job(trainer={"resourcesPerNode": resources}, runtimePatches=[patch])
     )
-    assert (gang.family, gang.queue, gang.minimum) == (Family.VOLCANO, "other", 5)
+    assert (gang.family, gang.queue, gang.minimum) == (VOLCANO, "other", 5)
     assert requests(gang, "node") == {"cpu": "6", "memory": "24Gi", GPU: "4"}
     assert gang.roles[1].pod_spec["nodeSelector"] == {"pool": "gpu", "a": "b"}
 

@@ -20,7 +20,7 @@ from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.helm_record import keep_crds
 from pulumi_batchml.core.kube.objects import annotation
 from pulumi_batchml.core.model.plan import PATCHES, Chart, Item, Part
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.plan.render.mirror import mirrored_part
 from pulumi_batchml.plan.render.parts import device_plugins_part, operator_part, scheduler_part
 from pulumi_batchml.plan.render.platform import load_upstream

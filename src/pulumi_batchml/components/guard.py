@@ -19,7 +19,7 @@ from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.pool import Pools
 from pulumi_batchml.components.team import Teams
 from pulumi_batchml.core.kube.api import KubeApi
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.plan.guard import deployment
 from pulumi_batchml.plan.guard.certificate import self_signed
 from pulumi_batchml.plan.guard.probe import probe_guard

@@ -8,12 +8,12 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from pulumi_batchml.components.base import PartComponent, reported
-from pulumi_batchml.core.model import versions
 from pulumi_batchml.core.model.plan import Item
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.integrations.karmada import control_plane
 from pulumi_batchml.integrations.karmada.interpreters import KINDS
 from pulumi_batchml.integrations.karmada.plan import interpreters_part
+from pulumi_batchml.integrations.karmada.release import KARMADA_RELEASE
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.federation import KarmadaSpec
 from pulumi_batchml.spec.parse import explained
@@ -33,7 +33,7 @@ class KarmadaInterpreters(PartComponent):
         self,
         name: str,
         *,
-        version: str = versions.KARMADA,
+        version: str = KARMADA_RELEASE.version,
         kinds: Sequence[str] | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:

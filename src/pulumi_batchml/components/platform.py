@@ -34,7 +34,7 @@ from pulumi_batchml.components.takeover_precondition import takes_only_its_own
 from pulumi_batchml.components.team import TeamPart
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import Part, Plan
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.plan.aws.context import EksCluster
 from pulumi_batchml.plan.render.foundation import render_foundation

@@ -17,7 +17,7 @@ from pulumi_batchml.components.pool import Pools
 from pulumi_batchml.core.kube.objects import name_of
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import UNKNOWN_TEXT, AwsResource, Item, Part, Plan
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.integrations.kinds.trainer.operator import render_runtimes
 from pulumi_batchml.plan.aws.access import access_entries
 from pulumi_batchml.plan.render.node_classes import NodeSettings

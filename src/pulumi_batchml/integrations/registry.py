@@ -23,6 +23,7 @@ FOLDERS = (
     "kinds.ray",
     "kinds.spark",
     "kinds.trainer",
+    "kinds.jobset",
     "kinds.batch",
     "accelerators.nvidia",
     "karmada",

@@ -9,7 +9,7 @@ from typing import Any
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import YUNIKORN_TASK_GROUPS
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_TASK_GROUPS
 from pulumi_batchml.plan.render.sandbox import DEFAULT_ZONES
 from pulumi_batchml.rehearsal.jobs import Job
 from pulumi_batchml.rehearsal.report import Note

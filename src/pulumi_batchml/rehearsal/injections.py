@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pulumi_batchml.core.kube.objects import Manifest, label, name_of
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.rehearsal.fleet import Fleet
 from pulumi_batchml.rehearsal.report import Note, State

@@ -7,6 +7,14 @@ from pathlib import Path
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.model import versions
 from pulumi_batchml.core.model.plan import Plan
+from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
+from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
+from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
+from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
+from pulumi_batchml.integrations.schedulers.coscheduling.release import COSCHEDULING_RELEASE
+from pulumi_batchml.integrations.schedulers.kai.release import KAI_RELEASE
+from pulumi_batchml.integrations.schedulers.volcano.release import VOLCANO_RELEASE
+from pulumi_batchml.integrations.schedulers.yunikorn.release import YUNIKORN_RELEASE
 from pulumi_batchml.plan.render.overrides import apply_overrides
 from pulumi_batchml.plan.render.platform import load_upstream, render_platform
 from pulumi_batchml.plan.render.sandbox import for_sandbox
@@ -19,14 +27,14 @@ from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.stack_file import Stack
 
 _VERSIONS = {
-    "volcano": versions.VOLCANO,
-    "yunikorn": versions.YUNIKORN,
-    "kai": versions.KAI,
-    "coscheduling": versions.COSCHEDULING,
-    "trainer": versions.TRAINER,
-    "training": versions.TRAINING_OPERATOR,
-    "ray": versions.KUBERAY,
-    "spark": versions.SPARK_OPERATOR,
+    "volcano": VOLCANO_RELEASE.version,
+    "yunikorn": YUNIKORN_RELEASE.version,
+    "kai": KAI_RELEASE.version,
+    "coscheduling": COSCHEDULING_RELEASE.version,
+    "trainer": TRAINER_RELEASE.version,
+    "training": TRAINING_RELEASE.version,
+    "ray": RAY_RELEASE.version,
+    "spark": SPARK_RELEASE.version,
 }
 _NO_IMAGES = "its images are left out, since none is pulled"
 

@@ -7,9 +7,14 @@ from pathlib import Path
 
 import yaml
 
-from pulumi_batchml.core.model import versions
 from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.integrations.kinds.jobset.release import JOBSET_RELEASE
 from pulumi_batchml.integrations.kinds.kubeflow.operator import CERTIFICATE_FOLDER
+from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
+from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
+from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
+from pulumi_batchml.integrations.schedulers.coscheduling.release import COSCHEDULING_RELEASE
+from pulumi_batchml.integrations.schedulers.yunikorn.release import YUNIKORN_RELEASE
 from pulumi_batchml.locations import cache_dir
 from pulumi_batchml.plan.render.releases import download_go_module
 from pulumi_batchml.sandbox import go_build
@@ -74,7 +79,7 @@ class Extra:
 def _build_yunikorn(target: Path) -> None:
     """In its own module, whose go.sum pins the rest: ours could name no module that is refused."""
     try:
-        shim = download_go_module(f"github.com/apache/yunikorn-k8shim@v{versions.YUNIKORN}")
+        shim = download_go_module(f"github.com/apache/yunikorn-k8shim@v{YUNIKORN_RELEASE.version}")
         (core,) = (
             "@".join(line.split())
             for line in (shim / "go.mod").read_text().splitlines()
@@ -84,19 +89,19 @@ def _build_yunikorn(target: Path) -> None:
     except OSError as error:
         raise UnavailableError(
             f"YuniKorn cannot be built here, since Go cannot download it: {error}\n"
-            f"  fix: put a build of YuniKorn {versions.YUNIKORN} on PATH, as yunikorn-scheduler"
+            f"  fix: put a build of {YUNIKORN_RELEASE} on PATH, as yunikorn-scheduler"
         ) from None
     go_build.build_one(shim, "./pkg/cmd/shim", target)
 
 
 def _kuberay_files() -> dict[str, Path]:
-    config = go_build.download(f"{_KUBERAY}@v{versions.KUBERAY}") / "config"
+    config = go_build.download(f"{_KUBERAY}@v{RAY_RELEASE.version}") / "config"
     return {"crds": config / "crd/bases", "templates": config / "rbac/role.yaml"}
 
 
 def _coscheduling(program: str) -> Extra:
     def files() -> dict[str, Path]:
-        module = go_build.download(f"{_PLUGINS}@v{versions.COSCHEDULING}")
+        module = go_build.download(f"{_PLUGINS}@v{COSCHEDULING_RELEASE.version}")
         chart = module / "manifests/install/charts/as-a-second-scheduler"
         return {".": chart, "crds": module / "config/crd/bases"}
 
@@ -131,7 +136,7 @@ EXTRAS = {
         "spark-operator",
         "spark",
         lambda target: go_build.build_one(_SOURCES / "spark", f"{_SPARK}/cmd/operator", target),
-        _chart_in(f"{_SPARK}@v{versions.SPARK_OPERATOR}", "spark-operator-chart"),
+        _chart_in(f"{_SPARK}@v{SPARK_RELEASE.version}", "spark-operator-chart"),
     ),
     "coscheduling": _coscheduling("scheduler"),
     "pod-groups": _coscheduling("controller"),
@@ -140,14 +145,14 @@ EXTRAS = {
         "kubeflow-trainer",
         "trainer",
         _build_trainer,
-        _chart_in(f"{_TRAINER}@v{versions.TRAINER}", "kubeflow-trainer"),
+        _chart_in(f"{_TRAINER}@v{TRAINER_RELEASE.version}", "kubeflow-trainer"),
     ),
     "jobset": Extra(
         "jobset",
         "jobset",
         "trainer",
         lambda target: go_build.build_one(_SOURCES / "trainer", _JOBSET, target),
-        _chart_in(f"{_JOBSET}@v{versions.JOBSET}", "jobset"),
+        _chart_in(f"{_JOBSET}@v{JOBSET_RELEASE.version}", "jobset"),
     ),
 }
 """By their names in a stack file, and the companions of those."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pulumi_batchml.core.model import versions
+from pulumi_batchml.integrations.karmada.release import KARMADA_RELEASE
 from pulumi_batchml.sandbox import go_build
 from pulumi_batchml.sandbox.cache import once
 from pulumi_batchml.sandbox.programs import Programs, all_programs, built_on_demand
@@ -26,7 +26,7 @@ def karmada_programs() -> Programs:
     programs, data = all_programs(), go_build.build_folder() / "karmada"
 
     def copy_manifests() -> None:
-        module = go_build.download(f"{MODULE}@v{versions.KARMADA}")
+        module = go_build.download(f"{MODULE}@v{KARMADA_RELEASE.version}")
         for name, source in _MANIFESTS.items():
             go_build.copy_tree(module / source, data / name)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, timestamp
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import YUNIKORN_PLACEHOLDER
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PLACEHOLDER
 from pulumi_batchml.sandbox.fake_ray import JOB_STATUS
 from pulumi_batchml.sandbox.mirror import Mirror
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pulumi_batchml.core.kube.objects import Manifest
-from pulumi_batchml.core.model import versions
+from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
 from pulumi_batchml.spec.controllers import OperatorSpec
 
 
@@ -18,6 +18,6 @@ def without_images(target: str, values: Any) -> Any:
 def at_pinned_release(operator: OperatorSpec) -> Manifest:
     """Its config. The sandbox brings the charts, so only the training operator keeps a source."""
     dropped = {"version", "jobsetVersion", "image"}
-    if operator.name != "training" or operator.version not in (None, versions.TRAINING_OPERATOR):
+    if operator.name != "training" or operator.version not in (None, TRAINING_RELEASE.version):
         dropped.add("source")
     return {key: value for key, value in operator.as_config().items() if key not in dropped}

@@ -1,26 +1,28 @@
 """The programs that the platform installs, or finds installed."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias, get_args
 
 from pydantic import Field, model_validator
 
 from pulumi_batchml.core.kube.version import version_tuple
+from pulumi_batchml.core.release import OperatorRelease, SchedulerRelease, installations
+from pulumi_batchml.integrations import registry
+from pulumi_batchml.integrations.accelerators.nvidia.release import NVIDIA_PLUGIN_RELEASE
 from pulumi_batchml.spec.base import Count, FullVersion, Integer, Spec, SpecError, Text, matching
 
 Mode = Literal["install", "existing"]
 
-NAMESPACES = {
-    "volcano": "volcano-system",
-    "yunikorn": "yunikorn",
-    "kai": "kai-scheduler",
-    "coscheduling": "scheduler-plugins",
-    "training": "kubeflow",
-    "ray": "ray-system",
-    "spark": "spark-operator",
-    "trainer": "kubeflow-system",
-    "jobset": "jobset-system",
-}
-"""Where each scheduler and operator is installed. Trainer brings JobSet."""
+if TYPE_CHECKING:
+    SchedulerName: TypeAlias = str
+    OperatorName: TypeAlias = str
+else:
+    SchedulerName, OperatorName = (
+        Literal[tuple(one.name for one in registry.provided("release", kind))]
+        for kind in (SchedulerRelease, OperatorRelease)
+    )
+
+NAMESPACES = {name: one.namespace for name, one in installations().items()}
+"""Where each scheduler and operator is installed."""
 
 GUARD_IMAGE = "public.ecr.aws/docker/library/python:3.13.7-alpine3.22"
 
@@ -29,19 +31,8 @@ DcgmRelease = Annotated[
     matching(r"\d+\.\d+\.\d+-\d+\.\d+\.\d+", "DCGM's version and the exporter's", "4.5.3-4.8.2"),
 ]
 
-# The oldest release that the platform's settings work with, and what is wrong with an older one.
-_OLDEST = {
-    "volcano": ("1.15.0", "has no queue gates, and its scheduler would not start"),
-    "yunikorn": ("1.8.0", "is older than any whose chart the platform's values were checked for"),
-    "kai": ("0.16.1", "always makes priority classes that preempt"),
-    "coscheduling": ("0.34.7", "has no podGroupRejectPercentage, so a gang could stall unseen"),
-    "training": ("1.9.0", "has no JAXJob"),
-    "trainer": ("2.1.0", "makes no gangs on Volcano"),
-    "jobset": ("0.10.1", "is older than any Trainer that makes gangs depends on"),
-    "ray": ("1.6.0", "keeps a finished RayJob's quota on Volcano, and starts none on KAI"),
-    "spark": ("2.2.0", "has its images under other names"),
-    "the NVIDIA device plugin": ("0.14.0", "is older than any whose chart was checked"),
-}
+_OLDEST = {name: one.oldest for name, one in installations().items()}
+_OLDEST["the NVIDIA device plugin"] = NVIDIA_PLUGIN_RELEASE.oldest
 
 
 def _check_version(name: str, version: str | None, mode: Mode, key: str = "version") -> None:
@@ -57,7 +48,7 @@ class SchedulerSpec(Spec):
 
     short_form: ClassVar[str | None] = "name"
 
-    name: Literal["volcano", "yunikorn", "kai", "coscheduling"] = "volcano"
+    name: SchedulerName = get_args(SchedulerName)[0]
     """Which scheduler. See [Choosing a scheduler](schedulers.md)."""
     mode: Mode = "install"
     """`existing` leaves the cluster's own installation and its settings alone."""
@@ -86,7 +77,7 @@ class OperatorSpec(Spec):
 
     short_form: ClassVar[str | None] = "name"
 
-    name: Literal["training", "trainer", "ray", "spark"] = "training"
+    name: OperatorName = get_args(OperatorName)[0]
     """Which operator. `training` runs the six Kubeflow v1 kinds, and `trainer` TrainJobs."""
     mode: Mode = "install"
     """`existing` leaves the cluster's own installation and its settings alone."""

@@ -3,7 +3,7 @@
 import pytest
 
 from pulumi_batchml.core.kube.objects import label
-from pulumi_batchml.core.model.families import YUNIKORN_APP_ID
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_APP_ID
 from tests.live.causes import expect_cause
 from tests.live.platform import STALL_SECONDS, on_both
 from tests.support.builders import GPU, data_job, renamed

@@ -9,9 +9,12 @@ from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.objects import annotation, dig, label, merge_patch
 from pulumi_batchml.core.kube.resources import parse_resources, pod_requests, total
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import YUNIKORN_TASK_GROUPS
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import parse_task_groups
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_TASK_GROUPS
+from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import (
+    parse_task_groups,
+    task_groups_of,
+)
 from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, on_both
 from tests.support.builders import GPU, data_job, renamed
@@ -161,7 +164,7 @@ def modelled(job):
         return "fails"
     if job["spec"]["batchScheduler"] == "volcano":
         return gang.declared
-    return {group.name: (group.members, group.size) for group in gang.task_groups}
+    return {group.name: (group.members, group.size) for group in task_groups_of(gang)}
 
 
 def observed(platform, job):

@@ -13,9 +13,10 @@ import yaml
 from pulumi_batchml.core.kube.api import ApiError
 from pulumi_batchml.core.kube.kubeconfig import server_in
 from pulumi_batchml.core.kube.objects import RBAC, dig, label, manifest, merge_patch, name_of
-from pulumi_batchml.core.model import labels, versions
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.integrations.karmada.members import ACCOUNT
+from pulumi_batchml.integrations.karmada.release import KARMADA_RELEASE
 from tests.live.federation.fleet import CLUSTER, EAST, POLICY, QUIET_SECONDS, WEST, without_policy
 from tests.support import builders
 from tests.support.waiting import becomes_true, wait_for
@@ -259,7 +260,7 @@ def test_no_second_copy_starts_until_the_first_is_known_to_be_gone(fleet, safegu
 def test_an_existing_karmada_keeps_its_own_and_takes_a_member_by_kubeconfig(fleet):
     crd = fleet.control.get(*CRD, "jaxjobs.kubeflow.org")
     fleet.control.patch(crd, {"metadata": {"labels": {labels.JOB_KIND: None}}})
-    karmada = {"mode": "existing", "version": versions.KARMADA}
+    karmada = {"mode": "existing", "version": KARMADA_RELEASE.version}
     karmada["kubeconfig"] = str(fleet.home.kubeconfig)
     asked = {"stack": None, "platform": None, "kubeconfig": str(fleet.home.member(EAST).kubeconfig)}
     with pytest.raises(BatchmlError, match=r"/jaxjobs\.kubeflow\.org of its own"):
@@ -291,7 +292,7 @@ def test_a_member_is_removed_only_when_asked_for_outright(fleet, tmp_path):
     (tmp_path / "templates").mkdir()
     (tmp_path / "templates/secret.yaml").write_text(yaml.safe_dump(secret))
     (tmp_path / "Chart.yaml").write_text(
-        f"apiVersion: v2\nname: karmada\nversion: v{versions.KARMADA}\n"
+        f"apiVersion: v2\nname: karmada\nversion: v{KARMADA_RELEASE.version}\n"
     )
     karmada = {"mode": "install", "stack": WEST, "storageClass": "gp3", "source": str(tmp_path)}
     karmada["endpoint"] = server_in(str(fleet.home.kubeconfig), None)

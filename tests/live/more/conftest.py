@@ -3,7 +3,7 @@
 import pytest
 
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pulumi_batchml.agent.reconciler.view import Pod
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.kube.resources import Resources, total
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import SCHEDULER_NAMES, Family
+from pulumi_batchml.integrations.schedulers.kai.keys import KAI_NAME
 
 Key = tuple[str, str]
 """A namespace and a name."""
@@ -69,7 +69,7 @@ def gangs_of(pods: Iterable[Pod], groups: Mapping[Key, Manifest], scheduler: str
         if pod.group:
             members[pod.namespace, pod.group].append(pod)
         else:  # KAI gives each pod a group in time.
-            alone: Manifest | None = None if scheduler == SCHEDULER_NAMES[Family.KAI] else {}
+            alone: Manifest | None = None if scheduler == KAI_NAME else {}
             yield Gang((pod.namespace, f"Pod/{pod.name}"), [pod], alone)
     yield from (Gang(key, own, groups.get(key)) for key, own in members.items())
 

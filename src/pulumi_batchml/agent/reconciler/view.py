@@ -7,7 +7,17 @@ from pulumi_batchml.agent.reconciler.client import Client
 from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of
 from pulumi_batchml.core.kube.resources import Resources, pod_requests
-from pulumi_batchml.core.model import families, labels
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.integrations.schedulers.coscheduling.keys import (
+    COSCHEDULING_GROUP,
+    COSCHEDULING_NAME,
+)
+from pulumi_batchml.integrations.schedulers.kai.keys import KAI_GROUP, KAI_NAME, KAI_SUBGROUP
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GROUP, VOLCANO_NAME
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_APP_ID,
+    YUNIKORN_TASK_GROUPS,
+)
 
 KARPENTER = "/apis/karpenter.sh/v1"
 VOLCANO = "scheduling.volcano.sh/v1beta1"
@@ -93,11 +103,10 @@ def holds(obj: Manifest, condition: str) -> bool:
 
 def group_of(pod: Manifest) -> str | None:
     """Only by its own scheduler's mark, since a job may have been written for another."""
-    names = families.SCHEDULER_NAMES
     marked: dict[str, str | None] = {
-        names[families.Family.VOLCANO]: annotation(pod, families.VOLCANO_GROUP[0]),
-        names[families.Family.KAI]: annotation(pod, families.KAI_GROUP),
-        names[families.Family.COSCHEDULING]: label(pod, families.COSCHEDULING_GROUP[0]),
+        VOLCANO_NAME: annotation(pod, VOLCANO_GROUP[0]),
+        KAI_NAME: annotation(pod, KAI_GROUP),
+        COSCHEDULING_NAME: label(pod, COSCHEDULING_GROUP[0]),
     }
     return marked.get(pod["spec"]["schedulerName"])
 
@@ -108,13 +117,13 @@ def read_pod(pod: Manifest) -> Pod:
     job = f"{owner['kind']} {namespace}/{owner['name']}"
     reasons = {condition.get("reason") for condition in pod["status"].get("conditions") or ()}
     keeps_groups = pod["spec"]["schedulerName"] == "yunikorn" and annotation(
-        pod, families.YUNIKORN_TASK_GROUPS
+        pod, YUNIKORN_TASK_GROUPS
     )
     group = group_of(pod)
     return Pod(
         namespace=namespace,
         name=name_of(pod),
-        gang=(namespace, group or label(pod, families.YUNIKORN_APP_ID) or job),
+        gang=(namespace, group or label(pod, YUNIKORN_APP_ID) or job),
         job=job,
         owner=owner.get("uid") or job,
         pool=pod["spec"]["nodeSelector"][labels.POOL],
@@ -130,5 +139,5 @@ def read_pod(pod: Manifest) -> Pod:
         priority=pod["spec"].get("priority") or 0,
         gates=tuple(gate["name"] for gate in pod["spec"].get("schedulingGates") or ()),
         group=group,
-        subgroup=label(pod, families.KAI_SUBGROUP),
+        subgroup=label(pod, KAI_SUBGROUP),
     )

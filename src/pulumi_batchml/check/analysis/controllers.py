@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pulumi_batchml.core.jobs import surroundings as operators
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.kube.placement import label_text
@@ -13,6 +12,11 @@ from pulumi_batchml.core.kube.shapes import check_shape
 from pulumi_batchml.core.kube.unknown import Unknown, attempt, is_unknown
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.schedulers.setup import config_texts, mentions, parse_config
+from pulumi_batchml.integrations.kinds.jobset.read import JOBSET
+from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
+from pulumi_batchml.integrations.kinds.ray.read import RAY
+from pulumi_batchml.integrations.kinds.spark.read import SPARK
+from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
 from pulumi_batchml.integrations.schedulers.coscheduling.setup import CoschedulingSetup
 from pulumi_batchml.integrations.schedulers.kai.setup import KaiSetup
 from pulumi_batchml.integrations.schedulers.volcano import setup as volcano
@@ -29,12 +33,12 @@ DEPLOYMENTS = (("apps", "Deployment"), ("extensions", "Deployment"), ("apps", "S
 
 # How each image's name ends. A mirror may rename it, so the Deployment's own name counts too.
 _IMAGES = {
-    operators.TRAINING: r"training-operator",
-    operators.MPI: r"mpi-operator",
-    operators.RAY: r"kuberay[/-]operator",
-    operators.SPARK: r"spark-operator(?:[/-]controller)?",
-    operators.TRAINER: r"trainer-controller-manager",
-    operators.JOBSET: r"jobset(?:-controller(?:-manager)?)?",
+    TRAINING: r"training-operator",
+    MPI: r"mpi-operator",
+    RAY: r"kuberay[/-]operator",
+    SPARK: r"spark-operator(?:[/-]controller)?",
+    TRAINER: r"trainer-controller-manager",
+    JOBSET: r"jobset(?:-controller(?:-manager)?)?",
     volcano.SCHEDULER: r"(?:vc|volcano)-scheduler",
     volcano.ADMISSION: r"vc-webhook-manager|volcano-admission",
     yunikorn.SCHEDULER: r"yunikorn[:-]scheduler",
@@ -84,9 +88,9 @@ def _controller(program: str, entry: Entry, index: int, inventory: Inventory) ->
     path = (*_CONTAINERS, index)
     container = check_shape(entry.value, path, _SHAPE)
     words = list(_words(container))
-    if program == operators.SPARK and any(isinstance(w, str) and w == "webhook" for w in words):
+    if program == SPARK and any(isinstance(w, str) and w == "webhook" for w in words):
         return []
-    if program == operators.RAY and any(
+    if program == RAY and any(
         mentions(word, "-config") and re.match("--?config(=|$)", word) for word in words
     ):
         words = _ray_configuration(entry, inventory)

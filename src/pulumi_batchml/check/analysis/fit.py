@@ -37,7 +37,7 @@ class RoleFit:
     def size(self) -> Resources:
         """What its node must have. Hugepages that no pool offers are a rule's own concern."""
         role = self.role
-        size = largest([role.requests, role.task_group.size]) if role.task_group else role.requests
+        size = largest([role.requests, role.placeholder]) if role.placeholder else role.requests
         size = {**size, PODS: UNIT}
         size.pop(_POD_INTERFACES, None)
         for name in [name for name in size if name.startswith(HUGEPAGES)]:

@@ -3,12 +3,12 @@
 import functools
 
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
+from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.jobs.kinds import NEAR_MISS
 from pulumi_batchml.core.jobs.readers import GANG_KINDS
 from pulumi_batchml.core.kube.inventory import Inventory, Kind
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.kube.shapes import FieldError
-from pulumi_batchml.core.model.families import POD_GROUP_KINDS
 from pulumi_batchml.errors import nearest
 from pulumi_batchml.integrations.schedulers.kai.setup import KaiSetup
 from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
@@ -19,7 +19,7 @@ _KINDS = (
     *NODE_CLASS_KINDS,
     *VolcanoSetup.queue_kinds,
     *KaiSetup.queue_kinds,
-    *(kind for kinds in POD_GROUP_KINDS.values() for kind in kinds),
+    *(kind for family in families() for kind in family.group_kinds),
 )
 # Real kinds whose names are close to those.
 _OTHERS = {("scheduling.k8s.io", "PodGroup"), ("ray.io", "RayCronJob")}

@@ -20,8 +20,8 @@ from pulumi_batchml.core.kube.unknown import (
     known,
     otherwise,
 )
-from pulumi_batchml.core.model.families import SCHEDULER_NAMES, Family
 from pulumi_batchml.core.model.plan import Chart
+from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
 from pulumi_batchml.integrations.schedulers.volcano import config as volcano_config
 
 _CHART_NAME = re.compile(r"([^/\\]+?)(?:[-:]v?\d+\.\d+[^/\\]*)?(?:\.tgz)?[/\\]*$")
@@ -146,9 +146,7 @@ def _scheduler_plugins(release: _Release) -> Iterator[Manifest]:
         listed = known(release.value("plugins.enabled", ["Coscheduling"]))
         enabled = [{"name": str(name)} for name in listed] if isinstance(listed, list) else []
         profile = {
-            "schedulerName": str(
-                release.value("scheduler.name", SCHEDULER_NAMES[Family.COSCHEDULING])
-            ),
+            "schedulerName": str(release.value("scheduler.name", COSCHEDULING.pod_name)),
             "plugins": {"multiPoint": {"enabled": enabled}},
         }
         return json.dumps({"kind": "KubeSchedulerConfiguration", "profiles": [profile]})

@@ -30,6 +30,7 @@ from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.setup import Setup
 from pulumi_batchml.core.schedulers.setups import Setups
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
 
 T = TypeVar("T")
 
@@ -134,7 +135,9 @@ class Snapshot:
     @property
     def own_setup(self) -> Setup:
         """The scheduler of our own platform."""
-        return next((setup for setup in self.setups if setup.own_queues), self.setups.volcano)
+        return next(
+            (setup for setup in self.setups if setup.own_queues), self.setups.of(VolcanoSetup)
+        )
 
     @property
     def priority_classes(self) -> frozenset[str]:

@@ -6,22 +6,27 @@ from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import GangPool, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.quotas import over
-from pulumi_batchml.check.rules.rule import KAI, KARPENTER, VOLCANO, YUNIKORN, rule
+from pulumi_batchml.check.rules.rule import KARPENTER, rule
 from pulumi_batchml.check.rules.subjects import gang_pools, gangs, gangs_on, when
 from pulumi_batchml.core.kube.resources import CPU, GPU, describe
 from pulumi_batchml.core.kube.unknown import attempt
-from pulumi_batchml.core.model.families import Family
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.setup import Setup
-from pulumi_batchml.integrations.schedulers.kai.setup import RESOURCES, unset_limits
+from pulumi_batchml.integrations.schedulers.kai.read import KAI
+from pulumi_batchml.integrations.schedulers.kai.setup import RESOURCES, KaiSetup, unset_limits
 from pulumi_batchml.integrations.schedulers.volcano.config import EVICTING_ACTIONS
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.volcano.rules.setup import (
     DeclaredQueue,
     declared_queues,
     lender_of,
 )
+from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
+from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
+from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import task_groups_of
 
 _LIMITS = ("spec", "limits")
 
@@ -81,7 +86,7 @@ def limits_match_queues(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
             yield fault(held.entry, problem, "keep spec.limits, which maxNodes sets", _LIMITS)
         return
     for setup, resource, offered, admitted in _comparisons(held, snapshot):
-        if setup.family not in (Family.YUNIKORN, Family.KAI) or pool.is_static:
+        if setup.family not in (YUNIKORN, KAI) or pool.is_static:
             continue
         one_node = max(machine.capacity.get(resource, 0) for machine in pool.machines)
         if pool.most_of(resource) is None:
@@ -106,7 +111,7 @@ def limits_match_queues(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
 
 
 def _kai_queues(snapshot: Snapshot) -> list[DeclaredQueue]:
-    return declared_queues(snapshot.setups.kai)
+    return declared_queues(snapshot.setups.of(KaiSetup))
 
 
 @rule("kai-queue-limits-set", ERROR, _kai_queues, KAI)
@@ -115,12 +120,12 @@ def kai_limits_set(subject: DeclaredQueue, snapshot: Snapshot) -> Iterator[Fault
 
     Fix: set each limit to a number, or to -1 for none.
     """
-    setup = snapshot.setups.kai
+    setup = snapshot.setups.of(KaiSetup)
     if not (unset := unset_limits(subject.queue)):
         return
     blocked = [
         gang.entry
-        for gang in snapshot.once(gangs_on(Family.KAI))
+        for gang in snapshot.once(gangs_on(KAI))
         if (queue := setup.queue_of(gang))
         and any(above is subject.queue for above in setup.lineage(queue))
         and set(unset) & gang.minimum_requests.keys()
@@ -136,9 +141,9 @@ def kai_limits_set(subject: DeclaredQueue, snapshot: Snapshot) -> Iterator[Fault
 
 
 def _may_evict(snapshot: Snapshot) -> bool:
-    config = snapshot.setups.volcano.config
+    config = snapshot.setups.of(VolcanoSetup).config
     return bool(
-        snapshot.setups.yunikorn.config_entry
+        snapshot.setups.of(YuniKornSetup).config_entry
         or (config and set(config.actions) & {*EVICTING_ACTIONS})
     )
 
@@ -150,16 +155,16 @@ def preemption(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: turn preemption off, for all queues or for those of gangs.
     """
-    if gang.family not in (Family.VOLCANO, Family.YUNIKORN) or gang.runs_short:
+    if gang.family not in (VOLCANO, YUNIKORN) or gang.runs_short:
         return
     queue = snapshot.queue_of(gang)
-    if isinstance(queue, YuniKornQueue) and queue.entry and gang.task_groups:
+    if isinstance(queue, YuniKornQueue) and queue.entry and task_groups_of(gang):
         if _can_be_victim(queue, snapshot):
             problem = f"lets other queues preempt single pods of the gangs in {queue.name}"
             fix = "set preemption.enabled to false, or that queue's preemption.policy to disabled"
             yield fault(queue.entry, problem, fix, ("data", "queues.yaml"), [gang.entry])
-    elif gang.family is Family.VOLCANO and not (queue and queue.pool):
-        setup = snapshot.setups.volcano
+    elif gang.family is VOLCANO and not (queue and queue.pool):
+        setup = snapshot.setups.of(VolcanoSetup)
         is_safe = bool(queue and queue.entry and queue.entry.at("spec", "reclaimable") is False)
         actions = setup.config.actions if setup.config else ()
         evicting = [
@@ -172,7 +177,7 @@ def preemption(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
 
 def _can_be_victim(queue: YuniKornQueue, snapshot: Snapshot) -> bool:
-    setup = snapshot.setups.yunikorn
+    setup = snapshot.setups.of(YuniKornSetup)
     is_on = setup.config.preempts if setup.config else False
     if is_on is False or queue.properties.get("preemption.policy", "").lower() == "disabled":
         return False

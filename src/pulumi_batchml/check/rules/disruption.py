@@ -14,7 +14,7 @@ from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import can_match
 from pulumi_batchml.core.kube.unknown import attempt
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import Family
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 
 _DISRUPTION = ("spec", "disruption")
 _NODE = ("spec", *NODE)
@@ -120,7 +120,7 @@ def consolidate_after(held: GangPool, _: Snapshot) -> Iterator[Fault]:
     waiting = [
         fit.entry
         for fit, _ in held.landings
-        if fit.gang.family not in (None, Family.YUNIKORN) and fit.spans_nodes
+        if fit.gang.family not in (None, YUNIKORN) and fit.spans_nodes
     ]
     if (waiting or held.is_declared) and not is_frozen(pool, "Empty"):
         key = f"pools.{pool.name.removesuffix('-helpers')}.idleTimeout"

@@ -4,15 +4,7 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if
-from pulumi_batchml.check.rules.rule import (
-    KARPENTER,
-    KUBERNETES,
-    MPI,
-    SCHEDULERS,
-    TRAINER,
-    VOLCANO,
-    rule,
-)
+from pulumi_batchml.check.rules.rule import KARPENTER, KUBERNETES, SCHEDULERS, rule
 from pulumi_batchml.check.rules.subjects import (
     gang_fault,
     gangs,
@@ -21,12 +13,23 @@ from pulumi_batchml.check.rules.subjects import (
     template_fault,
     when,
 )
-from pulumi_batchml.core.jobs import surroundings as operators
 from pulumi_batchml.core.kube.resources import EFA, GPU, is_device
 from pulumi_batchml.core.kube.unknown import attempt
-from pulumi_batchml.core.model.families import KAI_MIN_MEMBER, VOLCANO_MIN_MEMBER, Family
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import nearest, suggest
+from pulumi_batchml.integrations.kinds.jobset.read import JOBSET
+from pulumi_batchml.integrations.kinds.kubeflow.read import MPI
+from pulumi_batchml.integrations.kinds.kubeflow.release import MPI_RELEASE
+from pulumi_batchml.integrations.kinds.ray.read import RAY
+from pulumi_batchml.integrations.kinds.spark.read import SPARK
+from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
+from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
+from pulumi_batchml.integrations.schedulers.kai.keys import KAI_MIN_MEMBER
+from pulumi_batchml.integrations.schedulers.kai.read import KAI
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_MIN_MEMBER
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
+from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import task_groups_of
 
 _PLUGINS = "Volcano 1.7 to 1.15.1"
 _BUILT_IN_PRIORITIES = {"system-cluster-critical", "system-node-critical"}
@@ -40,9 +43,9 @@ def minimum_exceeds_replicas(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: lower minAvailable or minMember.
     """
-    if gang.operator in (operators.RAY, operators.SPARK):  # Their operators work it out.
+    if gang.operator in (RAY, SPARK):  # Their operators work it out.
         return
-    is_paused = gang.operator in (None, operators.JOBSET) and not gang.operator_groups
+    is_paused = gang.operator in (None, JOBSET) and not gang.operator_groups
     if gang.replicas == 0 and not is_paused:
         yield gang_fault(gang, "has no pods", "give each role its replicas")
     elif gang.minimum > gang.replicas > 0:
@@ -100,17 +103,17 @@ def partial_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
     Fix: make the gang's minimum all of its pods, unless the job can work without the others.
     """
-    if gang.is_elastic or (not gang.is_grouped and gang.operator == operators.JOBSET):
+    if gang.is_elastic or (not gang.is_grouped and gang.operator == JOBSET):
         return
-    if gang.operator == operators.TRAINER and not gang.task_groups:
+    if gang.operator == TRAINER and not task_groups_of(gang):
         return
     # The launcher that comes once the workers run cannot be part of the minimum.
-    spared = gang.operator == operators.MPI and any(role.starts_later for role in gang.roles)
+    spared = gang.operator == MPI and any(role.starts_later for role in gang.roles)
     if (starting := sum(role.minimum for role in gang.roles)) < gang.replicas - spared:
         fix = f"raise {_minimum_key(gang)} to all of its pods"
-        if gang.operator == operators.RAY and any(g.is_derived for g in gang.task_groups):
+        if gang.operator == RAY and any(g.is_derived for g in task_groups_of(gang)):
             fix = "make each group's minReplicas equal to its replicas"
-        elif not gang.task_groups and (gang.operator_groups or gang.operator):
+        elif not task_groups_of(gang) and (gang.operator_groups or gang.operator):
             fix = "remove minAvailable"
         yield gang_fault(
             gang,
@@ -151,7 +154,7 @@ def priority_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         None,
         "",
         *_BUILT_IN_PRIORITIES,
-        *(_KAI_PRIORITIES if gang.family is Family.KAI else ()),
+        *(_KAI_PRIORITIES if gang.family is KAI else ()),
     }
     for name in sorted(map(str, named - snapshot.priority_classes)) if named else ():
         known = sorted(snapshot.priority_classes)
@@ -164,7 +167,7 @@ def priority_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
             )
 
 
-@rule("gang-no-depends-on", ERROR, gangs_and_runtimes, VOLCANO, MPI, TRAINER)
+@rule("gang-no-depends-on", ERROR, gangs_and_runtimes, VOLCANO, MPI_RELEASE, TRAINER_RELEASE)
 def depends_on(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """A role with dependsOn, or an MPI launcher under WaitForWorkersReady, gets its pods only once
     others run, and those wait for the whole gang. A warning for Trainer off Volcano, where that
@@ -173,19 +176,19 @@ def depends_on(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     Fix: let all pods be made at once, or lower the minimum to those that are.
     """
     later = [role for role in gang.active_roles if role.starts_later]
-    if not (later and gang.is_grouped) or gang.family is Family.YUNIKORN:
+    if not (later and gang.is_grouped) or gang.family is YUNIKORN:
         return  # Placeholders stand in for pods that do not exist yet.
-    if gang.family is Family.KAI and gang.operator in (
-        operators.MPI,
-        operators.JOBSET,
-        operators.TRAINER,
+    if gang.family is KAI and gang.operator in (
+        MPI,
+        JOBSET,
+        TRAINER,
     ):
         return  # It leaves such roles out by itself.
     at_once = gang.replicas - sum(role.replicas for role in later)
     if at_once < gang.minimum <= gang.replicas:
         role = later[0]
         fix, path = f"remove dependsOn from {role.name}", role.path[:-1]
-        if gang.operator == operators.MPI:
+        if gang.operator == MPI:
             fix, path = (
                 "set launcherCreationPolicy to AtStartup",
                 ("spec", "launcherCreationPolicy"),
@@ -195,7 +198,7 @@ def depends_on(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         )
         if role.entry:
             problem = f"has a group that waits for {role.name}, which waits for the others to run"
-        severity = error_if(gang.operator != operators.TRAINER or gang.family is Family.VOLCANO)
+        severity = error_if(gang.operator != TRAINER or gang.family is VOLCANO)
         yield template_fault(gang, role, f"{problem}, so it will stay Pending", fix, path, severity)
 
 
@@ -216,7 +219,7 @@ def efa_requested(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
 
 def _minimum_key(gang: Gang) -> str:
-    if gang.task_groups or (gang.group and not gang.operator_groups):
+    if task_groups_of(gang) or (gang.group and not gang.operator_groups):
         return "minMember"
     annotated = (
         key for key in (KAI_MIN_MEMBER, VOLCANO_MIN_MEMBER) if key in gang.entry.annotations

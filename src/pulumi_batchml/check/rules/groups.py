@@ -4,14 +4,7 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, Severity, error_if
-from pulumi_batchml.check.rules.rule import (
-    COSCHEDULING,
-    SCHEDULERS,
-    TRAINER,
-    TRAINING,
-    VOLCANO,
-    rule,
-)
+from pulumi_batchml.check.rules.rule import SCHEDULERS, rule
 from pulumi_batchml.check.rules.subjects import (
     gang_fault,
     gangs,
@@ -20,31 +13,37 @@ from pulumi_batchml.check.rules.subjects import (
     template_fault,
     worst_among,
 )
-from pulumi_batchml.core.jobs import surroundings as operators
+from pulumi_batchml.core.jobs.family import DEFAULT_SCHEDULER
+from pulumi_batchml.core.jobs.gang_flags import gang_flags
 from pulumi_batchml.core.jobs.kinds import is_preparable
 from pulumi_batchml.core.jobs.pod_groups import pod_group_of
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
-from pulumi_batchml.core.model import families as keys
-from pulumi_batchml.core.model.families import (
-    DEFAULT_SCHEDULER,
-    POD_GROUP_KINDS,
-    SCHEDULER_NAMES,
-    Family,
-)
 from pulumi_batchml.core.model.gang import Gang, Role
-from pulumi_batchml.integrations.kinds.ray.read import GANG_LABEL
+from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
+from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
+from pulumi_batchml.integrations.kinds.ray.read import GANG_LABEL, RAY
+from pulumi_batchml.integrations.kinds.spark.read import SPARK
+from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
+from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
+from pulumi_batchml.integrations.kueue.read import KUEUE_QUEUE
+from pulumi_batchml.integrations.schedulers.coscheduling.keys import COSCHEDULING_GROUP
+from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
+from pulumi_batchml.integrations.schedulers.kai.keys import KAI_MIN_MEMBER
+from pulumi_batchml.integrations.schedulers.kai.read import KAI
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GROUP
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_TASK_GROUPS
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 from pulumi_batchml.integrations.schedulers.yunikorn.rules.setup import takes_over
 
 SCHEDULER_NAME = "gang-scheduler-name"
 
 _GROUPING = {
-    Family.VOLCANO: f"add a PodGroup, and name it in the pods' annotation {keys.VOLCANO_GROUP[0]}",
-    Family.COSCHEDULING: (
-        f"add a PodGroup, and name it in the pods' label {keys.COSCHEDULING_GROUP[0]}"
-    ),
-    Family.YUNIKORN: f"give each pod template the annotation {keys.YUNIKORN_TASK_GROUPS}",
-    Family.KAI: f"annotate the job with {keys.KAI_MIN_MEMBER}",
+    VOLCANO: f"add a PodGroup, and name it in the pods' annotation {VOLCANO_GROUP[0]}",
+    COSCHEDULING: (f"add a PodGroup, and name it in the pods' label {COSCHEDULING_GROUP[0]}"),
+    YUNIKORN: f"give each pod template the annotation {YUNIKORN_TASK_GROUPS}",
+    KAI: f"annotate the job with {KAI_MIN_MEMBER}",
     None: "send it to a gang scheduler",
 }
 
@@ -54,7 +53,7 @@ _GROUPING = {
     ERROR,
     gangs_and_runtimes,
     *SCHEDULERS,
-    TRAINER,
+    TRAINER_RELEASE,
     unless=("operator-gang-scheduler",),
 )
 def scheduler_name(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
@@ -71,7 +70,7 @@ def scheduler_name(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         problem, expected, severity = found
         fix = f"set schedulerName to {expected} in every role"
         path = (*role.path, "spec", "schedulerName")
-        if gang.operator == operators.SPARK and gang.entry.at("spec", "batchScheduler"):
+        if gang.operator == SPARK and gang.entry.at("spec", "batchScheduler"):
             fix, path = f"set spec.batchScheduler to {expected}", ("spec", "batchScheduler")
         return template_fault(gang, role, f"{role.name} {problem}", fix, path, severity)
 
@@ -91,7 +90,7 @@ def has_group(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: give the pods a PodGroup, task groups or a minimum, as their scheduler takes it.
     """
-    if gang.is_grouped or keys.KUEUE_QUEUE in gang.entry.labels:
+    if gang.is_grouped or KUEUE_QUEUE in gang.entry.labels:
         return
     if gang.runs_short and gang.family is None:
         return
@@ -99,20 +98,20 @@ def has_group(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         return
     fix = _GROUPING[gang.family]
     if gang.family is None:
-        is_wired = gang.operator in operators.GANG_FLAGS
+        is_wired = gang.operator in gang_flags()
         if is_wired and snapshot.around.operator(gang.operator, gang.namespace) is None:
             return  # Its operator may be set up for one.
         if any(role.scheduler not in (None, DEFAULT_SCHEDULER) for role in gang.roles):
             return
     elif snapshot.queues and is_preparable(gang.entry.value):
         fix = "run it through batchml prepare"
-    elif gang.operator == operators.RAY:
+    elif gang.operator == RAY:
         fix = f"label it with {GANG_LABEL}"
-    elif gang.operator == operators.SPARK:
+    elif gang.operator == SPARK:
         fix = "set spec.batchScheduler" + ", or give the driver task groups" * (
-            gang.family is Family.YUNIKORN
+            gang.family is YUNIKORN
         )
-    elif gang.operator == operators.TRAINER and gang.family is not Family.YUNIKORN:
+    elif gang.operator == TRAINER and gang.family is not YUNIKORN:
         fix = "give its runtime a podGroupPolicy"
     scheduler = gang.family or "the default scheduler"
     yield gang_fault(gang, f"is no gang: {scheduler} will place its pods one by one", fix)
@@ -128,7 +127,7 @@ def pod_group_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     if gang.operator_groups or not (gang.family and gang.group):
         return
     if pod_group_of(gang, snapshot.inventory) is None:
-        others = snapshot.inventory.of(*POD_GROUP_KINDS[gang.family])
+        others = snapshot.inventory.of(*gang.family.group_kinds)
         is_expected = bool(others or snapshot.pools or snapshot.setups[gang.family].entry)
         yield gang_fault(
             gang,
@@ -139,7 +138,7 @@ def pod_group_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         )
 
 
-@rule("podgroup-name-clash", ERROR, gangs, TRAINING, TRAINER)
+@rule("podgroup-name-clash", ERROR, gangs, TRAINING_RELEASE, TRAINER_RELEASE)
 def name_clash(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """Operators name the PodGroup and the pods after the job, whatever its kind. Two jobs of one
     name keep rewriting one group, and the second lacks pods.
@@ -159,7 +158,7 @@ def name_clash(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 def _claimed_name(gang: Gang) -> tuple[str | None, str] | None:
     if gang.entry.at("metadata", "name") is None:
         return None
-    is_named_after_job = gang.operator in (operators.TRAINING, operators.MPI) or (
+    is_named_after_job = gang.operator in (TRAINING, MPI) or (
         gang.operator_groups and attempt(lambda: gang.group == gang.name) is True
     )
     return (gang.namespace, gang.name) if is_named_after_job else None
@@ -173,7 +172,7 @@ def _misaddressed(gang: Gang, role: Role, snapshot: Snapshot) -> tuple[str, str,
     """The problem, the name that is due, and how sure that is."""
     name, family, around = role.scheduler or DEFAULT_SCHEDULER, gang.family, snapshot.around
     installed = snapshot.setups[family].names() if family else []
-    due = installed or ([SCHEDULER_NAMES[family]] if family else [])
+    due = installed or ([family.pod_name] if family else [])
     if name in due or (
         not installed
         and name == gang.scheduler
@@ -187,11 +186,11 @@ def _misaddressed(gang: Gang, role: Role, snapshot: Snapshot) -> tuple[str, str,
         return f"asks for the scheduler {name}, so none will place it", meant, error_if(is_typo)
     if family is None or is_unknown(family):
         return None
-    if family is Family.YUNIKORN and takes_over(gang.namespace, snapshot):
+    if family is YUNIKORN and takes_over(gang.namespace, snapshot):
         return None
     problem = f"goes to {name} and not to {family}, so it is placed outside its gang"
     if name == DEFAULT_SCHEDULER:  # That can have coscheduling, or YuniKorn's webhook in front.
-        return problem, due[0], error_if(family in (Family.VOLCANO, Family.KAI))
+        return problem, due[0], error_if(family in (VOLCANO, KAI))
     is_alone = any(other.scheduler != role.scheduler for other in gang.roles)
     if installed or is_alone or around.family_of(name):
         return problem, due[0], ERROR

@@ -7,7 +7,7 @@ from typing import Any
 from pulumi_batchml.check.analysis.controllers import CLUSTER_AUTOSCALER
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if, fault
-from pulumi_batchml.check.rules.rule import KARPENTER, KUEUE, YUNIKORN, rule
+from pulumi_batchml.check.rules.rule import KARPENTER, rule
 from pulumi_batchml.check.rules.subjects import controllers
 from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.inventory import Entry
@@ -16,8 +16,10 @@ from pulumi_batchml.core.kube.unknown import is_unknown
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.schedulers.setup import config_texts, mentions, parse_config
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.kueue.release import KUEUE_RELEASE
 from pulumi_batchml.integrations.schedulers.volcano import setup as volcano
 from pulumi_batchml.integrations.schedulers.yunikorn import setup as yunikorn
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 
 _POD = ("spec", "template", "spec")
 _KUEUE_CONFIG = "config.kueue.x-k8s.io"
@@ -82,7 +84,7 @@ def _admission_checks(snapshot: Snapshot) -> list[Setting]:
     return [Setting(entry, path, entry.at(*path)) for entry in entries]
 
 
-@rule("kueue-no-provisioning-request", WARNING, _admission_checks, KUEUE, KARPENTER)
+@rule("kueue-no-provisioning-request", WARNING, _admission_checks, KUEUE_RELEASE, KARPENTER)
 def provisioning_request(check: Setting, snapshot: Snapshot) -> Iterator[Fault]:
     """Karpenter does not implement ProvisioningRequest, so that admission check is never passed.
 
@@ -111,7 +113,7 @@ def _kueue_configs(snapshot: Snapshot) -> list[Setting]:
     ]
 
 
-@rule("kueue-pods-ready-timeout", WARNING, _kueue_configs, KUEUE, KARPENTER)
+@rule("kueue-pods-ready-timeout", WARNING, _kueue_configs, KUEUE_RELEASE, KARPENTER)
 def pods_ready_timeout(file: Setting, _: Snapshot) -> Iterator[Fault]:
     """Kueue requeues a job whose pods are not ready in time, by default without end. The time must
     cover a node's launch and the image's pull.

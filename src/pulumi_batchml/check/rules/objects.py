@@ -7,7 +7,7 @@ from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_K
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.engine import CRASHED, crash
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
-from pulumi_batchml.check.rules.rule import KUBERNETES, TRAINER, rule
+from pulumi_batchml.check.rules.rule import KUBERNETES, rule
 from pulumi_batchml.check.rules.subjects import severity_of_absence
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.shapes import FieldError
@@ -15,6 +15,7 @@ from pulumi_batchml.core.kube.unknown import UndecidedError, attempt
 from pulumi_batchml.core.schedulers.setup import CONFIG_MAP
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.kinds.trainer.read import RUNTIME_KINDS, MissingRuntimeError
+from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
 
 FILE_READABLE = "file-readable"
 
@@ -87,7 +88,7 @@ def crashed(subject: Unread, _: Snapshot) -> Iterator[Fault]:
         yield crash(subject.entry, "its reader", subject.error)
 
 
-@rule("trainer-runtime-exists", ERROR, unread, TRAINER)
+@rule("trainer-runtime-exists", ERROR, unread, TRAINER_RELEASE)
 def runtime_exists(subject: Unread, snapshot: Snapshot) -> Iterator[Fault]:
     """A TrainJob's pods, scheduler and group are all in its runtime.
 

@@ -3,33 +3,31 @@
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
-from pulumi_batchml.check.rules import rule as holds
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.rule import KUBERNETES, rule
 from pulumi_batchml.check.rules.subjects import controllers, gang_fault, gangs, gangs_of, when
-from pulumi_batchml.core.jobs.surroundings import (
-    GANG_FLAGS,
-    MPI,
-    NOT_FOR_KUBEFLOW,
-    RAY,
-    RAY_SCHEDULERS,
-    SPARK,
-    TRAINING,
-    operator_family,
-)
+from pulumi_batchml.core.jobs.family import Family, family_known_as, pairings_of
+from pulumi_batchml.core.jobs.gang_flags import gang_flags, operator_family
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.model.families import SCHEDULER_NAMES, Family
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.errors import suggest
+from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
+from pulumi_batchml.integrations.kinds.kubeflow.release import MPI_RELEASE, TRAINING_RELEASE
+from pulumi_batchml.integrations.kinds.ray.read import RAY
+from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
+from pulumi_batchml.integrations.kinds.spark.read import SPARK
+from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
+from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 
-_OPERATORS = (holds.TRAINING, holds.MPI, holds.KUBERAY, holds.SPARK)
+_OPERATORS = (TRAINING_RELEASE, MPI_RELEASE, RAY_RELEASE, SPARK_RELEASE)
 
 
 def _is_complete(snapshot: Snapshot) -> bool:
     return Complete.REST in snapshot.complete
 
 
-@rule("operator-flags-valid", ERROR, controllers(*GANG_FLAGS), *_OPERATORS)
+@rule("operator-flags-valid", ERROR, controllers(*gang_flags()), *_OPERATORS)
 def flags_valid(operator: Controller, snapshot: Snapshot) -> Iterator[Fault]:
     """Kubeflow's operators take every name but volcano for scheduler-plugins, and exit without its
     CRD. KubeRay exits if it is given both of its flags, or a name that it does not know.
@@ -50,7 +48,7 @@ def flags_valid(operator: Controller, snapshot: Snapshot) -> Iterator[Fault]:
         yield fault(operator.entry, problem, fix, operator.path, severity=WARNING)
 
 
-@rule("operator-gang-scheduler", ERROR, gangs_of(*GANG_FLAGS), *_OPERATORS)
+@rule("operator-gang-scheduler", ERROR, gangs_of(*gang_flags()), *_OPERATORS)
 def gang_scheduler(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """An operator makes groups for one scheduler, chosen by a flag, and by default for none. It
     then ignores the job's queue and minimum in silence. --enable-batch-scheduler means Volcano.
@@ -110,7 +108,7 @@ def has_controllers(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
 
 def _flaw(operator: Controller, snapshot: Snapshot) -> tuple[str, str] | None:
-    flag = GANG_FLAGS[operator.program]
+    flag = gang_flags()[operator.program].flag
     name = operator.flag(flag)
     if not name:
         return None
@@ -118,11 +116,12 @@ def _flaw(operator: Controller, snapshot: Snapshot) -> tuple[str, str] | None:
         if operator.is_on("enable-batch-scheduler"):
             problem = f"has both --enable-batch-scheduler and --{flag}, so it exits at once"
             return problem, "keep only the second; in the chart, batchScheduler.name"
-        if name not in (*RAY_SCHEDULERS, "default"):
-            return f"does not know the scheduler {name}, so it exits", suggest(name, RAY_SCHEDULERS)
+        names = [its.known_as for _, its in pairings_of(RAY) if its.known_as]
+        if name not in (*names, "default"):
+            return f"does not know the scheduler {name}, so it exits", suggest(name, names)
     elif operator.program in (TRAINING, MPI):
         problem = f"takes --{flag}={name} for scheduler-plugins, whose PodGroups nothing reads"
-        if name in NOT_FOR_KUBEFLOW:
+        if name and not family_known_as(name, operator.program):
             return problem, "remove the flag, and mark the jobs' pod templates instead"
         if snapshot.around.meant_by(name) == "volcano" and name.lower() != "volcano":
             return problem, "did you mean volcano?"
@@ -140,15 +139,17 @@ def _flag_for(program: str, family: Family) -> str | None:
     if program == SPARK:
         return "--enable-batch-scheduler=true"
     if program == RAY:
-        return next(f"--batch-scheduler={k}" for k, v in RAY_SCHEDULERS.items() if v is family)
-    is_supported = family in (Family.VOLCANO, Family.COSCHEDULING)
-    return f"--{GANG_FLAGS[program]}={SCHEDULER_NAMES[family]}" if is_supported else None
+        return f"--batch-scheduler={family.pairing(RAY).known_as}"
+    is_supported = family in (VOLCANO, COSCHEDULING)
+    return f"--{gang_flags()[program].flag}={family.pod_name}" if is_supported else None
 
 
 def _wiring(program: str, family: Family) -> str:
     flag = _flag_for(program, family)
     return (
-        f"run it with {flag}, and no other such flag" if flag else f"remove --{GANG_FLAGS[program]}"
+        f"run it with {flag}, and no other such flag"
+        if flag
+        else f"remove --{gang_flags()[program].flag}"
     )
 
 

@@ -10,17 +10,23 @@ from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
 from pulumi_batchml.check.rules.quotas import FITS_QUEUE
 from pulumi_batchml.check.rules.rule import OURS, rule
 from pulumi_batchml.check.rules.subjects import fits, gang_fault, when
-from pulumi_batchml.core.jobs.surroundings import GANG_FLAGS, TRAINER
+from pulumi_batchml.core.jobs.gang_flags import gang_flags
 from pulumi_batchml.core.kube.inventory import Entry, Kind
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import can_match, selects
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known, otherwise
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import VOLCANO_GATES_FEATURE, Family
+from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
+from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
+from pulumi_batchml.integrations.schedulers.kai.read import KAI
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATES_FEATURE
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.volcano.rules.setup import (
     DeclaredQueue,
     declared_queues,
 )
+from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 
 _POLICY, _BINDING = (API, "ValidatingAdmissionPolicy"), (API, "ValidatingAdmissionPolicyBinding")
 _GUARD_PARTS = [
@@ -31,11 +37,11 @@ _GUARD_PARTS = [
     *((("", kind), labels.GUARD) for kind in ("Service", "ConfigMap")),
 ]
 _MUTATION = ((API, "MutatingAdmissionPolicy"), (API, "MutatingAdmissionPolicyBinding"))
-_GATED = (Family.KAI, Family.COSCHEDULING)
+_GATED = (KAI, COSCHEDULING)
 _PROTECT = {Cure.PROTECT: "protects new pods"}
 _WEBHOOK_WORK = {
-    Family.VOLCANO: {Cure.REVEAL: "shows Karpenter whole gangs", **_PROTECT},
-    Family.YUNIKORN: {Cure.FORGET_TASK_GROUPS: "lets YuniKorn restart", **_PROTECT},
+    VOLCANO: {Cure.REVEAL: "shows Karpenter whole gangs", **_PROTECT},
+    YUNIKORN: {Cure.FORGET_TASK_GROUPS: "lets YuniKorn restart", **_PROTECT},
     **dict.fromkeys(_GATED, _PROTECT),
 }
 _LARGE_GANG_NODES = 8
@@ -98,9 +104,9 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
         if guard.entry.at("spec", "replicas") in (None, 0, 1):
             problem = "has no second replica, so pods pass it by while it restarts"
             yield fault(guard.entry, problem, _RESTORE, ("spec", "replicas"))
-        scheduler = snapshot.setups.volcano.controller
+        scheduler = snapshot.setups.of(VolcanoSetup).controller
         is_lifted = scheduler and scheduler.gate(VOLCANO_GATES_FEATURE, False)
-        if family is Family.VOLCANO and is_lifted and not guard.flag("queue-gate"):
+        if family is VOLCANO and is_lifted and not guard.flag("queue-gate"):
             problem = "gates no pods, so those that wait for quota buy nodes"
             yield fault(guard.entry, problem, "leave scheduler.queueGates on", guard.path)
 
@@ -118,9 +124,9 @@ def _certificate(snapshot: Snapshot) -> list[tuple[Kind, str]]:
 def _policies(snapshot: Snapshot) -> list[str]:
     family, programs = snapshot.own_setup.family, {one.program for one in snapshot.controllers}
     subjects = {
-        "jobs": family is Family.VOLCANO or programs & {*GANG_FLAGS, TRAINER},
+        "jobs": family is VOLCANO or programs & {*gang_flags(), TRAINER},
         "pods": True,
-        "groups": family in (Family.VOLCANO, Family.KAI),
+        "groups": family in (VOLCANO, KAI),
     }
     names = [f"{who}-{what}" for who in ("team", "outsider") for what in subjects if subjects[what]]
     return [f"batchml-{name}" for name in (*names, *["team-gate"] * (family in _GATED))]
@@ -213,7 +219,7 @@ def needs_reservation(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             can_match(reserved, pool.labels) or labels.START_DEADLINE in pool.entry.annotations
         ):
             fix = f"set pools.{name}.reservation"
-            if fit.gang.family is Family.VOLCANO:
+            if fit.gang.family is VOLCANO:
                 fix += ", or its startDeadline to release them"
             problem = (
                 f"needs {nodes} nodes of pool {name} at once and none is reserved, so it may hold "
@@ -223,7 +229,11 @@ def needs_reservation(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
 
 
 def _own_queues(snapshot: Snapshot) -> list[DeclaredQueue]:
-    return [one for one in declared_queues(snapshot.setups.volcano) if one.queue.pool is not None]
+    return [
+        one
+        for one in declared_queues(snapshot.setups.of(VolcanoSetup))
+        if one.queue.pool is not None
+    ]
 
 
 @rule("queue-not-reclaimable", WARNING, _own_queues, OURS)

@@ -9,15 +9,7 @@ from pulumi_batchml.check.analysis.resource_quotas import charge_of, has_quotas,
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if
 from pulumi_batchml.check.rules.fit import FITS_NODE
-from pulumi_batchml.check.rules.rule import (
-    KAI,
-    KUBERNETES,
-    OURS,
-    SCHEDULERS,
-    VOLCANO,
-    YUNIKORN,
-    rule,
-)
+from pulumi_batchml.check.rules.rule import KUBERNETES, OURS, SCHEDULERS, rule
 from pulumi_batchml.check.rules.subjects import fits, gang_fault, gangs, severity_of_absence, when
 from pulumi_batchml.core.kube.quantity import format_quantity
 from pulumi_batchml.core.kube.resources import (
@@ -33,11 +25,16 @@ from pulumi_batchml.core.kube.resources import (
 )
 from pulumi_batchml.core.kube.unknown import known
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import VOLCANO_GATE, Family
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.errors import nearest
+from pulumi_batchml.integrations.schedulers.kai.read import KAI
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue, has_slots
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
+from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
+from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import task_groups_of
 
 QUEUE_EXISTS = "gang-queue-exists"
 FITS_QUEUE = "gang-fits-queue"
@@ -78,9 +75,9 @@ def queue_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     if setup.has_all_queues:
         severity = ERROR
         problem = f"would go to queue {name}, which {gang.family} does not have, so it is rejected"
-    elif gang.family is Family.YUNIKORN:  # All its queues are in one file, which is not here.
+    elif gang.family is YUNIKORN:  # All its queues are in one file, which is not here.
         severity = ERROR if Complete.REST in snapshot.complete else UNDECIDED
-    if gang.family is Family.YUNIKORN and (fallback := snapshot.setups.yunikorn.fallback()):
+    if gang.family is YUNIKORN and (fallback := snapshot.setups.of(YuniKornSetup).fallback()):
         severity = WARNING
         problem = f"asks for queue {name}, which does not exist, so it lands in {fallback.name}"
     match = nearest(name, setup.queues) if 0 < len(setup.queues) <= _MOST_SUGGESTED else None
@@ -111,7 +108,7 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
                 related=[own.entry],
             )
             return
-    stated = reserved(gang) if gang.task_groups else gang.declared
+    stated = reserved(gang) if task_groups_of(gang) else gang.declared
     charged = largest([wanted, stated]) if stated else wanted
     for queue in snapshot.setups[gang.family].lineage(own):
         for name in over(charged, queue)[:1]:
@@ -121,7 +118,7 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             if queue.pool:
                 fix = f"set pools.{queue.pool}.efa to true" if name == EFA else "ask for less"
             if name not in over(wanted, queue):
-                fix = "lower the task groups" if gang.task_groups else "remove minResources"
+                fix = "lower the task groups" if task_groups_of(gang) else "remove minResources"
             yield gang_fault(
                 gang,
                 f"needs {describe(name, charged[name])} at once, but queue {queue.name} has "
@@ -180,7 +177,7 @@ def grows_past_queue(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: cap the job at what its queue holds, or gate its pods.
     """
-    if gang.family not in (Family.VOLCANO, Family.KAI) or gang.family is None:
+    if gang.family not in (VOLCANO, KAI) or gang.family is None:
         return
     if not (gang.can_grow or gang.replicas > gang.minimum) or is_gated(gang, snapshot):
         return
@@ -259,12 +256,12 @@ def slots_key(queue: Queue) -> str:
 
 def reserved(gang: Gang) -> Resources:
     """What its placeholders take."""
-    return total(times(group.size, group.members) for group in gang.task_groups)
+    return total(times(group.size, group.members) for group in task_groups_of(gang))
 
 
 def is_gated(gang: Gang, snapshot: Snapshot) -> bool:
     """Whether its pods are hidden from Karpenter until their queue has room."""
-    if gang.family is not Family.VOLCANO:
+    if gang.family is not VOLCANO:
         gates = (known(role.pod_spec.get("schedulingGates")) for role in gang.roles)
         return all(isinstance(own, list) and {"name": labels.QUOTA_GATE} in own for own in gates)
     is_marked = all(
@@ -275,7 +272,7 @@ def is_gated(gang: Gang, snapshot: Snapshot) -> bool:
 
 def awaits_admission(gang: Gang, snapshot: Snapshot) -> bool:
     """Whether Karpenter sees none of its pods until Volcano has admitted it."""
-    return gang.family is Family.VOLCANO and (gang.waits_for_queue or is_gated(gang, snapshot))
+    return gang.family is VOLCANO and (gang.waits_for_queue or is_gated(gang, snapshot))
 
 
 def _closed_to(gang: Gang, queue: Queue) -> str | None:
@@ -283,9 +280,7 @@ def _closed_to(gang: Gang, queue: Queue) -> str | None:
         return "is a parent"
     if isinstance(queue, YuniKornQueue):
         return None if queue.admits_anyone else "has no submitacl, nor has any queue above it"
-    state = (
-        queue.entry.at("status", "state") if queue.entry and gang.family is Family.VOLCANO else None
-    )
+    state = queue.entry.at("status", "state") if queue.entry and gang.family is VOLCANO else None
     return f"is {state}" if state in ("Closed", "Closing") else None
 
 

@@ -7,7 +7,10 @@ from typing import Any, TypeVar
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import Fault, Severity
+from pulumi_batchml.core.jobs.family import Family, families
 from pulumi_batchml.core.model import versions
+from pulumi_batchml.core.release import Release
+from pulumi_batchml.integrations.karmada.release import KARMADA_RELEASE
 
 Subject = TypeVar("Subject")
 Subjects = Callable[[Snapshot], Iterable[Subject]]
@@ -16,19 +19,9 @@ Judge = Callable[[Subject, Snapshot], Iterable[Fault]]
 # The releases that rules hold for, unless one says more.
 KUBERNETES = "any Kubernetes"
 KARPENTER = f"Karpenter 1.0 to {versions.KARPENTER}"
-VOLCANO = f"Volcano {versions.VOLCANO}"
-YUNIKORN = f"YuniKorn {versions.YUNIKORN}"
-KAI = f"KAI {versions.KAI}"
-COSCHEDULING = f"scheduler-plugins {versions.COSCHEDULING}"
-KUEUE = f"Kueue {versions.KUEUE}"
-TRAINING = f"training operator {versions.TRAINING_OPERATOR}"
-MPI = f"MPI operator {versions.MPI_OPERATOR}"
-TRAINER = f"Trainer {versions.TRAINER}"
-KUBERAY = f"KubeRay {versions.KUBERAY}"
-SPARK = f"Spark operator {versions.SPARK_OPERATOR}"
-KARMADA = f"Karmada 1.16 to {versions.KARMADA}"
+KARMADA = f"Karmada 1.16 to {KARMADA_RELEASE.version}"
 OURS = "platforms made by this package"
-SCHEDULERS = (VOLCANO, YUNIKORN, KAI, COSCHEDULING)
+SCHEDULERS = families()
 
 
 @dataclass(frozen=True)
@@ -52,13 +45,14 @@ def rule(
     rule_id: str,
     severity: Severity,
     subjects: Subjects[Subject],
-    *holds_for: str,
+    *holds_for: str | Release,
     unless: tuple[str, ...] = (),
 ) -> Callable[[Judge[Subject]], Rule]:
     """The function's docstring is the rule's reason and, after `Fix:`, its general remedy."""
 
     def declare(judge: Judge[Subject]) -> Rule:
         reason, _, fix = " ".join((inspect.getdoc(judge) or "").split()).partition(" Fix: ")
-        return Rule(rule_id, severity, reason, judge, subjects, fix, holds_for, unless)
+        releases = tuple(str(one.release if isinstance(one, Family) else one) for one in holds_for)
+        return Rule(rule_id, severity, reason, judge, subjects, fix, releases, unless)
 
     return declare

@@ -8,11 +8,11 @@ from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import Complete, GangPool, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, Severity, fault
 from pulumi_batchml.check.rules.rule import Subjects
+from pulumi_batchml.core.jobs.family import Family
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.kube.unknown import UndecidedError, attempt
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.model.families import Family
 from pulumi_batchml.core.model.gang import Gang, Role
 
 F = TypeVar("F")

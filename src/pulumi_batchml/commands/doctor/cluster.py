@@ -11,7 +11,7 @@ from pulumi_batchml.core.kube.objects import Manifest, dig, label, name_of
 from pulumi_batchml.core.kube.placement import ZONE, tolerates
 from pulumi_batchml.core.kube.version import version_tuple
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.plan.aws.eks import MONITOR
 from pulumi_batchml.plan.guard import probe
 from pulumi_batchml.plan.render.volumes import drivers_for

@@ -5,18 +5,23 @@ from collections.abc import Iterator
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.commands.doctor.result import Result, ok, problem, unchecked, warning
 from pulumi_batchml.commands.doctor.target import Patient
-from pulumi_batchml.core.jobs.surroundings import RAY, SPARK, TRAINER
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, name_of, reference
 from pulumi_batchml.core.kube.version import version_tuple
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.model.families import VOLCANO_GATES_FEATURE, Family
 from pulumi_batchml.core.model.plan import FORCED
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
+from pulumi_batchml.integrations.kinds.ray.read import RAY
+from pulumi_batchml.integrations.kinds.spark.read import SPARK
+from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATES_FEATURE
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.yunikorn.config import (
     FILE,
     YuniKornQueue,
     parse_yunikorn_config,
 )
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
+from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
 from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
 from pulumi_batchml.spec.karpenter import KarpenterSpec
 
@@ -92,12 +97,12 @@ def scheduler(patient: Patient) -> Iterator[Result]:
     spec, setups = patient.spec.scheduler, patient.running.setups
     family = SCHEDULERS[spec.name].family
     found = setups[family].controller
-    is_volcano = family is Family.VOLCANO
+    is_volcano = family is VOLCANO
     if spec.mode == "existing" and found is None:
         detail = f"the stack expects {family}, and the cluster runs none"
         yield problem(detail, "set scheduler.mode to install")
     elif found and spec.mode == "existing":
-        if family is Family.YUNIKORN:
+        if family is YUNIKORN:
             yield _yunikorn_queues(patient)
         else:
             yield _volcano_gates(spec, found) if is_volcano else ok(f"{family} runs")
@@ -109,7 +114,7 @@ def scheduler(patient: Patient) -> Iterator[Result]:
         )
     else:
         yield ok(f"no other {family} is in the way")
-    if setups.yunikorn.admission and family is not Family.YUNIKORN:
+    if setups.of(YuniKornSetup).admission and family is not YUNIKORN:
         detail = "YuniKorn's admission controller runs, and by default takes over every pod"
         yield warning(detail, "list the teams' namespaces in its bypassNamespaces")
     for other in [s.family for s in setups if s.controller and s.family is not family]:
@@ -125,7 +130,7 @@ def _volcano_gates(spec: SchedulerSpec, found: Controller) -> Result:
 
 def _yunikorn_queues(patient: Patient) -> Result:
     """Its file of queues is someone else's, who must copy ours into it."""
-    home = patient.running.setups.yunikorn.controller
+    home = patient.running.setups.of(YuniKornSetup).controller
     maps = [
         patient.api.get(
             "v1", "ConfigMap", f"yunikorn-{name}", home.entry.namespace if home else None
@@ -134,7 +139,7 @@ def _yunikorn_queues(patient: Patient) -> Result:
     ]
     text = next(filter(None, (dig(one, "data", FILE) for one in maps)), None)
     theirs = parse_yunikorn_config(text).queues
-    ours = Snapshot.of(patient.plan.objects()).setups.yunikorn.config
+    ours = Snapshot.of(patient.plan.objects()).setups.of(YuniKornSetup).config
     for name, queue in ours.queues.items() if ours else ():
         found = theirs.get(name)
         if queue.pool and not (found and _bounds(found) == _bounds(queue)):

@@ -12,7 +12,7 @@ from pulumi_batchml.core.kube.resources import EFA
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.gang import Gang, Role
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 
 _SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields")
 

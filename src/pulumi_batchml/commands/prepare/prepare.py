@@ -11,8 +11,8 @@ from pulumi_batchml.core.kube.documents import Document, parse_documents
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig, reference, spell
 from pulumi_batchml.core.kube.rewrite import rewrite
 from pulumi_batchml.core.kube.source import Source
-from pulumi_batchml.core.model.families import YUNIKORN_TASK_GROUPS
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_TASK_GROUPS
 
 # What a job's pods can refer to only within their own namespace.
 _COMPANIONS = {

@@ -17,7 +17,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.errors import InputError, suggest
 from pulumi_batchml.integrations.schedulers.yunikorn.config import has_slots
 

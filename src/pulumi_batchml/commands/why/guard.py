@@ -6,14 +6,17 @@ from typing import Any
 from pulumi_batchml.commands.why.answer import Answer, Cause
 from pulumi_batchml.commands.why.job_state import Case
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, manifest
-from pulumi_batchml.core.model import families, labels
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.integrations.schedulers.kai.keys import KAI_QUEUE
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GROUP, VOLCANO_QUEUE
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_QUEUE, YUNIKORN_TASK_GROUP
 
 # What the policies for a team's pods look at.
-_LABELS = (families.YUNIKORN_QUEUE, families.KAI_QUEUE, labels.QUEUE)
+_LABELS = (YUNIKORN_QUEUE, KAI_QUEUE, labels.QUEUE)
 _ANNOTATIONS = (
-    *families.VOLCANO_GROUP,
-    families.VOLCANO_QUEUE,
-    families.YUNIKORN_TASK_GROUP,
+    *VOLCANO_GROUP,
+    VOLCANO_QUEUE,
+    YUNIKORN_TASK_GROUP,
     labels.HELPER,
 )
 _PLACEMENT = ("schedulerName", "nodeSelector", "tolerations", "securityContext", "schedulingGates")

@@ -12,8 +12,8 @@ from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, name_of, reference
 from pulumi_batchml.core.model import description
 from pulumi_batchml.core.model.description import Description
-from pulumi_batchml.core.model.families import VOLCANO_GROUP
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GROUP
 
 PATIENCE_SECONDS = 30
 """How long a controller may take to act. Karpenter gathers pods for up to 10 s."""

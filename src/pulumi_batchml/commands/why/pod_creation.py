@@ -9,8 +9,8 @@ from pulumi_batchml.commands.why.job_state import Case
 from pulumi_batchml.commands.why.lifecycle import outcome
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.kube.objects import dig, name_of
-from pulumi_batchml.core.model.families import VOLCANO_GATE
 from pulumi_batchml.core.model.labels import QUOTA_GATE
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE
 
 # Operators give a refusal many reasons, but all pass the API server's words on.
 _REFUSED = re.compile(r"is forbidden|is invalid|denied (the )?request|failed calling webhook")

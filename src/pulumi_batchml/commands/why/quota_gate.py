@@ -8,7 +8,7 @@ from pulumi_batchml.commands.why.reader import POD
 from pulumi_batchml.core.kube.objects import Manifest, dig, label
 from pulumi_batchml.core.kube.resources import describe, passed, total
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import KAI_QUEUE
+from pulumi_batchml.integrations.schedulers.kai.keys import KAI_QUEUE
 
 
 def held_by_queue(case: Case) -> Answer | None:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import YUNIKORN_PLACEHOLDER
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PLACEHOLDER
 
 
 def seconds(stamp: str | None) -> float:

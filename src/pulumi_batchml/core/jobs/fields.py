@@ -133,9 +133,3 @@ def spread_over_roles(minimum: int, replicas: Sequence[int]) -> list[int]:
     """Where any pods may make up the minimum: no job runs without its roles of a single pod."""
     singles = [int(not is_unknown(count) and count == 1) for count in replicas]
     return spread_minimum(minimum, singles, replicas)
-
-
-def hard_topology(job: Manifest, path: KeyPath) -> KeyPath | None:
-    """`path`, if the Volcano network topology there is hard, as it is by default."""
-    topology = check_shape(job, path, {"mode": str})
-    return attempt(lambda: path if topology and topology.get("mode") != "soft" else None)

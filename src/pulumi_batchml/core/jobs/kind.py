@@ -21,7 +21,7 @@ class AdmissionView:
 
     queue: str
     queue_field: str
-    """Where users write the queue for Volcano."""
+    """Where users write the queue, for a scheduler whose PodGroups name one."""
     roles: str
     """A list of the job's entries that have a `template` and optional `replicas`."""
     default_scheduler: str

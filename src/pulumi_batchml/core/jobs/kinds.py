@@ -2,23 +2,14 @@
 
 from collections.abc import Iterable
 
+from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.jobs.fields import FieldError, required
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, api_group
 from pulumi_batchml.errors import nearest
-from pulumi_batchml.integrations.kinds.kubeflow.kind import KUBEFLOW_KINDS
-from pulumi_batchml.integrations.kinds.ray.kind import RAY_KINDS
-from pulumi_batchml.integrations.kinds.spark.kind import SparkKind
-from pulumi_batchml.integrations.kinds.trainer.kind import TrainJobKind
-from pulumi_batchml.integrations.kinds.volcano_job.kind import VolcanoJobKind
+from pulumi_batchml.integrations import registry
 
-JOB_KINDS: tuple[JobKind, ...] = (
-    *KUBEFLOW_KINDS,
-    VolcanoJobKind(),
-    *RAY_KINDS,
-    SparkKind(),
-    TrainJobKind(),
-)
+JOB_KINDS = registry.provided("kind", JobKind)
 
 NEAR_MISS = 0.8
 _METADATA = {
@@ -51,8 +42,9 @@ def is_preparable(obj: Manifest) -> bool:
     return any((kind.api_version, kind.kind) == written for kind in JOB_KINDS)
 
 
-def kinds_run_by(operators: Iterable[str], scheduler: str = "volcano") -> list[JobKind]:
+def kinds_run_by(operators: Iterable[str], scheduler: str | None = None) -> list[JobKind]:
     """The kinds that a platform with these controllers can run."""
+    scheduler = scheduler or families()[0].release.name
     available = {None, *operators}
     return [
         kind

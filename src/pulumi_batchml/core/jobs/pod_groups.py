@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from pulumi_batchml.core.jobs import fields
-from pulumi_batchml.core.jobs.membership import app_id, enrolled
+from pulumi_batchml.core.jobs.membership import enrolled
 from pulumi_batchml.core.kube.inventory import Entry, ForeignFieldError, Inventory
 from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
-from pulumi_batchml.core.model.families import POD_GROUP_KINDS, Family
 from pulumi_batchml.core.model.gang import Gang
 
 _SPEC_SHAPE = {"queue": str, "priorityClassName": str}
@@ -29,14 +28,14 @@ def joined(gangs: Iterable[Gang], inventory: Inventory) -> Iterator[Gang]:
 
 
 def pod_group_of(gang: Gang, inventory: Inventory) -> Entry | None:
-    kinds = POD_GROUP_KINDS.get(gang.family, ()) if gang.family and gang.group else ()
+    kinds = gang.family.group_kinds if gang.family and gang.group else ()
     found = (inventory.find(kind, str(gang.group), gang.namespace) for kind in kinds)
     return next(filter(None, found), None)
 
 
 def _membership(gang: Gang) -> tuple[Any, ...] | None:
-    if gang.family is Family.YUNIKORN and gang.kind == "Pod":
-        return (gang.family, gang.namespace, app_id(gang.roles[0]))
+    if gang.kind == "Pod" and gang.family and not gang.family.group_kinds:
+        return (gang.family, gang.namespace, gang.family.application_of(gang.roles[0]))
     if gang.group and not gang.operator_groups:
         return (gang.family, gang.namespace, gang.group)
     return None
@@ -49,10 +48,12 @@ def _whole(members: Sequence[Gang], inventory: Inventory) -> Gang:
         roles = tuple(replace(r, entry=r.entry or m.entry) for m in members for r in m.roles)
         related = tuple(member.entry for member in members)
         pods = sum(role.replicas for role in roles)
-        gang = replace(gang, roles=roles, minimum=pods, related=related, task_groups=())
+        gang = replace(
+            gang, roles=roles, minimum=pods, related=related, has_role_minimums=False, details=None
+        )
         if group:
             gang = replace(gang, kind="PodGroup", name=group.name, entry=group)
-        if gang.family is Family.YUNIKORN:
+        if gang.family and not gang.family.group_kinds:
             return enrolled(gang)
     elif group:
         gang = replace(gang, related=(*gang.related, group))
@@ -66,7 +67,7 @@ def _bound_by(gang: Gang, group: Entry) -> Gang:
     spec = fields.check_shape(group.value, ("spec",), _SPEC_SHAPE) or {}
     minimum = otherwise(fields.count(group.value, ("spec", "minMember"), 1), 1)
     minimums = fields.spread_over_roles(minimum, [role.replicas for role in gang.roles])
-    return replace(
+    gang = replace(
         gang,
         roles=tuple(replace(r, minimum=n) for r, n in zip(gang.roles, minimums, strict=True)),
         minimum=minimum,
@@ -74,5 +75,5 @@ def _bound_by(gang: Gang, group: Entry) -> Gang:
         priority_class=spec.get("priorityClassName"),
         declared=fields.quantities(group.value, ("spec", "minResources")),
         counted_limits="all",
-        hard_topology=fields.hard_topology(group.value, ("spec", "networkTopology")),
     )
+    return gang.family.bound_by(gang, group) if gang.family else gang

@@ -5,39 +5,25 @@ from dataclasses import dataclass
 
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.jobs.pod_groups import joined
+from pulumi_batchml.core.jobs.reader import Reader, Timer
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry, Kind, Place
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.kube.shapes import METADATA, check_shape, required
 from pulumi_batchml.core.model.gang import Gang
-from pulumi_batchml.integrations.kinds.batch import read as batch
-from pulumi_batchml.integrations.kinds.kubeflow.kind import MPI_V2
-from pulumi_batchml.integrations.kinds.trainer import read as trainer
+from pulumi_batchml.integrations import registry
 
-Reader = Callable[[Entry, Surroundings], Gang | None]
+_OTHERS = registry.provided("read", Reader)
 
-GANG_KINDS: Mapping[Kind, Reader] = {
+GANG_KINDS: Mapping[Kind, Callable[[Entry, Surroundings], Gang | None]] = {
     **{(kind.group, kind.kind): kind.read_among for kind in JOB_KINDS},
-    ("jobset.x-k8s.io", "JobSet"): batch.read_jobset,
+    **{one.kind: one.read for one in _OTHERS if one.holds == "a gang"},
 }
 """The kinds that exist to run gangs. Kubernetes' own are gangs only if they are marked so."""
 
-_READERS: Mapping[Kind, Reader] = {
-    **GANG_KINDS,
-    ("batch", "Job"): batch.read_job,
-    ("", "Pod"): batch.read_member,
-    **{("apps", kind): batch.read_member for kind in ("Deployment", "StatefulSet", "ReplicaSet")},
-}
-# The kind that each makes, and where it keeps that job's spec.
-_TIMERS: Mapping[Kind, tuple[str, KeyPath]] = {
-    ("batch", "CronJob"): ("Job", ("spec", "jobTemplate", "spec")),
-    ("batch.volcano.sh", "CronJob"): ("Job", ("spec", "jobTemplate", "spec")),
-    ("ray.io", "RayCronJob"): ("RayJob", ("spec", "jobTemplate")),
-    ("sparkoperator.k8s.io", "ScheduledSparkApplication"): (
-        "SparkApplication",
-        ("spec", "template"),
-    ),
-}
+_READERS = {**GANG_KINDS, **{one.kind: one.read for one in _OTHERS if one.holds == "any pods"}}
+_TEMPLATES = {one.kind: one.read for one in _OTHERS if one.holds == "a template"}
+_TIMERS = {one.kind: one for one in registry.provided("read", Timer)}
 _METADATA = {"name": str, "generateName": str, "namespace": str, **METADATA}
 
 
@@ -47,7 +33,7 @@ class Workloads:
 
     gangs: tuple[Gang, ...]
     runtimes: tuple[Gang, ...]
-    """Trainer's runtimes, each as the job that it would make."""
+    """The templates that jobs refer to, each as the job that it would make."""
 
 
 def read_workloads(around: Surroundings) -> Workloads:
@@ -56,11 +42,11 @@ def read_workloads(around: Surroundings) -> Workloads:
     gangs, runtimes = [], []
     for entry in inventory.entries:
         with inventory.reading(entry):
-            if entry.kind in trainer.RUNTIME_KINDS:
-                runtimes.append(trainer.read_runtime(entry, around))
+            if entry.kind in _TEMPLATES:
+                runtimes.append(_TEMPLATES[entry.kind](entry, around))
             elif not _is_made_by_another(entry, around) and (gang := read_gang(entry, around)):
                 gangs.append(gang)
-    return Workloads(tuple(joined(gangs, inventory)), tuple(runtimes))
+    return Workloads(tuple(joined(gangs, inventory)), tuple(filter(None, runtimes)))
 
 
 def read_gang(entry: Entry, around: Surroundings) -> Gang | None:
@@ -72,8 +58,6 @@ def read_gang(entry: Entry, around: Surroundings) -> Gang | None:
         "generateName"
     ):
         required(entry.value, ("metadata", "name"), str)
-    if entry.kind[1] == MPI_V2.kind and not entry.value["apiVersion"].endswith("/v1"):
-        reader = MPI_V2.read_among
     return reader(entry, around)
 
 
@@ -103,7 +87,7 @@ class _Within:
 
 
 def _timed_job(timer: Entry) -> Entry:
-    kind, path = _TIMERS[timer.kind]
-    job = timer.value | {"kind": kind, "spec": timer.at(*path)}
-    place = _Within(timer.place, path) if timer.place else None
+    own = _TIMERS[timer.kind]
+    job = timer.value | {"kind": own.makes, "spec": timer.at(*own.spec)}
+    place = _Within(timer.place, own.spec) if timer.place else None
     return Entry(job, place, reference=timer.reference)

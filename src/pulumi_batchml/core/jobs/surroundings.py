@@ -2,33 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
+from pulumi_batchml.core.jobs.family import DEFAULT_SCHEDULER, Family, families
 from pulumi_batchml.core.kube.inventory import Inventory
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.model.families import DEFAULT_SCHEDULER, SCHEDULER_NAMES, Family
 from pulumi_batchml.errors import nearest
-
-TRAINING = "training-operator"
-MPI = "mpi-operator"
-RAY = "kuberay"
-SPARK = "spark-operator"
-TRAINER = "trainer"
-JOBSET = "jobset"
-
-GANG_FLAGS = {
-    TRAINING: "gang-scheduler-name",
-    MPI: "gang-scheduling",
-    RAY: "batch-scheduler",
-    SPARK: "default-batch-scheduler",
-}
-RAY_SCHEDULERS = {
-    "volcano": Family.VOLCANO,
-    "yunikorn": Family.YUNIKORN,
-    "kai-scheduler": Family.KAI,
-    "scheduler-plugins": Family.COSCHEDULING,
-}
-
-# Kubeflow's operators would take these for a scheduler-plugins scheduler.
-NOT_FOR_KUBEFLOW = ("yunikorn", "kai-scheduler")
 
 _MISSPELT, _ALL_BUT_EQUAL = 0.75, 0.9
 
@@ -46,7 +23,7 @@ class Surroundings:
         self.controllers = tuple(controllers)
         self.installed_schedulers = schedulers or {}
         """By the names that they answer to."""
-        self._families = {name: family for family, name in SCHEDULER_NAMES.items()}
+        self._families = {family.pod_name: family for family in families()}
         self._families |= self.installed_schedulers
         self._operators: dict[tuple[str | None, str | None], Controller | None] = {}
 
@@ -68,26 +45,6 @@ class Surroundings:
         stems = {_stem(name): name for name in [*self._families, DEFAULT_SCHEDULER]}
         match = nearest(_stem(scheduler_name), stems, _MISSPELT)
         return stems[match] if match else nearest(scheduler_name, stems.values(), _ALL_BUT_EQUAL)
-
-
-def operator_family(operator: Controller | None) -> Family | None:
-    """The scheduler for which the operator makes groups, unless a job says otherwise."""
-    if operator is None or operator.program not in GANG_FLAGS:
-        return None
-    name = operator.flag(GANG_FLAGS[operator.program]) or ""
-    if operator.program == RAY:
-        is_legacy = not name and operator.is_on("enable-batch-scheduler")
-        return Family.VOLCANO if is_legacy else RAY_SCHEDULERS.get(name)
-    if operator.program == SPARK:
-        return spark_family(name) if operator.is_on("enable-batch-scheduler") else None
-    if name.lower() == "volcano":
-        return Family.VOLCANO
-    return Family.COSCHEDULING if name and name not in NOT_FOR_KUBEFLOW else None
-
-
-def spark_family(name: str) -> Family | None:
-    own = {"volcano": Family.VOLCANO, "yunikorn": Family.YUNIKORN}
-    return own.get(name, Family.COSCHEDULING if "scheduler-plugins" in name else None)
 
 
 def _stem(name: str) -> str:

@@ -2,26 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.objects import KeyPath, dig
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig, merge_patch
 from pulumi_batchml.core.kube.resources import GPU, Resources, times, total
 from pulumi_batchml.core.kube.unknown import is_unknown
-from pulumi_batchml.core.model.families import Family
 
-
-@dataclass(frozen=True)
-class TaskGroup:
-    """Room that YuniKorn holds with placeholder pods, until the real ones take it."""
-
-    name: str
-    members: int
-    size: Resources
-    spec: Mapping[str, Any]
-    """The placeholders' selector, tolerations, affinity and annotations."""
-    is_derived: bool = False
-    """Whether an operator wrote it."""
+if TYPE_CHECKING:
+    from pulumi_batchml.core.jobs.family import Family
 
 
 @dataclass(frozen=True)
@@ -46,7 +36,10 @@ class Role:
     """Whether the job goes on when one of these pods is lost."""
     scheduler: str | None = None
     """The schedulerName that its pods get. None: the default."""
-    task_group: TaskGroup | None = None
+    placeholder: Resources | None = None
+    """The size of the pod that holds the room of each until it comes, if there is one."""
+    is_spawned: bool = False
+    """Whether it is another pod of the gang that makes its pods."""
     entry: Entry | None = None
     """The object that holds the template, where that is not the job."""
 
@@ -72,6 +65,10 @@ class Role:
     @property
     def uses_gpus(self) -> bool:
         return GPU in self.requests
+
+    def patched(self, patch: Manifest) -> "Role":
+        """With what its operator writes into the template."""
+        return changed(self, template=merge_patch(self.template, patch))
 
 
 @dataclass(frozen=True)
@@ -110,7 +107,7 @@ class Gang:
     """Other objects that make it up: a PodGroup, a runtime."""
     operator: str | None = None
     """The program that makes its pods, unless Kubernetes or the scheduler does."""
-    family: Family | None = None
+    family: "Family | None" = None
     """The gang scheduler that it is meant for."""
     group: str | None = None
     """The name of its PodGroup."""
@@ -119,18 +116,17 @@ class Gang:
     is_grouped: bool = False
     """Whether its scheduler is told that the pods belong together."""
     waits_for_queue: bool = False
-    """Whether its pods are made only once Volcano has admitted it."""
+    """Whether its pods are made only once its queue has admitted it."""
     counted_limits: Literal["all", "lone", "none"] = "all"
     """Which limits its queue is charged in place of requests. lone: if there are no requests."""
     runs_short: bool = False
     """Whether its pods start, and work, even if some of its minimum never come."""
     is_loose: bool = False
     """Whether it is no gang at all, but pods that need nothing of each other."""
-    task_groups: tuple[TaskGroup, ...] = ()
-    task_groups_fault: str | None = None
-    """Why YuniKorn would drop them all."""
-    hard_topology: KeyPath | None = None
-    """Where it demands a network tier of Volcano."""
+    has_role_minimums: bool = False
+    """Whether its scheduler waits for each role's minimum, and not only for their sum."""
+    details: Any = None
+    """What only its scheduler's folder writes and reads."""
     deadline: int | None = None
     """The seconds after which it is ended."""
     recreates_pods: bool = False
@@ -149,7 +145,7 @@ class Gang:
         """Whether pods of other sizes than its roles' minimums could make up its own."""
         spare = [role.requests for role in self.roles if role.minimum < role.replicas]
         counted = [role.requests for role in self.roles if role.minimum and role.replicas > 1]
-        is_fixed = self.is_elastic or bool(self.task_groups)
+        is_fixed = self.is_elastic or self.has_role_minimums
         return not is_fixed and any(one != other for one in spare for other in counted)
 
     @property

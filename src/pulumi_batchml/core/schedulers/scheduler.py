@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from pulumi_batchml.core.jobs.family import Family
 from pulumi_batchml.core.jobs.kind import JobKind
-from pulumi_batchml.core.jobs.surroundings import RAY_SCHEDULERS
 from pulumi_batchml.core.kube.objects import Manifest
-from pulumi_batchml.core.model.families import SCHEDULER_NAMES, Family
 from pulumi_batchml.core.model.plan import Stages
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
 from pulumi_batchml.core.schedulers.support import Support
+from pulumi_batchml.integrations.kinds.ray.read import RAY
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import SchedulerSpec
 
@@ -18,11 +18,7 @@ from pulumi_batchml.spec.controllers import SchedulerSpec
 class Scheduler(ABC):
     """How the platform installs and uses one gang scheduler. `setups` reads any back."""
 
-    name: str
-    """In the spec."""
     family: Family
-    makes_pod_groups: bool
-    """Whether operators group a job's pods for it. Otherwise `enrol` marks the pods."""
     caps_spend: bool
     """Whether gangs that wait for quota never buy nodes. Otherwise the pools' limits must."""
     needs_queues = True
@@ -32,14 +28,23 @@ class Scheduler(ABC):
     support: Support
 
     @property
+    def name(self) -> str:
+        """In the spec."""
+        return self.family.release.name
+
+    @property
     def pod_name(self) -> str:
-        """As pods' `schedulerName`."""
-        return SCHEDULER_NAMES[self.family]
+        return self.family.pod_name
+
+    @property
+    def makes_pod_groups(self) -> bool:
+        """Whether operators group a job's pods for it. Otherwise `enrol` marks the pods."""
+        return self.family.makes_pod_groups
 
     @property
     def ray_name(self) -> str:
         """As KubeRay knows it."""
-        return next(name for name, family in RAY_SCHEDULERS.items() if family is self.family)
+        return str(self.family.pairing(RAY).known_as)
 
     def notes(self, spec: SchedulerSpec, queues: Sequence[Queue]) -> Iterator[str]:
         """What each update tells the platform's owner."""

@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pulumi_batchml.core.jobs.family import Family
 from pulumi_batchml.core.kube.documents import first_value
 from pulumi_batchml.core.kube.inventory import Entry, Inventory, Kind
 from pulumi_batchml.core.kube.source import Source
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.model.families import SCHEDULER_NAMES, Family
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
 
@@ -59,7 +59,7 @@ class Setup:
 
     def names(self) -> list[str]:
         """What pods must give as their schedulerName."""
-        return [SCHEDULER_NAMES[self.family]] if self.controller else []
+        return [self.family.pod_name] if self.controller else []
 
     def queue_name(self, gang: Gang) -> str | None:
         """None where it has no queues, or the choice cannot be foreseen."""

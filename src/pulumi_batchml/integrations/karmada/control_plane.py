@@ -9,10 +9,15 @@ import yaml
 
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, dig, manifest
-from pulumi_batchml.core.model import labels, versions
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.images import ChartImage, split_image_at
 from pulumi_batchml.core.model.plan import Chart, Stages
 from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.integrations.karmada.release import (
+    KARMADA_ETCD,
+    KARMADA_KUBERNETES,
+    KARMADA_RELEASE,
+)
 from pulumi_batchml.spec.federation import KarmadaSpec
 
 NAMESPACE = "karmada-system"
@@ -45,7 +50,7 @@ _STATES = {
 
 
 def version_of(spec: KarmadaSpec) -> str:
-    return spec.version or versions.KARMADA
+    return spec.version or KARMADA_RELEASE.version
 
 
 def gate_flag(program: str) -> str:
@@ -90,8 +95,8 @@ def render_karmada(spec: KarmadaSpec, folder: Path) -> Stages:
 
 
 def _images(tag: str) -> tuple[ChartImage, ...]:
-    is_pinned = tag == f"v{versions.KARMADA}"
-    kubernetes = versions.KARMADA_KUBERNETES if is_pinned else None
+    is_pinned = tag == f"v{KARMADA_RELEASE.version}"
+    kubernetes = KARMADA_KUBERNETES if is_pinned else None
     images = {
         "controllerManager": ("docker.io/karmada/karmada-controller-manager", tag),
         "scheduler": ("docker.io/karmada/karmada-scheduler", tag),
@@ -99,7 +104,7 @@ def _images(tag: str) -> tuple[ChartImage, ...]:
         "aggregatedApiServer": ("docker.io/karmada/karmada-aggregated-apiserver", tag),
         "apiServer": ("registry.k8s.io/kube-apiserver", kubernetes),
         "kubeControllerManager": ("registry.k8s.io/kube-controller-manager", kubernetes),
-        "etcd/internal": ("registry.k8s.io/etcd", versions.KARMADA_ETCD if is_pinned else None),
+        "etcd/internal": ("registry.k8s.io/etcd", KARMADA_ETCD if is_pinned else None),
         "cfssl": ("docker.io/cfssl/cfssl", "latest"),
         "kubectl": ("docker.io/bitnamisecure/kubectl", "latest"),
     }

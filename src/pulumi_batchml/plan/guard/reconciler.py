@@ -22,7 +22,8 @@ _PACKAGE = "pulumi_batchml"
 _SHARED_MODULES = (
     "errors",
     *(f"core.kube.{name}" for name in ("duration", "objects", "quantity", "resources", "unknown")),
-    *(f"core.model.{name}" for name in ("families", "labels", "lock", "reserved_nodes")),
+    *(f"core.model.{name}" for name in ("labels", "lock", "reserved_nodes")),
+    *(f"integrations.schedulers.{n}.keys" for n in ("coscheduling", "kai", "volcano", "yunikorn")),
 )
 _ACCOUNT = [{"kind": "ServiceAccount", "name": NAME, "namespace": labels.SYSTEM_NAMESPACE}]
 _LABELS = {"app.kubernetes.io/name": NAME}

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from pulumi_batchml.core.kube.objects import ADMISSION_V1, Manifest, manifest, without_none
-from pulumi_batchml.core.model import versions
 from pulumi_batchml.core.model.images import image_at, split_image_at
 from pulumi_batchml.core.model.plan import HAS_CERTIFICATE, Chart, Stages, Wait
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
+from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import NAMESPACES, OperatorSpec
 
@@ -60,7 +61,7 @@ def _kuberay(
         **placed,
     }
     repository = "https://ray-project.github.io/kuberay-helm"
-    name, version = "kuberay-operator", version or versions.KUBERAY
+    name, version = "kuberay-operator", version or RAY_RELEASE.version
     images = (image_at("image", "quay.io/kuberay/operator", f"v{version}"),)
     return Chart(name, _RAY, name, repository, version, without_none(values), images=images)
 
@@ -86,7 +87,7 @@ def _spark(
         "spark": {"jobNamespaces": watched},
     }
     repository = "https://kubeflow.github.io/spark-operator"
-    name, version = "spark-operator", version or versions.SPARK_OPERATOR
+    name, version = "spark-operator", version or SPARK_RELEASE.version
     hook = split_image_at("hook/image", f"ghcr.io/kubeflow/{name}/kubectl", version)
     images = (
         split_image_at("image", f"ghcr.io/kubeflow/{name}/controller", version),

@@ -7,6 +7,11 @@ from pulumi_batchml.core.kube.version import version_tuple
 from pulumi_batchml.core.model import labels, versions
 from pulumi_batchml.core.model.images import image_at
 from pulumi_batchml.core.model.plan import Chart
+from pulumi_batchml.integrations.accelerators.nvidia.release import (
+    DCGM,
+    DCGM_EXPORTER_RELEASE,
+    NVIDIA_PLUGIN_RELEASE,
+)
 from pulumi_batchml.spec.controllers import DevicePluginsSpec
 from pulumi_batchml.spec.pool import PoolSpec
 
@@ -33,7 +38,7 @@ def render_device_plugins(
 ) -> list[Chart]:
     charts, spec = [], spec or DevicePluginsSpec()
     if any(pool.has_gpus for pool in pools):
-        charts.append(_nvidia(spec.nvidia_version or versions.NVIDIA_DEVICE_PLUGIN))
+        charts.append(_nvidia(spec.nvidia_version or NVIDIA_PLUGIN_RELEASE.version))
     if efa_types := {machine.name for pool in pools if pool.efa for machine in pool.machines}:
         charts.append(_efa(sorted(efa_types), spec.efa_version))
     return charts
@@ -41,7 +46,7 @@ def render_device_plugins(
 
 def render_gpu_metrics(release: str | None = None) -> Chart:
     """A `release` is DCGM's version and then the exporter's, which is the chart's too."""
-    name = release or f"{versions.DCGM}-{versions.DCGM_EXPORTER}"
+    name = release or f"{DCGM}-{DCGM_EXPORTER_RELEASE.version}"
     version = name.partition("-")[2]
     tag = f"{name}-{'distroless' if version_tuple(version) >= (4, 8) else 'ubuntu22.04'}"
     requests = {key: METRICS_SIZE[key] for key in ("cpu", "memory")}

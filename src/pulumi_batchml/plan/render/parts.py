@@ -6,7 +6,7 @@ from pulumi_batchml.core.jobs.kinds import JOB_KINDS, kinds_run_by
 from pulumi_batchml.core.kube.objects import Manifest, manifest
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import Part, Stages
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.integrations.kinds.kubeflow.operator import render_training_operator
 from pulumi_batchml.integrations.kinds.trainer.operator import render_trainer
 from pulumi_batchml.plan.aws.buckets import team_role

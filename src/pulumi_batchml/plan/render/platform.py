@@ -8,7 +8,7 @@ from pathlib import Path
 from pulumi_batchml.core.kube.objects import Manifest, reference
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.plan import Part, Plan
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
 from pulumi_batchml.plan.render import parts
 from pulumi_batchml.plan.render.data_operators import check_chart_source

@@ -16,7 +16,7 @@ from pulumi_batchml.core.kube.rbac import (
 from pulumi_batchml.core.model import description, labels
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.late import sketch
-from pulumi_batchml.core.schedulers.registry import SCHEDULERS
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.plan.aws.access import member_group
 from pulumi_batchml.plan.render.queues import derive_queue

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, Fault, error_if, fault
 from pulumi_batchml.check.rules.rule import KARMADA, rule
-from pulumi_batchml.integrations.karmada import read as karmada
-from pulumi_batchml.integrations.karmada.read import (
+from pulumi_batchml.integrations.karmada import analysis as karmada
+from pulumi_batchml.integrations.karmada.analysis import (
     Interpreter,
     components_are_on,
     interpreters,

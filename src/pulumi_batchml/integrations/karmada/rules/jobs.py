@@ -9,8 +9,8 @@ from pulumi_batchml.check.rules.rule import KARMADA, rule
 from pulumi_batchml.check.rules.subjects import gang_fault
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.model.gang import Gang
-from pulumi_batchml.integrations.karmada import read as karmada
-from pulumi_batchml.integrations.karmada.read import (
+from pulumi_batchml.integrations.karmada import analysis as karmada
+from pulumi_batchml.integrations.karmada.analysis import (
     COMPONENTS_GATE,
     Propagation,
     components_are_on,

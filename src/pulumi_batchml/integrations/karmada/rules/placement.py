@@ -9,7 +9,12 @@ from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, 
 from pulumi_batchml.check.rules.rule import KARMADA, KARPENTER, rule
 from pulumi_batchml.core.kube.placement import selects
 from pulumi_batchml.core.kube.resources import GPU
-from pulumi_batchml.integrations.karmada.read import CLUSTER, Propagation, is_unsized, propagations
+from pulumi_batchml.integrations.karmada.analysis import (
+    CLUSTER,
+    Propagation,
+    is_unsized,
+    propagations,
+)
 
 _PLACEMENT = ("spec", "placement")
 _ONE_CLUSTER = "{spreadByField: cluster, minGroups: 1, maxGroups: 1}"

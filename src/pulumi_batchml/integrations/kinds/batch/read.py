@@ -1,22 +1,17 @@
-"""Kinds that leave grouping to the marks on their pods: Job, JobSet, Pod and the replica sets."""
+"""Kinds that leave grouping to the marks on their pods: Job, Pod and the replica sets."""
 
 from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.jobs import fields
-from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods, group_named
-from pulumi_batchml.core.jobs.surroundings import JOBSET, Surroundings
+from pulumi_batchml.core.jobs.family import Family, families, families_asked_by
+from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods, group_named, is_queued
+from pulumi_batchml.core.jobs.reader import Reader, Timer
+from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig
 from pulumi_batchml.core.kube.resources import is_device
 from pulumi_batchml.core.kube.shapes import POD_TEMPLATE, FieldError
-from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known, otherwise
-from pulumi_batchml.core.model import families as keys
-from pulumi_batchml.core.model.families import Family
+from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known
 from pulumi_batchml.core.model.gang import Gang, Role
-
-_JOBSET_SHAPE = {
-    "startupPolicy": dict,
-    "replicatedJobs": [{"name": str, "dependsOn": [{"name": str, "status": str}]}],
-}
 
 
 def read_job(entry: Entry, around: Surroundings) -> Gang | None:
@@ -35,24 +30,18 @@ def read_job(entry: Entry, around: Surroundings) -> Gang | None:
         {"job-name": entry.name, "batch.kubernetes.io/job-name": entry.name},
     )
     deadline = fields.check_shape(entry.value, ("spec", "activeDeadlineSeconds"), int)
-    gang = changed(_gang(entry, (role,), around), deadline=deadline)
+    gang = changed(gang_by_marks(entry, (role,), around), deadline=deadline)
     if gang.family is None and not is_indexed:  # Its pods need nothing of each other.
         loose = _with_minimum(gang, attempt(min, pods, 1))
         return changed(loose, is_elastic=True, runs_short=True, is_loose=True)
-    key = {Family.KAI: keys.KAI_MIN_MEMBER, Family.VOLCANO: keys.VOLCANO_MIN_MEMBER}
-    if not is_unknown(gang.family) and gang.family in key and gang.group is None:
-        stated = entry.annotations.get(key[gang.family])
+    key = gang.family.minimum_annotation if isinstance(gang.family, Family) else None
+    if key and gang.group is None:
+        stated = entry.annotations.get(key)
         if stated is not None:
-            where = ("metadata", "annotations", key[gang.family])
+            where = ("metadata", "annotations", key)
             minimum = attempt(fields.count_in_text, stated, where)
             return changed(_with_minimum(gang, minimum), is_grouped=True)
     return changed(gang, runs_short=True) if gang.is_grouped is False and not is_indexed else gang
-
-
-def read_jobset(entry: Entry, around: Surroundings) -> Gang:
-    gang = _gang(entry, jobset_roles(entry.value, ("spec",), entry.name), around)
-    is_grouped = otherwise(gang.is_grouped, gang.family is Family.KAI)
-    return in_phases(changed(gang, operator=JOBSET, is_grouped=is_grouped), entry.at("spec"))
 
 
 def read_member(entry: Entry, around: Surroundings) -> Gang | None:
@@ -66,9 +55,10 @@ def read_member(entry: Entry, around: Surroundings) -> Gang | None:
     if is_pod and entry.at("status") is not None:  # Saved from a cluster, where it had a node.
         pod = {key: value for key, value in role.pod_spec.items() if key != "nodeName"}
         role = changed(role, template={**role.template, "spec": pod})
-    gang = _gang(entry, (role,), around)
+    gang = gang_by_marks(entry, (role,), around)
     is_member = attempt(group_named, gang.roles, gang.family) is not None
-    return gang if is_member or keys.YUNIKORN_TASK_GROUP in role.annotations else None
+    marks = filter(None, (family.member_annotation for family in families()))
+    return gang if is_member or any(key in role.annotations for key in marks) else None
 
 
 def pods_of_job(job: Manifest, spec: KeyPath) -> int:
@@ -76,39 +66,6 @@ def pods_of_job(job: Manifest, spec: KeyPath) -> int:
     parallelism = fields.count(job, (*spec, "parallelism"), 1)
     completions = fields.count(job, (*spec, "completions"), parallelism, 2**31)
     return attempt(lambda: min(parallelism, completions))
-
-
-def jobset_roles(holder: Manifest, base: KeyPath, name: str) -> tuple[Role, ...]:
-    spec = fields.required(holder, base, _JOBSET_SHAPE)
-    jobs = fields.required(holder, (*base, "replicatedJobs"), list)
-    in_order = dig(spec, "startupPolicy", "startupPolicyOrder") == "InOrder"
-    roles = []
-    for index, job in enumerate(jobs):
-        at = (*base, "replicatedJobs", index)
-        role = fields.required(holder, (*at, "name"), str)
-        copies = fields.count(holder, (*at, "replicas"), 1)
-        pods = copies * pods_of_job(holder, (*at, "template", "spec"))
-        path = (*at, "template", "spec", "template")
-        template = fields.pod_template(holder, path)
-        labels = {
-            "jobset.sigs.k8s.io/jobset-name": name,
-            "jobset.sigs.k8s.io/replicatedjob-name": role,
-        }
-        later = bool(job.get("dependsOn")) or (in_order and index > 0)
-        roles.append(
-            Role(role, pods, pods, template, fields.size_of(template), path, labels, later)
-        )
-    return tuple(roles)
-
-
-def in_phases(gang: Gang, jobset: Manifest) -> Gang:
-    """With no group, a job that others wait to see finished needs no room beside them."""
-    if gang.is_grouped is not False:
-        return gang
-    waits = [wait for job in jobset["replicatedJobs"] for wait in job.get("dependsOn") or ()]
-    earlier = {wait.get("name") for wait in waits if wait.get("status") == "Complete"}
-    roles = tuple(changed(r, minimum=0) if r.name in earlier else r for r in gang.roles)
-    return changed(gang, roles=roles, minimum=sum(role.minimum for role in roles))
 
 
 def _is_special(entry: Entry, path: KeyPath, around: Surroundings, devices: bool) -> bool:
@@ -133,8 +90,7 @@ def _is_special(entry: Entry, path: KeyPath, around: Surroundings, devices: bool
 
     if attempt(is_marked) is True:
         return True
-    is_queued = attempt(lambda: bool({keys.KAI_QUEUE, keys.KUEUE_QUEUE} & entry.labels.keys()))
-    return devices and (is_queued is True or attempt(has_devices) is True)
+    return devices and (attempt(is_queued, entry) is True or attempt(has_devices) is True)
 
 
 def _role(entry: Entry, name: str, pods: int, path: KeyPath, labels: dict[str, str]) -> Role:
@@ -142,9 +98,11 @@ def _role(entry: Entry, name: str, pods: int, path: KeyPath, labels: dict[str, s
     return Role(name, pods, pods, template, fields.size_of(template), path, labels)
 
 
-def _gang(entry: Entry, roles: tuple[Role, ...], around: Surroundings) -> Gang:
+def gang_by_marks(
+    entry: Entry, roles: tuple[Role, ...], around: Surroundings, operator: str | None = None
+) -> Gang:
     def family() -> Family | None:
-        labelled = Family.KAI if keys.KAI_QUEUE in entry.labels else None
+        labelled = next(iter(families_asked_by(entry, operator)), None)
         return family_of_pods(roles, around) or labelled
 
     gang = Gang(
@@ -156,6 +114,7 @@ def _gang(entry: Entry, roles: tuple[Role, ...], around: Surroundings) -> Gang:
         queue=None,
         scheduler=None,
         entry=entry,
+        operator=operator,
         family=attempt(family),
     )
     return enrolled(gang)
@@ -165,3 +124,14 @@ def _with_minimum(gang: Gang, minimum: int) -> Gang:
     (role,) = gang.roles
     needed = attempt(min, minimum, role.replicas)
     return changed(gang, roles=(changed(role, minimum=needed),), minimum=minimum)
+
+
+PROVIDES = (
+    Reader(("batch", "Job"), read_job, "any pods"),
+    Reader(("", "Pod"), read_member, "any pods"),
+    *(
+        Reader(("apps", kind), read_member, "any pods")
+        for kind in ("Deployment", "StatefulSet", "ReplicaSet")
+    ),
+    Timer(("batch", "CronJob"), "Job", ("spec", "jobTemplate", "spec")),
+)

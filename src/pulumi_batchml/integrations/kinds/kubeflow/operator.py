@@ -5,18 +5,24 @@ from dataclasses import replace
 from typing import Any
 
 from pulumi_batchml.core.kube.objects import Manifest, manifest, merge_patch
-from pulumi_batchml.core.model import labels, versions
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import Item
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
+from pulumi_batchml.integrations.kinds.kubeflow.release import (
+    KUBECTL_DELIVERY_IMAGE,
+    PYTORCH_INIT_IMAGE,
+    TRAINING_OPERATOR_IMAGE,
+    TRAINING_RELEASE,
+)
 from pulumi_batchml.plan.render.releases import Release
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import NAMESPACES, OperatorSpec
 
 RELEASE = Release(
-    name=f"the training operator v{versions.TRAINING_OPERATOR}",
-    url=f"https://raw.githubusercontent.com/kubeflow/trainer/v{versions.TRAINING_OPERATOR}",
-    go_module=f"github.com/kubeflow/training-operator@v{versions.TRAINING_OPERATOR}",
+    name=f"the training operator v{TRAINING_RELEASE.version}",
+    url=f"https://raw.githubusercontent.com/kubeflow/trainer/v{TRAINING_RELEASE.version}",
+    go_module=f"github.com/kubeflow/training-operator@v{TRAINING_RELEASE.version}",
     source_key="operators[].source",
     digests={
         "manifests/base/crds/kubeflow.org_jaxjobs.yaml": (
@@ -68,11 +74,11 @@ _MASTER_TRIES = 1800
 
 def release_of(spec: OperatorSpec) -> Release:
     """Raises SpecError. Another release than the pinned one is the user's to vouch for."""
-    if spec.version in (None, versions.TRAINING_OPERATOR):
+    if spec.version in (None, TRAINING_RELEASE.version):
         return RELEASE
     if not (spec.source and spec.image):
         raise SpecError(
-            f"only the files and image of training {versions.TRAINING_OPERATOR} are pinned",
+            f"only the files and image of training {TRAINING_RELEASE.version} are pinned",
             f"set source to a checkout or archive of v{spec.version}, and image to the one that "
             "its manifests/overlays/standalone/kustomization.yaml names",
             "operators",
@@ -106,7 +112,7 @@ def render_training_operator(
     return (
         (manifest("v1", "Namespace", NAMESPACE),),
         (*map(_adapt, upstream), secret, service),
-        (_deployment(scheduler, nodes, spec.image or versions.TRAINING_OPERATOR_IMAGE),),
+        (_deployment(scheduler, nodes, spec.image or TRAINING_OPERATOR_IMAGE),),
     )
 
 
@@ -155,9 +161,9 @@ def _deployment(scheduler: Scheduler, nodes: SystemNodesSpec, image: str) -> Man
         "command": ["/manager"],
         "args": [
             *[f"--gang-scheduler-name={scheduler.pod_name}"] * scheduler.makes_pod_groups,
-            f"--pytorch-init-container-image={versions.PYTORCH_INIT_IMAGE}",
+            f"--pytorch-init-container-image={PYTORCH_INIT_IMAGE}",
             f"--pytorch-init-container-max-tries={_MASTER_TRIES}",
-            f"--mpi-kubectl-delivery-image={versions.KUBECTL_DELIVERY_IMAGE}",
+            f"--mpi-kubectl-delivery-image={KUBECTL_DELIVERY_IMAGE}",
         ],
         "ports": [{"name": "webhook", "containerPort": WEBHOOK_PORT}],
         "readinessProbe": {"httpGet": {"path": "/readyz", "port": HEALTH_PORT}, "periodSeconds": 5},

@@ -3,18 +3,25 @@
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
-from pulumi_batchml.check.rules import rule as holds
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
-from pulumi_batchml.core.jobs.surroundings import MPI, TRAINING
-from pulumi_batchml.core.model.families import Family
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
+from pulumi_batchml.integrations.kinds.kubeflow.release import MPI_RELEASE, TRAINING_RELEASE
+from pulumi_batchml.integrations.schedulers.kai.read import KAI
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 
 _POLICY = ("spec", "runPolicy", "schedulingPolicy")
 
 
-@rule("training-failed-job-holds-gpus", WARNING, gangs_of(TRAINING, MPI), holds.TRAINING, holds.MPI)
+@rule(
+    "training-failed-job-holds-gpus",
+    WARNING,
+    gangs_of(TRAINING, MPI),
+    TRAINING_RELEASE,
+    MPI_RELEASE,
+)
 def failed_job_holds_nodes(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """cleanPodPolicy is None by default, so when one pod fails a job the others keep their nodes,
     while the queue counts nothing.
@@ -28,7 +35,7 @@ def failed_job_holds_nodes(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         yield gang_fault(gang, problem, "set spec.runPolicy.cleanPodPolicy to Running", path)
 
 
-@rule("elastic-min-unset", WARNING, gangs_of(TRAINING), holds.TRAINING)
+@rule("elastic-min-unset", WARNING, gangs_of(TRAINING), TRAINING_RELEASE)
 def elastic_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """The operator never looks at elasticPolicy when it sizes the gang.
 
@@ -45,13 +52,13 @@ def elastic_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         yield gang_fault(gang, problem, fix, path)
 
 
-@rule("gang-priority-on-pod-only", WARNING, gangs_of(TRAINING), holds.TRAINING)
+@rule("gang-priority-on-pod-only", WARNING, gangs_of(TRAINING), TRAINING_RELEASE)
 def priority_on_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """A queue is ordered by the group's priority, which the operator never takes from the pods.
 
     Fix: set schedulingPolicy.priorityClass too.
     """
-    if gang.family is not Family.VOLCANO or not gang.operator_groups or gang.priority_class:
+    if gang.family is not VOLCANO or not gang.operator_groups or gang.priority_class:
         return
     for role in [role for role in gang.roles if role.pod_spec.get("priorityClassName")][:1]:
         name = role.pod_spec["priorityClassName"]
@@ -60,13 +67,13 @@ def priority_on_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         yield gang_fault(gang, problem, fix, ("spec", "priorityClassName"), role=role)
 
 
-@rule("kai-replicas-explicit", ERROR, gangs_of(TRAINING, MPI), holds.KAI)
+@rule("kai-replicas-explicit", ERROR, gangs_of(TRAINING, MPI), KAI)
 def replicas_explicit(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """KAI adds up the replicas as they are written, and makes no group if a role has none.
 
     Fix: give each role its replicas.
     """
-    if gang.family is not Family.KAI or not gang.is_grouped:
+    if gang.family is not KAI or not gang.is_grouped:
         return
     if gang.entry.at(*_POLICY, "minAvailable") or gang.entry.at(
         "spec", "elasticPolicy", "minReplicas"

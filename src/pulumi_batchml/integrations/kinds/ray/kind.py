@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
+from pulumi_batchml.core.jobs.family import copied_keys, family_known_as, pairings_of, queue_keys
 from pulumi_batchml.core.jobs.fields import FieldError
 from pulumi_batchml.core.jobs.kind import AdmissionView, JobKind
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard
-from pulumi_batchml.core.model import families as keys
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.kinds.ray import read as ray
 
 _LABELS, _ANNOTATIONS = ("metadata", "labels"), ("metadata", "annotations")
@@ -48,19 +49,26 @@ class RayKind(JobKind):
 
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         self.dequeue(job)
-        branch(job, *_LABELS)[ray.QUEUE_LABEL] = queue
+        family = family_known_as(scheduler, ray.RAY)
+        if family is None or (key := family.pairing(ray.RAY).queue_key) is None:
+            raise InputError(f"KubeRay cannot name a queue of {scheduler}")
+        branch(job, *_LABELS)[key] = queue
         # Once the cluster has gone, a copy of the head's pod clears Redis, outside the PodGroup.
         cluster = dig(job, *ray.CLUSTER_PATHS[self.kind])
         has_redis = dig(cluster, "gcsFaultToleranceOptions") is not None
         if cluster and (has_redis or dig(job, *_ANNOTATIONS, "ray.io/ft-enabled")):
-            branch(cluster, *_HEAD, "metadata", "annotations")[keys.VOLCANO_QUEUE] = queue
+            section, mark = family.queue_mark
+            branch(cluster, *_HEAD, "metadata", section)[mark] = queue
 
     def dequeue(self, job: Manifest) -> None:
         # The task groups that KubeRay writes leave out its sidecars, and all but minReplicas.
-        of_others = (ray.GANG_LABEL, keys.YUNIKORN_APP_ID, keys.YUNIKORN_QUEUE, keys.KAI_QUEUE)
-        discard(job, _LABELS, ray.QUEUE_LABEL, ray.PRIORITY_LABEL, *of_others)
-        discard(job, _ANNOTATIONS, keys.YUNIKORN_TASK_GROUPS)
-        discard(job, (*ray.CLUSTER_PATHS[self.kind], *_HEAD, *_ANNOTATIONS), keys.VOLCANO_QUEUE)
+        discard(job, _LABELS, ray.GANG_LABEL, ray.PRIORITY_LABEL)
+        discard(job, _ANNOTATIONS, *copied_keys(ray.RAY))
+        for family, pairing in pairings_of(ray.RAY):
+            discard(job, _LABELS, *pairing.job_labels)
+            if pairing.queue_key:
+                section, mark = family.queue_mark
+                discard(job, (*ray.CLUSTER_PATHS[self.kind], *_HEAD, "metadata", section), mark)
 
     def set_priority(self, job: Manifest, priority_class: str) -> None:
         branch(job, *_LABELS)[ray.PRIORITY_LABEL] = priority_class
@@ -97,9 +105,10 @@ class RayKind(JobKind):
                 "(object.spec.?submissionMode.orValue('K8sJobMode') == 'K8sJobMode' ? "
                 f"[dyn({{'template': dyn({template})}})] : [])"
             )
+        keys = queue_keys(ray.RAY)
         return AdmissionView(
-            queue=f"object.metadata.?labels[?'{ray.QUEUE_LABEL}'].orValue('')",
-            queue_field=f"the label {ray.QUEUE_LABEL}",
+            queue=" + ".join(f"object.metadata.?labels[?'{key}'].orValue('')" for key in keys),
+            queue_field=f"the label {' or '.join(keys)}",
             roles=" + ".join(roles),
             default_scheduler="''",
             counts_limits="true",
@@ -128,3 +137,5 @@ def _write_submitter(job: Manifest, image: object) -> None:
 
 
 RAY_KINDS = (RayKind("RayCluster", True), RayKind("RayJob", False), RayKind("RayService", True))
+
+PROVIDES = RAY_KINDS

@@ -3,39 +3,31 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.jobs import fields
-from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods, first_mark, group_named
-from pulumi_batchml.core.jobs.surroundings import RAY, Surroundings, operator_family
+from pulumi_batchml.core.jobs.family import Family, families_asked_by, first_mark, queue_keys
+from pulumi_batchml.core.jobs.gang_flags import GangFlag, operator_family
+from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods, group_named
+from pulumi_batchml.core.jobs.reader import Timer
+from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.objects import KeyPath, Manifest, merge_patch
-from pulumi_batchml.core.kube.resources import container_requests, total
+from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.kube.shapes import RESOURCES
-from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
-from pulumi_batchml.core.model import families as keys
+from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.model.families import Family
-from pulumi_batchml.core.model.gang import Gang, Role, TaskGroup
-from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import derived_group
+from pulumi_batchml.core.model.gang import Gang, Role
 
+RAY = "kuberay"
 CLUSTER_PATHS: Mapping[str, KeyPath] = {
     "RayCluster": ("spec",),
     "RayJob": ("spec", "rayClusterSpec"),
     "RayService": ("spec", "rayClusterConfig"),
 }
 GANG_LABEL = "ray.io/gang-scheduling-enabled"
-QUEUE_LABEL = "volcano.sh/queue-name"
 PRIORITY_LABEL = "ray.io/priority-class-name"
 HEAD, SUBMITTER = "headgroup", "submittergroup"
 NO_MAXIMUM = 2**31 - 1
 
 _MODES = ("K8sJobMode", "SidecarMode", "HTTPMode", "InteractiveMode")
-_LABEL_FAMILIES = {
-    QUEUE_LABEL: Family.VOLCANO,
-    keys.YUNIKORN_APP_ID: Family.YUNIKORN,
-    keys.YUNIKORN_QUEUE: Family.YUNIKORN,
-    keys.KAI_QUEUE: Family.KAI,
-}
 _CLUSTER_SHAPE = {
     "enableInTreeAutoscaling": bool,
     "autoscalerOptions": {"resources": RESOURCES},
@@ -59,35 +51,25 @@ def read_ray(entry: Entry, around: Surroundings) -> Gang:
     wiring: Any = attempt(_needs_operator, entry, roles, family, operator)
     family, is_wired = wiring if is_unknown(wiring) else family, wiring is True
     is_asked = attempt(lambda: GANG_LABEL in entry.labels) is True
-    makes_group = is_wired and (family is Family.VOLCANO or (is_asked and family is not Family.KAI))
-    groups: tuple[TaskGroup, ...] = ()
-    if family is Family.YUNIKORN and is_wired:
-        roles = [_marked(role, entry, makes_group) for role in roles]
-        if makes_group and keys.YUNIKORN_TASK_GROUPS not in entry.annotations:
-            groups = _task_groups(entry, roles)
-    if family is Family.COSCHEDULING:  # Its group takes no notice of autoscaling.
-        roles = [changed(role, minimum=role.replicas) for role in roles]
-
-    is_hard = attempt(lambda: entry.labels.get("volcano.sh/network-topology-mode") == "hard")
+    groups = family.pairing(RAY).groups if is_wired and family else "never"
+    makes_group = groups == "always" or (groups == "if-asked" and is_asked)
     gang = Gang(
         kind=kind,
         name=entry.name,
         namespace=entry.namespace,
         roles=tuple(roles),
         minimum=sum(role.minimum for role in roles if not role.starts_later),
-        queue=attempt(first_mark, entry.labels, QUEUE_LABEL),
+        queue=attempt(first_mark, entry.labels, *queue_keys(RAY)),
         scheduler=None,
         priority_class=attempt(first_mark, entry.labels, PRIORITY_LABEL),
         is_elastic=attempt(autoscales, entry),
         entry=entry,
         operator=RAY,
         family=family,
-        group=_group_name(entry, family) if makes_group else None,
+        # A service's clusters get random names.
+        group=entry.name if makes_group and kind != "RayService" else None,
         operator_groups=makes_group,
-        is_grouped=family is Family.KAI,
         runs_short=family is None and not is_asked,
-        task_groups=groups,
-        hard_topology=("metadata", "labels") if is_hard is True else None,
         recreates_pods=True,
         deadline=fields.check_shape(entry.value, ("spec", "activeDeadlineSeconds"), int),
     )
@@ -180,7 +162,7 @@ def _labels(entry: Entry, group: str, node_type: str) -> dict[str, str]:
 def _family(
     entry: Entry, roles: Sequence[Role], around: Surroundings, operator: Controller | None
 ) -> Family | None:
-    labelled = [family for key, family in _LABEL_FAMILIES.items() if key in entry.labels]
+    labelled = families_asked_by(entry, RAY)
     wired = operator_family(operator)
     if wired in labelled:
         return wired
@@ -195,42 +177,20 @@ def _needs_operator(
         return family is not None
     if not roles or not roles[0].pod_spec.get("schedulerName"):
         return True
-    if family in (Family.VOLCANO, Family.COSCHEDULING):
+    if family.makes_pod_groups:
         return not group_named(roles, family)
-    return family is Family.YUNIKORN and GANG_LABEL in entry.labels
+    return family.pairing(RAY).groups != "never" and GANG_LABEL in entry.labels
 
 
-def _marked(role: Role, entry: Entry, is_gang: bool) -> Role:
-    """With what KubeRay copies to its pods for YuniKorn."""
-    labels = {key: entry.labels.get(key) for key in (keys.YUNIKORN_APP_ID, keys.YUNIKORN_QUEUE)}
-    annotations = {}
-    if is_gang:
-        annotations = {
-            keys.YUNIKORN_TASK_GROUP: role.name,
-            keys.YUNIKORN_TASK_GROUPS: entry.annotations.get(keys.YUNIKORN_TASK_GROUPS),
-        }
-    labels = {key: value for key, value in labels.items() if value is not None}
-    patch = {"metadata": {"labels": labels, "annotations": annotations}}
-    return changed(role, template=merge_patch(role.template, patch))
+class _RayFlag(GangFlag):
+    def asks_for(self, operator: Controller) -> str | None:
+        """The older flag names none."""
+        return super().asks_for(operator) or (
+            "" if operator.is_on("enable-batch-scheduler") else None
+        )
 
 
-def _task_groups(entry: Entry, roles: Sequence[Role]) -> tuple[TaskGroup, ...]:
-    """KubeRay counts only the template's own containers, and always minReplicas."""
-
-    def group(role: Role) -> TaskGroup:
-        written: Manifest = entry.at(*role.path[:-1])
-        members = 1
-        if "workerGroupSpecs" in role.path:
-            members = otherwise(written.get("minReplicas"), 0) * otherwise(
-                written.get("numOfHosts"), 1
-            )
-        size = attempt(lambda: total(map(container_requests, role.pod_spec["containers"])))
-        return derived_group(role.name, members, size, role.template["spec"])
-
-    return () if borrows_cluster(entry) else tuple(map(group, roles))
-
-
-def _group_name(entry: Entry, family: Family | None) -> str | None:
-    if entry.kind[1] == "RayService" or family is Family.YUNIKORN:
-        return None  # A service's clusters get random names.
-    return f"ray-{entry.name}-pg" if family is Family.VOLCANO else entry.name
+PROVIDES = (
+    _RayFlag(RAY, "batch-scheduler"),
+    Timer(("ray.io", "RayCronJob"), "RayJob", ("spec", "jobTemplate")),
+)

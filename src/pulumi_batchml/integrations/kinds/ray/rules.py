@@ -5,15 +5,24 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
-from pulumi_batchml.check.rules.rule import KUBERAY, rule
+from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
-from pulumi_batchml.core.jobs.surroundings import RAY, operator_family
+from pulumi_batchml.core.jobs.gang_flags import operator_family
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.unknown import known
-from pulumi_batchml.core.model.families import Family
 from pulumi_batchml.core.model.gang import Gang
-from pulumi_batchml.integrations.kinds.ray.read import NO_MAXIMUM, borrows_cluster, submission_mode
+from pulumi_batchml.integrations.kinds.ray.read import (
+    NO_MAXIMUM,
+    RAY,
+    borrows_cluster,
+    submission_mode,
+)
 from pulumi_batchml.integrations.kinds.ray.refusals import refusals
+from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
+from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
+from pulumi_batchml.integrations.schedulers.kai.read import KAI
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
+from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
 
 _RAY = gangs_of(RAY)
 
@@ -34,7 +43,7 @@ def mode_unsupported(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """
     if (mode := submission_mode(gang.entry)) is None:
         return
-    if borrows_cluster(gang.entry) and snapshot.setups.yunikorn.own_queues:
+    if borrows_cluster(gang.entry) and snapshot.setups.of(YuniKornSetup).own_queues:
         problem = (
             "has a clusterSelector, so it is no part of its cluster's gang, and would wait for a "
             "slot beside that"
@@ -49,15 +58,15 @@ def mode_unsupported(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     if not (operator_family(operator) if operator else is_wired or is_ours or not gang.roles):
         return
     is_old = bool(operator and operator.version and operator.version < (1, 6))
-    if gang.family is Family.VOLCANO and borrows_cluster(gang.entry):
+    if gang.family is VOLCANO and borrows_cluster(gang.entry):
         what, fix, key = "clusterSelector", "give it a rayClusterSpec instead", "clusterSelector"
-    elif gang.family is Family.COSCHEDULING or (gang.family is Family.KAI and is_old):
+    elif gang.family is COSCHEDULING or (gang.family is KAI and is_old):
         what, fix, key = (
             "RayJobs",
             "use a RayCluster, or another scheduler or release",
             "submissionMode",
         )
-    elif gang.family is Family.KAI and mode == "K8sJobMode":
+    elif gang.family is KAI and mode == "K8sJobMode":
         what, fix, key = mode, "set spec.submissionMode to SidecarMode", "submissionMode"
     else:
         return
@@ -65,7 +74,7 @@ def mode_unsupported(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     yield gang_fault(gang, problem, fix, ("spec", key), [operator.entry if operator else None])
 
 
-@rule("ray-spec-valid", ERROR, _RAY, KUBERAY)
+@rule("ray-spec-valid", ERROR, _RAY, RAY_RELEASE)
 def spec_valid(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """KubeRay's webhooks are off by default, so the API server takes a name that is too long, or
     settings that exclude each other, and no pod ever comes.
@@ -76,7 +85,7 @@ def spec_valid(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         yield gang_fault(gang, f"{problem}, which KubeRay refuses, so it gets no pods", fix, path)
 
 
-@rule("rayjob-keeps-cluster", WARNING, _RAY, KUBERAY)
+@rule("rayjob-keeps-cluster", WARNING, _RAY, RAY_RELEASE)
 def keeps_cluster(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """By default a finished RayJob leaves its cluster up, and so its nodes. On our YuniKorn the
     head alone keeps a slot.
@@ -87,7 +96,7 @@ def keeps_cluster(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         return
     strategy = gang.entry.at("spec", "deletionStrategy")
     enough = ["DeleteCluster", "DeleteSelf"]
-    if not snapshot.setups.yunikorn.own_queues:
+    if not snapshot.setups.of(YuniKornSetup).own_queues:
         enough.append("DeleteWorkers")
     if not strategy:
         keys = ("shutdownAfterJobFinishes", "deletionPolicy")
@@ -111,13 +120,13 @@ def _policies_after(strategy: object, outcome: str, key: str) -> list[object]:
     return [dig(strategy, key, "policy"), *(dig(rule, "policy") for rule in met)]
 
 
-@rule("ray-replicas-out-of-range", WARNING, _RAY, KUBERAY)
+@rule("ray-replicas-out-of-range", WARNING, _RAY, RAY_RELEASE)
 def replicas_in_range(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """KubeRay clamps replicas when it makes pods, but not when it tells Volcano the gang's size.
 
     Fix: keep replicas between minReplicas and maxReplicas.
     """
-    if gang.family is not Family.VOLCANO or gang.is_elastic:
+    if gang.family is not VOLCANO or gang.is_elastic:
         return
     for role in [role for role in gang.active_roles if "workerGroupSpecs" in role.path]:
         group = gang.entry.at(*role.path[:-1])
@@ -134,14 +143,14 @@ def replicas_in_range(gang: Gang, _: Snapshot) -> Iterator[Fault]:
             return
 
 
-@rule("ray-autoscale-head-only", WARNING, _RAY, KUBERAY)
+@rule("ray-autoscale-head-only", WARNING, _RAY, RAY_RELEASE)
 def head_only(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """With autoscaling the gang is each group's minReplicas, which is 0 by default.
 
     Fix: set minReplicas to the workers that the job cannot start without.
     """
     workers = [role for role in gang.active_roles if "workerGroupSpecs" in role.path]
-    if gang.family is Family.VOLCANO and workers and gang.is_elastic and gang.minimum == 1:
+    if gang.family is VOLCANO and workers and gang.is_elastic and gang.minimum == 1:
         problem = "is a gang of only its head, so its workers will start one by one"
         fix = "set minReplicas to the workers that it cannot start without"
         yield gang_fault(gang, problem, fix, (*workers[0].path[:-1], "minReplicas"))
@@ -155,9 +164,7 @@ def pod_group_leak(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: upgrade KubeRay to 1.7.
     """
     operator = snapshot.around.operator(RAY, gang.namespace)
-    if not (
-        gang.kind == "RayJob" and operator and operator.version and gang.family is Family.VOLCANO
-    ):
+    if not (gang.kind == "RayJob" and operator and operator.version and gang.family is VOLCANO):
         return
     if operator.version < (1, 7):
         state = "finished or suspended" if operator.version < (1, 6) else "suspended"

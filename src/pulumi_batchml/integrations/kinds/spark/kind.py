@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pulumi_batchml.core.jobs.family import copied_keys
 from pulumi_batchml.core.jobs.fields import FieldError, count_in_text
 from pulumi_batchml.core.jobs.kind import AdmissionView, JobKind
 from pulumi_batchml.core.jobs.surroundings import Surroundings
@@ -12,9 +13,8 @@ from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard
 from pulumi_batchml.core.kube.resources import GPU, format_resources, times, total
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import YUNIKORN_MARKS
 from pulumi_batchml.core.model.gang import Gang, Role
-from pulumi_batchml.integrations.kinds.spark.read import gpu_of, read_spark
+from pulumi_batchml.integrations.kinds.spark.read import SPARK, gpu_of, read_spark
 
 _ROLES = ("driver", "executor")
 _OPTIONS = ("spec", "batchSchedulerOptions")
@@ -118,13 +118,11 @@ class SparkKind(JobKind):
     def dequeue(self, job: Manifest) -> None:
         # The task groups that the operator writes have neither GPUs nor sidecars.
         discard(job, ("spec",), "batchScheduler", "batchSchedulerOptions")
-        # Spark and its operator would put these on the pods too.
-        discard(job, ("metadata", "labels"), *YUNIKORN_MARKS)
+        copied = copied_keys(SPARK)
+        discard(job, ("metadata", "labels"), *copied)
         for role, kind in itertools.product(_ROLES, ("label", "annotation")):
-            discard(job, ("spec", role, "template", "metadata", f"{kind}s"), *YUNIKORN_MARKS)
-            discard(
-                job, _CONF, *(f"spark.kubernetes.{role}.{kind}.{key}" for key in YUNIKORN_MARKS)
-            )
+            discard(job, ("spec", role, "template", "metadata", f"{kind}s"), *copied)
+            discard(job, _CONF, *(f"spark.kubernetes.{role}.{kind}.{key}" for key in copied))
 
     def set_priority(self, job: Manifest, priority_class: str) -> None:
         branch(job, *_OPTIONS)["priorityClassName"] = priority_class
@@ -182,3 +180,6 @@ def _lift_properties(job: Manifest) -> None:
 def _map(**entries: str) -> str:
     """A CEL map, whose values must all have one type."""
     return "{" + ", ".join(f"'{key}': dyn({value})" for key, value in entries.items()) + "}"
+
+
+PROVIDES = (SparkKind(),)

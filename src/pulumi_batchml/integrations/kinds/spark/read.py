@@ -3,22 +3,25 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.jobs.family import Family, family_known_as
+from pulumi_batchml.core.jobs.gang_flags import GangFlag, operator_family
 from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods
-from pulumi_batchml.core.jobs.surroundings import SPARK, Surroundings, operator_family, spark_family
+from pulumi_batchml.core.jobs.reader import Timer
+from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.objects import Manifest, dig, merge_patch
+from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.kube.quantity import parse_quantity
 from pulumi_batchml.core.kube.resources import CPU, GPU, MEMORY
 from pulumi_batchml.core.kube.shapes import CONTAINERS, METADATA, PLACEMENT, POD_TEMPLATE
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
-from pulumi_batchml.core.model import families as keys
-from pulumi_batchml.core.model.families import Family
-from pulumi_batchml.core.model.gang import Gang, Role, TaskGroup
+from pulumi_batchml.core.model.controller import Controller
+from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.kinds.spark.memory import is_true, pod_memory_mib, setting
-from pulumi_batchml.integrations.kinds.spark.reservation import volcano_minimum, yunikorn_groups
+from pulumi_batchml.integrations.kinds.spark.reservation import group_minimum
+
+SPARK = "spark-operator"
 
 _ROLE_SHAPE = {
     "template": POD_TEMPLATE,
@@ -61,27 +64,22 @@ def read_spark(entry: Entry, around: Surroundings) -> Gang:
 
     named = spec.get("batchScheduler")
     operator = around.operator(SPARK, entry.namespace)
-    wired = attempt(lambda: spark_family(named) if named else operator_family(operator))
+    wired = attempt(lambda: family_known_as(named, SPARK) if named else operator_family(operator))
     makes_group = isinstance(wired, Family)
     if named is not None:
-        roles = [_patched(role, {"spec": {"schedulerName": named}}) for role in roles]
+        roles = [role.patched({"spec": {"schedulerName": named}}) for role in roles]
     family = otherwise(wired, attempt(family_of_pods, roles, around))
-    queue = entry.at(*_OPTIONS, "queue")
-    groups: tuple[TaskGroup, ...] = ()
     declared: Mapping[str, int] = {}
-    if wired is Family.YUNIKORN:
-        roles = [_marked(role, queue) for role in roles]
-        groups = yunikorn_groups(job)
-    elif makes_group:
+    if isinstance(wired, Family) and wired.makes_pod_groups:
         stated = fields.quantities(job, (*_OPTIONS, "resources"))
-        declared = otherwise(stated, attempt(volcano_minimum, job))
+        declared = otherwise(stated, attempt(group_minimum, job))
     gang = Gang(
         kind="SparkApplication",
         name=entry.name,
         namespace=entry.namespace,
         roles=tuple(roles),
         minimum=1 + executors,
-        queue=queue,
+        queue=entry.at(*_OPTIONS, "queue"),
         scheduler=named,
         priority_class=entry.at(*_OPTIONS, "priorityClassName"),
         is_elastic=True,
@@ -89,12 +87,9 @@ def read_spark(entry: Entry, around: Surroundings) -> Gang:
         entry=entry,
         operator=SPARK,
         family=family,
-        group=f"spark-{entry.name}-pg" if wired is Family.VOLCANO else None,
         operator_groups=makes_group,
-        is_grouped=family is Family.KAI,
         waits_for_queue=makes_group,  # Executors come from a driver that runs.
         runs_short=True,
-        task_groups=groups,
     )
     return enrolled(gang, operator_names=makes_group, overwrites=True)
 
@@ -166,7 +161,15 @@ def _role(entry: Entry, name: str, replicas: int, growth: int | None) -> Role:
     size = fields.size_of(template)
     is_executor = name == "executor"
     return Role(
-        name, replicas, replicas, template, size, path, growth=growth, is_replaceable=is_executor
+        name,
+        replicas,
+        replicas,
+        template,
+        size,
+        path,
+        growth=growth,
+        is_replaceable=is_executor,
+        is_spawned=is_executor,
     )
 
 
@@ -225,11 +228,17 @@ def _joined(*lists: Sequence[Any] | None) -> list[Any]:
     return [item for items in lists for item in items or ()]
 
 
-def _marked(role: Role, queue: str | None) -> Role:
-    annotations = {keys.YUNIKORN_TASK_GROUP: f"spark-{role.name}", keys.YUNIKORN_TASK_GROUPS: None}
-    labels = {} if queue is None else {"queue": queue}
-    return _patched(role, {"metadata": {"annotations": annotations, "labels": labels}})
+class _SparkFlag(GangFlag):
+    def asks_for(self, operator: Controller) -> str | None:
+        name = super().asks_for(operator)
+        return name if operator.is_on("enable-batch-scheduler") else None
 
 
-def _patched(role: Role, patch: Manifest) -> Role:
-    return changed(role, template=merge_patch(role.template, patch))
+PROVIDES = (
+    _SparkFlag(SPARK, "default-batch-scheduler"),
+    Timer(
+        ("sparkoperator.k8s.io", "ScheduledSparkApplication"),
+        "SparkApplication",
+        ("spec", "template"),
+    ),
+)

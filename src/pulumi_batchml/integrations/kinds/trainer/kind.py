@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.jobs.family import family_known_as, queue_keys
 from pulumi_batchml.core.jobs.kind import AdmissionView, JobKind
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard, without_none
-from pulumi_batchml.core.model import families
 from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.kinds.trainer import read as trainer
 from pulumi_batchml.integrations.kinds.trainer.runtimes import (
     API_VERSION,
@@ -78,10 +79,13 @@ class TrainJobKind(JobKind):
             branch(job, "spec", "trainer")["resourcesPerNode"] = node["resources"]
 
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
-        branch(_own_patch(job), "metadata", "annotations")[families.VOLCANO_QUEUE] = queue
+        family = family_known_as(scheduler, trainer.TRAINER)
+        if family is None or (key := family.pairing(trainer.TRAINER).queue_key) is None:
+            raise InputError(f"Trainer cannot name a queue of {scheduler}")
+        branch(_own_patch(job), "metadata", "annotations")[key] = queue
 
     def dequeue(self, job: Manifest) -> None:
-        discard(_own_patch(job), ("metadata", "annotations"), families.VOLCANO_QUEUE)
+        discard(_own_patch(job), ("metadata", "annotations"), *queue_keys(trainer.TRAINER))
 
     def set_priority(self, job: Manifest, priority_class: str) -> None:
         _use(job, replace(_runtime_of(job), priority_class=priority_class))
@@ -106,9 +110,10 @@ class TrainJobKind(JobKind):
             "containers": f"[{{'resources': {sized}}}]",
         }
         template = _map({"metadata": f"{pod}.?metadata.orValue({{}})", "spec": _map(spec)})
+        keys = queue_keys(trainer.TRAINER)
         return AdmissionView(
-            queue=f"{own}.?metadata.?annotations[?'{families.VOLCANO_QUEUE}'].orValue('')",
-            queue_field=f"the annotation {families.VOLCANO_QUEUE} in the patch of {MANAGER}",
+            queue=" + ".join(f"{own}.?metadata.?annotations[?'{key}'].orValue('')" for key in keys),
+            queue_field=f"the annotation {' or '.join(keys)} in the patch of {MANAGER}",
             roles=f"{own}.?spec.?replicatedJobs.orValue([]).map(j, {_map({'template': template})})",
             default_scheduler="variables.scheduler",
             counts_limits="false",
@@ -143,3 +148,6 @@ def _own_patch(job: Manifest) -> Manifest:
     own = next((one for one in patches if one.get("manager") == MANAGER), {"manager": MANAGER})
     job["spec"]["runtimePatches"] = [*(one for one in patches if one is not own), own]
     return branch(own, "trainingRuntimeSpec", "template")
+
+
+PROVIDES = (TrainJobKind(),)

@@ -10,10 +10,11 @@ from pulumi_batchml.core.kube.objects import (
     without_none,
 )
 from pulumi_batchml.core.kube.rbac import READ_VERBS, binding, role, rules_for
-from pulumi_batchml.core.model import versions
 from pulumi_batchml.core.model.images import ChartImage, image_at, split_image_at
 from pulumi_batchml.core.model.plan import HAS_CERTIFICATE, Chart, Stages, Wait
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
+from pulumi_batchml.integrations.kinds.jobset.release import JOBSET_RELEASE
+from pulumi_batchml.integrations.kinds.trainer.release import MPI_REPOSITORY, TRAINER_RELEASE
 from pulumi_batchml.integrations.kinds.trainer.runtimes import MPI, TORCH, Runtime
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
@@ -28,7 +29,10 @@ def render_trainer(
     if spec.mode == "existing":
         return (runtimes,)
     placed = {"nodeSelector": nodes.selector or None, "tolerations": nodes.tolerations or None}
-    version, of_jobset = spec.version or versions.TRAINER, spec.jobset_version or versions.JOBSET
+    version, of_jobset = (
+        spec.version or TRAINER_RELEASE.version,
+        spec.jobset_version or JOBSET_RELEASE.version,
+    )
     jobset = _chart(
         spec,
         ("oci://registry.k8s.io/jobset/charts", "jobset", of_jobset),
@@ -68,7 +72,7 @@ def _priority_rights(trainer: Chart) -> tuple[Manifest, Manifest]:
 def render_runtimes(
     spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str]
 ) -> Iterable[Manifest]:
-    mpi_image = spec.mpi_image or f"{versions.MPI_REPOSITORY}:v{spec.version or versions.TRAINER}"
+    mpi_image = spec.mpi_image or f"{MPI_REPOSITORY}:v{spec.version or TRAINER_RELEASE.version}"
     for priority in (None, *priorities):
         for runtime in (Runtime(TORCH, priority), Runtime(MPI, priority)):
             if (excess := len(runtime.name) - MAX_NAME_LENGTH) > 0:

@@ -5,17 +5,18 @@ from typing import Any
 
 from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.jobs.family import families_asked_by, pairings_of, queue_keys
 from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods
-from pulumi_batchml.core.jobs.surroundings import TRAINER, Surroundings
+from pulumi_batchml.core.jobs.reader import Reader
+from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry, ForeignFieldError
 from pulumi_batchml.core.kube.objects import Manifest, dig, merge_patch
 from pulumi_batchml.core.kube.shapes import METADATA, POD_TEMPLATE, RESOURCES, FieldError
 from pulumi_batchml.core.kube.unknown import attempt, otherwise
-from pulumi_batchml.core.model import families as keys
-from pulumi_batchml.core.model.families import Family
 from pulumi_batchml.core.model.gang import Gang, Role
-from pulumi_batchml.integrations.kinds.batch.read import in_phases, jobset_roles
+from pulumi_batchml.integrations.kinds.jobset.read import in_phases, jobset_roles
 
+TRAINER = "trainer"
 GROUP = "trainer.kubeflow.org"
 RUNTIME_KINDS = ((GROUP, "ClusterTrainingRuntime"), (GROUP, "TrainingRuntime"))
 
@@ -39,7 +40,6 @@ _JOB_SHAPE = {
 }
 _RUNTIME_SHAPE = {
     "mlPolicy": {"mpi": dict},
-    "podGroupPolicy": {"volcano": dict, "coscheduling": dict},
     "template": {"metadata": METADATA},
 }
 PATCHED_KEYS = (
@@ -74,25 +74,27 @@ def read_runtime(entry: Entry, around: Surroundings) -> Gang:
 
 
 def _gang(entry: Entry, runtime: Entry, job: Manifest, around: Surroundings) -> Gang:
+    policies = {its.known_as: one for one, its in pairings_of(TRAINER) if its.known_as}
     try:
         spec = fields.required(runtime.value, ("spec",), _RUNTIME_SHAPE)
+        shape = dict.fromkeys(policies, dict)
+        policy = fields.check_shape(runtime.value, ("spec", "podGroupPolicy"), shape)
         plain = jobset_roles(runtime.value, _JOBSET, entry.name)
         default_nodes = fields.count(runtime.value, ("spec", "mlPolicy", "numNodes"), 1)
-        topology = ("spec", "podGroupPolicy", "volcano", "networkTopology")
-        hard_topology = fields.hard_topology(runtime.value, topology)
     except FieldError as error:
         raise ForeignFieldError(runtime, error) from None
     nodes = fields.count(entry.value, ("spec", "trainer", "numNodes"), default_nodes)
     roles = tuple(_role(role, runtime, job, nodes) for role in plain)
 
-    policy = spec.get("podGroupPolicy") or {}
-    asked = [f for f in (Family.VOLCANO, Family.COSCHEDULING) if policy.get(f.lower()) is not None]
+    asked = [one for name, one in policies.items() if (policy or {}).get(name) is not None]
     family = asked[0] if asked else attempt(family_of_pods, roles, around)
-    if family is None and keys.KAI_QUEUE in entry.labels:
-        family = Family.KAI
+    if family is None:
+        family = next(iter(families_asked_by(entry, TRAINER)), None)
     holders = [dig(spec, "template"), {"metadata": {"annotations": job.get("annotations")}}]
     holders += [dig(p, "trainingRuntimeSpec", "template") for p in job.get("runtimePatches") or ()]
-    queues = [dig(holder, "metadata", "annotations", keys.VOLCANO_QUEUE) for holder in holders]
+    queues = [
+        dig(one, "metadata", "annotations", key) for one in holders for key in queue_keys(TRAINER)
+    ]
     classes = [role.pod_spec.get("priorityClassName") for role in roles]
     gang = Gang(
         kind=entry.kind[1],
@@ -109,9 +111,7 @@ def _gang(entry: Entry, runtime: Entry, job: Manifest, around: Surroundings) -> 
         family=family,
         group=entry.name if asked else None,
         operator_groups=bool(asked),
-        is_grouped=family is Family.KAI,
         counted_limits="none",
-        hard_topology=hard_topology,
         deadline=job.get("activeDeadlineSeconds"),
     )
     return in_phases(enrolled(gang), runtime.at(*_JOBSET))
@@ -205,3 +205,6 @@ def _pod_patches(job: Manifest, name: str) -> list[Manifest]:
 
 def _last(values: list[Any]) -> Any:
     return next((value for value in reversed(values) if value is not None), None)
+
+
+PROVIDES = tuple(Reader(kind, read_runtime, "a template") for kind in RUNTIME_KINDS)

@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass
 
 from pulumi_batchml.core.kube.objects import Manifest, manifest
-from pulumi_batchml.core.model import versions
 from pulumi_batchml.integrations.kinds.trainer.read import GROUP, RUNTIME_KINDS, STEP
+from pulumi_batchml.integrations.kinds.trainer.release import MPI_IMAGE, TORCH_IMAGE
 
 API_VERSION = f"{GROUP}/v1alpha1"
 PREFIX = "batchml-"
@@ -47,7 +47,7 @@ class Runtime:
     ) -> Manifest:
         pod = {"schedulerName": scheduler_name, "priorityClassName": self.priority_class}
         is_mpi = self.framework == MPI
-        policy, jobset = _mpi(pod, mpi_image or versions.MPI_IMAGE) if is_mpi else _torch(pod)
+        policy, jobset = _mpi(pod, mpi_image or MPI_IMAGE) if is_mpi else _torch(pod)
         return manifest(
             API_VERSION,
             RUNTIME_KINDS[0][1],
@@ -62,7 +62,7 @@ class Runtime:
 
 
 def _torch(pod: Manifest) -> tuple[Manifest, Manifest]:
-    node = _job("node", pod, {"image": versions.TORCH_IMAGE}, is_trainer=True)
+    node = _job("node", pod, {"image": TORCH_IMAGE}, is_trainer=True)
     return {TORCH: {}}, {"failurePolicy": {"maxRestarts": _RESTARTS}, "replicatedJobs": [node]}
 
 

@@ -10,8 +10,9 @@ from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig
 from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.kube.unknown import attempt, otherwise
-from pulumi_batchml.core.model.families import Family
 from pulumi_batchml.core.model.gang import Framework, Gang, Role
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
+from pulumi_batchml.integrations.schedulers.volcano.topology import hard_topology_at
 
 _POLICIES = [{"event": str, "events": [str]}]
 _SPEC_SHAPE = {
@@ -58,7 +59,7 @@ class VolcanoJobKind(JobKind):
         if {"svc", "pytorch", "tensorflow", "mpi"} & set(spec.get("plugins") or ()):
             attempt(fields.check_pod_names, job, roles)
         scheduler = otherwise(spec.get("schedulerName"), "volcano")
-        topologies = (fields.hard_topology(job, path) for path in _topology_paths(paths))
+        topologies = (hard_topology_at(job, path) for path in _topology_paths(paths))
         gang = Gang(
             kind=self.kind,
             name=entry.name,
@@ -70,11 +71,11 @@ class VolcanoJobKind(JobKind):
             priority_class=spec.get("priorityClassName"),
             framework=attempt(_framework, spec.get("plugins") or {}, [r.name for r in roles]),
             entry=entry,
-            family=Family.VOLCANO,
+            family=VOLCANO,
             operator_groups=True,
             waits_for_queue=True,
             counted_limits="none",
-            hard_topology=next((path for path in topologies if path is not None), None),
+            details=next((path for path in topologies if path is not None), None),
         )
         return enrolled(gang, operator_names=True)
 
@@ -167,3 +168,6 @@ def _handles(holder: Manifest, event: str) -> bool:
 def _add_policy(holder: Manifest, event: str, action: str) -> None:
     if not _handles(holder, event):
         holder["policies"] = [*(holder.get("policies") or ()), {"event": event, "action": action}]
+
+
+PROVIDES = (VolcanoJobKind(),)

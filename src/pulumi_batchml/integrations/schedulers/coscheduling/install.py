@@ -7,7 +7,7 @@ from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, manifest, without_none
 from pulumi_batchml.core.kube.rbac import READ_VERBS, rules_for
 from pulumi_batchml.core.kube.resources import CPU, GPU, MEMORY
-from pulumi_batchml.core.model import families, labels, versions
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.images import ChartImage, Value
 from pulumi_batchml.core.model.plan import Chart, Stages
 from pulumi_batchml.core.model.queue import Queue
@@ -15,10 +15,12 @@ from pulumi_batchml.core.schedulers.gated import GatedScheduler
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
 from pulumi_batchml.core.schedulers.support import Gap, Level, Promise, Support, may_evict
 from pulumi_batchml.integrations.kinds.ray.read import GANG_LABEL
+from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
+from pulumi_batchml.integrations.schedulers.coscheduling.release import COSCHEDULING_RELEASE
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
+from pulumi_batchml.spec.controllers import SchedulerSpec
 
-NAMESPACE = NAMESPACES["coscheduling"]
+NAMESPACE = COSCHEDULING_RELEASE.namespace
 
 _GROUP = "scheduling.x-k8s.io"
 _PLUGINS = {
@@ -47,9 +49,7 @@ _ASKS_FOR_GROUP = Check(
 class Coscheduling(GatedScheduler):
     """Operators make its groups. It has no queues, and its ElasticQuotas preempt."""
 
-    name = "coscheduling"
-    family = families.Family.COSCHEDULING
-    makes_pod_groups = True
+    family = COSCHEDULING
     needs_queues = False
     trainer_policy = {"coscheduling": {"scheduleTimeoutSeconds": 60}}  # noqa: RUF012
     support = Support(
@@ -84,7 +84,7 @@ class Coscheduling(GatedScheduler):
             "pluginConfig": _PLUGIN_CONFIG,
         }
         name, repository = "scheduler-plugins", "https://scheduler-plugins.sigs.k8s.io"
-        version = version or versions.COSCHEDULING
+        version = version or COSCHEDULING_RELEASE.version
         images = tuple(
             ChartImage((Value(f"{part}/image", f"registry.k8s.io/{name}/{image}:v{version}"),))
             for part, image in {"scheduler": "kube-scheduler", "controller": "controller"}.items()
@@ -118,3 +118,6 @@ class Coscheduling(GatedScheduler):
 
     def member_rules(self) -> list[Manifest]:
         return rules_for({_GROUP: ["podgroups"]}, READ_VERBS)
+
+
+PROVIDES = (Coscheduling(),)

@@ -3,17 +3,18 @@
 import json
 from typing import Any
 
+from pulumi_batchml.core.jobs.family import DEFAULT_SCHEDULER
 from pulumi_batchml.core.kube.inventory import DEFAULT_NAMESPACE, Entry, Inventory
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.resources import parse_resources
 from pulumi_batchml.core.kube.shapes import FieldError, check_shape, quantities
 from pulumi_batchml.core.kube.unknown import attempt, otherwise
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import DEFAULT_SCHEDULER, Family
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.setup import Setup, config_texts, mentions, parse_config
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
 
 _SHAPE = {"profiles": [{"schedulerName": str, "plugins": dict}]}
 
@@ -21,7 +22,7 @@ _SHAPE = {"profiles": [{"schedulerName": str, "plugins": dict}]}
 class CoschedulingSetup(Setup):
     """A profile is a name that pods can ask for, with its own plugins."""
 
-    family = Family.COSCHEDULING
+    family = COSCHEDULING
     program = "scheduler-plugins"
 
     def _read(self, inventory: Inventory) -> None:
@@ -64,7 +65,7 @@ def _budgets(namespace: Entry) -> list[Queue]:
             ceiling = parse_resources(budget["ceiling"])
             nodes = {str(pool): int(count) for pool, count in budget["nodes"].items()}
             own = (ceiling, ceiling, ceiling, budget["pool"], budget["team"], nodes, namespace)
-            if budget["scheduler"] == Family.COSCHEDULING:
+            if budget["scheduler"] == COSCHEDULING:
                 queues.append(Queue(key.removeprefix(labels.BUDGET), *own, lists_all=True))
         except (ValueError, TypeError, KeyError, AttributeError, InputError):
             problem = "is no budget as batchml render prints it"
@@ -76,3 +77,6 @@ def _has_plugin(profile: Any) -> bool:
     enabled = [dig(point, "enabled") for point in (profile.get("plugins") or {}).values()]
     plugins = [plugin for listed in enabled if isinstance(listed, list) for plugin in listed]
     return any(dig(plugin, "name") == "Coscheduling" for plugin in plugins)
+
+
+PROVIDES = (CoschedulingSetup,)

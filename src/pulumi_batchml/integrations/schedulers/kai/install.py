@@ -7,18 +7,21 @@ from pulumi_batchml.core.cel import Check
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, manifest, name_of, without_none
 from pulumi_batchml.core.kube.rbac import READ_VERBS, rules_for
-from pulumi_batchml.core.model import families, labels, versions
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.images import ChartImage, Value
 from pulumi_batchml.core.model.plan import Chart, Stages, Wait
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.gated import GatedScheduler
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
 from pulumi_batchml.core.schedulers.support import Level, Support, may_evict
+from pulumi_batchml.integrations.schedulers.kai.keys import KAI_PREEMPTIBILITY, KAI_QUEUE
+from pulumi_batchml.integrations.schedulers.kai.read import KAI
+from pulumi_batchml.integrations.schedulers.kai.release import KAI_RELEASE
 from pulumi_batchml.integrations.schedulers.kai.setup import RESOURCES
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
+from pulumi_batchml.spec.controllers import SchedulerSpec
 
-NAMESPACE = NAMESPACES["kai"]
+NAMESPACE = KAI_RELEASE.namespace
 EVICTING_ACTIONS = ("consolidation", "reclaim", "preempt", "stalegangeviction")
 
 _GROUP = "scheduling.run.ai"
@@ -36,9 +39,7 @@ _HAS_NO_SUBMITTER = Check(
 class Kai(GatedScheduler):
     """It groups pods by their owners. Its own queues would let gangs that wait buy nodes."""
 
-    name = "kai"
-    family = families.Family.KAI
-    makes_pod_groups = False
+    family = KAI
     support = Support(
         Level.VALIDATED,
         refusals={
@@ -62,7 +63,7 @@ class Kai(GatedScheduler):
             # They preempt, and could take the names of the platform's own.
             "defaultPriorityClasses": {"enabled": False},
         }
-        name, tag = "kai-scheduler", f"v{version or versions.KAI}"
+        name, tag = "kai-scheduler", f"v{version or KAI_RELEASE.version}"
         images = (
             *(_image(f"{part}/image", image, tag) for part, image in _IMAGES.items()),
             _image(
@@ -96,7 +97,7 @@ class Kai(GatedScheduler):
         return [obj for obj in objects if obj["kind"] == "Queue" and name_of(obj) in names]
 
     def pod_labels(self, queue: str) -> Mapping[str, str]:
-        return {families.KAI_QUEUE: queue, families.KAI_PREEMPTIBILITY: "non-preemptible"}
+        return {KAI_QUEUE: queue, KAI_PREEMPTIBILITY: "non-preemptible"}
 
     def job_labels(self, kind: JobKind, queue: str) -> Mapping[str, str]:
         return self.pod_labels(queue)  # The job's come first.
@@ -105,7 +106,7 @@ class Kai(GatedScheduler):
         return GuardNeeds(
             scheduler_name=self.pod_name,
             group_annotation=None,
-            queue_mark=("labels", families.KAI_QUEUE),
+            queue_mark=("labels", KAI_QUEUE),
             group_api=_GROUP,
             status_webhook=None,
             queue_gate=labels.QUOTA_GATE,
@@ -120,3 +121,6 @@ class Kai(GatedScheduler):
 def _image(section: str, name: str, tag: str, only_with: str | None = None) -> ChartImage:
     parts = (Value("global/registry", _REGISTRY), Value(f"{section}/name", name))
     return ChartImage(parts, Value("global/tag", tag, f"{section}/tag"), only_with=only_with)
+
+
+PROVIDES = (Kai(),)

@@ -10,9 +10,9 @@ from pulumi_batchml.core.kube.resources import CPU, GPU, MEMORY
 from pulumi_batchml.core.kube.shapes import FieldError, check_shape
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import Family
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.setup import Setup, nodes_of
+from pulumi_batchml.integrations.schedulers.kai.read import KAI
 
 # KAI's name for each resource, and the thousandths in its unit: millicores, megabytes, GPUs.
 RESOURCES = {GPU: ("gpu", UNIT), CPU: ("cpu", 1), MEMORY: ("memory", 10**6 * UNIT)}
@@ -23,7 +23,7 @@ _SHAPE = {"parentQueue": str, "resources": {name: dict for name, _ in RESOURCES.
 class KaiSetup(Setup):
     """A ceiling leaves out both what is unlimited and what has no limit written."""
 
-    family = Family.KAI
+    family = KAI
     program = "kai-scheduler"
     queue_kinds = (("scheduling.run.ai", "Queue"),)
     default_queue = "default-queue"
@@ -67,3 +67,6 @@ def _amounts(entry: Entry, key: str) -> dict[str, int]:
         if value is not None and value >= 0:
             amounts[resource] = round(value * unit)
     return amounts
+
+
+PROVIDES = (KaiSetup,)

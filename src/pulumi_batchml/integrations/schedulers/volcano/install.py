@@ -17,19 +17,27 @@ from pulumi_batchml.core.kube.objects import (
 )
 from pulumi_batchml.core.kube.rbac import READ_VERBS, rules_for
 from pulumi_batchml.core.kube.resources import GPU, STORAGE, format_resources, total
-from pulumi_batchml.core.model import families, labels, versions
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.images import ChartImage, Value
 from pulumi_batchml.core.model.plan import HAS_CERTIFICATE, PATCHES, WAIT_FOR, Chart, Stages, Wait
 from pulumi_batchml.core.model.queue import MOST_STORAGE, Queue
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.core.schedulers.support import Gap, Level, Promise, Support, may_evict
+from pulumi_batchml.integrations.schedulers.volcano.keys import (
+    VOLCANO_GATE,
+    VOLCANO_GATES_FEATURE,
+    VOLCANO_GROUP,
+    VOLCANO_QUEUE,
+)
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
+from pulumi_batchml.integrations.schedulers.volcano.release import VOLCANO_RELEASE
 from pulumi_batchml.integrations.schedulers.volcano.setup import ROOT
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
+from pulumi_batchml.spec.controllers import SchedulerSpec
 
-NAMESPACE = NAMESPACES["volcano"]
-QUEUE_GATE = families.VOLCANO_GATE
+NAMESPACE = VOLCANO_RELEASE.namespace
+QUEUE_GATE = VOLCANO_GATE
 
 # Volcano charges a queue for each claim, as a resource that only nodes with its driver bring. So
 # a gang with a volume might not start from zero. These drivers attach nothing, and have no limit.
@@ -47,7 +55,7 @@ _SPARE_OUR_QUEUES = {
     "webhooks": [{"name": "validatequeue.volcano.sh", "matchConditions": [_OTHERS_QUEUES]}]
 }
 _GROUP = "scheduling.volcano.sh"
-_GATES_FEATURE = f"{families.VOLCANO_GATES_FEATURE}=true"
+_GATES_FEATURE = f"{VOLCANO_GATES_FEATURE}=true"
 # By the chart's name for each. The job that makes the admission's certificate runs its image too.
 _PROGRAMS = {
     "scheduler": "vc-scheduler",
@@ -87,9 +95,7 @@ _CONFIG = {
 class Volcano(Scheduler):
     """Flat queues whose guarantee equals their ceiling, under the capacity plugin."""
 
-    name = "volcano"
-    family = families.Family.VOLCANO
-    makes_pod_groups = True
+    family = VOLCANO
     caps_spend = True
     trainer_policy = {"volcano": {}}  # noqa: RUF012
     support = Support(
@@ -107,7 +113,7 @@ class Volcano(Scheduler):
     def install(
         self, nodes: SystemNodesSpec, queues: Sequence[Queue], version: str | None = None
     ) -> Stages:
-        version = version or versions.VOLCANO
+        version = version or VOLCANO_RELEASE.version
         parents = [queue for queue in queues if not queue.is_leaf]
         custom = {
             "ignored_provisioners": ",".join(_SHARED_FILE_SYSTEMS),
@@ -180,8 +186,8 @@ class Volcano(Scheduler):
     def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds:
         return GuardNeeds(
             scheduler_name=self.name,
-            group_annotation=families.VOLCANO_GROUP[0],
-            queue_mark=("annotations", families.VOLCANO_QUEUE),
+            group_annotation=VOLCANO_GROUP[0],
+            queue_mark=("annotations", VOLCANO_QUEUE),
             group_api=_GROUP,
             queue_gate=QUEUE_GATE if spec.lifts_gates else None,
             status_webhook=("reveal", {"hidden": _IS_HIDDEN}),
@@ -212,3 +218,6 @@ def _root(queues: Sequence[Queue]) -> Manifest:
     most[STORAGE] = min(most[STORAGE], MOST_STORAGE)
     spec = {"capability": format_resources(most)}
     return manifest(f"{_GROUP}/v1beta1", "Queue", ROOT, annotations={PATCHES: "batchml"}, spec=spec)
+
+
+PROVIDES = (Volcano(),)

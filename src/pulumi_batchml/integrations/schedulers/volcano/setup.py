@@ -10,7 +10,6 @@ from pulumi_batchml.core.kube.shapes import check_shape, quantities
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.model.families import POD_GROUP_KINDS, Family
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.setup import CONFIG_MAP, Setup, config_texts, nodes_of
 from pulumi_batchml.integrations.schedulers.volcano.config import (
@@ -18,6 +17,7 @@ from pulumi_batchml.integrations.schedulers.volcano.config import (
     VolcanoConfig,
     parse_volcano_config,
 )
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 
 SCHEDULER = "volcano-scheduler"
 ADMISSION = "volcano-admission"
@@ -27,9 +27,9 @@ ROOT = "root"
 class VolcanoSetup(Setup):
     """Queues are objects, and the rest is one file in a ConfigMap."""
 
-    family = Family.VOLCANO
+    family = VOLCANO
     program = SCHEDULER
-    queue_kinds = tuple((group, "Queue") for group, _ in POD_GROUP_KINDS[family])
+    queue_kinds = tuple((group, "Queue") for group, _ in family.group_kinds)
     default_queue = "default"
     built_in_queues = {  # noqa: RUF012
         "default": Queue("default", {}, {}, {}, None, None, {}, parent=ROOT),
@@ -98,3 +98,6 @@ def _queue(entry: Entry) -> Queue:
 def _bounds(capability: Resources) -> Resources:
     """Volcano takes no CPU or memory for no limit."""
     return {name: n for name, n in capability.items() if n or name not in (CPU, MEMORY)}
+
+
+PROVIDES = (VolcanoSetup,)

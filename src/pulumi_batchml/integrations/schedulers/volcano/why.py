@@ -19,7 +19,8 @@ from pulumi_batchml.core.kube.resources import (
     total,
 )
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import VOLCANO_GATE
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE
+from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
 
 _ADMITTED = ("Inqueue", "Running", "Unknown")
 _NO_ROOM = "quota insufficient"
@@ -29,7 +30,7 @@ def held_by_queue(case: Case) -> Answer | None:
     if (group := _held_group(case)) is None:
         return None
     name = dig(group, "spec", "queue")
-    queue = case.snapshot.setups.volcano.queues.get(name)
+    queue = case.snapshot.setups.of(VolcanoSetup).queues.get(name)
     ceiling = queue.ceiling if queue else {}
 
     wanted = _stated(group)
@@ -66,7 +67,7 @@ def held_by_queue(case: Case) -> Answer | None:
     is_refused = bool(said) and status.phase(group) == "Pending"
     if not (is_refused or (case.is_settled and _was_seen(case))):
         return None
-    is_lent = queue is not None and queue.parent in case.snapshot.setups.volcano.queues
+    is_lent = queue is not None and queue.parent in case.snapshot.setups.of(VolcanoSetup).queues
     if holders or holds or is_lent or not sees_all:
         summary = f"queue {name} has no room for it"
         summary += ", or other teams use the pool's nodes, some of them borrowed" * is_lent

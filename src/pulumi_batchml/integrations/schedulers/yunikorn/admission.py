@@ -2,8 +2,8 @@
 
 from pulumi_batchml.core.cel import Check, literal, pod_cpus
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import YUNIKORN_TASK_GROUPS
 from pulumi_batchml.core.schedulers.guard_needs import ONE_POD
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_TASK_GROUPS
 
 _IS_ONE_POD = "([0] + variables.roles.map(r, r.?replicas.orValue(1))).sum() <= 1"
 

@@ -15,7 +15,7 @@ from pulumi_batchml.core.kube.objects import (
 )
 from pulumi_batchml.core.kube.quantity import format_quantity
 from pulumi_batchml.core.kube.resources import CPU, GPU
-from pulumi_batchml.core.model import families, labels, versions
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.images import ChartImage, Value, image_at
 from pulumi_batchml.core.model.plan import Chart, Stages
 from pulumi_batchml.core.model.queue import Queue
@@ -24,13 +24,21 @@ from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.core.schedulers.setup import parse_config
 from pulumi_batchml.core.schedulers.support import Gap, Level, Promise, Support, may_evict
 from pulumi_batchml.integrations.schedulers.yunikorn.config import FILE, parse_yunikorn_config
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_PLACEHOLDER,
+    YUNIKORN_QUEUE,
+    YUNIKORN_TASK_GROUP,
+    YUNIKORN_TASK_GROUPS,
+)
 from pulumi_batchml.integrations.schedulers.yunikorn.prepare import mark_gang, unmark_gang
 from pulumi_batchml.integrations.schedulers.yunikorn.queues import leaves_of, queues_file
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
+from pulumi_batchml.integrations.schedulers.yunikorn.release import YUNIKORN_RELEASE
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import NAMESPACES, SchedulerSpec
+from pulumi_batchml.spec.controllers import SchedulerSpec
 
-NAMESPACE = NAMESPACES["yunikorn"]
+NAMESPACE = YUNIKORN_RELEASE.namespace
 CONFIG_MAP = "yunikorn-configs"
 
 _REPOSITORY = "docker.io/apache/yunikorn"
@@ -38,17 +46,15 @@ _PLACEHOLDER = Value("yunikornDefaults/service.placeholderImage", "registry.k8s.
 _NOTES = "object.metadata.?annotations.orValue({})"
 _BOUND_MEMBER = {
     "bound": "object.spec.?nodeName.orValue('') != ''",
-    "has-task-groups": f"'{families.YUNIKORN_TASK_GROUPS}' in {_NOTES}",
-    "no-placeholder": f"!('{families.YUNIKORN_PLACEHOLDER}' in {_NOTES})",
+    "has-task-groups": f"'{YUNIKORN_TASK_GROUPS}' in {_NOTES}",
+    "no-placeholder": f"!('{YUNIKORN_PLACEHOLDER}' in {_NOTES})",
 }
 
 
 class YuniKorn(Scheduler):
     """One file of queues, and gangs that are marked on their pods."""
 
-    name = "yunikorn"
-    family = families.Family.YUNIKORN
-    makes_pod_groups = False
+    family = YUNIKORN
     caps_spend = False
     support = Support(
         Level.LIVE,
@@ -75,7 +81,7 @@ class YuniKorn(Scheduler):
     def install(
         self, nodes: SystemNodesSpec, queues: Sequence[Queue], version: str | None = None
     ) -> Stages:
-        version = version or versions.YUNIKORN
+        version = version or YUNIKORN_RELEASE.version
         values = {
             # It would overwrite the schedulerName of every pod outside kube-system.
             "embedAdmissionController": False,
@@ -137,8 +143,8 @@ class YuniKorn(Scheduler):
     def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds:
         return GuardNeeds(
             scheduler_name=self.name,
-            group_annotation=families.YUNIKORN_TASK_GROUP,
-            queue_mark=("labels", families.YUNIKORN_QUEUE),
+            group_annotation=YUNIKORN_TASK_GROUP,
+            queue_mark=("labels", YUNIKORN_QUEUE),
             group_api=None,
             status_webhook=("forget", _BOUND_MEMBER),
         )
@@ -146,3 +152,6 @@ class YuniKorn(Scheduler):
 
 def _text(file: Manifest) -> str:
     return yaml.safe_dump(file, sort_keys=False)
+
+
+PROVIDES = (YuniKorn(),)

@@ -10,9 +10,16 @@ from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard, wit
 from pulumi_batchml.core.kube.placement import HOSTNAME, exclusive_claims, selects
 from pulumi_batchml.core.kube.resources import CPU, format_resources
 from pulumi_batchml.core.kube.shapes import REQUIRED
-from pulumi_batchml.core.model import families as keys
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_APP_ID,
+    YUNIKORN_MARKS,
+    YUNIKORN_PARAMETERS,
+    YUNIKORN_QUEUE,
+    YUNIKORN_TASK_GROUP,
+    YUNIKORN_TASK_GROUPS,
+)
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import leading_roles
 
 # From the first node to the last, and for Spark until its driver has asked for the executors.
@@ -32,12 +39,12 @@ def mark_gang(job: Manifest, kind: JobKind, queue: str, priority_class: str | No
             own_labels, annotations = (
                 branch(template, "metadata", k) for k in ("labels", "annotations")
             )
-            own_labels[keys.YUNIKORN_QUEUE] = queue
+            own_labels[YUNIKORN_QUEUE] = queue
             if run:  # The guard makes this id one of a single run.
-                own_labels[keys.YUNIKORN_APP_ID] = _dns_name(gang.name)
+                own_labels[YUNIKORN_APP_ID] = _dns_name(gang.name)
                 annotations[labels.RUN] = run
             if shared and role.minimum:
-                annotations[keys.YUNIKORN_TASK_GROUP] = names[role.name]
+                annotations[YUNIKORN_TASK_GROUP] = names[role.name]
             if role in leading_roles(gang) and not role.starts_later:
                 annotations |= shared
             if priority_class:
@@ -48,8 +55,8 @@ def unmark_gang(job: Manifest, kind: JobKind) -> None:
     for role in kind.read(job).roles:
         if any(key.startswith("yunikorn.") for key in map(str, (*role.labels, *role.annotations))):
             with kind.template(job, role) as template:
-                discard(template, ("metadata", "labels"), *keys.YUNIKORN_MARKS)
-                discard(template, ("metadata", "annotations"), *keys.YUNIKORN_MARKS, labels.RUN)
+                discard(template, ("metadata", "labels"), *YUNIKORN_MARKS)
+                discard(template, ("metadata", "annotations"), *YUNIKORN_MARKS, labels.RUN)
 
 
 def _gang_annotations(gang: Gang, names: Mapping[str, str]) -> dict[str, str]:
@@ -57,8 +64,8 @@ def _gang_annotations(gang: Gang, names: Mapping[str, str]) -> dict[str, str]:
     groups = [_task_group(gang, role, names) for role in gang.roles if role.minimum]
     seconds = _WEEK_SECONDS if gang.recreates_pods else _LAUNCH_SECONDS
     return {
-        keys.YUNIKORN_TASK_GROUPS: json.dumps(groups, separators=(",", ":"), default=str),
-        keys.YUNIKORN_PARAMETERS: f"gangSchedulingStyle=Hard placeholderTimeoutInSeconds={seconds}",
+        YUNIKORN_TASK_GROUPS: json.dumps(groups, separators=(",", ":"), default=str),
+        YUNIKORN_PARAMETERS: f"gangSchedulingStyle=Hard placeholderTimeoutInSeconds={seconds}",
     }
 
 

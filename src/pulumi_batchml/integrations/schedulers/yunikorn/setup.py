@@ -8,7 +8,6 @@ from pulumi_batchml.core.kube.inventory import DEFAULT_NAMESPACE, Entry, Invento
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.model.families import Family
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.setup import CONFIG_MAP, Setup
@@ -19,6 +18,7 @@ from pulumi_batchml.integrations.schedulers.yunikorn.config import (
     parse_yunikorn_config,
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.config_validation import ROOT
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 
 SCHEDULER = "yunikorn-scheduler"
 ADMISSION = "yunikorn-admission"
@@ -34,7 +34,7 @@ class _UnforeseeableError(Exception):
 class YuniKornSetup(Setup):
     """Everything is in two ConfigMaps, of which yunikorn-configs wins key by key."""
 
-    family = Family.YUNIKORN
+    family = YUNIKORN
     program = SCHEDULER
 
     def _read(self, inventory: Inventory) -> None:
@@ -143,3 +143,6 @@ def _qualified(name: str, parent: str) -> str:
         if name == ROOT or name.startswith(f"{ROOT}.")
         else f"{parent}.{name.replace('.', '_dot_')}"
     )
+
+
+PROVIDES = (YuniKornSetup,)

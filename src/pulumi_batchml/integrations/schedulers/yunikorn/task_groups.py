@@ -2,20 +2,59 @@
 
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from pulumi_batchml.cheap import changed
-from pulumi_batchml.core.jobs.surroundings import SPARK
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.kube.resources import Resources
 from pulumi_batchml.core.kube.shapes import METADATA, PLACEMENT, check_shape, quantities
-from pulumi_batchml.core.model.families import YUNIKORN_TASK_GROUP, YUNIKORN_TASK_GROUPS
-from pulumi_batchml.core.model.gang import Gang, Role, TaskGroup
+from pulumi_batchml.core.kube.unknown import known
+from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_TASK_GROUP,
+    YUNIKORN_TASK_GROUPS,
+)
 
 _SHAPE = {"name": str, "minMember": int, "minResource": dict, **METADATA, **PLACEMENT}
 _KEYS = {key.lower(): key for key in _SHAPE}
+
+
+@dataclass(frozen=True)
+class TaskGroup:
+    """Room that YuniKorn holds with placeholder pods, until the real ones take it."""
+
+    name: str
+    members: int
+    size: Resources
+    spec: Mapping[str, Any]
+    """The placeholders' selector, tolerations, affinity and annotations."""
+    is_derived: bool = False
+    """Whether an operator wrote it."""
+
+
+@dataclass(frozen=True)
+class TaskGroups:
+    """The `details` of a gang on YuniKorn."""
+
+    groups: tuple[TaskGroup, ...] = ()
+    fault: str | None = None
+    """Why YuniKorn would drop them all."""
+
+
+def task_groups_of(gang: Gang) -> tuple[TaskGroup, ...]:
+    return _details(gang).groups
+
+
+def task_groups_fault(gang: Gang) -> str | None:
+    return _details(gang).fault
+
+
+def task_group_of(role: Role, gang: Gang) -> TaskGroup | None:
+    by_name = {group.name: group for group in task_groups_of(gang)}
+    return by_name.get(role.annotations.get(YUNIKORN_TASK_GROUP, "")) if by_name else None
 
 
 @functools.lru_cache(maxsize=256)
@@ -36,12 +75,12 @@ def derived_group(name: str, members: int, size: Resources, pod: Manifest) -> Ta
 
 def leading_roles(gang: Gang) -> Sequence[Role]:
     """Those of which YuniKorn may see a pod first."""
-    return gang.roles[:1] if gang.operator == SPARK else gang.roles
+    return [role for role in gang.roles if not role.is_spawned]
 
 
 def with_task_groups(gang: Gang) -> Gang:
     """Each role with its group, which sets its minimum. Only the first pod's groups count."""
-    groups = gang.task_groups
+    groups = task_groups_of(gang)
     texts = (role.annotations.get(YUNIKORN_TASK_GROUPS) for role in leading_roles(gang))
     try:
         if not groups and (text := next(filter(None, texts), None)):
@@ -49,14 +88,25 @@ def with_task_groups(gang: Gang) -> Gang:
         if empty := next((group for group in groups if group.members < 1), None):
             raise InputError(f"group {empty.name} has minMember {empty.members}")
     except InputError as error:
-        return changed(gang, task_groups=(), task_groups_fault=str(error), is_grouped=True)
+        return changed(gang, details=TaskGroups(fault=str(error)), is_grouped=True)
     if not groups:
         return gang
     roles = _with_groups(gang.roles, groups)
     minimum = sum(role.minimum for role in roles if not role.starts_later)
     return changed(
-        gang, roles=roles, minimum=minimum, task_groups=groups, is_grouped=True, runs_short=False
+        gang,
+        roles=roles,
+        minimum=minimum,
+        details=TaskGroups(groups),
+        has_role_minimums=True,
+        is_grouped=True,
+        runs_short=False,
     )
+
+
+def _details(gang: Gang) -> TaskGroups:
+    details = known(gang.details)
+    return details if isinstance(details, TaskGroups) else TaskGroups()
 
 
 def _with_groups(roles: Sequence[Role], groups: Sequence[TaskGroup]) -> tuple[Role, ...]:
@@ -67,7 +117,7 @@ def _with_groups(roles: Sequence[Role], groups: Sequence[TaskGroup]) -> tuple[Ro
         if group := by_name.get(role.annotations.get(YUNIKORN_TASK_GROUP, "")):
             taken = min(role.replicas, places[group.name])
             places[group.name] -= taken
-            role = changed(role, task_group=group, minimum=taken)
+            role = changed(role, placeholder=group.size, minimum=taken)
         joined.append(role)
     return tuple(joined)
 

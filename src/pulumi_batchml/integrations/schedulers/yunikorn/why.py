@@ -7,8 +7,9 @@ from pulumi_batchml.commands.why.owners import uid
 from pulumi_batchml.commands.why.reader import POD
 from pulumi_batchml.core.kube.objects import Manifest, dig, label, name_of
 from pulumi_batchml.core.kube.resources import Resources, passed, total
-from pulumi_batchml.core.model.families import YUNIKORN_APP_ID, YUNIKORN_QUEUE
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_APP_ID, YUNIKORN_QUEUE
+from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
 
 _TIMED_OUT, _REJECTED = "ResourceReservationTimeout", "ApplicationRejected"
 _AGAIN = "delete the job and submit it again"
@@ -52,7 +53,7 @@ def held_by_queue(case: Case) -> Answer | None:
 
 
 def _held_by(case: Case, name: str) -> Answer | None:
-    queue = case.snapshot.setups.yunikorn.queues.get(name.lower())
+    queue = case.snapshot.setups.of(YuniKornSetup).queues.get(name.lower())
     if not isinstance(queue, YuniKornQueue):
         return None
     pods, sees_all = quota.users_of(case, queue, POD)

@@ -21,15 +21,7 @@ from pulumi_batchml.check.rules.quotas import (
     awaits_admission,
     is_gated,
 )
-from pulumi_batchml.check.rules.rule import (
-    KARPENTER,
-    KUBERAY,
-    SPARK,
-    TRAINER,
-    TRAINING,
-    VOLCANO,
-    rule,
-)
+from pulumi_batchml.check.rules.rule import KARPENTER, rule
 from pulumi_batchml.check.rules.subjects import (
     fits_on,
     gang_fault,
@@ -37,7 +29,6 @@ from pulumi_batchml.check.rules.subjects import (
     gangs_on,
     severity_of_absence,
 )
-from pulumi_batchml.core.jobs import surroundings as operators
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.resources import (
@@ -52,25 +43,34 @@ from pulumi_batchml.core.kube.resources import (
     passed,
 )
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
-from pulumi_batchml.core.model.families import (
-    VOLCANO_GATE,
-    VOLCANO_GATES_FEATURE,
-    VOLCANO_QUEUE,
-    Family,
-)
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.setup import Setup
+from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
+from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
+from pulumi_batchml.integrations.kinds.ray.read import RAY
+from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
+from pulumi_batchml.integrations.kinds.spark.read import SPARK
+from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
+from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
+from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
+from pulumi_batchml.integrations.schedulers.volcano.keys import (
+    VOLCANO_GATE,
+    VOLCANO_GATES_FEATURE,
+    VOLCANO_QUEUE,
+)
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.volcano.rules.setup import overcommits, own_queue_flaw
-from pulumi_batchml.integrations.schedulers.volcano.setup import ROOT
+from pulumi_batchml.integrations.schedulers.volcano.setup import ROOT, VolcanoSetup
+from pulumi_batchml.integrations.schedulers.volcano.topology import hard_topology
 
-_GANGS, _FITS = gangs_on(Family.VOLCANO), fits_on(Family.VOLCANO)
+_GANGS, _FITS = gangs_on(VOLCANO), fits_on(VOLCANO)
 _QUEUE_FIELDS: dict[str | None, str] = {
-    operators.TRAINING: "spec.runPolicy.schedulingPolicy.queue",
-    operators.MPI: "spec.runPolicy.schedulingPolicy.queue",
-    operators.RAY: "the job's label volcano.sh/queue-name",
-    operators.SPARK: "spec.batchSchedulerOptions.queue",
-    operators.TRAINER: "the annotations of the runtime's template, or in spec.runtimePatches",
+    TRAINING: "spec.runPolicy.schedulingPolicy.queue",
+    MPI: "spec.runPolicy.schedulingPolicy.queue",
+    RAY: "the job's label volcano.sh/queue-name",
+    SPARK: "spec.batchSchedulerOptions.queue",
+    TRAINER: "the annotations of the runtime's template, or in spec.runtimePatches",
 }
 _GUARANTEE = "make guarantee.resource and deserved equal to capability"
 
@@ -85,7 +85,7 @@ class UsedQueue:
 
 
 def _used_queues(snapshot: Snapshot) -> list[UsedQueue]:
-    setup = snapshot.setups.volcano
+    setup = snapshot.setups.of(VolcanoSetup)
     users: dict[str, list[GangFit]] = {name: [] for name in setup.queues}
     for fit in snapshot.once(_FITS):
         queue = attempt(setup.queue_of, fit.gang)
@@ -106,7 +106,7 @@ def scales_from_zero(used: UsedQueue, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: make guarantee.resource and deserved equal to capability, for every resource that pods
     request.
     """
-    queue, config = used.queue, snapshot.setups.volcano.config
+    queue, config = used.queue, snapshot.setups.of(VolcanoSetup).config
     if queue.pool is not None:
         if flaw := own_queue_flaw(queue, snapshot):
             problem = f"{flaw}, so a larger gang is never admitted and no node is launched for it"
@@ -158,7 +158,7 @@ def root_lists_resources(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: list every requested resource in root's capability.
     """
-    setup = snapshot.setups.volcano
+    setup = snapshot.setups.of(VolcanoSetup)
     root, config = setup.queues.get(ROOT), setup.config
     if not (config.is_hierarchical if config else root and root.ceiling):
         return
@@ -193,7 +193,7 @@ def partial_fit_guard(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         return
     if gang.is_grouped and not gang.runs_short and fit.needs_launch and fit.spans_nodes:
         yield missing_cure(
-            snapshot.setups.volcano,
+            snapshot.setups.of(VolcanoSetup),
             gang,
             snapshot,
             "nothing in the input shows Karpenter a whole gang, so one that partly fits on warm "
@@ -207,7 +207,7 @@ def partial_fit_guard(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     WARNING,
     _FITS,
     "Volcano 1.15",
-    KUBERAY,
+    RAY_RELEASE,
     unless=(FITS_QUEUE, GROWS_PAST_QUEUE),
 )
 def queue_gate(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
@@ -221,7 +221,7 @@ def queue_gate(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         return
     if fit.needs_launch and not is_gated(gang, snapshot):
         yield missing_cure(
-            snapshot.setups.volcano,
+            snapshot.setups.of(VolcanoSetup),
             gang,
             snapshot,
             "nothing in the input gates pods that wait for quota, so Karpenter buys them nodes "
@@ -241,7 +241,7 @@ def queue_gate_complete(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     role = next((role for role in gang.roles if VOLCANO_GATE in role.annotations), None)
     if role is None:
         return
-    setup = snapshot.setups.volcano
+    setup = snapshot.setups.of(VolcanoSetup)
     scheduler, admission, config = setup.controller, setup.admission, setup.config
     feature = f"the gate {VOLCANO_GATES_FEATURE}"
     adds_gate = snapshot.admission.applies(Cure.GATE, gang.namespace)
@@ -254,7 +254,7 @@ def queue_gate_complete(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         if admission.flag("admission-conf") is None:
             lacking.append((admission.entry, "--admission-conf"))
         adds_gate = not lacking
-    is_lifted = gang.family is Family.VOLCANO
+    is_lifted = gang.family is VOLCANO
     if not is_lifted:
         lacking.append((None, "Volcano as its scheduler"))
     if scheduler and not scheduler.gate(VOLCANO_GATES_FEATURE, False):
@@ -276,7 +276,7 @@ def queue_gate_complete(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         )
 
 
-@rule("gpu-in-requests", WARNING, _GANGS, VOLCANO, TRAINING, TRAINER)
+@rule("gpu-in-requests", WARNING, _GANGS, VOLCANO, TRAINING_RELEASE, TRAINER_RELEASE)
 def gpu_in_requests(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """These controllers tell Volcano only the requests as written. A GPU that is only in limits
     passes the queue unseen, so a gang over its quota buys nodes and never starts.
@@ -295,14 +295,14 @@ def gpu_in_requests(gang: Gang, _: Snapshot) -> Iterator[Fault]:
             return
 
 
-@rule("gang-reserves-its-size", WARNING, _GANGS, VOLCANO, SPARK)
+@rule("gang-reserves-its-size", WARNING, _GANGS, VOLCANO, SPARK_RELEASE)
 def reserves_its_size(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """Volcano admits a gang by its minResources, which for Spark is all that holds room for the
     executors. The Spark operator leaves out GPUs and overhead, and misreads sizes such as 4g.
 
     Fix: state the whole size, in batchSchedulerOptions.resources or minResources.
     """
-    is_spark = gang.operator == operators.SPARK
+    is_spark = gang.operator == SPARK
     if not (gang.declared or (is_spark and gang.operator_groups)):
         return
     wanted = gang.minimum_requests
@@ -320,7 +320,9 @@ def reserves_its_size(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         )
 
 
-@rule("gang-queue-ignored", WARNING, _GANGS, VOLCANO, TRAINING, TRAINER, KUBERAY)
+@rule(
+    "gang-queue-ignored", WARNING, _GANGS, VOLCANO, TRAINING_RELEASE, TRAINER_RELEASE, RAY_RELEASE
+)
 def queue_ignored(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """A controller that makes the PodGroup takes its queue from one place. Volcano's annotation
     anywhere else does nothing, and the job lands in another queue than it seems to.
@@ -346,11 +348,9 @@ def no_hard_topology(fit: GangFit, _: Snapshot) -> Iterator[Fault]:
 
     Fix: set the mode to soft, and use one zone and a placement group.
     """
-    if fit.gang.hard_topology is not None and fit.needs_launch:
+    if (path := hard_topology(fit.gang)) is not None and fit.needs_launch:
         problem = "demands a network tier that Karpenter cannot aim for, so its nodes may sit idle"
-        yield gang_fault(
-            fit.gang, problem, "set networkTopology.mode to soft", fit.gang.hard_topology
-        )
+        yield gang_fault(fit.gang, problem, "set networkTopology.mode to soft", path)
 
 
 def missing_cure(

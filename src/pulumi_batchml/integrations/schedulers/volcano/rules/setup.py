@@ -6,19 +6,23 @@ from dataclasses import dataclass
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, Severity, error_if, fault
 from pulumi_batchml.check.rules.quotas import awaits_admission
-from pulumi_batchml.check.rules.rule import COSCHEDULING, VOLCANO, rule
+from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gangs_on, is_ours
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.resources import CPU, GPU, MEMORY, STORAGE, describe, exceeded, passed
-from pulumi_batchml.core.model.families import VOLCANO_GATES_FEATURE, Family
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.setup import Setup
 from pulumi_batchml.errors import nearest
+from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
+from pulumi_batchml.integrations.schedulers.coscheduling.setup import CoschedulingSetup
 from pulumi_batchml.integrations.schedulers.volcano.config import (
     EVICTING_ACTIONS,
     PLUGINS,
     VolcanoConfig,
 )
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATES_FEATURE
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
+from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
 
 Flaw = tuple[str, str, Severity]
 
@@ -36,12 +40,14 @@ def declared_queues(setup: Setup) -> list[DeclaredQueue]:
 
 
 def _queues(snapshot: Snapshot) -> list[DeclaredQueue]:
-    return declared_queues(snapshot.setups.volcano)
+    return declared_queues(snapshot.setups.of(VolcanoSetup))
 
 
 def _configured(snapshot: Snapshot) -> list[Setup]:
     return [
-        setup for setup in (snapshot.setups.volcano, snapshot.setups.coscheduling) if setup.entry
+        setup
+        for setup in (snapshot.setups.of(VolcanoSetup), snapshot.setups.of(CoschedulingSetup))
+        if setup.entry
     ]
 
 
@@ -56,12 +62,12 @@ def config_valid(setup: Setup, snapshot: Snapshot) -> Iterator[Fault]:
     """
     users = [gang.entry for gang in snapshot.once(gangs_on(setup.family))]
     entry = setup.config_entry
-    if setup.family is Family.COSCHEDULING:
-        if entry and users and not any(snapshot.setups.coscheduling.profiles.values()):
+    if setup.family is COSCHEDULING:
+        if entry and users and not any(snapshot.setups.of(CoschedulingSetup).profiles.values()):
             problem = "has no profile with the Coscheduling plugin, so PodGroups are ignored"
             yield fault(entry, problem, "enable it under plugins.multiPoint", ("data",), users)
         return
-    volcano = snapshot.setups.volcano
+    volcano = snapshot.setups.of(VolcanoSetup)
     scheduler = volcano.controller
     if (
         scheduler
@@ -108,13 +114,13 @@ def own_queue_flaw(queue: Queue, snapshot: Snapshot) -> str | None:
 
 def lender_of(queue: Queue, snapshot: Snapshot) -> Queue:
     """The queue of ours whose guarantee it draws on: its parent where teams borrow, else itself."""
-    is_volcano = snapshot.own_setup is snapshot.setups.volcano
-    line = snapshot.setups.volcano.lineage(queue) if is_volcano else [queue]
+    is_volcano = snapshot.own_setup is snapshot.setups.of(VolcanoSetup)
+    line = snapshot.setups.of(VolcanoSetup).lineage(queue) if is_volcano else [queue]
     return next(above for above in reversed(line) if above.pool is not None)
 
 
 def overcommits(snapshot: Snapshot) -> bool:
-    config = snapshot.setups.volcano.config
+    config = snapshot.setups.of(VolcanoSetup).config
     return bool(config and config.admits_by("overcommit"))
 
 

@@ -8,18 +8,24 @@ from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.fit import FITS_NODE
 from pulumi_batchml.check.rules.quotas import FITS_QUEUE, QUEUE_EXISTS, reserved, slots_key
-from pulumi_batchml.check.rules.rule import KARPENTER, KUBERAY, OURS, TRAINING, YUNIKORN, rule
+from pulumi_batchml.check.rules.rule import KARPENTER, OURS, rule
 from pulumi_batchml.check.rules.subjects import fits_on, gang_fault, gangs_on
-from pulumi_batchml.core.jobs import surroundings as operators
 from pulumi_batchml.core.kube.resources import passed, times
-from pulumi_batchml.core.model.families import YUNIKORN_PARAMETERS, Family
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
+from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
+from pulumi_batchml.integrations.kinds.spark.read import SPARK
 from pulumi_batchml.integrations.schedulers.volcano.rules.gangs import missing_cure
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
-from pulumi_batchml.integrations.schedulers.yunikorn.setup import CONFIG_PATH
-from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import leading_roles
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PARAMETERS
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
+from pulumi_batchml.integrations.schedulers.yunikorn.setup import CONFIG_PATH, YuniKornSetup
+from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import (
+    leading_roles,
+    task_groups_of,
+)
 
-_GANGS = gangs_on(Family.YUNIKORN)
+_GANGS = gangs_on(YUNIKORN)
 _PARAMETERS = ("metadata", "annotations", YUNIKORN_PARAMETERS)
 _STYLE, _TIMEOUT = "gangSchedulingStyle", "placeholderTimeoutInSeconds"
 _BACKOFF = "application.unschedasks.backoff"
@@ -55,7 +61,7 @@ def concurrency(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         problem = f"sets no maxapplications on {queue.name}"
     elif any(
         passed(times(reserved(gang), most), q.ceiling)
-        for q in snapshot.setups.yunikorn.lineage(queue)
+        for q in snapshot.setups.of(YuniKornSetup).lineage(queue)
     ):
         problem = f"lets {most} gangs into {queue.name}, more than its max holds"
     else:
@@ -70,7 +76,7 @@ def concurrency(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     )
 
 
-@rule("yk-gang-fits-slot", ERROR, fits_on(Family.YUNIKORN), OURS, unless=(FITS_NODE, FITS_QUEUE))
+@rule("yk-gang-fits-slot", ERROR, fits_on(YUNIKORN), OURS, unless=(FITS_NODE, FITS_QUEUE))
 def fits_slot(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """YuniKorn bounds a queue of several slots only as a whole, so a job that grows past its slot
     leaves the next gang half of its own. A warning in a queue of one slot, where the pods beyond it
@@ -78,7 +84,7 @@ def fits_slot(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: cap the job at its slot, as prepare does for an elastic one, or give it a larger slot.
     """
-    gang, queue = fit.gang, snapshot.setups.yunikorn.queue_of(fit.gang)
+    gang, queue = fit.gang, snapshot.setups.of(YuniKornSetup).queue_of(fit.gang)
     if not (queue and queue.pool and queue.is_leaf):
         return
     if not queue.max_applications and (gang.replicas > 1 or gang.can_grow):
@@ -103,7 +109,7 @@ def ask_backoff(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     if (queue := _queue(gang, snapshot)) is None or queue.entry is None:
         return
     tried = _number(queue.properties.get(_BACKOFF))
-    if 0 < tried < sum(group.members for group in gang.task_groups):
+    if 0 < tried < sum(group.members for group in task_groups_of(gang)):
         problem = (
             f"tries only {tried} pods at a time in {queue.name}, so larger gangs get nodes in waves"
         )
@@ -116,7 +122,7 @@ def hard(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
     Fix: set gangSchedulingStyle=Hard, for a job that needs all its ranks.
     """
-    if not gang.task_groups or (style := _parameters(gang).get(_STYLE)) == "Hard":
+    if not task_groups_of(gang) or (style := _parameters(gang).get(_STYLE)) == "Hard":
         return
     if not gang.is_elastic or style not in (None, "Soft"):
         written = f"has the style {style}, which counts as" if style not in (None, "Soft") else "is"
@@ -133,9 +139,9 @@ def timeout_covers_launch(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: set placeholderTimeoutInSeconds=1800.
     """
     needed = _LAUNCH_SECONDS
-    if gang.operator == operators.SPARK and snapshot.pools:
+    if gang.operator == SPARK and snapshot.pools:
         needed += _DRIVER_SECONDS
-    if gang.task_groups and (timeout := _timeout(gang)) < needed:
+    if task_groups_of(gang) and (timeout := _timeout(gang)) < needed:
         problem = f"gives up {timeout} s after its first node, and a launch may take {needed} s"
         fix = f"put {_TIMEOUT}=1800 into {YUNIKORN_PARAMETERS}"
         yield gang_fault(gang, problem, fix, _PARAMETERS, role=gang.roles[0])
@@ -146,8 +152,8 @@ def timeout_covers_launch(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     WARNING,
     _GANGS,
     YUNIKORN,
-    KUBERAY,
-    TRAINING,
+    RAY_RELEASE,
+    TRAINING_RELEASE,
     unless=("yk-timeout-covers-launch",),
 )
 def recreated_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
@@ -156,7 +162,7 @@ def recreated_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
     Fix: give it a timeout of days.
     """
-    if not (gang.task_groups and gang.recreates_pods):
+    if not (task_groups_of(gang) and gang.recreates_pods):
         return
     if _parameters(gang).get(_STYLE) == "Hard" and (timeout := _timeout(gang)) < _DAY:
         problem = f"hangs for good if it is not whole within {timeout} s of its first node"
@@ -171,9 +177,11 @@ def restart_guard(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: remove task-groups from bound pods, with a policy on updates of pods/status.
     """
-    if gang.task_groups and not snapshot.admission.applies(Cure.FORGET_TASK_GROUPS, gang.namespace):
+    if task_groups_of(gang) and not snapshot.admission.applies(
+        Cure.FORGET_TASK_GROUPS, gang.namespace
+    ):
         yield missing_cure(
-            snapshot.setups.yunikorn,
+            snapshot.setups.of(YuniKornSetup),
             gang,
             snapshot,
             "nothing in the input removes task-groups from running pods, so a restart of YuniKorn "
@@ -184,7 +192,7 @@ def restart_guard(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
 
 def _queue(gang: Gang, snapshot: Snapshot) -> YuniKornQueue | None:
-    return snapshot.setups.yunikorn.queue_of(gang) if gang.task_groups else None
+    return snapshot.setups.of(YuniKornSetup).queue_of(gang) if task_groups_of(gang) else None
 
 
 def _parameters(gang: Gang) -> dict[str, str]:

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from pulumi_batchml.check.analysis.admission import NAMESPACE
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, fault
-from pulumi_batchml.check.rules.rule import KARPENTER, YUNIKORN, rule
+from pulumi_batchml.check.rules.rule import KARPENTER, rule
 from pulumi_batchml.check.rules.subjects import controllers
+from pulumi_batchml.core.jobs.family import Family
 from pulumi_batchml.core.kube.inventory import DEFAULT_NAMESPACE
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.resources import CPU
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.model.families import Family
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
 from pulumi_batchml.integrations.schedulers.yunikorn.config_schema import amounts
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 from pulumi_batchml.integrations.schedulers.yunikorn.setup import (
     ADMISSION,
     CONFIG_PATH,
@@ -27,7 +28,11 @@ _SWITCH = "yunikorn.apache.org/namespace.enableYuniKorn"
 
 
 def _configured(snapshot: Snapshot) -> list[YuniKornSetup]:
-    return [snapshot.setups.yunikorn] if snapshot.setups.yunikorn.config_entry else []
+    return (
+        [snapshot.setups.of(YuniKornSetup)]
+        if snapshot.setups.of(YuniKornSetup).config_entry
+        else []
+    )
 
 
 @rule("yk-queues-valid", ERROR, _configured, YUNIKORN)
@@ -91,7 +96,7 @@ def webhook_scope(webhook: Controller, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: turn it off, or list the namespaces that it may process.
     """
-    setup = snapshot.setups.yunikorn
+    setup = snapshot.setups.of(YuniKornSetup)
     fix = f"set embedAdmissionController to false, or list namespaces in {_PROCESS}"
     holder = setup.holder_of(_PROCESS) or setup.holder_of(_BYPASS) or setup.config_entry
     if not setup.has_settings:
@@ -99,9 +104,7 @@ def webhook_scope(webhook: Controller, snapshot: Snapshot) -> Iterator[Fault]:
         yield fault(webhook.entry, problem, fix, severity=UNDECIDED)
         return
     others = [
-        g
-        for g in snapshot.gangs
-        if isinstance(g.family, Family) and g.family is not Family.YUNIKORN
+        g for g in snapshot.gangs if isinstance(g.family, Family) and g.family is not YUNIKORN
     ]
     if taken := [gang for gang in others if takes_over(gang.namespace, snapshot)]:
         problem = (
@@ -122,7 +125,7 @@ def webhook_scope(webhook: Controller, snapshot: Snapshot) -> Iterator[Fault]:
 
 def takes_over(namespace: str | None, snapshot: Snapshot) -> bool:
     """Whether YuniKorn's admission controller is there, and changes that namespace's pods."""
-    setup, name = snapshot.setups.yunikorn, namespace or DEFAULT_NAMESPACE
+    setup, name = snapshot.setups.of(YuniKornSetup), namespace or DEFAULT_NAMESPACE
     if setup.admission is None:
         return False
     found = snapshot.inventory.find(NAMESPACE, name)

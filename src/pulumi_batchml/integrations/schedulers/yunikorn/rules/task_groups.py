@@ -11,43 +11,53 @@ from pulumi_batchml.check.analysis.resource_quotas import quotas_of
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if
 from pulumi_batchml.check.rules.quotas import FITS_RESOURCE_QUOTA, reserved
-from pulumi_batchml.check.rules.rule import KARPENTER, KUBERAY, SPARK, YUNIKORN, rule
+from pulumi_batchml.check.rules.rule import KARPENTER, rule
 from pulumi_batchml.check.rules.subjects import fits_on, gang_fault, gangs_on
-from pulumi_batchml.core.jobs import surroundings as operators
-from pulumi_batchml.core.jobs.membership import app_id
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import node_terms
 from pulumi_batchml.core.kube.quantity import UNIT, format_quantity
 from pulumi_batchml.core.kube.resources import PODS, describe, exceeded, is_device, passed, times
 from pulumi_batchml.core.kube.unknown import attempt
-from pulumi_batchml.core.model import families as keys
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.families import Family
-from pulumi_batchml.core.model.gang import Gang, Role, TaskGroup
+from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import suggest
+from pulumi_batchml.integrations.kinds.ray.read import RAY
+from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
+from pulumi_batchml.integrations.kinds.spark.read import SPARK
+from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_APP_ID,
+    YUNIKORN_PARAMETERS,
+    YUNIKORN_TASK_GROUP,
+    YUNIKORN_TASK_GROUPS,
+)
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN, app_id
+from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import (
+    TaskGroup,
+    task_group_of,
+    task_groups_fault,
+    task_groups_of,
+)
 
-_GANGS, _FITS = gangs_on(Family.YUNIKORN), fits_on(Family.YUNIKORN)
-_GROUPS = ("metadata", "annotations", keys.YUNIKORN_TASK_GROUPS)
+_GANGS, _FITS = gangs_on(YUNIKORN), fits_on(YUNIKORN)
+_GROUPS = ("metadata", "annotations", YUNIKORN_TASK_GROUPS)
 _IN_POD_NAME = re.compile(r"[a-z0-9.-]*")
 _APP_ID_KEPT, _GROUP_NAME_KEPT = 28, 20
 
 
-@rule("yk-task-groups-valid", ERROR, _GANGS, YUNIKORN, KUBERAY)
+@rule("yk-task-groups-valid", ERROR, _GANGS, YUNIKORN, RAY_RELEASE)
 def task_groups_valid(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """One bad task group makes YuniKorn drop them all, and place the pods one by one. KubeRay
     writes a group of 0 for workers with no minReplicas.
 
     Fix: give each group a name, minResource and a minMember of at least 1; leave empty ones out.
     """
-    if gang.task_groups_fault:
+    if task_groups_fault(gang):
         fix = "correct them, and leave out groups that have no pods"
-        if (
-            gang.operator == operators.RAY
-            and keys.YUNIKORN_TASK_GROUPS not in gang.entry.annotations
-        ):
-            fix = f"set minReplicas to at least 1, or annotate it with {keys.YUNIKORN_TASK_GROUPS}"
-        problem = f"is no gang, since YuniKorn drops all its task groups: {gang.task_groups_fault}"
+        if gang.operator == RAY and YUNIKORN_TASK_GROUPS not in gang.entry.annotations:
+            fix = f"set minReplicas to at least 1, or annotate it with {YUNIKORN_TASK_GROUPS}"
+        problem = f"is no gang, since YuniKorn drops all its task groups: {task_groups_fault(gang)}"
         yield gang_fault(gang, problem, fix, _GROUPS, role=gang.roles[0] if gang.roles else None)
 
 
@@ -58,10 +68,10 @@ def unique_app_id(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: give all pods of a run one fresh yunikorn.apache.org/app-id.
     """
-    if not gang.task_groups or gang.operator == operators.SPARK or _is_named_by_guard(gang):
+    if not task_groups_of(gang) or gang.operator == SPARK or _is_named_by_guard(gang):
         return
     ids = {app_id(role) for role in gang.active_roles if not role.is_replaceable}
-    fix = f"label all its pods with a {keys.YUNIKORN_APP_ID} that no other run has"
+    fix = f"label all its pods with a {YUNIKORN_APP_ID} that no other run has"
     if not ids:
         return
     if ids == {None}:
@@ -87,20 +97,20 @@ def every_template(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
     Fix: put the same groups and parameters on every template, and have each name its group.
     """
-    if not gang.task_groups:
+    if not task_groups_of(gang):
         return
-    names = [group.name for group in gang.task_groups]
+    names = [group.name for group in task_groups_of(gang)]
     members = [role for role in gang.roles if _is_member(role, gang)]
-    for role in [role for role in members if role.task_group is None][:1]:
-        name = role.annotations.get(keys.YUNIKORN_TASK_GROUP)
+    for role in [role for role in members if task_group_of(role, gang) is None][:1]:
+        name = role.annotations.get(YUNIKORN_TASK_GROUP)
         what = f"the task group {name}, which is not defined" if name else "no task group"
-        fix = suggest(str(name), names) if name else f"annotate it with {keys.YUNIKORN_TASK_GROUP}"
+        fix = suggest(str(name), names) if name else f"annotate it with {YUNIKORN_TASK_GROUP}"
         problem = f"{role.name} names {what}, so no room is held for it"
         yield gang_fault(gang, problem, fix, _GROUPS[:2], (), error_if(bool(name)), role)
         return
-    if gang.operator == operators.SPARK:  # The driver always comes first.
+    if gang.operator == SPARK:  # The driver always comes first.
         return
-    for key in (keys.YUNIKORN_TASK_GROUPS, keys.YUNIKORN_PARAMETERS):
+    for key in (YUNIKORN_TASK_GROUPS, YUNIKORN_PARAMETERS):
         for role in [r for r in members if _meaning(r, key) != _meaning(members[0], key)][:1]:
             problem = (
                 f"{role.name} and {members[0].name} differ in {key}, and whichever is first counts"
@@ -119,8 +129,8 @@ def groups_match_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """
     if gang.kind == "Pod":  # It may make the others itself, as spark-submit's driver does.
         return
-    for group in gang.task_groups:
-        roles = [role for role in gang.roles if role.task_group is group]
+    for group in task_groups_of(gang):
+        roles = [role for role in gang.roles if task_group_of(role, gang) is group]
         if group.is_derived or any(role.growth != 0 for role in roles):
             continue
         if (pods := sum(role.replicas for role in roles)) < group.members:
@@ -133,25 +143,29 @@ def groups_match_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
             return
 
 
-@rule("yk-spark-gpu", WARNING, _GANGS, YUNIKORN, SPARK)
+@rule("yk-spark-gpu", WARNING, _GANGS, YUNIKORN, SPARK_RELEASE)
 def spark_gpu(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """The Spark operator's task groups hold only CPU and memory, so the placeholders buy nodes
     without GPUs, and the real pods then dissolve the gang.
 
     Fix: remove batchScheduler, and write the task groups yourself.
     """
-    for role, group in _members(gang) if gang.operator == operators.SPARK else ():
+    for role, group in _members(gang) if gang.operator == SPARK else ():
         if group.is_derived and (devices := list(filter(is_device, role.requests))):
             problem = f"{role.name} needs {devices[0]}, which the operator's placeholders lack"
-            fix = (
-                f"remove batchScheduler; set schedulerName and {keys.YUNIKORN_TASK_GROUPS} instead"
-            )
+            fix = f"remove batchScheduler; set schedulerName and {YUNIKORN_TASK_GROUPS} instead"
             yield gang_fault(gang, problem, fix, ("spec", "batchScheduler"))
             return
 
 
 @rule(
-    "yk-min-resource-covers-pod", ERROR, _GANGS, YUNIKORN, KUBERAY, SPARK, unless=("yk-spark-gpu",)
+    "yk-min-resource-covers-pod",
+    ERROR,
+    _GANGS,
+    YUNIKORN,
+    RAY_RELEASE,
+    SPARK_RELEASE,
+    unless=("yk-spark-gpu",),
 )
 def min_resource_covers_pod(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """A pod that is larger than its placeholder in any resource cancels its group's placeholders.
@@ -163,7 +177,7 @@ def min_resource_covers_pod(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         for name in exceeded(role.requests, group.size)[:1]:
             fix = f"set {name} in its minResource to {format_quantity(role.requests[name])}"
             if group.is_derived:
-                fix = f"write {keys.YUNIKORN_TASK_GROUPS} yourself, with the pod's whole size"
+                fix = f"write {YUNIKORN_TASK_GROUPS} yourself, with the pod's whole size"
             yield gang_fault(
                 gang,
                 f"each {role.name} pod needs {describe(name, role.requests[name])}, but task group "
@@ -185,7 +199,7 @@ def placeholder_placement(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: copy them from the pod into the group.
     """
     for one in fit.roles:
-        role, group = one.role, one.role.task_group
+        role, group = one.role, task_group_of(one.role, fit.gang)
         if group is None or group.is_derived or not (key := _difference(role, group)):
             continue
         devices = list(filter(is_device, group.size))
@@ -210,7 +224,7 @@ def placeholder_protected(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: add do-not-disrupt to the group's annotations, or set the pool to WhenEmpty.
     """
     for one in fit.roles:
-        role, group = one.role, one.role.task_group
+        role, group = one.role, task_group_of(one.role, fit.gang)
         if group is None or dig(group.spec, "annotations", labels.DO_NOT_DISRUPT) == "true":
             continue
         pools = [pool.entry for pool in one.landing_pools if repacks(pool)]
@@ -230,16 +244,16 @@ def placeholder_creatable(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: use lower-case DNS names, and YuniKorn's queues in place of a ResourceQuota.
     """
-    if not gang.task_groups:
+    if not task_groups_of(gang):
         return
     names = [(app_id(gang.roles[0]) or "")[:_APP_ID_KEPT]]
-    names += [group.name[:_GROUP_NAME_KEPT] for group in gang.task_groups]
+    names += [group.name[:_GROUP_NAME_KEPT] for group in task_groups_of(gang)]
     for name in [name for name in names if not _IN_POD_NAME.fullmatch(name)][:1]:
         problem = f"is no gang, since {name} cannot be part of a placeholder pod's name"
         yield gang_fault(gang, problem, "use only lower-case letters, digits and dashes")
         return
     for entry, hard in quotas_of(gang, snapshot):
-        pods = sum(group.members for group in gang.task_groups) * UNIT
+        pods = sum(group.members for group in task_groups_of(gang)) * UNIT
         doubled = times({**reserved(gang), PODS: pods}, 2)
         for name in passed(doubled, hard)[:1]:
             yield gang_fault(
@@ -255,9 +269,7 @@ def placeholder_creatable(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
 def _is_member(role: Role, gang: Gang) -> bool:
     """An autoscaler's group with a minimum of none has no task group."""
-    is_spare = (
-        gang.is_elastic and not role.minimum and keys.YUNIKORN_TASK_GROUP not in role.annotations
-    )
+    is_spare = gang.is_elastic and not role.minimum and YUNIKORN_TASK_GROUP not in role.annotations
     return bool(role.replicas) and not role.starts_later and not is_spare
 
 
@@ -266,12 +278,14 @@ def _is_named_by_guard(gang: Gang) -> bool:
 
 
 def _members(gang: Gang) -> list[tuple[Role, TaskGroup]]:
-    return [(role, role.task_group) for role in gang.roles if role.task_group and gang.task_groups]
+    return [(role, group) for role in gang.roles if (group := task_group_of(role, gang))]
 
 
 def _first_by_app_id(snapshot: Snapshot) -> dict[str | None, Entry]:
     def key(gang: Gang) -> str | None:
-        return app_id(gang.roles[0]) if gang.task_groups and not _is_named_by_guard(gang) else None
+        return (
+            app_id(gang.roles[0]) if task_groups_of(gang) and not _is_named_by_guard(gang) else None
+        )
 
     found = ((attempt(key, gang), gang.entry) for gang in reversed(snapshot.once(_GANGS)))
     return {name: entry for name, entry in found if isinstance(name, str)}

@@ -1,0 +1,1 @@
+"""JobSet, which Trainer brings."""

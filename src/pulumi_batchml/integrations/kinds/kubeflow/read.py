@@ -1,0 +1,195 @@
+"""The training operator's six kinds and the MPI operator's, as those turn them into pods."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.jobs.family import Family, family_known_as
+from pulumi_batchml.core.jobs.gang_flags import GangFlag, gang_flags, operator_family
+from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods, group_named
+from pulumi_batchml.core.jobs.surroundings import Surroundings
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest
+from pulumi_batchml.core.kube.unknown import attempt, is_unknown
+from pulumi_batchml.core.model.controller import Controller
+from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.errors import suggest
+
+TRAINING, MPI = "training-operator", "mpi-operator"
+
+POLICY = ("spec", "runPolicy", "schedulingPolicy")
+_POLICY_SHAPE = {"queue": str, "priorityClass": str}
+_SPEC_SHAPE = {
+    "cleanPodPolicy": str,
+    "elasticPolicy": {"minReplicas": int, "maxReplicas": int},
+    "runPolicy": {
+        "cleanPodPolicy": str,
+        "activeDeadlineSeconds": int,
+        "schedulingPolicy": _POLICY_SHAPE,
+    },
+}
+# ExitCode also restarts a pod that failed before it had one.
+_RESTARTING = ("OnFailure", "Always", "ExitCode")
+_SINGLE_ROLES = {"PyTorchJob": ("Master",), "XGBoostJob": ("Master",), "MPIJob": ("Launcher",)}
+_WAIT_FOR_MASTER = fields.requesting(cpu="50m", memory="10Mi")
+_DELIVER_KUBECTL = fields.requesting(cpu="100m", memory="512Mi", ephemeral_storage="5Gi")
+
+
+@dataclass(frozen=True)
+class KubeflowReader:
+    """The kinds differ only in names."""
+
+    kind: str
+    roles_field: str
+    role_names: tuple[str, ...]
+    container: str | None
+    """The name that one container of each pod must have."""
+    needed_role: str | None = None
+    program: str = TRAINING
+
+    def read_among(self, entry: Entry, around: Surroundings) -> Gang:
+        job = entry.value
+        if (
+            self.kind == MPI_V2.kind
+            and self is not MPI_V2
+            and not job["apiVersion"].endswith("/v1")
+        ):
+            return MPI_V2.read_among(entry, around)
+        fields.check_shape(job, ("spec",), _SPEC_SHAPE)
+        policy: KeyPath = POLICY
+        if not job["apiVersion"].endswith(("/v1", "/v2beta1")) and entry.at(*policy) is None:
+            policy = ("spec", "schedulingPolicy")  # From before runPolicy.
+            fields.check_shape(job, policy, _POLICY_SHAPE)
+        base = ("spec", self.roles_field)
+        names = {key: self._role_name(key) for key in fields.required(job, base, dict)}
+        if self.needed_role not in (None, *names.values()):
+            raise fields.FieldError(base, f"has no {self.needed_role}; add one")
+        replicas = [
+            fields.count(job, (*base, key, "replicas"), self._default_replicas(name))
+            for key, name in names.items()
+        ]
+        minimum = fields.count(job, (*policy, "minAvailable"), sum(replicas))
+        minimums = fields.spread_over_roles(minimum, replicas)
+        roles = tuple(
+            self._role(entry, key, names, count, needed)
+            for key, count, needed in zip(names, replicas, minimums, strict=True)
+        )
+        attempt(fields.check_pod_names, job, roles)
+
+        operator = around.operator(self.program, entry.namespace)
+        queue = entry.at(*policy, "queue")
+        family = attempt(self._family, roles, around, operator, queue)
+        grouping: Any = attempt(self._makes_group, roles, family, operator)
+        family, makes_group = grouping if is_unknown(grouping) else family, grouping is True
+        gang = Gang(
+            kind=self.kind,
+            name=entry.name,
+            namespace=entry.namespace,
+            roles=roles,
+            minimum=minimum,
+            queue=queue,
+            scheduler=attempt(self._scheduler, roles, family, operator),
+            priority_class=entry.at(*policy, "priorityClass"),
+            is_elastic=entry.at("spec", "elasticPolicy") is not None,
+            declared=fields.quantities(job, (*policy, "minResources")),
+            entry=entry,
+            operator=self.program,
+            family=family,
+            group=entry.name if makes_group else None,
+            operator_groups=makes_group,
+            waits_for_queue=makes_group and self.program == TRAINING,
+            counted_limits="lone" if self.program == TRAINING else "all",
+            deadline=entry.at("spec", "runPolicy", "activeDeadlineSeconds"),
+            recreates_pods=attempt(self._recreates_pods, entry, names),
+        )
+        return enrolled(gang, operator_names=makes_group, overwrites=self.program == MPI)
+
+    def _role(
+        self, entry: Entry, key: str, names: Mapping[str, str], replicas: int, minimum: int
+    ) -> Role:
+        name, path = names[key], ("spec", self.roles_field, key, "template")
+        template = fields.pod_template(entry.value, path)
+        attempt(self._check_role, name, replicas, template, path)
+        labels = {
+            "training.kubeflow.org/job-name": entry.name,
+            "training.kubeflow.org/replica-type": name.lower(),
+        }
+        most: Any = entry.at("spec", "elasticPolicy", "maxReplicas") if name == "Worker" else None
+        is_scaled = most is not None and entry.at("spec", "elasticPolicy", "metrics") is not None
+        return Role(
+            key,
+            replicas,
+            minimum,
+            template,
+            fields.size_of(template, init=self._injected(name, names)),
+            path,
+            labels,
+            starts_later=attempt(self._waits_for_workers, entry, name),
+            growth=attempt(max, most - replicas, 0) if is_scaled else 0,
+        )
+
+    def _recreates_pods(self, entry: Entry, keys: Iterable[str]) -> bool:
+        policies = (entry.at("spec", self.roles_field, key, "restartPolicy") for key in keys)
+        return self.program == TRAINING and any(p in _RESTARTING for p in policies)
+
+    def _waits_for_workers(self, entry: Entry, role: str) -> bool:
+        is_launcher = self.program == MPI and role == "Launcher"
+        return is_launcher and entry.at("spec", "launcherCreationPolicy") == "WaitForWorkersReady"
+
+    def _family(
+        self,
+        roles: Sequence[Role],
+        around: Surroundings,
+        operator: Controller | None,
+        queue: str | None,
+    ) -> Family | None:
+        asked = family_of_pods(roles, around) or operator_family(operator)
+        return asked or (family_known_as("", self.program) if queue else None)
+
+    def _makes_group(
+        self, roles: Sequence[Role], family: Family | None, operator: Controller | None
+    ) -> bool:
+        if family is None or family.pairing(self.program).groups == "never":
+            return False
+        return not group_named(roles, family) or operator_family(operator) is family
+
+    def _scheduler(
+        self, roles: Sequence[Role], family: Family | None, operator: Controller | None
+    ) -> str | None:
+        is_paired = isinstance(family, Family) and family.makes_pod_groups
+        if operator and is_paired and operator_family(operator) is family:
+            return operator.flag(gang_flags()[self.program].flag)
+        return next(filter(None, (role.pod_spec.get("schedulerName") for role in roles)), None)
+
+    def _role_name(self, key: object) -> str:
+        for name in self.role_names:
+            if name == key or (self.kind == "TFJob" and name.lower() == str(key).lower()):
+                return name
+        problem = f"{self.kind} has no such role; {suggest(str(key), self.role_names)}"
+        raise fields.FieldError(("spec", self.roles_field, str(key)), problem)
+
+    def _check_role(self, role: str, replicas: int, template: Manifest, path: KeyPath) -> None:
+        """What the operator would refuse."""
+        if role in _SINGLE_ROLES.get(self.kind, ()) and replicas != 1:
+            raise fields.FieldError((*path[:-1], "replicas"), f"must be 1, not {replicas}")
+        if self.kind == "PyTorchJob" and replicas == 0:
+            raise fields.FieldError((*path[:-1], "replicas"), "must be at least 1; remove the role")
+        names = [container.get("name") for container in template["spec"]["containers"]]
+        if self.container and self.container not in names:
+            problem = f"a {self.kind} needs a container named {self.container}; rename one"
+            raise fields.FieldError((*path, "spec", "containers"), problem)
+
+    def _default_replicas(self, role: str) -> int:
+        return 0 if (self.kind, role) == ("MPIJob", "Worker") else 1
+
+    def _injected(self, role: str, names: Mapping[str, str]) -> list[Manifest]:
+        if (self.kind, role) == ("PyTorchJob", "Worker") and "Master" in names.values():
+            return [_WAIT_FOR_MASTER]
+        return [_DELIVER_KUBECTL] if role == "Launcher" and self.program == TRAINING else []
+
+
+MPI_V2 = KubeflowReader("MPIJob", "mpiReplicaSpecs", ("Launcher", "Worker"), None, "Launcher", MPI)
+"""The MPI operator's kind of the same name, which the platform reads and does not run."""
+
+PROVIDES = (GangFlag(TRAINING, "gang-scheduler-name"), GangFlag(MPI, "gang-scheduling"))

@@ -1,0 +1,29 @@
+"""The pinned release of each operator, and its images."""
+
+from pulumi_batchml.core.release import OperatorRelease, Release
+
+TRAINING_RELEASE = OperatorRelease(
+    "training operator",
+    "1.9.4",
+    "`operators: [training]`",
+    "kubeflow/training-operator",
+    oldest=("1.9.0", "has no JAXJob"),
+    name="training",
+    namespace="kubeflow",
+)
+MPI_RELEASE = Release(
+    "MPI operator",
+    "0.8.0",
+    "rules only",
+)
+
+TRAINING_OPERATOR_IMAGE = "ghcr.io/kubeflow/training-v1/training-operator:v1-93c5489"
+# The operator's own default, from a registry without Docker Hub's limit on pulls. Do not raise it:
+# from Alpine 3.11.3, nslookup fails unless every search domain has the name.
+PYTORCH_INIT_IMAGE = "public.ecr.aws/docker/library/alpine:3.10"
+KUBECTL_DELIVERY_IMAGE = "ghcr.io/kubeflow/training-v1/kubectl-delivery:latest"
+
+PROVIDES = (
+    TRAINING_RELEASE,
+    MPI_RELEASE,
+)

@@ -1,0 +1,28 @@
+"""The operators whose pods KAI groups by their owner."""
+
+from collections.abc import Mapping
+
+from pulumi_batchml.cheap import changed
+from pulumi_batchml.core.jobs.family import Pairing
+from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.integrations.kinds.jobset.read import JOBSET
+from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
+from pulumi_batchml.integrations.kinds.ray.read import RAY
+from pulumi_batchml.integrations.kinds.spark.read import SPARK
+from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
+from pulumi_batchml.integrations.schedulers.kai.keys import KAI_NAME, KAI_QUEUE
+
+
+def _grouped(gang: Gang, _: bool) -> Gang:
+    return changed(gang, is_grouped=gang.kind != "PaddleJob")
+
+
+PAIRINGS: Mapping[str | None, Pairing] = {
+    None: Pairing(job_labels=(KAI_QUEUE,)),
+    TRAINING: Pairing(adjust=_grouped),
+    MPI: Pairing(adjust=_grouped),
+    RAY: Pairing(KAI_NAME, job_labels=(KAI_QUEUE,), adjust=_grouped),
+    SPARK: Pairing(adjust=_grouped),
+    TRAINER: Pairing(job_labels=(KAI_QUEUE,), adjust=_grouped),
+    JOBSET: Pairing(job_labels=(KAI_QUEUE,), adjust=_grouped),
+}

@@ -1,0 +1,8 @@
+"""The names by which pods and jobs address Volcano."""
+
+VOLCANO_NAME = "volcano"
+VOLCANO_GROUP = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
+VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
+VOLCANO_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+VOLCANO_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+VOLCANO_GATES_FEATURE = "SchedulingGatesQueueAdmission"

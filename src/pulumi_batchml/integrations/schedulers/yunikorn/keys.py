@@ -1,0 +1,18 @@
+"""The names by which pods and jobs address YuniKorn."""
+
+YUNIKORN_NAME = "yunikorn"
+YUNIKORN_APP_ID = "yunikorn.apache.org/app-id"
+YUNIKORN_QUEUE = "yunikorn.apache.org/queue"
+YUNIKORN_TASK_GROUPS = "yunikorn.apache.org/task-groups"
+YUNIKORN_TASK_GROUP = "yunikorn.apache.org/task-group-name"
+YUNIKORN_PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
+YUNIKORN_PARAMETERS = "yunikorn.apache.org/schedulingPolicyParameters"
+
+YUNIKORN_MARKS = (
+    YUNIKORN_APP_ID,
+    YUNIKORN_QUEUE,
+    YUNIKORN_TASK_GROUPS,
+    YUNIKORN_TASK_GROUP,
+    YUNIKORN_PARAMETERS,
+    "applicationId",
+)
