@@ -19,15 +19,15 @@ JOBS, MANY_JOBS = 5_000, 50_000
 TRIVIAL_RULE = 'package main\n\ndeny contains "no" if input.kind == "Nothing"\n'
 
 
-def measure(command: list[str], output: Path) -> tuple[float, float]:
-    """Seconds, and the peak memory in MiB."""
+def measure(command: list[str], output: Path) -> tuple[float, float, float]:
+    """Seconds, the peak memory in MiB, and CPU seconds, which a busy machine changes less."""
     with output.open("wb") as file:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=file, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) not in (0, 1):
         sys.exit(f"{command[0]} failed: {output.read_text()[:2000]}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
 
 
 def write_inputs(folder: Path) -> None:
@@ -48,7 +48,7 @@ def main(folder: Path) -> None:
 
     peer = [conftest, "test", f"--policy={folder / 'rule.rego'}", str(folder / f"{JOBS}.yaml")]
     runs = {"conftest": peer, "one": check(1), "ours": check(JOBS), "many": check(MANY_JOBS)}
-    samples: dict[str, list[tuple[float, float]]] = {name: [] for name in runs}
+    samples: dict[str, list[tuple[float, float, float]]] = {name: [] for name in runs}
     for _ in range(3):
         for name, command in runs.items():
             samples[name].append(measure(command, folder / f"{name}.out"))
@@ -57,9 +57,9 @@ def main(folder: Path) -> None:
     }
 
     for name, count in (("conftest", JOBS), ("ours", JOBS), ("one", 1), ("many", MANY_JOBS)):
-        seconds, memory = medians[name]
+        seconds, memory, cpu = medians[name]
         size = (folder / f"{count}.yaml").stat().st_size / 1e6
-        line = f"{count:>6} jobs, {size:6.2f} MB: {seconds:6.2f} s"
+        line = f"{count:>6} jobs, {size:6.2f} MB: {seconds:6.2f} s, CPU {cpu:6.2f} s"
         line += f", {memory:5.0f} MiB" if count > 1 else ""  # That would be this process's own.
         if name == "conftest":
             print(f"conftest {line}")
@@ -68,7 +68,8 @@ def main(folder: Path) -> None:
             print(
                 f"batchml  {line}, {len(report['gangs'])} gangs, {len(report['findings'])} findings"
             )
-    print(f"batchml takes {medians['ours'][0] / medians['conftest'][0]:.2f} of conftest's time")
+    share = [ours / peer for ours, peer in zip(medians["ours"], medians["conftest"], strict=True)]
+    print(f"batchml takes {share[0]:.2f} of conftest's time, and {share[2]:.2f} of its CPU time")
     growth = [many / few for many, few in zip(medians["many"], medians["ours"], strict=True)]
     print(
         f"ten times the jobs take {growth[0]:.1f} times the time, {growth[1]:.1f} times the memory"
