@@ -26,12 +26,12 @@ from pulumi_batchml.core.kube.resources import (
 from pulumi_batchml.core.kube.unknown import known
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang
-from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.core.model.queue import Queue, has_slots
 from pulumi_batchml.errors import nearest
 from pulumi_batchml.integrations.schedulers.kai.read import KAI
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE
 from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
-from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue, has_slots
+from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
 from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import task_groups_of

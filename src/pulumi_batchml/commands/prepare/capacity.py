@@ -7,7 +7,6 @@ from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.core.kube.quantity import MIB, UNIT
 from pulumi_batchml.core.kube.resources import CPU, GPU, MEMORY, STORAGE, Resources
 from pulumi_batchml.core.model.description import Description, FederatedDescription
-from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def capacities(described: Description | FederatedDescription) -> Iterator[Capaci
         bounds = [queue.nodes.get(pool.name), pool.max_nodes]
         bounds += [queue.ceiling[name] // pod[name] for name in (GPU, CPU, MEMORY) if pod.get(name)]
         nodes = min(bound for bound in bounds if bound is not None)
-        slots = queue.max_applications if isinstance(queue, YuniKornQueue) else None
+        slots = queue.jobs_at_once
         nodes = 1 if slots == 0 else nodes  # That leaf takes only jobs of one pod.
         is_shared = queue.team is None
         yield Capacity(described.team, pool.name, queue.name, is_shared, nodes, pod, slots or None)

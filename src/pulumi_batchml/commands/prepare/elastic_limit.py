@@ -1,6 +1,7 @@
 """Lowering an elastic job's maximum to its slot.
 
-YuniKorn never takes back its word that a pod needs a node, so pods beyond a slot can buy idle ones.
+A scheduler with slots does not take back its word that a pod needs a node, so pods beyond a slot
+can buy idle ones.
 """
 
 import bisect

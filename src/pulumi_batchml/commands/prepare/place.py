@@ -72,8 +72,7 @@ def place(
                 annotations[labels.HELPER] = "true"
             if kind.takes_efa and not is_helper:
                 add_efa(pod, role.requests, pool)
-            # The operator gives an MPI launcher an account that may enter its workers.
-            add_data(pod, described, gang.kind == "MPIJob" and role.name == "Launcher")
+            add_data(pod, described, kind.brings_account(role))
             for resources in _container_resources(pod):
                 _spell_out(resources)
     kind.set_lifecycle(job)

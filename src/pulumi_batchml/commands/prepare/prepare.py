@@ -7,12 +7,12 @@ from typing import Any
 from pulumi_batchml.check.rules.finding import Finding, errors_in, refuse_errors
 from pulumi_batchml.commands.prepare.files import KNOWN_KINDS, jobs_in
 from pulumi_batchml.commands.prepare.team import Option, View
+from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.kube.documents import Document, parse_documents
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig, reference, spell
 from pulumi_batchml.core.kube.rewrite import rewrite
 from pulumi_batchml.core.kube.source import Source
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_TASK_GROUPS
 
 # What a job's pods can refer to only within their own namespace.
 _COMPANIONS = {
@@ -110,7 +110,7 @@ def _replaced(old: Any, new: Any, path: KeyPath = ()) -> Iterator[str]:
         for index, item in enumerate(old):
             yield from _replaced(item, new[index], (*path, index))
     elif isinstance(old, str | int | float) and old != new:
-        is_long = path[-1] == YUNIKORN_TASK_GROUPS
+        is_long = any(path[-1] in family.json_annotations for family in families())
         yield f"changed {spell(path)}" + f" from {old} to {new}" * (not is_long)
 
 

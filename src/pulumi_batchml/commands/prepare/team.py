@@ -11,15 +11,16 @@ from pulumi_batchml.commands.prepare.cluster import description_in_cluster
 from pulumi_batchml.commands.prepare.elastic_limit import capped
 from pulumi_batchml.commands.prepare.place import Wishes, place
 from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.resources import GPU
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.gang import Gang
-from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.core.model.queue import Queue, has_slots
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.errors import InputError, suggest
-from pulumi_batchml.integrations.schedulers.yunikorn.config import has_slots
 
 
 @dataclass(frozen=True)
@@ -82,18 +83,18 @@ class TeamView:
             )
         scheduler = self._described.scheduler
         if reason := SCHEDULERS[scheduler].support.refusal(scheduler, kind):
-            instead = "RayCluster" if kind.operator == "ray" else "PyTorchJob, TFJob or MPIJob"
+            instead = kind.alternative or JOB_KINDS[0].alternative
             raise InputError(
                 f"{reason}, and the platform has {scheduler}\n  fix: write it as a {instead}"
             )
         if spot and not kind.has_spare_pods:
+            spare = " and ".join(filter(None, (one.spare_pods for one in JOB_KINDS)))
             raise InputError(
-                f"a {kind.kind} stops when it loses a node, so --spot is only for Spark's "
-                "executors\n  fix: leave it out"
+                f"a {kind.kind} stops when it loses a node, so --spot is only for {spare}\n"
+                "  fix: leave it out"
             )
         gang = kind.read(job)
-        # A TrainJob's is in the name of its runtime, which must exist.
-        priority = priority or (gang.priority_class if kind.operator == "trainer" else None)
+        priority = priority or (gang.priority_class if kind.needs_known_priority else None)
         if priority and priority not in self._snapshot.priority_classes:
             fix = suggest(priority, sorted(self._snapshot.priority_classes))
             raise InputError(f"the platform has no priority {priority}\n  fix: {fix}")
@@ -164,6 +165,6 @@ class TeamView:
             )
         raise InputError(
             f"the job asks for no GPU, and team {self.name} has only GPU pools\n"
-            "  fix: add nvidia.com/gpu to its resources, or name a pool to use anyway, with "
+            f"  fix: add {GPU} to its resources, or name a pool to use anyway, with "
             f"--pool or a nodeSelector for {labels.POOL} ({', '.join(self._queues)})"
         )

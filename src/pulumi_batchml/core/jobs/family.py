@@ -54,6 +54,8 @@ class Family(str):
     """On a plain Job, how many of its pods start together."""
     member_annotation: str | None = None
     """What makes a pod one of a gang that has no PodGroup."""
+    json_annotations: Collection[str] = ()
+    """Those of pods whose values are too long for a message to quote."""
     pairings: Mapping[str | None, Pairing] = {}
     """The exceptions, by an operator's program. None: Kubernetes' own controllers."""
 

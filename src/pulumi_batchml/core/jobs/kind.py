@@ -45,9 +45,17 @@ class JobKind(ABC):
     """The only scheduler that it works with."""
     is_lasting = False
     """Whether it runs until it is deleted, and takes changes meanwhile."""
-    has_spare_pods = False
-    """Whether it has a role whose pods it can lose, and so run on spot nodes."""
+    spare_pods: str | None = None
+    """What users call the pods that it can lose, and so run on spot nodes."""
     takes_efa = True
+    needs_known_priority = False
+    """Whether it can be written only with one of the platform's priorities."""
+    alternative: str | None = None
+    """What to write where a scheduler refuses this kind. None: as for the registry's first kind."""
+
+    @property
+    def has_spare_pods(self) -> bool:
+        return self.spare_pods is not None
 
     @property
     def group(self) -> str:
@@ -74,6 +82,10 @@ class JobKind(ABC):
     def remarks(self, gang: Gang) -> Iterator[str]:
         """What its author would not expect of the prepared job."""
         return iter(())
+
+    def brings_account(self, role: Role) -> bool:
+        """Whether its operator gives these pods a ServiceAccount that they cannot do without."""
+        return False
 
     def cap(self, job: Manifest, role: Role, pods: int) -> None:  # noqa: B027
         """Keeps a role of an elastic job from having more pods than that."""

@@ -8,7 +8,7 @@ from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import Resources
 
 MOST_STORAGE = 7 * 2**50 * UNIT
-"""Volcano counts storage in thousandths of a byte, in 64 bits."""
+"""A scheduler may count storage in thousandths of a byte, in 64 bits."""
 
 
 @dataclass(frozen=True)
@@ -37,3 +37,13 @@ class Queue:
     """The most that the gangs of any one user may hold."""
     slots: tuple[int, ...] | None = None
     """The nodes of each job that it is to run at once, where its user has said."""
+
+    @property
+    def jobs_at_once(self) -> int | None:
+        """How many jobs it lets in. None: it counts resources. 0: any number, but no gangs."""
+        return None
+
+
+def has_slots(queue: Queue) -> bool:
+    """Whether it lets in a number of jobs, and not an amount of resources."""
+    return bool(queue.jobs_at_once)

@@ -19,6 +19,7 @@ class KubeflowKind(KubeflowReader, JobKind):
 
     api_version = "kubeflow.org/v1"
     operator = "training"
+    alternative = "PyTorchJob, TFJob or MPIJob"
 
     def spell_out(self, job: Manifest) -> None:
         roles = self.read(job).roles
@@ -28,6 +29,9 @@ class KubeflowKind(KubeflowReader, JobKind):
         fewest = dig(job, "spec", "elasticPolicy", "minReplicas")
         if fewest and dig(job, *POLICY, "minAvailable") is None:
             branch(job, *POLICY)["minAvailable"] = sum(min(r.replicas, fewest) for r in roles)
+
+    def brings_account(self, role: Role) -> bool:
+        return role.name == "Launcher"  # It may enter the workers.
 
     def cap(self, job: Manifest, role: Role, pods: int) -> None:
         job["spec"][self.roles_field][role.name]["replicas"] = min(role.replicas, pods)

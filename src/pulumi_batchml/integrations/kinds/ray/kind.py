@@ -27,6 +27,7 @@ class RayKind(JobKind):
 
     api_version = "ray.io/v1"
     operator = "ray"
+    alternative = "RayCluster"
 
     def read_among(self, entry: Entry, around: Surroundings) -> Gang:
         return ray.read_ray(entry, around)

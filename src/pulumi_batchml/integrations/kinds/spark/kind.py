@@ -56,7 +56,7 @@ class SparkKind(JobKind):
     api_version = "sparkoperator.k8s.io/v1beta2"
     kind = "SparkApplication"
     operator = "spark"
-    has_spare_pods = True
+    spare_pods = "Spark's executors"
     takes_efa = False
 
     def read_among(self, entry: Entry, around: Surroundings) -> Gang:

@@ -36,6 +36,7 @@ class TrainJobKind(JobKind):
     api_version = API_VERSION
     kind = "TrainJob"
     operator = "trainer"
+    needs_known_priority = True  # That is in the name of its runtime.
 
     def read(self, job: Manifest) -> Gang:
         runtime = _runtime_of(job).render()

@@ -34,6 +34,10 @@ class YuniKornQueue(Queue):
     def max_applications(self) -> int:
         return int(self.written.get("maxapplications", 0))
 
+    @property
+    def jobs_at_once(self) -> int:
+        return self.max_applications
+
     def child(self, written: Manifest) -> "YuniKornQueue":
         guaranteed, most = (_resources(dig(written, "resources", k)) for k in ("guaranteed", "max"))
         properties = {**self.properties, **written.get("properties", {})}
@@ -55,11 +59,6 @@ class YuniKornQueue(Queue):
             or any(written.get(acl, "").strip() for acl in ("submitacl", "adminacl")),
             template=written.get("childtemplate", self.template),
         )
-
-
-def has_slots(queue: Queue) -> bool:
-    """Whether it lets in a number of jobs, and not an amount of resources."""
-    return isinstance(queue, YuniKornQueue) and queue.max_applications > 0
 
 
 @dataclass(frozen=True)

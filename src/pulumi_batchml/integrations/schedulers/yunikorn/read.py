@@ -22,6 +22,7 @@ class YuniKornFamily(Family):
     queue_mark = ("labels", YUNIKORN_QUEUE)
     pod_marks = (YUNIKORN_APP_ID, YUNIKORN_QUEUE, YUNIKORN_TASK_GROUP, YUNIKORN_TASK_GROUPS)
     member_annotation = YUNIKORN_TASK_GROUP
+    json_annotations = (YUNIKORN_TASK_GROUPS,)
     pairings = PAIRINGS
 
     def application_of(self, pod: Role) -> str | None:
