@@ -6,8 +6,8 @@ from pulumi_batchml.commands.why import status
 from pulumi_batchml.commands.why.answer import Answer, Cause, counted
 from pulumi_batchml.commands.why.guard import guard_down, is_guard_answering
 from pulumi_batchml.commands.why.job_state import Case
-from pulumi_batchml.commands.why.lifecycle import outcome
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
+from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.objects import dig, name_of
 from pulumi_batchml.core.model.labels import QUOTA_GATE
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE
@@ -34,7 +34,7 @@ def refused(case: Case) -> Answer | None:
         for event in case.events
         if event.is_warning and event.last >= since and _REFUSED.search(event.message)
     ]
-    if _REFUSED.search(ended_with := outcome(case.job)[1]):
+    if _REFUSED.search(ended_with := status_of(case.job).message(case.job)):
         said.append(ended_with)
     if not said:
         return None
