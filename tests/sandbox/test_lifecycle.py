@@ -135,7 +135,7 @@ def test_up_status_down_and_open_ports(home, network):
         assert (network, addresses) == ("private-if-allowed", [LOOPBACK])
     else:
         assert len([address for address in addresses if address != LOOPBACK]) == 3
-        assert lifecycle.OPEN_PORTS_WARNING in up.stderr
+        assert lifecycle.open_ports_warning() in up.stderr
 
     assert batchml("down").returncode == 0
     assert not processes_of(home)

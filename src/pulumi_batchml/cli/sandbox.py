@@ -94,7 +94,7 @@ def _running(home: SandboxHome, programs: "Programs") -> Iterator[None]:
     runs = lifecycle.supervisor_pid(home) is not None
     with nullcontext() if runs else lifecycle.started(home, programs, keep=True):
         lifecycle.require_running(home)
-        if lifecycle.is_karmada(home):
+        if lifecycle.is_federation(home):
             raise BatchmlError("the sandbox that runs is a federation\n  fix: batchml sandbox down")
         if (has_aws := LocalAccount.of(home) is not None) != bool(programs.aws):
             cause = f"the sandbox that runs has {'a' if has_aws else 'no'} local AWS"

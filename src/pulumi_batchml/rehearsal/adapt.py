@@ -9,14 +9,15 @@ from typing import Any
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_TASK_GROUPS
 from pulumi_batchml.plan.render.sandbox import DEFAULT_ZONES
 from pulumi_batchml.rehearsal.jobs import Job
 from pulumi_batchml.rehearsal.report import Note
 from pulumi_batchml.rehearsal.scenario import every_pool
+from pulumi_batchml.sandbox.traits import scheduler_traits, traits_of
 from pulumi_batchml.spec.platform import PlatformSpec
 
 _ONLY_ON_EC2 = ("karpenter.k8s.aws/", "topology.k8s.aws/", "topology.kubernetes.io/region")
+_NO_STORAGE = "the claims that it makes are left out: the sandbox provisions no storage"
 
 
 def adapted(job: Job, spec: PlatformSpec, on_aws: bool = False) -> Job:
@@ -25,16 +26,18 @@ def adapted(job: Job, spec: PlatformSpec, on_aws: bool = False) -> Job:
     zones = {pools[name].zone for name in job.nodes if name in pools}
     manifest = copy.deepcopy(job.manifest)
     faked = None if on_aws else {*filter(None, zones)} or {*DEFAULT_ZONES}
-    changes = [*_resume(manifest), *_adapt(manifest, faked)]
+    changes = [*_adapt_whole(manifest), *_adapt(manifest, faked)]
     notes = [Note(job.id, text) for text in dict.fromkeys(changes)]
     return replace(job, manifest=manifest, notes=[*job.notes, *notes])
 
 
-def _resume(job: Manifest) -> Iterator[str]:
-    for holder in (job["spec"], dig(job, "spec", "runPolicy") or {}):
-        if holder.get("suspend"):
-            holder["suspend"] = False
-            yield "it is suspended, and ran as if resumed"
+def _adapt_whole(job: Manifest) -> Iterator[str]:
+    traits = traits_of(job)
+    if dig(job, *traits.suspend):
+        dig(job, *traits.suspend[:-1])[traits.suspend[-1]] = False
+        yield "it is suspended, and ran as if resumed"
+    if traits.drop_own_claims(job):
+        yield _NO_STORAGE
 
 
 def _adapt(value: Any, zones: set[str] | None) -> Iterator[str]:
@@ -42,10 +45,11 @@ def _adapt(value: Any, zones: set[str] | None) -> Iterator[str]:
     if isinstance(value, dict):
         yield from _adapt_selection(value, zones) if zones else ()
         yield from _adapt_volumes(value)
-        if isinstance(text := value.get(YUNIKORN_TASK_GROUPS), str):
-            groups = json.loads(text)
-            if list(_adapt(groups, zones)):
-                value[YUNIKORN_TASK_GROUPS] = json.dumps(groups)
+        for key in (key for one in scheduler_traits() for key in one.pod_copies):
+            if isinstance(text := value.get(key), str):
+                copies = json.loads(text)
+                if list(_adapt(copies, zones)):
+                    value[key] = json.dumps(copies)
         value = list(value.values())
     for item in value if isinstance(value, list) else ():
         yield from _adapt(item, zones)
@@ -77,12 +81,8 @@ def _adapt_selection(holder: Manifest, zones: set[str]) -> Iterator[str]:
 
 def _adapt_volumes(holder: Manifest) -> Iterator[str]:
     volumes = holder.get("volumes")
-    for volume in list(volumes) if isinstance(volumes, list) else ():
+    for volume in volumes if isinstance(volumes, list) else ():
         if dig(volume, "ephemeral"):
             del volume["ephemeral"]
             volume["emptyDir"] = {}
-        elif dig(volume, "volumeClaim"):  # A Volcano Job's, which no pod names.
-            holder["volumes"].remove(volume)
-        else:
-            continue
-        yield "the claims that it makes are left out: the sandbox provisions no storage"
+            yield _NO_STORAGE

@@ -11,9 +11,8 @@ from pulumi_batchml.rehearsal.run import Run, node_of
 from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.sandbox.local_pods import is_ready
 from pulumi_batchml.sandbox.observer import Observer
+from pulumi_batchml.sandbox.traits import traits_of
 from pulumi_batchml.spec.controllers import NAMESPACES
-
-_ROLE_LABELS = ("training.kubeflow.org/replica-type", "volcano.sh/task-spec", "ray.io/node-type")
 
 
 class Restarts:
@@ -64,19 +63,19 @@ class Restarts:
 
 def is_spared(run: Run, story: Story) -> bool:
     """Whether the sandbox could not show how it recovers from a lost node."""
-    if is_spark := run.job.kind.operator == "spark":
-        text = "it lost no node: only a real driver replaces its executors"
-        story.note(Note(run.result.id, text))
-    return is_spark
+    if cause := traits_of(run.job.manifest).why_it_cannot_recover:
+        story.note(Note(run.result.id, f"it lost no node: {cause}"))
+    return bool(cause)
 
 
 def lose_node(victim: Run, runs: Sequence[Run], fleet: Fleet, story: Story) -> None:
     """A worker's node if it can. One that a spared job is on must wait until that has gone."""
     shielded = {node for run in runs if is_spared(run, story) for node in run.nodes}
+    role = traits_of(victim.job.manifest).role_label
 
     def others_on(node: str) -> int:
         pods = (pod for pod in victim.pods if node_of(pod) == node)
-        return sum(all(label(pod, key) != "worker" for key in _ROLE_LABELS) for pod in pods)
+        return sum(not role or label(pod, role) != "worker" for pod in pods)
 
     if node := min(sorted(victim.nodes - shielded), key=others_on, default=None):
         lost, hit = fleet.lose(node), [run for run in runs if node in run.nodes]

@@ -12,7 +12,7 @@ _LONGEST_REASON = 300
 
 def why_waiting(cluster: Observer, job: Manifest) -> str:
     events = _events(cluster.api, [job, *cluster.owned_by(job)])
-    # Volcano gives a queue's refusal as a Normal event.
+    # A scheduler may give a queue's refusal as a Normal event.
     telling = [
         e for e in events if e.get("type") == "Warning" or e.get("reason") == "Unschedulable"
     ]

@@ -7,35 +7,18 @@ from pathlib import Path
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.model import versions
 from pulumi_batchml.core.model.plan import Plan
-from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
-from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
-from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
-from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
-from pulumi_batchml.integrations.schedulers.coscheduling.release import COSCHEDULING_RELEASE
-from pulumi_batchml.integrations.schedulers.kai.release import KAI_RELEASE
-from pulumi_batchml.integrations.schedulers.volcano.release import VOLCANO_RELEASE
-from pulumi_batchml.integrations.schedulers.yunikorn.release import YUNIKORN_RELEASE
+from pulumi_batchml.core.release import installations
 from pulumi_batchml.plan.render.overrides import apply_overrides
 from pulumi_batchml.plan.render.platform import load_upstream, render_platform
 from pulumi_batchml.plan.render.sandbox import for_sandbox
 from pulumi_batchml.rehearsal.report import Note
-from pulumi_batchml.sandbox.substitutions import at_pinned_release, without_images
+from pulumi_batchml.sandbox.substitutions import at_pinned_release, brings_chart, without_images
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.stack_file import Stack
 
-_VERSIONS = {
-    "volcano": VOLCANO_RELEASE.version,
-    "yunikorn": YUNIKORN_RELEASE.version,
-    "kai": KAI_RELEASE.version,
-    "coscheduling": COSCHEDULING_RELEASE.version,
-    "trainer": TRAINER_RELEASE.version,
-    "training": TRAINING_RELEASE.version,
-    "ray": RAY_RELEASE.version,
-    "spark": SPARK_RELEASE.version,
-}
 _NO_IMAGES = "its images are left out, since none is pulled"
 
 
@@ -161,16 +144,17 @@ def _on_controllers(spec: PlatformSpec) -> Iterator[Note]:
     controllers: list[SchedulerSpec | OperatorSpec] = [spec.scheduler, *spec.operators]
     for one in controllers:
         subject = "scheduler" if one is spec.scheduler else "operators"
-        pinned = f"{one.name} {_VERSIONS[one.name]}"
+        version = installations()[one.name].version
+        pinned = f"{one.name} {version}"
         if one.mode == "existing":
             text = "with the platform's settings stands in for yours, which batchml doctor checks"
             yield Note(subject, f"{pinned} {text}")
-        elif one.version not in (None, _VERSIONS[one.name]):
+        elif one.version not in (None, version):
             yield Note(subject, f"the sandbox runs {pinned}, not {one.version}")
     if spec.mirror:
         yield Note("mirror", "nothing is pulled from it")
     for operator in spec.operators:
-        if operator.source and operator.name != "training":
+        if operator.source and brings_chart(operator):
             yield Note(
                 "operators", f"{operator.name} comes from the sandbox's chart, not its source"
             )

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.objects import RBAC, Manifest, dig, manifest
 from pulumi_batchml.rehearsal.jobs import Job
+from pulumi_batchml.sandbox.traits import traits_of
 
 _SIZE = {"storage": "1Gi"}
 
@@ -22,17 +23,15 @@ def missing_for(job: Job, api: KubeApi) -> Iterator[list[Manifest]]:
 
 
 def _named_by(job: Job) -> Iterator[list[Manifest]]:
-    spec, pods = job.manifest["spec"], [role.pod_spec for role in job.gang.roles]
-    volumes = [volume for holder in (spec, *pods) for volume in holder.get("volumes") or ()]
-    for volume in volumes:
-        if name := dig(volume, "persistentVolumeClaim", "claimName") or volume.get(
-            "volumeClaimName"
-        ):
+    own = traits_of(job.manifest).outside_templates(job.manifest)
+    pods = [role.pod_spec for role in job.gang.roles]
+    for volume in (volume for holder in (own, *pods) for volume in holder.get("volumes") or ()):
+        if name := dig(volume, "persistentVolumeClaim", "claimName"):
             yield _claim(name, job.team)
     for pod in pods:
         if name := pod.get("runtimeClassName"):
             yield [manifest("node.k8s.io/v1", "RuntimeClass", name, handler="runc")]
-    for pod in [*pods, spec.get("driver") or {}]:
+    for pod in (*pods, own):
         if name := pod.get("serviceAccountName") or pod.get("serviceAccount"):
             yield _account(name, job.team)
 
@@ -53,7 +52,7 @@ def _claim(name: str, team: str) -> list[Manifest]:
 
 
 def _account(name: str, team: str) -> list[Manifest]:
-    """It may make pods, as that of a Spark driver must."""
+    """It may make pods, as that of a job's driver must."""
     binding = manifest(
         f"{RBAC}/v1",
         "RoleBinding",

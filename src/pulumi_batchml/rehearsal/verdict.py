@@ -80,7 +80,8 @@ def _beyond_its_need(job: JobResult, pool: str, nodes: Sequence[NodeResult]) -> 
 def _claim_on(pool: str, job: JobResult, jobs: Sequence[JobResult]) -> Interval:
     """From when its queue could first have let it in, until its end.
 
-    YuniKorn shows a job's turn only once that has a node, which is after the nodes were bought.
+    A scheduler without PodGroups shows a job's turn only once that has a node, which is after the
+    nodes were bought.
     """
     submitted, ended = job.states[0].start, job.states[-1].end
     if (turn := job.first(State.STARTING)) is None:

@@ -16,7 +16,8 @@ from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.objects import manifest
 from pulumi_batchml.errors import BatchmlError, InputError
 from pulumi_batchml.locations import SandboxHome, cache_dir
-from pulumi_batchml.sandbox.extras import Extra, extras_of
+from pulumi_batchml.sandbox.controllers import extras_of
+from pulumi_batchml.sandbox.extras import Extra
 from pulumi_batchml.sandbox.go_build import PROVIDER
 from pulumi_batchml.sandbox.machines import SYSTEM_NODES
 from pulumi_batchml.sandbox.processes import LAZY_GO_GC, spawn

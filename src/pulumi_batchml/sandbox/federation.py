@@ -40,7 +40,7 @@ def started(home: SandboxHome, stack: FederationStack, *, keep: bool = False) ->
             lifecycle.stop(home)  # Members that outlived it lost their state with it.
             running.enter_context(lifecycle.started(home, karmada_programs(), keep=keep))
         lifecycle.require_running(home)
-        if not lifecycle.is_karmada(home):
+        if not lifecycle.is_federation(home):
             raise BatchmlError(
                 "the sandbox that runs is no federation\n  fix: batchml sandbox down"
             )

@@ -8,9 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
 from pulumi_batchml.locations import cache_dir
-from pulumi_batchml.plan.render.releases import download_go_module, load_release
+from pulumi_batchml.plan.render.releases import download_go_module
 from pulumi_batchml.sandbox.cache import digest_of
 from pulumi_batchml.sandbox.processes import LAZY_GO_GC, spawn
 from pulumi_batchml.sandbox.progress import Step
@@ -20,10 +19,6 @@ PROVIDER = "pulumi-resource-kubernetes"
 PACKAGES = {
     "karpenter-kwok": "sigs.k8s.io/karpenter/kwok",
     "kwok": "sigs.k8s.io/kwok/cmd/kwok",
-    "training-operator": "github.com/kubeflow/training-operator/cmd/training-operator.v1",
-    "vc-scheduler": "volcano.sh/volcano/cmd/scheduler",
-    "vc-controller-manager": "volcano.sh/volcano/cmd/controller-manager",
-    "vc-webhook-manager": "volcano.sh/volcano/cmd/webhook-manager",
     PROVIDER: "./provider",
 }
 
@@ -72,19 +67,6 @@ def build_one(module: Path, package: str, target: Path, *settings: str) -> None:
     linker = " ".join([_FLAGS[-1], *(f"-X {setting}" for setting in settings)])
     _go(["build", *_FLAGS[:-1], linker, "-o", str(partial), package], module)
     partial.replace(target)
-
-
-def copy_data(folder: Path) -> None:
-    """Takes from each controller's module what installs it: CRDs, RBAC, and Volcano's chart."""
-    _lay_out(folder / "module")
-    modules = ("sigs.k8s.io/karpenter", "volcano.sh/volcano")
-    pinned = [line.strip() for line in _go(["list", "-m", *modules], folder / "module")]
-    karpenter, volcano = (download(line.replace(" ", "@")) for line in pinned if " v" in line)
-    for crds in ("kwok/charts/crds", "kwok/apis/crds"):
-        copy_tree(karpenter / crds, folder / "data/karpenter-crds")
-    copy_tree(volcano / "installer/helm/chart/volcano", folder / "data/charts/volcano")
-    release = training_operator.RELEASE
-    load_release(release, str(download(release.go_module)), Path())
 
 
 def _lay_out(module: Path) -> None:

@@ -31,7 +31,7 @@ def karmada_programs() -> Programs:
             go_build.copy_tree(module / source, data / name)
 
     once(data / "complete", copy_manifests)
-    return Programs({**programs.paths, **_provided(SERVERS)}, karmada=data)
+    return Programs({**programs.paths, **_provided(SERVERS)}, hub=data)
 
 
 def karmadactl() -> Path:

@@ -13,14 +13,11 @@ from typing import IO
 
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.sandbox.controllers import local_controllers
 from pulumi_batchml.sandbox.processes import log_tail
 from pulumi_batchml.sandbox.programs import Programs
 from pulumi_batchml.sandbox.progress import say, step
 
-OPEN_PORTS_WARNING = (
-    "warning: the sandbox has no network of its own here, so Karpenter's metrics and health ports "
-    "and the ports of the operators' webhooks and of YuniKorn listen on every interface."
-)
 _STOP_SECONDS = 15
 
 
@@ -47,8 +44,17 @@ def has_private_network(home: SandboxHome) -> bool:
     return bool(json.loads(home.ready.read_text())["privateNetwork"])
 
 
-def is_karmada(home: SandboxHome) -> bool:
-    return bool(json.loads(home.ready.read_text()).get("isKarmada"))
+def open_ports_warning() -> str:
+    exposed = (one.release.title for one in local_controllers().values() if one.listens_everywhere)
+    owners = " and of ".join(["the operators' webhooks", *exposed])
+    return (
+        "warning: the sandbox has no network of its own here, so Karpenter's metrics and health "
+        f"ports and the ports of {owners} listen on every interface."
+    )
+
+
+def is_federation(home: SandboxHome) -> bool:
+    return bool(json.loads(home.ready.read_text()).get("isFederation"))
 
 
 @contextmanager
@@ -71,7 +77,7 @@ def started(home: SandboxHome, programs: Programs, *, keep: bool = False) -> Ite
         with step("Starting the cluster"):
             _handshake(supervisor.stdin, supervisor.stdout, home, programs)
         if programs.data and not has_private_network(home):
-            say(OPEN_PORTS_WARNING)
+            say(open_ports_warning())
         yield
         if keep:
             print("detach", file=supervisor.stdin, flush=True)

@@ -7,11 +7,11 @@ import urllib3
 import yaml
 
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
-from pulumi_batchml.core.kube.objects import Manifest, dig, label, manifest, merge_patch, timestamp
+from pulumi_batchml.core.kube.objects import Manifest, dig, label, merge_patch, timestamp
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.plan.guard.certificate import self_signed
 from pulumi_batchml.sandbox.control_plane import ControlPlane
+from pulumi_batchml.sandbox.controllers import local_controllers
 from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.processes import Service
 from pulumi_batchml.sandbox.recipes import Surroundings, recipe_for
@@ -44,7 +44,7 @@ class LocalPod:
         self.service: Service | None = None
         if recipe := recipe_for(self.container, around, self.folder):
             self._config, self.drains = recipe.config, recipe.drains
-            # Volcano's chart passes a shell redirection as an argument.
+            # A chart may pass a redirection as an argument, and there is no shell to take it.
             arguments = [word for word in self.container.get("args") or () if word != "2>&1"]
             words = [self._local(word) for word in (*recipe.head[1:], *arguments)]
             env = {item["name"]: item.get("value", "") for item in self.container.get("env") or ()}
@@ -171,9 +171,8 @@ class LocalPods:
                 local.service.stop()
 
     def _sync_pod(self, uid: str, pod: Manifest) -> None:
-        command = pod["spec"]["containers"][0].get("command") or [""]
-        if command[0].endswith("gen-admission-secret.sh"):
-            self._run_volcano_hook(pod, dict(zip(command[1::2], command[2::2], strict=True)))
+        if any(one.run_hook(self._api, pod) for one in local_controllers().values()):
+            self._report(pod, "Succeeded", ready=False)
             return
         if uid not in self._running:
             local = LocalPod(pod, self._home, self._around)
@@ -210,15 +209,6 @@ class LocalPods:
         path = f"{accounts}/{pod['spec']['serviceAccountName']}/token"
         request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
         return str(self._api.request("POST", path, request)["status"]["token"])
-
-    def _run_volcano_hook(self, pod: Manifest, options: dict[str, str]) -> None:
-        """Does what the chart's hook does with openssl and kubectl: make the webhook's Secret."""
-        namespace, name = options["--namespace"], options["--secret"]
-        if self._api.get("v1", "Secret", name, namespace) is None:
-            data = self_signed(f"{options['--service']}.{namespace}.svc").secret_data()
-            data["ca.crt"] = data["tls.crt"]
-            self._api.create(manifest("v1", "Secret", name, namespace=namespace, data=data))
-        self._report(pod, "Succeeded", ready=False)
 
     def _report(self, pod: Manifest, phase: str, ready: bool) -> None:
         condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": timestamp()}

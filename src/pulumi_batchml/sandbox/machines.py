@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from string import Template
 from typing import Any
 
 from pulumi_batchml.core.catalog.instance_types import catalog
@@ -18,6 +19,7 @@ from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.render.node_classes import disks_of
 from pulumi_batchml.plan.render.sandbox import DEFAULT_ZONES, NODE_CLASS_GROUP, fake_machine
 from pulumi_batchml.sandbox.control_plane import ControlPlane
+from pulumi_batchml.sandbox.local_pods import NAMESPACES
 from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.processes import Service, free_port
 from pulumi_batchml.spec.pool import PoolSpec
@@ -42,10 +44,12 @@ def install(api: KubeApi, data: Path) -> None:
 
 def kwok(home: SandboxHome, control_plane: ControlPlane) -> Service:
     """The kubelet of every fake node."""
+    stages, file = Path(__file__).with_name("stages.yaml"), home.run / "stages.yaml"
+    file.write_text(Template(stages.read_text()).substitute(namespaces=json.dumps(NAMESPACES)))
     return control_plane.service(
         "kwok",
         f"--kubeconfig={home.kubeconfig}",
-        f"--config={Path(__file__).with_name('stages.yaml')}",
+        f"--config={file}",
         "--manage-all-nodes",
         "--cidr=127.1.0.1/16",
         "--node-ip=127.0.0.1",

@@ -3,22 +3,12 @@
 from contextlib import suppress
 
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
-from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, timestamp
+from pulumi_batchml.core.kube.objects import Manifest, dig, label
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PLACEHOLDER
-from pulumi_batchml.sandbox.fake_ray import JOB_STATUS
 from pulumi_batchml.sandbox.mirror import Mirror
+from pulumi_batchml.sandbox.traits import kind_traits, scheduler_traits, traits_of
 
 _ADMITTED = ("Inqueue", "Running")
-# What can stand between a job and its pods, where the cluster has it.
-_BETWEEN = (
-    ("scheduling.volcano.sh/v1beta1", "PodGroup"),
-    ("scheduling.x-k8s.io/v1alpha1", "PodGroup"),
-    ("scheduling.run.ai/v2alpha2", "PodGroup"),
-    ("ray.io/v1", "RayCluster"),
-    ("jobset.x-k8s.io/v1alpha2", "JobSet"),
-    ("batch/v1", "Job"),
-)
 _SUCCESSES = (("state", "phase"), ("applicationState", "state"), ("jobDeploymentStatus",))
 
 
@@ -31,7 +21,10 @@ class Observer:
         self.all_nodes = Mirror(api, "v1", "Node")
         self.claims = Mirror(api, "karpenter.sh/v1", "NodeClaim")
         self._owned = [self.all_pods]
-        for kind in _BETWEEN:
+        groups = (one.pod_group for one in scheduler_traits() if one.pod_group)
+        made = (kind for one in kind_traits() for kind in one.makes)
+        # What can stand between a job and its pods, where the cluster has it.
+        for kind in (*groups, *made, ("batch/v1", "Job")):
             with suppress(ApiError):
                 self._owned.append(Mirror(api, *kind))
         self._families: dict[str, set[str]] = {}
@@ -63,13 +56,15 @@ class Observer:
         return [obj for obj in self.owned_by(job) if obj["kind"] == kind]
 
     def group_phase(self, job: Manifest) -> str | None:
-        """At the quota gate, that which Volcano would give it."""
+        """Pending while it waits for quota, then Inqueue, and on some schedulers then Running."""
         if not (groups := self._of_kind(job, "PodGroup")):
             return None
-        if "volcano" not in groups[0]["apiVersion"]:
-            is_let_in = any(not pod["spec"].get("schedulingGates") for pod in self.pods(job))
-            return _ADMITTED[0] if is_let_in else "Pending"
-        return dig(groups[0], "status", "phase") or "Pending"
+        for one in scheduler_traits():
+            is_own = one.pod_group == (groups[0]["apiVersion"], "PodGroup")
+            if is_own and (phase := one.phase_of(groups[0])):
+                return phase
+        is_let_in = any(not pod["spec"].get("schedulingGates") for pod in self.pods(job))
+        return _ADMITTED[0] if is_let_in else "Pending"
 
     def is_admitted(self, job: Manifest) -> bool:
         return self.group_phase(job) in _ADMITTED
@@ -82,21 +77,14 @@ class Observer:
     def finish(self, job: Manifest) -> None:
         """Lets the job's program exit with 0."""
         for pod in self.pods(job, "Running"):
+            patch, status = traits_of(job).exit_patches(pod)
             try:
-                self._finish_pod(pod)
+                if patch:
+                    self.api.patch(pod, patch)
+                self.api.patch(pod, {"status": status}, "status")
             except ApiError as error:
                 if error.status != 404:  # Once the first pod ends, its operator removes the others.
                     raise
-
-    def _finish_pod(self, pod: Manifest) -> None:
-        statuses, now = pod["status"]["containerStatuses"], timestamp()
-        exited = {"ready": False, "state": {"terminated": {"exitCode": 0, "finishedAt": now}}}
-        status = {"phase": "Succeeded", "containerStatuses": [one | exited for one in statuses]}
-        if label(pod, "ray.io/node-type"):  # Ray outlasts its job.
-            self.api.patch(pod, {"metadata": {"annotations": {JOB_STATUS: "SUCCEEDED"}}})
-            ended = [one | exited if "submitter" in one["name"] else one for one in statuses]
-            status = {"containerStatuses": ended}
-        self.api.patch(pod, {"status": status}, "status")
 
     def orphan(self, pod: Manifest) -> None:
         """What Kubernetes does to a pod about a minute after its node has gone."""
@@ -121,4 +109,4 @@ def _owners(obj: Manifest) -> set[str]:
 
 
 def _is_placeholder(pod: Manifest) -> bool:
-    return annotation(pod, YUNIKORN_PLACEHOLDER) is not None
+    return any(one.is_placeholder(pod) for one in scheduler_traits())

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from pulumi_batchml.core.model import versions
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.locations import cache_dir, is_offline
 from pulumi_batchml.sandbox import conda, go_build
 from pulumi_batchml.sandbox.cache import digest, locked, once
-from pulumi_batchml.sandbox.extras import EXTRAS
+from pulumi_batchml.sandbox.controllers import local_controllers
 from pulumi_batchml.sandbox.progress import say, step
 
 _PLUGIN_HOST = "https://get.pulumi.com"
@@ -28,8 +29,8 @@ class Programs:
     paths: Mapping[str, Path]
     data: Path | None = None
     """CRDs and charts. None when there are no controllers."""
-    karmada: Path | None = None
-    """Karmada's manifests, for a sandbox that is its control plane."""
+    hub: Path | None = None
+    """Its manifests, for a sandbox that is a federation's control plane."""
     aws: Path | None = None
     """More charts, for a sandbox that is a local AWS."""
 
@@ -46,8 +47,10 @@ def control_plane_programs() -> Programs:
 
 
 def all_programs() -> Programs:
-    folder = go_build.build_folder()
-    built = {name: folder / "bin" / name for name in go_build.PACKAGES}
+    folder, controllers = go_build.build_folder(), local_controllers().values()
+    packages = {name: package for one in controllers for name, package in one.packages.items()}
+    packages |= go_build.PACKAGES
+    built = {name: folder / "bin" / name for name in packages}
     found = {name: Path(path) for name in built if (path := shutil.which(name))}
     if (downloaded := _downloaded_provider()).exists():
         found.setdefault(go_build.PROVIDER, downloaded)
@@ -69,9 +72,9 @@ def all_programs() -> Programs:
                 if _download_provider(installed.result().paths["pulumi"]):
                     found[go_build.PROVIDER] = downloaded
             if missing():
-                go_build.build(folder, {n: go_build.PACKAGES[n] for n in missing()}, progress)
-    once(folder / "data-complete", lambda: go_build.copy_data(folder))
-    later = {extra.program: extra.path for extra in EXTRAS.values()}
+                go_build.build(folder, {n: packages[n] for n in missing()}, progress)
+    once(folder / "data-complete", lambda: _copy_data(folder / "data"))
+    later = {extra.program: extra.path for one in controllers for extra in one.extras}
     return Programs({**control_plane_programs().paths, **later, **built, **found}, folder / "data")
 
 
@@ -88,6 +91,15 @@ def built_on_demand(what: str, packages: Mapping[str, str]) -> dict[str, Path]:
             if missing():
                 go_build.build(folder, missing(), progress)
     return paths
+
+
+def _copy_data(data: Path) -> None:
+    """Takes from each controller's module what installs it."""
+    karpenter = go_build.download(f"sigs.k8s.io/karpenter@v{versions.KARPENTER}")
+    for crds in ("kwok/charts/crds", "kwok/apis/crds"):
+        go_build.copy_tree(karpenter / crds, data / "karpenter-crds")
+    for controller in local_controllers().values():
+        controller.copy_data(data / "charts")
 
 
 def _conda_prefix() -> Path:

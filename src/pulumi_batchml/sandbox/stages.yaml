@@ -31,8 +31,7 @@ spec:
       # Pods here run as real processes, which report for themselves.
       - key: .metadata.namespace
         operator: NotIn
-        values: [batchml-system, jobset-system, kai-scheduler, kubeflow, kubeflow-system, ray-system,
-                 scheduler-plugins, spark-operator, volcano-system, yunikorn]
+        values: $namespaces
       - {key: '.metadata.labels["app.kubernetes.io/name"]', operator: NotIn, values: [karpenter]}
   next:
     statusTemplate: |

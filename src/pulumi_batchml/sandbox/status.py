@@ -10,7 +10,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.aws.account import LocalAccount
-from pulumi_batchml.sandbox.karmada import CLUSTER
+from pulumi_batchml.sandbox.hub import hub
 from pulumi_batchml.sandbox.local_pods import is_controller, is_ready
 
 
@@ -21,8 +21,8 @@ def status_lines(home: SandboxHome) -> Iterator[str]:
     yield f"running: Kubernetes {version}, supervisor {lifecycle.supervisor_pid(home)}"
     yield f"kubeconfig: {home.kubeconfig}"
     yield f"logs: {home.logs}"
-    if lifecycle.is_karmada(home):
-        ready = {name_of(cluster): is_ready(cluster) for cluster in api.list(*CLUSTER)}
+    if lifecycle.is_federation(home):
+        ready = {name_of(cluster): is_ready(cluster) for cluster in api.list(*hub().member_kind)}
         for name, member in home.members().items():
             if lifecycle.supervisor_pid(member) is not None:
                 states = {True: "ready", False: "NOT READY", None: "not joined"}
@@ -31,7 +31,9 @@ def status_lines(home: SandboxHome) -> Iterator[str]:
         return
     private = lifecycle.has_private_network(home)
     yield (
-        "network: private, but for the API on loopback" if private else lifecycle.OPEN_PORTS_WARNING
+        "network: private, but for the API on loopback"
+        if private
+        else lifecycle.open_ports_warning()
     )
     if account := LocalAccount.of(home):
         yield f"local AWS: {account.endpoint}"

@@ -3,7 +3,8 @@
 from typing import Any
 
 from pulumi_batchml.core.kube.objects import Manifest
-from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
+from pulumi_batchml.core.release import installations
+from pulumi_batchml.sandbox.controllers import local_controllers
 from pulumi_batchml.spec.controllers import OperatorSpec
 
 
@@ -15,9 +16,16 @@ def without_images(target: str, values: Any) -> Any:
     return {key: without_images(target, values[key]) for key in kept}
 
 
+def brings_chart(operator: OperatorSpec) -> bool:
+    controller = local_controllers().get(operator.name)
+    return controller is None or controller.has_chart
+
+
 def at_pinned_release(operator: OperatorSpec) -> Manifest:
-    """Its config. The sandbox brings the charts, so only the training operator keeps a source."""
-    dropped = {"version", "jobsetVersion", "image"}
-    if operator.name != "training" or operator.version not in (None, TRAINING_RELEASE.version):
+    """Its config with no version and no image, and with a source only if that is still of use."""
+    config = operator.as_config()
+    dropped = {"image", *(key for key in config if key.lower().endswith("version"))}
+    is_pinned = operator.version in (None, installations()[operator.name].version)
+    if brings_chart(operator) or not is_pinned:
         dropped.add("source")
-    return {key: value for key, value in operator.as_config().items() if key not in dropped}
+    return {key: value for key, value in config.items() if key not in dropped}

@@ -20,10 +20,10 @@ from pathlib import Path
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.locations import SandboxHome
-from pulumi_batchml.sandbox import karmada, machines, tunnels
+from pulumi_batchml.sandbox import machines, tunnels
 from pulumi_batchml.sandbox.control_plane import SERVICES_SOCKET, ControlPlane
-from pulumi_batchml.sandbox.fake_ray import serve_dashboards
-from pulumi_batchml.sandbox.fake_spark import FakeSpark
+from pulumi_batchml.sandbox.controllers import Fake, local_controllers
+from pulumi_batchml.sandbox.hub import hub
 from pulumi_batchml.sandbox.isolation import enter_private_network
 from pulumi_batchml.sandbox.local_pods import LocalPods
 from pulumi_batchml.sandbox.mirror import Mirror
@@ -46,19 +46,18 @@ class Supervisor:
         self._services: list[Service] = []
         self._machines: machines.Machines | None = None
         self._pods: LocalPods | None = None
-        self._spark: FakeSpark | None = None
+        self._fakes: dict[str, Fake] = {}
 
     def request_stop(self) -> None:
         self._stopping.set()
 
     def start(self, port: int, aws_port: int | None) -> None:
         control_plane = ControlPlane(self._home, self._programs, port)
-        if self._programs.karmada:
-            self._start_karmada(control_plane, self._programs.karmada)
+        if self._programs.hub:
+            hub().start(self, self._home, control_plane, self._programs.hub)
             return
-        api = self._start_api(control_plane.storage_and_api())
-        self._services += control_plane.controllers()
-        self._keep_running()
+        api = self.start_api(control_plane.storage_and_api())
+        self.run(control_plane.controllers())
 
         if data := self._programs.data:
             shutil.copytree(data / "charts", self._home.charts)
@@ -67,54 +66,46 @@ class Supervisor:
                 self._start_aws(control_plane, str(aws_port))
             else:
                 machines.install(api, data)
-                self._until("Karpenter's CRDs", lambda: api.path(*machines.NODE_CLASS))
+                self.until("Karpenter's CRDs", lambda: api.path(*machines.NODE_CLASS))
                 self._machines = machines.Machines(api, self._home, control_plane)
                 self._services += self._machines.services
             pods = Mirror(api, "v1", "Pod")
-            self._spark = FakeSpark(api, pods, self._home.run / "spark")
-            dashboards, aws = serve_dashboards(pods), _endpoint(aws_port) or ""
-            around = Surroundings(self._programs, dashboards, self._spark.home, str(port), aws)
+            for name, controller in local_controllers().items():
+                if fake := controller.start_fake(api, pods, self._home):
+                    self._fakes[name] = fake
+            around = Surroundings(self._programs, self._fakes, str(port), _endpoint(aws_port) or "")
             self._pods = LocalPods(api, pods, self._home, around, control_plane)
             listener = socket.socket(socket.AF_UNIX)
             listener.bind(SERVICES_SOCKET)
             listener.listen()
             tunnels.route_services(listener, self._pods.find_port)
-        self._until(
-            "the controllers", lambda: api.get("v1", "ServiceAccount", "default", "default")
-        )
+        self.until("the controllers", lambda: api.get("v1", "ServiceAccount", "default", "default"))
 
-    def _start_api(self, services: list[Service]) -> KubeApi:
-        self._services = services
-        self._keep_running()
+    def start_api(self, services: list[Service]) -> KubeApi:
+        self.run(services)
         api = KubeApi(self._home.kubeconfig)
-        self._until("the API server", lambda: api.get("v1", "Namespace", "kube-system"))
+        self.until("the API server", lambda: api.get("v1", "Namespace", "kube-system"))
         return api
+
+    def run(self, services: list[Service]) -> None:
+        self._services += services
+        self._keep_running()
 
     def _start_aws(self, control_plane: ControlPlane, port: str) -> None:
         command = [sys.executable, "-P", "-m", _FRONT, str(self._home.root), port]
         front = Service(command, self._home.run, self._home.logs / "aws.log", _MOTO_SETTINGS)
         self._services += [front, machines.kwok(self._home, control_plane)]
-        self._until("the local AWS", lambda: is_listening(int(port)))
-
-    def _start_karmada(self, control_plane: ControlPlane, data: Path) -> None:
-        programs = karmada.Karmada(self._home, control_plane, data)
-        api = self._start_api(control_plane.storage_and_api(karmada.API_FLAGS))
-        self._services += programs.servers(api)
-        self._until("Karmada's servers", lambda: karmada.is_serving(api))
-        self._services += [
-            control_plane.controllers(karmada.CONTROLLERS)[0],
-            *programs.controllers(),
-        ]
-        self._keep_running()
+        self.until("the local AWS", lambda: is_listening(int(port)))
 
     def serve(self) -> None:
         while not self._stopping.wait(_TICK_SECONDS):
             self._keep_running()
             if self._machines:
                 self._machines.sync()
-            if self._pods and self._spark:
+            if self._pods:
                 self._pods.sync()
-                self._spark.sync()
+            for fake in self._fakes.values():
+                fake.sync()
 
     def stop(self) -> None:
         if self._pods:
@@ -127,7 +118,7 @@ class Supervisor:
         for service in self._services:
             service.keep_running()
 
-    def _until(self, what: str, condition: Callable[[], object]) -> None:
+    def until(self, what: str, condition: Callable[[], object]) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while not self._stopping.wait(_TICK_SECONDS):
             self._keep_running()
@@ -151,7 +142,7 @@ def _endpoint(port: int | None) -> str | None:
 def main(home: SandboxHome) -> None:
     request = json.loads(sys.stdin.readline())
     paths = {name: Path(path) for name, path in request["paths"].items()}
-    folders = (request[key] and Path(request[key]) for key in ("data", "karmada", "aws"))
+    folders = (request[key] and Path(request[key]) for key in ("data", "hub", "aws"))
     supervisor = Supervisor(home, programs := Programs(paths, *folders))
 
     # The kernel frees the lock however this process ends, so it tells whether the sandbox runs.
@@ -172,8 +163,8 @@ def main(home: SandboxHome) -> None:
     entrances = [socket.create_server(("127.0.0.1", 0)) for _ in range(2 if programs.aws else 1)]
     port, *others = (entrance.getsockname()[1] for entrance in entrances)
     aws_port = next(iter(others), None)
-    # Karmada must reach its members' entrances, and each of its programs keeps to loopback.
-    private = not programs.karmada and enter_private_network()
+    # A hub must reach its members' entrances, and each of its programs keeps to loopback.
+    private = not programs.hub and enter_private_network()
     for entrance in entrances:
         if private:
             tunnels.forward(entrance, entrance.getsockname()[1])
@@ -189,7 +180,7 @@ def main(home: SandboxHome) -> None:
         signal.signal(number, lambda *_: supervisor.request_stop())
     try:
         supervisor.start(port, aws_port)
-        about = {"privateNetwork": private, "isKarmada": bool(programs.karmada)}
+        about = {"privateNetwork": private, "isFederation": bool(programs.hub)}
         home.ready.write_text(json.dumps(about | {"aws": _endpoint(aws_port)}))
         print(json.dumps({}), file=starter, flush=True)
         supervisor.serve()

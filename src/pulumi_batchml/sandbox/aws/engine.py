@@ -19,8 +19,8 @@ from pulumi_batchml.sandbox.aws.account import LocalAccount, client_settings
 from pulumi_batchml.sandbox.aws.existing_cluster import ExistingCluster
 from pulumi_batchml.sandbox.aws.programs import DEVICE_CHART
 from pulumi_batchml.sandbox.aws_provider.program import install_plugin
+from pulumi_batchml.sandbox.controllers import extras_of
 from pulumi_batchml.sandbox.engine import STACK, Engine, served_version
-from pulumi_batchml.sandbox.extras import extras_of
 from pulumi_batchml.sandbox.local_pods import is_karpenter, is_ready
 from pulumi_batchml.sandbox.programs import Programs
 from pulumi_batchml.sandbox.substitutions import at_pinned_release, without_images

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.sandbox.aws.front.wire import Call, Refusal
+from pulumi_batchml.sandbox.traits import gpu_traits
 
 # The tags of awslabs/amazon-eks-ami. Dates outside their span are taken on trust, up to today.
 RELEASES = """
@@ -18,7 +19,7 @@ RELEASES = """
 
 _PATH = re.compile(
     r"/aws/service/eks/optimized-ami/(?P<kubernetes>1\.\d+)/amazon-linux-2023/"
-    r"(?P<arch>x86_64|arm64)/(?P<variant>standard|nvidia|neuron)/"
+    r"(?P<arch>x86_64|arm64)/(?P<variant>\w+)/"
     r"(?:recommended|amazon-eks-node-al2023-(?P=arch)-(?P=variant)-(?P=kubernetes)-v(?P<date>\d{8}))"
     r"/(?P<field>image_id|image_name|release_version)"
 )
@@ -50,7 +51,8 @@ class Images:
         return {"Images": call.filtered(self._images.values(), **fields)}
 
     def _parameter(self, path: str) -> Manifest | None:
-        if (match := _PATH.fullmatch(path)) is None:
+        variants = ("standard", "neuron", *(gpu.image_variant for gpu in gpu_traits()))
+        if (match := _PATH.fullmatch(path)) is None or match["variant"] not in variants:
             return None
         date, today = match["date"] or RELEASES[-1], f"{datetime.now(UTC):%Y%m%d}"
         is_trusted = not RELEASES[0] <= date <= RELEASES[-1] and date <= today

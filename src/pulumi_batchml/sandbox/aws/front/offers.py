@@ -12,6 +12,7 @@ from pulumi_batchml.core.catalog.instance_types import InstanceType, catalog
 from pulumi_batchml.core.kube.objects import Manifest, merge_patch
 from pulumi_batchml.plan.render.sandbox import made_up_price
 from pulumi_batchml.sandbox.aws.front.wire import Call, Refusal
+from pulumi_batchml.sandbox.traits import gpu_traits
 
 _PATTERN_TYPE = "m6i.large"
 
@@ -90,7 +91,8 @@ def _record(machine: InstanceType) -> Manifest:
     if catalog().get(machine.name) == machine and machine.name in INSTANCE_TYPES:
         record: Manifest = INSTANCE_TYPES[machine.name]
         return record
-    gpu = {"Name": "GPU", "Manufacturer": "NVIDIA", "MemoryInfo": {"SizeInMiB": 1}}
+    maker = gpu_traits()[0].manufacturer
+    gpu = {"Name": "GPU", "Manufacturer": maker, "MemoryInfo": {"SizeInMiB": 1}}
     gpu |= {"Count": machine.gpus}  # type: ignore[dict-item]
     card = {"MaximumNetworkInterfaces": 2, "InterfaceTypes": ["interface", "efa", "efa-only"]}
     cards = [card | {"NetworkCardIndex": n} for n in range(max(machine.efa_devices, 1))]

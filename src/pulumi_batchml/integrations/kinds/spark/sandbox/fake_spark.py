@@ -12,6 +12,7 @@ from pulumi_batchml.core.kube.objects import Manifest, label, manifest, name_of
 from pulumi_batchml.core.model.gang import Role
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.integrations.kinds.spark.read import read_spark
+from pulumi_batchml.sandbox.controllers import Fake
 from pulumi_batchml.sandbox.mirror import Mirror
 
 _RUN = "spark-app-selector"
@@ -26,11 +27,12 @@ rm "$call.answer"
 """
 
 
-class FakeSpark:
+class FakeSpark(Fake):
     """Makes a driver for each submission, and its first executors once it runs."""
 
     def __init__(self, api: KubeApi, pods: Mirror, home: Path) -> None:
         self._api, self._pods, self.home = api, pods, home
+        self.env = {"SPARK_HOME": str(home)}
         self._executors: dict[str, list[Manifest]] = {}
         """Those that each driver has yet to make, by its uid."""
         self._drivers: set[str] = set()

@@ -7,10 +7,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from pulumi_batchml.core.kube.objects import Manifest, annotation, label
+from pulumi_batchml.sandbox.controllers import Fake
 from pulumi_batchml.sandbox.mirror import Mirror
 
 JOB_STATUS = "batchml.io/sandbox-job-status"
 """Annotation on a head pod: how its job has ended."""
+
+
+class FakeRay(Fake):
+    def __init__(self, pods: Mirror) -> None:
+        self.env = {"HTTP_PROXY": serve_dashboards(pods)}
 
 
 def serve_dashboards(pods: Mirror) -> str:
