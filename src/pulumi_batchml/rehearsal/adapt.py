@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
@@ -32,11 +33,11 @@ def adapted(job: Job, spec: PlatformSpec, on_aws: bool = False) -> Job:
 
 
 def _adapt_whole(job: Manifest) -> Iterator[str]:
-    traits = traits_of(job)
-    if dig(job, *traits.suspend):
-        dig(job, *traits.suspend[:-1])[traits.suspend[-1]] = False
+    if (status := status_of(job)).is_suspended(job):
+        *holder, key = status.suspend
+        dig(job, *holder)[key] = False
         yield "it is suspended, and ran as if resumed"
-    if traits.drop_own_claims(job):
+    if traits_of(job).drop_own_claims(job):
         yield _NO_STORAGE
 
 

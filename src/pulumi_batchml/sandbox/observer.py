@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 
+from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
-from pulumi_batchml.core.kube.objects import Manifest, dig, label
+from pulumi_batchml.core.kube.objects import Manifest, label
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.traits import kind_traits, scheduler_traits, traits_of
 
 _ADMITTED = ("Inqueue", "Running")
-_SUCCESSES = (("state", "phase"), ("applicationState", "state"), ("jobDeploymentStatus",))
 
 
 class Observer:
@@ -97,11 +97,7 @@ class Observer:
     def has_succeeded(self, job: Manifest) -> bool:
         metadata = job["metadata"]
         now = self.api.get(job["apiVersion"], job["kind"], metadata["name"], metadata["namespace"])
-        states = (str(dig(now, "status", *path)).lower() for path in _SUCCESSES)
-        return any(state in ("complete", "completed") for state in states) or any(
-            c.get("type") in ("Succeeded", "Complete") and c.get("status") == "True"
-            for c in dig(now, "status", "conditions") or ()
-        )
+        return now is not None and status_of(now).outcome(now) == "succeeded"
 
 
 def _owners(obj: Manifest) -> set[str]:

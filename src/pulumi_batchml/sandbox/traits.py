@@ -6,7 +6,7 @@ Each folder's `sandbox` provides its own, where the defaults do not hold.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pulumi_batchml.core.kube.objects import KeyPath, Manifest, api_group, timestamp
+from pulumi_batchml.core.kube.objects import Manifest, api_group, timestamp
 from pulumi_batchml.integrations import registry
 
 
@@ -32,7 +32,6 @@ class KindTraits:
     group = ""
     makes: Sequence[tuple[str, str]] = ()
     """The API versions and kinds through which they make their pods."""
-    suspend: KeyPath = ("spec", "suspend")
     role_label: str | None = None
     """The one that is `worker` on a worker's pod."""
     why_it_cannot_recover: str | None = None

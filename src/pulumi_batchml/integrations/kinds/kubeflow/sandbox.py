@@ -41,7 +41,6 @@ class LocalTrainingOperator(LocalController):
 
 class KubeflowTraits(KindTraits):
     group = "kubeflow.org"
-    suspend = ("spec", "runPolicy", "suspend")
     role_label = "training.kubeflow.org/replica-type"
 
 
