@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Iterator
+from functools import cached_property
 from textwrap import dedent
 from typing import Any
 
@@ -67,9 +68,15 @@ def _component(name: str) -> str:
     )
     if rows:
         parts.append(f"| Argument | Default | Type |\n|---|---|---|\n{rows}")
-    if inspect.isclass(thing) and (outputs := inspect.get_annotations(thing)):
+    if inspect.isclass(thing) and (outputs := outputs_of(thing)):
         parts.append(f"Outputs: {', '.join(f'`{key}`' for key in outputs)}.\n")
     return "\n".join(parts)
+
+
+def outputs_of(component: type) -> list[str]:
+    """One that takes a question to AWS is a property, so that only its readers ask."""
+    lazy = (key for key, one in vars(component).items() if isinstance(one, cached_property))
+    return [*inspect.get_annotations(component), *(key for key in lazy if not key.startswith("_"))]
 
 
 def _default(parameter: inspect.Parameter) -> str:

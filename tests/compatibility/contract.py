@@ -38,6 +38,7 @@ from tests.support.builders import spec
 from tests.support.mocks import Recorder
 from tests.support.paths import EXAMPLES, ROOT
 from tests.support.stacks import STACKS
+from tools.api_pages import outputs_of
 
 RELEASED = Path(__file__).with_name("released.txt")
 
@@ -60,7 +61,7 @@ def _python():
                 yield f"optional {name} {one.name}"
         yield from (f"field {name} {key}" for key in getattr(thing, "model_fields", ()))
         if not name.endswith(("Spec", "Allowance")) and inspect.isclass(thing):
-            yield from (f"output {name} {key}" for key in inspect.get_annotations(thing))
+            yield from (f"output {name} {key}" for key in outputs_of(thing))
 
 
 def _plugin():

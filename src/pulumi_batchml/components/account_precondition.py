@@ -11,10 +11,14 @@ import pulumi
 from pulumi_batchml.commands.doctor.result import Result, Status, unchecked
 from pulumi_batchml.components.base import ANY_AWS_TYPE, is_mocked
 from pulumi_batchml.components.late_values import function_token
+from pulumi_batchml.components.node_class_precondition import is_node_class
 from pulumi_batchml.components.resources import aws_version
+from pulumi_batchml.components.spec_outputs import Known, checked_outputs
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.model.plan import Plan
 from pulumi_batchml.locations import is_offline
+from pulumi_batchml.spec.outputs import holds_output
+from pulumi_batchml.spec.parse import PLATFORM_KEY
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.stack_file import Stack
 
@@ -53,13 +57,29 @@ def account_is_ready(
         return pulumi.Output.from_input(None)
 
     async def check(_: None) -> None:
+        known = await checked_outputs(spec, PLATFORM_KEY)
         if login := await _providers_login(owner, is_used=bool(plan.aws_resources())):
-            results = await asyncio.to_thread(_ask, spec, plan, login, state)
+            results = await asyncio.to_thread(_ask, *_as_known(spec, plan, known), login, state)
         else:
             results = [unchecked("the AWS provider did not say who it is", _USE_DOCTOR)]
-        _report(results, owner)
+        _report(results, owner, known)
 
     return pulumi.Output.from_input(None).apply(check)
+
+
+def _as_known(spec: PlatformSpec, plan: Plan, known: Known) -> tuple[PlatformSpec, Plan]:
+    """A preview cannot ask about a reservation, or its cluster, that is yet to be made."""
+    if not holds_output(spec):
+        return spec, plan
+    spec = known.fill(spec)
+    has_cluster = spec.cluster.mode == "create" or not holds_output(spec.cluster.name)
+    unreserved = {
+        name: pool.model_copy(update={"reservation": None, "reservations": ()})
+        for name, pool in spec.pools.items()
+        if not has_cluster or holds_output(pool.all_reservations)
+    }
+    plan = plan.changed(lambda item: known.fill(item) if is_node_class(item) else item)
+    return spec.model_copy(update={"pools": spec.pools | unreserved}), plan
 
 
 async def _providers_login(owner: pulumi.Resource, *, is_used: bool) -> _Login | None:
@@ -117,9 +137,10 @@ def _node_classes(resources: list[Manifest]) -> list[Manifest]:
     return [one["inputs"] for one in resources if one["type"].endswith(":EC2NodeClass")]
 
 
-def _report(results: list[Result], owner: pulumi.Resource) -> None:
+def _report(results: list[Result], owner: pulumi.Resource, known: Known) -> None:
     def said(status: Status) -> list[str]:
-        return [f"{one.detail}\n  fix: {one.fix}" for one in results if one.status is status]
+        texts = (f"{one.detail}\n  fix: {one.fix}" for one in results if one.status is status)
+        return [known.without_secrets(text) for text in texts]
 
     for text in said(Status.WARNING):
         pulumi.log.warn(text, owner)

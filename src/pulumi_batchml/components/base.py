@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pulumi
@@ -9,6 +10,7 @@ from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.settings import get_monitor
 
 from pulumi_batchml.check.rules.finding import Finding
+from pulumi_batchml.components.access_entries import named, waits_for_names
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.resources import register
 from pulumi_batchml.core.kube.objects import reference
@@ -24,6 +26,7 @@ ANY_AWS_TYPE = "aws:ec2/vpc:Vpc"
 
 Access = tuple[Any, Any]
 """A kubeconfig and a context, as Inputs. None stands for kubectl's."""
+Registered = pulumi.CustomResource | pulumi.Output[pulumi.CustomResource]
 
 
 @contextmanager
@@ -71,12 +74,15 @@ class PartComponent(pulumi.ComponentResource):
         after: Sequence["PartComponent"] = (),
         access: Access | None = None,
     ) -> None:
+        late = late or LateValues()
+        if spec and not late.owner:  # An owner has checked its whole spec.
+            late.check(spec, f"{part.component} {name}")
         # Registered as inputs, so that a policy can refuse before any child exists.
-        inputs = {"spec": spec.as_config()} if spec else {}
+        inputs = {"spec": late.resolve(spec.as_config())} if spec else {}
         opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=[*after]))
         super().__init__(f"{PACKAGE}:index:{part.component}", name, inputs, opts)
-        self._name_in_cluster, self._spec, self._late = part.name, spec, late or LateValues()
-        self._late.owner = self._late.owner or self
+        self._prefix, self._name_in_cluster, self._spec, self._late = name, part.name, spec, late
+        late.owner = late.owner or self
         self._platform_access = access
         self._objects: dict[str, pulumi.CustomResource] = {}
         self._promise(self._late)
@@ -84,17 +90,33 @@ class PartComponent(pulumi.ComponentResource):
         earlier = list(dict.fromkeys(last for other in after for last in other._last_stage))
         for stage in filter(None, part.stages):
             child_opts = pulumi.ResourceOptions(parent=self, depends_on=earlier)
-            earlier = []
-            for item in stage:
-                own_opts = child_opts.merge(self._options(item))
-                earlier.append(resource := register(name, item, self._late.resolve, own_opts))
-                if isinstance(item, dict):
-                    self._objects[reference(item)] = resource
-                elif isinstance(item, AwsResource):
-                    self._late.resources[item.name] = resource
-        self._last_stage: list[pulumi.CustomResource] = earlier
+            if waits_for_names(stage):
+                earlier = self._register_once_named(stage, child_opts)
+            else:
+                earlier = [self._register(item, child_opts) for item in stage]
+        self._last_stage: list[Registered] = earlier
         ready = pulumi.Output.all(*(resource.urn for resource in earlier))
         self.register_outputs(self._outputs(part, ready))
+
+    def _register(self, item: Item, opts: pulumi.ResourceOptions) -> pulumi.CustomResource:
+        resource = register(self._prefix, item, self._late.resolve, opts.merge(self._options(item)))
+        if isinstance(item, dict):
+            self._objects[reference(item)] = resource
+        elif isinstance(item, AwsResource):
+            self._late.resources[item.name] = resource
+        return resource
+
+    def _register_once_named(
+        self, stage: Sequence[Any], opts: pulumi.ResourceOptions
+    ) -> list[Registered]:
+        async def register_all(_: None) -> Any:
+            # It waits for the checks of the spec's Outputs. To derive from it would make a cycle.
+            await self.urn.future()
+            return [self._register(item, opts) for item in await named(stage)]
+
+        made: pulumi.Output[Any] = pulumi.Output.from_input(None).apply(register_all)
+        # There are fewer if two Outputs turn out to be one ARN.
+        return [made.apply(partial(_cyclic, index)) for index in range(len(stage))]
 
     def _completed(self, part: Part) -> Part:
         """The part as it is registered, now that the component has its providers."""
@@ -114,6 +136,10 @@ class PartComponent(pulumi.ComponentResource):
     def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
         """`ready` depends on the last stage, so what derives from it waits for the whole part."""
         return {}
+
+
+def _cyclic(index: int, resources: Sequence[pulumi.CustomResource]) -> pulumi.CustomResource:
+    return resources[index % len(resources)]
 
 
 def specs_of(

@@ -9,7 +9,7 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes import Provider
 
-from pulumi_batchml.components.base import Access, is_mocked, reported
+from pulumi_batchml.components.base import Access, Registered, is_mocked, reported
 from pulumi_batchml.components.late_values import LateValues, as_ids
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.locations import SandboxHome
@@ -81,7 +81,7 @@ def own_access(
     return kubeconfig, chosen
 
 
-def once_admitted(access: Access, earlier: Sequence[pulumi.Resource], has_admins: bool) -> Access:
+def once_admitted(access: Access, earlier: Sequence[Registered], has_admins: bool) -> Access:
     """The same, once the cluster and its access entries exist. A URN is known in a preview too."""
     if not earlier:
         return access
@@ -106,14 +106,14 @@ def _is_refused(kubeconfig: str | None, context: str | None) -> bool:
 
 
 def own_provider(
-    name: str, spec: PlatformSpec, access: Access, opts: pulumi.ResourceOptions
+    name: str, cluster_name: pulumi.Input[str], access: Access, opts: pulumi.ResourceOptions
 ) -> Provider:
     return Provider(
         name,
         kubeconfig=access[0],
         context=access[1],
         # Without it, a changed kubeconfig replaces the provider and so every NodePool.
-        cluster_identifier=spec.cluster.name,
+        cluster_identifier=cluster_name,
         enable_config_map_mutable=True,
         # It takes back the namespaces and CRDs that it has left behind.
         upsert_existing_objects=True,

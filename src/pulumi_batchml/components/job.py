@@ -109,7 +109,7 @@ def _view(
 def _around(team: Team | str, platform: object) -> pulumi.ResourceOptions:
     """What must be there first, and the provider that reaches it."""
     if isinstance(platform, BatchPlatform):
-        return pulumi.ResourceOptions(providers=[platform._kubernetes], depends_on=[platform])
+        return pulumi.ResourceOptions(providers=[platform.provider], depends_on=[platform])
     return pulumi.ResourceOptions(depends_on=[team] if isinstance(team, Team) else [])
 
 

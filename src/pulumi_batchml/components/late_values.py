@@ -1,5 +1,6 @@
 """Turning a Plan's late values into Outputs. Nothing is looked up that no resource needs."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 import pulumi
 
 from pulumi_batchml.components.resources import aws_version
+from pulumi_batchml.components.spec_outputs import Known, checked_outputs
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.model.late import Attribute, Ref, resolve
 from pulumi_batchml.plan.aws import context
+from pulumi_batchml.spec.base import Spec
+from pulumi_batchml.spec.outputs import HELD, filled, holds_output, is_list_output, placeholders_in
 
 _OWN_ZONES = {"name": "opt-in-status", "values": ["opt-in-not-required"]}
 _OF_CLUSTER: dict[Ref, tuple[str | int, ...]] = {
@@ -31,6 +35,12 @@ class LateValues:
         self._cluster_name = cluster_name
         self._values: dict[Ref, Any] = {}
         self._makers: dict[Ref, Callable[[], Any]] = {}
+        self._checks: list[asyncio.Future[Known]] = []
+
+    def check(self, spec: Spec, key: str) -> None:
+        """Nothing gets the value of an Output before the spec's checks have passed with it."""
+        if holds_output(spec):
+            self._checks.append(asyncio.ensure_future(checked_outputs(spec, key)))
 
     def give(self, ref: Ref, value: Any) -> None:
         self._values[ref] = value
@@ -46,13 +56,28 @@ class LateValues:
         return ref
 
     def resolve(self, value: Any) -> Any:
-        return resolve(value, self._look_up, _applied)
+        resolved = resolve(value, self._look_up, self._applied)
+        return self._with_outputs(resolved) if HELD else resolved
 
     def call(self, function: str, arguments: Mapping[str, Any] | None = None) -> pulumi.Output[Any]:
         options = pulumi.InvokeOutputOptions(parent=self.owner, version=aws_version())
         return pulumi.runtime.invoke_output(
             function_token(function), dict(arguments or {}), options
         )
+
+    def _applied(self, function: Callable[..., Any], inputs: list[Any]) -> pulumi.Output[Any]:
+        return pulumi.Output.all(*self._with_outputs(inputs)).apply(lambda known: function(*known))
+
+    def _with_outputs(self, value: Any) -> Any:
+        """Only the texts and specs that hold a placeholder become Outputs."""
+        if isinstance(value, dict):
+            return {key: self._with_outputs(one) for key, one in value.items()}
+        if isinstance(value, list) and not is_list_output(value):
+            return [self._with_outputs(one) for one in value]
+        if not (outputs := {one: HELD[one][0] for _, one in placeholders_in(value)}):
+            return value
+        waited = pulumi.Output.all(outputs, *self._checks)
+        return waited.apply(lambda known: filled(value, known[0]))
 
     def _look_up(self, ref: Ref) -> Any:
         if isinstance(ref, Attribute):
@@ -77,7 +102,7 @@ class LateValues:
 
     @cached_property
     def _cluster(self) -> pulumi.Output[Any]:
-        return self.call("eks.getCluster", {"name": self._cluster_name})
+        return self.call("eks.getCluster", {"name": self.resolve(self._cluster_name)})
 
 
 def call_now(function: str, arguments: Mapping[str, Any], owner: pulumi.Resource) -> Any:
@@ -103,7 +128,3 @@ def as_ids(value: pulumi.Input[Any]) -> pulumi.Output[list[str]]:
         )
 
     return pulumi.Output.from_input(value).apply(listed)
-
-
-def _applied(function: Callable[..., Any], inputs: list[Any]) -> pulumi.Output[Any]:
-    return pulumi.Output.all(*inputs).apply(lambda values: function(*values))

@@ -14,12 +14,15 @@ from pulumi_batchml.components.late_values import call_now
 from pulumi_batchml.components.state import Deployed
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.plan.aws.eks import LOG_DAYS, log_group_name
+from pulumi_batchml.spec.outputs import holds_output
 
 
 def adopting_leftover(
     cluster: str, children: Deployed, owner: pulumi.Resource
 ) -> list[Callable[..., Any]]:
     """The transformation that imports it, if there is one."""
+    if holds_output(cluster):  # An import's id must be known when the resource is registered.
+        return []
     name = log_group_name(cluster)
     is_ours = dig(children.get(("LogGroup", "cluster:logs")), "name") == name
     if is_ours or not _is_left_over(cluster, owner):

@@ -3,16 +3,19 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeGuard
 
 import pulumi
 
-from pulumi_batchml.check.analysis.node_class_status import Verdict
+from pulumi_batchml.check.analysis.node_class_status import Keys, Verdict, judge
 from pulumi_batchml.components.base import Access, is_mocked
+from pulumi_batchml.components.spec_outputs import Known
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, annotation, merge_patch
 from pulumi_batchml.core.model.plan import WAIT_FOR, Item
 from pulumi_batchml.plan.render.node_classes import NODE_CLASS_GROUP, READY
+from pulumi_batchml.spec.pool import PoolSpec
 
 PATIENCE_SECONDS = 120.0
 _POLL_SECONDS = 1.0
@@ -32,33 +35,44 @@ def without_wait(item: Item) -> Item:
 
 
 def node_classes_are_ready(
-    classes: Sequence[pulumi.CustomResource], access: Access, judge: Judge, about: pulumi.Resource
+    classes: Sequence[pulumi.CustomResource],
+    access: Access,
+    pool: PoolSpec,
+    keys: Keys,
+    about: pulumi.Resource,
+    given: Sequence[Item],
 ) -> list[pulumi.Output[Any]]:
-    """For `depends_on`. It is no resource, so it runs in every update."""
+    """For `depends_on`. It is no resource, so it runs in every update.
+
+    `given` is what the classes were made from, whose secrets no message may show.
+    """
     if not classes or pulumi.runtime.is_dry_run() or is_mocked():
         return []
 
     async def check(values: list[Any]) -> None:
         kubeconfig, context, *applied = values
+        known = await Known.of([pool, given])
         try:
             api = await asyncio.to_thread(KubeApi, kubeconfig, context)
-            verdicts = await _settled(api, applied, judge)
+            verdicts = await _settled(
+                api, applied, partial(judge, pool=known.fill(pool), keys=keys)
+            )
         except ApiError as error:
             pulumi.log.warn(f"its node classes and reservations were not checked: {error}", about)
             return
         for warning in (text for verdict in verdicts for text in verdict.warnings):
-            pulumi.log.warn(warning, about)
+            pulumi.log.warn(known.without_secrets(warning), about)
         if errors := [text for verdict in verdicts for text in verdict.errors]:
-            raise pulumi.RunError("\n".join(errors))
+            raise pulumi.RunError(known.without_secrets("\n".join(errors)))
 
     return [pulumi.Output.all(*access, *(vars(one)["metadata"] for one in classes)).apply(check)]
 
 
-async def _settled(api: KubeApi, applied: Sequence[Manifest], judge: Judge) -> list[Verdict]:
+async def _settled(api: KubeApi, applied: Sequence[Manifest], verdict_on: Judge) -> list[Verdict]:
     """Even a False condition may pass, since IAM and EC2's tags take a while to spread."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
-        verdicts = [judge(await asyncio.to_thread(_read, api, one)) for one in applied]
+        verdicts = [verdict_on(await asyncio.to_thread(_read, api, one)) for one in applied]
         if all(verdict.is_ready for verdict in verdicts) or time.monotonic() >= deadline:
             return verdicts
         await asyncio.sleep(_POLL_SECONDS)  # Not in a thread, which Pulumi's own calls need.

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,8 @@ from pulumi_batchml.plan.aws.context import EksCluster
 from pulumi_batchml.plan.render.foundation import render_foundation
 from pulumi_batchml.plan.render.queues import derive_queue
 from pulumi_batchml.spec.base import Spec
-from pulumi_batchml.spec.cluster import OF_CLUSTER
+from pulumi_batchml.spec.cluster import OF_CLUSTER, ClusterSpec
+from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_spec
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.shares import all_shares
 
@@ -56,11 +58,22 @@ class BatchPlatform(pulumi.ComponentResource):
     The spec and its teams' jobs are checked before anything is registered. Without a Kubernetes
     provider in `opts` it makes its own, from `kubeconfig` and `cluster.context`, or for the
     sandbox. With one, `kubeconfig` serves only its own reads of the cluster. A cluster that it
-    creates always gets its own provider. `subnets` and `security_groups` stand for the spec's.
+    creates always gets its own provider. `cluster_name`, `subnets` and `security_groups` stand for
+    the spec's.
     """
 
     namespaces: pulumi.Output[list[str]]
+    """The teams' namespaces."""
     pool_names: pulumi.Output[list[str]]
+    """The pools' names."""
+    cluster_name: pulumi.Output[str]
+    """The cluster's name in EKS. What uses it waits for a cluster that is created here."""
+    kubeconfig: pulumi.Output[str]
+    """That of `provider`, as text or as a path. It is empty where kubectl's own is used."""
+    provider: pulumi.ProviderResource
+    """The Kubernetes provider that it deploys with, for resources of your own in the cluster."""
+    team_roles: pulumi.Output[dict[str, str]]
+    """The ARN of the IAM role of each team that has buckets, by the team's name."""
 
     def __init__(
         self,
@@ -68,6 +81,7 @@ class BatchPlatform(pulumi.ComponentResource):
         spec: PlatformSpec,
         opts: pulumi.ResourceOptions | None = None,
         *,
+        cluster_name: pulumi.Input[str] | None = None,
         kubeconfig: pulumi.Input[str] | None = None,
         subnets: Ids | None = None,
         security_groups: Ids | None = None,
@@ -79,14 +93,16 @@ class BatchPlatform(pulumi.ComponentResource):
         }
         given = {key: value for key, value in arguments.items() if value is not None}
         with reported():
+            spec = spec if cluster_name is None else _with_cluster_name(spec, cluster_name)
             planned = _with_late_network(spec, given)
             checked = checked_plan(planned, Path())
             self._state, parent = read_state(), opts.parent if opts else None
             self._deployed = deployed_children(self._state or [], _TYPE, name, parent)
             self._replacement = Replacement(spec.cluster, self._deployed)
         warn(checked.warnings)
-        super().__init__(_TYPE, name, {"spec": spec.as_config()}, opts)
         self._prefix, self._spec, self._late = name, spec, LateValues(spec.cluster.name)
+        self._late.check(spec, PLATFORM_KEY)
+        super().__init__(_TYPE, name, {"spec": self._late.resolve(spec.as_config())}, opts)
         self._late.owner = self
         self._made: dict[str, PartComponent] = {}
         if spec.cluster.from_stack and spec.cluster.mode == "existing":
@@ -94,8 +110,15 @@ class BatchPlatform(pulumi.ComponentResource):
         connection.bind(given, self._late)
         self._deploy(with_default_tags(checked.plan, self), given.get("kubeconfig"))
 
+    @cached_property
+    def vpc_id(self) -> pulumi.Output[str]:
+        """The cluster's VPC. EKS is asked for an existing one's. It is empty in the sandbox."""
+        vpc = "" if self._spec.cluster.mode == "sandbox" else self._late.resolve(self._vpc)
+        return pulumi.Output.from_input(vpc)
+
     def _deploy(self, plan: Plan, kubeconfig: Any) -> None:
         spec, base = self._spec, render_foundation(self._spec)
+        self._vpc = base.nodes.cluster.vpc
         # A preview changes nothing, so it goes on while others are asked, and fails after.
         is_update = not pulumi.runtime.is_dry_run()
         self._checked = [account_is_ready(spec, plan, self, self._state)]
@@ -114,7 +137,16 @@ class BatchPlatform(pulumi.ComponentResource):
         takes_over = provider is None and not base.cluster and not is_mocked()
         kubeconfig_of_reads = None if provider is None else kubeconfig
         provider, access = self._connect(provider, base.nodes.cluster, kubeconfig, first)
-        self._kubernetes, self._access = provider, access
+        self.provider = self._kubernetes = provider
+        self._access = access
+        config = connection.as_text(pulumi.Output.from_input(access[0])).apply(
+            lambda one: one or ""
+        )
+        # One that is made here holds no credential.
+        self.kubeconfig = config if makes_kubeconfig else pulumi.Output.secret(config)
+        made_first = (last.urn for part in self._made.values() for last in part._last_stage)
+        name = self._late.resolve(spec.cluster.name)
+        self.cluster_name = pulumi.Output.all(name, *made_first).apply(lambda known: known[0])
 
         if takes_over:
             self._checked.append(only_its_own := takes_only_its_own(plan, access))
@@ -150,9 +182,13 @@ class BatchPlatform(pulumi.ComponentResource):
         self.pool_names = pulumi.Output.all(checked, *pools).apply(lambda values: values[1:])
         self.namespaces = pulumi.Output.all(*teams)
         self.outputs: dict[str, Any] = {"poolNames": self.pool_names, "namespaces": self.namespaces}
-        if roles := {
+        roles = {
             p._name_in_cluster: p.role_arn for p in made if isinstance(p, TeamPart) and p.role_arn
-        }:
+        }
+        self.team_roles = pulumi.Output.all(*roles.values()).apply(
+            lambda arns: dict(zip(roles, arns, strict=True))
+        )
+        if roles:
             self.outputs["teamRoles"] = roles
         if base.cluster:
             made_here = {"vpcId": base.nodes.cluster.vpc, "nodeSecurityGroup": base.security_group}
@@ -182,7 +218,8 @@ class BatchPlatform(pulumi.ComponentResource):
         waits: list[Any] = [*first, *earlier]
         waits += [admitted[0].apply(lambda _: None)] if earlier else []
         options = pulumi.ResourceOptions(parent=self, depends_on=waits)
-        return connection.own_provider(self._prefix, spec, access, options), admitted
+        name = self._late.resolve(spec.cluster.name)
+        return connection.own_provider(self._prefix, name, access, options), admitted
 
     def _register(
         self, part: Part, opts: pulumi.ResourceOptions, access: Access | None = None
@@ -193,6 +230,12 @@ class BatchPlatform(pulumi.ComponentResource):
         after = [self._made[key] for key in part.after]
         name = f"{self._prefix}-{part.name}"
         self._made[part.key] = component(name, part, spec, opts, self._late, after, access)
+
+
+def _with_cluster_name(spec: PlatformSpec, name: pulumi.Input[str]) -> PlatformSpec:
+    given = name if isinstance(name, str | pulumi.Output) else pulumi.Output.concat(name)
+    cluster = parse_spec(ClusterSpec, spec.cluster.as_config() | {"name": given}, "cluster")
+    return spec.model_copy(update={"cluster": cluster})
 
 
 def _with_late_network(spec: PlatformSpec, given: connection.Given) -> PlatformSpec:

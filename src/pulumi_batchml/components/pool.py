@@ -1,12 +1,12 @@
 """GangPool."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import pulumi
 
-from pulumi_batchml.check.analysis.node_class_status import Keys, judge
+from pulumi_batchml.check.analysis.node_class_status import Keys
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import refuse_errors
 from pulumi_batchml.check.rules.registry import PLATFORM_RULES, run_rules
@@ -20,8 +20,12 @@ from pulumi_batchml.components.base import (
 from pulumi_batchml.components.default_tags import with_default_tags
 from pulumi_batchml.components.karpenter import Karpenter
 from pulumi_batchml.components.late_values import LateValues, as_ids
-from pulumi_batchml.components.node_class_precondition import node_classes_are_ready, without_wait
-from pulumi_batchml.core.model.plan import UNKNOWN_TEXT, Item, Part, Plan
+from pulumi_batchml.components.node_class_precondition import (
+    is_node_class,
+    node_classes_are_ready,
+    without_wait,
+)
+from pulumi_batchml.core.model.plan import UNKNOWN_TEXT, Item, Part, Plan, sketched
 from pulumi_batchml.plan.aws import context
 from pulumi_batchml.plan.aws.context import EksCluster
 from pulumi_batchml.plan.render.node_classes import Ids, NodeSettings
@@ -42,6 +46,7 @@ class PoolPart(PartComponent):
     def _completed(self, part: Part) -> Part:
         if self._platform_access is None:  # A platform tags its whole Plan.
             (part,) = with_default_tags(Plan((part,)), self).parts
+        self._node_classes = [sketched(item) for item in part.items() if is_node_class(item)]
         return part.changed(without_wait)
 
     def _options(self, item: Item) -> pulumi.ResourceOptions:
@@ -57,7 +62,7 @@ class PoolPart(PartComponent):
             keys = Keys.of_lone_pool(spec)
             access = provider_access(self.get_provider(ANY_KUBERNETES_TYPE))
         classes = [one for key, one in self._objects.items() if key.startswith("EC2NodeClass/")]
-        return node_classes_are_ready(classes, access, partial(judge, pool=spec, keys=keys), self)
+        return node_classes_are_ready(classes, access, spec, keys, self, self._node_classes)
 
     def _outputs(self, part: Part, ready: pulumi.Output[Any]) -> dict[str, Any]:
         self.pool_name = ready.apply(lambda _: part.name)

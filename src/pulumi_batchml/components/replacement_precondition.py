@@ -5,10 +5,11 @@ from typing import Any
 
 import pulumi
 
-from pulumi_batchml.components.base import reported
 from pulumi_batchml.components.late_values import LateValues
+from pulumi_batchml.components.spec_outputs import Known
 from pulumi_batchml.components.state import Deployed
 from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.plan.aws import context
 from pulumi_batchml.plan.aws.replacement import (
     CIDR,
@@ -23,6 +24,7 @@ from pulumi_batchml.plan.aws.replacement import (
     zones_text,
 )
 from pulumi_batchml.spec.cluster import ClusterSpec
+from pulumi_batchml.spec.outputs import holds_output
 
 _REGIONAL = ("Cluster", "Vpc", "Queue", "SecurityGroup")
 
@@ -38,23 +40,30 @@ class Replacement:
         if self._is_asked_for:
             pulumi.log.warn(f"cluster.replace: every node and job of {spec.replace} will go")
             return
-        refuse_changes(self._deployed, written_settings(spec), spec)
+        written = {k: one for k, one in written_settings(spec).items() if not holds_output(one)}
+        refuse_changes(self._deployed, written, spec)
         if spec.replace:
             pulumi.log.warn(f"cluster.replace: {spec.replace} is not deployed\n  fix: remove it")
 
     def is_not_implied(self, late: LateValues, uses_aws: bool) -> list[pulumi.Output[Any]]:
-        """For `depends_on`: the region and the default zones, which only the provider knows."""
-        if self._is_asked_for or not uses_aws:
+        """For `depends_on`: a name that is an Output, and what only the provider knows."""
+        if self._is_asked_for:
             return []
         wanted = {}
-        if REGION in self._deployed:
+        if NAME in self._deployed and holds_output(self._spec.name):
+            wanted[NAME] = late.resolve(self._spec.name)
+        if uses_aws and REGION in self._deployed:
             wanted[REGION] = late.resolve(context.REGION)
-        if ZONES in self._deployed and not self._spec.network.zones:
+        if uses_aws and ZONES in self._deployed and not self._spec.network.zones:
             wanted[ZONES] = late.resolve(context.ZONES).apply(lambda every: zones_text(every[:2]))
 
-        def check(settings: Any) -> None:
-            with reported():
-                refuse_changes(self._deployed, settings, self._spec)
+        async def check(settings: Any) -> None:
+            known = await Known.of(self._spec.name)
+            spec = self._spec.model_copy(update={"name": known.fill(self._spec.name)})
+            try:
+                refuse_changes(self._deployed, settings, spec)
+            except BatchmlError as error:
+                raise pulumi.RunError(known.without_secrets(str(error))) from None
 
         return [pulumi.Output.all(**wanted).apply(check)] if wanted else []
 

@@ -66,6 +66,7 @@ class Team(TeamPart):
     """
 
     namespace: pulumi.Output[str]
+    role_arn: pulumi.Output[str] | None
 
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +18,7 @@ from pydantic.alias_generators import to_camel
 from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH, KeyPath, Manifest, spell
 from pulumi_batchml.core.kube.quantity import parse_quantity
 from pulumi_batchml.errors import InputError, nearest
+from pulumi_batchml.spec.outputs import with_placeholders
 
 
 class SpecError(ValueError):
@@ -30,7 +31,7 @@ class SpecError(ValueError):
 
 
 class Spec(BaseModel):
-    """Plain data: no Outputs and no I/O."""
+    """Plain data, with no I/O. It holds an Output as a placeholder."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -47,6 +48,7 @@ class Spec(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, data: Any) -> Any:
+        data = with_placeholders(cls, data)
         # Some Pulumi versions read a key with no value as an empty string.
         if data is None or data == "":
             return {}
@@ -71,6 +73,9 @@ class Spec(BaseModel):
         if choices := own["properties"].get(cls.short_form, {}).get("enum"):
             own["anyOf"] = [{"type": ["object", "null"]}, {"enum": choices}]
         return schema
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        return super().model_copy(update=with_placeholders(type(self), update), deep=deep)
 
     def as_config(self) -> dict[str, Any]:
         """The spec as a stack file would hold it."""

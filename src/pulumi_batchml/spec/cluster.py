@@ -14,6 +14,7 @@ from pulumi_batchml.spec.base import (
     Text,
     matching,
 )
+from pulumi_batchml.spec.outputs import LIST_OUTPUT, OUTPUT
 from pulumi_batchml.spec.pool import CatalogType, Zone
 from pulumi_batchml.spec.team import Principal
 
@@ -23,8 +24,8 @@ CRITICAL_ADDONS = "CriticalAddonsOnly"
 
 ClusterName = Annotated[str, matching(r"[0-9A-Za-z][\w-]{0,99}", "an EKS cluster name", "ml-prod")]
 Identity = Literal["podIdentity", "irsa"]
-SubnetId = Annotated[str, matching(r"subnet-[0-9a-z]+", "an id", "subnet-0a1b")]
-SecurityGroupId = Annotated[str, matching(r"sg-[0-9a-z]+", "an id", "sg-0a1b")]
+SubnetId = Annotated[str, matching(r"subnet-[0-9a-z]+", "an id", "subnet-0a1b"), OUTPUT]
+SecurityGroupId = Annotated[str, matching(r"sg-[0-9a-z]+", "an id", "sg-0a1b"), OUTPUT]
 
 _OwnIds = Annotated[Literal["cluster"], Tag("[own]")]
 _OWN_OR_LISTED = Discriminator(lambda value: "[own]" if value == OF_CLUSTER else "[listed]")
@@ -118,7 +119,7 @@ class FromStackSpec(Spec):
 class ClusterSpec(Spec):
     """An EKS cluster, or the local sandbox."""
 
-    name: ClusterName
+    name: Annotated[ClusterName, OUTPUT]
     """Its name in EKS, and the value of its `karpenter.sh/discovery` tags."""
     replace: ClusterName | None = None
     """The name of the deployed cluster, to give it up for the one in `name`. Unset: a change of
@@ -133,11 +134,12 @@ class ClusterSpec(Spec):
     """`aws` looks the cluster up and takes a token from the AWS CLI. Unset: `aws` where Karpenter
     is installed here and no context or kubeconfig is given."""
     subnets: Annotated[
-        _OwnIds | Annotated[tuple[SubnetId, ...], Tag("[listed]")], _OWN_OR_LISTED
+        _OwnIds | Annotated[tuple[SubnetId, ...], LIST_OUTPUT, Tag("[listed]")], _OWN_OR_LISTED
     ] = ()
     """Ids of subnets for nodes, or a word for the cluster's own. Unset: by the discovery tag."""
     security_groups: Annotated[
-        _OwnIds | Annotated[tuple[SecurityGroupId, ...], Tag("[listed]")], _OWN_OR_LISTED
+        _OwnIds | Annotated[tuple[SecurityGroupId, ...], LIST_OUTPUT, Tag("[listed]")],
+        _OWN_OR_LISTED,
     ] = ()
     """Ids of security groups for nodes, or a word for the cluster's own. Unset: by that tag."""
     efa_security_group: SecurityGroupId | None = None

@@ -162,7 +162,8 @@ class FederationSpec(Spec):
     """How long a job may wait without ever starting before it moves to its standby. Unset: no job
     is ever moved."""
     overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """JSON merge patches for derived objects (`Kind/name`) and chart values (`Release/karmada`)."""
+    """[Patches](aws.md#overrides) for derived objects (`Kind/name`) and chart values
+    (`Release/karmada`)."""
     mirror: MirrorSpec | None = None
     """Where the chart and images of a Karmada that is installed here come from. Unset: each from
     its project."""

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from pulumi_batchml.core.kube.version import version_tuple
 from pulumi_batchml.spec.base import FullVersion, Spec, SpecError, matching
+from pulumi_batchml.spec.outputs import OUTPUT
 from pulumi_batchml.spec.pool import PoolSpec
 
 Gate = Literal[
@@ -17,7 +18,7 @@ Gate = Literal[
     "spotToSpotConsolidation",
     "staticCapacity",
 ]
-RoleName = Annotated[str, matching(r"[\w+=,.@-]{1,64}", "a role's name", "ml-node")]
+RoleName = Annotated[str, matching(r"[\w+=,.@-]{1,64}", "a role's name", "ml-node"), OUTPUT]
 
 INTERFACES, PLACEMENT_GROUPS, BLOCKS = "listed interfaces", "placement groups", "Capacity Blocks"
 

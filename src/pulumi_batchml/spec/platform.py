@@ -19,6 +19,7 @@ from pulumi_batchml.spec.controllers import (
 )
 from pulumi_batchml.spec.karpenter import KarpenterSpec
 from pulumi_batchml.spec.mirror import MirrorSpec
+from pulumi_batchml.spec.outputs import TakesOutput
 from pulumi_batchml.spec.pool import Ami, PoolSpec
 from pulumi_batchml.spec.shares import check_shares, check_waits
 from pulumi_batchml.spec.tags import Tags
@@ -30,6 +31,11 @@ COSCHEDULING_KUBERNETES = "1.34"
 
 # Far enough below zero, Karpenter takes a busy node for empty.
 Priority = Annotated[Integer, Field(ge=-1_000_000, le=1_000_000_000)]
+# These hold AWS's ids. What else can be patched is judged by the rules, which need its values.
+Overrides = Annotated[
+    dict[str, dict[str, Any]],
+    TakesOutput(under=("Aws/", "EC2NodeClass/", "PersistentVolume/", "ServiceAccount/")),
+]
 
 
 class PlatformSpec(Spec):
@@ -67,9 +73,9 @@ class PlatformSpec(Spec):
     the nodes."""
     mirror: MirrorSpec | None = None
     """Where charts and images come from. Unset: each from its project."""
-    overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """JSON merge patches for derived objects (`Kind/name`), chart values (`Release/name`) and AWS
-    resources (`Aws/name`)."""
+    overrides: Overrides = Field(default_factory=dict)
+    """[Patches](aws.md#overrides) for derived objects (`Kind/name`), chart values (`Release/name`)
+    and AWS resources (`Aws/name`)."""
 
     @property
     def autoscaler(self) -> KarpenterSpec:

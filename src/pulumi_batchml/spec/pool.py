@@ -19,6 +19,7 @@ from pulumi_batchml.spec.base import (
     Text,
     matching,
 )
+from pulumi_batchml.spec.outputs import OUTPUT
 
 Ami = Annotated[str, matching(r"al2023@v\d{8}", "a pinned AL2023 image", "al2023@v20260724")]
 
@@ -107,7 +108,7 @@ class ReservationSpec(Spec):
 
     short_form: ClassVar[str | None] = "id"
 
-    id: Annotated[str, matching(r"cr-[0-9a-z]+", "a reservation's id", "cr-0a1b")]
+    id: Annotated[str, matching(r"cr-[0-9a-z]+", "a reservation's id", "cr-0a1b"), OUTPUT]
     """Its id."""
     type: Literal["default", "capacity-block"] = "default"
     """As EC2 calls it. Karpenter drains a Capacity Block 40 minutes before it ends."""
@@ -120,7 +121,7 @@ def _group_or_none(value: object) -> object:
 
 
 PlacementGroup = Annotated[
-    Annotated[Literal[False], Tag("[none]")] | Annotated[Text, Tag("[named]")],
+    Annotated[Literal[False], Tag("[none]")] | Annotated[Text, OUTPUT, Tag("[named]")],
     Discriminator(lambda value: "[none]" if value is False else "[named]"),
     BeforeValidator(_group_or_none),
 ]

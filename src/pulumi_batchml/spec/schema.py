@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from pulumi_batchml.spec.federation import FederationSpec
+from pulumi_batchml.spec.outputs import SCHEMA_KEY
 from pulumi_batchml.spec.parse import FEDERATION_KEY, PLATFORM_KEY
 from pulumi_batchml.spec.platform import PlatformSpec
 
@@ -20,8 +21,9 @@ class _ForEditors(GenerateJsonSchema):
         return False
 
     def generate_inner(self, schema: Any) -> Any:
-        """Pydantic keeps its own words for bounds that follow a validator."""
-        return {_BOUNDS.get(key, key): one for key, one in super().generate_inner(schema).items()}
+        """Pydantic keeps its own words for bounds that follow a validator. YAML has no Outputs."""
+        written = super().generate_inner(schema)
+        return {_BOUNDS.get(key, key): one for key, one in written.items() if key != SCHEMA_KEY}
 
     def default_schema(self, schema: Any) -> Any:
         """An editor would offer a whole section's defaults as the value to write."""

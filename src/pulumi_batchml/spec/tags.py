@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from pulumi_batchml.spec.base import SpecError
+from pulumi_batchml.spec.outputs import OUTPUT
 
 MAX_TAGS = 40
 """AWS allows a resource 50. The rest are for ours, Karpenter's and EKS's."""
@@ -74,4 +75,4 @@ def _check_text(what: str, text: Any, most: int, key: str) -> None:
             raise SpecError(f"IAM refuses {char!r} in a tag's {what}", fix, key)
 
 
-Tags = Annotated[dict[str, str], BeforeValidator(_check_tags)]
+Tags = Annotated[dict[str, Annotated[str, OUTPUT]], BeforeValidator(_check_tags)]

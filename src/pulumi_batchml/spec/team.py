@@ -6,10 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from pulumi_batchml.spec.base import Count, Name, Spec, SpecError, Text, matching
+from pulumi_batchml.spec.outputs import OUTPUT, TakesOutput, holds_output, mapped
 
 
 def _is_arn(group: str) -> bool:
-    return group.startswith("arn:")
+    """An Output is taken for one, and held to that."""
+    return group.startswith("arn:") or holds_output(group)
 
 
 def _principal(text: str) -> str:
@@ -19,8 +21,21 @@ def _principal(text: str) -> str:
     return text
 
 
-Principal = Annotated[str, AfterValidator(_principal)]
-Group = Annotated[Text, AfterValidator(lambda text: _principal(text) if _is_arn(text) else text)]
+Principal = Annotated[str, AfterValidator(_principal), OUTPUT]
+Group = Annotated[
+    Text,
+    AfterValidator(lambda text: _principal(text) if _is_arn(text) else text),
+    TakesOutput(check=_principal),
+]
+Prefix = Annotated[str, matching(r"([\w.=@+!-]+/)*[\w.=@+!-]+/?", "a plain path", "runs/a"), OUTPUT]
+
+
+def _bucket_of(path: str) -> str:
+    return path.removeprefix("s3://").partition("/")[0]
+
+
+def _prefix_of(path: str) -> str | None:
+    return path.removeprefix("s3://").partition("/")[2] or None
 
 
 class BucketSpec(Spec):
@@ -30,12 +45,10 @@ class BucketSpec(Spec):
 
     # Neither may hold *, ? or $, which IAM would read as patterns.
     name: Annotated[
-        str, matching(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", "a bucket's name", "ml-data")
+        str, matching(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", "a bucket's name", "ml-data"), OUTPUT
     ]
     """Its name."""
-    prefix: (
-        Annotated[str, matching(r"([\w.=@+!-]+/)*[\w.=@+!-]+/?", "a plain path", "runs/a")] | None
-    ) = None
+    prefix: Prefix | None = None
     """The folder that the team is held to. Unset: the whole bucket."""
     access: Literal["read", "write"] = "write"
     """`write` includes reading and deleting."""
@@ -45,8 +58,10 @@ class BucketSpec(Spec):
     def _split_path(cls, data: Any) -> Any:
         if not isinstance(data, str):
             return data
-        name, _, prefix = data.removeprefix("s3://").partition("/")
-        return {"name": name, "prefix": prefix or None}
+        return {
+            "name": mapped(data, _bucket_of),
+            "prefix": mapped(data, _prefix_of, may_be_empty=True),
+        }
 
     @property
     def folder(self) -> str:
@@ -57,9 +72,9 @@ class BucketSpec(Spec):
 class FsxSpec(Spec):
     """An FSx for Lustre file system that exists, in the cluster's VPC."""
 
-    id: Annotated[str, matching(r"fs-[0-9a-f]+", "a file system's id", "fs-0a1b")]
+    id: Annotated[str, matching(r"fs-[0-9a-f]+", "a file system's id", "fs-0a1b"), OUTPUT]
     """Its id."""
-    mount_name: Annotated[str, matching(r"[\w-]{1,8}", "a mount name", "abcd1234")]
+    mount_name: Annotated[str, matching(r"[\w-]{1,8}", "a mount name", "abcd1234"), OUTPUT]
     """Its mount name, as FSx shows it."""
 
 

@@ -13,6 +13,7 @@ ARGUMENTS = {
     "BatchPlatform.kubeconfig": (
         "The cluster's kubeconfig. Needed also with an explicit provider, to test the guard with."
     ),
+    "BatchPlatform.clusterName": "The cluster's name, in place of the spec's.",
     "BatchPlatform.securityGroups": "Security groups for nodes, in place of the spec's.",
     "BatchPlatform.subnets": "Subnets for nodes, in place of the spec's.",
     "DevicePlugins.gpuMetrics": "Also run the exporter of GPU metrics.",
@@ -67,6 +68,9 @@ ARGUMENTS = {
 }
 
 OUTPUTS = {
+    "BatchPlatform.clusterName": "The cluster's name in EKS, once the cluster is there.",
+    "BatchPlatform.kubeconfig": "The one that it deploys with. Empty where kubectl's own is used.",
+    "BatchPlatform.teamRoles": "The ARN of the IAM role of each team that has buckets, by team.",
     "BatchPlatform.namespaces": "The teams' namespaces.",
     "BatchPlatform.poolNames": "The pools' names.",
     "Federation.memberNames": "The members' names.",
@@ -75,5 +79,6 @@ OUTPUTS = {
     "GangJob.namespace": "Its team's namespace.",
     "GangPool.poolName": "The NodePool's name, which is the resource's, once it is ready.",
     "Karpenter.nodeRole": "The name of the role that its nodes take, once it is ready.",
+    "Team.roleArn": "The ARN of its IAM role, if it has buckets.",
     "Team.namespace": "The namespace's name, which is the resource's, once it is ready.",
 }

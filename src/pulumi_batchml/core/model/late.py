@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pulumi_batchml.spec.outputs import HELD, placeholders_in
+
 
 @dataclass(frozen=True)
 class Ref:
@@ -35,7 +37,11 @@ Combine = Callable[[Callable[..., Any], list[Any]], Any]
 
 
 def derive(function: Callable[..., Any], *inputs: Any) -> Any:
-    """The result itself if all inputs are known, so that previews and policies see it."""
+    """The result itself if all inputs are known, so that previews and policies see it.
+
+    Text from a spec may be an Output's placeholder. That can be copied into other text as it is,
+    but whatever looks at it, cuts it or hashes it must be derived.
+    """
     return Derived(function, inputs) if any(refs_in(inputs)) else function(*inputs)
 
 
@@ -47,10 +53,14 @@ def refs_in(value: Any) -> Iterator[Ref]:
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from refs_in(item)
+    else:
+        yield from (Ref(placeholder) for _, placeholder in placeholders_in(value))
 
 
-def _call(function: Callable[..., Any], inputs: list[Any]) -> Any:
-    return derive(function, *inputs)
+def _call(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    """An Output's placeholder is its own stand-in."""
+    is_late = any(ref.name not in HELD for ref in refs_in(inputs))
+    return Derived(function, inputs) if is_late else function(*inputs)
 
 
 def resolve(value: Any, look_up: Callable[[Ref], Any], combine: Combine = _call) -> Any:

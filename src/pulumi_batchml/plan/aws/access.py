@@ -7,6 +7,7 @@ from typing import Any
 from pulumi_batchml.core.model.late import Text, derive
 from pulumi_batchml.core.model.plan import AwsResource, Stages
 from pulumi_batchml.plan.aws.context import CLUSTER_TAG, PARTITION, REGION, EksCluster
+from pulumi_batchml.spec.outputs import mapped
 from pulumi_batchml.spec.team import TeamSpec
 
 _ADMIN_POLICY = "arn:{}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"
@@ -26,9 +27,8 @@ def access_entries(
             groups.setdefault(principal, set()).add(member_group(name))
 
     def resource(kind: str, what: str, principal: str, **inputs: Any) -> AwsResource:
-        account, path = principal.split(":")[4:]
         inputs |= {"clusterName": cluster.name, "principalArn": principal}
-        return AwsResource(kind, f"{what}-{account}-{path}", inputs)
+        return AwsResource(kind, f"{what}-{mapped(principal, _account_and_path)}", inputs)
 
     ours = {CLUSTER_TAG: cluster.name}
     entries = (
@@ -44,6 +44,10 @@ def access_entries(
         for admin in dict.fromkeys(admins)
     )
     return tuple(entries), tuple(rights)
+
+
+def _account_and_path(arn: str) -> str:
+    return "-".join(arn.split(":")[4:])
 
 
 def node_entry(cluster: EksCluster, role_arn: Text) -> AwsResource:

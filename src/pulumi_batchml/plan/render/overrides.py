@@ -7,7 +7,9 @@ from typing import Any
 from pulumi_batchml.core.kube.objects import dig, merge_patch, reference
 from pulumi_batchml.core.model.plan import AwsResource, Chart, Item, Plan, Wait
 from pulumi_batchml.errors import suggest
+from pulumi_batchml.plan.render.pod_patch import as_merge_patch, with_nulls
 from pulumi_batchml.spec.base import SpecError
+from pulumi_batchml.spec.outputs import placeholders_in
 
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 
@@ -22,11 +24,11 @@ def apply_overrides(plan: Plan, overrides: Mapping[str, Mapping[str, Any]]) -> P
     def patched(item: Item) -> Item:
         for key in filter(overrides.__contains__, _keys(item)):
             if isinstance(item, Chart):
-                item = replace(item, values=merge_patch(item.values, _patch(overrides[key])))
+                item = replace(item, values=_patched(item.values, overrides[key], key))
             elif isinstance(item, AwsResource):
-                item = replace(item, inputs=merge_patch(item.inputs, _patch(overrides[key])))
+                item = replace(item, inputs=_patched(item.inputs, overrides[key], key))
             else:
-                before, item = item, merge_patch(item, _patch(overrides[key]))
+                before, item = item, _patched(item, overrides[key], key, has_pods=True)
                 if any(dig(item, *path) != dig(before, *path) for path in _IDENTITY):
                     cause = "other objects refer to this one by its kind, name and namespace"
                     raise SpecError(cause, "leave those out of the patch", "overrides", key)
@@ -35,11 +37,13 @@ def apply_overrides(plan: Plan, overrides: Mapping[str, Mapping[str, Any]]) -> P
     return plan.changed(patched)
 
 
-def _patch(value: Any) -> Any:
-    """Some Pulumi versions turn a null in the config into an empty string."""
-    if isinstance(value, Mapping):
-        return {key: _patch(item) for key, item in value.items()}
-    return None if value == "" else value
+def _patched(target: Any, patch: Mapping[str, Any], key: str, has_pods: bool = False) -> Any:
+    path, patch = ("overrides", key), with_nulls(patch)
+    for where, _ in placeholders_in(patch):
+        if isinstance(dig(target, *where), Mapping | list | tuple):
+            cause = "is an Output, and would hide a whole section from the checks"
+            raise SpecError(cause, "write it out, with Outputs for the ids in it", *path, *where)
+    return merge_patch(target, as_merge_patch(target, patch, path) if has_pods else patch)
 
 
 def _keys(item: Item) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pulumi_batchml.core.kube.objects import Manifest, manifest
 from pulumi_batchml.core.model.late import derive
 from pulumi_batchml.plan.aws.context import PARTITION, REGION, dns_suffix
-from pulumi_batchml.spec.team import TeamSpec, VolumeSpec
+from pulumi_batchml.spec.team import BucketSpec, TeamSpec, VolumeSpec
 
 DRIVER_SIZE = {"cpu": "30m", "memory": "128Mi", "pods": 1}
 """Of each driver's pod on a node."""
@@ -57,11 +57,7 @@ def render_volume(team: str, name: str, volume: VolumeSpec) -> tuple[Manifest, M
 
 def _source(handle: str, volume: VolumeSpec) -> Manifest:
     if bucket := volume.s3:
-        # Options can change under running jobs. Any change to `csi` replaces the volume.
-        options = ["allow-other", *(_WRITABLE if bucket.access == "write" else ())]
-        options += [f"prefix {bucket.folder}"] if bucket.folder else []
-        if volume.throughput_gbps:
-            options.append(f"maximum-throughput-gbps {volume.throughput_gbps}")
+        options = derive(_mount_options, bucket, volume.throughput_gbps)
         # As the job's own role, and not one that the driver shares among teams.
         attributes = {"bucketName": bucket.name, "authenticationSource": "pod", "stsRegion": REGION}
         csi = {"driver": _S3.name, "volumeHandle": handle, "volumeAttributes": attributes}
@@ -71,6 +67,13 @@ def _source(handle: str, volume: VolumeSpec) -> Manifest:
     attributes = {"dnsname": host, "mountname": volume.fsx.mount_name}
     csi = {"driver": _FSX.name, "volumeHandle": volume.fsx.id, "volumeAttributes": attributes}
     return {"mountOptions": ["flock"], "csi": csi}
+
+
+def _mount_options(bucket: BucketSpec, gbps: int | None) -> list[str]:
+    """These can change under running jobs. Any change to `csi` replaces the volume."""
+    options = ["allow-other", *(_WRITABLE if bucket.access == "write" else ())]
+    options += [f"prefix {bucket.folder}"] if bucket.folder else []
+    return options + ([f"maximum-throughput-gbps {gbps}"] if gbps else [])
 
 
 def _fsx_host(file_system: str, region: str, partition: str) -> str:
