@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from pulumi_batchml.check.analysis.fit import GangFit
+from pulumi_batchml.check.analysis.own_kinds import own_kinds
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.baseline import Baseline, split_by
 from pulumi_batchml.check.inputs import Inputs
@@ -143,11 +144,8 @@ def _holds_subjects(snapshot: Snapshot) -> bool:
     settings = sum(
         bool(s.config_entry or (not is_unknown(s.queues) and s.queues)) for s in snapshot.setups
     )
-    others = [
-        e
-        for e in snapshot.inventory.entries
-        if e.kind[0].endswith(("karmada.io", "kueue.x-k8s.io"))
-    ]
+    domains = tuple(one.judged_domain for one in own_kinds() if one.judged_domain)
+    others = [entry for entry in snapshot.inventory.entries if entry.kind[0].endswith(domains)]
     return any([*things, settings, others])
 
 

@@ -13,7 +13,6 @@ from pulumi_batchml.core.kube.shapes import LABEL_SELECTOR, check_shape
 from pulumi_batchml.core.kube.unknown import is_unknown, otherwise
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE
 
 NAMESPACE = ("", "Namespace")
 API = "admissionregistration.k8s.io"
@@ -96,7 +95,7 @@ class Admission:
     def _guard_cures(self) -> set[Cure]:
         if self._own_policies():  # They can be read.
             return set()
-        gates = self.guard is None or self.guard.flag("queue-gate") == VOLCANO_GATE
+        gates = self.guard is None or Cure.GATE.value[2] in (self.guard.flag("queue-gate") or "")
         return {Cure.REVEAL, Cure.FORGET_TASK_GROUPS, Cure.PROTECT, *([Cure.GATE] if gates else [])}
 
     def _webhooks(self, entry: Entry) -> list[Mutator]:

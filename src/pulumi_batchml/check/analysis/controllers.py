@@ -1,8 +1,9 @@
 """Recognising the programs that matter among a cluster's Deployments."""
 
+import functools
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
@@ -11,53 +12,46 @@ from pulumi_batchml.core.kube.placement import label_text
 from pulumi_batchml.core.kube.shapes import check_shape
 from pulumi_batchml.core.kube.unknown import Unknown, attempt, is_unknown
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.schedulers.setup import config_texts, mentions, parse_config
-from pulumi_batchml.integrations.kinds.jobset.read import JOBSET
-from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
-from pulumi_batchml.integrations.kinds.ray.read import RAY
-from pulumi_batchml.integrations.kinds.spark.read import SPARK
-from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
-from pulumi_batchml.integrations.schedulers.coscheduling.setup import CoschedulingSetup
-from pulumi_batchml.integrations.schedulers.kai.setup import KaiSetup
-from pulumi_batchml.integrations.schedulers.volcano import setup as volcano
-from pulumi_batchml.integrations.schedulers.yunikorn import setup as yunikorn
+from pulumi_batchml.integrations import registry
 
 KARPENTER = "karpenter"
 CLUSTER_AUTOSCALER = "cluster-autoscaler"
-KARMADA_SCHEDULER = "karmada-scheduler"
-KARMADA_MANAGER = "karmada-controller-manager"
-KARMADA_WEBHOOK = "karmada-webhook"
 GUARD = "batchml-guard"
 
 DEPLOYMENTS = (("apps", "Deployment"), ("extensions", "Deployment"), ("apps", "StatefulSet"))
 
-# How each image's name ends. A mirror may rename it, so the Deployment's own name counts too.
-_IMAGES = {
-    TRAINING: r"training-operator",
-    MPI: r"mpi-operator",
-    RAY: r"kuberay[/-]operator",
-    SPARK: r"spark-operator(?:[/-]controller)?",
-    TRAINER: r"trainer-controller-manager",
-    JOBSET: r"jobset(?:-controller(?:-manager)?)?",
-    volcano.SCHEDULER: r"(?:vc|volcano)-scheduler",
-    volcano.ADMISSION: r"vc-webhook-manager|volcano-admission",
-    yunikorn.SCHEDULER: r"yunikorn[:-]scheduler",
-    yunikorn.ADMISSION: r"yunikorn[:-]admission(?:-controller)?",
-    KaiSetup.program: r"kai-scheduler(?:/scheduler|/operator|-default)?|kai-operator",
-    CoschedulingSetup.program: r"scheduler-plugins(?:/kube)?-scheduler",
-    KARPENTER: r"karpenter(?:/controller)?",
-    **{
-        name: name
-        for name in (CLUSTER_AUTOSCALER, KARMADA_SCHEDULER, KARMADA_MANAGER, KARMADA_WEBHOOK, GUARD)
-    },
-}
-_PATTERNS = {
-    program: re.compile(rf"(?:^|/)(?:{pattern})(?:$|[:@]|-v?\d|-latest|-amd64|-arm64)")
-    for program, pattern in _IMAGES.items()
-}
 _VERSION = re.compile(r"[:-]v?(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?[^/]*$")
 _CONTAINERS = ("spec", "template", "spec", "containers")
 _SHAPE = {"args": list, "command": list, "env": [{"name": str}]}
+
+
+class Program:
+    """A controller that the rules know. A folder's `detect` provides one for each of its own."""
+
+    def __init__(self, name: str, image: str | None = None) -> None:
+        """`image`: a pattern for how its image's name ends, where that is not `name`.
+
+        A mirror may rename the image, so the Deployment's own name counts too.
+        """
+        self.name = name
+        ending = r"(?:$|[:@]|-v?\d|-latest|-amd64|-arm64)"
+        self.pattern = re.compile(rf"(?:^|/)(?:{image or name}){ending}")
+
+    def command_line(
+        self, words: list[Any], entry: Entry, inventory: Inventory
+    ) -> list[Any] | None:
+        """The flags that count. None: this container runs another program of the same image."""
+        return words
+
+
+@functools.cache
+def programs() -> Mapping[str, Program]:
+    own = (
+        Program(KARPENTER, r"karpenter(?:/controller)?"),
+        Program(CLUSTER_AUTOSCALER),
+        Program(GUARD),
+    )
+    return {one.name: one for one in (*registry.provided("detect", Program), *own)}
 
 
 def read_controllers(inventory: Inventory) -> list[Controller]:
@@ -65,7 +59,7 @@ def read_controllers(inventory: Inventory) -> list[Controller]:
     for entry in inventory.of(*DEPLOYMENTS):
         containers = entry.at(*_CONTAINERS)
         if is_unknown(containers) and (program := _program(entry, containers, is_first=True)):
-            found.append(Controller(program, entry, (), None, [containers], containers))
+            found.append(Controller(program.name, entry, (), None, [containers], containers))
         for index, container in enumerate(containers if isinstance(containers, list) else ()):
             if program := _program(entry, container, is_first=index == 0):
                 with inventory.reading(entry):
@@ -73,33 +67,30 @@ def read_controllers(inventory: Inventory) -> list[Controller]:
     return found
 
 
-def _program(entry: Entry, container: Any, is_first: bool) -> str | None:
+def _program(entry: Entry, container: Any, is_first: bool) -> Program | None:
     if (image := dig(container, "image")) is None:  # A patch, which shows only some of its flags.
         return None
     names = [image] if isinstance(image, str) else []
     for name in [*names, entry.name] if is_first else names:
-        for program, pattern in _PATTERNS.items():
-            if pattern.search(name):
+        for program in programs().values():
+            if program.pattern.search(name):
                 return program
     return None
 
 
-def _controller(program: str, entry: Entry, index: int, inventory: Inventory) -> list[Controller]:
+def _controller(
+    program: Program, entry: Entry, index: int, inventory: Inventory
+) -> list[Controller]:
     path = (*_CONTAINERS, index)
     container = check_shape(entry.value, path, _SHAPE)
-    words = list(_words(container))
-    if program == SPARK and any(isinstance(w, str) and w == "webhook" for w in words):
+    if (words := program.command_line(list(_words(container)), entry, inventory)) is None:
         return []
-    if program == RAY and any(
-        mentions(word, "-config") and re.match("--?config(=|$)", word) for word in words
-    ):
-        words = _ray_configuration(entry, inventory)
     image = container["image"]
     match = _VERSION.search(image.partition("@")[0]) if isinstance(image, str) else None
     version = tuple(int(number or 0) for number in match.groups()) if match else None
     listed = container.get("env")
     env = attempt(_variables, listed, entry)
-    return [Controller(program, entry, path, version, words, env)]
+    return [Controller(program.name, entry, path, version, words, env)]
 
 
 def _variables(listed: Sequence[Manifest] | None, entry: Entry) -> Manifest:
@@ -121,16 +112,3 @@ def _words(container: Manifest) -> Iterator[Any]:
                 yield from shlex.split(text) if text.count("'") % 2 == 0 else text.split()
             else:
                 yield text
-
-
-def _ray_configuration(entry: Entry, inventory: Inventory) -> list[Any]:
-    """With --config, KubeRay ignores its other flags."""
-    for holder, key, text in config_texts(inventory):
-        if mentions(text, "config.ray.io") and holder.shares_namespace(entry.namespace):
-            config = parse_config(text, key)
-            return [
-                f"--batch-scheduler={dig(config, 'batchScheduler') or ''}",
-                f"--enable-batch-scheduler={dig(config, 'enableBatchScheduler')}",
-                f"--watch-namespace={dig(config, 'watchNamespace') or ''}",
-            ]
-    return [Unknown("the file that --config names", entry)]

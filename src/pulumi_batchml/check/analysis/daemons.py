@@ -9,17 +9,33 @@ from pulumi_batchml.core.jobs import fields
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import tolerates
-from pulumi_batchml.core.kube.resources import EFA, GPU, NEURON, NEURON_CORE, Resources
+from pulumi_batchml.core.kube.resources import EFA, NEURON, NEURON_CORE, Resources
 from pulumi_batchml.core.kube.unknown import is_unknown
+from pulumi_batchml.integrations import registry
 
 KINDS = (("apps", "DaemonSet"), ("extensions", "DaemonSet"))
 TEMPLATE = ("spec", "template")
 
-_PLUGINS = {
-    re.compile(r"efa.*device-plugin"): (EFA,),
-    re.compile(r"neuron.*device-plugin"): (NEURON, NEURON_CORE),
-    re.compile(r"nvidia.*device-plugin"): (GPU,),
-}
+
+@dataclass(frozen=True)
+class DevicePlugin:
+    """An accelerator's `detect` provides its own."""
+
+    pattern: str
+    """Found in the DaemonSet's name or image."""
+    devices: tuple[str, ...]
+    label_prefixes: tuple[str, ...] = ()
+    """Of the labels that its feature discovery adds once a node runs."""
+
+
+_OF_AWS = (
+    DevicePlugin(r"efa.*device-plugin", (EFA,)),
+    DevicePlugin(r"neuron.*device-plugin", (NEURON, NEURON_CORE)),
+)
+
+
+def device_plugins() -> tuple[DevicePlugin, ...]:
+    return (*_OF_AWS, *registry.provided("detect", DevicePlugin))
 
 
 @dataclass(frozen=True)
@@ -47,7 +63,7 @@ def read_daemons(inventory: Inventory) -> list[Daemon]:
             template = fields.pod_template(entry.value, TEMPLATE)
             image = dig(template, "spec", "containers", 0, "image")
             names = f"{entry.name}\n{'' if is_unknown(image) else image}"
-            devices = next((v for pattern, v in _PLUGINS.items() if pattern.search(names)), ())
+            devices = next((p.devices for p in device_plugins() if re.search(p.pattern, names)), ())
             if re.search("mps|validator|feature-discovery", entry.name):  # Of the same image.
                 devices = ()
             daemon = Daemon(entry, template["spec"], fields.size_of(template), devices)

@@ -5,24 +5,14 @@ import functools
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
 from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.jobs.kinds import NEAR_MISS
+from pulumi_batchml.core.jobs.reader import Timer
 from pulumi_batchml.core.jobs.readers import GANG_KINDS
 from pulumi_batchml.core.kube.inventory import Inventory, Kind
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.kube.shapes import FieldError
+from pulumi_batchml.core.schedulers.setups import setup_classes
 from pulumi_batchml.errors import nearest
-from pulumi_batchml.integrations.schedulers.kai.setup import KaiSetup
-from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
-
-_KINDS = (
-    *GANG_KINDS,
-    *POOL_KINDS,
-    *NODE_CLASS_KINDS,
-    *VolcanoSetup.queue_kinds,
-    *KaiSetup.queue_kinds,
-    *(kind for family in families() for kind in family.group_kinds),
-)
-# Real kinds whose names are close to those.
-_OTHERS = {("scheduling.k8s.io", "PodGroup"), ("ray.io", "RayCronJob")}
+from pulumi_batchml.integrations import registry
 
 
 def set_aside_misspelt(inventory: Inventory) -> None:
@@ -33,7 +23,19 @@ def set_aside_misspelt(inventory: Inventory) -> None:
 
 @functools.lru_cache(maxsize=1024)
 def _near_miss(kind: Kind, has_version: bool) -> tuple[KeyPath, str] | None:
-    for group, name in () if kind in _KINDS or kind in _OTHERS else _KINDS:
+    known = (
+        *GANG_KINDS,
+        *POOL_KINDS,
+        *NODE_CLASS_KINDS,
+        *(queue for setup in setup_classes() for queue in setup.queue_kinds),
+        *(group for family in families() for group in family.group_kinds),
+    )
+    # Real kinds whose names are close to those.
+    others = (
+        ("scheduling.k8s.io", "PodGroup"),
+        *(t.kind for t in registry.provided("read", Timer)),
+    )
+    for group, name in () if kind in known or kind in others else known:
         if not has_version and kind[1] == name:
             return ("apiVersion",), "is missing; add it"
         if kind[0] == group and nearest(kind[1], [name], NEAR_MISS):

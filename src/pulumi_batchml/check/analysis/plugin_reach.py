@@ -1,11 +1,11 @@
 """Whether a DaemonSet gets onto a pool's nodes."""
 
-from pulumi_batchml.check.analysis.daemons import Daemon
+from pulumi_batchml.check.analysis.daemons import Daemon, device_plugins
 from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.core.kube.placement import node_terms, unmet_requirement
 
-# Node feature discovery adds these once a node runs.
-_DISCOVERED = ("feature.node.kubernetes.io/", "nvidia.com/")
+# Node feature discovery adds such labels once a node runs.
+_DISCOVERED = "feature.node.kubernetes.io/"
 
 
 def kept_off(daemon: Daemon, pool: Pool, has_discovery: bool) -> tuple[str, str] | None:
@@ -20,7 +20,8 @@ def kept_off(daemon: Daemon, pool: Pool, has_discovery: bool) -> tuple[str, str]
 
 def unmet_label(daemon: Daemon, pool: Pool, has_discovery: bool) -> str | None:
     keys = {expression["key"] for term in node_terms(daemon.pod_spec) for expression in term}
-    late = dict.fromkeys(key for key in keys if has_discovery and key.startswith(_DISCOVERED))
+    prefixes = (_DISCOVERED, *(p for plugin in device_plugins() for p in plugin.label_prefixes))
+    late = dict.fromkeys(key for key in keys if has_discovery and key.startswith(prefixes))
     unmet = None
     for machine in pool.machines:
         if (unmet := unmet_requirement(daemon.pod_spec, {**late, **machine.labels})) is None:

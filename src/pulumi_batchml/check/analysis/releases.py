@@ -1,6 +1,6 @@
 """What a Helm release will install, as far as the rules care, worked out from its values."""
 
-import json
+import functools
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,35 +10,23 @@ from pulumi_batchml.check.analysis import controllers
 from pulumi_batchml.core.kube.inventory import Entry, Place
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.kube.placement import INSTANCE_TYPE
-from pulumi_batchml.core.kube.resources import GPU
 from pulumi_batchml.core.kube.shapes import REQUIRED
 from pulumi_batchml.core.kube.unknown import (
     UndecidedError,
     Unknown,
     attempt,
-    is_unknown,
     known,
-    otherwise,
 )
 from pulumi_batchml.core.model.plan import Chart
-from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
-from pulumi_batchml.integrations.schedulers.volcano import config as volcano_config
+from pulumi_batchml.integrations import registry
 
 _CHART_NAME = re.compile(r"([^/\\]+?)(?:[-:]v?\d+\.\d+[^/\\]*)?(?:\.tgz)?[/\\]*$")
-_VOLCANO_TIERS = (
-    ("priority", "gang", "conformance"),
-    ("overcommit", "drf", "predicates", "proportion", "nodeorder", "binpack"),
-)
-_VOLCANO_DEFAULT = json.dumps(
-    {
-        "actions": "enqueue, allocate, backfill",
-        "tiers": [{"plugins": [{"name": name} for name in tier]} for tier in _VOLCANO_TIERS],
-    }
-)
 
 
 @dataclass(frozen=True)
-class _Release:
+class HelmRelease:
+    """Reads its values, and makes stand-ins for its objects."""
+
     chart: Chart
 
     def value(self, path: str, default: Any = None) -> Any:
@@ -77,104 +65,27 @@ class _Release:
         return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
 
 
+StandIns = Callable[[HelmRelease], Iterator[Manifest]]
+
+
+@dataclass(frozen=True)
+class KnownChart:
+    """A folder's `detect` provides one for each chart that installs it."""
+
+    name: str
+    objects: StandIns
+
+
 def installed_by(chart: Chart, place: Place | None = None, runs_hooks: bool = True) -> list[Entry]:
     """Stand-ins for its objects, which findings name as the release. None for other charts."""
     match = _CHART_NAME.search(chart.chart)
-    objects = _CHARTS[match[1]](_Release(chart)) if match and match[1] in _CHARTS else ()
+    stand_ins = _charts().get(match[1]) if match else None
+    objects = stand_ins(HelmRelease(chart)) if stand_ins else ()
     reference = f"Release/{chart.release}"
     return [Entry(obj, place, reference=reference, runs_hooks=runs_hooks) for obj in objects]
 
 
-def _volcano(release: _Release) -> Iterator[Manifest]:
-    config = otherwise(release.value("custom.scheduler_config_override"), _VOLCANO_DEFAULT)
-    if isinstance(config, dict):  # The chart fails on anything but text.
-        config = "a mapping"
-    data = {volcano_config.FILE: config}
-    yield release.object("v1", "ConfigMap", "volcano-scheduler-configmap", data=data)
-    yield release.deployment(
-        "volcano-scheduler",
-        release.flag("feature-gates", "custom.scheduler_feature_gates"),
-        release.flag("scheduler-name", "custom.scheduler_name", "volcano"),
-    )
-    if release.value("custom.admission_enable") is not False:
-        yield release.deployment(
-            "volcano-admission",
-            release.flag("feature-gates", "custom.admission_feature_gates"),
-            release.flag("enabled-admission", "custom.enabled_admissions"),
-            release.flag("admission-conf", "basic.admission_config_file", "admission.conf"),
-        )
-
-
-def _yunikorn(release: _Release) -> Iterator[Manifest]:
-    yield release.object(
-        "v1", "ConfigMap", "yunikorn-defaults", data=release.value("yunikornDefaults")
-    )
-    yield release.deployment("yunikorn-scheduler")
-    embeds = release.value("embedAdmissionController", True)
-    if not is_unknown(embeds) and embeds:
-        yield release.deployment("yunikorn-admission")
-
-
-def _kuberay(release: _Release) -> Iterator[Manifest]:
-    yield release.deployment(
-        "kuberay-operator",
-        release.flag("enable-batch-scheduler", "batchScheduler.enabled"),
-        release.flag("batch-scheduler", "batchScheduler.name"),
-    )
-
-
-def _spark(release: _Release) -> Iterator[Manifest]:
-    before_version_2 = release.value("batchScheduler.enable", False)
-    yield release.deployment(
-        "spark-operator",
-        release.flag(
-            "enable-batch-scheduler", "controller.batchScheduler.enable", before_version_2
-        ),
-        release.flag("default-batch-scheduler", "controller.batchScheduler.default"),
-    )
-
-
-def _karmada(release: _Release) -> Iterator[Manifest]:
-    manager = release.gates("controllerManager.featureGates", PropagateDeps=False)
-    yield release.deployment(controllers.KARMADA_MANAGER, manager)
-    yield release.deployment(controllers.KARMADA_SCHEDULER, release.gates("scheduler.featureGates"))
-    yield release.deployment(controllers.KARMADA_WEBHOOK, release.gates("webhook.featureGates"))
-
-
-def _scheduler_plugins(release: _Release) -> Iterator[Manifest]:
-    def config() -> str:
-        listed = known(release.value("plugins.enabled", ["Coscheduling"]))
-        enabled = [{"name": str(name)} for name in listed] if isinstance(listed, list) else []
-        profile = {
-            "schedulerName": str(release.value("scheduler.name", COSCHEDULING.pod_name)),
-            "plugins": {"multiPoint": {"enabled": enabled}},
-        }
-        return json.dumps({"kind": "KubeSchedulerConfiguration", "profiles": [profile]})
-
-    yield release.object("v1", "ConfigMap", "scheduler-config", data={"config": attempt(config)})
-    yield release.deployment("scheduler-plugins-scheduler")
-
-
-def _kueue(release: _Release) -> Iterator[Manifest]:
-    data = {
-        "controller_manager_config.yaml": release.value("managerConfig.controllerManagerConfigYaml")
-    }
-    yield release.object("v1", "ConfigMap", "kueue-manager-config", data=data)
-
-
-def _nvidia(release: _Release) -> Iterator[Manifest]:
-    tolerations = [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}]
-    yield release.daemon_set("nvidia-device-plugin", tolerations, release.value("affinity"))
-
-
-def _gpu_operator(release: _Release) -> Iterator[Manifest]:
-    default = [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}]
-    if release.value("devicePlugin.enabled") is not False:
-        tolerations = release.value("daemonsets.tolerations", default)
-        yield release.daemon_set("nvidia-device-plugin", tolerations, None)
-
-
-def _efa(release: _Release) -> Iterator[Manifest]:
+def _efa(release: HelmRelease) -> Iterator[Manifest]:
     affinity = None
     if (types := release.value("supportedInstanceLabels.values")) is not None:
         term = {"matchExpressions": [{"key": INSTANCE_TYPE, "operator": "In", "values": types}]}
@@ -182,28 +93,20 @@ def _efa(release: _Release) -> Iterator[Manifest]:
     yield release.daemon_set("aws-efa-k8s-device-plugin", None, affinity)
 
 
-def _only(program: str, gates: str | None = None) -> Callable[[_Release], Iterator[Manifest]]:
-    def objects(release: _Release) -> Iterator[Manifest]:
-        yield release.deployment(program, *([release.gates(gates)] if gates else []))
+def one_deployment(image: str, gates: str | None = None) -> StandIns:
+    """For a chart of which only that, and the feature gates under the value `gates`, matter."""
+
+    def objects(release: HelmRelease) -> Iterator[Manifest]:
+        yield release.deployment(image, *([release.gates(gates)] if gates else []))
 
     return objects
 
 
-_CHARTS: Mapping[str, Callable[[_Release], Iterator[Manifest]]] = {
-    "volcano": _volcano,
-    "yunikorn": _yunikorn,
-    "kuberay-operator": _kuberay,
-    "spark-operator": _spark,
-    "karmada": _karmada,
-    "karmada-chart": _karmada,  # The archive of its releases.
-    "scheduler-plugins": _scheduler_plugins,
-    "kueue": _kueue,
-    "nvidia-device-plugin": _nvidia,
-    "gpu-operator": _gpu_operator,
-    "aws-efa-k8s-device-plugin": _efa,
-    "karpenter": _only(controllers.KARPENTER, "settings.featureGates"),
-    "cluster-autoscaler": _only(controllers.CLUSTER_AUTOSCALER),
-    "kai-scheduler": _only("kai-scheduler"),
-    "kubeflow-trainer": _only("trainer-controller-manager"),
-    "jobset": _only("jobset"),
-}
+@functools.cache
+def _charts() -> Mapping[str, StandIns]:
+    return {
+        "aws-efa-k8s-device-plugin": _efa,
+        "karpenter": one_deployment(controllers.KARPENTER, "settings.featureGates"),
+        "cluster-autoscaler": one_deployment(controllers.CLUSTER_AUTOSCALER),
+        **{one.name: one.objects for one in registry.provided("detect", KnownChart)},
+    }

@@ -30,7 +30,6 @@ from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.setup import Setup
 from pulumi_batchml.core.schedulers.setups import Setups
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
 
 T = TypeVar("T")
 
@@ -134,10 +133,12 @@ class Snapshot:
 
     @property
     def own_setup(self) -> Setup:
-        """The scheduler of our own platform."""
-        return next(
-            (setup for setup in self.setups if setup.own_queues), self.setups.of(VolcanoSetup)
-        )
+        """The scheduler of our own platform. With none of its queues in sight, the likeliest."""
+        if own := next((setup for setup in self.setups if setup.own_queues), None):
+            return own
+        default, *others = self.setups
+        unread = (setup for setup in others if not setup.reads_queues)
+        return default if default.entry else next(unread, default)
 
     @property
     def priority_classes(self) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """The pods that our releases, EKS's add-ons and plain Deployments put on the system nodes."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,7 @@ from pulumi_batchml.core.kube.resources import (
 )
 from pulumi_batchml.core.kube.shapes import REQUIRED, check_shape
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations import registry
 
 RELEASE, ADDON = ("plan.batchml.io", "Release"), ("plan.batchml.io", "Addon")
 """Stand-ins for a Plan's items. Their `spec` is their values, or their inputs."""
@@ -42,7 +43,7 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class _Template:
+class ChartWorkload:
     """A workload of a chart: its defaults, and the paths of the values that change them."""
 
     name: str
@@ -59,50 +60,38 @@ class _Template:
     """Where its default keeps its pods apart."""
 
 
-def _asks(cpu: str, memory: str = "0") -> dict[str, str]:
+@dataclass(frozen=True)
+class ReleasePods:
+    """What a release of ours runs on the system nodes. A folder's `detect` provides its own."""
+
+    release: str
+    workloads: Sequence[ChartWorkload]
+
+
+def asks(cpu: str, memory: str = "0") -> dict[str, str]:
     return {"cpu": cpu, "memory": memory}
 
 
-def _section(name: str, key: str, replicas: str = "replicas", **requests: str) -> _Template:
+def in_section(name: str, key: str, replicas: str = "replicas", **requests: str) -> ChartWorkload:
     """One whose values are all under one key."""
-    return _Template(
+    return ChartWorkload(
         name, {f"{key}.resources": requests}, f"{key}.{replicas}", (f"{key}.nodeSelector",)
     )
 
 
-def _volcano(part: str) -> _Template:
-    return _Template(
-        f"volcano-{part}",
-        {f"custom.{part}_resources": {}},
-        f"custom.{part}_replicas",
-        (f"custom.{part}_ns", "custom.default_ns"),
-        switch_at=f"custom.{part}_enable",
-    )
+def _daemon(name: str, containers: Mapping[str, Mapping[str, str]]) -> ChartWorkload:
+    return ChartWorkload(name, containers, replicas=None)
 
 
-def _kai(part: str, requests: Mapping[str, str], recreates: bool = False) -> _Template:
-    return _Template(
-        f"kai-{part}",
-        {f"{part}.resources": requests},
-        selector_at=("global.nodeSelector",),
-        strategy=_RECREATE if recreates else {},
-        switch_at=f"{part}.enabled",
-    )
-
-
-def _daemon(name: str, containers: Mapping[str, Mapping[str, str]]) -> _Template:
-    return _Template(name, containers, replicas=None)
-
-
-_RECREATE = {"type": "Recreate"}
+RECREATE = {"type": "Recreate"}
 _ONE_DOWN = {"rollingUpdate": {"maxUnavailable": 1}}
-_CSI_PLUGIN = _asks("10m", "40Mi")
-_CSI_NODE = {"node.resources": _CSI_PLUGIN, "": _asks("20m", "64Mi")}  # With two sidecars.
+_CSI_PLUGIN = asks("10m", "40Mi")
+_CSI_NODE = {"node.resources": _CSI_PLUGIN, "": asks("20m", "64Mi")}  # With two sidecars.
 
-# By release. The device plugins and the GPU metrics run only on pools' nodes.
-_RELEASES = {
-    "karpenter": [
-        _Template(
+_KARPENTER = ReleasePods(
+    "karpenter",
+    [
+        ChartWorkload(
             "karpenter",
             {"controller.resources": {}},
             "replicas",
@@ -113,51 +102,20 @@ _RELEASES = {
             affinity_at="affinity",
         )
     ],
-    "volcano": [_volcano("scheduler"), _volcano("controller"), _volcano("admission")],
-    "yunikorn": [
-        _Template(
-            "yunikorn-scheduler",
-            {"resources": _asks("200m", "1Gi"), "web.resources": _asks("100m", "100Mi")},
-            selector_at=("nodeSelector",),
-        )
-    ],
-    "kai-scheduler": [
-        _kai("operator", {}),
-        _kai("scheduler", _asks("250m", "512Mi"), recreates=True),
-        _kai("binder", _asks("50m", "200Mi"), recreates=True),
-        _kai("admission", _asks("50m", "256Mi"), recreates=True),
-        _kai("podgrouper", _asks("50m", "200Mi")),
-        _kai("podgroupcontroller", _asks("20m", "100Mi")),
-        _kai("queuecontroller", _asks("20m", "50Mi")),
-    ],
-    "scheduler-plugins": [
-        _section(f"scheduler-plugins-{part}", part, "replicaCount")
-        for part in ("scheduler", "controller")
-    ],
-    "kuberay-operator": [
-        _Template(
-            "kuberay-operator", {"resources": {}}, "replicas", ("nodeSelector",), strategy=_RECREATE
-        )
-    ],
-    "spark-operator": [
-        _section(f"spark-operator-{part}", part) for part in ("controller", "webhook")
-    ],
-    "jobset": [_section("jobset-controller", "controller", cpu="500m", memory="128Mi")],
-    "kubeflow-trainer": [_section("kubeflow-trainer-controller-manager", "manager")],
-}
+)
 _ADDONS = {
     "vpc-cni": [
-        _daemon("aws-node", {"resources": _asks("25m"), "nodeAgent.resources": _asks("25m")})
+        _daemon("aws-node", {"resources": asks("25m"), "nodeAgent.resources": asks("25m")})
     ],
-    "kube-proxy": [_daemon("kube-proxy", {"resources": _asks("100m")})],
+    "kube-proxy": [_daemon("kube-proxy", {"resources": asks("100m")})],
     "eks-pod-identity-agent": [_daemon("eks-pod-identity-agent", {"resources": {}})],
     "eks-node-monitoring-agent": [
-        _daemon("eks-node-monitoring-agent", {"nodeAgent.resources": _asks("10m", "30Mi")})
+        _daemon("eks-node-monitoring-agent", {"nodeAgent.resources": asks("10m", "30Mi")})
     ],
     "coredns": [
-        _Template(
+        ChartWorkload(
             "coredns",
-            {"resources": _asks("100m", "70Mi")},
+            {"resources": asks("100m", "70Mi")},
             "replicaCount",
             ("nodeSelector",),
             replicas=2,
@@ -166,13 +124,13 @@ _ADDONS = {
     ],
     "aws-mountpoint-s3-csi-driver": [
         _daemon("s3-csi-node", _CSI_NODE),
-        _section("s3-csi-controller", "controller"),
+        in_section("s3-csi-controller", "controller"),
     ],
     "aws-fsx-csi-driver": [
         _daemon("fsx-csi-node", _CSI_NODE),
-        _Template(
+        ChartWorkload(
             "fsx-csi-controller",
-            {"controller.resources": _CSI_PLUGIN, "": _asks("30m", "96Mi")},  # Three sidecars.
+            {"controller.resources": _CSI_PLUGIN, "": asks("30m", "96Mi")},  # Three sidecars.
             "controller.replicaCount",
             ("controller.nodeSelector",),
             replicas=2,
@@ -192,7 +150,9 @@ def workloads_on(labels: Mapping[str, str], inventory: Inventory) -> list[Worklo
 
 def _workloads(entry: Entry, labels: Mapping[str, str]) -> Iterator[Workload]:
     if entry.kind == RELEASE:
-        templates, values = _RELEASES.get(entry.name, []), entry.at("spec")
+        known = (_KARPENTER, *registry.provided("detect", ReleasePods))
+        templates = next((one.workloads for one in known if one.release == entry.name), ())
+        values = entry.at("spec")
     elif entry.kind == ADDON:
         templates = _ADDONS.get(entry.at("spec", "addonName"), [])
         try:
@@ -219,7 +179,7 @@ def _workloads(entry: Entry, labels: Mapping[str, str]) -> Iterator[Workload]:
             yield workload
 
 
-def _filled(template: _Template, values: Any, labels: Mapping[str, str]) -> Workload | None:
+def _filled(template: ChartWorkload, values: Any, labels: Mapping[str, str]) -> Workload | None:
     def value(path: str) -> Any:
         return dig(values, *path.split(".")) if path else None
 

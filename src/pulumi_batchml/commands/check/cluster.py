@@ -3,16 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from pulumi_batchml.check.analysis.own_kinds import own_kinds
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
 from pulumi_batchml.check.analysis.snapshot import Complete, planned_entries
 from pulumi_batchml.check.inputs import Inputs, read_inputs
 from pulumi_batchml.commands.check.stack import prepare_entries
 from pulumi_batchml.commands.prepare.cluster import description_in_cluster
 from pulumi_batchml.commands.prepare.team import TeamView
+from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.jobs.readers import GANG_KINDS
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.inventory import Entry, Kind
 from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.schedulers.setups import setup_classes
 from pulumi_batchml.errors import InputError
 
 _JOBS = {*GANG_KINDS, ("batch", "Job"), ("", "Pod")}
@@ -29,18 +32,7 @@ _KINDS = {
     ("kyverno.io", "ClusterPolicy"),
     *(("cert-manager.io", kind) for kind in ("Certificate", "Issuer")),
 }
-# Of these, every kind counts.
-_GROUPS = (
-    "admissionregistration.k8s.io",
-    "scheduling.volcano.sh",
-    "scheduling.x-k8s.io",
-    "scheduling.run.ai",
-    "kueue.x-k8s.io",
-    "trainer.kubeflow.org",
-    "policy.karmada.io",
-    "config.karmada.io",
-    "cluster.karmada.io",
-)
+_ADMISSION = "admissionregistration.k8s.io"
 _END_TIMES = ("completionTime", "endTime", "terminationTime")
 _ENDS = ("Succeeded", "Failed", "Completed", "Aborted", "Terminated")
 
@@ -101,10 +93,16 @@ def _wanted(api: KubeApi) -> Iterator[tuple[str, Manifest]]:
     """Each kind once, in the first version that serves it."""
     groups = {group["name"]: group["versions"] for group in api.request("GET", "/apis")["groups"]}
     groups[""] = [{"groupVersion": "v1"}]
+    whole = {_ADMISSION, *(group for one in own_kinds() for group in one.groups)}
+    # Each scheduler's first kind is its current one.
+    kinds = _KINDS.union(
+        *(family.group_kinds[:1] for family in families()),
+        *(setup.queue_kinds[:1] for setup in setup_classes()),
+    )
     found: set[Kind] = set()
     for group, versions in groups.items():
-        is_whole = group in _GROUPS
-        if not (is_whole or any(group == known for known, _ in _KINDS)):
+        is_whole = group in whole
+        if not (is_whole or any(group == known for known, _ in kinds)):
             continue
         for api_version in (version["groupVersion"] for version in versions):
             listed = api.request("GET", f"/apis/{api_version}" if group else "/api/v1")
@@ -113,7 +111,7 @@ def _wanted(api: KubeApi) -> Iterator[tuple[str, Manifest]]:
                 if (
                     "list" in resource["verbs"]
                     and kind not in found
-                    and (is_whole or kind in _KINDS)
+                    and (is_whole or kind in kinds)
                 ):
                     found.add(kind)
                     yield api_version, resource

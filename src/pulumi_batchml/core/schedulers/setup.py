@@ -27,6 +27,10 @@ class Setup:
     """The queue of a job that names none."""
     built_in_queues: Mapping[str, Queue] = {}
     """Those that it makes by itself."""
+    reads_queues = True
+    """Whether its queues would be found, if they were among the objects."""
+    queues_are_one_file = False
+    """Whether they are part of its configuration. Otherwise each is an object."""
 
     def __init__(self, inventory: Inventory, controllers: Sequence[Controller]) -> None:
         self._programs = {controller.program: controller for controller in controllers}
@@ -68,6 +72,14 @@ class Setup:
     def queue_of(self, gang: Gang) -> Queue | None:
         name = self.queue_name(gang)
         return None if name is None else self.queues.get(name) or self.built_in_queues.get(name)
+
+    def fallback(self) -> Queue | None:
+        """Where a job goes whose queue does not exist."""
+        return None
+
+    def lender_of(self, queue: Queue) -> Queue:
+        """The queue of ours whose guarantee this one of ours draws on."""
+        return queue
 
     def lineage(self, queue: Queue) -> list[Queue]:
         """The queue, and each above it whose ceiling also binds."""

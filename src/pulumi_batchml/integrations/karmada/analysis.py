@@ -4,11 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pulumi_batchml.check.analysis.controllers import (
-    KARMADA_MANAGER,
-    KARMADA_SCHEDULER,
-    KARMADA_WEBHOOK,
-)
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.core.jobs.readers import GANG_KINDS
 from pulumi_batchml.core.kube.inventory import Entry, Kind
@@ -28,6 +23,11 @@ from pulumi_batchml.integrations.karmada.built_ins import (
     RETENTION,
     REVISION,
     Target,
+)
+from pulumi_batchml.integrations.karmada.detect import (
+    KARMADA_MANAGER,
+    KARMADA_SCHEDULER,
+    KARMADA_WEBHOOK,
 )
 
 __all__ = [

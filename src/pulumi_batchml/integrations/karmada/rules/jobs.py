@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from pulumi_batchml.check.analysis.controllers import KARMADA_MANAGER
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.rule import KARMADA, rule
@@ -19,6 +18,7 @@ from pulumi_batchml.integrations.karmada.analysis import (
     policies,
     propagations,
 )
+from pulumi_batchml.integrations.karmada.detect import KARMADA_MANAGER
 from pulumi_batchml.integrations.karmada.self_deletion import RAY_STRATEGY, self_deletions
 
 INTERPRETER_MISSING = "karmada-interpreter-missing"

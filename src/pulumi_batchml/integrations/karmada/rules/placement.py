@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pulumi_batchml.check.analysis.controllers import KARMADA_SCHEDULER
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.rule import KARMADA, KARPENTER, rule
@@ -15,6 +14,7 @@ from pulumi_batchml.integrations.karmada.analysis import (
     is_unsized,
     propagations,
 )
+from pulumi_batchml.integrations.karmada.detect import KARMADA_SCHEDULER
 
 _PLACEMENT = ("spec", "placement")
 _ONE_CLUSTER = "{spreadByField: cluster, minGroups: 1, maxGroups: 1}"

@@ -1,19 +1,15 @@
 """The scheduler-plugins scheduler: its profiles, and ElasticQuotas or our budgets as queues."""
 
-import json
 from typing import Any
 
 from pulumi_batchml.core.jobs.family import DEFAULT_SCHEDULER
-from pulumi_batchml.core.kube.inventory import DEFAULT_NAMESPACE, Entry, Inventory
+from pulumi_batchml.core.kube.inventory import DEFAULT_NAMESPACE, Inventory
 from pulumi_batchml.core.kube.objects import dig
-from pulumi_batchml.core.kube.resources import parse_resources
-from pulumi_batchml.core.kube.shapes import FieldError, check_shape, quantities
-from pulumi_batchml.core.kube.unknown import attempt, otherwise
-from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.kube.shapes import check_shape, quantities
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.core.schedulers.budgets import read_budgets
 from pulumi_batchml.core.schedulers.setup import Setup, config_texts, mentions, parse_config
-from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
 
 _SHAPE = {"profiles": [{"schedulerName": str, "plugins": dict}]}
@@ -42,10 +38,7 @@ class CoschedulingSetup(Setup):
                 ceiling = quantities(entry.value, ("spec", "max"))
                 name = entry.namespace or DEFAULT_NAMESPACE
                 queues[name] = Queue(entry.name, ceiling, {}, {}, None, None, {}, entry)
-        for entry in inventory.of(("", "Namespace")):
-            with inventory.reading(entry):
-                queues |= {queue.name: queue for queue in otherwise(attempt(_budgets, entry), [])}
-        self.queues = queues
+        self.queues = queues | read_budgets(inventory, self.family)
 
     def names(self) -> list[str]:
         return [name for name, has_it in self.profiles.items() if has_it] or super().names()
@@ -53,24 +46,6 @@ class CoschedulingSetup(Setup):
     def queue_name(self, gang: Gang) -> str | None:
         namespace = gang.namespace or DEFAULT_NAMESPACE
         return gang.queue or (namespace if namespace in self.queues else None)
-
-
-def _budgets(namespace: Entry) -> list[Queue]:
-    queues = []
-    for key, text in namespace.annotations.items():
-        if not str(key).startswith(labels.BUDGET):
-            continue
-        try:
-            budget = json.loads(str(text))
-            ceiling = parse_resources(budget["ceiling"])
-            nodes = {str(pool): int(count) for pool, count in budget["nodes"].items()}
-            own = (ceiling, ceiling, ceiling, budget["pool"], budget["team"], nodes, namespace)
-            if budget["scheduler"] == COSCHEDULING:
-                queues.append(Queue(key.removeprefix(labels.BUDGET), *own, lists_all=True))
-        except (ValueError, TypeError, KeyError, AttributeError, InputError):
-            problem = "is no budget as batchml render prints it"
-            raise FieldError(("metadata", "annotations", key), problem) from None
-    return queues
 
 
 def _has_plugin(profile: Any) -> bool:

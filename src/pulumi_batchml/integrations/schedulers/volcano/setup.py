@@ -68,6 +68,10 @@ class VolcanoSetup(Setup):
         own = self.controller.values("scheduler-name") if self.controller else []
         return own or super().names()
 
+    def lender_of(self, queue: Queue) -> Queue:
+        """Its parent, where teams borrow."""
+        return next(above for above in reversed(self.lineage(queue)) if above.pool is not None)
+
     def lineage(self, queue: Queue) -> list[Queue]:
         line = super().lineage(queue)
         if len(line) > 1 and self.config:

@@ -36,6 +36,7 @@ class YuniKornSetup(Setup):
 
     family = YUNIKORN
     program = SCHEDULER
+    queues_are_one_file = True
 
     def _read(self, inventory: Inventory) -> None:
         found = (inventory.find(CONFIG_MAP, f"yunikorn-{name}") for name in ("configs", "defaults"))

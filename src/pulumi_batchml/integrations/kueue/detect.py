@@ -1,0 +1,19 @@
+"""How Kueue shows among a cluster's objects and Helm releases."""
+
+from collections.abc import Iterator
+
+from pulumi_batchml.check.analysis.own_kinds import OwnKinds
+from pulumi_batchml.check.analysis.releases import HelmRelease, KnownChart
+from pulumi_batchml.core.kube.objects import Manifest
+
+KUEUE_GROUP = "kueue.x-k8s.io"
+
+
+def _objects(release: HelmRelease) -> Iterator[Manifest]:
+    data = {
+        "controller_manager_config.yaml": release.value("managerConfig.controllerManagerConfigYaml")
+    }
+    yield release.object("v1", "ConfigMap", "kueue-manager-config", data=data)
+
+
+PROVIDES = (KnownChart("kueue", _objects), OwnKinds([KUEUE_GROUP], KUEUE_GROUP))
