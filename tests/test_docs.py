@@ -15,7 +15,7 @@ from pulumi_batchml.cli.main import main
 from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.core.kube.objects import merge_patch
 from pulumi_batchml.core.model import versions
-from pulumi_batchml.integrations.karmada.control_plane import GATES
+from pulumi_batchml.integrations.karmada.chart import GATES
 from pulumi_batchml.plan.guard.lock import UNLOCK
 from pulumi_batchml.policy.evaluation import PackSettings
 from pulumi_batchml.spec.parse import parse_platform

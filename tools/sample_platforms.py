@@ -15,7 +15,7 @@ from pulumi_batchml.core.model.late import sketch
 from pulumi_batchml.core.model.plan import PATCHES, Chart, Plan
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.errors import BatchmlError
-from pulumi_batchml.integrations.karmada.control_plane import render_karmada
+from pulumi_batchml.integrations.karmada.chart import render_karmada
 from pulumi_batchml.integrations.karmada.plan import render_federation
 from pulumi_batchml.plan.render.platform import describe_team, render_platform
 from pulumi_batchml.spec.federation import KarmadaSpec

@@ -1,11 +1,11 @@
 import pytest
 
 from pulumi_batchml.check.rules.finding import RefusedError
+from pulumi_batchml.core.jobs.federation import self_deletions
 from pulumi_batchml.core.kube.objects import label, merge_patch
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import FederatedDescription
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.integrations.karmada.self_deletion import self_deletions
 from tests.support import builders
 from tests.support.builders import data_job, pytorch_job
 from tests.support.federations import fleet, prepared

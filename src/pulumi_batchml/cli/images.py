@@ -40,7 +40,7 @@ def images(stack: str, style: str) -> None:
 
 
 def _pulls(stack: str) -> "Pulls":
-    from pulumi_batchml.integrations.karmada.plan import render_host
+    from pulumi_batchml.core.federation import control_plane
     from pulumi_batchml.plan.render.platform import render_platform
     from pulumi_batchml.plan.render.pulls import pulls_of
     from pulumi_batchml.spec.parse import FEDERATION_KEY, explained
@@ -50,7 +50,9 @@ def _pulls(stack: str) -> "Pulls":
     if isinstance(loaded, FederationStack):
         federations = (loaded.spec.model_copy(update={"mirror": None}), loaded.spec)
         with explained(FEDERATION_KEY):
-            return pulls_of(*(render_host(one, loaded.folder) for one in federations))
+            return pulls_of(
+                *(control_plane().render_host(one, loaded.folder) for one in federations)
+            )
     spec = loaded.spec
     if spec.mirror and any(
         (one.name, one.mode, one.source) == ("training", "install", None) for one in spec.operators

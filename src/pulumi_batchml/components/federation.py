@@ -31,7 +31,7 @@ from pulumi_batchml.components.shared_karmada import takes_nothing_over
 from pulumi_batchml.core.model.plan import Part
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.integrations.karmada import plan as parts
-from pulumi_batchml.integrations.karmada.control_plane import GATES, gate_flag
+from pulumi_batchml.integrations.karmada.chart import GATES, gate_flag
 from pulumi_batchml.spec.base import Spec, SpecError
 from pulumi_batchml.spec.federation import AccessSpec, FederationSpec
 from pulumi_batchml.spec.parse import explained

@@ -10,7 +10,7 @@ import pulumi_kubernetes as k8s
 from pulumi_batchml.components.base import PartComponent, reported
 from pulumi_batchml.core.model.plan import Item
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.integrations.karmada import control_plane
+from pulumi_batchml.integrations.karmada import chart
 from pulumi_batchml.integrations.karmada.interpreters import KINDS
 from pulumi_batchml.integrations.karmada.plan import interpreters_part
 from pulumi_batchml.integrations.karmada.release import KARMADA_RELEASE
@@ -62,17 +62,17 @@ class InstalledKarmada(PartComponent):
         (release,), opts = self._last_stage, pulumi.ResourceOptions(parent=self)
 
         def once_installed(object_name: str) -> pulumi.Output[str]:
-            return release.id.apply(lambda _: f"{control_plane.NAMESPACE}/{object_name}")
+            return release.id.apply(lambda _: f"{chart.NAMESPACE}/{object_name}")
 
         def balancer(status: Any) -> str:
             with reported():
-                return control_plane.balancer_endpoint(status)
+                return chart.balancer_endpoint(status)
 
         address: pulumi.Input[str] | None = endpoint
         if address is None:
-            service = k8s.core.v1.Service.get(name, once_installed(control_plane.API_SERVICE), opts)
+            service = k8s.core.v1.Service.get(name, once_installed(chart.API_SERVICE), opts)
             address = service.status.apply(balancer)
-        secret = k8s.core.v1.Secret.get(name, once_installed(control_plane.KUBECONFIG_SECRET), opts)
+        secret = k8s.core.v1.Secret.get(name, once_installed(chart.KUBECONFIG_SECRET), opts)
         inside = secret.data.apply(lambda data: base64.b64decode(data["kubeconfig"]).decode())
-        outside = pulumi.Output.all(inside, address).apply(lambda v: control_plane.from_outside(*v))
+        outside = pulumi.Output.all(inside, address).apply(lambda v: chart.from_outside(*v))
         return pulumi.Output.secret(outside)

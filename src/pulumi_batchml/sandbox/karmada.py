@@ -6,7 +6,7 @@ from pathlib import Path
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.documents import parse_trusted
 from pulumi_batchml.core.kube.objects import manifest
-from pulumi_batchml.integrations.karmada.control_plane import NAMESPACE, gate_flag
+from pulumi_batchml.integrations.karmada.chart import NAMESPACE, gate_flag
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.guard.certificate import self_signed
 from pulumi_batchml.sandbox import karmada_programs as programs

@@ -172,6 +172,12 @@ class FederationSpec(Spec):
     def failover_seconds(self) -> int | None:
         return int(seconds_in(self.failover_after) or 0) if self.failover_after else None
 
+    def check_member_mode(self, name: str, mode: str) -> None:
+        """`mode` is the `cluster.mode` of that member's platform."""
+        if self.karmada.mode == "sandbox" and mode != "sandbox":
+            cause = f"its cluster.mode is {mode}, and Karmada's is sandbox"
+            raise SpecError(cause, "use a copy of its stack with mode: sandbox", "members", name)
+
     @model_validator(mode="after")
     def _check_members(self) -> Self:
         owners: dict[object, str] = {}

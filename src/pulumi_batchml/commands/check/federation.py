@@ -13,15 +13,13 @@ from pulumi_batchml.commands.prepare.federated import FederatedView, not_carried
 from pulumi_batchml.commands.prepare.members import fleet_of
 from pulumi_batchml.commands.prepare.prepare import errors_of
 from pulumi_batchml.commands.prepare.team import Option
+from pulumi_batchml.core.federation import control_plane
 from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.jobs.readers import GANG_KINDS
 from pulumi_batchml.core.kube.inventory import Entry, FixedPlace
 from pulumi_batchml.errors import InputError, suggest
-from pulumi_batchml.integrations.karmada.plan import MEMBER_ACCESS, render_federation
 from pulumi_batchml.spec.parse import FEDERATION_KEY, explained
 from pulumi_batchml.spec.stack_file import FederationStack
-
-_OF_CONTROL_PLANE = [rule for rule in RULES if rule in (*TOPICS["Karmada"], *TOPICS["Input"])]
 
 
 def check_federation(
@@ -49,11 +47,12 @@ def check_federation(
             ]
             verdicts.append(Verdict(best.fit, FITS if best.fits else CANNOT_FIT, best.members))
     with explained(FEDERATION_KEY):
-        plan = render_federation(fleet, stack.folder)
-    for part in (part for part in plan.parts if part.component != MEMBER_ACCESS):
+        plan = control_plane().render(fleet, stack.folder)
+    for part in (part for part in plan.parts if not control_plane().is_on_member(part)):
         entries += planned_entries(part.items(), FixedPlace(str(stack.path), stack.line(())))
     inputs.entries, inputs.files = entries, inputs.files + 1
-    report = reports.check(inputs, Complete.NOTHING, rules=_OF_CONTROL_PLANE)
+    own = (*TOPICS[control_plane().rule_topic], *TOPICS["Input"])
+    report = reports.check(inputs, Complete.NOTHING, rules=[rule for rule in RULES if rule in own])
     report.findings, report.verdicts = reports.in_order([*report.findings, *findings]), verdicts
     return report
 

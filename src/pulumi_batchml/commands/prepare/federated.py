@@ -6,14 +6,13 @@ from dataclasses import replace
 
 from pulumi_batchml.check.rules.finding import Finding, errors_in
 from pulumi_batchml.commands.prepare.team import Option, TeamView
+from pulumi_batchml.core.jobs.federation import federated_kinds, keep_when_finished
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, branch, discard, label
 from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import FederatedDescription
 from pulumi_batchml.errors import InputError, suggest
-from pulumi_batchml.integrations.karmada.interpreters import KINDS
-from pulumi_batchml.integrations.karmada.self_deletion import keep_when_finished
 
 _Answer = list[Option] | InputError
 """What one member makes of a job."""
@@ -68,7 +67,7 @@ class FederatedView:
         return replace(own, findings=[_on(member, f) for f in own.findings], members=tuple(members))
 
     def _named(self, job: Manifest, kind: JobKind) -> str | None:
-        if kind not in KINDS:
+        if kind not in federated_kinds():
             raise InputError(not_carried(kind.kind))
         named = self._member or label(job, labels.MEMBER)
         if named is not None and str(named) not in self._views:
@@ -85,7 +84,7 @@ class FederatedView:
         discard(job, ("metadata", "labels"), labels.STANDBY)
         branch(job, "metadata", "labels")[labels.MEMBER] = member
         if self._has_failover:
-            # Karmada moves the job as it is, so the standby must take it with the same fields.
+            # The job is moved as it is, so the standby must take it with the same fields.
             alike = [name for name in others if any(o.job == option.job for o in able[name])]
             alike.sort(key=lambda name: name != label(option.job, labels.STANDBY))
             if alike:

@@ -9,11 +9,11 @@ from pulumi_batchml.check.rules.registry import TOPICS, run_rules
 from pulumi_batchml.commands.prepare.cluster import stored_description
 from pulumi_batchml.commands.prepare.federated import FederatedView
 from pulumi_batchml.commands.prepare.preflight import CheckedPlan, check_jobs
+from pulumi_batchml.core.federation import Fleet, control_plane
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.source import SUFFIXES
 from pulumi_batchml.core.model.description import CONFIG_MAP, Description
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.integrations.karmada.plan import Fleet, render_federation
 from pulumi_batchml.plan.render.platform import describe_teams
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.federation import AccessSpec, FederationSpec
@@ -38,7 +38,7 @@ def load_fleet(
             if platform is None:
                 platforms[name] = _asked(spec, name, folder)
             else:
-                _check_mode(spec, name, platform)
+                spec.check_member_mode(name, platform.cluster.mode)
                 platforms[name] = describe_teams(
                     platform, filter(platform.teams.__contains__, spec.teams)
                 )
@@ -63,8 +63,9 @@ def checked_federation(fleet: Fleet, folder: Path) -> CheckedPlan:
         if team.jobs:
             findings += check_jobs(FederatedView(fleet.describe(name)), team.jobs, folder)
     with explained(FEDERATION_KEY):
-        plan = render_federation(fleet, folder)
-    findings += decided(run_rules(Snapshot.of(plan.objects(), plan.charts()), TOPICS["Karmada"]))
+        plan = control_plane().render(fleet, folder)
+    rules = TOPICS[control_plane().rule_topic]
+    findings += decided(run_rules(Snapshot.of(plan.objects(), plan.charts()), rules))
     refuse_errors(findings)
     return CheckedPlan(plan, findings)
 
@@ -95,12 +96,6 @@ def short_name(stack: str) -> str:
 
 def kubeconfig_path(access: AccessSpec, folder: Path) -> Path | None:
     return folder / Path(access.kubeconfig).expanduser() if access.kubeconfig else None
-
-
-def _check_mode(spec: FederationSpec, name: str, platform: PlatformSpec) -> None:
-    if spec.karmada.mode == "sandbox" and platform.cluster.mode != "sandbox":
-        cause = f"its cluster.mode is {platform.cluster.mode}, and Karmada's is sandbox"
-        raise SpecError(cause, "use a copy of its stack with mode: sandbox", "members", name)
 
 
 def _asked(spec: FederationSpec, name: str, folder: Path) -> dict[str, Description]:

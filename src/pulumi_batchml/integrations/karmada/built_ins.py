@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+from pulumi_batchml.core.jobs.federation import BuiltIn, Operation
 from pulumi_batchml.core.kube.version import version_tuple
+from pulumi_batchml.integrations import registry
 
 COMPONENTS, REPLICAS, REVISION = "componentResource", "replicaResource", "replicaRevision"
 AGGREGATION, DEPENDENCIES, RETENTION = "statusAggregation", "dependencyInterpretation", "retention"
@@ -21,31 +23,19 @@ FUNCTIONS = {
 Target = tuple[str, str]
 """An API version and a kind."""
 
-_PYTORCH, _TENSORFLOW = ("kubeflow.org/v1", "PyTorchJob"), ("kubeflow.org/v1", "TFJob")
-_VOLCANO = ("batch.volcano.sh/v1alpha1", "Job")
-_RAY_JOB, _RAY_CLUSTER = ("ray.io/v1", "RayJob"), ("ray.io/v1", "RayCluster")
-_SPARK = ("sparkoperator.k8s.io/v1beta2", "SparkApplication")
-
-_SIZED = frozenset([COMPONENTS, AGGREGATION, HEALTH])
-BUILT_IN: Mapping[Target, frozenset[str]] = {
-    _PYTORCH: _SIZED | {DEPENDENCIES},
-    _TENSORFLOW: _SIZED | {DEPENDENCIES},
-    ("kubeflow.org/v2beta1", "MPIJob"): _SIZED,
-    _VOLCANO: _SIZED,
-    _RAY_JOB: _SIZED | {DEPENDENCIES},
-    _RAY_CLUSTER: _SIZED,
-    ("ray.io/v1", "RayService"): frozenset([REPLICAS, AGGREGATION, HEALTH, DEPENDENCIES]),
-    _SPARK: _SIZED,
+_KEYS = {
+    Operation.ROLES: COMPONENTS,
+    Operation.REPLICAS: REPLICAS,
+    Operation.DEPENDENCIES: DEPENDENCIES,
+    Operation.STATUS: AGGREGATION,
+    Operation.HEALTH: HEALTH,
 }
-
-# The first release in which a built-in is right. What is wrong with the others is in the docs.
-_SOUND_SINCE: Mapping[Target, Mapping[str, str]] = {
-    _PYTORCH: {HEALTH: "1.16.0", DEPENDENCIES: "1.16.0"},
-    _TENSORFLOW: {HEALTH: "1.16.0"},
-    _VOLCANO: {HEALTH: "1.16.0", AGGREGATION: "1.16.0"},
-    _RAY_JOB: {AGGREGATION: "1.16.0"},
-    _RAY_CLUSTER: {AGGREGATION: "1.17.0"},
-    _SPARK: {HEALTH: "1.16.0", AGGREGATION: "1.16.0"},
+_SOUND_SINCE = {
+    (one.api_version, one.kind): {_KEYS[key]: since for key, since in one.operations.items()}
+    for one in registry.provided("federation", BuiltIn)
+}
+BUILT_IN: Mapping[Target, frozenset[str]] = {
+    target: frozenset(operations) for target, operations in _SOUND_SINCE.items()
 }
 
 
@@ -54,5 +44,5 @@ def sound_operations(target: Target, version: str) -> set[str]:
     return {
         operation
         for operation, since in _SOUND_SINCE.get(target, {}).items()
-        if version_tuple(version) >= version_tuple(since)
+        if since and version_tuple(version) >= version_tuple(since)
     }

@@ -9,7 +9,7 @@ from pulumi_batchml.core.kube.rbac import READ_VERBS, WRITE_VERBS, binding, role
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.late import Ref
 from pulumi_batchml.core.model.plan import UNKNOWN_TEXT, Stages
-from pulumi_batchml.integrations.karmada.control_plane import NAMESPACE
+from pulumi_batchml.integrations.karmada.chart import NAMESPACE
 from pulumi_batchml.spec.federation import MemberSpec
 
 ACCOUNT = "batchml-karmada"
@@ -85,7 +85,7 @@ def _no_reruns(kinds: Sequence[JobKind]) -> list[Manifest]:
         variables={},
         checks=[check],
         operations=("DELETE",),
-        # A RayJob's cluster has the labels of its job.
+        # A job that another job makes can have that one's labels.
         when=f"oldObject.metadata.?labels[?'{_MANAGED}'].orValue('') == 'true' && "
         "!has(oldObject.metadata.ownerReferences)",
     )

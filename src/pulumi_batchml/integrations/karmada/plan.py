@@ -1,16 +1,15 @@
 """A federation's Plan."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
 
+from pulumi_batchml.core.federation import Fleet
 from pulumi_batchml.core.jobs.kind import JobKind
-from pulumi_batchml.core.jobs.kinds import kinds_run_by
-from pulumi_batchml.core.model.description import Description, FederatedDescription
 from pulumi_batchml.core.model.plan import Part, Plan
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.integrations.karmada import control_plane, members, placement, teams
+from pulumi_batchml.integrations.karmada import chart, members, placement, teams
 from pulumi_batchml.integrations.karmada.interpreters import KINDS, render_interpreters
+from pulumi_batchml.integrations.karmada.job_kinds import crd_name, render_job_kind
 from pulumi_batchml.plan.aws.access import member_group
 from pulumi_batchml.plan.render.mirror import mirrored
 from pulumi_batchml.plan.render.overrides import apply_overrides
@@ -20,43 +19,21 @@ from pulumi_batchml.spec.federation import FederationSpec
 KARMADA, JOB_KINDS, INTERPRETERS = "Karmada", "FederatedKinds", "KarmadaInterpreters"
 MEMBER_ACCESS, MEMBER, TEAM = "MemberAccess", "Member", "FederatedTeam"
 
-Platforms = Mapping[str, Mapping[str, Description]]
-"""By member, what its platform gives each of the federation's teams that it has."""
-
-
-@dataclass(frozen=True)
-class Fleet:
-    """A federation, with what is known of its members."""
-
-    spec: FederationSpec
-    platforms: Platforms
-
-    def describe(self, team: str) -> FederatedDescription:
-        own = {name: self.platforms[name][team] for name in self.spec.teams[team].members}
-        return FederatedDescription(team, own, self.spec.failover_after is not None)
-
-    def kinds(self, member: str | None = None) -> list[JobKind]:
-        """Those that Karmada can carry and that the member, or any, runs."""
-        platforms = (one for name, one in self.platforms.items() if member in (None, name))
-        described = (one for platform in platforms for one in platform.values())
-        run = [kind for one in described for kind in kinds_run_by(one.operators, one.scheduler)]
-        return [kind for kind in KINDS if kind in run]
-
 
 def render_federation(fleet: Fleet, folder: Path) -> Plan:
     """Raises SpecError. Relative paths start at `folder`."""
     spec, kinds = fleet.spec, fleet.kinds()
-    known = [control_plane.crd_name(kind) for kind in KINDS]
+    known = [crd_name(kind) for kind in KINDS]
     for index, name in enumerate(spec.karmada.existing_crds):
         if name not in known:
             path = ("karmada", "existingCrds", index)
             raise SpecError(f"{name} is no job kind's CRD", suggest(name, known), *path)
 
     host = _host(spec, folder).parts
-    new = [k for k in kinds if control_plane.crd_name(k) not in spec.karmada.existing_crds]
-    crds = tuple(map(control_plane.render_job_kind, new))
+    new = [k for k in kinds if crd_name(k) not in spec.karmada.existing_crds]
+    crds = tuple(map(render_job_kind, new))
     admission = tuple(placement.render_admission(kinds)) if kinds else ()
-    version, has_failover = control_plane.version_of(spec.karmada), bool(spec.failover_after)
+    version, has_failover = chart.version_of(spec.karmada), bool(spec.failover_after)
     common = [
         Part(JOB_KINDS, "kinds", ((*crds, *admission),), _keys(host)),
         interpreters_part(kinds, version, has_failover, _keys(host)),
@@ -84,7 +61,7 @@ def _host(spec: FederationSpec, folder: Path) -> Plan:
     if source and "://" not in source and not (folder / source).exists():
         cause = f"there is no {(folder / source).resolve()}"
         raise SpecError(cause, "name the chart's folder, archive or URL", "karmada", "source")
-    part = Part(KARMADA, "karmada", control_plane.render_karmada(spec.karmada, folder))
+    part = Part(KARMADA, "karmada", chart.render_karmada(spec.karmada, folder))
     return mirrored(Plan((part,)), spec.mirror)
 
 

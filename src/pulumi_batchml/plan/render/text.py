@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
+from pulumi_batchml.core.federation import control_plane
 from pulumi_batchml.core.kube.objects import without_none
 from pulumi_batchml.core.model.late import Ref, resolve
 from pulumi_batchml.core.model.plan import Chart, Part, Plan, sketched
-from pulumi_batchml.integrations.karmada.plan import KARMADA, MEMBER_ACCESS
 from pulumi_batchml.plan.guard.deployment import NEW_KEY_PAIR, NEXT_KEY_PAIR
 
 
@@ -36,8 +36,7 @@ def federation_as_yaml(plan: Plan) -> str:
     """Cluster by cluster."""
     clusters: dict[str, list[Part]] = {}
     for part in plan.parts:
-        where = {KARMADA: "Karmada's host", MEMBER_ACCESS: f"member {part.name}"}
-        clusters.setdefault(where.get(part.component, "the control plane"), []).append(part)
+        clusters.setdefault(control_plane().cluster_of(part), []).append(part)
     return "".join(
         f"# On {cluster}\n{plan_as_yaml(Plan(tuple(parts)))}" for cluster, parts in clusters.items()
     )

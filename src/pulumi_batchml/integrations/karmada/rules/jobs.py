@@ -6,6 +6,7 @@ from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.rule import KARMADA, rule
 from pulumi_batchml.check.rules.subjects import gang_fault
+from pulumi_batchml.core.jobs.federation import self_deletions
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.integrations.karmada import analysis as karmada
@@ -19,7 +20,6 @@ from pulumi_batchml.integrations.karmada.analysis import (
     propagations,
 )
 from pulumi_batchml.integrations.karmada.detect import KARMADA_MANAGER
-from pulumi_batchml.integrations.karmada.self_deletion import RAY_STRATEGY, self_deletions
 
 INTERPRETER_MISSING = "karmada-interpreter-missing"
 
@@ -111,10 +111,7 @@ def ttl_reruns(policy: Propagation, _: Snapshot) -> Iterator[Fault]:
     Fix: remove the TTL, and delete finished jobs on the control plane.
     """
     for gang in policy.gangs if policy.target[1] != "Job" else ():
-        paths = [
-            RAY_STRATEGY if gang.kind == "RayJob" else p for p in self_deletions(gang.entry.value)
-        ]
-        for path in paths[:1]:
+        for path in list(self_deletions(gang.entry.value))[:1]:
             problem = (
                 "deletes itself on its member when it ends, so Karmada runs it again and again"
             )

@@ -182,4 +182,6 @@ def _map(**entries: str) -> str:
     return "{" + ", ".join(f"'{key}': dyn({value})" for key, value in entries.items()) + "}"
 
 
-PROVIDES = (SparkKind(),)
+SPARK_APPLICATION = SparkKind()
+
+PROVIDES = (SPARK_APPLICATION,)

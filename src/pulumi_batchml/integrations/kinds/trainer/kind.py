@@ -151,4 +151,6 @@ def _own_patch(job: Manifest) -> Manifest:
     return branch(own, "trainingRuntimeSpec", "template")
 
 
-PROVIDES = (TrainJobKind(),)
+TRAIN_JOB_KIND = TrainJobKind()
+
+PROVIDES = (TRAIN_JOB_KIND,)

@@ -170,4 +170,6 @@ def _add_policy(holder: Manifest, event: str, action: str) -> None:
         holder["policies"] = [*(holder.get("policies") or ()), {"event": event, "action": action}]
 
 
-PROVIDES = (VolcanoJobKind(),)
+VOLCANO_JOB = VolcanoJobKind()
+
+PROVIDES = (VOLCANO_JOB,)
