@@ -13,6 +13,7 @@ from http.client import HTTPSConnection
 import pytest
 
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.integrations.kinds.ray.keys import RUN_OF_RAY_CLUSTER
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_APP_ID,
     YUNIKORN_TASK_GROUPS,
@@ -114,7 +115,7 @@ def test_an_id_that_its_author_or_spark_chose_is_kept(connect, key):
 
 
 def test_rays_clean_up_after_redis_reserves_no_second_gang(connect):
-    notes = {labels.RUN: labels.RUN_OF_RAY_CLUSTER, YUNIKORN_TASK_GROUPS: "[]"}
+    notes = {labels.RUN: RUN_OF_RAY_CLUSTER, YUNIKORN_TASK_GROUPS: "[]"}
     head, clean_up = (
         named(connect(), {"ray.io/node-type": kind, "ray.io/cluster": "a"}, notes)
         for kind in ("head", "redis-cleanup")

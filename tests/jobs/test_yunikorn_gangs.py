@@ -10,7 +10,7 @@ from pulumi_batchml.core.kube.resources import parse_resources
 from pulumi_batchml.core.kube.source import read_source
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PARAMETERS
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import PLACEHOLDER_OF, YUNIKORN_PARAMETERS
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import (
     task_group_of,
     task_groups_of,
@@ -146,7 +146,7 @@ def test_placeholders_repel_each_other_and_not_their_pods():
     job = prepared(pytorch_job(2, affinity={"podAntiAffinity": {REQUIRED: terms}}), YUNIKORN)
     groups = task_groups(templates(job)[0])
     own, foreign = groups["worker"]["affinity"]["podAntiAffinity"][REQUIRED]
-    own_labels = [group["labels"][labels.PLACEHOLDER_OF] for group in groups.values()]
+    own_labels = [group["labels"][PLACEHOLDER_OF] for group in groups.values()]
     assert own["labelSelector"]["matchExpressions"][0]["values"] == own_labels
     assert foreign == terms[1]
 

@@ -8,6 +8,7 @@ from pulumi_batchml.core.kube.objects import manifest
 from pulumi_batchml.core.kube.resources import EFA
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.integrations.accelerators.nvidia.install import GPU_PRESENT
 from tests.live.causes import expect_cause
 from tests.support.builders import pytorch_job, templates
 from tests.support.stacks import FSX
@@ -52,7 +53,7 @@ def test_up_fails_until_the_clusters_own_plugin_tolerates_the_pools(platform):
     own_labels = {"app": "plugin"}
     pod = {
         "containers": [{"name": "main", "image": "nvidia/k8s-device-plugin:v1"}],
-        "nodeSelector": {labels.GPU_PRESENT: "true"},
+        "nodeSelector": {GPU_PRESENT: "true"},
     }
     spec = {
         "selector": {"matchLabels": own_labels},

@@ -10,10 +10,10 @@ from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.core.kube.inventory import Inventory
 from pulumi_batchml.core.kube.objects import reference
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.accelerators.nvidia.install import METRICS_SIZE, render_gpu_metrics
 from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
 from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
 from pulumi_batchml.integrations.schedulers.coscheduling.release import COSCHEDULING_RELEASE
-from pulumi_batchml.plan.render.device_plugins import METRICS_SIZE, render_gpu_metrics
 from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.plan.render.pulls import pulls_of
 from pulumi_batchml.plan.render.releases import download_go_module

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import replace
 
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
+from pulumi_batchml.integrations.kinds.spark.operator import SparkOperator
 from pulumi_batchml.plan.guard.mutations import mutating_policies
 from pulumi_batchml.plan.guard.probe import is_answering
 from pulumi_batchml.spec.controllers import SchedulerSpec
@@ -22,6 +23,7 @@ def serving_policies(programs, folder):
 
 
 def apply_policies(api):
-    for obj in reversed(mutating_policies(NEEDS, has_spark=True)):  # The last is what is tested.
+    policies = mutating_policies(NEEDS, [SparkOperator.unscheduled_pod_label])
+    for obj in reversed(policies):  # The last is what is tested.
         api.create(obj | {"apiVersion": BETA})
     wait_for(lambda: is_answering(api, "volcano"), "the policies")

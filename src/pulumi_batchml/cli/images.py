@@ -41,6 +41,7 @@ def images(stack: str, style: str) -> None:
 
 def _pulls(stack: str) -> "Pulls":
     from pulumi_batchml.core.federation import control_plane
+    from pulumi_batchml.plan.render.operators import operators_named
     from pulumi_batchml.plan.render.platform import render_platform
     from pulumi_batchml.plan.render.pulls import pulls_of
     from pulumi_batchml.spec.parse import FEDERATION_KEY, explained
@@ -54,11 +55,12 @@ def _pulls(stack: str) -> "Pulls":
                 *(control_plane().render_host(one, loaded.folder) for one in federations)
             )
     spec = loaded.spec
-    if spec.mirror and any(
-        (one.name, one.mode, one.source) == ("training", "install", None) for one in spec.operators
-    ):
-        click.echo("The training operator's files come from GitHub: set its source.", err=True)
-    # The others may name one of the training operator's files, which are not fetched.
+    downloaded = [one.name for one in spec.operators if one.mode == "install" and not one.source]
+    for operator in operators_named(downloaded) if spec.mirror else ():
+        if origin := operator.files_from:
+            title = operator.release.title
+            click.echo(f"The {title}'s files come from {origin}: set its source.", err=True)
+    # The others may name one of an operator's files, which are not fetched.
     overrides = {key: patch for key, patch in spec.overrides.items() if _can_name_image(key)}
     platforms = (
         spec.model_copy(update={"mirror": mirror, "overrides": overrides})
@@ -68,6 +70,6 @@ def _pulls(stack: str) -> "Pulls":
 
 
 def _can_name_image(override: str) -> bool:
-    from pulumi_batchml.plan.render.mirror import WITH_PODS
+    from pulumi_batchml.plan.render.mirror import kinds_with_pods
 
-    return override.partition("/")[0] in ("Release", *WITH_PODS)
+    return override.partition("/")[0] in ("Release", *kinds_with_pods())

@@ -22,6 +22,7 @@ from pulumi_batchml.core.kube.objects import annotation
 from pulumi_batchml.core.model.plan import PATCHES, Chart, Item, Part
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.plan.render.mirror import mirrored_part
+from pulumi_batchml.plan.render.operators import known_operators
 from pulumi_batchml.plan.render.parts import device_plugins_part, operator_part, scheduler_part
 from pulumi_batchml.plan.render.platform import load_upstream
 from pulumi_batchml.spec.base import SpecError
@@ -90,7 +91,7 @@ class GangScheduler(ControllerPart):
         with reported(), explained(f"GangScheduler {name}"):
             check_shares(pool_specs, teams or {})
             shares = all_shares(pool_specs, teams or {})
-            if (spec.name, spec.mode) == ("yunikorn", "install") and not shares:
+            if SCHEDULERS[spec.name].queue_file and spec.mode == "install" and not shares:
                 raise SpecError(
                     "it has no queues, so it would reject every job", "give pools and teams"
                 )
@@ -125,7 +126,8 @@ class JobOperator(ControllerPart):
     ) -> None:
         spec, scheduler = spec or OperatorSpec(), scheduler or SchedulerSpec()
         with reported(), explained(f"JobOperator {name}"):
-            if spec.name in ("ray", "spark") and spec.mode == "install" and not namespaces:
+            serves_only_teams = known_operators()[spec.name].serves_only_teams
+            if serves_only_teams and spec.mode == "install" and not namespaces:
                 raise SpecError("it would serve nobody", "list the teams' in namespaces")
             upstream, nodes = load_upstream(spec, Path()), system_nodes or SystemNodesSpec()
             part = operator_part(spec, upstream, scheduler, nodes, namespaces, priorities or ())

@@ -18,9 +18,9 @@ from pulumi_batchml.core.kube.objects import name_of
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import UNKNOWN_TEXT, AwsResource, Item, Part, Plan
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
-from pulumi_batchml.integrations.kinds.trainer.operator import render_runtimes
 from pulumi_batchml.plan.aws.access import access_entries
 from pulumi_batchml.plan.render.node_classes import NodeSettings
+from pulumi_batchml.plan.render.operators import known_operators
 from pulumi_batchml.plan.render.parts import pool_part, priority_classes, team_part
 from pulumi_batchml.plan.render.platform import with_description
 from pulumi_batchml.plan.render.queues import derive_queue
@@ -107,11 +107,14 @@ class Team(TeamPart):
             shares = team_shares(name, spec, pool_specs)
             chosen = SCHEDULERS[scheduler.name]
             queues = chosen.render_queues([*map(derive_queue, shares)], name)
-            trainers = [operator for operator in operators if operator.name == "trainer"]
             extras = [
                 *queues,
                 *priority_classes(priorities or {}),
-                *(r for one in trainers for r in render_runtimes(one, chosen, priorities or {})),
+                *(
+                    obj
+                    for one in operators
+                    for obj in known_operators()[one.name].templates(one, chosen, priorities or {})
+                ),
             ]
             self._description = description = describe(
                 name,

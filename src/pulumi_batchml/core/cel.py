@@ -64,6 +64,11 @@ def by_kind(kinds: Sequence[JobKind], expressions: Iterable[str]) -> str:
     return "".join(branches) + f"dyn({last})"
 
 
+def pod_annotation(key: str) -> str:
+    """Of `variables.template`."""
+    return f"variables.template.?metadata.?annotations[?{literal(key)}].orValue('')"
+
+
 def selected_pool(pod: str) -> str:
     return f"{pod}.?nodeSelector[?'{labels.POOL}'].orValue('')"
 

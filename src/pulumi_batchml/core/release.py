@@ -1,6 +1,7 @@
 """The upstream programs that the integrations pin. Each folder's `release` provides its own."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 from pulumi_batchml.integrations import registry
 
@@ -30,13 +31,55 @@ class Installation(Release):
     namespace: str
 
 
+@dataclass(frozen=True, kw_only=True)
 class SchedulerRelease(Installation):
     """A choice for `scheduler`. The registry's first is the default."""
 
+    has_quota_gate: bool = False
+    """Whether it is the reconciler that holds its gangs to their quotas."""
+    needs_webhook: str | None = None
+    """Why none of its jobs starts without the guard's webhook, if that is so."""
+    wait_keys: Collection[str] = ()
+    """Which of a pool's `startDeadline` and `overtakeFor` work with it."""
+    lends: bool = False
+    """Whether teams can borrow from each other, when it is installed here."""
+    is_kube_scheduler: bool = False
+    """Whether it is built on the kube-scheduler of its own minor version."""
 
+
+@dataclass(frozen=True, kw_only=True)
 class OperatorRelease(Installation):
     """A choice for `operators`. The registry's first is the default."""
+
+    image_keys: Collection[str] = ()
+    """The keys for images that its entry takes."""
+    companions: Mapping[str, Installation] = field(default_factory=dict, compare=False)
+    """What is installed with it, by the key for that one's version."""
+    too_new: tuple[str, str, str] | None = None
+    """The first release that does not work, why, and the fix."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DevicePluginRelease(Release):
+    """The plugin of an accelerator that queues count."""
+
+    device: str
+    """What messages call one."""
+    version_key: str
+    """In `devicePlugins`."""
 
 
 def installations() -> dict[str, Installation]:
     return {one.name: one for one in registry.provided("release", Installation)}
+
+
+def scheduler_releases() -> dict[str, SchedulerRelease]:
+    return {one.name: one for one in registry.provided("release", SchedulerRelease)}
+
+
+def operator_releases() -> dict[str, OperatorRelease]:
+    return {one.name: one for one in registry.provided("release", OperatorRelease)}
+
+
+def device_plugin_releases() -> tuple[DevicePluginRelease, ...]:
+    return registry.provided("release", DevicePluginRelease)

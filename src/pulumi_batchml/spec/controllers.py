@@ -1,13 +1,20 @@
 """The programs that the platform installs, or finds installed."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias, get_args
 
 from pydantic import Field, model_validator
+from pydantic.alias_generators import to_camel
 
 from pulumi_batchml.core.kube.version import version_tuple
-from pulumi_batchml.core.release import OperatorRelease, SchedulerRelease, installations
-from pulumi_batchml.integrations import registry
-from pulumi_batchml.integrations.accelerators.nvidia.release import NVIDIA_PLUGIN_RELEASE
+from pulumi_batchml.core.release import (
+    OperatorRelease,
+    Release,
+    SchedulerRelease,
+    device_plugin_releases,
+    installations,
+    operator_releases,
+    scheduler_releases,
+)
 from pulumi_batchml.spec.base import Count, FullVersion, Integer, Spec, SpecError, Text, matching
 
 Mode = Literal["install", "existing"]
@@ -16,10 +23,8 @@ if TYPE_CHECKING:
     SchedulerName: TypeAlias = str
     OperatorName: TypeAlias = str
 else:
-    SchedulerName, OperatorName = (
-        Literal[tuple(one.name for one in registry.provided("release", kind))]
-        for kind in (SchedulerRelease, OperatorRelease)
-    )
+    SchedulerName = Literal[tuple(scheduler_releases())]
+    OperatorName = Literal[tuple(operator_releases())]
 
 NAMESPACES = {name: one.namespace for name, one in installations().items()}
 """Where each scheduler and operator is installed."""
@@ -31,16 +36,23 @@ DcgmRelease = Annotated[
     matching(r"\d+\.\d+\.\d+-\d+\.\d+\.\d+", "DCGM's version and the exporter's", "4.5.3-4.8.2"),
 ]
 
-_OLDEST = {name: one.oldest for name, one in installations().items()}
-_OLDEST["the NVIDIA device plugin"] = NVIDIA_PLUGIN_RELEASE.oldest
 
-
-def _check_version(name: str, version: str | None, mode: Mode, key: str = "version") -> None:
+def _check_mode(version: str | None, mode: Mode, key: str) -> None:
     if version and mode == "existing":
         raise SpecError("chooses what is installed, and the mode is existing", "remove it", key)
-    oldest, fault = _OLDEST.get(name, ("0", ""))
+
+
+def _check_version(
+    name: str, release: Release, version: str | None, mode: Mode, key: str = "version"
+) -> None:
+    _check_mode(version, mode, key)
+    oldest, fault = release.oldest
     if version and version_tuple(version) < version_tuple(oldest):
         raise SpecError(f"{name} {version} {fault}", f"use {oldest} or later", key)
+
+
+def _by_key(spec: Spec) -> dict[str, Any]:
+    return {to_camel(name): value for name, value in spec}
 
 
 class SchedulerSpec(Spec):
@@ -59,8 +71,13 @@ class SchedulerSpec(Spec):
 
     @model_validator(mode="after")
     def _check_release(self) -> Self:
-        _check_version(self.name, self.version, self.mode)
+        _check_version(self.name, self.release, self.version, self.mode)
         return self
+
+    @property
+    def release(self) -> SchedulerRelease:
+        """The pinned one."""
+        return scheduler_releases()[self.name]
 
     @property
     def lifts_gates(self) -> bool:
@@ -69,7 +86,7 @@ class SchedulerSpec(Spec):
     @property
     def has_quota_gate(self) -> bool:
         """Whether it is the reconciler that holds its gangs to their quotas."""
-        return self.name in ("kai", "coscheduling")
+        return self.release.has_quota_gate
 
 
 class OperatorSpec(Spec):
@@ -99,25 +116,34 @@ class OperatorSpec(Spec):
     @property
     def own_images(self) -> set[str]:
         """Those that the user named, which no mirror moves."""
-        return set(filter(None, (self.image, self.mpi_image)))
+        return set(filter(None, map(_by_key(self).get, self.release.image_keys)))
+
+    @property
+    def release(self) -> OperatorRelease:
+        """The pinned one."""
+        return operator_releases()[self.name]
+
+    @property
+    def versions(self) -> dict[str, str | None]:
+        """By key, those that the user chose for it and for what is installed with it."""
+        return {key: _by_key(self)[key] for key in ("version", *self.release.companions)}
 
     @model_validator(mode="after")
     def _check_release(self) -> Self:
-        only_for = {
-            "mpiImage": (self.mpi_image, "trainer"),
-            "jobsetVersion": (self.jobset_version, "trainer"),
-            "image": (self.image, "training"),
-        }
-        for key, (given, name) in only_for.items():
-            if given and self.name != name:
-                raise SpecError(f"is only for {name}, and not {self.name}", "remove it", key)
-        _check_version(self.name, self.version, self.mode)
-        _check_version("jobset", self.jobset_version, self.mode, "jobsetVersion")
+        every, release = operator_releases().values(), self.release
+        for key, given in _by_key(self).items():
+            takers = [one.name for one in every if key in (*one.image_keys, *one.companions)]
+            if given and takers and self.name not in takers:
+                cause = f"is only for {' or '.join(takers)}, and not {self.name}"
+                raise SpecError(cause, "remove it", key)
+        for key, one in {"version": release, **release.companions}.items():
+            _check_version(one.name, one, self.versions[key], self.mode, key)
         if self.image and self.mode == "existing":
             raise SpecError("is for one that is installed here", "remove it", "image")
-        if self.name == "training" and version_tuple(self.version or "1") >= (2,):
-            fix = "use a release 1.x, or the operator trainer"
-            raise SpecError("from 2.0 it is Trainer, which runs other kinds", fix, "version")
+        if self.version and release.too_new:
+            first, cause, fix = release.too_new
+            if version_tuple(self.version) >= version_tuple(first):
+                raise SpecError(cause, fix, "version")
         return self
 
 
@@ -137,8 +163,10 @@ class DevicePluginsSpec(Spec):
 
     @model_validator(mode="after")
     def _check_releases(self) -> Self:
-        _check_version("the NVIDIA device plugin", self.nvidia_version, self.mode, "nvidiaVersion")
-        _check_version("the EFA device plugin", self.efa_version, self.mode, "efaVersion")
+        for one in device_plugin_releases():
+            key = one.version_key
+            _check_version(f"the {one.title}", one, _by_key(self)[key], self.mode, key)
+        _check_mode(self.efa_version, self.mode, "efaVersion")
         return self
 
 
@@ -159,8 +187,7 @@ class GuardSpec(Spec):
     """The port that the control plane must be able to reach."""
 
     def check_scheduler(self, scheduler: SchedulerSpec, *path: str) -> None:
-        if self.mode == "policies" and scheduler.name == "yunikorn":
-            cause = f"each run on {scheduler.name} needs a new id, which a policy cannot make"
+        if self.mode == "policies" and (cause := scheduler.release.needs_webhook):
             raise SpecError(cause, "remove it", *path, "mode")
         if scheduler.has_quota_gate and not self.reconciler:
             cause = f"on {scheduler.name} it is the reconciler that lets gangs start"

@@ -45,6 +45,11 @@ def with_helpers(name: str, pool: PoolSpec) -> dict[str, PoolSpec]:
     return {name: pool} | ({helper_pool_name(name): pool.helper_pool()} if pool.has_gpus else {})
 
 
+def all_pools(pools: Mapping[str, PoolSpec]) -> dict[str, PoolSpec]:
+    """With their helper pools."""
+    return {key: one for pair in pools.items() for key, one in with_helpers(*pair).items()}
+
+
 def shared_share(name: str, pool: PoolSpec) -> Share:
     return Share(f"shared-{name}", name, pool, pool.queue_nodes, slots=pool.gang_slots)
 

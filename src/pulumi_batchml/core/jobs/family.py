@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pulumi_batchml.core.kube.inventory import Entry, Kind
@@ -31,6 +31,8 @@ class Pairing:
     """The scheduler's labels and annotations that it passes on from a job to the pods."""
     adjust: Callable[[Gang, bool], Gang] = lambda gang, _: gang
     """What else differs in the gang, given whether the operator hands it to the scheduler."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """What the platform sets in the operator's section for the scheduler."""
 
 
 _UNPAIRED = Pairing()

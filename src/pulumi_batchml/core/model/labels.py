@@ -18,9 +18,6 @@ GUARDED = "batchml.io/guarded"
 EFA = "batchml.io/efa"
 """Label on nodes that need the EFA device plugin."""
 
-GPU_PRESENT = "nvidia.com/gpu.present"
-"""Label that the NVIDIA device plugin's chart looks for."""
-
 QUEUES = "batchml.io/queues"
 """Namespace annotation: the team's queues, separated by a comma and a space."""
 
@@ -30,21 +27,17 @@ QUEUE_FOR_POOL = "queue.batchml.io/"
 GPUS_OF_POOL = "gpus.batchml.io/"
 """Before a pool's name, a namespace annotation that gives the GPUs of one node."""
 
-SLOT_GPUS = "slot-gpus.batchml.io/"
-SLOT_CPUS = "slot-cpus.batchml.io/"
-"""Before a YuniKorn queue's name, a namespace annotation that gives the size of one slot."""
-
 BUDGET = "budget.batchml.io/"
 """Before a queue's name, a namespace annotation: what the quota gate lets through, as JSON."""
 
 QUOTA_GATE = "batchml.io/quota"
-"""The scheduling gate that the reconciler lifts from whole gangs, on KAI and coscheduling."""
+"""The scheduling gate that the reconciler lifts from whole gangs when their quota has room."""
 
 QUEUE = "batchml.io/queue"
 """Pod label: its queue, where the scheduler has none."""
 
 NUDGED = "batchml.io/nudged"
-"""PodGroup annotation, whose change makes coscheduling try the group's pods again."""
+"""PodGroup annotation, whose change makes a scheduler try the group's pods again."""
 
 QUEUE_NODES = "batchml.io/nodes"
 """Queue annotation or property: whole nodes by pool, as JSON. In a queue of slots, those of one."""
@@ -52,16 +45,14 @@ QUEUE_NODES = "batchml.io/nodes"
 RUN = "batchml.io/run"
 """Pod annotation: what tells one run of its job from the next, until the guard has used that."""
 
-RUN_OF_OWNER, RUN_OF_RAY_CLUSTER = "owner", "ray-cluster"
+RUN_OF_OWNER = "owner"
+"""The value by which a run is that of the pod's owner."""
 
 HELPER = "batchml.io/helper"
 """Pod annotation: it is a GPU gang's role without GPUs, and so may use a helper pool."""
 
 DERIVED = "batchml.io/derived"
 """Annotation on a pod template that `prepare` wrote out, and keeps up to date."""
-
-PLACEHOLDER_OF = "batchml.io/placeholder-of"
-"""Label on YuniKorn's placeholders, by which they keep together or apart as their pods will."""
 
 SUBMITTED = "batchml.io/submitted"
 """Annotation on a GangJob's job: a digest of what its program asked for."""

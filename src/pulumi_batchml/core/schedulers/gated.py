@@ -2,15 +2,18 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from pulumi_batchml.core.cel import Check
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, branch, discard
+from pulumi_batchml.core.kube.rbac import READ_VERBS, rules_for
 from pulumi_batchml.core.kube.resources import format_resources
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds, ReconcilerNeeds
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
+from pulumi_batchml.spec.controllers import SchedulerSpec
 
 _GATE = {"name": labels.QUOTA_GATE}
 _LABELS = ("metadata", "labels")
@@ -20,6 +23,12 @@ class GatedScheduler(Scheduler):
     """It sees a gang only once the reconciler has let that into its queue, whole."""
 
     caps_spend = True
+    pod_groups: str
+    """The apiVersion of its PodGroups."""
+    groups_name_queue = False
+    demands: Mapping[str, Check] = {}
+    """By kind, what a job must meet in order to become a gang."""
+    reconciler_needs = ReconcilerNeeds()
 
     @abstractmethod
     def pod_labels(self, queue: str) -> Mapping[str, str]: ...
@@ -63,6 +72,21 @@ class GatedScheduler(Scheduler):
                         template["spec"]["schedulingGates"] = others
                     elif is_gated:
                         del template["spec"]["schedulingGates"]
+
+    def guard_needs(self, spec: SchedulerSpec, operators: Collection[str] = ()) -> GuardNeeds:
+        return GuardNeeds(
+            scheduler_name=self.pod_name,
+            queue_mark=self.family.queue_mark,
+            pod_groups=self.pod_groups,
+            groups_name_queue=self.groups_name_queue,
+            queue_gate=labels.QUOTA_GATE,
+            has_quota_gate=True,
+            demands={**self.demands, **dict(self._refused())},
+            reconciler=self.reconciler_needs,
+        )
+
+    def member_rules(self) -> list[Manifest]:
+        return rules_for({self.pod_groups.partition("/")[0]: ["podgroups"]}, READ_VERBS)
 
     def _refused(self) -> Iterator[tuple[str, Check]]:
         """For a job that did not pass through `prepare`."""

@@ -1,18 +1,12 @@
 """What a scheduler asks of the guard."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pulumi_batchml.core.cel import Check
+from pulumi_batchml.core.cel import Check, Targets
 from pulumi_batchml.core.kube.objects import Manifest
-
-ONE_POD = "pods"
-"""How the name ends of a queue that has no slots, and so takes no gangs."""
-
-
-_OF_SPARK = "sparkoperator.k8s.io/launched-by-spark-operator"
 
 
 @dataclass(frozen=True)
@@ -35,47 +29,71 @@ class Hook:
 
 
 @dataclass(frozen=True)
+class StatusHook:
+    """A change to the status of a scheduler's pods. Its `webhook` part makes it in Python."""
+
+    name: str
+    conditions: Mapping[str, str]
+    """CEL, by name: when a pod needs it."""
+    mutations: Sequence[str] = ()
+    """The same change in CEL, unless the scheduler always needs the webhook."""
+
+
+@dataclass(frozen=True)
+class ReconcilerNeeds:
+    """What the reconciler is given for a scheduler, beyond what it has on all of them."""
+
+    flags: Sequence[str] = ()
+    lists: Targets = field(default_factory=dict)
+    """What it may list in any namespace."""
+    team_rules: Sequence[Manifest] = ()
+    """Its RBAC rules in each team's namespace."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class GuardNeeds:
-    """The scheduler's names for things, and the cures that it needs."""
+    """The scheduler's names for things, and the checks, hooks and rights that it brings."""
 
     scheduler_name: str
-    group_annotation: str | None
-    """On a pod whose group has been checked for it. None: each pod is checked by itself."""
     queue_mark: tuple[Literal["labels", "annotations"], str]
     """Where a pod names its queue, unless its PodGroup does."""
-    group_api: str | None
-    """That of its PodGroups, if those name a queue."""
-    status_webhook: tuple[str, Mapping[str, str]] | None
-    """The name of its cure for pods' status, and the CEL conditions under which one is needed."""
+    pod_groups: str | None = None
+    """The apiVersion of its PodGroups."""
+    groups_name_queue: bool = False
+    """Whether those have a `spec.queue`."""
+    jobs_name_queue: bool = False
+    """Whether an operator takes the queue from the job. Otherwise each pod names it."""
+    group_annotation: str | None = None
+    """On a pod whose group has been checked for it. None: each pod is checked by itself."""
     queue_gate: str | None = None
-    """The gate that holds a pod until its queue has room, if anything lifts one."""
-    gated_groups: str | None = None
-    """The apiVersion of its PodGroups, where it is the reconciler that lifts that gate."""
-    needs_nudges: bool = False
-    """Whether it tries a group's pods again only when the group changes."""
+    """The scheduling gate that holds a pod until its queue has room, if anything lifts one."""
+    has_quota_gate: bool = False
+    """Whether it is the reconciler that lifts that gate."""
+    status_hook: StatusHook | None = None
     demands: Mapping[str, Check] = field(default_factory=dict)
     """By kind, what a job must meet besides."""
+    job_checks: Sequence[Check] = ()
+    pod_checks: Sequence[Check] = ()
+    """Added to the policies for teams' jobs and pods, whose variables they may read."""
+    reconciler: ReconcilerNeeds = field(default_factory=ReconcilerNeeds)
 
     @property
-    def jobs_name_queue(self) -> bool:
-        """Whether an operator takes the queue from the job. Otherwise each pod names it."""
-        return bool(self.group_api and not self.gated_groups)
+    def group_targets(self) -> Targets:
+        """Its PodGroups, for a policy or a role."""
+        return {self.pod_groups.partition("/")[0]: ["podgroups"]} if self.pod_groups else {}
 
-    @property
-    def has_slots(self) -> bool:
-        """Whether pods carry their whole gang, and name a leaf below the team's queue."""
-        return not (self.group_api or self.gated_groups)
+    def hooks(self, gang_labels: Iterable[str] = ()) -> tuple[Hook, ...]:
+        """For new pods, and then for their status.
 
-    def hooks(self, has_spark: bool) -> tuple[Hook, ...]:
-        """For new pods, and then for their status."""
-        ours = new = f"object.spec.schedulerName == {json.dumps(self.scheduler_name)}"
-        if has_spark:  # Its own webhook, which comes after the guard, names the scheduler.
-            new += f" || object.metadata.?labels[?'{_OF_SPARK}'].hasValue()"
-        protect = Hook("protect", "CREATE", "pods", {"gang-pod": new})
-        if self.status_webhook is None:
+        `gang_labels` mark the pods that are given their scheduler only after the guard saw them.
+        """
+        ours = f"object.spec.schedulerName == {json.dumps(self.scheduler_name)}"
+        marked = (f"object.metadata.?labels[?'{key}'].hasValue()" for key in gang_labels)
+        protect = Hook("protect", "CREATE", "pods", {"gang-pod": " || ".join([ours, *marked])})
+        if self.status_hook is None:
             return (protect,)
-        cure, conditions = self.status_webhook
-        return protect, Hook(cure, "UPDATE", "pods/status", {"gang-pod": ours, **conditions})
+        conditions = {"gang-pod": ours, **self.status_hook.conditions}
+        return protect, Hook(self.status_hook.name, "UPDATE", "pods/status", conditions)
 
     @property
     def queue_place(self) -> str:
@@ -87,5 +105,9 @@ class GuardNeeds:
         return f"{template}.?metadata.?{section}[?'{key}'].orValue('')"
 
     def share_of(self, queue: str) -> str:
-        """The team's queue that `queue` is, or is a leaf of."""
-        return f"({queue} + '.').split('.')[1]" if self.has_slots else queue
+        """The team's queue that `queue` is, or is a part of."""
+        return queue
+
+    def pod_queue_check(self, share: str, in_group: str) -> tuple[str, str]:
+        """Whether the pod in `variables.template` uses that share, and the queues that would."""
+        return f"{in_group} || {self.queue_in('variables.template')} == {share}", share

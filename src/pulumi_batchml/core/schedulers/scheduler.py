@@ -5,12 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pulumi_batchml.core.jobs.family import Family
 from pulumi_batchml.core.jobs.kind import JobKind
-from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.core.kube.objects import Manifest, name_of
 from pulumi_batchml.core.model.plan import Stages
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
-from pulumi_batchml.core.schedulers.support import Support
-from pulumi_batchml.integrations.kinds.ray.read import RAY
+from pulumi_batchml.core.schedulers.support import Level, Support
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import SchedulerSpec
 
@@ -19,13 +18,15 @@ class Scheduler(ABC):
     """How the platform installs and uses one gang scheduler. `setups` reads any back."""
 
     family: Family
-    caps_spend: bool
+    caps_spend = False
     """Whether gangs that wait for quota never buy nodes. Otherwise the pools' limits must."""
     needs_queues = True
     """Whether a pod that is in no queue waits for ever."""
-    trainer_policy: Manifest | None = None
-    """The podGroupPolicy of Trainer's runtimes."""
-    support: Support
+    queue_kind = "Queue"
+    """That of the objects from `render_queue`."""
+    queue_file: str | None = None
+    """The object from `render_queues`, as Kind/name. A scheduler with one needs it to start."""
+    support = Support(Level.VALIDATED)
 
     @property
     def name(self) -> str:
@@ -40,11 +41,6 @@ class Scheduler(ABC):
     def makes_pod_groups(self) -> bool:
         """Whether operators group a job's pods for it. Otherwise `enrol` marks the pods."""
         return self.family.makes_pod_groups
-
-    @property
-    def ray_name(self) -> str:
-        """As KubeRay knows it."""
-        return str(self.family.pairing(RAY).known_as)
 
     def notes(self, spec: SchedulerSpec, queues: Sequence[Queue]) -> Iterator[str]:
         """What each update tells the platform's owner."""
@@ -72,9 +68,13 @@ class Scheduler(ABC):
         """What holds them all, where they are one file."""
         return ()
 
-    @abstractmethod
     def pick_queues(self, objects: Iterable[Manifest], names: Collection[str]) -> list[Manifest]:
         """What the objects say of these queues, and of no other."""
+        return [obj for obj in objects if obj["kind"] == self.queue_kind and name_of(obj) in names]
+
+    def guarded_queues(self, queues: Sequence[Queue]) -> list[str]:
+        """The names that no job outside the teams' namespaces may give."""
+        return [queue.name for queue in queues]
 
     def queue_names(self, queue: Queue) -> list[str]:
         """What jobs give in order to use the queue."""
@@ -91,8 +91,9 @@ class Scheduler(ABC):
     def withdraw(self, job: Manifest, kind: JobKind) -> None:  # noqa: B027
         """Removes what `enrol` put on the pods."""
 
-    @abstractmethod
-    def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds: ...
+    def guard_needs(self, spec: SchedulerSpec, operators: Collection[str] = ()) -> GuardNeeds:
+        """By default, only that each pod names its team's queue."""
+        return GuardNeeds(scheduler_name=self.pod_name, queue_mark=self.family.queue_mark)
 
     def member_rules(self) -> list[Manifest]:
         """RBAC rules that let a team see why its gangs wait."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pulumi_batchml.core.accelerator import accelerators
 from pulumi_batchml.core.catalog.instance_types import catalog
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.model import labels
@@ -24,9 +25,6 @@ _MAX_GROUP_PREFIX, _MAX_TEMPLATE_PREFIX = 37, 99
 
 MONITOR = "eks-node-monitoring-agent"
 """The add-on that reports faults of GPUs, disks and the network as conditions of the node."""
-# Its part that reads the GPUs tolerates no taint by itself.
-_MONITOR_VALUES = {"dcgmAgent": {"tolerations": [{"operator": "Exists"}]}}
-_SETTINGS = {MONITOR: {"configurationValues": json.dumps(_MONITOR_VALUES)}}
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,7 @@ def new_cluster(
         ),
         (_system_nodes(spec, names, system_role.resource, subnets, template),),
         # And these never do without nodes.
-        tuple(_addon(spec, name, **_SETTINGS.get(name, {})) for name in ("coredns", *addons)),
+        tuple(_addon(spec, name, **_settings(name)) for name in ("coredns", *addons)),
     )
     return NewCluster(stages, cluster, group)
 
@@ -130,6 +128,13 @@ def _control_plane(
         "tags": names.tags("cluster"),
     }
     return AwsResource("eks.Cluster", "cluster", inputs)
+
+
+def _settings(addon: str) -> dict[str, str]:
+    if addon != MONITOR:
+        return {}
+    values = {key: value for one in accelerators() for key, value in one.monitor_values.items()}
+    return {"configurationValues": json.dumps(values)}
 
 
 def _addon(spec: ClusterSpec, name: str, **inputs: str) -> AwsResource:

@@ -1,6 +1,7 @@
 """The objects that run the webhook on a cluster."""
 
 import hashlib
+from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
@@ -79,8 +80,8 @@ def workload(spec: GuardSpec, needs: GuardNeeds, nodes: SystemNodesSpec) -> list
     ]
 
 
-def registration(needs: GuardNeeds, has_spark: bool = False) -> Manifest:
-    webhooks = list(map(_webhook, needs.hooks(has_spark)))
+def registration(needs: GuardNeeds, gang_labels: Sequence[str] = ()) -> Manifest:
+    webhooks = list(map(_webhook, needs.hooks(gang_labels)))
     return manifest(ADMISSION_V1, "MutatingWebhookConfiguration", NAME, webhooks=webhooks)
 
 

@@ -7,10 +7,6 @@ from pulumi_batchml.core.kube.objects import ADMISSION_V1, Manifest, manifest
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds, Hook
 
-_REVEAL = (
-    "Object{status: Object.status{conditions: "
-    "[Object.status.conditions{type: 'PodScheduled', reason: 'Unschedulable'}]}}"
-)
 _HAS_REQUESTS = (
     "[object.spec.containers, object.spec.?initContainers.orValue([])].exists(l, l.exists(c, "
     "dyn(c).?resources.?requests.orValue({}).exists(k, string(dyn(c).resources.requests[k]) != '0')"
@@ -23,10 +19,12 @@ _SMALLEST_REQUEST = (
 )
 
 
-def mutating_policies(needs: GuardNeeds, has_spark: bool = False) -> list[Manifest]:
-    new, *of_status = needs.hooks(has_spark)
-    revealing = (obj for hook in of_status for obj in _policy(hook, [_REVEAL]))
-    return [*_policy(new, list(_protect(needs.queue_gate))), *revealing]
+def mutating_policies(needs: GuardNeeds, gang_labels: Sequence[str] = ()) -> list[Manifest]:
+    new, *of_status = needs.hooks(gang_labels)
+    policies = _policy(new, list(_protect(needs.queue_gate)))
+    if needs.status_hook:
+        policies += _policy(of_status[0], needs.status_hook.mutations)
+    return policies
 
 
 def _protect(queue_gate: str | None) -> Iterator[str]:

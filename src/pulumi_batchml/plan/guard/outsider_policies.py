@@ -30,10 +30,10 @@ def outsider_policies(
     policies = _pods(needs, pools, queues, own_scheduler)
     if kinds:
         policies += _jobs(needs, kinds, pools, queues, own_kinds)
-    if needs.group_api:
+    if needs.groups_name_queue:
         policies += cel.policy(
             "outsider-groups",
-            {needs.group_api: ["podgroups"]},
+            needs.group_targets,
             in_teams=False,
             variables={"queue": "object.?spec.?queue.orValue('')"},
             checks=[_not_our_queue(needs, queues)],

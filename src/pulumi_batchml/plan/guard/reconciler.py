@@ -1,6 +1,7 @@
 """The objects that run the reconciler, with the least rights that do its work."""
 
 import hashlib
+from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
@@ -9,8 +10,8 @@ from pulumi_batchml.core.kube.objects import Manifest, manifest
 from pulumi_batchml.core.kube.rbac import binding, role, rules_for
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
-from pulumi_batchml.integrations.kinds.trainer.read import GROUP as TRAINER_GROUP
 from pulumi_batchml.plan.guard.python_pod import stock_pod
+from pulumi_batchml.plan.render.operators import known_operators
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec
 
@@ -29,16 +30,15 @@ _ACCOUNT = [{"kind": "ServiceAccount", "name": NAME, "namespace": labels.SYSTEM_
 _LABELS = {"app.kubernetes.io/name": NAME}
 
 
-def files_and_rights(needs: GuardNeeds, has_trainer: bool = False) -> list[Manifest]:
-    listed = {"": ["nodes", "pods"], "karpenter.sh": ["nodepools", "nodeclaims"]}
-    if needs.gated_groups:
-        listed |= {"": [*listed[""], "namespaces"], **_groups(needs)}
-    elif needs.group_api:
-        listed |= {
-            needs.group_api: ["podgroups", "queues"],
-            "scheduling.k8s.io": ["priorityclasses"],
-        }
-        listed |= {TRAINER_GROUP: ["trainjobs"]} if has_trainer else {}
+def files_and_rights(needs: GuardNeeds) -> list[Manifest]:
+    listed: dict[str, Sequence[str]] = {
+        "": ["nodes", "pods"],
+        "karpenter.sh": ["nodepools", "nodeclaims"],
+    }
+    if needs.has_quota_gate:
+        listed |= {"": [*listed[""], "namespaces"], **needs.group_targets}
+    for group, names in needs.reconciler.lists.items():
+        listed[group] = [*listed.get(group, ()), *names]
     rules = [
         *rules_for(listed, ["list"]),
         *rules_for({"": ["nodes"]}, ["patch"]),
@@ -61,30 +61,21 @@ def files_and_rights(needs: GuardNeeds, has_trainer: bool = False) -> list[Manif
 def rights_in_team(team: str, needs: GuardNeeds) -> list[Manifest]:
     """It can neither delete nor evict a pod."""
     rules = rules_for({"": ["pods/status"]}, ["patch"])
-    if needs.gated_groups:
-        rules += rules_for(
-            {"": ["pods"], **(_groups(needs) if needs.needs_nudges else {})}, ["patch"]
-        )
-    elif needs.group_api:
-        rules += rules_for(_groups(needs), ["create", "delete"])
-    own = role(NAME, rules, team)
+    if needs.has_quota_gate:
+        rules += rules_for({"": ["pods"]}, ["patch"])
+    own = role(NAME, [*rules, *needs.reconciler.team_rules], team)
     return [own, binding(NAME, own, _ACCOUNT, team)]
 
 
 def workload(
-    spec: GuardSpec,
-    needs: GuardNeeds,
-    nodes: SystemNodesSpec,
-    has_lock: bool,
-    has_trainer: bool = False,
+    spec: GuardSpec, needs: GuardNeeds, nodes: SystemNodesSpec, has_lock: bool
 ) -> Manifest:
     sources = _sources()
     flags = {
         f"--scheduler={needs.scheduler_name}": True,
         "--lock": has_lock,
-        f"--gated-groups={needs.gated_groups}": needs.gated_groups,
-        "--nudge": needs.needs_nudges,
-        "--train-jobs": has_trainer and needs.jobs_name_queue,
+        f"--gated-groups={needs.pod_groups}": needs.has_quota_gate,
+        **dict.fromkeys(needs.reconciler.flags, True),
     }
     container = {
         "name": "reconciler",
@@ -122,18 +113,20 @@ def _confinement(needs: GuardNeeds) -> list[Manifest]:
         return f"(oldObject == null ? object : oldObject).metadata.?labels[?'{key}'].hasValue()"
 
     lock = (same(f"metadata.?annotations[?'{key}']") for key in (labels.PARTS, labels.LOCKED))
-    is_train_jobs = (
+    kinds = (kind for one in known_operators().values() for kind in one.leaves_groups_of)
+    owner = " || ".join(f"o.kind == '{kind}'" for kind in kinds) or "false"
+    is_left_over = (
         "request.operation == 'DELETE' && "
-        "oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'TrainJob')"
+        f"oldObject.metadata.?ownerReferences.orValue([]).exists(o, {owner})"
     )
     allowed = {
         "Node": [has_label(labels.POOL), same("metadata.?labels"), same("?spec.?taints")],
         "NodeClaim": [has_label(labels.POOL)],
-        "PodGroup": [f"({has_label(labels.HOLDS_FOR)} || {is_train_jobs})"],
+        "PodGroup": [f"({has_label(labels.HOLDS_FOR)} || {is_left_over})"],
         "ConfigMap": [*lock],
     }
     targets = {"": ["nodes", "configmaps"], "karpenter.sh": ["nodeclaims"]}
-    if needs.gated_groups:
+    if needs.has_quota_gate:
         marked = [same("metadata.?labels"), same("metadata.?ownerReferences")]
         # Of a pod that waits at a gate, Kubernetes also lets these change.
         fields = ("containers", "?initContainers", "?activeDeadlineSeconds", "?tolerations")
@@ -144,18 +137,13 @@ def _confinement(needs: GuardNeeds) -> list[Manifest]:
     cases = (f"request.kind.kind == '{k}' && {' && '.join(v)}" for k, v in allowed.items())
     return policy(
         "reconciler",
-        targets | _groups(needs),
+        {**targets, **needs.group_targets},
         in_teams=None,
         variables={},
         checks=[Check(" || ".join(cases), "This is not the reconciler's to change")],
         operations=("CREATE", "UPDATE", "DELETE"),
         when=f"request.userInfo.username == {literal(USER)}",
     )
-
-
-def _groups(needs: GuardNeeds) -> dict[str, list[str]]:
-    api = (needs.gated_groups or needs.group_api or "").partition("/")[0]
-    return {api: ["podgroups"]} if api else {}
 
 
 def _sources() -> dict[str, str]:

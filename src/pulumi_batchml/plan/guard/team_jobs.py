@@ -10,7 +10,6 @@ from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.kube.resources import GPU
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
-from pulumi_batchml.integrations.schedulers.yunikorn.admission import slot_checks
 from pulumi_batchml.plan.guard.team_checks import (
     FIRST_POOL,
     PREPARE,
@@ -86,7 +85,7 @@ def job_policy(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
             f"are only for gangs on that pool. {PREPARE} --pool POOL",
         ),
         *(_group_checks(kinds) if needs.jobs_name_queue else [_one_queue(needs)]),
-        *(slot_checks(PREPARE) if needs.has_slots else ()),
+        *needs.job_checks,
     ]
     targets = cel.job_targets(kinds)
     return cel.policy("team-jobs", targets, in_teams=True, variables=variables, checks=checks)

@@ -1,11 +1,10 @@
 """Refusing a team's pod that would starve, or would get around its quota."""
 
 from pulumi_batchml.core import cel
-from pulumi_batchml.core.cel import Check, literal, pod_gpus, selected_pool
+from pulumi_batchml.core.cel import Check, literal, pod_annotation, pod_gpus, selected_pool
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
-from pulumi_batchml.integrations.schedulers.yunikorn.admission import run_is_named
 from pulumi_batchml.plan.guard.team_checks import (
     FIRST_POOL,
     MATCHES_TAINT,
@@ -23,22 +22,13 @@ def pod_policy(needs: GuardNeeds) -> list[Manifest]:
         f"p.?nodeName.orValue('') != '' || p.?tolerations.orValue([]).exists(t, {MATCHES_TAINT})"
     )
     is_daemon = f"{cel.BY_DAEMON_SET} && {pod_gpus('p')} == 0"
-    note = "variables.template.?metadata.?annotations[?%s].orValue('')"
-    queue = needs.queue_in("variables.template")
     in_group = "false"
-    if needs.group_annotation:  # KubeRay runs a gang's submitter as a Job, and JobSet each role.
-        group = note % literal(needs.group_annotation)
+    if needs.group_annotation:  # An operator may run some of a gang's pods as Jobs.
+        group = pod_annotation(needs.group_annotation)
         in_group = f"request.kind.kind in ['Pod', 'Job'] && {group} != ''"
-    is_helper = f"{note % literal(labels.HELPER)} != ''"
+    is_helper = f"{pod_annotation(labels.HELPER)} != ''"
     wanted = queue_for(selected_pool("variables.pods[0]"))
-    names_queue, choices = f"{in_group} || {queue} == {wanted}", wanted
-    if needs.has_slots:
-        # A running gang's leaf may be gone since, and it must still get a lost pod back.
-        of_a_job = f"{in_group} || {note % literal(labels.RUN)} != '' || {is_helper}"
-        is_listed = f"({of_a_job} || {queue} in variables.queues.split(', '))"
-        names_queue = f"{needs.share_of(queue)} == {wanted} && {is_listed}"
-        own = f"variables.queues.split(', ').filter(q, {needs.share_of('q')} == {wanted})"
-        choices = f"{own}.join(' or ')"
+    names_queue, choices = needs.pod_queue_check(wanted, in_group)
     variables = {
         **TEAM,
         "template": cel.POD_TEMPLATE,
@@ -67,9 +57,8 @@ def pod_policy(needs: GuardNeeds) -> list[Manifest]:
             f"Pool {FIRST_POOL % 'pods'} is only for the helpers of GPU gangs. "
             "Fix: use the pool of one of these queues: {variables.queues}",
         ),
+        *needs.pod_checks,
     ]
-    if needs.has_slots:
-        checks.append(run_is_named(note % literal(labels.RUN)))
     return cel.policy(
         "team-pods", cel.POD_MAKERS, in_teams=True, variables=variables, checks=checks
     )

@@ -20,14 +20,15 @@ from pulumi_batchml.plan.guard.team_pods import pod_policy
 
 def team_policies(needs: GuardNeeds, kinds: Sequence[JobKind]) -> list[Manifest]:
     jobs = job_policy(needs, kinds) if kinds else []
-    groups = _groups(needs.group_api) if needs.group_api else []
-    return [*jobs, *pod_policy(needs), *groups, *(gate_policy(needs) if needs.gated_groups else ())]
+    groups = _groups(needs) if needs.groups_name_queue else []
+    gate = gate_policy(needs) if needs.has_quota_gate else []
+    return [*jobs, *pod_policy(needs), *groups, *gate]
 
 
-def _groups(api: str) -> list[Manifest]:
+def _groups(needs: GuardNeeds) -> list[Manifest]:
     return cel.policy(
         "team-groups",
-        {api: ["podgroups"]},
+        needs.group_targets,
         in_teams=True,
         variables={**TEAM, "queue": "object.?spec.?queue.orValue('')", "field": "'spec.queue'"},
         checks=[own_queue()],

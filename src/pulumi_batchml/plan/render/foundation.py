@@ -1,7 +1,9 @@
 """What the pools stand on: the cluster and Karpenter, made here or found."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from pulumi_batchml.core.accelerator import accelerators
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.resources import parse_resources, total
 from pulumi_batchml.core.model.late import Late, Text
@@ -10,14 +12,13 @@ from pulumi_batchml.plan.aws import context
 from pulumi_batchml.plan.aws.access import access_entries
 from pulumi_batchml.plan.aws.context import EksCluster
 from pulumi_batchml.plan.aws.eks import MONITOR, new_cluster
-from pulumi_batchml.plan.render.device_plugins import METRICS_SIZE
 from pulumi_batchml.plan.render.karpenter import render_karpenter
 from pulumi_batchml.plan.render.node_classes import Ids, NodeSettings
 from pulumi_batchml.plan.render.volumes import DRIVER_SIZE, drivers_for
 from pulumi_batchml.spec.cluster import OF_CLUSTER
 from pulumi_batchml.spec.platform import PlatformSpec
 
-_MONITOR_SIZE = {"cpu": "10m", "memory": "30Mi", "pods": 2}  # With its DCGM server.
+_MONITOR_SIZE = {"cpu": "10m", "memory": "30Mi", "pods": 2}  # With its pod that reads the GPUs.
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def render_foundation(spec: PlatformSpec) -> Foundation:
         listed = getattr(given, key)
         return late if key in borrowed or listed == OF_CLUSTER else listed
 
-    daemons = [DRIVER_SIZE] * len(drivers) + [METRICS_SIZE] * spec.gpu_metrics
+    daemons: list[Mapping[str, object]] = [DRIVER_SIZE] * len(drivers)
+    daemons += [one.metrics_size for one in accelerators()] * spec.gpu_metrics
     daemons += [_MONITOR_SIZE] * spec.node_repair
     nodes = NodeSettings(
         cluster=cluster,

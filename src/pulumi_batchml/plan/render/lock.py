@@ -5,15 +5,9 @@ from collections.abc import Iterator
 from pulumi_batchml.core.model.lock import Used
 from pulumi_batchml.core.model.plan import Part
 from pulumi_batchml.plan.guard.lock import render_lock
+from pulumi_batchml.plan.render.operators import known_operators
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.shares import team_shares, with_helpers
-
-_POD_LABELS = {
-    "training": "training.kubeflow.org/job-name",
-    "trainer": "jobset.sigs.k8s.io/jobset-name",
-    "ray": "ray.io/cluster",
-    "spark": "sparkoperator.k8s.io/app-name",
-}
 
 
 def lock_part(spec: PlatformSpec) -> Part:
@@ -30,7 +24,8 @@ def _used(spec: PlatformSpec) -> Iterator[Used]:
             yield from (Used(f"queue {share.queue}", name, pool) for pool in share.pools())
     yield from _controller(f"scheduler {spec.scheduler.name}", spec.scheduler.mode)
     for one in spec.operators:
-        yield from _controller(f"operator {one.name}", one.mode, _POD_LABELS[one.name])
+        label = known_operators()[one.name].pod_label
+        yield from _controller(f"operator {one.name}", one.mode, label)
     yield from _controller("Karpenter", spec.karpenter.mode)
     yield from _controller("device plugins", spec.device_plugins.mode)
 

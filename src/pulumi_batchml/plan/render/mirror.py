@@ -7,9 +7,9 @@ from typing import Any
 
 from pulumi_batchml.core.kube.objects import Manifest, merge_patch
 from pulumi_batchml.core.model.plan import Chart, Item, Part, Plan
+from pulumi_batchml.plan.render.operators import template_kinds
 from pulumi_batchml.spec.mirror import MirrorSpec
 
-WITH_PODS = ("Deployment", "ClusterTrainingRuntime")
 # An operator's flag for the image of a container that it adds to jobs.
 _IMAGE_FLAG = re.compile(r"(--[a-z-]+-image=)(.+)")
 
@@ -42,6 +42,10 @@ def full_name(image: str) -> str:
     return f"docker.io/{image}" if slash else f"docker.io/library/{image}"
 
 
+def kinds_with_pods() -> list[str]:
+    return ["Deployment", *template_kinds()]
+
+
 def with_images(obj: Manifest, change: Callable[[str], str]) -> Manifest:
     """The object with each image that it runs, or has an operator run, replaced."""
 
@@ -56,7 +60,7 @@ def with_images(obj: Manifest, change: Callable[[str], str]) -> Manifest:
             return flag[1] + change(flag[2])
         return value
 
-    return obj | {"spec": walk(obj["spec"], "spec")} if obj["kind"] in WITH_PODS else obj
+    return obj | {"spec": walk(obj["spec"], "spec")} if obj["kind"] in kinds_with_pods() else obj
 
 
 def _chart(chart: Chart, mirror: MirrorSpec) -> Chart:

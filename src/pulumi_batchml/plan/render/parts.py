@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from pulumi_batchml.core.accelerator import accelerators_in
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS, kinds_run_by
 from pulumi_batchml.core.kube.objects import Manifest, manifest
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import Part, Stages
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
-from pulumi_batchml.integrations.kinds.kubeflow.operator import render_training_operator
-from pulumi_batchml.integrations.kinds.trainer.operator import render_trainer
+from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.plan.aws.buckets import team_role
 from pulumi_batchml.plan.aws.context import EksCluster
 from pulumi_batchml.plan.guard import deployment, reconciler
@@ -17,9 +17,9 @@ from pulumi_batchml.plan.guard.outsider_policies import outsider_policies
 from pulumi_batchml.plan.guard.reserved_first import reserved_first
 from pulumi_batchml.plan.guard.team_policies import team_policies
 from pulumi_batchml.plan.render import teams
-from pulumi_batchml.plan.render.data_operators import render_data_operator
-from pulumi_batchml.plan.render.device_plugins import render_device_plugins, render_gpu_metrics
+from pulumi_batchml.plan.render.device_plugins import render_device_plugins
 from pulumi_batchml.plan.render.node_classes import NodeSettings, render_node_classes
+from pulumi_batchml.plan.render.operators import Site, known_operators, operators_named
 from pulumi_batchml.plan.render.pools import render_node_pools
 from pulumi_batchml.plan.render.queues import derive_queue, derive_queues
 from pulumi_batchml.plan.render.volumes import render_volume
@@ -32,7 +32,7 @@ from pulumi_batchml.spec.controllers import (
     SchedulerSpec,
 )
 from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.shares import Share, all_shares, shared_share, team_shares, with_helpers
+from pulumi_batchml.spec.shares import Share, all_pools, all_shares, shared_share, team_shares
 from pulumi_batchml.spec.team import TeamSpec
 
 
@@ -53,9 +53,10 @@ def device_plugins_part(
     metrics: bool = False,
     spec: DevicePluginsSpec | None = None,
 ) -> Part:
+    spec = spec or DevicePluginsSpec()
     charts = render_device_plugins(pools, spec) if plugins else []
-    if metrics and any(pool.has_gpus for pool in pools):
-        charts.append(render_gpu_metrics(spec.dcgm_exporter_version if spec else None))
+    if metrics:
+        charts += [one.metrics_exporter(spec) for one in accelerators_in(*pools)]
     return Part("DevicePlugins", "device-plugins", (tuple(charts),))
 
 
@@ -88,20 +89,24 @@ def operator_part(
     priorities: Iterable[str] = (),
 ) -> Part:
     """Raises SpecError if the scheduler takes none of its kinds."""
-    implementation = SCHEDULERS[scheduler.name]
-    kinds = [kind for kind in JOB_KINDS if kind.operator == spec.name]
-    if all(reasons := [implementation.support.refusal(scheduler.name, kind) for kind in kinds]):
+    implementation, operator = SCHEDULERS[scheduler.name], known_operators()[spec.name]
+    _check_pairing(spec.name, implementation)
+    templates = operator.templates(spec, implementation, priorities)
+    site = Site(implementation, nodes, namespaces, upstream)
+    stages = operator.install(spec, site) if spec.mode == "install" else ()
+    return Part("JobOperator", spec.name, (*stages, templates) if templates else stages)
+
+
+def _check_pairing(operator: str, scheduler: Scheduler) -> None:
+    kinds = [kind for kind in JOB_KINDS if kind.operator == operator]
+
+    def refusals(one: Scheduler) -> list[str | None]:
+        return [one.support.refusal(one.name, kind) for kind in kinds]
+
+    if kinds and all(reasons := refusals(scheduler)):
+        other = next(name for name, one in SCHEDULERS.items() if not all(refusals(one)))
         cause = f"a {kinds[0].kind} is no gang on {scheduler.name}: {reasons[0]}"
-        raise SpecError(cause, f"remove {spec.name}, or use the scheduler volcano", "operators")
-    if spec.name == "trainer":
-        stages = render_trainer(spec, implementation, nodes, priorities)
-    elif spec.mode == "existing":
-        stages = ()
-    elif spec.name == "training":
-        stages = render_training_operator(upstream, implementation, nodes, spec)
-    else:
-        stages = render_data_operator(spec, implementation, nodes, namespaces)
-    return Part("JobOperator", spec.name, stages)
+        raise SpecError(cause, f"remove {operator}, or use the scheduler {other}", "operators")
 
 
 def guard_part(
@@ -114,41 +119,42 @@ def guard_part(
     has_lock: bool = False,
 ) -> Part:
     implementation = SCHEDULERS[scheduler.name]
-    needs = implementation.guard_needs(scheduler)
-    kinds = kinds_run_by((operator.name for operator in operators), scheduler.name)
+    names = [operator.name for operator in operators]
+    needs, running = implementation.guard_needs(scheduler, names), operators_named(names)
+    kinds = kinds_run_by(names, scheduler.name)
     own_scheduler = scheduler.mode == "install"
     installed = {operator.name for operator in operators if operator.mode == "install"}
-    # Kubeflow's operators can watch one namespace or all, and the others any.
-    unwatched = [kind for kind in kinds if kind.operator in installed & {"ray", "spark"}]
-    queued = [k for k in kinds if needs.jobs_name_queue and k.operator in (None, "training")]
+    teams_only = installed & {one.release.name for one in running if one.serves_only_teams}
+    unwatched = [kind for kind in kinds if kind.operator in teams_only]
+    # A kind without an operator is the scheduler's own.
+    queueing = {None, *(one.release.name for one in running if one.queues_every_job)}
+    queued = [kind for kind in kinds if needs.jobs_name_queue and kind.operator in queueing]
     shares = all_shares(pools, members)
     queues = [derive_queue(share) for share in shares]
-    # A group in a queue that has children stops Volcano from scheduling anything.
-    parents = {queue.name for queue in derive_queues(shares) if not queue.is_leaf}
     policies = team_policies(needs, kinds) + outsider_policies(
         needs,
         kinds,
-        pools=sorted(n for key, pool in pools.items() for n in with_helpers(key, pool)),
-        queues=sorted([*(queue.name for queue in queues), *parents, *["root"] * bool(parents)]),
+        pools=sorted(all_pools(pools)),
+        queues=sorted(implementation.guarded_queues(derive_queues(shares))),
         own_kinds=[kind for kind in queued if own_scheduler or kind.operator in installed],
         unwatched_kinds=unwatched,
         own_scheduler=own_scheduler and implementation.needs_queues,
     )
     # Someone else's file of queues is theirs to change, so ours waits here to be copied into it.
     handed = () if own_scheduler else implementation.render_queues(queues, labels.SYSTEM_NAMESPACE)
-    has_spark, has_trainer = (any(o.name == n for o in operators) for n in ("spark", "trainer"))
+    gang_labels = [one.unscheduled_pod_label for one in running if one.unscheduled_pod_label]
     files, workloads = [*policies, *handed], []
     if spec.mode == "policies":
-        hooks = mutating_policies(needs, has_spark)
+        hooks = mutating_policies(needs, gang_labels)
     else:
         files, workloads = (
             [*deployment.files(spec), *files],
             deployment.workload(spec, needs, nodes),
         )
-        hooks = [deployment.registration(needs, has_spark)]
+        hooks = [deployment.registration(needs, gang_labels)]
     if spec.reconciler:
-        files += reconciler.files_and_rights(needs, has_trainer)
-        workloads.append(reconciler.workload(spec, needs, nodes, has_lock, has_trainer))
+        files += reconciler.files_and_rights(needs)
+        workloads.append(reconciler.workload(spec, needs, nodes, has_lock))
     stages = ((deployment.namespace(),), tuple(files), tuple(workloads), tuple(hooks))
     return Part("GangGuard", "guard", stages)
 

@@ -9,15 +9,13 @@ from pulumi_batchml.core.kube.objects import Manifest, reference
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.plan import Part, Plan
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
-from pulumi_batchml.integrations.kinds.kubeflow import operator as training_operator
 from pulumi_batchml.plan.render import parts
-from pulumi_batchml.plan.render.data_operators import check_chart_source
 from pulumi_batchml.plan.render.foundation import render_foundation
 from pulumi_batchml.plan.render.lock import lock_part
 from pulumi_batchml.plan.render.mirror import mirrored
+from pulumi_batchml.plan.render.operators import known_operators, template_kinds
 from pulumi_batchml.plan.render.overrides import apply_overrides
 from pulumi_batchml.plan.render.queues import parent_name
-from pulumi_batchml.plan.render.releases import load_release
 from pulumi_batchml.plan.render.tags import tagged
 from pulumi_batchml.plan.render.teams import describe, render_description, subject_of
 from pulumi_batchml.spec.controllers import OperatorSpec
@@ -26,10 +24,17 @@ from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import Share, all_shares, team_shares
 
-# The kinds that a team's description holds. Finding them needs no download.
-_OF_ALL_TEAMS = ("PriorityClass/", "ConfigMap/yunikorn", "ClusterTrainingRuntime/")
-_OF_SOME_TEAMS = ("Namespace/", "Queue/", "NodePool/", "EC2NodeClass/", "NodeOverlay/")
-_DESCRIBED_KINDS = (*_OF_SOME_TEAMS, *_OF_ALL_TEAMS)
+
+def _of_all_teams() -> tuple[str, ...]:
+    """How the references start of the objects that every team's description holds."""
+    files = (one.queue_file for one in SCHEDULERS.values() if one.queue_file)
+    return "PriorityClass/", *(f"{kind}/" for kind in template_kinds()), *files
+
+
+def _described() -> tuple[str, ...]:
+    """The same for any team's. Finding them needs no download."""
+    queues = (f"{one.queue_kind}/" for one in SCHEDULERS.values())
+    return "Namespace/", "NodePool/", "EC2NodeClass/", "NodeOverlay/", *queues, *_of_all_teams()
 
 
 class _Index:
@@ -38,9 +43,10 @@ class _Index:
     def __init__(self, objects: Sequence[Manifest]) -> None:
         self._objects = objects
         self._places: dict[str | None, list[int]] = defaultdict(list)
+        described, common = _described(), _of_all_teams()
         for place, obj in enumerate(objects):
-            if reference(obj).startswith(_DESCRIBED_KINDS):
-                is_common = reference(obj).startswith(_OF_ALL_TEAMS)
+            if reference(obj).startswith(described):
+                is_common = reference(obj).startswith(common)
                 self._places[None if is_common else subject_of(obj)].append(place)
 
     def for_names(self, names: Iterable[str]) -> list[Manifest]:
@@ -51,12 +57,7 @@ class _Index:
 def load_upstream(operator: OperatorSpec, folder: Path) -> list[Manifest]:
     if operator.mode == "existing":
         return []
-    if operator.name != "training":  # Helm fetches the others.
-        check_chart_source(operator, folder)
-        return []
-    with explained(PLATFORM_KEY):
-        release = training_operator.release_of(operator)
-    return load_release(release, operator.source, folder)
+    return known_operators()[operator.name].load_upstream(operator, folder)
 
 
 def render_platform(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> Plan:
@@ -78,7 +79,7 @@ def describe_team(spec: PlatformSpec, team: str) -> Description:
 
 
 def describe_teams(spec: PlatformSpec, teams: Iterable[str]) -> dict[str, Description]:
-    overrides = {k: patch for k, patch in spec.overrides.items() if k.startswith(_DESCRIBED_KINDS)}
+    overrides = {k: patch for k, patch in spec.overrides.items() if k.startswith(_described())}
     objects = _Index(_overridden(_derive(spec, {}), overrides).objects())
     return {team: _describe(spec, team, objects) for team in teams}
 
@@ -131,8 +132,7 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
         )
         for o in spec.operators
     ]
-    # Spark's chart puts roles into the teams' namespaces, and its jobs have no finalizers.
-    last = [part for part in operators if part.name == "spark"]
+    last = [part for part in operators if known_operators()[part.name].comes_after_teams]
     operators = [part for part in operators if part not in last]
     # No job can be submitted before all that it needs is there, or outlive any of it.
     needed = [*karpenter, scheduler, *plugins, guard, *pools, *operators]

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 
+from pulumi_batchml.core.accelerator import accelerators_in
 from pulumi_batchml.core.kube.objects import Manifest, manifest, without_none
 from pulumi_batchml.core.kube.placement import INSTANCE_TYPE, ZONE
 from pulumi_batchml.core.kube.quantity import UNIT
@@ -28,7 +29,7 @@ def _node_pool(name: str, pool: PoolSpec, nodes: NodeSettings) -> Manifest:
     }
     own_labels = {
         labels.POOL: name,
-        labels.GPU_PRESENT: "true" if pool.has_gpus else None,
+        **{key: value for one in accelerators_in(pool) for key, value in one.node_labels.items()},
         labels.EFA: "true" if pool.efa else None,
     }
     # Karpenter counts `limits.nodes` only between bursts, and capacity also within one.

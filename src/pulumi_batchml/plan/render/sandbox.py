@@ -21,7 +21,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import AwsResource, Chart, Item, Plan, sketched
 from pulumi_batchml.plan.render.node_classes import disks_of
 from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.shares import with_helpers
+from pulumi_batchml.spec.shares import all_pools
 
 NODE_CLASS_GROUP = "karpenter.kwok.sh"
 BOOT_TIME = "3s"
@@ -35,7 +35,7 @@ _KWOK_OVERHEAD = parse_resources({"cpu": "100m", "memory": "10Mi"})
 def for_sandbox(
     plan: Plan, pools: Mapping[str, PoolSpec], charts: Path, repairs: bool = False
 ) -> Plan:
-    every_pool = {k: v for name, pool in pools.items() for k, v in with_helpers(name, pool).items()}
+    every_pool = all_pools(pools)
     overlays = [obj for obj in plan.objects() if obj["kind"] == "NodeOverlay"]
     zones = {name_of(obj): _zones_of(obj) for obj in plan.objects() if obj["kind"] == "NodePool"}
 

@@ -6,7 +6,6 @@ from typing import Any
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, dig, label, manifest, name_of
 from pulumi_batchml.core.kube.rbac import (
-    READ_VERBS,
     WRITE_VERBS,
     binding,
     group_subjects,
@@ -19,12 +18,12 @@ from pulumi_batchml.core.model.late import sketch
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.plan.aws.access import member_group
+from pulumi_batchml.plan.render.operators import operators_named, template_kinds
 from pulumi_batchml.plan.render.queues import derive_queue
 from pulumi_batchml.spec.shares import Share
 from pulumi_batchml.spec.team import TeamSpec
 
 _OF_A_POOL = ("NodePool", "EC2NodeClass", "NodeOverlay")
-_OF_A_DRIVER = ["pods", "services", "configmaps", "persistentvolumeclaims"]
 
 
 def render_namespace(team: str, shares: Sequence[Share], scheduler: Scheduler) -> Manifest:
@@ -50,10 +49,10 @@ def render_access(
     """`identity` has the annotations by which the jobs' ServiceAccount takes its IAM role."""
     members = group_subjects([member_group(team), *spec.kubernetes_groups])
     rules = [rule for kind in kinds for rule in rules_for({kind.group: [kind.plural]}, WRITE_VERBS)]
-    if any(kind.operator == "trainer" for kind in kinds):  # Their pods' owners.
-        rules += rules_for({"jobset.x-k8s.io": ["jobsets"]}, READ_VERBS)
+    operators = operators_named(kind.operator for kind in kinds)
+    rules += [rule for one in operators for rule in one.member_rules()]
     jobs = role("batchml-jobs", [*rules, *scheduler.member_rules()], team)
-    objects = [
+    return [
         manifest(
             "v1",
             "ServiceAccount",
@@ -64,12 +63,8 @@ def render_access(
         jobs,
         binding(name_of(jobs), jobs, members, team),
         binding("batchml-edit", role("edit", []), members, team),
+        *(obj for one in operators for obj in one.team_objects(team)),
     ]
-    if any(kind.operator == "spark" for kind in kinds):
-        driver = role("batchml-spark-driver", rules_for({"": _OF_A_DRIVER}, WRITE_VERBS), team)
-        account = {"kind": "ServiceAccount", "name": labels.JOBS_ACCOUNT, "namespace": team}
-        objects += [driver, binding(name_of(driver), driver, [account], team)]
-    return objects
 
 
 def subject_of(obj: Manifest) -> str:
@@ -90,11 +85,11 @@ def describe(
     wanted = {f"Namespace/{team}"}
     for share in shares:
         wanted |= {f"{k}/{name}" for name in share.pools() for k in _OF_A_POOL}
+    common = ("PriorityClass", *template_kinds())
     chosen = [
         _size_only(obj) if obj["kind"] == "EC2NodeClass" else obj
         for obj in objects
-        if f"{obj['kind']}/{subject_of(obj)}" in wanted
-        or obj["kind"] in ("PriorityClass", "ClusterTrainingRuntime")
+        if f"{obj['kind']}/{subject_of(obj)}" in wanted or obj["kind"] in common
     ]
     chosen += SCHEDULERS[scheduler].pick_queues(objects, [share.queue for share in shares])
     account = labels.JOBS_ACCOUNT if spec.all_buckets else None

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pulumi_batchml.core.kube.objects import Manifest, manifest, merge_patch
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.plan import Item
+from pulumi_batchml.core.model.plan import Item, Stages
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.integrations.kinds.kubeflow.release import (
     KUBECTL_DELIVERY_IMAGE,
@@ -14,10 +15,15 @@ from pulumi_batchml.integrations.kinds.kubeflow.release import (
     TRAINING_OPERATOR_IMAGE,
     TRAINING_RELEASE,
 )
-from pulumi_batchml.plan.render.releases import Release
+from pulumi_batchml.plan.render.operators import (
+    Operator,
+    Site,
+)
+from pulumi_batchml.plan.render.releases import Release, load_release
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import NAMESPACES, OperatorSpec
+from pulumi_batchml.spec.controllers import OperatorSpec
+from pulumi_batchml.spec.parse import PLATFORM_KEY, explained
 
 RELEASE = Release(
     name=f"the training operator v{TRAINING_RELEASE.version}",
@@ -59,7 +65,7 @@ RELEASE = Release(
 )
 
 # The operator has these names built in.
-NAMESPACE = NAMESPACES["training"]
+NAMESPACE = TRAINING_RELEASE.namespace
 NAME = "training-operator"
 CERTIFICATE_FOLDER = "/tmp/k8s-webhook-server/serving-certs"
 _SECRET = "training-operator-webhook-cert"
@@ -70,6 +76,21 @@ HEALTH_PORT = 8081
 _LABELS = {"app.kubernetes.io/name": NAME}
 # A worker looks for its master every 2 s. The default of 100 ends before a large image is pulled.
 _MASTER_TRIES = 1800
+
+
+class TrainingOperator(Operator):
+    release = TRAINING_RELEASE
+    pod_label = "training.kubeflow.org/job-name"
+    queues_every_job = True
+    files_from = "GitHub"
+
+    def load_upstream(self, spec: OperatorSpec, folder: Path) -> list[Manifest]:
+        with explained(PLATFORM_KEY):
+            release = release_of(spec)
+        return load_release(release, spec.source, folder)
+
+    def install(self, spec: OperatorSpec, site: Site) -> Stages:
+        return render_training_operator(site.upstream, site.scheduler, site.nodes, spec)
 
 
 def release_of(spec: OperatorSpec) -> Release:
@@ -197,3 +218,6 @@ def _deployment(scheduler: Scheduler, nodes: SystemNodesSpec, image: str) -> Man
             "template": {"metadata": {"labels": _LABELS}, "spec": pod},
         },
     )
+
+
+PROVIDES = (TrainingOperator(),)

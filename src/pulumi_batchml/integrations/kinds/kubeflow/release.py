@@ -10,6 +10,12 @@ TRAINING_RELEASE = OperatorRelease(
     oldest=("1.9.0", "has no JAXJob"),
     name="training",
     namespace="kubeflow",
+    image_keys=("image",),
+    too_new=(
+        "2",
+        "from 2.0 it is Trainer, which runs other kinds",
+        "use a release 1.x, or the operator trainer",
+    ),
 )
 MPI_RELEASE = Release(
     "MPI operator",

@@ -12,6 +12,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.kinds.ray import read as ray
+from pulumi_batchml.integrations.kinds.ray.keys import RUN_OF_RAY_CLUSTER
 
 _LABELS, _ANNOTATIONS = ("metadata", "labels"), ("metadata", "annotations")
 _HEAD = ("headGroupSpec", "template")
@@ -82,7 +83,7 @@ class RayKind(JobKind):
         if dig(job, *path):
             problem = "keeps the submitter from joining its gang; remove it, or use SidecarMode"
             raise FieldError(path, problem)
-        return labels.RUN_OF_RAY_CLUSTER
+        return RUN_OF_RAY_CLUSTER
 
     def set_lifecycle(self, job: Manifest) -> None:
         # KubeRay refuses this beside deletion rules.

@@ -14,21 +14,33 @@ from pulumi_batchml.core.model.images import ChartImage, image_at, split_image_a
 from pulumi_batchml.core.model.plan import HAS_CERTIFICATE, Chart, Stages, Wait
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.integrations.kinds.jobset.release import JOBSET_RELEASE
+from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
 from pulumi_batchml.integrations.kinds.trainer.release import MPI_REPOSITORY, TRAINER_RELEASE
 from pulumi_batchml.integrations.kinds.trainer.runtimes import MPI, TORCH, Runtime
+from pulumi_batchml.plan.render.operators import Operator, Site
 from pulumi_batchml.spec.base import SpecError
-from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import NAMESPACES, OperatorSpec
+from pulumi_batchml.spec.controllers import OperatorSpec
 
 
-def render_trainer(
-    spec: OperatorSpec, scheduler: Scheduler, nodes: SystemNodesSpec, priorities: Iterable[str]
-) -> Stages:
-    """A Trainer that is someone else's gets the runtimes too."""
-    runtimes = tuple(render_runtimes(spec, scheduler, priorities))
-    if spec.mode == "existing":
-        return (runtimes,)
-    placed = {"nodeSelector": nodes.selector or None, "tolerations": nodes.tolerations or None}
+class Trainer(Operator):
+    release = TRAINER_RELEASE
+    pod_label = "jobset.sigs.k8s.io/jobset-name"
+    template_kinds = ("ClusterTrainingRuntime",)
+    leaves_groups_of = ("TrainJob",)
+
+    def install(self, spec: OperatorSpec, site: Site) -> Stages:
+        return _controllers(spec, site.placement)
+
+    def templates(
+        self, spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str]
+    ) -> tuple[Manifest, ...]:
+        return tuple(render_runtimes(spec, scheduler, priorities))
+
+    def member_rules(self) -> list[Manifest]:
+        return rules_for({"jobset.x-k8s.io": ["jobsets"]}, READ_VERBS)  # Their pods' owners.
+
+
+def _controllers(spec: OperatorSpec, placed: Manifest) -> Stages:
     version, of_jobset = (
         spec.version or TRAINER_RELEASE.version,
         spec.jobset_version or JOBSET_RELEASE.version,
@@ -36,7 +48,7 @@ def render_trainer(
     jobset = _chart(
         spec,
         ("oci://registry.k8s.io/jobset/charts", "jobset", of_jobset),
-        NAMESPACES["jobset"],
+        JOBSET_RELEASE.namespace,
         {"controller": placed},
         image_at("image", "registry.k8s.io/jobset/jobset", f"v{of_jobset}"),
     )
@@ -44,7 +56,7 @@ def render_trainer(
     trainer = _chart(
         spec,
         ("oci://ghcr.io/kubeflow/charts", "kubeflow-trainer", version),
-        NAMESPACES["trainer"],
+        TRAINER_RELEASE.namespace,
         {"jobset": {"install": False}, "manager": manager},
         split_image_at(
             "image", "ghcr.io/kubeflow/trainer/trainer-controller-manager", f"v{version}"
@@ -56,7 +68,6 @@ def render_trainer(
         (jobset, *_priority_rights(trainer)),
         (trainer,),  # It exits without JobSet's kind.
         (Wait(ADMISSION_V1, kind, "validator.trainer.kubeflow.org", HAS_CERTIFICATE),),
-        runtimes,
     )
 
 
@@ -73,12 +84,14 @@ def render_runtimes(
     spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str]
 ) -> Iterable[Manifest]:
     mpi_image = spec.mpi_image or f"{MPI_REPOSITORY}:v{spec.version or TRAINER_RELEASE.version}"
+    paired = scheduler.family.pairing(TRAINER)
+    group_policy = {paired.known_as: dict(paired.settings)} if paired.known_as else None
     for priority in (None, *priorities):
         for runtime in (Runtime(TORCH, priority), Runtime(MPI, priority)):
             if (excess := len(runtime.name) - MAX_NAME_LENGTH) > 0:
                 cause = f"its runtime's name, {runtime.name}, is too long for Trainer"
                 raise SpecError(cause, f"shorten it by {excess}", "priorities", str(priority))
-            yield runtime.render(scheduler.pod_name, scheduler.trainer_policy, mpi_image)
+            yield runtime.render(scheduler.pod_name, group_policy, mpi_image)
 
 
 def _chart(
@@ -103,3 +116,6 @@ def _chart(
         images=(image,),
         has_own_source=bool(spec.source),
     )
+
+
+PROVIDES = (Trainer(),)

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 
 from pulumi_batchml.cheap import changed
+from pulumi_batchml.core.cel import Check
 from pulumi_batchml.core.jobs.family import Pairing, families
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.core.schedulers.support import Gap, Promise
 from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
-from pulumi_batchml.integrations.kinds.ray.read import RAY
+from pulumi_batchml.integrations.kinds.ray.read import GANG_LABEL, RAY
 from pulumi_batchml.integrations.kinds.spark.read import SPARK
 from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
 from pulumi_batchml.integrations.schedulers.coscheduling.keys import COSCHEDULING_NAME
@@ -33,5 +35,28 @@ PAIRINGS: Mapping[str | None, Pairing] = {
     MPI: _KUBEFLOW,
     RAY: Pairing(_PLUGINS, groups="if-asked", adjust=_ray),
     SPARK: Pairing(COSCHEDULING_NAME, lambda name: _PLUGINS in name, "always"),
-    TRAINER: Pairing("coscheduling", groups="always"),
+    TRAINER: Pairing("coscheduling", groups="always", settings={"scheduleTimeoutSeconds": 60}),
 }
+
+JOB_LABELS: Mapping[str | None, Mapping[str, str]] = {"ray": {GANG_LABEL: "true"}}
+"""By the entry of `operators`, what makes it group a job's pods."""
+
+_ASKS_FOR_GROUP = Check(
+    f"object.metadata.?labels[?'{GANG_LABEL}'].hasValue()",
+    f"KubeRay would start this cluster's pods one by one. Fix: label it {GANG_LABEL}",
+)
+DEMANDS = {"RayCluster": _ASKS_FOR_GROUP, "RayService": _ASKS_FOR_GROUP}
+
+REFUSALS = {
+    "RayJob": "KubeRay makes no group for it, and never starts it",
+    "SparkApplication": "its driver and executors would start one by one",
+}
+
+GAPS = (
+    Gap(
+        Promise.STARTS,
+        "keeps a RayCluster's first size as its minimum: one that has shrunk gets no new pod until "
+        "it asks for that many again",
+        operator="ray",
+    ),
+)

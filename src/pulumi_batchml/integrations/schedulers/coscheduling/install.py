@@ -1,24 +1,22 @@
 """The Coscheduling plugin of scheduler-plugins, as a second kube-scheduler."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from pulumi_batchml.core.cel import Check
 from pulumi_batchml.core.jobs.kind import JobKind
-from pulumi_batchml.core.kube.objects import Manifest, manifest, without_none
-from pulumi_batchml.core.kube.rbac import READ_VERBS, rules_for
+from pulumi_batchml.core.kube.objects import manifest, without_none
+from pulumi_batchml.core.kube.rbac import rules_for
 from pulumi_batchml.core.kube.resources import CPU, GPU, MEMORY
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.images import ChartImage, Value
 from pulumi_batchml.core.model.plan import Chart, Stages
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.gated import GatedScheduler
-from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
-from pulumi_batchml.core.schedulers.support import Gap, Level, Promise, Support, may_evict
-from pulumi_batchml.integrations.kinds.ray.read import GANG_LABEL
+from pulumi_batchml.core.schedulers.guard_needs import ReconcilerNeeds
+from pulumi_batchml.core.schedulers.support import Level, Support, may_evict
+from pulumi_batchml.integrations.schedulers.coscheduling import exceptions
 from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
 from pulumi_batchml.integrations.schedulers.coscheduling.release import COSCHEDULING_RELEASE
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import SchedulerSpec
 
 NAMESPACE = COSCHEDULING_RELEASE.namespace
 
@@ -40,10 +38,6 @@ _PLUGIN_CONFIG = [
         "args": {"scoringStrategy": {"type": "MostAllocated", "resources": _WEIGHTS}},
     },
 ]
-_ASKS_FOR_GROUP = Check(
-    f"object.metadata.?labels[?'{GANG_LABEL}'].hasValue()",
-    f"KubeRay would start this cluster's pods one by one. Fix: label it {GANG_LABEL}",
-)
 
 
 class Coscheduling(GatedScheduler):
@@ -51,20 +45,17 @@ class Coscheduling(GatedScheduler):
 
     family = COSCHEDULING
     needs_queues = False
-    trainer_policy = {"coscheduling": {"scheduleTimeoutSeconds": 60}}  # noqa: RUF012
+    pod_groups = f"{_GROUP}/v1alpha1"
+    demands = exceptions.DEMANDS
+    # It does not look again at a gang when a node joins, for up to five minutes.
+    reconciler_needs = ReconcilerNeeds(
+        flags=["--nudge"], team_rules=rules_for({_GROUP: ["podgroups"]}, ["patch"])
+    )
     support = Support(
         Level.LIVE,
-        refusals={
-            "RayJob": "KubeRay makes no group for it, and never starts it",
-            "SparkApplication": "its driver and executors would start one by one",
-        },
+        refusals=exceptions.REFUSALS,
         gaps=[
-            Gap(
-                Promise.STARTS,
-                "keeps a RayCluster's first size as its minimum: one that has shrunk gets no new "
-                "pod until it asks for that many again",
-                operator="ray",
-            ),
+            *exceptions.GAPS,
             may_evict("its plugins DefaultPreemption and CapacityScheduling are off"),
         ],
     )
@@ -93,31 +84,11 @@ class Coscheduling(GatedScheduler):
         chart = Chart(name, NAMESPACE, name, repository, version, values, images=images)
         return (manifest("v1", "Namespace", NAMESPACE),), (chart,)
 
-    def pick_queues(self, objects: Iterable[Manifest], names: Collection[str]) -> list[Manifest]:
-        return []  # A team's namespace holds them.
-
     def pod_labels(self, queue: str) -> Mapping[str, str]:
         return {labels.QUEUE: queue}
 
     def job_labels(self, kind: JobKind, queue: str) -> Mapping[str, str]:
-        return {GANG_LABEL: "true"} if kind.operator == "ray" else {}
-
-    def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds:
-        clusters = dict.fromkeys(("RayCluster", "RayService"), _ASKS_FOR_GROUP)
-        return GuardNeeds(
-            scheduler_name=self.pod_name,
-            group_annotation=None,
-            queue_mark=("labels", labels.QUEUE),
-            group_api=None,
-            status_webhook=None,
-            queue_gate=labels.QUOTA_GATE,
-            gated_groups=f"{_GROUP}/v1alpha1",
-            needs_nudges=True,
-            demands=clusters | dict(self._refused()),
-        )
-
-    def member_rules(self) -> list[Manifest]:
-        return rules_for({_GROUP: ["podgroups"]}, READ_VERBS)
+        return exceptions.JOB_LABELS.get(kind.operator, {})
 
 
 PROVIDES = (Coscheduling(),)

@@ -10,6 +10,8 @@ COSCHEDULING_RELEASE = SchedulerRelease(
     oldest=("0.34.7", "has no podGroupRejectPercentage, so a gang could stall unseen"),
     name="coscheduling",
     namespace="scheduler-plugins",
+    has_quota_gate=True,
+    is_kube_scheduler=True,
 )
 
 PROVIDES = (COSCHEDULING_RELEASE,)

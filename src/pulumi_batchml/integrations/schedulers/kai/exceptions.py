@@ -1,8 +1,9 @@
-"""The operators whose pods KAI groups by their owner."""
+"""The operators whose pods KAI groups by their owner, and the kinds that it cannot run."""
 
 from collections.abc import Mapping
 
 from pulumi_batchml.cheap import changed
+from pulumi_batchml.core.cel import Check
 from pulumi_batchml.core.jobs.family import Pairing
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.integrations.kinds.jobset.read import JOBSET
@@ -25,4 +26,17 @@ PAIRINGS: Mapping[str | None, Pairing] = {
     SPARK: Pairing(adjust=_grouped),
     TRAINER: Pairing(job_labels=(KAI_QUEUE,), adjust=_grouped),
     JOBSET: Pairing(job_labels=(KAI_QUEUE,), adjust=_grouped),
+}
+
+DEMANDS = {
+    "RayJob": Check(
+        "object.spec.?submissionMode.orValue('K8sJobMode') != 'K8sJobMode'",
+        "KubeRay starts no RayJob in K8sJobMode on KAI. "
+        "Fix: set spec.submissionMode to SidecarMode",
+    )
+}
+
+REFUSALS = {
+    "PaddleJob": "KAI makes no gang of its pods",
+    "SparkApplication": "KAI starts its driver and executors one by one",
 }

@@ -1,25 +1,22 @@
 """KAI."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from pulumi_batchml.core.cel import Check
 from pulumi_batchml.core.jobs.kind import JobKind
-from pulumi_batchml.core.kube.objects import Manifest, manifest, name_of, without_none
-from pulumi_batchml.core.kube.rbac import READ_VERBS, rules_for
+from pulumi_batchml.core.kube.objects import Manifest, manifest, without_none
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.images import ChartImage, Value
 from pulumi_batchml.core.model.plan import Chart, Stages, Wait
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.gated import GatedScheduler
-from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
 from pulumi_batchml.core.schedulers.support import Level, Support, may_evict
+from pulumi_batchml.integrations.schedulers.kai import exceptions
 from pulumi_batchml.integrations.schedulers.kai.keys import KAI_PREEMPTIBILITY, KAI_QUEUE
 from pulumi_batchml.integrations.schedulers.kai.read import KAI
 from pulumi_batchml.integrations.schedulers.kai.release import KAI_RELEASE
 from pulumi_batchml.integrations.schedulers.kai.setup import RESOURCES
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import SchedulerSpec
 
 NAMESPACE = KAI_RELEASE.namespace
 EVICTING_ACTIONS = ("consolidation", "reclaim", "preempt", "stalegangeviction")
@@ -30,22 +27,18 @@ _SERVICES = ("scheduler", "binder", "admission", "podgrouper", "podgroupcontroll
 _HOOKS = ("crdupgrader", "kaiConfigDeployer", "topologyMigration", "postCleanup")
 _IMAGES = {name: name for name in ("operator", "queuecontroller", *_SERVICES)}
 _IMAGES |= dict.fromkeys(_HOOKS, "crd-upgrader")
-_HAS_NO_SUBMITTER = Check(
-    "object.spec.?submissionMode.orValue('K8sJobMode') != 'K8sJobMode'",
-    "KubeRay starts no RayJob in K8sJobMode on KAI. Fix: set spec.submissionMode to SidecarMode",
-)
 
 
 class Kai(GatedScheduler):
     """It groups pods by their owners. Its own queues would let gangs that wait buy nodes."""
 
     family = KAI
+    pod_groups = f"{_GROUP}/v2alpha2"
+    groups_name_queue = True
+    demands = exceptions.DEMANDS
     support = Support(
         Level.VALIDATED,
-        refusals={
-            "PaddleJob": "KAI makes no gang of its pods",
-            "SparkApplication": "KAI starts its driver and executors one by one",
-        },
+        refusals=exceptions.REFUSALS,
         gaps=[may_evict("its action stalegangeviction is off")],
     )
 
@@ -93,29 +86,11 @@ class Kai(GatedScheduler):
         )
         return (rendered,)
 
-    def pick_queues(self, objects: Iterable[Manifest], names: Collection[str]) -> list[Manifest]:
-        return [obj for obj in objects if obj["kind"] == "Queue" and name_of(obj) in names]
-
     def pod_labels(self, queue: str) -> Mapping[str, str]:
         return {KAI_QUEUE: queue, KAI_PREEMPTIBILITY: "non-preemptible"}
 
     def job_labels(self, kind: JobKind, queue: str) -> Mapping[str, str]:
         return self.pod_labels(queue)  # The job's come first.
-
-    def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds:
-        return GuardNeeds(
-            scheduler_name=self.pod_name,
-            group_annotation=None,
-            queue_mark=("labels", KAI_QUEUE),
-            group_api=_GROUP,
-            status_webhook=None,
-            queue_gate=labels.QUOTA_GATE,
-            gated_groups=f"{_GROUP}/v2alpha2",
-            demands={"RayJob": _HAS_NO_SUBMITTER, **dict(self._refused())},
-        )
-
-    def member_rules(self) -> list[Manifest]:
-        return rules_for({_GROUP: ["podgroups"]}, READ_VERBS)
 
 
 def _image(section: str, name: str, tag: str, only_with: str | None = None) -> ChartImage:

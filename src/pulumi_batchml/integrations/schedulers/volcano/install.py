@@ -21,14 +21,15 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.images import ChartImage, Value
 from pulumi_batchml.core.model.plan import HAS_CERTIFICATE, PATCHES, WAIT_FOR, Chart, Stages, Wait
 from pulumi_batchml.core.model.queue import MOST_STORAGE, Queue
-from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
+from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds, ReconcilerNeeds, StatusHook
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
-from pulumi_batchml.core.schedulers.support import Gap, Level, Promise, Support, may_evict
+from pulumi_batchml.core.schedulers.support import Level, Support, may_evict
+from pulumi_batchml.integrations.schedulers.volcano import exceptions
 from pulumi_batchml.integrations.schedulers.volcano.keys import (
+    VOLCANO_API,
     VOLCANO_GATE,
     VOLCANO_GATES_FEATURE,
     VOLCANO_GROUP,
-    VOLCANO_QUEUE,
 )
 from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.volcano.release import VOLCANO_RELEASE
@@ -44,6 +45,10 @@ QUEUE_GATE = VOLCANO_GATE
 _SHARED_FILE_SYSTEMS = ("efs.csi.aws.com", "fsx.csi.aws.com", "s3.csi.aws.com")
 _IS_HIDDEN = (
     "object.?status.?conditions.orValue([]).exists(c, c.?reason.orValue('') == 'Schedulable')"
+)
+_REVEAL = (
+    "Object{status: Object.status{conditions: "
+    "[Object.status.conditions{type: 'PodScheduled', reason: 'Unschedulable'}]}}"
 )
 # Its check would refuse to give the root queue a size, or to shrink a parent before its children.
 _OTHERS_QUEUES = {
@@ -97,17 +102,8 @@ class Volcano(Scheduler):
 
     family = VOLCANO
     caps_spend = True
-    trainer_policy = {"volcano": {}}  # noqa: RUF012
     support = Support(
-        Level.LIVE,
-        gaps=[
-            Gap(
-                Promise.STARTS,
-                "reserves a SparkApplication's quota, but starts its executors one by one",
-                operator="spark",
-            ),
-            may_evict("its actions preempt and shuffle are off"),
-        ],
+        Level.LIVE, gaps=[*exceptions.GAPS, may_evict("its actions preempt and shuffle are off")]
     )
 
     def install(
@@ -155,7 +151,7 @@ class Volcano(Scheduler):
         # it is zero and not left out, or one that was ever edited by hand would stay.
         assured = queue.assured or dict.fromkeys(queue.ceiling, 0)
         rendered = manifest(
-            f"{_GROUP}/v1beta1",
+            VOLCANO_API,
             "Queue",
             queue.name,
             labels=without_none({labels.POOL: queue.pool, labels.TEAM: queue.team}),
@@ -178,19 +174,33 @@ class Volcano(Scheduler):
         parents = {dig(obj, "spec", "parent") for obj in queues if name_of(obj) in names}
         return [obj for obj in queues if name_of(obj) in {*names, *parents}]
 
+    def guarded_queues(self, queues: Sequence[Queue]) -> list[str]:
+        # A group in a queue that has children stops Volcano from scheduling anything.
+        is_hierarchical = not all(queue.is_leaf for queue in queues)
+        return [*super().guarded_queues(queues), *[ROOT] * is_hierarchical]
+
     def enrol(self, job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
         kind.enqueue(job, self.name, queue)
         if priority_class:
             kind.set_priority(job, priority_class)
 
-    def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds:
+    def guard_needs(self, spec: SchedulerSpec, operators: Collection[str] = ()) -> GuardNeeds:
+        for_kinds = exceptions.reconciler_needs(operators)
+        lists = {_GROUP: ["podgroups", "queues"], "scheduling.k8s.io": ["priorityclasses"]}
         return GuardNeeds(
-            scheduler_name=self.name,
+            scheduler_name=self.pod_name,
+            queue_mark=self.family.queue_mark,
+            pod_groups=VOLCANO_API,
+            groups_name_queue=True,
+            jobs_name_queue=True,
             group_annotation=VOLCANO_GROUP[0],
-            queue_mark=("annotations", VOLCANO_QUEUE),
-            group_api=_GROUP,
             queue_gate=QUEUE_GATE if spec.lifts_gates else None,
-            status_webhook=("reveal", {"hidden": _IS_HIDDEN}),
+            status_hook=StatusHook("reveal", {"hidden": _IS_HIDDEN}, [_REVEAL]),
+            reconciler=ReconcilerNeeds(
+                for_kinds.flags,
+                {**lists, **for_kinds.lists},
+                rules_for({_GROUP: ["podgroups"]}, ["create", "delete"]),
+            ),
         )
 
     def member_rules(self) -> list[Manifest]:
@@ -217,7 +227,7 @@ def _root(queues: Sequence[Queue]) -> Manifest:
     most = total(queue.assured for queue in queues)
     most[STORAGE] = min(most[STORAGE], MOST_STORAGE)
     spec = {"capability": format_resources(most)}
-    return manifest(f"{_GROUP}/v1beta1", "Queue", ROOT, annotations={PATCHES: "batchml"}, spec=spec)
+    return manifest(VOLCANO_API, "Queue", ROOT, annotations={PATCHES: "batchml"}, spec=spec)
 
 
 PROVIDES = (Volcano(),)

@@ -1,6 +1,7 @@
 """The names by which pods and jobs address Volcano."""
 
 VOLCANO_NAME = "volcano"
+VOLCANO_API = "scheduling.volcano.sh/v1beta1"
 VOLCANO_GROUP = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
 VOLCANO_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"

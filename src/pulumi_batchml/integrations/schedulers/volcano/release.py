@@ -10,6 +10,8 @@ VOLCANO_RELEASE = SchedulerRelease(
     oldest=("1.15.0", "has no queue gates, and its scheduler would not start"),
     name="volcano",
     namespace="volcano-system",
+    wait_keys=("startDeadline", "overtakeFor"),
+    lends=True,
 )
 
 PROVIDES = (VOLCANO_RELEASE,)

@@ -30,3 +30,5 @@ PAIRINGS: Mapping[str | None, Pairing] = {
         YUNIKORN_NAME, groups="always", copied_keys=YUNIKORN_MARKS, adjust=with_spark_groups
     ),
 }
+
+REFUSALS = {"TrainJob": "its pods have no owner in common from which to name each run"}

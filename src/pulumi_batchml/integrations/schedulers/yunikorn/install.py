@@ -23,12 +23,12 @@ from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.core.schedulers.setup import parse_config
 from pulumi_batchml.core.schedulers.support import Gap, Level, Promise, Support, may_evict
+from pulumi_batchml.integrations.schedulers.yunikorn import exceptions
+from pulumi_batchml.integrations.schedulers.yunikorn.admission import GUARD_NEEDS
 from pulumi_batchml.integrations.schedulers.yunikorn.config import FILE, parse_yunikorn_config
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
-    YUNIKORN_PLACEHOLDER,
-    YUNIKORN_QUEUE,
-    YUNIKORN_TASK_GROUP,
-    YUNIKORN_TASK_GROUPS,
+    SLOT_CPUS,
+    SLOT_GPUS,
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.prepare import mark_gang, unmark_gang
 from pulumi_batchml.integrations.schedulers.yunikorn.queues import leaves_of, queues_file
@@ -43,12 +43,6 @@ CONFIG_MAP = "yunikorn-configs"
 
 _REPOSITORY = "docker.io/apache/yunikorn"
 _PLACEHOLDER = Value("yunikornDefaults/service.placeholderImage", "registry.k8s.io/pause:3.7")
-_NOTES = "object.metadata.?annotations.orValue({})"
-_BOUND_MEMBER = {
-    "bound": "object.spec.?nodeName.orValue('') != ''",
-    "has-task-groups": f"'{YUNIKORN_TASK_GROUPS}' in {_NOTES}",
-    "no-placeholder": f"!('{YUNIKORN_PLACEHOLDER}' in {_NOTES})",
-}
 
 
 class YuniKorn(Scheduler):
@@ -56,9 +50,10 @@ class YuniKorn(Scheduler):
 
     family = YUNIKORN
     caps_spend = False
+    queue_file = f"ConfigMap/{CONFIG_MAP}"
     support = Support(
         Level.LIVE,
-        refusals={"TrainJob": "its pods have no owner in common from which to name each run"},
+        refusals=exceptions.REFUSALS,
         gaps=[
             Gap(
                 Promise.NO_EXTRA_NODES,
@@ -112,7 +107,7 @@ class YuniKorn(Scheduler):
         return (manifest("v1", "ConfigMap", CONFIG_MAP, namespace=namespace, data=data),)
 
     def pick_queues(self, objects: Iterable[Manifest], names: Collection[str]) -> list[Manifest]:
-        (holder,) = (obj for obj in objects if reference(obj) == f"ConfigMap/{CONFIG_MAP}")
+        (holder,) = (obj for obj in objects if reference(obj) == self.queue_file)
         text = dig(holder, "data", FILE)
         if fault := parse_yunikorn_config(text).fault:
             cause = f"YuniKorn would refuse its {FILE}: {fault}"
@@ -127,7 +122,7 @@ class YuniKorn(Scheduler):
 
     def queue_notes(self, queue: Queue) -> dict[str, str]:
         """YuniKorn bounds a leaf as a whole, and so no single slot of several."""
-        key, resource = (labels.SLOT_GPUS, GPU) if queue.ceiling[GPU] else (labels.SLOT_CPUS, CPU)
+        key, resource = (SLOT_GPUS, GPU) if queue.ceiling[GPU] else (SLOT_CPUS, CPU)
         return {
             key + leaf.path: format_quantity(leaf.part_of(queue.ceiling[resource]))
             for leaf in leaves_of(queue)
@@ -140,14 +135,8 @@ class YuniKorn(Scheduler):
     def withdraw(self, job: Manifest, kind: JobKind) -> None:
         unmark_gang(job, kind)
 
-    def guard_needs(self, spec: SchedulerSpec) -> GuardNeeds:
-        return GuardNeeds(
-            scheduler_name=self.name,
-            group_annotation=YUNIKORN_TASK_GROUP,
-            queue_mark=("labels", YUNIKORN_QUEUE),
-            group_api=None,
-            status_webhook=("forget", _BOUND_MEMBER),
-        )
+    def guard_needs(self, spec: SchedulerSpec, operators: Collection[str] = ()) -> GuardNeeds:
+        return GUARD_NEEDS
 
 
 def _text(file: Manifest) -> str:

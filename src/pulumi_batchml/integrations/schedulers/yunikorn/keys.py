@@ -16,3 +16,13 @@ YUNIKORN_MARKS = (
     YUNIKORN_PARAMETERS,
     "applicationId",
 )
+
+ONE_POD = "pods"
+"""How the name ends of a queue that has no slots, and so takes no gangs."""
+
+SLOT_GPUS = "slot-gpus.batchml.io/"
+SLOT_CPUS = "slot-cpus.batchml.io/"
+"""Before a queue's name, a namespace annotation that gives the size of one slot."""
+
+PLACEHOLDER_OF = "batchml.io/placeholder-of"
+"""Label on placeholders, by which they keep together or apart as their pods will."""

@@ -13,6 +13,7 @@ from pulumi_batchml.core.kube.shapes import REQUIRED
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    PLACEHOLDER_OF,
     YUNIKORN_APP_ID,
     YUNIKORN_MARKS,
     YUNIKORN_PARAMETERS,
@@ -90,7 +91,7 @@ def _task_group(gang: Gang, role: Role, names: Mapping[str, str]) -> Manifest:
             "name": names[role.name],
             "minMember": role.minimum,
             "minResource": format_resources(size or {CPU: 1}),  # As the guard gives the pod.
-            "labels": {labels.PLACEHOLDER_OF: own},
+            "labels": {PLACEHOLDER_OF: own},
             "annotations": {labels.DO_NOT_DISRUPT: "true"},
             "nodeSelector": pod.get("nodeSelector"),
             "tolerations": pod.get("tolerations"),
@@ -116,9 +117,7 @@ def _among_placeholders(value: Any, stand_ins: list[tuple[Manifest, str]]) -> An
 
 
 def _selector(groups: list[str]) -> Manifest:
-    return {
-        "matchExpressions": [{"key": labels.PLACEHOLDER_OF, "operator": "In", "values": groups}]
-    }
+    return {"matchExpressions": [{"key": PLACEHOLDER_OF, "operator": "In", "values": groups}]}
 
 
 def _group_names(gang: Gang) -> dict[str, str]:

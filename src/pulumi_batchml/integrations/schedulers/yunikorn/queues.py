@@ -14,9 +14,9 @@ from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import CPU, GPU, MEMORY
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.queue import Queue
-from pulumi_batchml.core.schedulers.guard_needs import ONE_POD
 from pulumi_batchml.integrations.schedulers.yunikorn.config_schema import VCORE
 from pulumi_batchml.integrations.schedulers.yunikorn.config_validation import ROOT
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import ONE_POD
 from pulumi_batchml.spec.base import SpecError
 
 
