@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pulumi_batchml.components.controllers import DevicePlugins, GangScheduler, JobOperator
-    from pulumi_batchml.components.federation import Federation
     from pulumi_batchml.components.guard import GangGuard
     from pulumi_batchml.components.job import GangJob
-    from pulumi_batchml.components.karmada import KarmadaInterpreters
     from pulumi_batchml.components.karpenter import Karpenter
     from pulumi_batchml.components.platform import BatchPlatform
     from pulumi_batchml.components.pool import GangPool
     from pulumi_batchml.components.program import run_stack
     from pulumi_batchml.components.team import Team
+    from pulumi_batchml.integrations.karmada.components.control_plane import KarmadaInterpreters
+    from pulumi_batchml.integrations.karmada.components.federation import Federation
     from pulumi_batchml.spec.cluster import ClusterSpec, FromStackSpec, NetworkSpec, SystemNodesSpec
     from pulumi_batchml.spec.controllers import (
         DevicePluginsSpec,
@@ -50,7 +50,7 @@ _MODULES = {
     "DevicePlugins": "components.controllers",
     "DevicePluginsSpec": "spec.controllers",
     "FederatedTeamSpec": "spec.federation",
-    "Federation": "components.federation",
+    "Federation": "integrations.karmada.components.federation",
     "FederationSpec": "spec.federation",
     "FromStackSpec": "spec.cluster",
     "FsxSpec": "spec.team",
@@ -62,7 +62,7 @@ _MODULES = {
     "HelpersSpec": "spec.pool",
     "InstanceTypeSpec": "spec.pool",
     "JobOperator": "components.controllers",
-    "KarmadaInterpreters": "components.karmada",
+    "KarmadaInterpreters": "integrations.karmada.components.control_plane",
     "KarmadaSpec": "spec.federation",
     "Karpenter": "components.karpenter",
     "KarpenterSpec": "spec.karpenter",

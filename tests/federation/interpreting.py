@@ -14,8 +14,8 @@ from pulumi_batchml.integrations.karmada import built_ins
 from pulumi_batchml.integrations.karmada.built_ins import AGGREGATION, RETENTION
 from pulumi_batchml.integrations.karmada.interpreters import KINDS, render_interpreters
 from pulumi_batchml.integrations.karmada.release import KARMADA_RELEASE
+from pulumi_batchml.integrations.karmada.sandbox.programs import MODULE, karmadactl
 from pulumi_batchml.sandbox import go_build
-from pulumi_batchml.sandbox.karmada_programs import MODULE, karmadactl
 from tests.federation import lua_vm
 
 OPERATIONS = {

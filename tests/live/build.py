@@ -1,9 +1,9 @@
 """Builds what the live tests run, before they compete for the processors."""
 
+from pulumi_batchml.integrations.karmada.sandbox.programs import karmada_programs, karmadactl
 from pulumi_batchml.sandbox.aws.programs import aws_programs
 from pulumi_batchml.sandbox.controllers import local_controllers
 from pulumi_batchml.sandbox.extras import UnavailableError
-from pulumi_batchml.sandbox.karmada_programs import karmada_programs, karmadactl
 from pulumi_batchml.sandbox.programs import all_programs
 
 

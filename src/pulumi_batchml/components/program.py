@@ -6,8 +6,8 @@ import json
 
 import pulumi
 
+from pulumi_batchml import Federation
 from pulumi_batchml.components.base import PACKAGE, reported
-from pulumi_batchml.components.federation import Federation
 from pulumi_batchml.components.platform import BatchPlatform
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.spec.federation import FederationSpec

@@ -1,4 +1,4 @@
-"""A federation in the sandbox: a Karmada control plane, and a sandbox for each member."""
+"""A federation in the sandbox: its control plane, and a sandbox for each member."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,7 +8,7 @@ from pulumi_batchml.errors import BatchmlError, InputError
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.engine import STACK, Engine
-from pulumi_batchml.sandbox.karmada_programs import karmada_programs
+from pulumi_batchml.sandbox.hub import hub
 from pulumi_batchml.sandbox.programs import all_programs
 from pulumi_batchml.spec.stack_file import FederationStack
 
@@ -18,11 +18,7 @@ FEDERATION_STACK = f"{STACK}-federation"
 
 def check_is_local(stack: FederationStack) -> None:
     """Refuses one that could reach a real cluster."""
-    if (mode := stack.spec.karmada.mode) != "sandbox":
-        raise InputError(
-            f"{stack.path}: karmada.mode is {mode}\n"
-            "  fix: use a copy of the stack with mode: sandbox"
-        )
+    hub().check_is_local(stack)
     for name, member in stack.spec.members.items():
         if not member.stack or member.endpoint or member.context:
             raise InputError(
@@ -38,7 +34,7 @@ def started(home: SandboxHome, stack: FederationStack, *, keep: bool = False) ->
     with ExitStack() as running:
         if lifecycle.supervisor_pid(home) is None:
             lifecycle.stop(home)  # Members that outlived it lost their state with it.
-            running.enter_context(lifecycle.started(home, karmada_programs(), keep=keep))
+            running.enter_context(lifecycle.started(home, hub().programs(), keep=keep))
         lifecycle.require_running(home)
         if not lifecycle.is_federation(home):
             raise BatchmlError(
@@ -58,4 +54,4 @@ def started(home: SandboxHome, stack: FederationStack, *, keep: bool = False) ->
 
 
 def engine(home: SandboxHome) -> Engine:
-    return Engine(home, karmada_programs(), FEDERATION_STACK)
+    return Engine(home, hub().programs(), FEDERATION_STACK)

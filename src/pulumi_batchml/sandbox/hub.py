@@ -10,6 +10,8 @@ from pulumi_batchml.integrations import registry
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox.control_plane import ControlPlane
 from pulumi_batchml.sandbox.processes import Service
+from pulumi_batchml.sandbox.programs import Programs
+from pulumi_batchml.spec.stack_file import FederationStack
 
 
 class Startup(Protocol):
@@ -27,6 +29,14 @@ class Hub(ABC):
 
     member_kind: tuple[str, str]
     """The API version and kind of a member that has joined."""
+
+    @abstractmethod
+    def check_is_local(self, stack: FederationStack) -> None:
+        """Refuses a stack whose control plane is not the sandbox's."""
+
+    @abstractmethod
+    def programs(self) -> Programs:
+        """Builds those that are not built yet."""
 
     @abstractmethod
     def start(

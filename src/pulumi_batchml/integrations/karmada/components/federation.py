@@ -23,15 +23,15 @@ from pulumi_batchml.components.base import (
     reported,
     warn,
 )
-from pulumi_batchml.components.karmada import InstalledKarmada, KeepsJobs
 from pulumi_batchml.components.late_values import LateValues
-from pulumi_batchml.components.members import Member, MemberAccess
 from pulumi_batchml.components.platform import BatchPlatform
-from pulumi_batchml.components.shared_karmada import takes_nothing_over
 from pulumi_batchml.core.model.plan import Part
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.integrations.karmada import plan as parts
 from pulumi_batchml.integrations.karmada.chart import GATES, gate_flag
+from pulumi_batchml.integrations.karmada.components.control_plane import InstalledKarmada, KeepsJobs
+from pulumi_batchml.integrations.karmada.components.members import Member, MemberAccess
+from pulumi_batchml.integrations.karmada.components.takeover_precondition import takes_nothing_over
 from pulumi_batchml.spec.base import Spec, SpecError
 from pulumi_batchml.spec.federation import AccessSpec, FederationSpec
 from pulumi_batchml.spec.parse import explained

@@ -7,9 +7,9 @@ from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.documents import parse_trusted
 from pulumi_batchml.core.kube.objects import manifest
 from pulumi_batchml.integrations.karmada.chart import NAMESPACE, gate_flag
+from pulumi_batchml.integrations.karmada.sandbox import programs
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.guard.certificate import self_signed
-from pulumi_batchml.sandbox import karmada_programs as programs
 from pulumi_batchml.sandbox.control_plane import ControlPlane
 from pulumi_batchml.sandbox.processes import Service, free_port
 
