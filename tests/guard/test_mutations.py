@@ -7,6 +7,7 @@ import jsonpatch
 import pytest
 
 from pulumi_batchml.agent import webhook
+from pulumi_batchml.agent.by_name import changes_of
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.objects import dig, manifest
 from pulumi_batchml.core.model import labels
@@ -74,7 +75,9 @@ def made(api, obj, namespace, dry_run=True):
 
 
 def by_webhook(obj, **request):
-    review = webhook.review({"request": {"uid": "u", "object": obj, **request}}, GATE)
+    review = webhook.review(
+        {"request": {"uid": "u", "object": obj, **request}}, GATE, changes_of("volcano")
+    )
     return jsonpatch.apply_patch(
         obj, json.loads(base64.b64decode(review["response"].get("patch", "W10=")))
     )

@@ -13,6 +13,7 @@ from http.client import HTTPSConnection
 import pytest
 
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.integrations.kinds.ray.keys import RUN_OF_RAY_CLUSTER
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_APP_ID,
@@ -21,6 +22,7 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
 from pulumi_batchml.plan.guard import deployment
 from pulumi_batchml.plan.guard.certificate import self_signed
 from pulumi_batchml.sandbox.processes import free_port, spawn
+from pulumi_batchml.spec.controllers import GuardSpec, SchedulerSpec
 from tests.support.waiting import wait_for
 
 GATE = "example.com/gate"
@@ -32,10 +34,12 @@ def new_pod(requests=None, **spec):
 
 
 @contextmanager
-def running(folder):
+def running(folder, scheduler="volcano"):
     """Its process, and a way to connect."""
     pair, port = self_signed("127.0.0.1"), free_port()
-    files = {**deployment.files()[0]["data"], "crt": pair.certificate, "key": pair.key}
+    needs = SCHEDULERS[scheduler].guard_needs(SchedulerSpec(name=scheduler))
+    code = deployment.files(GuardSpec(), needs)[0]["data"]
+    files = {**code, "crt": pair.certificate, "key": pair.key}
     for name, text in files.items():
         (folder / name).write_text(text)
     # -S leaves it nothing but the standard library.
@@ -60,6 +64,12 @@ def running(folder):
 @pytest.fixture(scope="module")
 def connect(tmp_path_factory):
     with running(tmp_path_factory.mktemp("guard")) as (_, connect):
+        yield connect
+
+
+@pytest.fixture(scope="module")
+def to_yunikorn(tmp_path_factory):
+    with running(tmp_path_factory.mktemp("guard"), "yunikorn") as (_, connect):
         yield connect
 
 
@@ -110,14 +120,15 @@ def named(connection, labels, annotations=None):
 
 
 @pytest.mark.parametrize("key", [YUNIKORN_APP_ID, "applicationId", "spark-app-selector"])
-def test_an_id_that_its_author_or_spark_chose_is_kept(connect, key):
-    assert "/metadata/labels" not in named(connect(), {key: "own"})
+def test_an_id_that_its_author_or_spark_chose_is_kept(to_yunikorn, key):
+    assert "/metadata/labels" in named(to_yunikorn(), {"other": "own"})
+    assert "/metadata/labels" not in named(to_yunikorn(), {key: "own"})
 
 
-def test_rays_clean_up_after_redis_reserves_no_second_gang(connect):
+def test_rays_clean_up_after_redis_reserves_no_second_gang(to_yunikorn):
     notes = {labels.RUN: RUN_OF_RAY_CLUSTER, YUNIKORN_TASK_GROUPS: "[]"}
     head, clean_up = (
-        named(connect(), {"ray.io/node-type": kind, "ray.io/cluster": "a"}, notes)
+        named(to_yunikorn(), {"ray.io/node-type": kind, "ray.io/cluster": "a"}, notes)
         for kind in ("head", "redis-cleanup")
     )
     assert clean_up.keys() - head.keys() == {

@@ -1,18 +1,20 @@
 """The reconciler's choices at the edges, on a cluster in memory."""
 
 import time
+from argparse import Namespace
 
 import pytest
 
+from pulumi_batchml.agent.by_name import agent_of
 from pulumi_batchml.agent.reconciler.deadlines import Deadlines
 from pulumi_batchml.agent.reconciler.lock import Lock
 from pulumi_batchml.agent.reconciler.nodes import Nodes
 from pulumi_batchml.agent.reconciler.reserved import ReservedWaits
 from pulumi_batchml.agent.reconciler.stalls import Stalls
-from pulumi_batchml.agent.reconciler.turns import keep_turns
 from pulumi_batchml.agent.reconciler.view import View
 from pulumi_batchml.core.kube.objects import dig, manifest, merge_patch, name_of
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.integrations.schedulers.volcano.turns import keep_turns
 
 GPU, OURS = "nvidia.com/gpu", {labels.POOL: "h100"}
 DEADLINE = {labels.START_DEADLINE: "10m", labels.RETRY_AFTER: "1h"}
@@ -54,7 +56,7 @@ class Cluster:
         return self.names("nodes", lambda node: dig(node, "spec", "unschedulable"))
 
     def view(self):
-        return View(self, "volcano")
+        return View(self, agent_of("volcano"))
 
     def list(self, path, labelSelector=None, fieldSelector=""):  # noqa: N803
         key, _, value = fieldSelector.partition(",")[0].partition("=")
@@ -278,3 +280,21 @@ def test_pods_are_hidden_from_karpenter_while_it_would_be_refused_their_nodes(bo
     del cluster.objects["nodeclaims", "old"]
     assert hidden_after_a_pass() == set()
     assert cluster.objects["pods", "paused"]["status"]["nominatedNodeName"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "left"),
+    [(True, {"running", "theirs"}), (False, {"running", "theirs", "done", "lost"})],
+)
+def test_the_group_of_a_train_job_ends_with_it(flag, left):
+    cluster = Cluster()
+    states = {"running": "Created", "done": "Complete", "lost": "Failed", "theirs": "Complete"}
+    for name, state in states.items():
+        spec = {"runtimeRef": {"name": "own" if name == "theirs" else "batchml-torch"}}
+        status = {"conditions": [{"type": state, "status": "True"}]}
+        cluster.add("trainjobs", name, spec=spec, status=status)["metadata"]["uid"] = name
+        cluster.group(name, 1, 0, "Running")
+        cluster.objects["podgroups", name]["metadata"]["ownerReferences"] = [{"uid": name}]
+    for work in agent_of("volcano").passes(Namespace(train_jobs=flag)):
+        work(cluster, cluster.view(), 0)
+    assert cluster.names("podgroups") == left

@@ -3,6 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pulumi_batchml.agent.by_name import agent_of
 from pulumi_batchml.agent.reconciler.gangs import gangs_of, size_of
 from pulumi_batchml.agent.reconciler.quotas import KEPT_SECONDS, Queue, budget_of
 from pulumi_batchml.agent.reconciler.view import read_pod
@@ -19,7 +20,7 @@ class Line:
     """One queue's pods and groups. Sizes are in GPUs."""
 
     def __init__(self, gpus, scheduler=COSCHEDULING):
-        self.ceiling, self.scheduler = {GPU: gpus * 1000, "cpu": 10**6}, scheduler
+        self.ceiling, self.scheduler = {GPU: gpus * 1000, "cpu": 10**6}, agent_of(scheduler)
         self.queue, self.pods, self.groups = Queue(), {}, {}
 
     def gang(self, name, pods, minimum=None, priority=0, gpus=1, **spec):
@@ -31,7 +32,7 @@ class Line:
 
     def pod(self, name, group, gpus=1, subgroup=None, gates=(labels.QUOTA_GATE,), **spec):
         spec |= {
-            "schedulerName": self.scheduler,
+            "schedulerName": self.scheduler.name,
             "nodeSelector": {labels.POOL: "h100"},
             "schedulingGates": [{"name": gate} for gate in gates],
             "containers": [{"resources": {"requests": {GPU: gpus, "cpu": 1}}}],
@@ -41,7 +42,7 @@ class Line:
         self.pods[name] = manifest("v1", "Pod", name, namespace="a", spec=spec, **marked)
 
     def gangs(self):
-        pods = [read_pod(pod | {"status": {}}) for pod in self.pods.values()]
+        pods = [read_pod(pod | {"status": {}}, self.scheduler) for pod in self.pods.values()]
         return list(gangs_of(pods, self.groups, self.scheduler))
 
     def serve(self, now=0):

@@ -5,7 +5,6 @@ It never refuses a request and never calls the API server.
 
 import argparse
 import base64
-import hashlib
 import json
 import signal
 import socket
@@ -17,15 +16,26 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-RUN = "batchml.io/run"
-APP_ID = "yunikorn.apache.org/app-id"
-TASK_GROUPS = "yunikorn.apache.org/task-groups"
+from pulumi_batchml.core.model.labels import DO_NOT_DISRUPT
+
 MAX_BODY_BYTES = 8 * 2**20
 DRAIN_SECONDS = 5
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5, 2, float("inf"))
 
 Patch = list[dict[str, Any]]
+
+
+class PodChanges:
+    """What one scheduler needs changed besides. Its `webhook` provides one."""
+
+    scheduler = ""
+    """As pods' `schedulerName`."""
+
+    def of_new(self, pod: dict[str, Any], request: dict[str, Any]) -> Patch:
+        return []
+
+    def of_status(self, pod: dict[str, Any]) -> Patch:
+        return []
 
 
 def protect_pod(pod: dict[str, Any], queue_gate: str | None) -> Patch:
@@ -45,7 +55,7 @@ def protect_pod(pod: dict[str, Any], queue_gate: str | None) -> Patch:
 def count_pod(pod: dict[str, Any]) -> Patch:
     """Gives a pod that requests nothing the smallest request.
 
-    Volcano would count it in neither its gang nor its queue, and would never lift its gate.
+    A scheduler may count it in neither its gang nor its queue, and so never lift its gate.
     """
     containers = [*pod["spec"]["containers"], *(pod["spec"].get("initContainers") or ())]
     resources = [container.get("resources") or {} for container in containers]
@@ -55,76 +65,16 @@ def count_pod(pod: dict[str, Any]) -> Patch:
     return [{"op": "add", "path": "/spec/containers/0/resources", "value": value}]
 
 
-def reveal_pod(pod: dict[str, Any]) -> Patch:
-    """Shows Karpenter the whole gang.
-
-    Volcano calls the pods that would fit Schedulable. Karpenter sees only the others, fits them
-    onto those same free nodes, and so never launches enough.
-    """
-    return [
-        {"op": "replace", "path": f"/status/conditions/{index}/reason", "value": "Unschedulable"}
-        for index, condition in enumerate((pod.get("status") or {}).get("conditions") or ())
-        if (condition.get("type"), condition.get("reason")) == ("PodScheduled", "Schedulable")
-    ]
-
-
-def name_run(pod: dict[str, Any], request: dict[str, Any]) -> Patch:
-    """Gives the pods of one run a YuniKorn application that no other run has.
-
-    A gang forms once for each application, and one lingers after its pods have gone.
-    """
-    if pod["spec"].get("schedulerName") != "yunikorn":
-        return []
-    labels, annotations = (pod["metadata"].get(key) or {} for key in ("labels", "annotations"))
-    has_id = APP_ID in annotations or labels.keys() & {
-        APP_ID,
-        "applicationId",
-        "spark-app-selector",
-    }
-    if has_id and annotations.get(RUN) not in ("owner", "ray-cluster"):
-        return []
-    owners = [one for one in pod["metadata"].get("ownerReferences") or () if one.get("controller")]
-    run = owners[0]["uid"] if owners else request["uid"]
-    patch: Patch = [{"op": "add", "path": _annotation_path(RUN), "value": "named"}]
-    if labels.get("ray.io/node-type") == "redis-cleanup":  # A copy of the head, once all is over.
-        patch += _without_task_groups(pod)
-    elif annotations.get(RUN) == "ray-cluster":
-        run = _ray_cluster(pod) or run
-    digest = hashlib.sha256(f"{request.get('namespace')}/{run}".encode()).hexdigest()[:10]
-    value = labels | {APP_ID: f"{labels.get(APP_ID, 'pod')[:40]}-{digest}"}
-    return [*patch, {"op": "add", "path": "/metadata/labels", "value": value}]
-
-
-def _ray_cluster(pod: dict[str, Any]) -> str | None:
-    """Its name, which is new for each attempt of a RayJob. The submitter has only its address."""
-    if name := (pod["metadata"].get("labels") or {}).get("ray.io/cluster"):
-        return str(name)
-    env = {one["name"]: one.get("value") for one in pod["spec"]["containers"][0].get("env") or ()}
-    return str(env.get("RAY_DASHBOARD_ADDRESS") or "").partition(".")[0].removesuffix("-head-svc")
-
-
-def forget_task_groups(pod: dict[str, Any]) -> Patch:
-    """A restarted YuniKorn would reserve again for a gang whose running pods still have them."""
-    return _without_task_groups(pod) if pod.get("spec", {}).get("nodeName") else []
-
-
-def _without_task_groups(pod: dict[str, Any]) -> Patch:
-    has_groups = TASK_GROUPS in (pod["metadata"].get("annotations") or ())
-    return [{"op": "remove", "path": _annotation_path(TASK_GROUPS)}] if has_groups else []
-
-
-def _annotation_path(key: str) -> str:
-    return f"/metadata/annotations/{key.replace('/', '~1')}"
-
-
-def review(admission_review: dict[str, Any], queue_gate: str | None) -> dict[str, Any]:
+def review(
+    admission_review: dict[str, Any], queue_gate: str | None, changes: PodChanges
+) -> dict[str, Any]:
     request = admission_review["request"]
     pod = request["object"]
     patch: Patch = []
     if request.get("subResource") == "status":
-        patch = reveal_pod(pod) + forget_task_groups(pod)
+        patch = changes.of_status(pod)
     elif request["operation"] == "CREATE":
-        patch = protect_pod(pod, queue_gate) + count_pod(pod) + name_run(pod, request)
+        patch = protect_pod(pod, queue_gate) + count_pod(pod) + changes.of_new(pod, request)
     response = {"uid": request["uid"], "allowed": True}
     if patch:
         encoded = base64.b64encode(json.dumps(patch).encode()).decode()
@@ -169,8 +119,11 @@ class Server(ThreadingHTTPServer):
 
     request_queue_size = 512  # A large gang's pods arrive together.
 
-    def __init__(self, host: str, port: int, tls: ssl.SSLContext, queue_gate: str | None) -> None:
-        self.queue_gate, self.metrics, self.is_draining = queue_gate, Metrics(), False
+    def __init__(
+        self, host: str, port: int, tls: ssl.SSLContext, queue_gate: str | None, changes: PodChanges
+    ) -> None:
+        self.queue_gate, self.changes = queue_gate, changes
+        self.metrics, self.is_draining = Metrics(), False
         if ":" in host or (not host and socket.has_dualstack_ipv6()):
             self.address_family = socket.AF_INET6
         super().__init__((host, port), Handler)
@@ -224,7 +177,8 @@ class Handler(BaseHTTPRequestHandler):
             if not 0 <= length <= MAX_BODY_BYTES:
                 self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
                 return "oversized"
-            answer = review(json.loads(self.rfile.read(length)), self.server.queue_gate)
+            body = json.loads(self.rfile.read(length))
+            answer = review(body, self.server.queue_gate, self.server.changes)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.send_error(HTTPStatus.BAD_REQUEST, "Not an AdmissionReview of a pod")
             return "malformed"
@@ -246,7 +200,7 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-def main() -> None:
+def main(changes: type[PodChanges]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--address", default="")
     parser.add_argument("--port", type=int, required=True)
@@ -257,10 +211,6 @@ def main() -> None:
 
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(options.certificate, options.key)
-    with Server(options.address, options.port, tls, options.queue_gate) as server:
+    with Server(options.address, options.port, tls, options.queue_gate, changes()) as server:
         signal.signal(signal.SIGTERM, lambda *_: server.drain())
         server.serve_forever()
-
-
-if __name__ == "__main__":
-    main()

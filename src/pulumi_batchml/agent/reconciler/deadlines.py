@@ -1,8 +1,8 @@
 """Giving up, for a while, on a gang for which EC2 has only some nodes.
 
-Karpenter launches nothing for a pod that is nominated for a node, and Volcano ignores a nomination
-for a node that does not exist. So the gang keeps its turn, and the time of its next try is in its
-pods' status.
+Karpenter launches nothing for a pod that is nominated for a node, and a scheduler that allows start
+deadlines ignores a nomination for a node that does not exist. So the gang keeps its turn, and the
+time of its next try is in its pods' status.
 """
 
 from collections.abc import Sequence

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.agent.reconciler.view import Pod
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.kube.resources import Resources, total
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.schedulers.kai.keys import KAI_NAME
 
 Key = tuple[str, str]
 """A namespace and a name."""
@@ -22,7 +22,7 @@ class Gang:
     key: Key
     pods: Sequence[Pod]
     group: Manifest | None
-    """None while its operator, or KAI, has yet to make it."""
+    """None while its operator, or the scheduler, has yet to make it."""
 
     @cached_property
     def let_in(self) -> list[Pod]:
@@ -63,13 +63,15 @@ class Gang:
         return -priority, created or min(pod.created for pod in self.pods), self.key
 
 
-def gangs_of(pods: Iterable[Pod], groups: Mapping[Key, Manifest], scheduler: str) -> Iterator[Gang]:
+def gangs_of(
+    pods: Iterable[Pod], groups: Mapping[Key, Manifest], scheduler: SchedulerAgent
+) -> Iterator[Gang]:
     members: dict[Key, list[Pod]] = defaultdict(list)
     for pod in pods:
         if pod.group:
             members[pod.namespace, pod.group].append(pod)
-        else:  # KAI gives each pod a group in time.
-            alone: Manifest | None = None if scheduler == KAI_NAME else {}
+        else:
+            alone: Manifest | None = None if scheduler.groups_every_pod else {}
             yield Gang((pod.namespace, f"Pod/{pod.name}"), [pod], alone)
     yield from (Gang(key, own, groups.get(key)) for key, own in members.items())
 

@@ -14,9 +14,8 @@ from pulumi_batchml.agent.reconciler.lock import Lock
 from pulumi_batchml.agent.reconciler.nodes import Nodes
 from pulumi_batchml.agent.reconciler.quotas import QuotaGate
 from pulumi_batchml.agent.reconciler.reserved import ReservedWaits
+from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.agent.reconciler.stalls import Stalls
-from pulumi_batchml.agent.reconciler.train_jobs import end_groups
-from pulumi_batchml.agent.reconciler.turns import keep_turns
 from pulumi_batchml.agent.reconciler.view import View
 
 
@@ -28,32 +27,29 @@ def _left_to_next_pass() -> Iterator[None]:
         print(f"failed: {error}", file=sys.stderr, flush=True)
 
 
-def main() -> None:
+def main(agent: type[SchedulerAgent]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scheduler", required=True)
     parser.add_argument("--lock", action="store_true", help="the platform has a lock")
     parser.add_argument("--gated-groups", help="the apiVersion of PodGroups, for the quota gate")
     parser.add_argument("--nudge", action="store_true", help="touch the groups that lack nodes")
-    parser.add_argument("--train-jobs", action="store_true", help="end finished ones' groups")
     parser.add_argument("--interval", type=float, default=10, help="seconds between passes")
     parser.add_argument("--account", default="/var/run/secrets/kubernetes.io/serviceaccount")
+    agent.add_flags(parser)
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A container's first process ignores it.
 
-    client = Client(Path(options.account))
+    client, scheduler = Client(Path(options.account)), agent(options.scheduler)
     stalls, deadlines, nodes, lock = Stalls(), Deadlines(), Nodes(), Lock()
     reserved = ReservedWaits()
-    gate = QuotaGate(options.gated_groups, options.scheduler, options.nudge)
+    gate = QuotaGate(options.gated_groups, scheduler, options.nudge)
     while True:
         with _left_to_next_pass():
-            view, now = View(client, options.scheduler), time.time()
+            view, now = View(client, scheduler), time.time()
             given_up: set[str] = set()
             if options.gated_groups:
                 with _left_to_next_pass():
                     gate.serve(client, view, now)
-            if options.train_jobs:
-                with _left_to_next_pass():
-                    end_groups(client)
             with _left_to_next_pass():
                 stalls.wake(client, view)
             with _left_to_next_pass():
@@ -62,13 +58,9 @@ def main() -> None:
                 given_up = deadlines.enforce(client, view, now)
             with _left_to_next_pass():
                 nodes.release(client, view, given_up)
-            if options.scheduler == "volcano":
+            for work in scheduler.passes(options):
                 with _left_to_next_pass():
-                    keep_turns(client, view, now)
+                    work(client, view, now)
             if options.lock:
                 lock.serve(client, view)
         time.sleep(options.interval)
-
-
-if __name__ == "__main__":
-    main()

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pulumi_batchml.agent.reconciler.client import Client
 from pulumi_batchml.agent.reconciler.gangs import Gang, Key, gangs_of, size_of
+from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.agent.reconciler.view import Pod, View
 from pulumi_batchml.core.kube.objects import Manifest, annotation, name_of, timestamp
 from pulumi_batchml.core.kube.resources import Resources, exceeded, largest, parse_resources, total
@@ -22,7 +23,7 @@ KEPT_SECONDS = 120
 class QuotaGate:
     """A restart forgets only the quota that was kept for lost pods."""
 
-    def __init__(self, groups_api: str, scheduler: str, nudges: bool) -> None:
+    def __init__(self, groups_api: str, scheduler: SchedulerAgent, nudges: bool) -> None:
         self._api, self._scheduler, self._nudges = groups_api, scheduler, nudges
         self._queues: dict[str, Queue] = defaultdict(Queue)
 
@@ -51,7 +52,7 @@ class QuotaGate:
                     self._nudge(client, gang.key)
 
     def _nudge(self, client: Client, group: Key) -> None:
-        """Coscheduling does not look again at a gang when a node joins, for up to five minutes."""
+        """For a scheduler that retries a gang when its group changes, and not when a node joins."""
         path = f"/apis/{self._api}/namespaces/{group[0]}/podgroups/{group[1]}"
         client.patch(path, {"metadata": {"annotations": {labels.NUDGED: timestamp()}}}, "")
 

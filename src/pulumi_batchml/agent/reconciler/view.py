@@ -4,23 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of
 from pulumi_batchml.core.kube.resources import Resources, pod_requests
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.schedulers.coscheduling.keys import (
-    COSCHEDULING_GROUP,
-    COSCHEDULING_NAME,
-)
-from pulumi_batchml.integrations.schedulers.kai.keys import KAI_GROUP, KAI_NAME, KAI_SUBGROUP
-from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GROUP, VOLCANO_NAME
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
-    YUNIKORN_APP_ID,
-    YUNIKORN_TASK_GROUPS,
-)
 
 KARPENTER = "/apis/karpenter.sh/v1"
-VOLCANO = "scheduling.volcano.sh/v1beta1"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -64,17 +54,19 @@ class Pod:
 class View:
     """Pods are read last, so that a node never looks free of a pod that it already had."""
 
-    def __init__(self, client: Client, scheduler: str) -> None:
+    def __init__(self, client: Client, scheduler: SchedulerAgent) -> None:
         def ours(path: str) -> list[Manifest]:
             return list(client.list(path, labelSelector=labels.POOL))
 
         self.pools = {name_of(pool): pool for pool in ours(f"{KARPENTER}/nodepools")}
         self.claims = ours(f"{KARPENTER}/nodeclaims")
         self.nodes = {name_of(node): node for node in ours("/api/v1/nodes")}
-        fields = f"spec.schedulerName={scheduler},{UNFINISHED}"
+        fields = f"spec.schedulerName={scheduler.name},{UNFINISHED}"
         listed = client.list("/api/v1/pods", fieldSelector=fields)
         self.pods = [
-            read_pod(pod) for pod in listed if dig(pod, "spec", "nodeSelector", labels.POOL)
+            read_pod(pod, scheduler)
+            for pod in listed
+            if dig(pod, "spec", "nodeSelector", labels.POOL)
         ]
         self._busy = {pod.node for pod in self.pods if pod.node}
         self.gangs: dict[tuple[str, str], list[Pod]] = defaultdict(list)
@@ -101,29 +93,14 @@ def holds(obj: Manifest, condition: str) -> bool:
     return any((one["type"], one["status"]) == (condition, "True") for one in conditions)
 
 
-def group_of(pod: Manifest) -> str | None:
-    """Only by its own scheduler's mark, since a job may have been written for another."""
-    marked: dict[str, str | None] = {
-        VOLCANO_NAME: annotation(pod, VOLCANO_GROUP[0]),
-        KAI_NAME: annotation(pod, KAI_GROUP),
-        COSCHEDULING_NAME: label(pod, COSCHEDULING_GROUP[0]),
-    }
-    return marked.get(pod["spec"]["schedulerName"])
-
-
-def read_pod(pod: Manifest) -> Pod:
+def read_pod(pod: Manifest, scheduler: SchedulerAgent) -> Pod:
     namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName")
     owner = dig(pod, "metadata", "ownerReferences", 0) or {"kind": "Pod", "name": name_of(pod)}
     job = f"{owner['kind']} {namespace}/{owner['name']}"
-    reasons = {condition.get("reason") for condition in pod["status"].get("conditions") or ()}
-    keeps_groups = pod["spec"]["schedulerName"] == "yunikorn" and annotation(
-        pod, YUNIKORN_TASK_GROUPS
-    )
-    group = group_of(pod)
     return Pod(
         namespace=namespace,
         name=name_of(pod),
-        gang=(namespace, group or label(pod, YUNIKORN_APP_ID) or job),
+        gang=(namespace, scheduler.gang_of(pod) or job),
         job=job,
         owner=owner.get("uid") or job,
         pool=pod["spec"]["nodeSelector"][labels.POOL],
@@ -132,12 +109,12 @@ def read_pod(pod: Manifest) -> Pod:
         wants_node=not (node or pod["spec"].get("schedulingGates") or is_going(pod)),
         is_ending=is_going(pod),
         nominated=pod["status"].get("nominatedNodeName") or "",
-        missed_guard=bool(keeps_groups) if node else "Schedulable" in reasons,
+        missed_guard=scheduler.missed_guard(pod),
         uid=pod["metadata"].get("uid", ""),
         created=pod["metadata"].get("creationTimestamp", ""),
         size=pod_requests(pod["spec"]),
         priority=pod["spec"].get("priority") or 0,
         gates=tuple(gate["name"] for gate in pod["spec"].get("schedulingGates") or ()),
-        group=group,
-        subgroup=label(pod, KAI_SUBGROUP),
+        group=scheduler.group_of(pod),
+        subgroup=scheduler.subgroup_of(pod),
     )

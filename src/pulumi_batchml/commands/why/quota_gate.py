@@ -1,6 +1,6 @@
 """What the reconciler does with a gang on KAI and coscheduling: holding it at the quota gate."""
 
-from pulumi_batchml.agent.reconciler.view import group_of
+from pulumi_batchml.agent.by_name import group_of
 from pulumi_batchml.commands.why import quota, status
 from pulumi_batchml.commands.why.answer import Answer, Cause
 from pulumi_batchml.commands.why.job_state import Case

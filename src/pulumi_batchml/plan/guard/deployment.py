@@ -2,15 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
+from pulumi_batchml.agent import flat_imports, webhook
+from pulumi_batchml.agent.by_name import changes_of
 from pulumi_batchml.core.kube.objects import ADMISSION_V1, Manifest, manifest
 from pulumi_batchml.core.kube.placement import HOSTNAME
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.late import Ref
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds, Hook
 from pulumi_batchml.plan.guard.python_pod import PREFERRED, stock_pod
+from pulumi_batchml.plan.guard.shipped_code import modules_for, script_for, source_of
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec
 
@@ -38,18 +40,18 @@ def secret_names(spec: GuardSpec) -> list[str]:
     return [NAME if n == 1 else f"{NAME}-{n}" for n in (spec.certificate, spec.certificate + 1)]
 
 
-def files(spec: GuardSpec | None = None) -> list[Manifest]:
-    pairs = zip(secret_names(spec or GuardSpec()), (NEW_KEY_PAIR, NEXT_KEY_PAIR), strict=True)
+def files(spec: GuardSpec, needs: GuardNeeds) -> list[Manifest]:
+    pairs = zip(secret_names(spec), (NEW_KEY_PAIR, NEXT_KEY_PAIR), strict=True)
     return [
-        _own("v1", "ConfigMap", data={"webhook.py": _source()}),
+        _own("v1", "ConfigMap", data=_sources(needs)),
         *(_own("v1", "Secret", name, type="kubernetes.io/tls", data=data) for name, data in pairs),
     ]
 
 
 def workload(spec: GuardSpec, needs: GuardNeeds, nodes: SystemNodesSpec) -> list[Manifest]:
-    # The pods read both files once, so a change to either must replace them.
+    # The pods read their code and certificate once, so a change to either must replace them.
     inputs = {
-        "batchml.io/checksum": hashlib.sha256(_source().encode()).hexdigest(),
+        "batchml.io/checksum": hashlib.sha256(repr(_sources(needs)).encode()).hexdigest(),
         "batchml.io/certificate": STORED_CERTIFICATE,
     }
     template = {
@@ -137,5 +139,7 @@ def _own(api_version: str, kind: str, name: str = NAME, **fields: Any) -> Manife
     )
 
 
-def _source() -> str:
-    return (resources.files("pulumi_batchml.agent") / "webhook.py").read_text(encoding="utf-8")
+def _sources(needs: GuardNeeds) -> dict[str, str]:
+    script = script_for(webhook.main, type(changes_of(needs.scheduler_name)))
+    modules = {f"{module}.py": source for module, source in modules_for(script).items()}
+    return {"webhook.py": f"{source_of(flat_imports.__name__)}\n{script}", **modules}

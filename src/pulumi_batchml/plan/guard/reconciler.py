@@ -2,15 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
+from pulumi_batchml.agent.by_name import agent_of
+from pulumi_batchml.agent.reconciler.main import main
 from pulumi_batchml.core.cel import Check, literal, policy
 from pulumi_batchml.core.kube.objects import Manifest, manifest
 from pulumi_batchml.core.kube.rbac import binding, role, rules_for
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
 from pulumi_batchml.plan.guard.python_pod import stock_pod
+from pulumi_batchml.plan.guard.shipped_code import modules_for, script_for
 from pulumi_batchml.plan.render.operators import known_operators
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec
@@ -19,13 +21,6 @@ NAME = labels.RECONCILER
 PROGRAM = "/code/reconciler"
 USER = f"system:serviceaccount:{labels.SYSTEM_NAMESPACE}:{NAME}"
 
-_PACKAGE = "pulumi_batchml"
-_SHARED_MODULES = (
-    "errors",
-    *(f"core.kube.{name}" for name in ("duration", "objects", "quantity", "resources", "unknown")),
-    *(f"core.model.{name}" for name in ("labels", "lock", "reserved_nodes")),
-    *(f"integrations.schedulers.{n}.keys" for n in ("coscheduling", "kai", "volcano", "yunikorn")),
-)
 _ACCOUNT = [{"kind": "ServiceAccount", "name": NAME, "namespace": labels.SYSTEM_NAMESPACE}]
 _LABELS = {"app.kubernetes.io/name": NAME}
 
@@ -48,7 +43,7 @@ def files_and_rights(needs: GuardNeeds) -> list[Manifest]:
     everywhere = role(NAME, rules)
     at_home = role(NAME, [lock | {"resourceNames": [labels.LOCK]}], labels.SYSTEM_NAMESPACE)
     return [
-        _own("v1", "ConfigMap", data=_sources()),
+        _own("v1", "ConfigMap", data=_sources(needs)),
         _own("v1", "ServiceAccount"),
         everywhere,
         binding(NAME, everywhere, _ACCOUNT),
@@ -70,7 +65,7 @@ def rights_in_team(team: str, needs: GuardNeeds) -> list[Manifest]:
 def workload(
     spec: GuardSpec, needs: GuardNeeds, nodes: SystemNodesSpec, has_lock: bool
 ) -> Manifest:
-    sources = _sources()
+    sources = _sources(needs)
     flags = {
         f"--scheduler={needs.scheduler_name}": True,
         "--lock": has_lock,
@@ -146,22 +141,15 @@ def _confinement(needs: GuardNeeds) -> list[Manifest]:
     )
 
 
-def _sources() -> dict[str, str]:
+def _sources(needs: GuardNeeds) -> dict[str, str]:
     """By module, since a ConfigMap's keys cannot hold a slash."""
-    root = resources.files(_PACKAGE)
-    files = sorted(file.name for file in (root / "agent/reconciler").iterdir())
-    own = [
-        f"agent.reconciler.{name[:-3]}" for name in files if name.endswith(".py") and name[0] != "_"
-    ]
-    return {
-        module: root.joinpath(f"{module.replace('.', '/')}.py").read_text(encoding="utf-8")
-        for module in (*_SHARED_MODULES, *own)
-    }
+    script = script_for(main, type(agent_of(needs.scheduler_name)))
+    return {"main": script, **modules_for(script)}
 
 
 def _path_of(module: str) -> str:
-    inside = "__main__" if module == "agent.reconciler.main" else f"{_PACKAGE}.{module}"
-    return f"{PROGRAM.removeprefix('/code/')}/{inside.replace('.', '/')}.py"
+    inside = "__main__" if module == "main" else module.replace(".", "/")
+    return f"{PROGRAM.removeprefix('/code/')}/{inside}.py"
 
 
 def _own(api_version: str, kind: str, **fields: Any) -> Manifest:

@@ -148,7 +148,7 @@ def guard_part(
         hooks = mutating_policies(needs, gang_labels)
     else:
         files, workloads = (
-            [*deployment.files(spec), *files],
+            [*deployment.files(spec, needs), *files],
             deployment.workload(spec, needs, nodes),
         )
         hooks = [deployment.registration(needs, gang_labels)]

@@ -15,9 +15,6 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
 from pulumi_batchml.integrations.schedulers.yunikorn.ray_exceptions import with_ray_groups
 from pulumi_batchml.integrations.schedulers.yunikorn.spark_exceptions import with_spark_groups
 
-APP_ID_LABELS = ("spark-app-selector",)
-"""Other programs' labels that it takes for an application's id."""
-
 PAIRINGS: Mapping[str | None, Pairing] = {
     RAY: Pairing(
         YUNIKORN_NAME,

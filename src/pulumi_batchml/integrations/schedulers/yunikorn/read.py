@@ -4,7 +4,7 @@ from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.jobs.family import Family, first_mark
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model.gang import Gang, Role
-from pulumi_batchml.integrations.schedulers.yunikorn.exceptions import APP_ID_LABELS, PAIRINGS
+from pulumi_batchml.integrations.schedulers.yunikorn.exceptions import PAIRINGS
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_APP_ID,
     YUNIKORN_NAME,
@@ -14,6 +14,7 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.release import YUNIKORN_RELEASE
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import with_task_groups
+from pulumi_batchml.integrations.schedulers.yunikorn.webhook_exceptions import APP_ID_LABELS
 
 
 class YuniKornFamily(Family):

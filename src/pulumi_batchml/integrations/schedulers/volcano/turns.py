@@ -10,16 +10,17 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from pulumi_batchml.agent.reconciler.client import Client
-from pulumi_batchml.agent.reconciler.view import VOLCANO, View
+from pulumi_batchml.agent.reconciler.view import View
 from pulumi_batchml.core.kube.objects import Manifest, dig, label, manifest, name_of
 from pulumi_batchml.core.kube.quantity import parse_quantity
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_API
 
 
 def keep_turns(client: Client, view: View, now: float) -> None:
     is_asked = any(view.seconds(pool, labels.OVERTAKE_FOR) is not None for pool in view.pools)
     only_holds = {} if is_asked else {"labelSelector": labels.HOLDS_FOR}
-    groups = list(client.list(f"/apis/{VOLCANO}/podgroups", **only_holds))
+    groups = list(client.list(f"/apis/{VOLCANO_API}/podgroups", **only_holds))
     holds = {label(g, labels.HOLDS_FOR): g for g in groups if label(g, labels.HOLDS_FOR)}
     due = _due(client, view, [g for g in groups if not label(g, labels.HOLDS_FOR)], now)
     for hold in (hold for uid, hold in due.items() if uid not in holds):
@@ -38,7 +39,7 @@ def _due(client: Client, view: View, groups: list[Manifest], now: float) -> dict
     for group in groups:
         members[dig(group, "spec", "queue")].append(group)
     holds = {}
-    for queue in client.list(f"/apis/{VOLCANO}/queues", labelSelector=labels.POOL):
+    for queue in client.list(f"/apis/{VOLCANO_API}/queues", labelSelector=labels.POOL):
         patience = view.seconds(label(queue, labels.POOL), labels.OVERTAKE_FOR)
         first = _kept_waiting(view, queue, members[name_of(queue)], priorities)
         if patience is not None and first and now - _created(first) >= patience:
@@ -72,7 +73,7 @@ def _kept_waiting(
 def _hold(queue: Manifest, group: Manifest) -> Manifest:
     uid, size = group["metadata"]["uid"], queue["spec"]["capability"]
     hold = manifest(
-        VOLCANO,
+        VOLCANO_API,
         "PodGroup",
         f"batchml-hold-{uid}",
         namespace=group["metadata"]["namespace"],
@@ -81,7 +82,7 @@ def _hold(queue: Manifest, group: Manifest) -> Manifest:
         status={"phase": "Inqueue"},
     )
     # So that it ends with the job even while the reconciler is down.
-    owner = {"apiVersion": VOLCANO, "kind": "PodGroup", "name": name_of(group), "uid": uid}
+    owner = {"apiVersion": VOLCANO_API, "kind": "PodGroup", "name": name_of(group), "uid": uid}
     hold["metadata"]["ownerReferences"] = [owner]
     return hold
 
@@ -113,4 +114,4 @@ def _created(group: Manifest) -> float:
 
 
 def _path(group: Manifest) -> str:
-    return f"/apis/{VOLCANO}/namespaces/{group['metadata']['namespace']}/podgroups"
+    return f"/apis/{VOLCANO_API}/namespaces/{group['metadata']['namespace']}/podgroups"
