@@ -1,6 +1,6 @@
 """A network of the sandbox's own, with nothing but loopback.
 
-Karpenter and the training operator listen on every interface, with no flag for the address.
+Karpenter and some operators listen on every interface, with no flag for the address.
 """
 
 import ctypes
