@@ -19,7 +19,7 @@ from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.aws.access import kubeconfig_text
 from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.shares import with_helpers
+from pulumi_batchml.spec.shares import all_pools
 from pulumi_batchml.spec.stack_file import SECRET, Stack
 
 
@@ -47,8 +47,7 @@ class Patient:
     @cached_property
     def pools(self) -> dict[str, PoolSpec]:
         """With their helper pools."""
-        own = self.spec.pools.items()
-        return {key: one for name, pool in own for key, one in with_helpers(name, pool).items()}
+        return all_pools(self.spec.pools)
 
     @cached_property
     def node_classes(self) -> dict[str, Manifest]:
