@@ -1,4 +1,4 @@
-"""Writes the reference pages from the source."""
+"""Writes the reference pages, and the types of the specs' constructors, from the source."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,6 +19,7 @@ from pulumi_batchml.spec.base import Spec
 from pulumi_batchml.spec.federation import FederationSpec
 from pulumi_batchml.spec.parse import FEDERATION_KEY, PLATFORM_KEY
 from pulumi_batchml.spec.platform import PlatformSpec
+from tools import spec_keywords
 from tools.api_pages import commands_page, components_page, upstream_page
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -175,3 +176,4 @@ def generated() -> dict[str, str]:
 if __name__ == "__main__":
     for file, content in generated().items():
         (DOCS / file).write_text(content)
+    spec_keywords.STUB.write_text(spec_keywords.stub())

@@ -20,7 +20,7 @@ cluster = eks.Cluster(
 provider = k8s.Provider("ml", kubeconfig=cluster.kubeconfig_json, cluster_identifier="ml")
 on_cluster = pulumi.ResourceOptions(providers=[provider], depends_on=[cluster])
 
-h100 = PoolSpec(instance_types=("p5.48xlarge",), max_nodes=8, ami="al2023@v20260724")
+h100 = PoolSpec(instance_types=["p5.48xlarge"], max_nodes=8, ami="al2023@v20260724")
 karpenter = Karpenter(
     "karpenter",
     KarpenterSpec(mode="install"),

@@ -13,12 +13,11 @@ from pulumi_batchml import (
 
 eks = pulumi.StackReference(pulumi.Config().require("cluster"))
 
-# A spec is plain data, so that it is checked in the first preview. Outputs are arguments.
 spec = PlatformSpec(
     cluster=ClusterSpec(name="ml-prod", mode="existing", kubernetes_version="1.35"),
     karpenter=KarpenterSpec(version="1.14.1", node_role="ml-prod-node"),
     ami="al2023@v20260724",
-    pools={"h100": PoolSpec(instance_types=("p5.48xlarge",), max_nodes=8)},
+    pools={"h100": PoolSpec(instance_types=["p5.48xlarge"], max_nodes=8)},
     teams={"research": TeamSpec(quota={"h100": 8})},
 )
 platform = BatchPlatform(

@@ -11,9 +11,9 @@ for region in ("us-west-2", "us-east-2"):
     spec = PlatformSpec(
         cluster=ClusterSpec(name=name, mode="create", kubernetes_version="1.35"),
         ami="al2023@v20260724",
-        pools={"h100": PoolSpec(instance_types=("p5.48xlarge",), max_nodes=8)},
+        pools={"h100": PoolSpec(instance_types=["p5.48xlarge"], max_nodes=8)},
         teams={"research": TeamSpec(quota={"h100": 8})},
     )
     provider = aws.Provider(region, region=region)
     platform = BatchPlatform(name, spec, pulumi.ResourceOptions(providers=[provider]))
-    pulumi.export(region, platform.outputs["kubeconfig"])
+    pulumi.export(region, platform.kubeconfig)

@@ -28,6 +28,7 @@ _ID_PREFIXES = {
     "SecurityGroup": "sg-0",
     "LaunchTemplate": "lt-0",
 }
+_FIXED = {"LustreFileSystem": ("fs-0a1b", {"mountName": "abcd1234"})}
 
 
 class Cloud(pulumi.runtime.Mocks):
@@ -46,6 +47,8 @@ class Cloud(pulumi.runtime.Mocks):
             return None, args.inputs
         if not args.typ.startswith("aws:"):
             return f"{args.name}-id", args.inputs
+        if kind in _FIXED:
+            return _FIXED[kind]
         return _ID_PREFIXES.get(kind, "id-") + re.sub(r"\W", "", args.name), self._outputs(args)
 
     def _outputs(self, args):

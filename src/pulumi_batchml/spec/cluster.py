@@ -1,7 +1,7 @@
 """The cluster that the platform runs in."""
 
 import ipaddress
-from typing import Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Unpack
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
@@ -17,6 +17,9 @@ from pulumi_batchml.spec.base import (
 from pulumi_batchml.spec.outputs import LIST_OUTPUT, OUTPUT
 from pulumi_batchml.spec.pool import CatalogType, Zone
 from pulumi_batchml.spec.team import Principal
+
+if TYPE_CHECKING:
+    from pulumi_batchml.spec import keywords
 
 OLDEST_KUBERNETES = "1.30"
 OF_CLUSTER: Literal["cluster"] = "cluster"
@@ -57,6 +60,10 @@ class SystemNodesSpec(Spec):
     count: Annotated[Integer, Field(ge=2, le=100)] = 2
     """How many there are, over two zones, in a cluster that is created here."""
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.SystemNodesKeys]) -> None: ...
+
     @model_validator(mode="after")
     def _check_selector(self) -> Self:
         if any(key.startswith("batchml.io/") for key in self.selector):
@@ -81,6 +88,10 @@ class NetworkSpec(Spec):
     """With 2, the system nodes keep their way out when one zone fails."""
     api_access: tuple[Cidr, ...] = ("0.0.0.0/0",)
     """Public addresses that may reach the Kubernetes API. Empty: only the VPC may."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.NetworkKeys]) -> None: ...
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
@@ -110,6 +121,10 @@ class FromStackSpec(Spec):
     """The output that holds one security group id, or a list."""
     node_role: Text | None = None
     """The output that holds the name or ARN of the nodes' role."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.FromStackKeys]) -> None: ...
 
     def outputs(self) -> dict[str, str]:
         """By the key that each stands for."""
@@ -154,6 +169,10 @@ class ClusterSpec(Spec):
     """Only for `create`."""
     system_nodes: SystemNodesSpec = SystemNodesSpec()
     """Where Karpenter, the scheduler, operators and guard run."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.ClusterKeys]) -> None: ...
 
     @property
     def controller_nodes(self) -> SystemNodesSpec:

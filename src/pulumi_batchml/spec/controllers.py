@@ -1,6 +1,16 @@
 """The programs that the platform installs, or finds installed."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias, get_args
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    Self,
+    TypeAlias,
+    Unpack,
+    get_args,
+)
 
 from pydantic import Field, model_validator
 from pydantic.alias_generators import to_camel
@@ -20,8 +30,10 @@ from pulumi_batchml.spec.base import Count, FullVersion, Integer, Spec, SpecErro
 Mode = Literal["install", "existing"]
 
 if TYPE_CHECKING:
-    SchedulerName: TypeAlias = str
-    OperatorName: TypeAlias = str
+    from pulumi_batchml.spec import keywords
+
+    SchedulerName: TypeAlias = keywords.SchedulerName
+    OperatorName: TypeAlias = keywords.OperatorName
 else:
     SchedulerName = Literal[tuple(scheduler_releases())]
     OperatorName = Literal[tuple(operator_releases())]
@@ -69,6 +81,10 @@ class SchedulerSpec(Spec):
     version: FullVersion | None = None
     """The release to install, in quotes. Unset: [the pinned one](upstream.md)."""
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.SchedulerKeys]) -> None: ...
+
     @model_validator(mode="after")
     def _check_release(self) -> Self:
         _check_version(self.name, self.release, self.version, self.mode)
@@ -112,6 +128,10 @@ class OperatorSpec(Spec):
     """For `trainer`, the release of JobSet. Unset: the pinned one."""
     image: Text | None = None
     """For `training`, the operator's image. Unset: that of the pinned release."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.OperatorKeys]) -> None: ...
 
     @property
     def own_images(self) -> set[str]:
@@ -161,6 +181,10 @@ class DevicePluginsSpec(Spec):
     dcgm_exporter_version: DcgmRelease | None = None
     """For `gpuMetrics`, the exporter's release, such as 4.5.3-4.8.2. Unset: the pinned one."""
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.DevicePluginsKeys]) -> None: ...
+
     @model_validator(mode="after")
     def _check_releases(self) -> Self:
         for one in device_plugin_releases():
@@ -185,6 +209,10 @@ class GuardSpec(Spec):
     """Listen on the node's address, for networks where the control plane cannot reach pods."""
     port: Integer = Field(default=9443, ge=1024, le=65535)
     """The port that the control plane must be able to reach."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.GuardKeys]) -> None: ...
 
     def check_scheduler(self, scheduler: SchedulerSpec, *path: str) -> None:
         if self.mode == "policies" and (cause := scheduler.release.needs_webhook):

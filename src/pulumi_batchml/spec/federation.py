@@ -1,6 +1,6 @@
 """Several platforms behind one Karmada: the value of `batchml:federation`."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Unpack
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -18,6 +18,9 @@ from pulumi_batchml.spec.base import (
 )
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.mirror import MirrorSpec
+
+if TYPE_CHECKING:
+    from pulumi_batchml.spec import keywords
 
 OLDEST_KARMADA = "1.16.0"
 _MAX_MEMBER_NAME = 48
@@ -84,6 +87,10 @@ class KarmadaSpec(AccessSpec):
     system_nodes: SystemNodesSpec = SystemNodesSpec()
     """With `install`, where it runs."""
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.KarmadaKeys]) -> None: ...
+
     @model_validator(mode="after")
     def _check_mode(self) -> Self:
         only_for = {
@@ -120,6 +127,10 @@ class MemberSpec(AccessSpec):
     removable: bool = False
     """Lets a later update remove it, which deletes every job that Karmada sent there."""
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.MemberKeys]) -> None: ...
+
 
 class FederatedTeamSpec(Spec):
     """A team of the members' platforms. A bare name stands for `{home: ...}`."""
@@ -135,6 +146,10 @@ class FederatedTeamSpec(Spec):
     preview."""
     groups: tuple[Text, ...] = ()
     """Kubernetes groups of the control plane that may submit, besides `batchml:<team>`."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.FederatedTeamKeys]) -> None: ...
 
     @property
     def members(self) -> list[str]:
@@ -167,6 +182,10 @@ class FederationSpec(Spec):
     mirror: MirrorSpec | None = None
     """Where the chart and images of a Karmada that is installed here come from. Unset: each from
     its project."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.FederationKeys]) -> None: ...
 
     @property
     def failover_seconds(self) -> int | None:

@@ -1,7 +1,7 @@
 """Karpenter, and what each of its versions can do for a pool."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self, Unpack
 
 from pydantic import Field, model_validator
 
@@ -9,6 +9,9 @@ from pulumi_batchml.core.kube.version import version_tuple
 from pulumi_batchml.spec.base import FullVersion, Spec, SpecError, matching
 from pulumi_batchml.spec.outputs import OUTPUT
 from pulumi_batchml.spec.pool import PoolSpec
+
+if TYPE_CHECKING:
+    from pulumi_batchml.spec import keywords
 
 Gate = Literal[
     "capacityBuffer",
@@ -56,6 +59,10 @@ class KarpenterSpec(Spec):
     """The name of an IAM role that the cluster lets join as a node. Unset: `install` makes one."""
     feature_gates: dict[Gate, bool] = Field(default_factory=dict)
     """The gates that an existing one has, or those to set besides what the pools need."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.KarpenterKeys]) -> None: ...
 
     def has(self, feature: str) -> bool:
         return self.version is None or version_tuple(self.version) >= version_tuple(_SINCE[feature])

@@ -1,10 +1,13 @@
 """The registries that stand in for the public ones."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from pydantic import AfterValidator
 
 from pulumi_batchml.spec.base import Spec, matching
+
+if TYPE_CHECKING:
+    from pulumi_batchml.spec import keywords
 
 # A first segment with no dot and no port would be an account on Docker Hub.
 _HOST = r"([A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+(:\d+)?|[A-Za-z0-9-]+:\d+|localhost)"
@@ -36,3 +39,7 @@ class MirrorSpec(Spec):
     Unset: each comes from its project."""
     images: ImagePrefix | None = None
     """What is put before each image's full name, registry included. Unset: nothing."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.MirrorKeys]) -> None: ...

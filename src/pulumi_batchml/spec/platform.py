@@ -1,6 +1,6 @@
 """A whole environment: the value of `batchml:platform`."""
 
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, Unpack
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -24,6 +24,9 @@ from pulumi_batchml.spec.pool import Ami, PoolSpec
 from pulumi_batchml.spec.shares import check_shares, check_waits
 from pulumi_batchml.spec.tags import Tags
 from pulumi_batchml.spec.team import TeamSpec
+
+if TYPE_CHECKING:
+    from pulumi_batchml.spec import keywords
 
 POLICIES_SINCE = "1.36"
 COSCHEDULING_KUBERNETES = "1.34"
@@ -76,6 +79,10 @@ class PlatformSpec(Spec):
     overrides: Overrides = Field(default_factory=dict)
     """[Patches](aws.md#overrides) for derived objects (`Kind/name`), chart values (`Release/name`)
     and AWS resources (`Aws/name`)."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.PlatformKeys]) -> None: ...
 
     @property
     def autoscaler(self) -> KarpenterSpec:

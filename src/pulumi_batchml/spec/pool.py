@@ -1,6 +1,6 @@
 """A pool: nodes that Karpenter launches for gangs."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Unpack
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -20,6 +20,9 @@ from pulumi_batchml.spec.base import (
     matching,
 )
 from pulumi_batchml.spec.outputs import OUTPUT
+
+if TYPE_CHECKING:
+    from pulumi_batchml.spec import keywords
 
 Ami = Annotated[str, matching(r"al2023@v\d{8}", "a pinned AL2023 image", "al2023@v20260724")]
 
@@ -48,6 +51,10 @@ class InstanceTypeSpec(Spec):
     """The most EFA interfaces it takes."""
     nvme_gb: Annotated[Integer, Field(ge=0)] = 0
     """Its local NVMe disks together, in decimal gigabytes."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.InstanceTypeKeys]) -> None: ...
 
     @model_validator(mode="after")
     def _check_memory(self) -> Self:
@@ -90,6 +97,10 @@ class HelpersSpec(Spec):
     per_node: Count = 1
     """Helper nodes that a queue may use for each GPU node of its quota."""
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.HelpersKeys]) -> None: ...
+
 
 class DaemonSetAllowance(Spec):
     """Room on each node for the cluster's DaemonSets, which the checks cannot see. Metrics and
@@ -102,6 +113,10 @@ class DaemonSetAllowance(Spec):
     pods: Annotated[Integer, Field(ge=0)] = 6
     """How many DaemonSets run on a node."""
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.DaemonSetAllowanceKeys]) -> None: ...
+
 
 class ReservationSpec(Spec):
     """Capacity that is bought already. A bare id stands for `{id: ...}`."""
@@ -112,6 +127,10 @@ class ReservationSpec(Spec):
     """Its id."""
     type: Literal["default", "capacity-block"] = "default"
     """As EC2 calls it. Karpenter drains a Capacity Block 40 minutes before it ends."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.ReservationKeys]) -> None: ...
 
 
 def _group_or_none(value: object) -> object:
@@ -174,6 +193,10 @@ class PoolSpec(Spec):
     """Where a GPU gang's roles without GPUs run."""
     daemon_sets: DaemonSetAllowance = DaemonSetAllowance()
     """Room that the checks leave for DaemonSets."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.PoolKeys]) -> None: ...
 
     @property
     def machines(self) -> tuple[InstanceType, ...]:

@@ -1,12 +1,15 @@
 """A team: a namespace, a share of some pools, and its data."""
 
 import re
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Unpack
 
 from pydantic import AfterValidator, Field, model_validator
 
 from pulumi_batchml.spec.base import Count, Name, Spec, SpecError, Text, matching
 from pulumi_batchml.spec.outputs import OUTPUT, TakesOutput, holds_output, mapped
+
+if TYPE_CHECKING:
+    from pulumi_batchml.spec import keywords
 
 
 def _is_arn(group: str) -> bool:
@@ -53,6 +56,10 @@ class BucketSpec(Spec):
     access: Literal["read", "write"] = "write"
     """`write` includes reading and deleting."""
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.BucketKeys]) -> None: ...
+
     @model_validator(mode="before")
     @classmethod
     def _split_path(cls, data: Any) -> Any:
@@ -77,6 +84,10 @@ class FsxSpec(Spec):
     mount_name: Annotated[str, matching(r"[\w-]{1,8}", "a mount name", "abcd1234"), OUTPUT]
     """Its mount name, as FSx shows it."""
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.FsxKeys]) -> None: ...
+
 
 class VolumeSpec(Spec):
     """Storage that outlives the platform, as a volume claim of the same name."""
@@ -92,6 +103,10 @@ class VolumeSpec(Spec):
     throughput_gbps: Count | None = None
     """What a bucket's mount aims for on each node, such as 100 on a p5. A higher aim takes more of
     the node's memory. Unset: 10, since Mountpoint cannot see the node's type."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.VolumeKeys]) -> None: ...
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
@@ -124,6 +139,10 @@ class TeamSpec(Spec):
     """Storage for checkpoints, by the name of its claim."""
     keep_namespace: bool = True
     """Leave the namespace, with its jobs and volume claims, when the team is removed."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.TeamKeys]) -> None: ...
 
     @property
     def principals(self) -> list[str]:
