@@ -19,7 +19,7 @@ from pulumi_batchml.check.rules.registry import BY_ID
 from pulumi_batchml.check.settings import CheckSettings
 from pulumi_batchml.cli.main import main
 from pulumi_batchml.commands.doctor.result import Result, Status
-from pulumi_batchml.commands.why.answer import Answer, Cause, Rival
+from pulumi_batchml.commands.why.answer import Answer, Cause, JobAhead
 from pulumi_batchml.commands.why.diagnose import Diagnosis
 from pulumi_batchml.commands.why.formats import as_json as why_as_json
 from pulumi_batchml.commands.why.reader import Refusal
@@ -121,7 +121,7 @@ def _json():
 
 
 def _answer():
-    answer = Answer(Cause.WAITING_FOR_QUOTA, "", behind=[Rival("Job/a", "a", None)])
+    answer = Answer(Cause.WAITING_FOR_QUOTA, "", behind=[JobAhead("Job/a", "a", None)])
     job = manifest("v1", "Pod", "a", namespace="a")
     return why_as_json(Diagnosis(job, answer, [Refusal("list", "nodes", None)]))
 

@@ -9,13 +9,14 @@ from datetime import UTC, datetime
 from pulumi_batchml.commands.prepare.team import TeamView
 from pulumi_batchml.commands.why.diagnose import diagnose
 from pulumi_batchml.commands.why.formats import as_json
-from pulumi_batchml.commands.why.reader import NODE_POOL, POD_GROUP
+from pulumi_batchml.commands.why.reader import NODE_POOL
 from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.api import ApiError
 from pulumi_batchml.core.kube.objects import branch, dig, manifest, merge_patch, name_of
 from pulumi_batchml.core.kube.resources import GPU, format_resources
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE, VOLCANO_GROUP
+from pulumi_batchml.integrations.schedulers.volcano.why import POD_GROUP
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PLACEHOLDER
 from pulumi_batchml.plan.render.platform import describe_teams
 from pulumi_batchml.plan.render.teams import render_description
@@ -40,9 +41,11 @@ def conditions(age=HOUR, **states):
 
 @functools.cache
 def _teams(scheduler, pool):
-    slots = {"teams": {"research": {"gangSlots": {"h100": [6, 2, 2]}}}}
+    own = {"teams": {"research": {"gangSlots": {"h100": [6, 2, 2]}}}}
+    if scheduler in ("kai", "coscheduling"):  # Neither runs every operator.
+        own = {"operators": ["training"]}
     platform = spec_on(
-        scheduler, slots | {"priorities": {"urgent": 1000}, "pools": {"h100": json.loads(pool)}}
+        scheduler, own | {"priorities": {"urgent": 1000}, "pools": {"h100": json.loads(pool)}}
     )
     described = describe_teams(platform, platform.teams)
     return {team: (one, TeamView(one)) for team, one in described.items()}

@@ -4,6 +4,8 @@ import pytest
 
 from pulumi_batchml.check.rules.registry import BY_ID
 from pulumi_batchml.commands.why.by_rules import STOPPING
+from pulumi_batchml.commands.why.kinds import kind_diagnoses
+from pulumi_batchml.commands.why.schedulers import scheduler_diagnoses
 from pulumi_batchml.core.kube.objects import manifest, merge_patch
 from tests.diagnosis.cluster import ago, both, conditions
 from tests.support.builders import data_job, example, pytorch_job, templates, volcano_job
@@ -161,7 +163,8 @@ def test_plain_job(cluster, namespace, cause):
 
 
 def test_rules_find_what_can_never_start(cluster):
-    assert STOPPING.keys() <= BY_ID.keys()
+    folders = (*kind_diagnoses().values(), *scheduler_diagnoses())
+    assert {*STOPPING, *(rule for one in folders for rule in one.stopping_rules)} <= BY_ID.keys()
     large, waiting = cluster.submit(pytorch_job(1)), cluster.submit(volcano_job(2))
     templates(large)[0]["spec"]["containers"][0]["resources"]["requests"]["memory"] = "9Ti"
     waiting["spec"]["tasks"][1]["dependsOn"] = {"name": ["master"]}

@@ -8,8 +8,8 @@ import yaml
 from botocore.awsrequest import AWSResponse
 from botocore.loaders import create_loader
 
-from pulumi_batchml.commands.doctor import run as examination
-from pulumi_batchml.commands.doctor.target import Patient
+from pulumi_batchml.commands.doctor import run as doctor_run
+from pulumi_batchml.commands.doctor.target import Target
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
@@ -123,15 +123,15 @@ class Clinic:
     def examine(self, patch=None):
         """Results by check."""
         found = {}
-        for check, result in examination.examine(Patient(load_stack(self.stack(patch)))):
+        for check, result in doctor_run.examine(Target(load_stack(self.stack(patch)))):
             assert bool(result.fix) == (result.status != "ok")
             found.setdefault(check, []).append(result)
         return found
 
     def check(self, name, patch=None):
         """The results of one check, without the time that the others take."""
-        every = examination._checks_for
-        with mock.patch.object(examination, "_checks_for", lambda p: {name: every(p)[name]}):
+        every = doctor_run._checks_for
+        with mock.patch.object(doctor_run, "_checks_for", lambda p: {name: every(p)[name]}):
             return self.examine(patch).get(name, [])
 
     def session(self, **settings):

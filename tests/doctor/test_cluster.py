@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from pulumi_batchml.cli.main import main
 from pulumi_batchml.core.kube.objects import manifest, merge_patch, name_of
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.integrations import registry
 from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.sandbox.processes import free_port
 from tests.doctor.test_account import said
@@ -133,6 +134,20 @@ def test_an_operator_clashes_only_while_it_runs(clinic, operator, kind, group, i
     clinic.create(workload("Deployment", "theirs", image))
     assert crd in problems("install")
     assert not problems("existing")
+
+
+def test_folders_without_a_doctor_part_get_the_general_checks(clinic, monkeypatch):
+    provided = registry.provided
+    monkeypatch.setattr(
+        registry, "provided", lambda part, of: () if part == "doctor" else provided(part, of)
+    )
+    assert not said(clinic.check("scheduler") + clinic.check("operators"))
+    clinic.create(workload("Deployment", "theirs", "volcanosh/vc-scheduler:v1.12.0"))
+    crd = add_crd(clinic, "PyTorchJob", "kubeflow.org")
+    assert "and the cluster has one" in said(clinic.check("scheduler"))
+    assert crd in said(clinic.check("operators"))
+    (found,) = clinic.check("scheduler", {"scheduler": {"mode": "existing"}})
+    assert (found.status, found.detail) == ("ok", "Volcano runs")
 
 
 def test_karpenter_needs_two_nodes_that_are_not_its_own(clinic):

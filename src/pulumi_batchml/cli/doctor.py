@@ -21,11 +21,11 @@ def doctor(stack: str, context: str | None, form: str, strict: bool) -> None:
     """
     from pulumi_batchml.commands.doctor.result import Status
     from pulumi_batchml.commands.doctor.run import examine
-    from pulumi_batchml.commands.doctor.target import Patient
+    from pulumi_batchml.commands.doctor.target import Target
     from pulumi_batchml.spec.stack_file import load_stack
 
     results = []
-    for check, result in examine(Patient(load_stack(stack), context)):
+    for check, result in examine(Target(load_stack(stack), context)):
         results.append({"check": check, **asdict(result)})
         if form == "text":
             click.echo(f"{result.status}: {check}: {result.detail}")

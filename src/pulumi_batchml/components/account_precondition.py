@@ -114,23 +114,23 @@ def _ask(
 
     from pulumi_batchml.commands.doctor.preconditions import preconditions
     from pulumi_batchml.commands.doctor.run import unanswered
-    from pulumi_batchml.commands.doctor.target import Patient
+    from pulumi_batchml.commands.doctor.target import Target
 
     given = {"aws:region": login.region, "aws:profile": login.profile}
     stack = Stack(Path(), {}, spec, settings={key: text for key, text in given.items() if text})
-    patient = Patient(stack, plan=plan, attempts=1)
+    target = Target(stack, plan=plan, attempts=1)
     try:
-        if patient.asks_for_mfa:
+        if target.asks_for_mfa:
             return [unchecked("the AWS profile asks for an MFA code", _USE_DOCTOR)]
         if login.caller:
-            theirs, ours = (arn.split(":")[4] for arn in (login.caller, patient.caller))
+            theirs, ours = (arn.split(":")[4] for arn in (login.caller, target.caller))
             if theirs != ours:
                 detail = f"the provider acts in {theirs}, and the credentials at hand in {ours}"
                 return [unchecked(detail, _USE_DOCTOR)]
-            patient.caller = login.caller
+            target.caller = login.caller
     except (BotoCoreError, ClientError) as error:
         return [unanswered(error)]
-    return list(preconditions(patient, lambda: state and _node_classes(state)))
+    return list(preconditions(target, lambda: state and _node_classes(state)))
 
 
 def _node_classes(resources: list[Manifest]) -> list[Manifest]:

@@ -5,18 +5,16 @@ from collections.abc import Iterator
 from botocore.exceptions import ClientError
 
 from pulumi_batchml.commands.doctor.result import Result, ok, problem
-from pulumi_batchml.commands.doctor.target import Patient, error_code
+from pulumi_batchml.commands.doctor.target import Target, error_code
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.plan.aws.context import CLUSTER_TAG
 
 
-def eks_cluster(patient: Patient) -> Iterator[Result]:
-    spec, found = patient.spec.cluster, patient.eks
+def eks_cluster(target: Target) -> Iterator[Result]:
+    spec, found = target.spec.cluster, target.eks
     if spec.mode == "create":
         if found and dig(found, "tags", CLUSTER_TAG) != spec.name:
-            detail = (
-                f"the stack would create {spec.name}, and {patient.region} has one of that name"
-            )
+            detail = f"the stack would create {spec.name}, and {target.region} has one of that name"
             yield problem(detail, "set cluster.mode to existing, or choose another name")
         else:
             yield ok(
@@ -24,20 +22,20 @@ def eks_cluster(patient: Patient) -> Iterator[Result]:
             )
         return
     if found is None:
-        detail = f"EKS has no cluster {spec.name} in {patient.region}"
+        detail = f"EKS has no cluster {spec.name} in {target.region}"
         yield problem(detail, "correct cluster.name, aws:region or the credentials")
         return
-    needs_entries = any(one.type == "eks.AccessEntry" for one in patient.plan.aws_resources())
+    needs_entries = any(one.type == "eks.AccessEntry" for one in target.plan.aws_resources())
     if needs_entries and dig(found, "accessConfig", "authenticationMode") == "CONFIG_MAP":
         mode = "--access-config authenticationMode=API_AND_CONFIG_MAP"
         fix = f"aws eks update-cluster-config --name {spec.name} {mode}"
         yield problem("the cluster takes no access entries, which nodes and teams need", fix)
     else:
-        yield ok(f"EKS has {spec.name} in {patient.region}")
+        yield ok(f"EKS has {spec.name} in {target.region}")
 
 
-def roles(patient: Patient) -> Iterator[Result]:
-    spec, wanted = patient.spec, {}
+def roles(target: Target) -> Iterator[Result]:
+    spec, wanted = target.spec, {}
     if spec.karpenter.node_role:
         wanted[spec.karpenter.node_role] = "correct karpenter.nodeRole"
     if any("spot" in pool.bought_as for pool in spec.pools.values()):
@@ -45,33 +43,33 @@ def roles(patient: Patient) -> Iterator[Result]:
         wanted["AWSServiceRoleForEC2Spot"] = fix
     for name, fix in wanted.items():
         try:
-            patient.aws("iam").get_role(RoleName=name)
+            target.aws("iam").get_role(RoleName=name)
             yield ok(f"the role {name} exists")
         except ClientError as error:
             if error_code(error) != "NoSuchEntity":
                 raise
             yield problem(f"the account has no role {name}, so launches would fail", fix)
     issuer = (
-        dig(patient.eks, "identity", "oidc", "issuer") if spec.cluster.identity == "irsa" else None
+        dig(target.eks, "identity", "oidc", "issuer") if spec.cluster.identity == "irsa" else None
     )
     if issuer and spec.cluster.mode == "existing":
-        listed = patient.aws("iam").list_open_id_connect_providers()["OpenIDConnectProviderList"]
+        listed = target.aws("iam").list_open_id_connect_providers()["OpenIDConnectProviderList"]
         if not any(one["Arn"].endswith(issuer.removeprefix("https:/")) for one in listed):
             fix = f"create one for {issuer}, or set cluster.identity to podIdentity"
             yield problem("the cluster has no OIDC provider in IAM, so no pod gets its role", fix)
 
 
-def access_entries(patient: Patient) -> Iterator[Result]:
+def access_entries(target: Target) -> Iterator[Result]:
     """EKS takes one for a principal, and a node needs one for its role."""
-    spec, name = patient.spec, patient.spec.cluster.name
+    spec, name = target.spec, target.spec.cluster.name
     wanted = {*spec.cluster.admins, *(p for team in spec.teams.values() for p in team.principals)}
-    if patient.eks is None:
-        yield from creator(patient)
+    if target.eks is None:
+        yield from creator(target)
         return
-    mode = dig(patient.eks, "accessConfig", "authenticationMode")
+    mode = dig(target.eks, "accessConfig", "authenticationMode")
     if mode == "CONFIG_MAP" or not (wanted or (spec.karpenter.node_role and mode == "API")):
         return
-    eks = patient.aws("eks")
+    eks = target.aws("eks")
     pages = eks.get_paginator("list_access_entries").paginate(clusterName=name)
     present = {arn for page in pages for arn in page["accessEntries"]}
     for arn in sorted(wanted & present):
@@ -86,16 +84,16 @@ def access_entries(patient: Patient) -> Iterator[Result]:
         )
 
 
-def creator(patient: Patient) -> Iterator[Result]:
+def creator(target: Target) -> Iterator[Result]:
     """EKS gives whoever creates a cluster an access entry, and refuses a second one."""
-    spec = patient.spec
+    spec = target.spec
     lists = {"cluster.admins": spec.cluster.admins} | {
         f"teams.{name}.groups": team.principals for name, team in spec.teams.items()
     }
-    if spec.cluster.mode != "create" or not any(lists.values()) or patient.eks:
+    if spec.cluster.mode != "create" or not any(lists.values()) or target.eks:
         return
     for key, principals in lists.items():
-        for own in [arn for arn in principals if _is_taken_by(arn, patient.caller)]:
+        for own in [arn for arn in principals if _is_taken_by(arn, target.caller)]:
             yield problem(
                 f"{own} would create the cluster, which gives it an administrator's access entry, "
                 "so its second entry would fail once the cluster is built",

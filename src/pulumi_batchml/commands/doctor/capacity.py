@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 
 from pulumi_batchml.commands.doctor.network import zones_with_subnets
 from pulumi_batchml.commands.doctor.result import Result, ok, problem, unchecked, warning
-from pulumi_batchml.commands.doctor.target import Patient, error_code
+from pulumi_batchml.commands.doctor.target import Target, error_code
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.plan.aws.context import ZONES_WITHOUT_EKS
 
@@ -42,28 +42,28 @@ _QUOTAS = {
 _P5_SPOT = "L-C4BD4855"
 
 
-def offerings(patient: Patient) -> Iterator[Result]:
+def offerings(target: Target) -> Iterator[Result]:
     wants = {
         f"pool {name}": (
             [machine.name for machine in pool.machines],
             [pool.zone] if pool.zone else [],
         )
-        for name, pool in patient.pools.items()
+        for name, pool in target.pools.items()
     }
-    cluster = patient.spec.cluster
+    cluster = target.spec.cluster
     if cluster.mode == "create":
         system = [cluster.system_nodes.instance_type]
-        wants |= {f"system nodes {n}": (system, [z]) for n, z in enumerate(_new_zones(patient), 1)}
+        wants |= {f"system nodes {n}": (system, [z]) for n, z in enumerate(_new_zones(target), 1)}
     types = sorted({name for own, _ in wants.values() for name in own})
     zones: dict[str, set[str]] = {name: set() for name in types}
     wanted = {"instance-type": types}
-    for offer in patient.ec2("describe_instance_type_offerings", "InstanceTypeOfferings", **wanted):
+    for offer in target.ec2("describe_instance_type_offerings", "InstanceTypeOfferings", **wanted):
         zones[offer["InstanceType"]].add(offer["Location"])
-    anywhere = _new_zones(patient) if cluster.mode == "create" else zones_with_subnets(patient)
+    anywhere = _new_zones(target) if cluster.mode == "create" else zones_with_subnets(target)
     for who, (own, pinned) in wants.items():
         usable = pinned or anywhere
         absent = [one for one in own if not zones[one].intersection(usable or zones[one])]
-        where = " or ".join(usable) or patient.region
+        where = " or ".join(usable) or target.region
         if not absent:
             yield ok(f"EC2 offers {', '.join(own)} of {who} in {where}")
             continue
@@ -74,28 +74,28 @@ def offerings(patient: Patient) -> Iterator[Result]:
         yield report(detail, f"{fix}, or another type")
 
 
-def _new_zones(patient: Patient) -> list[str]:
-    if named := patient.spec.cluster.network.zones:
+def _new_zones(target: Target) -> list[str]:
+    if named := target.spec.cluster.network.zones:
         return sorted(named)
-    listed = patient.aws("ec2").describe_availability_zones()["AvailabilityZones"]
+    listed = target.aws("ec2").describe_availability_zones()["AvailabilityZones"]
     own = (one for one in listed if one.get("ZoneType", "availability-zone") == "availability-zone")
     return sorted(one["ZoneName"] for one in own if one["ZoneId"] not in ZONES_WITHOUT_EKS)[:2]
 
 
-def vcpu_quotas(patient: Patient) -> Iterator[Result]:
+def vcpu_quotas(target: Target) -> Iterator[Result]:
     """Reserved instances count as on-demand. Capacity Blocks have quotas of their own."""
     needed: Counter[str] = Counter()
     users: dict[str, list[str]] = {}
-    for name, pool in patient.pools.items():
+    for name, pool in target.pools.items():
         bought = set(pool.bought_as) - ({"reserved"} if pool.is_block else set())
         for market in {"spot" if one == "spot" else "on-demand" for one in bought}:
-            sizes = sorted((m.vcpus, _quota_code(patient, m.name, market)) for m in pool.machines)
+            sizes = sorted((m.vcpus, _quota_code(target, m.name, market)) for m in pool.machines)
             for code, vcpus in {code: vcpus for vcpus, code in sizes if code}.items():
                 needed[code] += vcpus * pool.max_nodes
                 users.setdefault(code, []).append(name)
     for code, vcpus in needed.items():
         pools = f"{', '.join(users[code])} may take {vcpus} vCPUs"
-        if (quota := _quota(patient, code)) is None:
+        if (quota := _quota(target, code)) is None:
             yield unchecked(f"{pools}, and Service Quotas has no {code}", "see EC2's limits page")
         elif quota["Value"] < vcpus:
             yield problem(
@@ -107,15 +107,15 @@ def vcpu_quotas(patient: Patient) -> Iterator[Result]:
             yield ok(f"{pools} of the {quota['Value']:.0f} in {quota['QuotaName']}")
 
 
-def _quota_code(patient: Patient, instance_type: str, market: str) -> str:
-    if market == "spot" and instance_type.startswith("p5") and _quota(patient, _P5_SPOT):
+def _quota_code(target: Target, instance_type: str, market: str) -> str:
+    if market == "spot" and instance_type.startswith("p5") and _quota(target, _P5_SPOT):
         return _P5_SPOT
     codes = _QUOTAS[market].items()
     return next((code for start, code in codes if re.match(start, instance_type)), "")
 
 
-def _quota(patient: Patient, code: str) -> Manifest | None:
-    client = patient.aws("service-quotas")
+def _quota(target: Target, code: str) -> Manifest | None:
+    client = target.aws("service-quotas")
     for ask in (client.get_service_quota, client.get_aws_default_service_quota):
         try:
             found: Manifest = ask(ServiceCode="ec2", QuotaCode=code)["Quota"]

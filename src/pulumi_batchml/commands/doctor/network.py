@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from botocore.exceptions import ClientError
 
 from pulumi_batchml.commands.doctor.cluster import usable_system_nodes
+from pulumi_batchml.commands.doctor.interfaces import scheduler_checks
 from pulumi_batchml.commands.doctor.result import Result, ok, problem, unchecked, warning
-from pulumi_batchml.commands.doctor.target import Patient
+from pulumi_batchml.commands.doctor.target import Target
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.spec.cluster import OF_CLUSTER
@@ -14,50 +15,50 @@ from pulumi_batchml.spec.cluster import OF_CLUSTER
 _SUBNETS = ("subnets", "Subnets", "SubnetId", "subnet-id")
 _GROUPS = ("security_groups", "SecurityGroups", "GroupId", "group-id")
 _PROTOCOL_NUMBERS = {"tcp": "6", "udp": "17"}
-_VOLCANO_PORT, _OPERATOR_PORT = 8443, 9443
+_OPERATOR_PORT = 9443
 _MOST_IN_FILTER = 200
 
 
-def node_subnets(patient: Patient) -> list[Manifest]:
-    return _selected(patient, *_SUBNETS)[1]
+def node_subnets(target: Target) -> list[Manifest]:
+    return _selected(target, *_SUBNETS)[1]
 
 
-def node_groups(patient: Patient) -> list[Manifest]:
-    return _selected(patient, *_GROUPS)[1]
+def node_groups(target: Target) -> list[Manifest]:
+    return _selected(target, *_GROUPS)[1]
 
 
-def system_instances(patient: Patient) -> list[Manifest]:
+def system_instances(target: Target) -> list[Manifest]:
     """One for each subnet and set of security groups that the system nodes have."""
-    nodes = usable_system_nodes(patient)
+    nodes = usable_system_nodes(target)
     ids = (str(dig(node, "spec", "providerID")).rpartition("/")[2] for node in nodes)
     if not (machines := [one for one in ids if one.startswith("i-")][:_MOST_IN_FILTER]):
         return []
-    launches = patient.ec2("describe_instances", "Reservations", **{"instance-id": machines})
+    launches = target.ec2("describe_instances", "Reservations", **{"instance-id": machines})
     found = (one for launch in launches for one in launch["Instances"] if one.get("SubnetId"))
     return list({(one["SubnetId"], *_attached(one)): one for one in found}.values())
 
 
-def groups_of(patient: Patient, instance: Manifest) -> list[Manifest]:
+def groups_of(target: Target, instance: Manifest) -> list[Manifest]:
     attached = {"group-id": _attached(instance)}
-    return list(patient.ec2("describe_security_groups", "SecurityGroups", **attached))
+    return list(target.ec2("describe_security_groups", "SecurityGroups", **attached))
 
 
 def _attached(instance: Manifest) -> list[str]:
     return sorted(group["GroupId"] for group in instance["SecurityGroups"])
 
 
-def zones_with_subnets(patient: Patient) -> list[str]:
+def zones_with_subnets(target: Target) -> list[str]:
     """Empty where they are not known, which the check of the subnets reports."""
     try:
-        return sorted({one["AvailabilityZone"] for one in node_subnets(patient)})
+        return sorted({one["AvailabilityZone"] for one in node_subnets(target)})
     except ClientError:
         return []
 
 
-def subnets(patient: Patient) -> Iterator[Result]:
-    result, found = _selected(patient, *_SUBNETS)
+def subnets(target: Target) -> Iterator[Result]:
+    result, found = _selected(target, *_SUBNETS)
     yield result
-    for name, pool in patient.spec.pools.items() if found else ():
+    for name, pool in target.spec.pools.items() if found else ():
         usable = [one for one in found if pool.zone in (None, one["AvailabilityZone"])]
         free = sum(one.get("AvailableIpAddressCount", 0) for one in usable)
         # By default the CNI holds the addresses of two interfaces on each node.
@@ -70,12 +71,12 @@ def subnets(patient: Patient) -> Iterator[Result]:
             yield warning(detail, "add a larger subnet, or lower the CNI's WARM_IP_TARGET")
 
 
-def security_groups(patient: Patient) -> Iterator[Result]:
-    yield _selected(patient, *_GROUPS)[0]
-    if not (efa := patient.spec.cluster.efa_security_group):
+def security_groups(target: Target) -> Iterator[Result]:
+    yield _selected(target, *_GROUPS)[0]
+    if not (efa := target.spec.cluster.efa_security_group):
         return
     group = next(
-        patient.ec2("describe_security_groups", "SecurityGroups", **{"group-id": [efa]}), {}
+        target.ec2("describe_security_groups", "SecurityGroups", **{"group-id": [efa]}), {}
     )
     if all(
         any(rule["IpProtocol"] == "-1" and names(rule, [efa]) for rule in group.get(way, ()))
@@ -87,19 +88,18 @@ def security_groups(patient: Patient) -> Iterator[Result]:
         yield problem(detail, "add both rules, or remove cluster.efaSecurityGroup")
 
 
-def webhook_ports(patient: Patient) -> Iterator[Result]:
+def webhook_ports(target: Target) -> Iterator[Result]:
     """Before the guard exists, only the system nodes' security groups can tell."""
-    if not (instances := system_instances(patient)) or patient.eks is None:
+    if not (instances := system_instances(target)) or target.eks is None:
         return
-    config = patient.eks["resourcesVpcConfig"]
+    config = target.eks["resourcesVpcConfig"]
     sources = [config.get("clusterSecurityGroupId"), *config.get("securityGroupIds", ())]
     ports, closed = {_OPERATOR_PORT}, set()
-    if patient.spec.chosen_guard.mode == "webhook":
-        ports.add(patient.spec.guard.port)
-    if patient.spec.scheduler.name == "volcano":
-        ports.add(_VOLCANO_PORT)
+    if target.spec.chosen_guard.mode == "webhook":
+        ports.add(target.spec.guard.port)
+    ports.update(scheduler_checks(target.spec.scheduler.name).webhook_ports)
     for instance in instances:
-        every = (rule for group in groups_of(patient, instance) for rule in group["IpPermissions"])
+        every = (rule for group in groups_of(target, instance) for rule in group["IpPermissions"])
         rules = [rule for rule in every if names(rule, sources) or rule.get("IpRanges")]
         closed |= {port for port in ports if not any(opens(rule, port) for rule in rules)}
     if closed:
@@ -111,13 +111,13 @@ def webhook_ports(patient: Patient) -> Iterator[Result]:
 
 
 def _selected(
-    patient: Patient, key: str, listing: str, id_key: str, by_id: str
+    target: Target, key: str, listing: str, id_key: str, by_id: str
 ) -> tuple[Result, list[Manifest]]:
-    cluster, what = patient.spec.cluster, key.replace("_", " ")
+    cluster, what = target.spec.cluster, key.replace("_", " ")
     if cluster.from_stack and key in cluster.from_stack.outputs():
         return unchecked(f"the {what} come from {cluster.from_stack.name}", "check them there"), []
     ids: Sequence[str] = getattr(cluster, key)
-    config = dig(patient.eks, "resourcesVpcConfig") or {}
+    config = dig(target.eks, "resourcesVpcConfig") or {}
     if ids == OF_CLUSTER:
         ids = (
             config.get("subnetIds", [])
@@ -125,12 +125,12 @@ def _selected(
             else [config.get("clusterSecurityGroupId", "none")]
         )
     wanted = {by_id: list(ids)} if ids else {f"tag:{labels.DISCOVERY}": [cluster.name]}
-    found = list(patient.ec2(f"describe_{key}", listing, **wanted))
+    found = list(target.ec2(f"describe_{key}", listing, **wanted))
     setting = f"cluster.{listing[0].lower()}{listing[1:]}"
     foreign = [one[id_key] for one in found if config.get("vpcId") not in (None, one.get("VpcId"))]
     if missing := sorted(set(ids) - {one[id_key] for one in found}):
         result = problem(
-            f"there is no {', '.join(missing)} in {patient.region}", f"correct {setting}"
+            f"there is no {', '.join(missing)} in {target.region}", f"correct {setting}"
         )
     elif not found:
         detail = (

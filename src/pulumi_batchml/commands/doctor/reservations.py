@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from pulumi_batchml.check.analysis.node_class_status import named_reservations
 from pulumi_batchml.commands.doctor.result import Result, ok, problem, warning
-from pulumi_batchml.commands.doctor.target import Patient
+from pulumi_batchml.commands.doctor.target import Target
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.spec.pool import PoolSpec
 
@@ -15,10 +15,10 @@ _NOT_BEGUN = ("pending", "scheduled", "payment-pending", "assessing", "delayed")
 _REQUESTED = "aws:ec2capacityreservation:incrementalRequestedQuantity"
 
 
-def reservations(patient: Patient) -> Iterator[Result]:
-    for name, pool in patient.spec.pools.items():
-        results = [result for _, result in (*not_active(patient, name), *of_no_use(patient, name))]
-        serving = _serving(patient, name)
+def reservations(target: Target) -> Iterator[Result]:
+    for name, pool in target.spec.pools.items():
+        results = [result for _, result in (*not_active(target, name), *of_no_use(target, name))]
+        serving = _serving(target, name)
         for found in serving:
             results += _mismatches(f"pools.{name}", pool, found)
             results += _near_end(found)
@@ -27,18 +27,18 @@ def reservations(patient: Patient) -> Iterator[Result]:
         yield from results or ([ok(f"pool {name} can launch into {ids}")] if ids else [])
 
 
-def not_active(patient: Patient, name: str) -> Iterator[tuple[str, Result]]:
+def not_active(target: Target, name: str) -> Iterator[tuple[str, Result]]:
     """By id, those of a pool that Karpenter would pass over in silence."""
-    pool = patient.spec.pools[name]
+    pool = target.spec.pools[name]
     key = f"pools.{name}.{pool.reservations_key}"
-    for wanted in _wanted(patient, name):
-        found = patient.reservations.get(wanted)
+    for wanted in _wanted(target, name):
+        found = target.reservations.get(wanted)
         if found and found["State"] == "active":
             continue
-        others = [one for one in _serving(patient, name) if one is not found]
+        others = [one for one in _serving(target, name) if one is not found]
         outcome = f"so pool {name} would {_instead(pool, bool(others))}"
         if found is None:
-            detail = f"the account has no reservation {wanted} in {patient.region}, {outcome}"
+            detail = f"the account has no reservation {wanted} in {target.region}, {outcome}"
             yield wanted, problem(detail, f"correct {key}, or have its owner share it")
             continue
         state, removal = f"{wanted} is {found['State']}", f"remove it from {key}"
@@ -54,10 +54,10 @@ def not_active(patient: Patient, name: str) -> Iterator[tuple[str, Result]]:
             yield wanted, problem(f"{state}, {outcome}", f"{removal}, or name another")
 
 
-def of_no_use(patient: Patient, name: str) -> Iterator[tuple[str, Result]]:
+def of_no_use(target: Target, name: str) -> Iterator[tuple[str, Result]]:
     """By id, those that are for other instances than the pool's."""
-    pool, key = patient.spec.pools[name], f"pools.{name}"
-    for found in _serving(patient, name):
+    pool, key = target.spec.pools[name], f"pools.{name}"
+    for found in _serving(target, name):
         one, zone, kind = (
             found[k] for k in ("CapacityReservationId", "AvailabilityZone", "InstanceType")
         )
@@ -67,15 +67,15 @@ def of_no_use(patient: Patient, name: str) -> Iterator[tuple[str, Result]]:
             yield one, problem(f"{one} is for {kind}", f"list that in {key}.instanceTypes")
 
 
-def _wanted(patient: Patient, name: str) -> list[str]:
+def _wanted(target: Target, name: str) -> list[str]:
     """An override may have replaced them."""
-    rendered = named_reservations(patient.node_classes.get(name))
-    return [one.id for one in patient.spec.pools[name].all_reservations if one.id in rendered]
+    rendered = named_reservations(target.node_classes.get(name))
+    return [one.id for one in target.spec.pools[name].all_reservations if one.id in rendered]
 
 
-def _serving(patient: Patient, name: str) -> list[Manifest]:
+def _serving(target: Target, name: str) -> list[Manifest]:
     """Now, or as blocks that are yet to begin."""
-    found = filter(None, (patient.reservations.get(one) for one in _wanted(patient, name)))
+    found = filter(None, (target.reservations.get(one) for one in _wanted(target, name)))
     return [one for one in found if one["State"] == "active" or _is_coming_block(one)]
 
 

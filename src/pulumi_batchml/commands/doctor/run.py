@@ -11,10 +11,10 @@ from pulumi_batchml.commands.doctor.reservations import reservations
 from pulumi_batchml.commands.doctor.result import Result, unchecked
 from pulumi_batchml.commands.doctor.routes import routes
 from pulumi_batchml.commands.doctor.support import version_support
-from pulumi_batchml.commands.doctor.target import Patient, error_code
+from pulumi_batchml.commands.doctor.target import Target, error_code
 from pulumi_batchml.core.kube.api import ApiError
 
-Check = Callable[[Patient], Iterator[Result]]
+Check = Callable[[Target], Iterator[Result]]
 
 _REACH = "point the kubeconfig at the cluster, or pass --context"
 _IN_ANY_CLUSTER: dict[str, Check] = {
@@ -46,10 +46,10 @@ _OF_GUEST: dict[str, Check] = {
 }
 
 
-def examine(patient: Patient) -> Iterator[tuple[str, Result]]:
-    for name, check in _checks_for(patient).items():
+def examine(target: Target) -> Iterator[tuple[str, Result]]:
+    for name, check in _checks_for(target).items():
         try:
-            for result in check(patient):
+            for result in check(target):
                 yield name, result
         except ApiError as error:
             fix = "run it as someone who may" if error.status in (401, 403) else _REACH
@@ -66,14 +66,14 @@ def unanswered(error: BotoCoreError | ClientError) -> Result:
     return unchecked(str(error), fix)
 
 
-def _checks_for(patient: Patient) -> dict[str, Check]:
-    mode = patient.spec.cluster.mode
+def _checks_for(target: Target) -> dict[str, Check]:
+    mode = target.spec.cluster.mode
     if mode == "sandbox":
         return _IN_ANY_CLUSTER
     on_eks = _IN_ANY_CLUSTER | {"Karpenter": controllers.karpenter, "VPC CNI": cluster.vpc_cni}
     if mode == "existing":
         return on_eks | _OF_ACCOUNT | _OF_GUEST
     try:
-        return (on_eks if patient.eks else {}) | _OF_ACCOUNT
+        return (on_eks if target.eks else {}) | _OF_ACCOUNT
     except (BotoCoreError, ClientError):  # The check of EKS reports it.
         return _OF_ACCOUNT

@@ -13,8 +13,9 @@ from botocore.exceptions import ClientError
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot, planned_entries
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
-from pulumi_batchml.core.kube.objects import Manifest, name_of
-from pulumi_batchml.core.model.plan import Plan
+from pulumi_batchml.core.kube.objects import Manifest, annotation, name_of
+from pulumi_batchml.core.model.plan import FORCED, Plan
+from pulumi_batchml.core.release import installations
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.aws.access import kubeconfig_text
 from pulumi_batchml.plan.render.platform import render_platform
@@ -23,7 +24,7 @@ from pulumi_batchml.spec.shares import all_pools
 from pulumi_batchml.spec.stack_file import SECRET, Stack
 
 
-class Patient:
+class Target:
     """What a stack would be deployed to. `context` stands for the stack's own."""
 
     def __init__(
@@ -89,6 +90,14 @@ class Patient:
                 self._lists[api_version, kind] = []
         return self._lists[api_version, kind]
 
+    def crd(self, name: str) -> Manifest | None:
+        return self.api.get("apiextensions.k8s.io/v1", "CustomResourceDefinition", name)
+
+    def has_installed(self, controller: str) -> bool:
+        """Whether the namespace of that scheduler or operator is there, and the platform's."""
+        home = installations()[controller].namespace
+        return any(name_of(one) == home and is_ours(one) for one in self.objects("v1", "Namespace"))
+
     @cached_property
     def running(self) -> Snapshot:
         """The cluster's controllers."""
@@ -147,6 +156,11 @@ class Patient:
                 raise
             return None
         return found
+
+
+def is_ours(obj: Manifest) -> bool:
+    """Whether the platform deployed it."""
+    return annotation(obj, FORCED) is not None
 
 
 def error_code(error: ClientError) -> str:

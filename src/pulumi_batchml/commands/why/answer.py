@@ -58,7 +58,7 @@ _STATES = {
 
 
 @dataclass(frozen=True)
-class Rival:
+class JobAhead:
     """A job that comes first in the same queue."""
 
     object: str
@@ -78,7 +78,7 @@ class Answer:
     evidence: Sequence[str] = ()
     is_certain: bool = True
     """False where the evidence points to this cause, and does not prove it."""
-    behind: Sequence[Rival] = ()
+    behind: Sequence[JobAhead] = ()
     rule: str | None = None
 
 

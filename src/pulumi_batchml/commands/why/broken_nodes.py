@@ -2,7 +2,7 @@
 
 from pulumi_batchml.commands.why import status
 from pulumi_batchml.commands.why.answer import Answer, Cause
-from pulumi_batchml.commands.why.job_state import Case
+from pulumi_batchml.commands.why.job_state import JobState
 from pulumi_batchml.core.kube.objects import Manifest, dig, label, name_of
 from pulumi_batchml.core.kube.resources import GPU, describe, parse_resources
 from pulumi_batchml.core.model import labels
@@ -21,15 +21,15 @@ _BLAMES_NODE = ("NodeLost", "NodeShutdown", "UnexpectedAdmissionError")
 _TAKEN_WITH_NODE = ("DeletionByTaintManager", "DeletionByPodGC")
 
 
-def sick_node(case: Case) -> Answer | None:
+def broken_node(state: JobState) -> Answer | None:
     harmed = {
         node: harm
-        for pod in case.all_pods
-        if (node := status.node_of(pod)) and (harm := harm_to(pod, case))
+        for pod in state.all_pods
+        if (node := status.node_of(pod)) and (harm := node_fault(pod, state))
     }
     # A pod that has been replaced since is not what the job waits for.
-    sound = sum(not status.is_over(pod) and not harm_to(pod, case) for pod in case.pods)
-    if not harmed or sound >= case.needed:
+    sound = sum(not status.is_over(pod) and not node_fault(pod, state) for pod in state.pods)
+    if not harmed or sound >= state.needed:
         return None
     node = next(iter(harmed))
     return Answer(
@@ -45,7 +45,7 @@ def replace_command(node: str) -> str:
     return f"kubectl delete node {node}, and its pods, which are marked do-not-disrupt"
 
 
-def harm_to(pod: Manifest, case: Case) -> str | None:
+def node_fault(pod: Manifest, state: JobState) -> str | None:
     """What shows that the pod's node has failed it."""
     name = status.node_of(pod)
     if not name or status.phase(pod) == "Succeeded":
@@ -55,21 +55,21 @@ def harm_to(pod: Manifest, case: Case) -> str | None:
         return f"Pod/{name_of(pod)}: {status.reason_of(taken)}"
     if dig(pod, "status", "reason") in _BLAMES_NODE:
         return f"Pod/{name_of(pod)}: {status.reason_of(pod['status'])}"
-    if case.nodes is not None:
-        node = case.nodes.get(name)
+    if state.nodes is not None:
+        node = state.nodes.get(name)
         return _failure(node) if node else f"Node/{name} no longer exists"
     # The node controller takes readiness from a silent node's pods, and says so on each.
     if status.is_false(pod, "Ready"):
         since = status.seconds(status.condition(pod, "Ready").get("lastTransitionTime"))
-        for event in case.events_of([pod]):
+        for event in state.events_of([pod]):
             if event.reason == "NodeNotReady" and event.last >= since - 60:
-                return case.quote(event)
+                return state.quote(event)
         if status.is_true(pod, "ContainersReady") and not dig(pod, "spec", "readinessGates"):
             return f"Pod/{name_of(pod)} is not ready, though its node last said that it was"
     return None
 
 
-def unusable_nodes(case: Case, pool: str, claims: list[Manifest]) -> dict[str, str]:
+def unusable_nodes(state: JobState, pool: str, claims: list[Manifest]) -> dict[str, str]:
     """What is wrong with each node of the pool that has started, and can take no gang."""
     promised = {
         dig(claim, "status", "nodeName"): _gpus(claim)
@@ -77,8 +77,12 @@ def unusable_nodes(case: Case, pool: str, claims: list[Manifest]) -> dict[str, s
         if status.is_true(claim, "Initialized")
     }
     found = {}
-    for name, node in (case.nodes or {}).items():
-        if label(node, labels.NODE_POOL) != pool or name not in promised or status.is_leaving(node):
+    for name, node in (state.nodes or {}).items():
+        if (
+            label(node, labels.NODE_POOL) != pool
+            or name not in promised
+            or status.is_deleting(node)
+        ):
             continue
         faults = [f"Node/{name} has {one}" for one in _MUST_NOT if status.is_true(node, one)]
         if dig(node, "spec", "unschedulable"):

@@ -4,9 +4,10 @@ from pulumi_batchml.check.rules.finding import errors_in
 from pulumi_batchml.check.rules.registry import RULES, run_rules
 from pulumi_batchml.commands.why import status
 from pulumi_batchml.commands.why.answer import Answer, Cause
-from pulumi_batchml.commands.why.job_state import Case
+from pulumi_batchml.commands.why.job_state import JobState
+from pulumi_batchml.commands.why.schedulers import scheduler_diagnoses
 
-_OF_THE_QUEUE = ("gang-fits-queue", "queue-scales-from-zero")
+_OF_ADMISSION = ("gang-fits-queue",)
 
 # Only the rules whose error keeps a job from starting. With others it starts, and then does badly.
 STOPPING = {
@@ -22,22 +23,17 @@ STOPPING = {
     "gang-min-exceeds-replicas": Cause.MISCONFIGURED,
     "gang-no-depends-on": Cause.MISCONFIGURED,
     "gang-pod-launches-node": Cause.MISCONFIGURED,
-    "rayjob-mode-unsupported": Cause.MISCONFIGURED,
-    "ray-spec-valid": Cause.MISCONFIGURED,
-    "queue-scales-from-zero": Cause.MISCONFIGURED,
-    "yk-gang-fifo": Cause.MISCONFIGURED,
-    "yk-placeholder-placement": Cause.MISCONFIGURED,
 }
 
 
-def outside_teams(case: Case) -> Answer | None:
+def outside_teams(state: JobState) -> Answer | None:
     """Other workloads may well run there, so only a gang that has got nowhere is blamed."""
-    gang = case.gang
-    if case.description_holder != {} or gang is None or not (gang.family or gang.operator):
+    gang = state.gang
+    if state.description_holder != {} or gang is None or not (gang.family or gang.operator):
         return None
     return Answer(
         Cause.NOT_PREPARED,
-        f"namespace {case.namespace} belongs to no team, so it has no queue and no pool",
+        f"namespace {state.namespace} belongs to no team, so it has no queue and no pool",
         _prepare("TEAM"),
         ["it has no ConfigMap batchml-platform"],
         # The cluster may have controllers and queues of its own.
@@ -45,40 +41,43 @@ def outside_teams(case: Case) -> Answer | None:
     )
 
 
-def broken_rule(case: Case) -> Answer | None:
-    if case.described is None or case.gang is None:
+def broken_rule(state: JobState) -> Answer | None:
+    if state.described is None or state.gang is None:
         return None
-    if case.gang.family is None and case.gang.operator and not case.all_pods:
+    if state.gang.family is None and state.gang.operator and not state.all_pods:
         summary = "it names no queue, and no gang scheduler"
-        return Answer(Cause.NOT_PREPARED, summary, _prepare(case.namespace))
-    snapshot = case.snapshot
-    queue = snapshot.queue_of(case.gang)
+        return Answer(Cause.NOT_PREPARED, summary, _prepare(state.namespace))
+    snapshot, schedulers = state.snapshot, scheduler_diagnoses()
+    stopping = {**STOPPING, **state.kind.stopping_rules}
+    stopping |= {rule: cause for one in schedulers for rule, cause in one.stopping_rules.items()}
+    of_admission = {*_OF_ADMISSION, *(rule for one in schedulers for rule in one.admission_rules)}
+    queue = snapshot.queue_of(state.gang)
     about = [gang.entry for gang in snapshot.gangs] + ([queue.entry] if queue else [])
     found = {
         finding.rule: finding.fault
-        for finding in errors_in(run_rules(snapshot, (r for r in RULES if r.id in STOPPING)))
+        for finding in errors_in(run_rules(snapshot, (r for r in RULES if r.id in stopping)))
         if finding.fault.entry in about
     }
-    for rule, cause in STOPPING.items():
-        if rule not in found or (rule in _OF_THE_QUEUE and _is_past_its_queue(case)):
+    for rule, cause in stopping.items():
+        if rule not in found or (rule in of_admission and _is_past_its_queue(state)):
             continue
         fault = found[rule]
-        subject = "" if fault.object == case.gang.reference else f"{fault.object} "
+        subject = "" if fault.object == state.gang.reference else f"{fault.object} "
         if rule == "gang-queue-exists" and queue and queue.pool and queue.is_leaf:
             fix = f"have an administrator open queue {queue.name} again"
             return Answer(Cause.MISCONFIGURED, f"it {fault.problem}", fix, rule=rule)
-        fix = _prepare(case.namespace) if cause is Cause.NOT_PREPARED else fault.fix
+        fix = _prepare(state.namespace) if cause is Cause.NOT_PREPARED else fault.fix
         return Answer(cause, f"{subject}{fault.problem}", fix, rule=rule)
     return None
 
 
-def _is_past_its_queue(case: Case) -> bool:
+def _is_past_its_queue(state: JobState) -> bool:
     """What the scheduler did outweighs what the rules expect of it."""
-    if any(map(status.gates, case.unplaced)):
+    if any(map(status.gates, state.unplaced)):
         return False
-    if case.groups:
-        return all(status.phase(group) != "Pending" for group in case.groups)
-    return any(status.verdict(pod) == "Unschedulable" for pod in case.unplaced)
+    if state.groups:
+        return all(status.phase(group) != "Pending" for group in state.groups)
+    return any(status.scheduling_reason(pod) == "Unschedulable" for pod in state.unplaced)
 
 
 def _prepare(team: str) -> str:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from pulumi_batchml.commands.why.reader import Sight
-from pulumi_batchml.commands.why.status import created, seconds, span
+from pulumi_batchml.commands.why.reader import Reader
+from pulumi_batchml.commands.why.status import created, duration_text, seconds
 from pulumi_batchml.core.kube.objects import Manifest, dig
 
 
@@ -23,12 +23,12 @@ class Event:
 
     def quoted(self, now: float, message: str | None = None) -> str:
         said = f"{self.reason}: {message or self.message}"
-        return f"{self.kind}/{self.name}, {span(now - self.last)} ago: {said}"
+        return f"{self.kind}/{self.name}, {duration_text(now - self.last)} ago: {said}"
 
 
-def read_events(sight: Sight, namespace: str, reason: str | None = None) -> list[Event] | None:
+def read_events(reader: Reader, namespace: str, reason: str | None = None) -> list[Event] | None:
     """The oldest first. None if the user may not see them."""
-    found = sight.all(("v1", "Event"), namespace, f"reason={reason}" if reason else "")
+    found = reader.all(("v1", "Event"), namespace, f"reason={reason}" if reason else "")
     return None if found is None else sorted(map(_event, found), key=lambda event: event.last)
 
 

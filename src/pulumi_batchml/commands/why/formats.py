@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from pulumi_batchml.commands.why.answer import Cause, Rival
+from pulumi_batchml.commands.why.answer import Cause, JobAhead
 from pulumi_batchml.commands.why.diagnose import Diagnosis
 from pulumi_batchml.commands.why.reader import EVERYWHERE, Refusal
 from pulumi_batchml.core.kube.objects import name_of, reference
@@ -36,7 +36,7 @@ def as_text(found: Diagnosis) -> str:
     answer, namespace = found.answer, found.job["metadata"]["namespace"]
     doubt = "" if answer.is_certain or answer.cause is Cause.UNKNOWN else "probably "
     lines = [answer.summary]
-    lines += _some("behind", [_rival(one, namespace) for one in answer.behind])
+    lines += _some("behind", [_job_ahead(one, namespace) for one in answer.behind])
     lines += _some("seen", answer.evidence)
     if answer.rule:
         lines.append(f"rule: batchml explain {answer.rule}")
@@ -53,7 +53,7 @@ def _some(title: str, items: Sequence[str]) -> list[str]:
     return [f"{title}: {item}" for item in (*items[:_MOST_LINES], *more)]
 
 
-def _rival(one: Rival, namespace: str) -> str:
+def _job_ahead(one: JobAhead, namespace: str) -> str:
     where = f" in {one.namespace}" if one.namespace != namespace else ""
     return f"{one.object}{where}, which {f'holds {one.holds}' if one.holds else 'also waits'}"
 

@@ -6,51 +6,50 @@ from functools import cached_property
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot, planned_entries
 from pulumi_batchml.commands.why import status
 from pulumi_batchml.commands.why.events import Event, read_events
+from pulumi_batchml.commands.why.kinds import kind_diagnosis
 from pulumi_batchml.commands.why.owners import Owners, uid
-from pulumi_batchml.commands.why.reader import CONFIG_MAP, JOB_SET, NODE, POD, POD_GROUP, Sight
+from pulumi_batchml.commands.why.reader import CONFIG_MAP, NODE, POD, Reader
+from pulumi_batchml.commands.why.schedulers import (
+    group_of,
+    is_placeholder,
+    pod_groups,
+    scheduler_diagnoses,
+)
 from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, name_of, reference
+from pulumi_batchml.core.kube.objects import Manifest, dig, name_of, reference
 from pulumi_batchml.core.model import description
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.gang import Gang
-from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GROUP
 
 PATIENCE_SECONDS = 30
 """How long a controller may take to act. Karpenter gathers pods for up to 10 s."""
 
-_RAY_CLUSTER = ("ray.io/v1", "RayCluster")
-# A pod that could not be made is reported on these, which no pod then leads to.
-_MADE_THROUGH = {
-    "Deployment": [("apps/v1", "ReplicaSet")],
-    "RayJob": [_RAY_CLUSTER, ("batch/v1", "Job")],
-    "RayService": [_RAY_CLUSTER],
-    "TrainJob": [JOB_SET, ("batch/v1", "Job")],
-}
 
-
-class Case:
+class JobState:
     """A job, or the job that a pod or group belongs to."""
 
-    def __init__(self, sight: Sight, asked: Manifest, now: float) -> None:
-        self.sight, self.now = sight, now
-        self.owners = Owners(sight)
-        self.job = [one for one in self.owners.line(asked) if "spec" in one][-1]
+    def __init__(self, reader: Reader, asked: Manifest, now: float) -> None:
+        self.reader, self.now = reader, now
+        self.owners = Owners(reader)
+        self.job = [one for one in self.owners.chain(asked) if "spec" in one][-1]
+        self.kind = kind_diagnosis(self.job)
+        self.is_group = self.job["kind"] == "PodGroup"
         self.namespace: str = asked["metadata"]["namespace"]
 
     @cached_property
     def all_pods(self) -> list[Manifest]:
         """With placeholders, and those that are ending."""
-        own_group = name_of(self.job) if self.job["kind"] == POD_GROUP[1] else None
+        own_group = name_of(self.job) if self.is_group else None
         return [
             pod
-            for pod in self.sight.all(POD, self.namespace) or ()
+            for pod in self.reader.all(POD, self.namespace) or ()
             if self.owns(pod) or (own_group and group_of(pod) == own_group)
         ]
 
     @cached_property
     def pods(self) -> list[Manifest]:
         """Those that do the work."""
-        return [p for p in self.all_pods if not (status.is_placeholder(p) or status.is_leaving(p))]
+        return [p for p in self.all_pods if not (is_placeholder(p) or status.is_deleting(p))]
 
     @cached_property
     def unplaced(self) -> list[Manifest]:
@@ -58,39 +57,41 @@ class Case:
         return [
             pod
             for pod in self.all_pods
-            if not (status.node_of(pod) or status.is_over(pod) or status.is_leaving(pod))
+            if not (status.node_of(pod) or status.is_over(pod) or status.is_deleting(pod))
         ]
 
     @cached_property
     def groups(self) -> list[Manifest]:
-        if self.described and self.described.scheduler != "volcano":
+        """Its PodGroups, on a scheduler whose groups show how a gang stands in its queue."""
+        kinds = pod_groups(self.described.scheduler if self.described else None)
+        if not kinds:
             return []
         named = set(map(group_of, self.all_pods))
-        listed = self.sight.all(POD_GROUP, self.namespace) or ()
+        listed = (one for kind in kinds for one in self.reader.all(kind.type, self.namespace) or ())
         return [group for group in listed if name_of(group) in named or self.owns(group)]
 
     @cached_property
     def namespace_events(self) -> list[Event]:
-        return read_events(self.sight, self.namespace) or []
+        return read_events(self.reader, self.namespace) or []
 
     @cached_property
     def events(self) -> list[Event]:
         """Of the job and all that it has made, the oldest first."""
         made = [*self.all_pods, *self.groups]
-        for between in _MADE_THROUGH.get(self.job["kind"], ()):
-            made += filter(self.owns, self.sight.all(between, self.namespace) or ())
-        return self.events_of([self.job, *(one for obj in made for one in self.owners.line(obj))])
+        for between in self.kind.made_through:
+            made += filter(self.owns, self.reader.all(between, self.namespace) or ())
+        return self.events_of([self.job, *(one for obj in made for one in self.owners.chain(obj))])
 
     def events_of(self, objects: Iterable[Manifest]) -> list[Event]:
         uids = set(map(uid, objects))
         return [event for event in self.namespace_events if event.uid in uids]
 
     def owns(self, obj: Manifest) -> bool:
-        return uid(self.job) in map(uid, self.owners.line(obj))
+        return uid(self.job) in map(uid, self.owners.chain(obj))
 
     @cached_property
     def description_holder(self) -> Manifest | None:
-        return self.sight.find(CONFIG_MAP, description.CONFIG_MAP, self.namespace)
+        return self.reader.find(CONFIG_MAP, description.CONFIG_MAP, self.namespace)
 
     @cached_property
     def described(self) -> Description | None:
@@ -100,17 +101,19 @@ class Case:
     @cached_property
     def gang(self) -> Gang | None:
         """None for what is no gang, or cannot be read."""
-        return next(iter(self._among(self.described.objects if self.described else ()).gangs), None)
+        return next(
+            iter(self._snapshot_with(self.described.objects if self.described else ()).gangs), None
+        )
 
     @cached_property
     def snapshot(self) -> Snapshot:
         """The job among its team's pools and queues: as they are, or else as they were deployed."""
         objects = [
-            (self._now(obj) if reference(obj) in self._used else None) or obj
+            (self._live(obj) if reference(obj) in self._used else None) or obj
             for obj in (self.described.objects if self.described else ())
         ]
-        quotas = self.sight.all(("v1", "ResourceQuota"), self.namespace)
-        return self._among([*objects, *(quotas or ())])
+        quotas = self.reader.all(("v1", "ResourceQuota"), self.namespace)
+        return self._snapshot_with([*objects, *(quotas or ())])
 
     @cached_property
     def needed(self) -> int:
@@ -128,7 +131,7 @@ class Case:
     @cached_property
     def nodes(self) -> dict[str, Manifest] | None:
         """By name. None if the user may not see them."""
-        found = self.sight.all(NODE)
+        found = self.reader.all(NODE)
         return None if found is None else {name_of(node): node for node in found}
 
     @cached_property
@@ -142,6 +145,7 @@ class Case:
 
     @property
     def is_settled(self) -> bool:
+        """Whether the controllers have had the time to act."""
         return self.quiet_for > PATIENCE_SECONDS
 
     def quote(self, event: Event) -> str:
@@ -155,19 +159,14 @@ class Case:
         return {
             *(f"NodePool/{status.pool_of(pod)}" for pod in (*specs, *self.all_pods)),
             *(f"Queue/{name}" for name in (*queues, self.gang and self.gang.queue)),
-            "ConfigMap/yunikorn-configs",
+            *(name for one in scheduler_diagnoses() for name in one.queue_objects),
         }
 
-    def _now(self, obj: Manifest) -> Manifest | None:
+    def _live(self, obj: Manifest) -> Manifest | None:
         of = (obj["apiVersion"], obj["kind"])
-        return self.sight.find(of, name_of(obj), dig(obj, "metadata", "namespace"))
+        return self.reader.find(of, name_of(obj), dig(obj, "metadata", "namespace"))
 
-    def _among(self, platform: Iterable[Manifest]) -> Snapshot:
-        is_group = self.job["kind"] == POD_GROUP[1]
-        own = [*self.groups, *(self.pods if is_group else [self.job])]
+    def _snapshot_with(self, platform: Iterable[Manifest]) -> Snapshot:
+        own = [*self.groups, *(self.pods if self.is_group else [self.job])]
         complete = Complete.PLATFORM if self.described else Complete.NOTHING
         return Snapshot([*planned_entries(platform), *map(Entry, own)], complete)
-
-
-def group_of(pod: Manifest) -> str | None:
-    return next(filter(None, (annotation(pod, key) for key in VOLCANO_GROUP)), None)

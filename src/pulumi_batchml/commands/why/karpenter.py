@@ -9,7 +9,7 @@ from pulumi_batchml.commands.why import status
 from pulumi_batchml.commands.why.answer import Answer, Cause, counted
 from pulumi_batchml.commands.why.broken_nodes import replace_command, unusable_nodes
 from pulumi_batchml.commands.why.events import read_events
-from pulumi_batchml.commands.why.job_state import Case
+from pulumi_batchml.commands.why.job_state import JobState
 from pulumi_batchml.commands.why.reader import NODE_POOL
 from pulumi_batchml.commands.why.reservations import Reservations
 from pulumi_batchml.core.kube.objects import Manifest, dig, label, name_of
@@ -28,52 +28,54 @@ _MORE_CAPACITY = (
 _READ_LOG = "have an administrator correct what Karpenter reports; batchml doctor checks the rest"
 
 
-def missed_deadline(case: Case) -> Answer | None:
-    nominated = (dig(pod, "status", "nominatedNodeName") for pod in case.unplaced)
+def missed_deadline(state: JobState) -> Answer | None:
+    nominated = (dig(pod, "status", "nominatedNodeName") for pod in state.unplaced)
     if not (retry_at := max(map(labels.retry_time, nominated), default=0)):
         return None
     summary = "it had only some of its nodes by its pool's startDeadline, so those are released"
-    fix = f"wait: it asks for nodes again in {status.span(max(retry_at - case.now, 0))}"
+    fix = f"wait: it asks for nodes again in {status.duration_text(max(retry_at - state.now, 0))}"
     return Answer(
         Cause.NO_CAPACITY, summary, f"{fix}. If it lasts, have the pool given a reservation"
     )
 
 
-def missing_nodes(case: Case) -> Answer | None:
-    asking = [p for p in case.unplaced if status.verdict(p) in ("Unschedulable", "Schedulable")]
+def missing_nodes(state: JobState) -> Answer | None:
+    asking = [
+        p for p in state.unplaced if status.scheduling_reason(p) in ("Unschedulable", "Schedulable")
+    ]
     demands = [
-        _Demand(case, pool, [pod for pod in asking if status.pool_of(pod) == pool])
+        _PoolDemand(state, pool, [pod for pod in asking if status.pool_of(pod) == pool])
         for pool in dict.fromkeys(map(status.pool_of, asking))
     ]
     # A fault in one of its pools outweighs progress in another.
     checks = (
-        _Demand.failed_launch,
-        _Demand.no_reservation,
-        _Demand.at_limit,
-        _Demand.reserved_ending,
-        _Demand.shortage,
-        _Demand.passed_over,
-        _Demand.starting,
-        _Demand.unheard,
+        _PoolDemand.failed_launch,
+        _PoolDemand.no_reservation,
+        _PoolDemand.at_limit,
+        _PoolDemand.reserved_ending,
+        _PoolDemand.shortage,
+        _PoolDemand.passed_over,
+        _PoolDemand.starting,
+        _PoolDemand.no_events,
     )
     answers = (demand.with_notes(check(demand)) for check in checks for demand in demands)
     return next(filter(None, answers), None)
 
 
-class _Demand:
+class _PoolDemand:
     """The pods that wait for nodes of one pool. None: they select none of ours."""
 
-    def __init__(self, case: Case, pool: str | None, pods: list[Manifest]) -> None:
-        self._case, self._pool, self._pods = case, pool, pods
+    def __init__(self, state: JobState, pool: str | None, pods: list[Manifest]) -> None:
+        self._state, self._pool, self._pods = state, pool, pods
         self._called = f"pool {pool}" if pool else "its pool"
-        self._live = case.sight.find(NODE_POOL, pool) if pool else None
-        self._failure = next(reversed(words.last_words(case, pods, words.FAILED)), None)
+        self._live = state.reader.find(NODE_POOL, pool) if pool else None
+        self._failure = next(reversed(words.latest_events(state, pods, words.FAILED)), None)
         self._objections = words.objections(self._failure, pool) if self._failure else []
-        self._reservations = Reservations(case, pool)
+        self._reservations = Reservations(state, pool)
 
     @cached_property
     def _all_claims(self) -> list[Manifest] | None:
-        claims = self._case.sight.all(("karpenter.sh/v1", "NodeClaim")) if self._pool else None
+        claims = self._state.reader.all(("karpenter.sh/v1", "NodeClaim")) if self._pool else None
         if claims is None:
             return None
         return [claim for claim in claims if label(claim, labels.NODE_POOL) == self._pool]
@@ -82,7 +84,7 @@ class _Demand:
     def _claims(self) -> list[Manifest] | None:
         if self._all_claims is None:
             return None
-        return [claim for claim in self._all_claims if not status.is_leaving(claim)]
+        return [claim for claim in self._all_claims if not status.is_deleting(claim)]
 
     @cached_property
     def _booting(self) -> list[Manifest]:
@@ -92,7 +94,9 @@ class _Demand:
     def _is_served(self) -> bool:
         """Whether Karpenter has picked for each pod a node that is still there."""
         names = {n for c in self._claims or () for n in (name_of(c), dig(c, "status", "nodeName"))}
-        picked = map(words.claim_named, words.last_words(self._case, self._pods, words.NOMINATED))
+        picked = map(
+            words.claim_named, words.latest_events(self._state, self._pods, words.NOMINATED)
+        )
         return sum(name in names for name in picked) == len(self._pods)
 
     @cached_property
@@ -122,13 +126,13 @@ class _Demand:
                 summary = f"Karpenter cannot launch a node of {self._called}"
                 return Answer(Cause.LAUNCH_FAILED, summary, _READ_LOG, evidence)
             joined = status.condition(claim, "Registered")
-            age = self._case.now - status.seconds(joined.get("lastTransitionTime"))
+            age = self._state.now - status.seconds(joined.get("lastTransitionTime"))
             if joined.get("status") == "True" and age > _INITIALISE_SECONDS:
                 node = dig(claim, "status", "nodeName")
                 return Answer(
                     Cause.SICK_NODE,
-                    f"node {node} joined {status.span(age)} ago and is still not usable, while "
-                    "Karpenter counts on it",
+                    f"node {node} joined {status.duration_text(age)} ago and is still not usable, "
+                    "while Karpenter counts on it",
                     f"have an administrator check its device plugins, or delete node {node}",
                     [self._progress(claim)],
                 )
@@ -142,12 +146,12 @@ class _Demand:
             return None
         return self._reservations.still_ending(self._all_claims or ())
 
-    def unheard(self) -> Answer | None:
+    def no_events(self) -> Answer | None:
         """To a user who cannot see the claims, silence is all that shows of ending nodes."""
-        case = self._case
-        if self._claims is not None or words.said_of(case, self._pods):
+        state = self._state
+        if self._claims is not None or words.events_on(state, self._pods):
             return None
-        is_recent = case.is_settled and case.quiet_for < words.LAUNCH_SECONDS
+        is_recent = state.is_settled and state.quiet_for < words.LAUNCH_SECONDS
         return self._reservations.may_be_ending() if is_recent else None
 
     def at_limit(self) -> Answer | None:
@@ -156,7 +160,7 @@ class _Demand:
             return None
         evidence = [self._quote(said)]
         if self._pool and self._claims is not None:
-            sick = unusable_nodes(self._case, self._pool, self._claims)
+            sick = unusable_nodes(self._state, self._pool, self._claims)
             for node in sick:
                 return Answer(
                     Cause.SICK_NODE,
@@ -181,18 +185,18 @@ class _Demand:
 
     def shortage(self) -> Answer | None:
         """Karpenter deletes the claim that EC2 refused, so only its event is left."""
-        case = self._case
+        state = self._state
         # Events of what belongs to no namespace go to this one.
-        events = read_events(case.sight, "default", "InsufficientCapacityError") or ()
+        events = read_events(state.reader, "default", "InsufficientCapacityError") or ()
         own = [event for event in events if event.name.rpartition("-")[0] == self._pool]
-        if not own or case.now - own[-1].last > _SHORTAGE_SECONDS:
+        if not own or state.now - own[-1].last > _SHORTAGE_SECONDS:
             return None
         launched = [claim for claim in self._claims or () if status.is_true(claim, "Launched")]
         if not self._failure and any(status.created(claim) > own[-1].last for claim in launched):
             return None
-        if not (self._failure or words.said_of(case, self._pods)):  # It may fit on warm nodes.
+        if not (self._failure or words.events_on(state, self._pods)):  # It may fit on warm nodes.
             return None
-        evidence = [case.quote(own[-1])]
+        evidence = [state.quote(own[-1])]
         if any(code in own[-1].message for code in _ACCOUNT_QUOTAS):
             summary = f"the AWS account's quota allows no more instances for {self._called}"
             fix = "have an administrator raise that quota in Service Quotas"
@@ -228,7 +232,7 @@ class _Demand:
         return self._reservations.nothing_on_offer(evidence) or unsure
 
     def starting(self) -> Answer | None:
-        case, wait = self._case, "wait: a node takes a few minutes"
+        state, wait = self._state, "wait: a node takes a few minutes"
         health = status.condition(self._live, "NodeRegistrationHealthy")
         has_joined = any(status.is_true(claim, "Registered") for claim in self._booting)
         if self._booting and health.get("status") == "False" and not has_joined:
@@ -236,7 +240,7 @@ class _Demand:
             evidence = [f"NodePool/{self._pool}: {status.reason_of(health)}"]
             fix = "have an administrator check the nodes' role, subnets and security groups"
             return Answer(Cause.LAUNCH_FAILED, summary, fix, evidence, is_certain=False)
-        nominations = words.last_words(case, self._pods, words.NOMINATED)
+        nominations = words.latest_events(state, self._pods, words.NOMINATED)
         if self._booting:
             summary = f"{self._called} has {counted(len(self._booting), 'node')} starting"
             evidence = list(map(self._progress, self._booting))
@@ -247,9 +251,9 @@ class _Demand:
             return Answer(Cause.NODES_STARTING, summary, wait, evidence, is_certain=is_ours)
         if self._claims is not None or not nominations:
             return None
-        evidence = [case.quote(nominations[-1])]
+        evidence = [state.quote(nominations[-1])]
         # A pod may move among the gang's own new nodes, but those are no more than its pods.
-        every = [e for e in words.said_of(case, self._pods) if e.reason == words.NOMINATED]
+        every = [e for e in words.events_on(state, self._pods) if e.reason == words.NOMINATED]
         tries = max(Counter(event.uid for event in every).values())
         picked = set(map(words.claim_named, every))
         if tries > 2 and len(picked) > len(self._pods) + 1 and " node/" not in every[-1].message:
@@ -258,14 +262,14 @@ class _Demand:
                 "for lack of EC2 capacity, or because the nodes do not join"
             )
             return Answer(Cause.NO_CAPACITY, summary, _MORE_CAPACITY, evidence, is_certain=False)
-        if case.now - max(event.first for event in nominations) > words.LAUNCH_SECONDS:
+        if state.now - max(event.first for event in nominations) > words.LAUNCH_SECONDS:
             return None
         summary = f"Karpenter has picked nodes of {self._called} for it, which are still starting"
         return Answer(Cause.NODES_STARTING, summary, wait, evidence, is_certain=False)
 
     def _has_room(self) -> bool:
         """Karpenter repeats itself only every five minutes, so its word may be out of date."""
-        pool = self._case.snapshot.pools.get(self._pool or "")
+        pool = self._state.snapshot.pools.get(self._pool or "")
         if not self._live or pool is None:
             return False
         used = parse_resources(dig(self._live, "status", "resources"))
@@ -282,8 +286,8 @@ class _Demand:
             status.condition(claim, step) for step in ("Launched", "Registered", "Initialized")
         )
         step = next((one for one in steps if one.get("status") != "True"), {})
-        age = status.span(self._case.now - status.created(claim))
+        age = status.duration_text(self._state.now - status.created(claim))
         return f"NodeClaim/{name_of(claim)}, {age} old: {status.reason_of(step) or 'not launched'}"
 
     def _quote(self, objection: str) -> str:
-        return self._failure.quoted(self._case.now, objection) if self._failure else objection
+        return self._failure.quoted(self._state.now, objection) if self._failure else objection

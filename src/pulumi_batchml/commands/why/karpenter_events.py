@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from pulumi_batchml.commands.why.events import Event
-from pulumi_batchml.commands.why.job_state import Case
+from pulumi_batchml.commands.why.job_state import JobState
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.model import labels
 
@@ -22,15 +22,15 @@ _OF_NO_POOL_OF_ITS_OWN = (
 )
 
 
-def said_of(case: Case, pods: Iterable[Manifest]) -> list[Event]:
+def events_on(state: JobState, pods: Iterable[Manifest]) -> list[Event]:
     """Schedulers use one of the same reasons."""
-    events = case.events_of(pods)
+    events = state.events_of(pods)
     return [e for e in events if e.reason in (NOMINATED, FAILED) and "karpenter" in e.source]
 
 
-def last_words(case: Case, pods: Iterable[Manifest], reason: str) -> list[Event]:
+def latest_events(state: JobState, pods: Iterable[Manifest], reason: str) -> list[Event]:
     """The latest event of each pod, where it has that reason. The oldest first."""
-    latest = {event.uid: event for event in said_of(case, pods)}
+    latest = {event.uid: event for event in events_on(state, pods)}
     return sorted((e for e in latest.values() if e.reason == reason), key=lambda e: e.last)
 
 
@@ -39,12 +39,12 @@ def claim_named(nomination: Event) -> str:
     return found[1] if found else ""
 
 
-def has_nodes_coming(case: Case) -> bool:
+def has_nodes_coming(state: JobState) -> bool:
     """Whether Karpenter has lately picked as many nodes as the whole gang needs."""
-    words = last_words(case, case.unplaced, NOMINATED)
-    picked = {claim_named(event) for event in words if case.now - event.first < LAUNCH_SECONDS}
-    nodes = case.snapshot.fits[0].nodes if case.snapshot.fits else None
-    return len(picked) >= (sum(nodes.values()) if nodes else len(case.unplaced))
+    words = latest_events(state, state.unplaced, NOMINATED)
+    picked = {claim_named(event) for event in words if state.now - event.first < LAUNCH_SECONDS}
+    nodes = state.snapshot.fits[0].nodes if state.snapshot.fits else None
+    return len(picked) >= (sum(nodes.values()) if nodes else len(state.unplaced))
 
 
 def objections(failure: Event, pool: str | None) -> list[str]:

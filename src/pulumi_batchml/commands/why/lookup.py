@@ -5,30 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from pulumi_batchml.commands.why.reader import JOB_SET, POD, POD_GROUP, Type, resource_name
+from pulumi_batchml.commands.why.kinds import kind_diagnoses
+from pulumi_batchml.commands.why.reader import Type, resource_name
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, name_of
 from pulumi_batchml.errors import BatchmlError, InputError, nearest
 
-# Kubernetes' own Job comes before Volcano's, as for kubectl.
-TYPES: tuple[Type, ...] = (
-    POD,
-    ("batch/v1", "Job"),
-    *(("apps/v1", kind) for kind in ("Deployment", "StatefulSet", "ReplicaSet")),
-    POD_GROUP,
-    JOB_SET,
-    *((kind.api_version, kind.kind) for kind in JOB_KINDS),
-)
-_SHORT_NAMES = {
-    "pods": ("po",),
-    "deployments.apps": ("deploy",),
-    "statefulsets.apps": ("sts",),
-    "replicasets.apps": ("rs",),
-    "podgroups.scheduling.volcano.sh": ("pg", "podgroup-v1beta1"),
-    "jobs.batch.volcano.sh": ("vcjob", "vj"),
-    "sparkapplications.sparkoperator.k8s.io": ("sparkapp",),
-}
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
@@ -46,15 +29,16 @@ def parse_subject(words: Sequence[str]) -> Subject:
     if len(parts) != 2 or not all(parts):
         raise InputError(
             f"{' '.join(words)!r} is not one kind and one name\n"
-            "  fix: write KIND/NAME, as in pytorchjob/llama, and give a namespace with -n"
+            f"  fix: write KIND/NAME, as in {JOB_KINDS[0].kind.lower()}/llama, and give a "
+            "namespace with -n"
         )
     kind, name = parts
-    types = [of for of in TYPES if _is_spelling(kind.lower(), of)]
+    known = kind_diagnoses()
+    types = [of for of in known if _is_spelling(kind.lower(), of)]
     if not types:
-        match = nearest(kind.partition(".")[0], (n for of in TYPES for n in _names(of)))
-        meant = [resource_name(of) for of in TYPES if match in _names(of)]
-        known = ", ".join(dict.fromkeys(of[1].lower() for of in TYPES))
-        fix = f"did you mean {' or '.join(meant)}?" if meant else f"use one of: {known}, vcjob"
+        match = nearest(kind.partition(".")[0], (n for of in known for n in _names(of)))
+        meant = [resource_name(of) for of in known if match in _names(of)]
+        fix = f"did you mean {' or '.join(meant)}?" if meant else f"use one of: {_choices()}"
         raise InputError(f"{kind!r} is no kind of job that the platform runs\n  fix: {fix}")
     return Subject(types, checked_name(name, "a job"))
 
@@ -93,14 +77,26 @@ def fetch(api: KubeApi, subject: Subject, namespace: str) -> Manifest:
     raise InputError(f"there is no {where}\n  fix: {fix}")
 
 
+def _choices() -> str:
+    """A kind whose name an earlier one has taken goes last, by its short name."""
+    names: list[str] = []
+    short: list[str] = []
+    for (_, kind), diagnosis in kind_diagnoses().items():
+        if kind.lower() in names:
+            short += diagnosis.short_names[:1]
+        else:
+            names.append(kind.lower())
+    return ", ".join([*names, *short])
+
+
 def _names(of: Type) -> tuple[str, ...]:
-    return (of[1].lower(), f"{of[1].lower()}s", *_SHORT_NAMES.get(resource_name(of), ()))
+    return (of[1].lower(), f"{of[1].lower()}s", *kind_diagnoses()[of].short_names)
 
 
 def _is_spelling(word: str, of: Type) -> bool:
     name, _, qualifier = word.partition(".")
     group, _, version = of[0].rpartition("/")
-    # kubectl also takes the start of a group, as in jobs.batch.volcano; a whole one wins.
-    is_group = any(qualifier == other[0].rpartition("/")[0] for other in TYPES)
+    # kubectl also takes the start of a group, as in deployments.app; a whole one wins.
+    is_group = any(qualifier == other[0].rpartition("/")[0] for other in kind_diagnoses())
     is_start = bool(qualifier) and not is_group and group.startswith(qualifier)
     return name in _names(of) and (is_start or qualifier in ("", group, f"{version}.{group}"))

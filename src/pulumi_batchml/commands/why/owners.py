@@ -1,7 +1,7 @@
 """Which job an object belongs to."""
 
-from pulumi_batchml.commands.why.lookup import TYPES
-from pulumi_batchml.commands.why.reader import Sight
+from pulumi_batchml.commands.why.kinds import kind_diagnoses
+from pulumi_batchml.commands.why.reader import Reader
 from pulumi_batchml.core.kube.objects import Manifest, dig, manifest
 
 _DEEPEST = 8
@@ -10,27 +10,27 @@ _DEEPEST = 8
 class Owners:
     """Follows owner references, as far as they lead through kinds that run pods."""
 
-    def __init__(self, sight: Sight) -> None:
-        self._sight = sight
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
         self._by_uid: dict[tuple[str, str, str], dict[str, Manifest]] = {}
 
-    def line(self, obj: Manifest) -> list[Manifest]:
+    def chain(self, obj: Manifest) -> list[Manifest]:
         """The object, its owner, and so on. One that cannot be read has only its name and uid."""
-        line = [obj]
-        while len(line) < _DEEPEST and (owner := self._owner(line[-1])):
-            line.append(owner)
-        return line
+        chain = [obj]
+        while len(chain) < _DEEPEST and (owner := self._owner(chain[-1])):
+            chain.append(owner)
+        return chain
 
     def job_of(self, obj: Manifest) -> Manifest:
-        return self.line(obj)[-1]
+        return self.chain(obj)[-1]
 
     def _owner(self, obj: Manifest) -> Manifest | None:
         namespace = obj["metadata"]["namespace"]
         for owner in dig(obj, "metadata", "ownerReferences") or ():
-            if (of := (owner["apiVersion"], owner["kind"])) not in TYPES:
+            if (of := (owner["apiVersion"], owner["kind"])) not in kind_diagnoses():
                 continue
             if (key := (*of, namespace)) not in self._by_uid:
-                self._by_uid[key] = {uid(one): one for one in self._sight.all(of, namespace) or ()}
+                self._by_uid[key] = {uid(one): one for one in self._reader.all(of, namespace) or ()}
             named = manifest(*of, owner["name"], namespace=namespace)
             named["metadata"]["uid"] = owner["uid"]
             return self._by_uid[key].get(owner["uid"], named)

@@ -5,103 +5,99 @@ import re
 from pulumi_batchml.commands.why import status
 from pulumi_batchml.commands.why.answer import Answer, Cause, counted
 from pulumi_batchml.commands.why.guard import guard_down, is_guard_answering
-from pulumi_batchml.commands.why.job_state import Case
+from pulumi_batchml.commands.why.job_state import JobState
+from pulumi_batchml.commands.why.schedulers import is_admitted, scheduler_diagnoses
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.objects import dig, name_of
 from pulumi_batchml.core.model.labels import QUOTA_GATE
-from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE
 
 # Operators give a refusal many reasons, but all pass the API server's words on.
 _REFUSED = re.compile(r"is forbidden|is invalid|denied (the )?request|failed calling webhook")
 _OF_THE_GUARD = "The guard did not answer"
-_OWN_MANAGERS = (
-    "kubeflow.org/training-operator",
-    "trainer.kubeflow.org/",
-    "ray.io/kuberay-operator",
-    "kubernetes.io/",
-)
 _CHECK_CONTROLLERS = "have an administrator run batchml doctor, and read the operator's log"
 
 
-def refused(case: Case) -> Answer | None:
-    if len(case.pods) >= case.needed:
+def refused(state: JobState) -> Answer | None:
+    if len(state.pods) >= state.needed:
         return None
     # A refusal from before the latest pod is over, unless the operator has given up since.
-    since = max(map(status.created, case.pods), default=0)
+    since = max(map(status.created, state.pods), default=0)
     said = [
-        case.quote(event)
-        for event in case.events
+        state.quote(event)
+        for event in state.events
         if event.is_warning and event.last >= since and _REFUSED.search(event.message)
     ]
-    if _REFUSED.search(ended_with := status_of(case.job).message(case.job)):
+    if _REFUSED.search(ended_with := status_of(state.job).message(state.job)):
         said.append(ended_with)
     if not said:
         return None
     fix = "correct what the refusal names. If that is in the job, delete it and submit it again"
     if _OF_THE_GUARD in said[-1]:
-        if not is_guard_answering(case):
+        if not is_guard_answering(state):
             return guard_down("its pods are refused until the guard gives them an id", said[-1:])
         fix = "the guard is back: wait for the operator's next try, or submit the job again"
-    summary = f"the API server refused what its operator asked for, so it has {_pods(case)}"
+    summary = f"the API server refused what its operator asked for, so it has {_pods(state)}"
     return Answer(Cause.PODS_REFUSED, summary, fix, said[-1:])
 
 
-def foreign_gate(case: Case) -> Answer | None:
-    for pod in case.unplaced:
-        for gate in (gate for gate in status.gates(pod) if gate not in (VOLCANO_GATE, QUOTA_GATE)):
+def foreign_gate(state: JobState) -> Answer | None:
+    own = {QUOTA_GATE, *(gate for one in scheduler_diagnoses() for gate in one.gates)}
+    for pod in state.unplaced:
+        for gate in (gate for gate in status.gates(pod) if gate not in own):
             summary = f"pod {name_of(pod)} is held by the scheduling gate {gate}"
             return Answer(Cause.SUSPENDED, summary, "have whatever set that gate remove it")
     return None
 
 
-def missing_claim(case: Case) -> Answer | None:
-    volumes = (one for pod in case.unplaced for one in dig(pod, "spec", "volumes") or ())
+def missing_claim(state: JobState) -> Answer | None:
+    volumes = (one for pod in state.unplaced for one in dig(pod, "spec", "volumes") or ())
     names = [dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes]
-    # Volcano makes no pods for a Job of its own whose claim is missing.
-    names += [dig(one, "volumeClaimName") for one in dig(case.job, "spec", "volumes") or ()]
+    names += state.kind.claims(state.job)
     for name in dict.fromkeys(filter(None, names)):
-        claim = case.sight.find(("v1", "PersistentVolumeClaim"), name, case.namespace)
+        claim = state.reader.find(("v1", "PersistentVolumeClaim"), name, state.namespace)
         if claim == {}:
-            fix = f"create it in namespace {case.namespace}, or correct the name"
+            fix = f"create it in namespace {state.namespace}, or correct the name"
             return Answer(Cause.VOLUME_UNAVAILABLE, f"the claim {name} does not exist", fix)
-        if claim is None or (status.phase(claim) == "Bound" and not status.is_leaving(claim)):
+        if claim is None or (status.phase(claim) == "Bound" and not status.is_deleting(claim)):
             continue
         # A claim may rightly wait for its pod's node, and then has only a Normal event for that.
-        said = [e for e in case.events_of([claim]) if e.is_warning or e.reason == "FailedBinding"]
-        if said or status.phase(claim) == "Lost" or status.is_leaving(claim):
-            state = "being deleted" if status.is_leaving(claim) else status.phase(claim)
+        said = [e for e in state.events_of([claim]) if e.is_warning or e.reason == "FailedBinding"]
+        if said or status.phase(claim) == "Lost" or status.is_deleting(claim):
+            standing = "being deleted" if status.is_deleting(claim) else status.phase(claim)
             return Answer(
                 Cause.VOLUME_UNAVAILABLE,
-                f"the claim {name} has no volume to give: it is {state}",
-                f"see kubectl -n {case.namespace} describe pvc {name}, and check its storage class",
-                list(map(case.quote, said[-1:])),
+                f"the claim {name} has no volume to give: it is {standing}",
+                f"see kubectl -n {state.namespace} describe pvc {name}, and check its storage "
+                "class",
+                list(map(state.quote, said[-1:])),
             )
     return None
 
 
-def no_operator(case: Case) -> Answer | None:
-    job = case.job
-    if case.all_pods or job["kind"] in ("Pod", "PodGroup"):
+def no_operator(state: JobState) -> Answer | None:
+    job = state.job
+    if state.all_pods or job["kind"] in ("Pod", "PodGroup"):
         return None
-    manager = dig(job, "spec", "managedBy") or dig(job, "spec", "runPolicy", "managedBy")
-    if manager and not manager.startswith(_OWN_MANAGERS):
+    manager = dig(job, *state.kind.managed_by)
+    if manager and not manager.startswith(state.kind.own_managers):
         summary = f"its operator leaves it to {manager}, which has made no pod here"
         return Answer(Cause.NO_OPERATOR, summary, "submit it again without managedBy")
-    if not case.is_settled:
+    if not state.is_settled:
         return None
-    if not (job.get("status") or case.groups or case.events):
-        summary = f"no operator has acted on it in {status.span(case.quiet_for)}: it has no status"
+    if not (job.get("status") or state.groups or state.events):
+        waited = status.duration_text(state.quiet_for)
+        summary = f"no operator has acted on it in {waited}: it has no status"
         fix = _CHECK_CONTROLLERS
         operator = next((k.operator for k in JOB_KINDS if k.kind == job["kind"]), None)
-        if operator and case.described and operator not in case.described.operators:
+        if operator and state.described and operator not in state.described.operators:
             fix = f"add {operator} to the platform's operators"
         return Answer(Cause.NO_OPERATOR, summary, fix)
-    if case.groups and all(status.phase(group) == "Inqueue" for group in case.groups):
+    if state.groups and all(map(is_admitted, state.groups)):
         summary = "its queue has admitted it, but its operator has made no pod"
         return Answer(Cause.NO_OPERATOR, summary, _CHECK_CONTROLLERS, is_certain=False)
     return None
 
 
-def _pods(case: Case) -> str:
-    return f"{len(case.pods)} of its {counted(case.needed, 'pod')}"
+def _pods(state: JobState) -> str:
+    return f"{len(state.pods)} of its {counted(state.needed, 'pod')}"

@@ -2,27 +2,27 @@
 
 from collections.abc import Iterable, Sequence
 
-from pulumi_batchml.commands.why.answer import Answer, Cause, Rival
-from pulumi_batchml.commands.why.job_state import Case
+from pulumi_batchml.commands.why.answer import Answer, Cause, JobAhead
+from pulumi_batchml.commands.why.job_state import JobState
 from pulumi_batchml.commands.why.reader import EVERYWHERE, Type
 from pulumi_batchml.core.kube.objects import Manifest, reference
 from pulumi_batchml.core.kube.resources import CPU, GPU, Resources, describe, pod_requests, total
 from pulumi_batchml.core.model.queue import Queue
 
 
-def users_of(case: Case, queue: Queue | None, of: Type) -> tuple[list[Manifest], bool]:
+def users_of(state: JobState, queue: Queue | None, of: Type) -> tuple[list[Manifest], bool]:
     """The objects that may be in the queue, and whether those are all."""
     is_shared = queue is None or queue.team is None
-    if is_shared and (everyones := case.sight.all(of, EVERYWHERE)) is not None:
+    if is_shared and (everyones := state.reader.all(of, EVERYWHERE)) is not None:
         return everyones, True
-    own = case.sight.all(of, case.namespace)
+    own = state.reader.all(of, state.namespace)
     return own or [], own is not None and not is_shared
 
 
-def rival(case: Case, obj: Manifest, holds: Resources | None, resource: str) -> Rival:
+def job_ahead(state: JobState, obj: Manifest, holds: Resources | None, resource: str) -> JobAhead:
     """The job that a group or pod belongs to."""
     amount = None if holds is None else describe(resource, holds.get(resource, 0))
-    return Rival(reference(case.owners.job_of(obj)), obj["metadata"]["namespace"], amount)
+    return JobAhead(reference(state.owners.job_of(obj)), obj["metadata"]["namespace"], amount)
 
 
 def main_resource(wanted: Resources) -> str:
@@ -46,7 +46,7 @@ def shortfall(queue: str, of: str, wanted: Resources, used: Resources, ceiling: 
 
 def waiting(
     summary: str,
-    behind: Sequence[Rival],
+    behind: Sequence[JobAhead],
     sees_all: bool,
     evidence: Sequence[str] = (),
     is_certain: bool = True,

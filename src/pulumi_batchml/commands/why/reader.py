@@ -13,8 +13,6 @@ Type = tuple[str, str]
 POD = ("v1", "Pod")
 NODE = ("v1", "Node")
 CONFIG_MAP = ("v1", "ConfigMap")
-JOB_SET: Type = ("jobset.x-k8s.io/v1alpha2", "JobSet")
-POD_GROUP = ("scheduling.volcano.sh/v1beta1", "PodGroup")
 NODE_POOL = ("karpenter.sh/v1", "NodePool")
 
 EVERYWHERE = "*"
@@ -30,7 +28,7 @@ class Refusal:
     """None for what belongs to no namespace."""
 
 
-class Sight:
+class Reader:
     """Asks for each thing once, so that all checks judge the same moment."""
 
     def __init__(self, api: KubeApi) -> None:
@@ -62,7 +60,7 @@ class Sight:
         found: list[Manifest] | None = self._ask("list", of, namespace, fields, listed)
         return found
 
-    def rehearse(self, pod: Manifest) -> Manifest | None:
+    def dry_run(self, pod: Manifest) -> Manifest | None:
         """The pod as admission would change it. Nothing is created. None if that is refused."""
         namespace = pod["metadata"]["namespace"]
         try:

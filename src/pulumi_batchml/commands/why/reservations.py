@@ -7,7 +7,7 @@ from functools import cached_property
 from pulumi_batchml.check.analysis.node_class_status import absent_reservations
 from pulumi_batchml.commands.why import status
 from pulumi_batchml.commands.why.answer import Answer, Cause, counted
-from pulumi_batchml.commands.why.job_state import Case
+from pulumi_batchml.commands.why.job_state import JobState
 from pulumi_batchml.core.kube.objects import Manifest, dig, name_of
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.reserved_nodes import RESERVED, is_ending
@@ -23,9 +23,9 @@ _AWAIT_END = "wait: a GPU instance can take many minutes to end"
 class Reservations:
     """Those of one pool. Karpenter lists only the active ones, and is silent about the rest."""
 
-    def __init__(self, case: Case, name: str | None) -> None:
-        self._case, self._name = case, name
-        self._pool = pool = case.snapshot.pools.get(name or "")
+    def __init__(self, state: JobState, name: str | None) -> None:
+        self._state, self._name = state, name
+        self._pool = pool = state.snapshot.pools.get(name or "")
         requirements = pool.requirements if pool and not pool.is_fake else ()
         self._bought_as = {
             value
@@ -72,17 +72,17 @@ class Reservations:
             return None
         fix = "wait for its nodes to be free, or have the pool given another reservation"
         if self._found:
-            state = "has no free instance of the pool's type in its zone"
+            reason = "has no free instance of the pool's type in its zone"
         elif self._are_blocks(names):
-            state, fix = "has not begun, has ended or is full", _AWAIT_BLOCK
+            reason, fix = "has not begun, has ended or is full", _AWAIT_BLOCK
         else:
-            state = "is full, or which Karpenter does not find"
+            reason = "is full, or which Karpenter does not find"
             fix = "wait, and if it lasts have an administrator ask again, who can tell which"
-        summary = f"pool {self._name} launches only in {self._call(names)}, which {state}"
+        summary = f"pool {self._name} launches only in {self._call(names)}, which {reason}"
         return Answer(Cause.NO_CAPACITY, summary, fix, [evidence], is_certain=False)
 
     def still_ending(self, claims: Iterable[Manifest]) -> Answer | None:
-        ending = (claim for claim in claims if is_ending(claim, self._case.now))
+        ending = (claim for claim in claims if is_ending(claim, self._state.now))
         evidence = [f"NodeClaim/{name_of(claim)} is ending" for claim in ending]
         if not evidence:
             return None
@@ -116,7 +116,7 @@ class Reservations:
         if self._pool is None or RESERVED not in self._bought_as:
             return None
         name = self._pool.at("template", "spec", "nodeClassRef", "name")
-        return self._case.sight.find(_NODE_CLASS, name)
+        return self._state.reader.find(_NODE_CLASS, name)
 
     @cached_property
     def _found(self) -> dict[str, Manifest] | None:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from pulumi_batchml.core.kube.objects import Manifest, annotation, dig
+from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PLACEHOLDER
 
 
 def seconds(stamp: str | None) -> float:
@@ -17,7 +16,7 @@ def created(obj: Manifest) -> float:
     return seconds(dig(obj, "metadata", "creationTimestamp"))
 
 
-def span(length: float) -> str:
+def duration_text(length: float) -> str:
     length = max(length, 0)
     if length < 120:
         return f"{length:.0f} s"
@@ -46,7 +45,7 @@ def phase(obj: Manifest) -> str:
     return str(dig(obj, "status", "phase") or "Pending")
 
 
-def is_leaving(obj: Manifest) -> bool:
+def is_deleting(obj: Manifest) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 
 
@@ -66,15 +65,11 @@ def holds_room(pod: Manifest) -> bool:
     return bool(node_of(pod)) and not is_over(pod)
 
 
-def is_placeholder(pod: Manifest) -> bool:
-    return annotation(pod, YUNIKORN_PLACEHOLDER) is not None
-
-
 def gates(pod: Manifest) -> list[str]:
     return [gate["name"] for gate in dig(pod, "spec", "schedulingGates") or ()]
 
 
-def verdict(pod: Manifest) -> str | None:
+def scheduling_reason(pod: Manifest) -> str | None:
     """What its scheduler says of a pod that has no node."""
     return condition(pod, "PodScheduled").get("reason")
 

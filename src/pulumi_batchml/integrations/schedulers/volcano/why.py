@@ -6,10 +6,12 @@ from pulumi_batchml.check.analysis.snapshot import PRIORITY_CLASS
 from pulumi_batchml.commands.why import quota, status
 from pulumi_batchml.commands.why.answer import Answer, Cause, counted
 from pulumi_batchml.commands.why.guard import REPAIR, guard_down, is_guard_answering
-from pulumi_batchml.commands.why.job_state import Case, group_of
+from pulumi_batchml.commands.why.job_state import JobState
 from pulumi_batchml.commands.why.karpenter_events import has_nodes_coming
+from pulumi_batchml.commands.why.kinds import KindDiagnosis
 from pulumi_batchml.commands.why.owners import uid
-from pulumi_batchml.commands.why.reader import POD, POD_GROUP
+from pulumi_batchml.commands.why.reader import POD
+from pulumi_batchml.commands.why.schedulers import PodGroups, SchedulerDiagnosis, group_of
 from pulumi_batchml.core.kube.objects import Manifest, dig, label, name_of
 from pulumi_batchml.core.kube.resources import (
     Resources,
@@ -19,42 +21,45 @@ from pulumi_batchml.core.kube.resources import (
     total,
 )
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE, VOLCANO_GROUP
+from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
+
+POD_GROUP = ("scheduling.volcano.sh/v1beta1", "PodGroup")
 
 _ADMITTED = ("Inqueue", "Running", "Unknown")
 _NO_ROOM = "quota insufficient"
 
 
-def held_by_queue(case: Case) -> Answer | None:
-    if (group := _held_group(case)) is None:
+def held_by_queue(state: JobState) -> Answer | None:
+    if (group := _held_group(state)) is None:
         return None
     name = dig(group, "spec", "queue")
-    queue = case.snapshot.setups.of(VolcanoSetup).queues.get(name)
+    queue = state.snapshot.setups.of(VolcanoSetup).queues.get(name)
     ceiling = queue.ceiling if queue else {}
 
     wanted = _stated(group)
-    if case.gang and status.phase(group) != "Pending":  # Its pods count, whatever was stated.
-        wanted = largest([wanted, case.gang.minimum_requests])
+    if state.gang and status.phase(group) != "Pending":  # Its pods count, whatever was stated.
+        wanted = largest([wanted, state.gang.minimum_requests])
     for resource in passed(wanted, ceiling)[:1]:
         return quota.never_fits(name, resource, wanted, ceiling)
 
-    groups, sees_all = quota.users_of(case, queue, POD_GROUP)
+    groups, sees_all = quota.users_of(state, queue, POD_GROUP)
     others = [g for g in groups if dig(g, "spec", "queue") == name and uid(g) != uid(group)]
     holds = [one for one in others if label(one, labels.HOLDS_FOR)]
     others = [one for one in others if one not in holds]
-    holders = _holdings([one for one in others if status.phase(one) in _ADMITTED], case)
+    holders = _holdings([one for one in others if status.phase(one) in _ADMITTED], state)
     used = total(held for _, held in holders)
     short = passed(total([used, wanted]), ceiling)
     resource = short[0] if short else quota.main_resource(wanted)
-    behind = [quota.rival(case, one, held, resource) for one, held in holders]
+    behind = [quota.job_ahead(state, one, held, resource) for one, held in holders]
     waiters = sorted(
         (one for one in (*others, group) if status.phase(one) == "Pending"),
-        key=lambda one: (-_priority(one, case), status.created(one), one is group),
+        key=lambda one: (-_priority(one, state), status.created(one), one is group),
     )
     ahead = waiters[: waiters.index(group)] if group in waiters else []
-    behind += [quota.rival(case, one, None, resource) for one in ahead]
-    said = [case.quote(e) for e in case.events_of([group]) if _NO_ROOM in e.message][-1:]
+    behind += [quota.job_ahead(state, one, None, resource) for one in ahead]
+    said = [state.quote(e) for e in state.events_of([group]) if _NO_ROOM in e.message][-1:]
 
     if short:
         summary = quota.shortfall(name, resource, wanted, used, ceiling)
@@ -65,9 +70,9 @@ def held_by_queue(case: Case) -> Answer | None:
         )
         return quota.waiting(summary, behind, sees_all, said)
     is_refused = bool(said) and status.phase(group) == "Pending"
-    if not (is_refused or (case.is_settled and _was_seen(case))):
+    if not (is_refused or (state.is_settled and _was_seen(state))):
         return None
-    is_lent = queue is not None and queue.parent in case.snapshot.setups.of(VolcanoSetup).queues
+    is_lent = queue is not None and queue.parent in state.snapshot.setups.of(VolcanoSetup).queues
     if holders or holds or is_lent or not sees_all:
         summary = f"queue {name} has no room for it"
         summary += ", or other teams use the pool's nodes, some of them borrowed" * is_lent
@@ -83,17 +88,17 @@ def held_by_queue(case: Case) -> Answer | None:
     )
 
 
-def hidden_pods(case: Case) -> Answer | None:
-    hidden = [pod for pod in case.unplaced if status.verdict(pod) == "Schedulable"]
-    if not hidden or has_nodes_coming(case):
+def hidden_pods(state: JobState) -> Answer | None:
+    hidden = [pod for pod in state.unplaced if status.scheduling_reason(pod) == "Schedulable"]
+    if not hidden or has_nodes_coming(state):
         return None
     stall = (
-        f"{len(hidden)} of its {counted(len(case.unplaced), 'waiting pod')} would fit on free "
+        f"{len(hidden)} of its {counted(len(state.unplaced), 'waiting pod')} would fit on free "
         "nodes, which hides them from Karpenter, so it launches too few for the rest"
     )
     said = status.reason_of(status.condition(hidden[0], "PodScheduled"))
     evidence = [f"Pod/{name_of(hidden[0])}: {said}"]
-    is_answering = is_guard_answering(case)
+    is_answering = is_guard_answering(state)
     if is_answering is False:
         return guard_down(stall, [*evidence, "a dry-run pod came back unchanged"])
     evidence.append(
@@ -105,33 +110,33 @@ def hidden_pods(case: Case) -> Answer | None:
     return Answer(Cause.PARTIAL_FIT, stall, fix, evidence)
 
 
-def _held_group(case: Case) -> Manifest | None:
+def _held_group(state: JobState) -> Manifest | None:
     """Its group if that waits for admission, or if the pods that it needs wait at the gate."""
-    gated = {group_of(pod) for pod in case.unplaced if VOLCANO_GATE in status.gates(pod)}
-    past_gate = sum(not status.gates(pod) and status.phase(pod) != "Failed" for pod in case.pods)
-    is_all_that_waits = all(map(status.gates, case.unplaced))
-    for group in sorted(case.groups, key=status.created, reverse=True):
+    gated = {group_of(pod) for pod in state.unplaced if VOLCANO_GATE in status.gates(pod)}
+    past_gate = sum(not status.gates(pod) and status.phase(pod) != "Failed" for pod in state.pods)
+    is_all_that_waits = all(map(status.gates, state.unplaced))
+    for group in sorted(state.groups, key=status.created, reverse=True):
         if status.phase(group) == "Pending":
             return group
-        if name_of(group) in gated and (past_gate < case.minimum or is_all_that_waits):
+        if name_of(group) in gated and (past_gate < state.minimum or is_all_that_waits):
             return group
     return None
 
 
-def _was_seen(case: Case) -> bool:
-    admitted = any(status.phase(group) != "Pending" for group in case.groups)
-    return admitted or bool(case.events_of(case.groups))
+def _was_seen(state: JobState) -> bool:
+    admitted = any(status.phase(group) != "Pending" for group in state.groups)
+    return admitted or bool(state.events_of(state.groups))
 
 
 def _stated(group: Manifest) -> Resources:
     return parse_resources(dig(group, "spec", "minResources"))
 
 
-def _holdings(groups: list[Manifest], case: Case) -> list[tuple[Manifest, Resources]]:
+def _holdings(groups: list[Manifest], state: JobState) -> list[tuple[Manifest, Resources]]:
     """An elastic job may have grown beyond the minimum that its group states."""
     placed = defaultdict(list)
     for namespace in dict.fromkeys(group["metadata"]["namespace"] for group in groups):
-        for pod in filter(status.holds_room, case.sight.all(POD, namespace) or ()):
+        for pod in filter(status.holds_room, state.reader.all(POD, namespace) or ()):
             placed[namespace, group_of(pod)].append(pod)
     members = (placed[group["metadata"]["namespace"], name_of(group)] for group in groups)
     return [
@@ -140,7 +145,20 @@ def _holdings(groups: list[Manifest], case: Case) -> list[tuple[Manifest, Resour
     ]
 
 
-def _priority(group: Manifest, case: Case) -> int:
+def _priority(group: Manifest, state: JobState) -> int:
     name = dig(group, "spec", "priorityClassName") or ""
-    found = case.snapshot.inventory.find(PRIORITY_CLASS, name)
+    found = state.snapshot.inventory.find(PRIORITY_CLASS, name)
     return int(found.at("value") or 0) if found else 0
+
+
+class VolcanoDiagnosis(SchedulerDiagnosis):
+    family = VOLCANO
+    pod_groups = PodGroups(POD_GROUP, VOLCANO_GROUP, admitted_phase="Inqueue")
+    gates = (VOLCANO_GATE,)
+    admission_rules = ("queue-scales-from-zero",)
+    stopping_rules = dict.fromkeys(admission_rules, Cause.MISCONFIGURED)
+    held_by_queue = staticmethod(held_by_queue)
+    hidden_pods = staticmethod(hidden_pods)
+
+
+PROVIDES = (VolcanoDiagnosis(), KindDiagnosis(POD_GROUP, short_names=("pg", "podgroup-v1beta1")))

@@ -2,33 +2,44 @@
 
 from pulumi_batchml.commands.why import quota, status
 from pulumi_batchml.commands.why.answer import Answer, Cause, counted
-from pulumi_batchml.commands.why.job_state import Case
+from pulumi_batchml.commands.why.job_state import JobState
 from pulumi_batchml.commands.why.owners import uid
 from pulumi_batchml.commands.why.reader import POD
-from pulumi_batchml.core.kube.objects import Manifest, dig, label, name_of
+from pulumi_batchml.commands.why.schedulers import SchedulerDiagnosis
+from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of
 from pulumi_batchml.core.kube.resources import Resources, passed, total
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_APP_ID, YUNIKORN_QUEUE
+from pulumi_batchml.integrations.schedulers.yunikorn.exceptions import APP_ID_LABELS
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_APP_ID,
+    YUNIKORN_PLACEHOLDER,
+    YUNIKORN_QUEUE,
+)
+from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
 
 _TIMED_OUT, _REJECTED = "ResourceReservationTimeout", "ApplicationRejected"
 _AGAIN = "delete the job and submit it again"
 
 
-def gave_up(case: Case) -> Answer | None:
-    if any(map(status.is_placeholder, case.all_pods)):  # A new gang has formed since.
+def is_placeholder(pod: Manifest) -> bool:
+    return annotation(pod, YUNIKORN_PLACEHOLDER) is not None
+
+
+def gave_up(state: JobState) -> Answer | None:
+    if any(map(is_placeholder, state.all_pods)):  # A new gang has formed since.
         return None
     said = [
         f"Pod/{name_of(pod)}: {status.reason_of(pod['status'])}"
-        for pod in case.pods
+        for pod in state.pods
         if dig(pod, "status", "reason") in (_TIMED_OUT, _REJECTED)
     ]
     # An operator makes the failed pods again, under their names and with new uids.
-    names, since = set(map(name_of, case.unplaced)), status.created(case.job)
-    applications = {f"Application {label(pod, YUNIKORN_APP_ID)} " for pod in case.unplaced}
+    names, since = set(map(name_of, state.unplaced)), status.created(state.job)
+    applications = {f"Application {label(pod, YUNIKORN_APP_ID)} " for pod in state.unplaced}
     said += [
-        case.quote(event)
-        for event in case.namespace_events
+        state.quote(event)
+        for event in state.namespace_events
         if event.reason == "ApplicationFailed"
         and event.last >= since
         and (event.name in names or event.message.startswith(tuple(applications)))
@@ -43,26 +54,27 @@ def gave_up(case: Case) -> Answer | None:
     return None
 
 
-def held_by_queue(case: Case) -> Answer | None:
-    name = next(filter(None, (label(pod, YUNIKORN_QUEUE) for pod in case.unplaced)), None)
+def held_by_queue(state: JobState) -> Answer | None:
+    name = next(filter(None, (label(pod, YUNIKORN_QUEUE) for pod in state.unplaced)), None)
     if not name:
         return None
     # Where slots overlap, gangs in different ones can jam the queue above them.
-    above = _held_by(case, name.rpartition(".")[0]) if name.count(".") > 1 else None
-    return above if above and above.cause is Cause.PARTIAL_FIT else _held_by(case, name)
+    above = _held_by(state, name.rpartition(".")[0]) if name.count(".") > 1 else None
+    return above if above and above.cause is Cause.PARTIAL_FIT else _held_by(state, name)
 
 
-def _held_by(case: Case, name: str) -> Answer | None:
-    queue = case.snapshot.setups.of(YuniKornSetup).queues.get(name.lower())
+def _held_by(state: JobState, name: str) -> Answer | None:
+    queue = state.snapshot.setups.of(YuniKornSetup).queues.get(name.lower())
     if not isinstance(queue, YuniKornQueue):
         return None
-    pods, sees_all = quota.users_of(case, queue, POD)
-    own = {label(pod, YUNIKORN_APP_ID) for pod in case.unplaced}
+    pods, sees_all = quota.users_of(state, queue, POD)
+    own = {label(pod, YUNIKORN_APP_ID) for pod in state.unplaced}
     others: dict[str, list[Manifest]] = {}
     for pod in pods:
-        application = label(pod, YUNIKORN_APP_ID) or label(pod, "spark-app-selector") or uid(pod)
+        ids = (label(pod, key) for key in (YUNIKORN_APP_ID, *APP_ID_LABELS))
+        application = next(filter(None, ids), uid(pod))
         is_own = application in own or (
-            pod["metadata"]["namespace"] == case.namespace and case.owns(pod)
+            pod["metadata"]["namespace"] == state.namespace and state.owns(pod)
         )
         is_within = f"{label(pod, YUNIKORN_QUEUE)}.".startswith(f"{name}.")
         if is_within and not (is_own or status.is_over(pod)):
@@ -71,15 +83,15 @@ def _held_by(case: Case, name: str) -> Answer | None:
     holders = [members for members in others.values() if any(map(status.node_of, members))]
 
     # Placeholders stand for the gang until it is whole.
-    asks = [pod for pod in case.unplaced if status.is_placeholder(pod)] or case.unplaced
-    wanted, held = quota.size_of(asks), _held(case.all_pods)
+    asks = [pod for pod in state.unplaced if is_placeholder(pod)] or state.unplaced
+    wanted, held = quota.size_of(asks), _held(state.all_pods)
     used = total(map(_held, holders))
     short = passed(total([used, held, wanted]), queue.ceiling) if holders else []
     resource = short[0] if short else quota.main_resource(wanted)
-    behind = [quota.rival(case, members[0], _held(members), resource) for members in holders]
+    behind = [quota.job_ahead(state, members[0], _held(members), resource) for members in holders]
     first = min(map(_turn, asks))
     behind += [
-        quota.rival(case, members[0], None, resource)
+        quota.job_ahead(state, members[0], None, resource)
         for members in sorted(others.values(), key=lambda members: min(map(_turn, members)))
         if not any(map(status.node_of, members)) and min(map(_turn, members)) < first
     ]
@@ -99,9 +111,9 @@ def _held_by(case: Case, name: str) -> Answer | None:
         summary = quota.shortfall(queue.name, resource, wanted, used, queue.ceiling)
         return quota.waiting(summary, behind, sees_all)
     # It asks Karpenter for nodes only for pods that its queue has room for.
-    verdicts = set(map(status.verdict, asks))
-    is_skipped = "SchedulingSkipped" in verdicts
-    is_silent = not sees_all and verdicts == {None} and case.is_settled and case.events_of(asks)
+    reasons = set(map(status.scheduling_reason, asks))
+    is_skipped = "SchedulingSkipped" in reasons
+    is_silent = not sees_all and reasons == {None} and state.is_settled and state.events_of(asks)
     if is_skipped or is_silent:
         summary = f"queue {name} has no room for it"
         return quota.waiting(summary, behind, sees_all, is_certain=is_skipped)
@@ -113,8 +125,22 @@ def _held(members: list[Manifest]) -> Resources:
 
 
 def _is_half_placed(members: list[Manifest]) -> bool:
-    return any(status.is_placeholder(pod) and not status.node_of(pod) for pod in members)
+    return any(is_placeholder(pod) and not status.node_of(pod) for pod in members)
 
 
 def _turn(pod: Manifest) -> tuple[int, float]:
     return -(dig(pod, "spec", "priority") or 0), status.created(pod)
+
+
+class YuniKornDiagnosis(SchedulerDiagnosis):
+    family = YUNIKORN
+    queue_objects = ("ConfigMap/yunikorn-configs",)
+    stopping_rules = dict.fromkeys(
+        ("yk-gang-fifo", "yk-placeholder-placement"), Cause.MISCONFIGURED
+    )
+    is_placeholder = staticmethod(is_placeholder)
+    gave_up = staticmethod(gave_up)
+    held_by_queue = staticmethod(held_by_queue)
+
+
+PROVIDES = (YuniKornDiagnosis(),)
