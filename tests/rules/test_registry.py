@@ -5,7 +5,9 @@ import re
 
 import pytest
 
+from pulumi_batchml.check.rules.listing import HoldsFor
 from pulumi_batchml.check.rules.registry import BY_ID, RULES, run_rules
+from pulumi_batchml.integrations import registry
 from tests.rules.cases.case import VOLCANO
 from tests.rules.cases.every import CASES
 from tests.rules.test_our_platform import GANG_CASES, PLATFORM_CASES
@@ -32,6 +34,13 @@ def test_rule_has_a_reason_a_fix_and_versions(rule):
     assert rule.reason.endswith(".")
     assert rule.fix.endswith(".")
     assert rule.holds_for
+
+
+def test_what_a_folder_says_of_a_rule_reaches_it():
+    for claim in registry.provided("rules", HoldsFor):
+        assert all(claim.release in BY_ID[name].holds_for for name in claim.rule_ids)
+    for cause in RULES:
+        assert all(cause.id in BY_ID[name].unless for name in cause.explains)
 
 
 def test_no_finding_is_more_severe_than_its_rule():

@@ -12,21 +12,7 @@ from pulumi_batchml.check.rules.rule import Rule
 from pulumi_batchml.check.settings import RuleId, RuleSettings
 from pulumi_batchml.policy.resources import Resource
 
-SELF_CONTAINED = [
-    BY_ID[name]
-    for name in (
-        "gang-leader-exists",
-        "gang-workers-exist",
-        "gang-pool-consolidation",
-        "gang-pool-keeps-marks",
-        "queue-amounts-in-order",
-        "scheduler-config-valid",
-        "operator-flags-valid",
-        "karmada-max-groups-missing",
-        "karmada-lua-unsupported",
-        "object-valid",
-    )
-]
+SELF_CONTAINED = [rule for rule in RULES if rule.is_self_contained]
 """The rules whose errors in one object no other object can cure."""
 
 Level = Literal["mandatory", "advisory", "disabled"]

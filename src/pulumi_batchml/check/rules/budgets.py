@@ -4,29 +4,17 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import GangPool, Snapshot
-from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
+from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
 from pulumi_batchml.check.rules.quotas import over
-from pulumi_batchml.check.rules.rule import KARPENTER, rule
+from pulumi_batchml.check.rules.rule import INTEGRATIONS, KARPENTER, rule
+from pulumi_batchml.check.rules.scheduler_facts import scheduler_facts
 from pulumi_batchml.check.rules.subjects import gang_pools, gangs, gangs_on, when
+from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.kube.resources import CPU, GPU, describe
-from pulumi_batchml.core.kube.unknown import attempt
+from pulumi_batchml.core.kube.unknown import attempt, known
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.setup import Setup
-from pulumi_batchml.integrations.schedulers.kai.read import KAI
-from pulumi_batchml.integrations.schedulers.kai.setup import RESOURCES, KaiSetup, unset_limits
-from pulumi_batchml.integrations.schedulers.volcano.config import EVICTING_ACTIONS
-from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
-from pulumi_batchml.integrations.schedulers.volcano.rules.setup import (
-    DeclaredQueue,
-    declared_queues,
-    lender_of,
-)
-from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
-from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
-from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
-from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
-from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import task_groups_of
 
 _LIMITS = ("spec", "limits")
 
@@ -34,7 +22,7 @@ Comparison = tuple[Setup, str, int | None, int | None]
 """A scheduler, a resource, how much all pools offer, and how much its queues admit."""
 
 
-@rule("queues-fit-pools", ERROR, gang_pools, VOLCANO, YUNIKORN, KAI, KARPENTER)
+@rule("queues-fit-pools", ERROR, gang_pools, INTEGRATIONS, KARPENTER)
 def queues_fit_pools(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
     """A gang that is admitted past the pool's limit gets some of its nodes, which then idle. An
     error on our own pools.
@@ -45,7 +33,8 @@ def queues_fit_pools(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
     if pool.is_ours:
         if (most := pool.max_nodes) is None:
             return
-        lenders = (lender_of(q, snapshot) for q in snapshot.queues.values() if pool.name in q.nodes)
+        lender_of = snapshot.own_setup.lender_of
+        lenders = (lender_of(q) for q in snapshot.queues.values() if pool.name in q.nodes)
         queues = list({queue.name: queue for queue in lenders}.values())
         promised = sum(queue.nodes[pool.name] for queue in queues)
         if per_node := pool.machines[0].capacity.get(GPU):
@@ -72,7 +61,7 @@ def queues_fit_pools(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
             )
 
 
-@rule("pool-limits-match-queues", WARNING, gang_pools, YUNIKORN, KAI, KARPENTER)
+@rule("pool-limits-match-queues", WARNING, gang_pools, INTEGRATIONS, KARPENTER)
 def limits_match_queues(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
     """Under YuniKorn and KAI, gangs that only wait for quota also buy nodes, so only the pool's
     limits cap spend. Our own pools must have a limit.
@@ -86,7 +75,7 @@ def limits_match_queues(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
             yield fault(held.entry, problem, "keep spec.limits, which maxNodes sets", _LIMITS)
         return
     for setup, resource, offered, admitted in _comparisons(held, snapshot):
-        if setup.family not in (YUNIKORN, KAI) or pool.is_static:
+        if not scheduler_facts(setup.family).waiting_gangs_buy_nodes or pool.is_static:
             continue
         one_node = max(machine.capacity.get(resource, 0) for machine in pool.machines)
         if pool.most_of(resource) is None:
@@ -110,80 +99,24 @@ def limits_match_queues(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
         )
 
 
-def _kai_queues(snapshot: Snapshot) -> list[DeclaredQueue]:
-    return declared_queues(snapshot.setups.of(KaiSetup))
-
-
-@rule("kai-queue-limits-set", ERROR, _kai_queues, KAI)
-def kai_limits_set(subject: DeclaredQueue, snapshot: Snapshot) -> Iterator[Fault]:
-    """In a KAI queue an omitted limit is 0. An error where a job in the queue requests it.
-
-    Fix: set each limit to a number, or to -1 for none.
-    """
-    setup = snapshot.setups.of(KaiSetup)
-    if not (unset := unset_limits(subject.queue)):
-        return
-    blocked = [
-        gang.entry
-        for gang in snapshot.once(gangs_on(KAI))
-        if (queue := setup.queue_of(gang))
-        and any(above is subject.queue for above in setup.lineage(queue))
-        and set(unset) & gang.minimum_requests.keys()
-    ]
-    names = ", ".join(RESOURCES[resource][0] for resource in unset)
-    problem = (
-        f"has no limit for {names}, which KAI takes for 0, so jobs that request any stay Pending"
-    )
-    fix = "set each to a number, or to -1"
-    yield fault(
-        subject.entry, problem, fix, ("spec", "resources"), blocked, error_if(bool(blocked))
-    )
-
-
 def _may_evict(snapshot: Snapshot) -> bool:
-    config = snapshot.setups.of(VolcanoSetup).config
-    return bool(
-        snapshot.setups.of(YuniKornSetup).config_entry
-        or (config and set(config.actions) & {*EVICTING_ACTIONS})
-    )
+    return any(scheduler_facts(family).may_evict(snapshot) for family in families())
 
 
-@rule("gang-preemption", WARNING, when(_may_evict, gangs), VOLCANO, YUNIKORN)
+@rule("gang-preemption", WARNING, when(_may_evict, gangs), INTEGRATIONS)
 def preemption(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """YuniKorn's preemption is on by default and takes single pods, and so can Volcano's evicting
     actions. One lost rank stops the whole gang.
 
     Fix: turn preemption off, for all queues or for those of gangs.
     """
-    if gang.family not in (VOLCANO, YUNIKORN) or gang.runs_short:
-        return
-    queue = snapshot.queue_of(gang)
-    if isinstance(queue, YuniKornQueue) and queue.entry and task_groups_of(gang):
-        if _can_be_victim(queue, snapshot):
-            problem = f"lets other queues preempt single pods of the gangs in {queue.name}"
-            fix = "set preemption.enabled to false, or that queue's preemption.policy to disabled"
-            yield fault(queue.entry, problem, fix, ("data", "queues.yaml"), [gang.entry])
-    elif gang.family is VOLCANO and not (queue and queue.pool):
-        setup = snapshot.setups.of(VolcanoSetup)
-        is_safe = bool(queue and queue.entry and queue.entry.at("spec", "reclaimable") is False)
-        actions = setup.config.actions if setup.config else ()
-        evicting = [
-            a for a in actions if a in EVICTING_ACTIONS and not (is_safe and "reclaim" in a)
-        ]
-        if evicting and setup.config_entry:
-            problem = f"has the action {evicting[0]}, which can evict pods of running gangs"
-            fix = "remove it, unless all jobs checkpoint often"
-            yield fault(setup.config_entry, problem, fix, setup.config_path, [gang.entry])
-
-
-def _can_be_victim(queue: YuniKornQueue, snapshot: Snapshot) -> bool:
-    setup = snapshot.setups.of(YuniKornSetup)
-    is_on = setup.config.preempts if setup.config else False
-    if is_on is False or queue.properties.get("preemption.policy", "").lower() == "disabled":
-        return False
-    # Only a queue with a guarantee preempts.
-    line = {above.name for above in setup.lineage(queue)}
-    return bool(is_on) or any(q.deserved for q in setup.queues.values() if q.name not in line)
+    facts = scheduler_facts(known(gang.family))
+    if (
+        facts.may_evict(snapshot)
+        and not gang.runs_short
+        and (found := facts.eviction(gang, snapshot))
+    ):
+        yield found
 
 
 def _is_over_queue(fit: GangFit, snapshot: Snapshot) -> bool:

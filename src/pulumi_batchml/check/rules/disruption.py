@@ -8,13 +8,13 @@ from pulumi_batchml.check.analysis.pools import NODE, Pool
 from pulumi_batchml.check.analysis.snapshot import GangPool, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
+from pulumi_batchml.check.rules.scheduler_facts import scheduler_facts
 from pulumi_batchml.check.rules.subjects import gang_pools
 from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import can_match
 from pulumi_batchml.core.kube.unknown import attempt
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 
 _DISRUPTION = ("spec", "disruption")
 _NODE = ("spec", *NODE)
@@ -22,7 +22,7 @@ _LAUNCH_SPREAD_SECONDS = 300
 _DATED = re.compile(r"v\d{8}")
 
 
-@rule("gang-pool-consolidation", ERROR, gang_pools, KARPENTER)
+@rule("gang-pool-consolidation", ERROR, gang_pools, KARPENTER, is_self_contained=True)
 def consolidation(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
     """Karpenter knows nothing of gangs, and one moved pod ends the whole job. A warning where
     every gang in sight is marked do-not-disrupt.
@@ -120,7 +120,9 @@ def consolidate_after(held: GangPool, _: Snapshot) -> Iterator[Fault]:
     waiting = [
         fit.entry
         for fit, _ in held.landings
-        if fit.gang.family not in (None, YUNIKORN) and fit.spans_nodes
+        if fit.gang.family
+        and not scheduler_facts(fit.gang.family).has_placeholders
+        and fit.spans_nodes
     ]
     if (waiting or held.is_declared) and not is_frozen(pool, "Empty"):
         key = f"pools.{pool.name.removesuffix('-helpers')}.idleTimeout"

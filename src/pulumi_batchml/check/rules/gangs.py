@@ -4,36 +4,23 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if
-from pulumi_batchml.check.rules.rule import KARPENTER, KUBERNETES, SCHEDULERS, rule
+from pulumi_batchml.check.rules.operator_facts import operator_facts
+from pulumi_batchml.check.rules.rule import INTEGRATIONS, KARPENTER, KUBERNETES, SCHEDULERS, rule
+from pulumi_batchml.check.rules.scheduler_facts import scheduler_facts
 from pulumi_batchml.check.rules.subjects import (
     gang_fault,
     gangs,
     gangs_and_runtimes,
-    gangs_of,
     template_fault,
     when,
 )
+from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.kube.resources import EFA, GPU, is_device
 from pulumi_batchml.core.kube.unknown import attempt
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import nearest, suggest
-from pulumi_batchml.integrations.kinds.jobset.read import JOBSET
-from pulumi_batchml.integrations.kinds.kubeflow.read import MPI
-from pulumi_batchml.integrations.kinds.kubeflow.release import MPI_RELEASE
-from pulumi_batchml.integrations.kinds.ray.read import RAY
-from pulumi_batchml.integrations.kinds.spark.read import SPARK
-from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
-from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
-from pulumi_batchml.integrations.schedulers.kai.keys import KAI_MIN_MEMBER
-from pulumi_batchml.integrations.schedulers.kai.read import KAI
-from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_MIN_MEMBER
-from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
-from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
-from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import task_groups_of
 
-_PLUGINS = "Volcano 1.7 to 1.15.1"
 _BUILT_IN_PRIORITIES = {"system-cluster-critical", "system-node-critical"}
-_KAI_PRIORITIES = {"train", "build-preemptible", "build", "inference"}
 
 
 @rule("gang-min-exceeds-replicas", ERROR, gangs, *SCHEDULERS)
@@ -43,9 +30,9 @@ def minimum_exceeds_replicas(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: lower minAvailable or minMember.
     """
-    if gang.operator in (RAY, SPARK):  # Their operators work it out.
+    if (operator := operator_facts(gang.operator)).derives_minimum:
         return
-    is_paused = gang.operator in (None, JOBSET) and not gang.operator_groups
+    is_paused = (gang.operator is None or operator.pauses_at_zero) and not gang.operator_groups
     if gang.replicas == 0 and not is_paused:
         yield gang_fault(gang, "has no pods", "give each role its replicas")
     elif gang.minimum > gang.replicas > 0:
@@ -59,62 +46,20 @@ def minimum_exceeds_replicas(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         )
 
 
-@rule("gang-leader-exists", ERROR, gangs_of(None), _PLUGINS)
-def leader_exists(gang: Gang, _: Snapshot) -> Iterator[Fault]:
-    """Without its master task, Volcano's pytorch or mpi plugin tells no pod where its peers are.
-
-    Fix: rename a task, or give the plugin --master.
-    """
-    if gang.framework and (leader := gang.framework.leader):
-        names = [role.name for role in gang.active_roles]
-        if names and leader not in names:
-            yield gang_fault(
-                gang,
-                f"uses the {gang.framework.name} plugin, which needs a task named {leader}, "
-                f"but has {', '.join(names)}",
-                f"rename a task, or give the plugin --master={nearest(leader, names) or names[0]}",
-                ("spec", "plugins"),
-            )
-
-
-@rule("gang-workers-exist", ERROR, gangs_of(None), _PLUGINS)
-def workers_exist(gang: Gang, _: Snapshot) -> Iterator[Fault]:
-    """Volcano's plugins know workers by their task's name, and leave any other without a rank.
-
-    Fix: rename the task, or give the plugin --worker.
-    """
-    if (plugin := gang.framework) is None or plugin.followers is None:
-        return
-    names = [role.name for role in gang.roles]
-    others = [name for name in names if name != plugin.leader]
-    if plugin.leader in names and others and plugin.followers not in others:
-        yield gang_fault(
-            gang,
-            f"uses the {plugin.name} plugin, which takes only a task named {plugin.followers} "
-            f"for workers, but has {', '.join(others)}",
-            f"rename that task, or give the plugin --worker={others[0]}",
-            ("spec", "plugins"),
-        )
-
-
-@rule("gang-min-partial", WARNING, gangs, *SCHEDULERS, unless=("yk-gang-every-template",))
+@rule("gang-min-partial", WARNING, gangs, *SCHEDULERS)
 def partial_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """Ranks that start without the rest hold their nodes, and most frameworks only wait.
 
     Fix: make the gang's minimum all of its pods, unless the job can work without the others.
     """
-    if gang.is_elastic or (not gang.is_grouped and gang.operator == JOBSET):
+    if gang.is_elastic:
         return
-    if gang.operator == TRAINER and not task_groups_of(gang):
-        return
-    # The launcher that comes once the workers run cannot be part of the minimum.
-    spared = gang.operator == MPI and any(role.starts_later for role in gang.roles)
-    if (starting := sum(role.minimum for role in gang.roles)) < gang.replicas - spared:
-        fix = f"raise {_minimum_key(gang)} to all of its pods"
-        if gang.operator == RAY and any(g.is_derived for g in task_groups_of(gang)):
-            fix = "make each group's minReplicas equal to its replicas"
-        elif not task_groups_of(gang) and (gang.operator_groups or gang.operator):
-            fix = "remove minAvailable"
+    due = operator_facts(gang.operator).due_minimum(gang)
+    if due and (starting := sum(role.minimum for role in gang.roles)) < due:
+        if (fix := scheduler_facts(gang.family).whole_minimum_fix(gang)) is None:
+            fix = f"raise {_minimum_key(gang)} to all of its pods"
+            if gang.operator_groups or gang.operator:
+                fix = "remove minAvailable"
         yield gang_fault(
             gang,
             f"starts with {starting} of its {gang.replicas} pods, and only those are "
@@ -154,7 +99,7 @@ def priority_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         None,
         "",
         *_BUILT_IN_PRIORITIES,
-        *(_KAI_PRIORITIES if gang.family is KAI else ()),
+        *scheduler_facts(gang.family).built_in_priorities,
     }
     for name in sorted(map(str, named - snapshot.priority_classes)) if named else ():
         known = sorted(snapshot.priority_classes)
@@ -167,7 +112,7 @@ def priority_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
             )
 
 
-@rule("gang-no-depends-on", ERROR, gangs_and_runtimes, VOLCANO, MPI_RELEASE, TRAINER_RELEASE)
+@rule("gang-no-depends-on", ERROR, gangs_and_runtimes, INTEGRATIONS)
 def depends_on(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """A role with dependsOn, or an MPI launcher under WaitForWorkersReady, gets its pods only once
     others run, and those wait for the whole gang. A warning for Trainer off Volcano, where that
@@ -176,29 +121,19 @@ def depends_on(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     Fix: let all pods be made at once, or lower the minimum to those that are.
     """
     later = [role for role in gang.active_roles if role.starts_later]
-    if not (later and gang.is_grouped) or gang.family is YUNIKORN:
-        return  # Placeholders stand in for pods that do not exist yet.
-    if gang.family is KAI and gang.operator in (
-        MPI,
-        JOBSET,
-        TRAINER,
-    ):
-        return  # It leaves such roles out by itself.
+    if not (later and gang.is_grouped):
+        return
+    if (severity := scheduler_facts(gang.family).severity_of_late_roles(gang)) is None:
+        return
     at_once = gang.replicas - sum(role.replicas for role in later)
     if at_once < gang.minimum <= gang.replicas:
         role = later[0]
-        fix, path = f"remove dependsOn from {role.name}", role.path[:-1]
-        if gang.operator == MPI:
-            fix, path = (
-                "set launcherCreationPolicy to AtStartup",
-                ("spec", "launcherCreationPolicy"),
-            )
+        fix, path = operator_facts(gang.operator).late_role_fix(role)
         problem = (
             f"waits for {gang.minimum} pods, but only {at_once} exist until {role.name} may start"
         )
         if role.entry:
             problem = f"has a group that waits for {role.name}, which waits for the others to run"
-        severity = error_if(gang.operator != TRAINER or gang.family is VOLCANO)
         yield template_fault(gang, role, f"{problem}, so it will stay Pending", fix, path, severity)
 
 
@@ -219,12 +154,12 @@ def efa_requested(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
 
 def _minimum_key(gang: Gang) -> str:
-    if task_groups_of(gang) or (gang.group and not gang.operator_groups):
+    if own := scheduler_facts(gang.family).minimum_key(gang):
+        return own
+    if gang.group and not gang.operator_groups:
         return "minMember"
-    annotated = (
-        key for key in (KAI_MIN_MEMBER, VOLCANO_MIN_MEMBER) if key in gang.entry.annotations
-    )
-    return next(annotated, "minAvailable")
+    keys = (family.minimum_annotation for family in reversed(families()))
+    return next((key for key in keys if key and key in gang.entry.annotations), "minAvailable")
 
 
 def _asks_for_efa(role: Role) -> bool:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, Severity, error_if
-from pulumi_batchml.check.rules.rule import SCHEDULERS, rule
+from pulumi_batchml.check.rules.operator_facts import operator_facts
+from pulumi_batchml.check.rules.rule import INTEGRATIONS, SCHEDULERS, rule
+from pulumi_batchml.check.rules.scheduler_facts import scheduler_facts
 from pulumi_batchml.check.rules.subjects import (
     gang_fault,
     gangs,
@@ -16,36 +18,14 @@ from pulumi_batchml.check.rules.subjects import (
 from pulumi_batchml.core.jobs.family import DEFAULT_SCHEDULER
 from pulumi_batchml.core.jobs.gang_flags import gang_flags
 from pulumi_batchml.core.jobs.kinds import is_preparable
+from pulumi_batchml.core.jobs.membership import QueueLabel
 from pulumi_batchml.core.jobs.pod_groups import pod_group_of
 from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.unknown import attempt, is_unknown
+from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known
 from pulumi_batchml.core.model.gang import Gang, Role
-from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
-from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
-from pulumi_batchml.integrations.kinds.ray.read import GANG_LABEL, RAY
-from pulumi_batchml.integrations.kinds.spark.read import SPARK
-from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
-from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
-from pulumi_batchml.integrations.kueue.read import KUEUE_QUEUE
-from pulumi_batchml.integrations.schedulers.coscheduling.keys import COSCHEDULING_GROUP
-from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
-from pulumi_batchml.integrations.schedulers.kai.keys import KAI_MIN_MEMBER
-from pulumi_batchml.integrations.schedulers.kai.read import KAI
-from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GROUP
-from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_TASK_GROUPS
-from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
-from pulumi_batchml.integrations.schedulers.yunikorn.rules.setup import takes_over
+from pulumi_batchml.integrations import registry
 
 SCHEDULER_NAME = "gang-scheduler-name"
-
-_GROUPING = {
-    VOLCANO: f"add a PodGroup, and name it in the pods' annotation {VOLCANO_GROUP[0]}",
-    COSCHEDULING: (f"add a PodGroup, and name it in the pods' label {COSCHEDULING_GROUP[0]}"),
-    YUNIKORN: f"give each pod template the annotation {YUNIKORN_TASK_GROUPS}",
-    KAI: f"annotate the job with {KAI_MIN_MEMBER}",
-    None: "send it to a gang scheduler",
-}
 
 
 @rule(
@@ -53,7 +33,7 @@ _GROUPING = {
     ERROR,
     gangs_and_runtimes,
     *SCHEDULERS,
-    TRAINER_RELEASE,
+    INTEGRATIONS,
     unless=("operator-gang-scheduler",),
 )
 def scheduler_name(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
@@ -70,8 +50,8 @@ def scheduler_name(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         problem, expected, severity = found
         fix = f"set schedulerName to {expected} in every role"
         path = (*role.path, "spec", "schedulerName")
-        if gang.operator == SPARK and gang.entry.at("spec", "batchScheduler"):
-            fix, path = f"set spec.batchScheduler to {expected}", ("spec", "batchScheduler")
+        if (field := operator_facts(gang.operator).scheduler_field) and gang.entry.at(*field):
+            fix, path = f"set {'.'.join(map(str, field))} to {expected}", field
         return template_fault(gang, role, f"{role.name} {problem}", fix, path, severity)
 
     yield from worst_among(gang.active_roles, judge)
@@ -82,7 +62,7 @@ def scheduler_name(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     WARNING,
     gangs,
     *SCHEDULERS,
-    unless=(SCHEDULER_NAME, "operator-gang-scheduler", "rayjob-mode-unsupported"),
+    unless=(SCHEDULER_NAME, "operator-gang-scheduler"),
 )
 def has_group(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """Naming a gang scheduler makes no gang. Pods with no group start one by one, and the first
@@ -90,14 +70,16 @@ def has_group(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: give the pods a PodGroup, task groups or a minimum, as their scheduler takes it.
     """
-    if gang.is_grouped or KUEUE_QUEUE in gang.entry.labels:
+    if gang.is_grouped or any(
+        key in gang.entry.labels for key in registry.provided("read", QueueLabel)
+    ):
         return
     if gang.runs_short and gang.family is None:
         return
     if sum(role.minimum for role in gang.roles) < 2:
         return
-    fix = _GROUPING[gang.family]
-    if gang.family is None:
+    if known(gang.family) is None:
+        fix = "send it to a gang scheduler"
         is_wired = gang.operator in gang_flags()
         if is_wired and snapshot.around.operator(gang.operator, gang.namespace) is None:
             return  # Its operator may be set up for one.
@@ -105,19 +87,15 @@ def has_group(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
             return
     elif snapshot.queues and is_preparable(gang.entry.value):
         fix = "run it through batchml prepare"
-    elif gang.operator == RAY:
-        fix = f"label it with {GANG_LABEL}"
-    elif gang.operator == SPARK:
-        fix = "set spec.batchScheduler" + ", or give the driver task groups" * (
-            gang.family is YUNIKORN
-        )
-    elif gang.operator == TRAINER and gang.family is not YUNIKORN:
-        fix = "give its runtime a podGroupPolicy"
+    else:
+        facts = scheduler_facts(gang.family)
+        own = facts.grouping_fix_for(gang.operator) or operator_facts(gang.operator).grouping_fix
+        fix = own or facts.grouping_fix
     scheduler = gang.family or "the default scheduler"
     yield gang_fault(gang, f"is no gang: {scheduler} will place its pods one by one", fix)
 
 
-@rule("gang-podgroup-exists", ERROR, gangs, VOLCANO, COSCHEDULING)
+@rule("gang-podgroup-exists", ERROR, gangs, INTEGRATIONS)
 def pod_group_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """Pods that name a missing PodGroup are never placed. A warning where it is only not in the
     input.
@@ -138,7 +116,7 @@ def pod_group_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         )
 
 
-@rule("podgroup-name-clash", ERROR, gangs, TRAINING_RELEASE, TRAINER_RELEASE)
+@rule("podgroup-name-clash", ERROR, gangs, INTEGRATIONS)
 def name_clash(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """Operators name the PodGroup and the pods after the job, whatever its kind. Two jobs of one
     name keep rewriting one group, and the second lacks pods.
@@ -158,7 +136,7 @@ def name_clash(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 def _claimed_name(gang: Gang) -> tuple[str | None, str] | None:
     if gang.entry.at("metadata", "name") is None:
         return None
-    is_named_after_job = gang.operator in (TRAINING, MPI) or (
+    is_named_after_job = operator_facts(gang.operator).names_pods_after_job or (
         gang.operator_groups and attempt(lambda: gang.group == gang.name) is True
     )
     return (gang.namespace, gang.name) if is_named_after_job else None
@@ -186,11 +164,11 @@ def _misaddressed(gang: Gang, role: Role, snapshot: Snapshot) -> tuple[str, str,
         return f"asks for the scheduler {name}, so none will place it", meant, error_if(is_typo)
     if family is None or is_unknown(family):
         return None
-    if family is YUNIKORN and takes_over(gang.namespace, snapshot):
+    if (facts := scheduler_facts(family)).takes_over(gang.namespace, snapshot):
         return None
     problem = f"goes to {name} and not to {family}, so it is placed outside its gang"
-    if name == DEFAULT_SCHEDULER:  # That can have coscheduling, or YuniKorn's webhook in front.
-        return problem, due[0], error_if(family in (VOLCANO, KAI))
+    if name == DEFAULT_SCHEDULER:
+        return problem, due[0], error_if(not facts.may_be_the_default)
     is_alone = any(other.scheduler != role.scheduler for other in gang.roles)
     if installed or is_alone or around.family_of(name):
         return problem, due[0], ERROR

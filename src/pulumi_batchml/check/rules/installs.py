@@ -1,48 +1,39 @@
 """Rules about how the controllers around a scheduler are installed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from pulumi_batchml.check.analysis.controllers import CLUSTER_AUTOSCALER
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
-from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if, fault
-from pulumi_batchml.check.rules.rule import KARPENTER, rule
+from pulumi_batchml.check.rules.finding import ERROR, Fault, error_if, fault
+from pulumi_batchml.check.rules.rule import INTEGRATIONS, rule
 from pulumi_batchml.check.rules.subjects import controllers
-from pulumi_batchml.core.kube.duration import seconds_in
-from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.objects import KeyPath, dig
-from pulumi_batchml.core.kube.unknown import is_unknown
+from pulumi_batchml.core.kube.inventory import Entry, Inventory
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.schedulers.setup import config_texts, mentions, parse_config
-from pulumi_batchml.errors import InputError
-from pulumi_batchml.integrations.kueue.release import KUEUE_RELEASE
-from pulumi_batchml.integrations.schedulers.volcano import setup as volcano
-from pulumi_batchml.integrations.schedulers.yunikorn import setup as yunikorn
-from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
-
-_POD = ("spec", "template", "spec")
-_KUEUE_CONFIG = "config.kueue.x-k8s.io"
-_PROVISIONING = "kueue.x-k8s.io/provisioning-request"
-_START_SECONDS = 900
+from pulumi_batchml.integrations import registry
 
 
 @dataclass(frozen=True)
-class Setting:
-    """A value, and where it stands."""
+class HelmHook:
+    """An object that a controller needs, and that its chart makes in a hook."""
 
-    entry: Entry
-    path: KeyPath
-    value: Any
+    program: str
+    kind: str
+    """Of the core API."""
+    name_for: Callable[[Entry, Inventory], str | None]
+    """By the controller's Deployment. None: it needs none, or something else will make it."""
+    outcome: str
+    """What happens without it."""
 
 
-@rule(
-    "chart-hooks-run",
-    ERROR,
-    controllers(volcano.ADMISSION, yunikorn.SCHEDULER),
-    "Volcano 1.10 to 1.15.1",
-    YUNIKORN,
-)
+def _hooks() -> dict[str, HelmHook]:
+    return {hook.program: hook for hook in registry.provided("rules", HelmHook)}
+
+
+def _hooked(snapshot: Snapshot) -> list[Controller]:
+    return controllers(*_hooks())(snapshot)
+
+
+@rule("chart-hooks-run", ERROR, _hooked, INTEGRATIONS)
 def hooks_run(controller: Controller, snapshot: Snapshot) -> Iterator[Fault]:
     """Volcano's certificate and YuniKorn's ServiceAccount come from Helm hooks, which Pulumi's
     helm.v4.Chart and helm template --no-hooks leave out.
@@ -52,89 +43,13 @@ def hooks_run(controller: Controller, snapshot: Snapshot) -> Iterator[Fault]:
     entry, inventory = controller.entry, snapshot.inventory
     if entry.runs_hooks or entry.at("metadata", "uid"):  # A live cluster's Secrets are never read.
         return
-    if controller.program == volcano.ADMISSION:
-        names = [dig(volume, "secret", "secretName") for volume in entry.at(*_POD, "volumes") or ()]
-        kind, name = "Secret", next(filter(None, names), "volcano-admission-secret")
-        makers = [
-            *(job for job in inventory.of(("batch", "Job")) if "admission-init" in job.name),
-            *(
-                c
-                for c in inventory.of(("cert-manager.io", "Certificate"))
-                if c.at("spec", "secretName") == name
-            ),
-        ]
-        outcome = "its webhook cannot start, and every Queue and Job is refused"
-    else:
-        kind, name, makers = "ServiceAccount", entry.at(*_POD, "serviceAccountName"), []
-        name = name or ("yunikorn-admin" if entry.runs_hooks is False else None)
-        outcome = "it gets no pods"
-    if name and not makers and not inventory.find(("", kind), str(name), entry.namespace):
+    hook = _hooks()[controller.program]
+    name = hook.name_for(entry, inventory)
+    if name and not inventory.find(("", hook.kind), name, entry.namespace):
         yield fault(
             entry,
-            f"needs the {kind} {name}, which a hook makes and the input lacks; without it "
-            f"{outcome}",
+            f"needs the {hook.kind} {name}, which a hook makes and the input lacks; without it "
+            f"{hook.outcome}",
             "install the chart as a Helm release, in Pulumi a helm.v3.Release, with its hooks",
             severity=error_if(entry.runs_hooks is False or Complete.REST in snapshot.complete),
         )
-
-
-def _admission_checks(snapshot: Snapshot) -> list[Setting]:
-    path = ("spec", "controllerName")
-    entries = snapshot.inventory.of(("kueue.x-k8s.io", "AdmissionCheck"))
-    return [Setting(entry, path, entry.at(*path)) for entry in entries]
-
-
-@rule("kueue-no-provisioning-request", WARNING, _admission_checks, KUEUE_RELEASE, KARPENTER)
-def provisioning_request(check: Setting, snapshot: Snapshot) -> Iterator[Fault]:
-    """Karpenter does not implement ProvisioningRequest, so that admission check is never passed.
-
-    Fix: remove the check.
-    """
-    if check.value != _PROVISIONING or snapshot.around.operator(CLUSTER_AUTOSCALER):
-        return
-    queues = snapshot.inventory.of(("kueue.x-k8s.io", "ClusterQueue"))
-    yield fault(
-        check.entry,
-        "waits for a ProvisioningRequest, which Karpenter never answers, so no job is admitted",
-        "remove it from each ClusterQueue, unless Cluster Autoscaler provides the nodes",
-        check.path,
-        (queue for queue in queues if repr(check.entry.name) in repr(queue.at("spec"))),
-        None if snapshot.pools or snapshot.karpenter else UNDECIDED,
-    )
-
-
-def _kueue_configs(snapshot: Snapshot) -> list[Setting]:
-    inventory = snapshot.inventory
-    files = [Setting(e, (), e.value) for e in inventory.of((_KUEUE_CONFIG, "Configuration"))]
-    return files + [
-        Setting(entry, ("data", key), text)
-        for entry, key, text in config_texts(inventory)
-        if mentions(text, _KUEUE_CONFIG) or (is_unknown(text) and "kueue" in entry.name)
-    ]
-
-
-@rule("kueue-pods-ready-timeout", WARNING, _kueue_configs, KUEUE_RELEASE, KARPENTER)
-def pods_ready_timeout(file: Setting, _: Snapshot) -> Iterator[Fault]:
-    """Kueue requeues a job whose pods are not ready in time, by default without end. The time must
-    cover a node's launch and the image's pull.
-
-    Fix: set waitForPodsReady.timeout to 30m, and cap requeuingStrategy.backoffLimitCount.
-    """
-    try:
-        config = file.value if isinstance(file.value, dict) else parse_config(file.value, "config")
-    except InputError as error:
-        yield fault(
-            file.entry, f"has a config that Kueue cannot read: {error}", "correct it", file.path
-        )
-        return
-    wait = dig(config, "waitForPodsReady")
-    # Before v1beta2 it had a switch, and a default of 5 minutes.
-    has_switch = str(dig(config, "apiVersion")).endswith("v1beta1")
-    if not isinstance(wait, dict) or wait.get("enable", not has_switch) is False:
-        return
-    timeout = wait.get("timeout") or ("5m" if has_switch else "30m")
-    if (seconds := seconds_in(timeout)) is not None and seconds < _START_SECONDS:
-        problem = (
-            f"requeues a job that is not ready after {timeout}, which a cold start can outlast"
-        )
-        yield fault(file.entry, problem, "set waitForPodsReady.timeout to 30m", file.path)

@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pulumi_batchml.check.analysis.own_kinds import own_kinds
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
-from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
+from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.engine import CRASHED, crash
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
 from pulumi_batchml.check.rules.rule import KUBERNETES, rule
-from pulumi_batchml.check.rules.subjects import severity_of_absence
+from pulumi_batchml.core.jobs.reader import MissingTemplateError
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.kube.unknown import UndecidedError, attempt
 from pulumi_batchml.core.schedulers.setup import CONFIG_MAP
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.integrations.kinds.trainer.read import RUNTIME_KINDS, MissingRuntimeError
-from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
 
 FILE_READABLE = "file-readable"
 
@@ -43,7 +42,8 @@ class Twins:
 def twins(snapshot: Snapshot) -> list[Twins]:
     inventory = snapshot.inventory
     queues = [kind for setup in snapshot.setups for kind in setup.queue_kinds]
-    kinds = (*POOL_KINDS, *NODE_CLASS_KINDS, *queues, RUNTIME_KINDS[0])
+    others = [kind for own in own_kinds() for kind in own.cluster_wide]
+    kinds = (*POOL_KINDS, *NODE_CLASS_KINDS, *queues, *others)
     sets = [named for kind in kinds for named in inventory.by_name(kind).values()]
     configs = filter(None, (setup.config_entry for setup in snapshot.setups))
     sets += [inventory.by_name(CONFIG_MAP)[entry.name] for entry in configs]
@@ -65,7 +65,7 @@ def file_readable(subject: Unread, _: Snapshot) -> Iterator[Fault]:
         yield fault(subject.entry, str(subject.error), "correct it, or leave it out with --exclude")
 
 
-@rule("object-valid", ERROR, unread, KUBERNETES)
+@rule("object-valid", ERROR, unread, KUBERNETES, is_self_contained=True)
 def object_valid(subject: Unread, _: Snapshot) -> Iterator[Fault]:
     """The API server or the object's controller would refuse it, so no other rule can judge it.
 
@@ -84,24 +84,8 @@ def crashed(subject: Unread, _: Snapshot) -> Iterator[Fault]:
 
     Fix: report it as a bug, with the object.
     """
-    if not isinstance(subject.error, InputError | UndecidedError | MissingRuntimeError):
+    if not isinstance(subject.error, InputError | UndecidedError | MissingTemplateError):
         yield crash(subject.entry, "its reader", subject.error)
-
-
-@rule("trainer-runtime-exists", ERROR, unread, TRAINER_RELEASE)
-def runtime_exists(subject: Unread, snapshot: Snapshot) -> Iterator[Fault]:
-    """A TrainJob's pods, scheduler and group are all in its runtime.
-
-    Fix: create the runtime, and give it to the check with the job.
-    """
-    if isinstance(subject.error, MissingRuntimeError):
-        yield fault(
-            subject.entry,
-            f"uses {subject.error}, which is not in the input, so its pods are not known",
-            "add the runtime to the input, or correct runtimeRef",
-            ("spec", "runtimeRef"),
-            severity=severity_of_absence(snapshot, Complete.REST, bool(snapshot.runtimes)),
-        )
 
 
 @rule("object-defined-twice", WARNING, twins, KUBERNETES)

@@ -7,26 +7,18 @@ from pulumi_batchml.check.analysis.admission import API, NAMESPACE, WEBHOOKS, Cu
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
+from pulumi_batchml.check.rules.operator_facts import OperatorFacts
 from pulumi_batchml.check.rules.quotas import FITS_QUEUE
 from pulumi_batchml.check.rules.rule import OURS, rule
+from pulumi_batchml.check.rules.scheduler_facts import scheduler_facts
 from pulumi_batchml.check.rules.subjects import fits, gang_fault, when
-from pulumi_batchml.core.jobs.gang_flags import gang_flags
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.kube.inventory import Entry, Kind
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import can_match, selects
-from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known, otherwise
+from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
-from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
-from pulumi_batchml.integrations.schedulers.kai.read import KAI
-from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATES_FEATURE
-from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
-from pulumi_batchml.integrations.schedulers.volcano.rules.setup import (
-    DeclaredQueue,
-    declared_queues,
-)
-from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
-from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
+from pulumi_batchml.integrations import registry
 
 _POLICY, _BINDING = (API, "ValidatingAdmissionPolicy"), (API, "ValidatingAdmissionPolicyBinding")
 _GUARD_PARTS = [
@@ -37,13 +29,6 @@ _GUARD_PARTS = [
     *((("", kind), labels.GUARD) for kind in ("Service", "ConfigMap")),
 ]
 _MUTATION = ((API, "MutatingAdmissionPolicy"), (API, "MutatingAdmissionPolicyBinding"))
-_GATED = (KAI, COSCHEDULING)
-_PROTECT = {Cure.PROTECT: "protects new pods"}
-_WEBHOOK_WORK = {
-    VOLCANO: {Cure.REVEAL: "shows Karpenter whole gangs", **_PROTECT},
-    YUNIKORN: {Cure.FORGET_TASK_GROUPS: "lets YuniKorn restart", **_PROTECT},
-    **dict.fromkeys(_GATED, _PROTECT),
-}
 _LARGE_GANG_NODES = 8
 _RESTORE = "put it back as batchml render prints it"
 
@@ -75,12 +60,12 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: deploy GangGuard unchanged beside the pools and teams.
     """
     inventory, policies = snapshot.inventory, _policies(snapshot)
-    family = snapshot.own_setup.family
-    hooks = ("protect",) if family in _GATED else ("protect", "reveal")
+    facts = scheduler_facts(snapshot.own_setup.family)
+    hooks = ("protect", "reveal") if facts.status_cures else ("protect",)
     mutations = [(kind, f"{labels.GUARD}-{hook}") for hook in hooks for kind in _MUTATION]
     has_mutations = any(inventory.find(*part) for part in mutations)
     own = mutations if has_mutations else [*_GUARD_PARTS, *_certificate(snapshot)]
-    if family in _GATED:
+    if facts.uses_our_gate:
         own.append((("apps", "Deployment"), labels.RECONCILER))
     parts = [*own, *((kind, name) for name in policies for kind in (_POLICY, _BINDING))]
     if missing := [f"{kind[1]}/{name}" for kind, name in parts if not inventory.find(kind, name)]:
@@ -94,7 +79,7 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
         for label in [key for key in (labels.TEAM, labels.GUARDED) if key not in team.labels]:
             problem = f"lacks the label {label}, so the guard passes its pods by"
             yield fault(team, problem, _RESTORE, ("metadata", "labels"))
-    for cure, work in _WEBHOOK_WORK[family].items() if has_mutations else ():
+    for cure, work in _webhook_work(snapshot).items() if has_mutations else ():
         if not any(cure in mutator.cures for mutator in snapshot.admission.mutators):
             yield fault(platform.entry, f"has no policy that {work}", _RESTORE)
     if webhooks := inventory.find(WEBHOOKS, labels.GUARD):
@@ -104,9 +89,7 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
         if guard.entry.at("spec", "replicas") in (None, 0, 1):
             problem = "has no second replica, so pods pass it by while it restarts"
             yield fault(guard.entry, problem, _RESTORE, ("spec", "replicas"))
-        scheduler = snapshot.setups.of(VolcanoSetup).controller
-        is_lifted = scheduler and scheduler.gate(VOLCANO_GATES_FEATURE, False)
-        if family is VOLCANO and is_lifted and not guard.flag("queue-gate"):
+        if facts.lifts_own_gate(snapshot) and not guard.flag("queue-gate"):
             problem = "gates no pods, so those that wait for quota buy nodes"
             yield fault(guard.entry, problem, "leave scheduler.queueGates on", guard.path)
 
@@ -122,20 +105,29 @@ def _certificate(snapshot: Snapshot) -> list[tuple[Kind, str]]:
 
 
 def _policies(snapshot: Snapshot) -> list[str]:
-    family, programs = snapshot.own_setup.family, {one.program for one in snapshot.controllers}
+    family = snapshot.own_setup.family
+    facts = scheduler_facts(family)
+    has_own_kind = any(kind.scheduler == family.release.name for kind in JOB_KINDS)
+    programs = {one.program for one in snapshot.controllers}
+    operators = (o for o in registry.provided("rules", OperatorFacts) if o.program in programs)
     subjects = {
-        "jobs": family is VOLCANO or programs & {*gang_flags(), TRAINER},
+        "jobs": has_own_kind or any(operator.has_job_policy for operator in operators),
         "pods": True,
-        "groups": family in (VOLCANO, KAI),
+        "groups": facts.groups_name_queues,
     }
     names = [f"{who}-{what}" for who in ("team", "outsider") for what in subjects if subjects[what]]
-    return [f"batchml-{name}" for name in (*names, *["team-gate"] * (family in _GATED))]
+    return [f"batchml-{name}" for name in (*names, *["team-gate"] * facts.uses_our_gate)]
+
+
+def _webhook_work(snapshot: Snapshot) -> dict[Cure, str]:
+    own = scheduler_facts(snapshot.own_setup.family).status_cures
+    return {**own, Cure.PROTECT: "protects new pods"}
 
 
 def _webhook_flaws(webhooks: Entry, snapshot: Snapshot) -> Iterator[str]:
     mutators = [mutator for mutator in snapshot.admission.mutators if mutator.entry is webhooks]
     guarded = {labels.GUARDED: "true"}
-    for cure, work in _WEBHOOK_WORK[snapshot.own_setup.family].items():
+    for cure, work in _webhook_work(snapshot).items():
         selectors = [mutator.selectors[0] for mutator in mutators if cure in mutator.cures]
         if not any(selects(selector, guarded) for selector in selectors):
             yield f"has no webhook that {work} in the teams' namespaces"
@@ -152,7 +144,7 @@ def team_has_queues(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: deploy the team's queues, and their pools, with its namespace.
     """
-    for team in platform.teams:
+    for team in platform.teams if snapshot.own_setup.reads_queues else ():
         named = filter(None, str(team.annotations.get(labels.QUEUES) or "").split(", "))
         for name in named:
             queue = snapshot.own_setup.queues.get(name)
@@ -219,31 +211,10 @@ def needs_reservation(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             can_match(reserved, pool.labels) or labels.START_DEADLINE in pool.entry.annotations
         ):
             fix = f"set pools.{name}.reservation"
-            if fit.gang.family is VOLCANO:
+            if scheduler_facts(fit.gang.family).has_start_deadline:
                 fix += ", or its startDeadline to release them"
             problem = (
                 f"needs {nodes} nodes of pool {name} at once and none is reserved, so it may hold "
                 "idle nodes while EC2 lacks the rest"
             )
             yield gang_fault(fit.gang, problem, fix, related=[pool.entry])
-
-
-def _own_queues(snapshot: Snapshot) -> list[DeclaredQueue]:
-    return [
-        one
-        for one in declared_queues(snapshot.setups.of(VolcanoSetup))
-        if one.queue.pool is not None
-    ]
-
-
-@rule("queue-not-reclaimable", WARNING, _own_queues, OURS)
-def not_reclaimable(subject: DeclaredQueue, _: Snapshot) -> Iterator[Fault]:
-    """This keeps a queue's gangs running even under a scheduler that reclaims.
-
-    Fix: keep reclaimable: false.
-    """
-    if known(subject.entry.at("spec", "reclaimable")) is not False:
-        problem = "is reclaimable, so a scheduler with a reclaim action may evict its gangs"
-        yield fault(
-            subject.entry, problem, "set spec.reclaimable to false", ("spec", "reclaimable")
-        )

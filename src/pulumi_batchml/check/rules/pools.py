@@ -26,7 +26,7 @@ _REQUIREMENTS = ("spec", *NODE, "requirements")
 _FAMILY = "karpenter.k8s.aws/instance-family"
 
 
-@rule("gang-pool-keeps-marks", ERROR, gang_pools, OURS)
+@rule("gang-pool-keeps-marks", ERROR, gang_pools, OURS, is_self_contained=True)
 def keeps_marks(held: GangPool, _: Snapshot) -> Iterator[Fault]:
     """Jobs find a pool by its label, and only its taint keeps every other pod off its nodes.
 

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from pulumi_batchml.check.analysis.admission import Cure
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.resource_quotas import charge_of, has_quotas, quotas_of
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if
 from pulumi_batchml.check.rules.fit import FITS_NODE
-from pulumi_batchml.check.rules.rule import KUBERNETES, OURS, SCHEDULERS, rule
+from pulumi_batchml.check.rules.rule import INTEGRATIONS, KUBERNETES, OURS, SCHEDULERS, rule
+from pulumi_batchml.check.rules.scheduler_facts import scheduler_facts
 from pulumi_batchml.check.rules.subjects import fits, gang_fault, gangs, severity_of_absence, when
 from pulumi_batchml.core.kube.quantity import format_quantity
 from pulumi_batchml.core.kube.resources import (
@@ -24,22 +24,15 @@ from pulumi_batchml.core.kube.resources import (
     total,
 )
 from pulumi_batchml.core.kube.unknown import known
-from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue, has_slots
 from pulumi_batchml.errors import nearest
-from pulumi_batchml.integrations.schedulers.kai.read import KAI
-from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE
-from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
-from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
-from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
-from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
-from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import task_groups_of
 
 QUEUE_EXISTS = "gang-queue-exists"
 FITS_QUEUE = "gang-fits-queue"
 FITS_RESOURCE_QUOTA = "gang-fits-resource-quota"
 GROWS_PAST_QUEUE = "gang-grows-past-queue"
+NAME_OPEN_QUEUE = "name an open leaf queue"
 BEYOND_QUOTA = "Its queue counts only requests, so it may take nodes that are spare or others'"
 
 _MOST_SUGGESTED = 200
@@ -47,7 +40,7 @@ _OURS = when(lambda snapshot: snapshot.queues, fits)
 _BEFORE_SIZE = ("gang-min-exceeds-replicas", FITS_NODE, QUEUE_EXISTS)
 
 
-@rule(QUEUE_EXISTS, ERROR, gangs, VOLCANO, YUNIKORN, KAI, unless=("operator-gang-scheduler",))
+@rule(QUEUE_EXISTS, ERROR, gangs, INTEGRATIONS, unless=("operator-gang-scheduler",))
 def queue_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """A job that names a missing, closed or parent queue is accepted, and then never gets pods or
     is failed. A warning where the queue is only not in the input.
@@ -60,10 +53,9 @@ def queue_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     ):
         return
     if queue := setup.queue_of(gang):
-        if flaw := _closed_to(gang, queue):
+        if closed := _closed_to(gang, queue):
+            flaw, fix = closed
             problem = f"uses queue {name}, which {flaw}, so it will not run"
-            lacks_acl = queue.is_leaf and isinstance(queue, YuniKornQueue)
-            fix = "give it a submitacl" if lacks_acl else "name an open leaf queue"
             yield gang_fault(gang, problem, fix, related=[queue.entry])
         return
     if any(snapshot.inventory.find(kind, name) for kind in setup.queue_kinds):
@@ -75,9 +67,9 @@ def queue_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     if setup.has_all_queues:
         severity = ERROR
         problem = f"would go to queue {name}, which {gang.family} does not have, so it is rejected"
-    elif gang.family is YUNIKORN:  # All its queues are in one file, which is not here.
+    elif setup.queues_are_one_file:  # That is not here.
         severity = ERROR if Complete.REST in snapshot.complete else UNDECIDED
-    if gang.family is YUNIKORN and (fallback := snapshot.setups.of(YuniKornSetup).fallback()):
+    if fallback := setup.fallback():
         severity = WARNING
         problem = f"asks for queue {name}, which does not exist, so it lands in {fallback.name}"
     match = nearest(name, setup.queues) if 0 < len(setup.queues) <= _MOST_SUGGESTED else None
@@ -108,7 +100,7 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
                 related=[own.entry],
             )
             return
-    stated = reserved(gang) if task_groups_of(gang) else gang.declared
+    stated, lower_it = scheduler_facts(gang.family).stated_size(gang)
     charged = largest([wanted, stated]) if stated else wanted
     for queue in snapshot.setups[gang.family].lineage(own):
         for name in over(charged, queue)[:1]:
@@ -118,7 +110,7 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             if queue.pool:
                 fix = f"set pools.{queue.pool}.efa to true" if name == EFA else "ask for less"
             if name not in over(wanted, queue):
-                fix = "lower the task groups" if task_groups_of(gang) else "remove minResources"
+                fix = lower_it
             yield gang_fault(
                 gang,
                 f"needs {describe(name, charged[name])} at once, but queue {queue.name} has "
@@ -170,16 +162,17 @@ def fits_resource_quota(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
             return
 
 
-@rule(GROWS_PAST_QUEUE, WARNING, gangs, VOLCANO, KAI, unless=(*_BEFORE_SIZE, FITS_QUEUE))
+@rule(GROWS_PAST_QUEUE, WARNING, gangs, INTEGRATIONS, unless=(*_BEFORE_SIZE, FITS_QUEUE))
 def grows_past_queue(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """Volcano and KAI call a pod unschedulable even if only its quota stops it, so Karpenter buys
     it a node that it cannot use.
 
     Fix: cap the job at what its queue holds, or gate its pods.
     """
-    if gang.family not in (VOLCANO, KAI) or gang.family is None:
+    facts = scheduler_facts(known(gang.family))
+    if gang.family is None or not facts.extra_pods_buy_nodes:
         return
-    if not (gang.can_grow or gang.replicas > gang.minimum) or is_gated(gang, snapshot):
+    if not (gang.can_grow or gang.replicas > gang.minimum) or facts.is_gated(gang, snapshot):
         return
     if (own := snapshot.queue_of(gang)) is None:
         return
@@ -254,34 +247,10 @@ def slots_key(queue: Queue) -> str:
     return f"teams.{queue.team}.gangSlots.{queue.pool}"
 
 
-def reserved(gang: Gang) -> Resources:
-    """What its placeholders take."""
-    return total(times(group.size, group.members) for group in task_groups_of(gang))
-
-
-def is_gated(gang: Gang, snapshot: Snapshot) -> bool:
-    """Whether its pods are hidden from Karpenter until their queue has room."""
-    if gang.family is not VOLCANO:
-        gates = (known(role.pod_spec.get("schedulingGates")) for role in gang.roles)
-        return all(isinstance(own, list) and {"name": labels.QUOTA_GATE} in own for own in gates)
-    is_marked = all(
-        VOLCANO_GATE in role.annotations for role in gang.roles if not role.starts_later
-    )
-    return is_marked or snapshot.admission.applies(Cure.GATE, gang.namespace)
-
-
-def awaits_admission(gang: Gang, snapshot: Snapshot) -> bool:
-    """Whether Karpenter sees none of its pods until Volcano has admitted it."""
-    return gang.family is VOLCANO and (gang.waits_for_queue or is_gated(gang, snapshot))
-
-
-def _closed_to(gang: Gang, queue: Queue) -> str | None:
+def _closed_to(gang: Gang, queue: Queue) -> tuple[str, str] | None:
     if not queue.is_leaf:
-        return "is a parent"
-    if isinstance(queue, YuniKornQueue):
-        return None if queue.admits_anyone else "has no submitacl, nor has any queue above it"
-    state = queue.entry.at("status", "state") if queue.entry and gang.family is VOLCANO else None
-    return f"is {state}" if state in ("Closed", "Closing") else None
+        return "is a parent", NAME_OPEN_QUEUE
+    return scheduler_facts(gang.family).closed_queue(queue)
 
 
 def _more_nodes_fix(queue: Queue, pool: str, needed: int, snapshot: Snapshot) -> str:

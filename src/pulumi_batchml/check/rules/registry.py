@@ -1,7 +1,7 @@
 """Every rule, and running them."""
 
-from collections.abc import Iterable, Mapping
-from types import ModuleType
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules import (
@@ -22,36 +22,51 @@ from pulumi_batchml.check.rules import (
 )
 from pulumi_batchml.check.rules.engine import judge
 from pulumi_batchml.check.rules.finding import Finding
-from pulumi_batchml.check.rules.rule import Rule
+from pulumi_batchml.check.rules.listing import After, HoldsFor, Topic, rules_in
+from pulumi_batchml.check.rules.rule import INTEGRATIONS, Rule
 from pulumi_batchml.check.rules.subjects import OF_JOBS
-from pulumi_batchml.integrations.karmada.rules import interpreters as karmada_interpreters
-from pulumi_batchml.integrations.karmada.rules import jobs as karmada_jobs
-from pulumi_batchml.integrations.karmada.rules import placement as karmada_placement
-from pulumi_batchml.integrations.kinds.kubeflow import rules as kubeflow
-from pulumi_batchml.integrations.kinds.ray import rules as ray
-from pulumi_batchml.integrations.schedulers.volcano.rules import gangs as volcano
-from pulumi_batchml.integrations.schedulers.volcano.rules import setup as volcano_setup
-from pulumi_batchml.integrations.schedulers.yunikorn.rules import gangs as yunikorn
-from pulumi_batchml.integrations.schedulers.yunikorn.rules import setup as yunikorn_setup
-from pulumi_batchml.integrations.schedulers.yunikorn.rules import task_groups as yunikorn_groups
+from pulumi_batchml.integrations import registry
 
 
-def _rules_in(*modules: ModuleType) -> tuple[Rule, ...]:
-    return tuple(v for module in modules for v in vars(module).values() if isinstance(v, Rule))
+def _topics() -> dict[str, tuple[Rule, ...]]:
+    topics = [
+        Topic("Gangs", *rules_in(gangs, groups)),
+        Topic("Fit", *rules_in(fit, neighbours, quotas, budgets)),
+        Topic("Pools", *rules_in(disruption, protection, pools)),
+        Topic("Operators", *rules_in(operators, installs)),
+        *registry.provided("rules", Topic),
+        Topic("Our own platform", *rules_in(platform, system_nodes)),
+        # Last, since the others find some of the objects that cannot be read.
+        Topic("Input", *rules_in(objects)),
+    ]
+    followers: dict[str, list[Rule]] = {}
+    for after in registry.provided("rules", After):
+        followers.setdefault(after.rule_id, []).extend(after.rules)
+
+    def followed(rules: Iterable[Rule]) -> Iterator[Rule]:
+        for rule in rules:
+            yield rule
+            yield from followed(followers.pop(rule.id, ()))
+
+    listed = {topic.title: list(followed(topic.rules)) for topic in topics}
+    for missing, (first, *_) in followers.items():
+        raise LookupError(f"the rule {first.id} is to follow {missing}, which is no rule")
+    causes = [rule for rules in listed.values() for rule in rules if rule.explains]
+    return {k: tuple(_completed(rule, causes) for rule in rules) for k, rules in listed.items()}
 
 
-TOPICS: Mapping[str, tuple[Rule, ...]] = {
-    "Gangs": _rules_in(gangs, groups),
-    "Fit": _rules_in(fit, neighbours, quotas, budgets),
-    "Pools": _rules_in(disruption, protection, pools),
-    "Operators": _rules_in(operators, kubeflow, ray, installs),
-    "Volcano": _rules_in(volcano_setup, volcano),
-    "YuniKorn": _rules_in(yunikorn_setup, yunikorn_groups, yunikorn),
-    "Karmada": _rules_in(karmada_placement, karmada_jobs, karmada_interpreters),
-    "Our own platform": _rules_in(platform, system_nodes),
-    # Last, since the others find some of the objects that cannot be read.
-    "Input": _rules_in(objects),
-}
+def _completed(rule: Rule, causes: Iterable[Rule]) -> Rule:
+    """With what the folders say of it."""
+    if own := [cause.id for cause in causes if rule.id in cause.explains]:
+        rule = replace(rule, unless=(*rule.unless, *own))
+    if INTEGRATIONS in rule.holds_for:
+        at = rule.holds_for.index(INTEGRATIONS)
+        listed = [h.release for h in registry.provided("rules", HoldsFor) if rule.id in h.rule_ids]
+        rule = replace(rule, holds_for=(*rule.holds_for[:at], *listed, *rule.holds_for[at + 1 :]))
+    return rule
+
+
+TOPICS: Mapping[str, tuple[Rule, ...]] = _topics()
 BY_ID: Mapping[str, Rule] = {rule.id: rule for rules in TOPICS.values() for rule in rules}
 
 

@@ -10,7 +10,6 @@ from pulumi_batchml.check.rules.finding import Fault, Severity
 from pulumi_batchml.core.jobs.family import Family, families
 from pulumi_batchml.core.model import versions
 from pulumi_batchml.core.release import Release
-from pulumi_batchml.integrations.karmada.release import KARMADA_RELEASE
 
 Subject = TypeVar("Subject")
 Subjects = Callable[[Snapshot], Iterable[Subject]]
@@ -19,9 +18,10 @@ Judge = Callable[[Subject, Snapshot], Iterable[Fault]]
 # The releases that rules hold for, unless one says more.
 KUBERNETES = "any Kubernetes"
 KARPENTER = f"Karpenter 1.0 to {versions.KARPENTER}"
-KARMADA = f"Karmada 1.16 to {KARMADA_RELEASE.version}"
 OURS = "platforms made by this package"
 SCHEDULERS = families()
+INTEGRATIONS = "the integrations that list it"
+"""Gives way to each release whose folder names the rule in a `HoldsFor`."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,10 @@ class Rule:
     holds_for: tuple[str, ...]
     unless: tuple[str, ...] = ()
     """Rules whose finding on a subject is the cause of whatever this one would say."""
+    explains: tuple[str, ...] = ()
+    """Rules that get this one into their `unless`, since they may not name its integration."""
+    is_self_contained: bool = False
+    """Whether no other object can cure its error in one object."""
 
 
 def rule(
@@ -47,12 +51,25 @@ def rule(
     subjects: Subjects[Subject],
     *holds_for: str | Release,
     unless: tuple[str, ...] = (),
+    explains: tuple[str, ...] = (),
+    is_self_contained: bool = False,
 ) -> Callable[[Judge[Subject]], Rule]:
     """The function's docstring is the rule's reason and, after `Fix:`, its general remedy."""
 
     def declare(judge: Judge[Subject]) -> Rule:
         reason, _, fix = " ".join((inspect.getdoc(judge) or "").split()).partition(" Fix: ")
         releases = tuple(str(one.release if isinstance(one, Family) else one) for one in holds_for)
-        return Rule(rule_id, severity, reason, judge, subjects, fix, releases, unless)
+        return Rule(
+            rule_id,
+            severity,
+            reason,
+            judge,
+            subjects,
+            fix,
+            releases,
+            unless,
+            explains,
+            is_self_contained,
+        )
 
     return declare

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from pulumi_batchml.check.analysis.fit import GangFit
@@ -14,6 +15,8 @@ from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.kube.unknown import UndecidedError, attempt
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.core.schedulers.setup import Setup
 
 F = TypeVar("F")
 S = TypeVar("S")
@@ -74,6 +77,18 @@ def controllers(*programs: str) -> Callable[[Snapshot], list[Controller]]:
     return lambda snapshot: [c for c in snapshot.controllers if c.program in programs]
 
 
+@dataclass(frozen=True)
+class DeclaredQueue:
+    """A queue that is an object of its own."""
+
+    entry: Entry
+    queue: Queue
+
+
+def declared_queues(setup: Setup) -> list[DeclaredQueue]:
+    return [DeclaredQueue(queue.entry, queue) for queue in setup.queues.values() if queue.entry]
+
+
 def gang_fault(
     gang: Gang,
     problem: str,
@@ -115,6 +130,15 @@ def worst_among(parts: Iterable[S], judge: Callable[[S], Fault | None]) -> Itera
 def severity_of_absence(snapshot: Snapshot, among: Complete, is_expected: bool) -> Severity:
     """For an object that is needed and not there. `is_expected`: others of its sort are."""
     return ERROR if among in snapshot.complete else WARNING if is_expected else UNDECIDED
+
+
+def missing_cure(
+    setup: Setup, gang: Gang, snapshot: Snapshot, problem: str, fix: str, most: Severity = ERROR
+) -> Fault:
+    """One finding for all the gangs that need it, on the scheduler or else on the first gang."""
+    severity = severity_of_absence(snapshot, Complete.REST, setup.entry is not None)
+    holder = setup.entry or snapshot.once(gangs_on(setup.family))[0].entry
+    return fault(holder, problem, fix, (), [gang.entry], most if severity is ERROR else severity)
 
 
 def is_ours(snapshot: Snapshot) -> bool:

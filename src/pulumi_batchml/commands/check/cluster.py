@@ -12,6 +12,7 @@ from pulumi_batchml.commands.prepare.cluster import description_in_cluster
 from pulumi_batchml.commands.prepare.team import TeamView
 from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.jobs.readers import GANG_KINDS
+from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.inventory import Entry, Kind
 from pulumi_batchml.core.kube.objects import Manifest, dig
@@ -33,8 +34,6 @@ _KINDS = {
     *(("cert-manager.io", kind) for kind in ("Certificate", "Issuer")),
 }
 _ADMISSION = "admissionregistration.k8s.io"
-_END_TIMES = ("completionTime", "endTime", "terminationTime")
-_ENDS = ("Succeeded", "Failed", "Completed", "Aborted", "Terminated")
 
 
 @dataclass
@@ -122,14 +121,7 @@ def _is_declared(obj: Manifest) -> bool:
     is_job = Entry(obj).kind in _JOBS
     if (is_job or obj["kind"] == "PodGroup") and dig(obj, "metadata", "ownerReferences"):
         return False
-    if not is_job:
-        return True
-    phase = dig(obj, "status", "phase") or dig(obj, "status", "state", "phase")
-    conditions = dig(obj, "status", "conditions") or ()
-    met = {dig(one, "type") for one in conditions if dig(one, "status") == "True"}
-    if met & {"Complete", "Failed"}:  # A TrainJob has nothing else to show for it.
-        return False
-    return phase not in _ENDS and not any(dig(obj, "status", key) for key in _END_TIMES)
+    return not is_job or status_of(obj).outcome(obj) is None
 
 
 def _identity(entry: Entry) -> tuple[Kind, str | None, str]:

@@ -26,3 +26,7 @@ class Timer:
     makes: str
     spec: KeyPath
     """Where it keeps that job's spec."""
+
+
+class MissingTemplateError(Exception):
+    """The template that a job refers to is not among the objects. The kind's own rule says so."""

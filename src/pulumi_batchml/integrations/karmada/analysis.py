@@ -29,6 +29,7 @@ from pulumi_batchml.integrations.karmada.detect import (
     KARMADA_SCHEDULER,
     KARMADA_WEBHOOK,
 )
+from pulumi_batchml.integrations.karmada.release import KARMADA_RELEASE
 
 __all__ = [
     "AGGREGATION",
@@ -40,6 +41,8 @@ __all__ = [
     "REVISION",
 ]
 
+KARMADA = f"Karmada 1.16 to {KARMADA_RELEASE.version}"
+"""The releases that its rules hold for."""
 COMPONENTS_GATE = "MultiplePodTemplatesScheduling"
 CLUSTER = ("cluster.karmada.io", "Cluster")
 

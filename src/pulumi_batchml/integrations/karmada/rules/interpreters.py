@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, Fault, error_if, fault
-from pulumi_batchml.check.rules.rule import KARMADA, rule
+from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.integrations.karmada import analysis as karmada
 from pulumi_batchml.integrations.karmada.analysis import (
+    KARMADA,
     Interpreter,
     components_are_on,
     interpreters,
@@ -73,7 +74,9 @@ def revise_with_components(interpreter: Interpreter, snapshot: Snapshot) -> Iter
         )
 
 
-@rule("karmada-lua-unsupported", ERROR, interpreters, "Karmada 1.13 to 1.18.2")
+@rule(
+    "karmada-lua-unsupported", ERROR, interpreters, "Karmada 1.13 to 1.18.2", is_self_contained=True
+)
 def lua_unsupported(interpreter: Interpreter, _: Snapshot) -> Iterator[Fault]:
     """Admission checks only syntax. A misnamed function, or one that Karmada's Lua lacks, such as
     string.gsub, fails on use, and the built-in interpreter is no fallback.

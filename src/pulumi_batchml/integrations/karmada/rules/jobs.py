@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
-from pulumi_batchml.check.rules.rule import KARMADA, rule
+from pulumi_batchml.check.rules.operator_facts import operator_facts
+from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault
 from pulumi_batchml.core.jobs.federation import self_deletions
 from pulumi_batchml.core.kube.objects import dig
@@ -12,6 +13,7 @@ from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.integrations.karmada import analysis as karmada
 from pulumi_batchml.integrations.karmada.analysis import (
     COMPONENTS_GATE,
+    KARMADA,
     Propagation,
     components_are_on,
     control_plane,
@@ -126,32 +128,11 @@ def autoscaler_retain(policy: Propagation, snapshot: Snapshot) -> Iterator[Fault
     """
     if karmada.RETENTION in operations(policy.target, snapshot):
         return
-    for gang in policy.gangs if policy.target[1] != "SparkApplication" else ():
-        if gang.can_grow:
+    for gang in policy.gangs:
+        if operator_facts(gang.operator).scales_in_the_job and gang.can_grow:
             problem = "is scaled on its member, and Karmada undoes that within a second"
             fix = f"add a ResourceInterpreterCustomization for {gang.kind} with retention"
             yield gang_fault(gang, problem, fix, related=[policy.entry])
-
-
-@rule("karmada-volcano-task-min", WARNING, propagations, KARMADA)
-def volcano_task_minimum(policy: Propagation, snapshot: Snapshot) -> Iterator[Fault]:
-    """The built-in interpreter sizes a Volcano task by its minAvailable, or as one pod, and the
-    control plane has no webhook to fill that in.
-
-    Fix: give each task its minAvailable.
-    """
-    if not policy.target[0].startswith("batch.volcano.sh/"):
-        return
-    for gang in (
-        policy.gangs
-        if karmada.COMPONENTS not in karmada.custom_operations(policy.target, snapshot)
-        else ()
-    ):
-        unsized = [r for r in gang.roles if gang.entry.at(*r.path[:-1], "minAvailable") is None]
-        for role in [role for role in unsized if role.replicas > 1][:1]:
-            problem = f"has {role.replicas} pods in task {role.name}, which Karmada sizes as 1"
-            fix = f"set that task's minAvailable to {role.replicas}"
-            yield gang_fault(gang, problem, fix, role.path[:-1], [policy.entry])
 
 
 @rule("karmada-component-name", ERROR, propagations, KARMADA)

@@ -5,11 +5,12 @@ from typing import Any
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
-from pulumi_batchml.check.rules.rule import KARMADA, KARPENTER, rule
+from pulumi_batchml.check.rules.rule import KARPENTER, rule
 from pulumi_batchml.core.kube.placement import selects
 from pulumi_batchml.core.kube.resources import GPU
 from pulumi_batchml.integrations.karmada.analysis import (
     CLUSTER,
+    KARMADA,
     Propagation,
     is_unsized,
     propagations,
@@ -20,10 +21,9 @@ _PLACEMENT = ("spec", "placement")
 _ONE_CLUSTER = "{spreadByField: cluster, minGroups: 1, maxGroups: 1}"
 _DUPLICATED = "set replicaSchedulingType to Duplicated"
 _MODELS_GATE = "CustomizedClusterResourceModeling"
-_COLD_START_SECONDS = 600
 
 
-@rule("karmada-max-groups-missing", ERROR, propagations, KARMADA)
+@rule("karmada-max-groups-missing", ERROR, propagations, KARMADA, is_self_contained=True)
 def max_groups_missing(policy: Propagation, _: Snapshot) -> Iterator[Fault]:
     """A cluster constraint without maxGroups is admitted, and then selects no cluster.
 
@@ -154,24 +154,6 @@ def double_run(policy: Propagation, _: Snapshot) -> Iterator[Fault]:
             problem = f"fails over with purgeMode {mode}, so two copies of a job may run at once"
             path = ("spec", "failover", level)
             yield fault(policy.entry, problem, "set purgeMode to Directly", path, policy.jobs)
-
-
-@rule("karmada-failover-too-eager", WARNING, propagations, KARMADA, KARPENTER)
-def too_eager(policy: Propagation, _: Snapshot) -> Iterator[Fault]:
-    """A Ray cluster counts as unhealthy while it waits for nodes, so a short toleration moves it on
-    before any cluster can start it.
-
-    Fix: raise tolerationSeconds above a cold start, or use no failover.
-    """
-    if policy.target[0].startswith("ray.io/") and policy.at("failover", "application") is not None:
-        path = ("failover", "application", "decisionConditions", "tolerationSeconds")
-        seconds = 300 if policy.at(*path) is None else policy.at(*path)
-        if seconds < _COLD_START_SECONDS:
-            problem = (
-                f"moves a {policy.target[1]} on after {seconds} s, less than a cold start takes"
-            )
-            fix = "set tolerationSeconds to 1800, or remove the failover"
-            yield fault(policy.entry, problem, fix, ("spec", *path), policy.jobs)
 
 
 def _cluster_constraint(policy: Propagation) -> Any:

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
-from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault
+from pulumi_batchml.check.rules.finding import WARNING, Fault
+from pulumi_batchml.check.rules.listing import After, HoldsFor
+from pulumi_batchml.check.rules.operator_facts import FlagFacts, OperatorFacts
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
-from pulumi_batchml.core.model.gang import Gang
-from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
+from pulumi_batchml.core.jobs.family import family_known_as, pairings_of
+from pulumi_batchml.core.kube.objects import KeyPath
+from pulumi_batchml.core.model.controller import Controller
+from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, POLICY, TRAINING
 from pulumi_batchml.integrations.kinds.kubeflow.release import MPI_RELEASE, TRAINING_RELEASE
-from pulumi_batchml.integrations.schedulers.kai.read import KAI
-from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
-
-_POLICY = ("spec", "runPolicy", "schedulingPolicy")
 
 
 @rule(
@@ -43,7 +44,7 @@ def elastic_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """
     path = ("spec", "elasticPolicy", "minReplicas")
     fewest = gang.entry.at(*path)
-    if not fewest or gang.entry.at(*_POLICY, "minAvailable") is not None:
+    if not fewest or gang.entry.at(*POLICY, "minAvailable") is not None:
         return
     enough = sum(min(role.replicas, fewest) for role in gang.roles)
     if gang.operator_groups and enough < gang.replicas:
@@ -52,33 +53,51 @@ def elastic_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         yield gang_fault(gang, problem, fix, path)
 
 
-@rule("gang-priority-on-pod-only", WARNING, gangs_of(TRAINING), TRAINING_RELEASE)
-def priority_on_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
-    """A queue is ordered by the group's priority, which the operator never takes from the pods.
-
-    Fix: set schedulingPolicy.priorityClass too.
-    """
-    if gang.family is not VOLCANO or not gang.operator_groups or gang.priority_class:
-        return
-    for role in [role for role in gang.roles if role.pod_spec.get("priorityClassName")][:1]:
-        name = role.pod_spec["priorityClassName"]
-        problem = f"gives {role.name} the priority {name}, but waits in its queue with the default"
-        fix = f"set spec.runPolicy.schedulingPolicy.priorityClass to {name}"
-        yield gang_fault(gang, problem, fix, ("spec", "priorityClassName"), role=role)
+class _Training(OperatorFacts):
+    names_pods_after_job = True
 
 
-@rule("kai-replicas-explicit", ERROR, gangs_of(TRAINING, MPI), KAI)
-def replicas_explicit(gang: Gang, _: Snapshot) -> Iterator[Fault]:
-    """KAI adds up the replicas as they are written, and makes no group if a role has none.
+class _Mpi(_Training):
+    def due_minimum(self, gang: Gang) -> int:
+        """The launcher that comes once the workers run cannot be part of the minimum."""
+        return gang.replicas - any(role.starts_later for role in gang.roles)
 
-    Fix: give each role its replicas.
-    """
-    if gang.family is not KAI or not gang.is_grouped:
-        return
-    if gang.entry.at(*_POLICY, "minAvailable") or gang.entry.at(
-        "spec", "elasticPolicy", "minReplicas"
-    ):
-        return
-    for role in [role for role in gang.roles if not gang.entry.at(*role.path[:-1], "replicas")][:1]:
-        problem = f"{role.name} states no replicas, so KAI will make no group and place no pod"
-        yield gang_fault(gang, problem, "write them out, or remove the role", role.path[:-1])
+    def late_role_fix(self, role: Role) -> tuple[str, KeyPath]:
+        return "set launcherCreationPolicy to AtStartup", ("spec", "launcherCreationPolicy")
+
+
+class _Flag(FlagFacts):
+    """Both take every name that they do not know for an installation of one same scheduler."""
+
+    def flaw(self, name: str, operator: Controller, snapshot: Snapshot) -> tuple[str, str] | None:
+        otherwise = family_known_as("any-other-name", self.program)
+        title = otherwise.release.title if otherwise else "another scheduler"
+        problem = f"takes --{self.flag}={name} for {title}, whose PodGroups nothing reads"
+        if (taken := family_known_as(name, self.program)) is None:
+            return problem, "remove the flag, and mark the jobs' pod templates instead"
+        others = [its.known_as for one, its in pairings_of(self.program) if one is not taken]
+        if (meant := snapshot.around.meant_by(name)) and meant in others:
+            return problem, f"did you mean {meant}?"
+        return None
+
+
+class _TrainingFlag(_Flag):
+    checked_without_jobs = True
+    spares_marked_jobs = True
+
+
+class _MpiFlag(_Flag):
+    is_platform_operator = False
+
+
+_OF_FLAGS = ("operator-flags-valid", "operator-gang-scheduler")
+
+PROVIDES = (
+    After("gang-has-controllers", failed_job_holds_nodes, elastic_minimum),
+    _Training(TRAINING),
+    _Mpi(MPI),
+    _TrainingFlag(TRAINING),
+    _MpiFlag(MPI),
+    HoldsFor(TRAINING_RELEASE, "podgroup-name-clash", *_OF_FLAGS),
+    HoldsFor(MPI_RELEASE, "gang-no-depends-on", *_OF_FLAGS),
+)

@@ -4,25 +4,29 @@ import itertools
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
-from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
+from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault
+from pulumi_batchml.check.rules.listing import After, HoldsFor
+from pulumi_batchml.check.rules.operator_facts import FlagFacts, OperatorFacts
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
+from pulumi_batchml.core.jobs.family import pairings_of
 from pulumi_batchml.core.jobs.gang_flags import operator_family
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.unknown import known
+from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.errors import suggest
+from pulumi_batchml.integrations import registry
+from pulumi_batchml.integrations.kinds.ray import federation_rules
 from pulumi_batchml.integrations.kinds.ray.read import (
-    NO_MAXIMUM,
+    GANG_LABEL,
     RAY,
     borrows_cluster,
     submission_mode,
 )
 from pulumi_batchml.integrations.kinds.ray.refusals import refusals
 from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
-from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
-from pulumi_batchml.integrations.schedulers.kai.read import KAI
-from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
-from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
+from pulumi_batchml.integrations.kinds.ray.scheduler_limits import RayJobLimit
 
 _RAY = gangs_of(RAY)
 
@@ -33,6 +37,7 @@ _RAY = gangs_of(RAY)
     _RAY,
     "KubeRay 1.5 to 1.7.0",
     unless=("operator-gang-scheduler",),
+    explains=("gang-has-group",),
 )
 def mode_unsupported(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """KubeRay leaves such a RayJob in Initializing, and says why only in its own log: any under
@@ -41,9 +46,9 @@ def mode_unsupported(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: use another submission mode, or another scheduler.
     """
-    if (mode := submission_mode(gang.entry)) is None:
+    if submission_mode(gang.entry) is None:
         return
-    if borrows_cluster(gang.entry) and snapshot.setups.of(YuniKornSetup).own_queues:
+    if borrows_cluster(gang.entry) and snapshot.once(_has_slots):
         problem = (
             "has a clusterSelector, so it is no part of its cluster's gang, and would wait for a "
             "slot beside that"
@@ -53,25 +58,16 @@ def mode_unsupported(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     if gang.family is None:
         return
     operator = snapshot.around.operator(RAY, gang.namespace)
-    is_wired = any(role.scheduler != role.pod_spec.get("schedulerName") for role in gang.roles)
+    is_wired = _gets_scheduler_name(gang)
     is_ours = snapshot.admission.is_guarded(gang.namespace)
     if not (operator_family(operator) if operator else is_wired or is_ours or not gang.roles):
         return
-    is_old = bool(operator and operator.version and operator.version < (1, 6))
-    if gang.family is VOLCANO and borrows_cluster(gang.entry):
-        what, fix, key = "clusterSelector", "give it a rayClusterSpec instead", "clusterSelector"
-    elif gang.family is COSCHEDULING or (gang.family is KAI and is_old):
-        what, fix, key = (
-            "RayJobs",
-            "use a RayCluster, or another scheduler or release",
-            "submissionMode",
-        )
-    elif gang.family is KAI and mode == "K8sJobMode":
-        what, fix, key = mode, "set spec.submissionMode to SidecarMode", "submissionMode"
-    else:
-        return
-    problem = f"will stay Initializing: KubeRay does not support {what} with {gang.family}"
-    yield gang_fault(gang, problem, fix, ("spec", key), [operator.entry if operator else None])
+    for limit in registry.provided("rules", RayJobLimit):
+        if limit.family is gang.family and (found := limit.find(gang.entry, operator)):
+            what, fix, key = found
+            problem = f"will stay Initializing: KubeRay does not support {what} with {gang.family}"
+            related = [operator.entry if operator else None]
+            yield gang_fault(gang, problem, fix, ("spec", key), related)
 
 
 @rule("ray-spec-valid", ERROR, _RAY, RAY_RELEASE)
@@ -96,7 +92,7 @@ def keeps_cluster(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         return
     strategy = gang.entry.at("spec", "deletionStrategy")
     enough = ["DeleteCluster", "DeleteSelf"]
-    if not snapshot.setups.of(YuniKornSetup).own_queues:
+    if not snapshot.once(_has_slots):
         enough.append("DeleteWorkers")
     if not strategy:
         keys = ("shutdownAfterJobFinishes", "deletionPolicy")
@@ -120,54 +116,38 @@ def _policies_after(strategy: object, outcome: str, key: str) -> list[object]:
     return [dig(strategy, key, "policy"), *(dig(rule, "policy") for rule in met)]
 
 
-@rule("ray-replicas-out-of-range", WARNING, _RAY, RAY_RELEASE)
-def replicas_in_range(gang: Gang, _: Snapshot) -> Iterator[Fault]:
-    """KubeRay clamps replicas when it makes pods, but not when it tells Volcano the gang's size.
-
-    Fix: keep replicas between minReplicas and maxReplicas.
-    """
-    if gang.family is not VOLCANO or gang.is_elastic:
-        return
-    for role in [role for role in gang.active_roles if "workerGroupSpecs" in role.path]:
-        group = gang.entry.at(*role.path[:-1])
-        asked, fewest = group.get("replicas") or 0, group.get("minReplicas") or 0
-        most = NO_MAXIMUM if group.get("maxReplicas") is None else group["maxReplicas"]
-        if not fewest <= asked <= most:
-            real = min(max(asked, fewest), most)
-            problem = (
-                f"will have {real} replicas of {role.name}, but its queue is charged for {asked}"
-            )
-            yield gang_fault(
-                gang, problem, f"set replicas to {real}", (*role.path[:-1], "replicas")
-            )
-            return
+def _has_slots(snapshot: Snapshot) -> bool:
+    """Whether our platform's queues count jobs."""
+    return any(queue.jobs_at_once is not None for queue in snapshot.queues.values())
 
 
-@rule("ray-autoscale-head-only", WARNING, _RAY, RAY_RELEASE)
-def head_only(gang: Gang, _: Snapshot) -> Iterator[Fault]:
-    """With autoscaling the gang is each group's minReplicas, which is 0 by default.
-
-    Fix: set minReplicas to the workers that the job cannot start without.
-    """
-    workers = [role for role in gang.active_roles if "workerGroupSpecs" in role.path]
-    if gang.family is VOLCANO and workers and gang.is_elastic and gang.minimum == 1:
-        problem = "is a gang of only its head, so its workers will start one by one"
-        fix = "set minReplicas to the workers that it cannot start without"
-        yield gang_fault(gang, problem, fix, (*workers[0].path[:-1], "minReplicas"))
+def _gets_scheduler_name(gang: Gang) -> bool:
+    return any(role.scheduler != role.pod_spec.get("schedulerName") for role in gang.roles)
 
 
-@rule("kuberay-podgroup-leak", WARNING, _RAY, "KubeRay before 1.7")
-def pod_group_leak(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
-    """Older releases keep a RayJob's PodGroup, and so its share of the queue: when it has finished
-    (before 1.6), and while it is suspended (before 1.7).
+class _KubeRay(OperatorFacts):
+    derives_minimum = True
+    grouping_fix = f"label it with {GANG_LABEL}"
 
-    Fix: upgrade KubeRay to 1.7.
-    """
-    operator = snapshot.around.operator(RAY, gang.namespace)
-    if not (gang.kind == "RayJob" and operator and operator.version and gang.family is VOLCANO):
-        return
-    if operator.version < (1, 7):
-        state = "finished or suspended" if operator.version < (1, 6) else "suspended"
-        problem = f"keeps the PodGroups of {state} RayJobs, which hold their queue's capacity"
-        path = (*operator.path, "image")
-        yield fault(operator.entry, problem, "upgrade KubeRay to 1.7", path, [gang.entry])
+
+class _Flag(FlagFacts):
+    def flaw(self, name: str, operator: Controller, snapshot: Snapshot) -> tuple[str, str] | None:
+        if operator.is_on("enable-batch-scheduler"):
+            problem = f"has both --enable-batch-scheduler and --{self.flag}, so it exits at once"
+            return problem, "keep only the second; in the chart, batchScheduler.name"
+        names = [its.known_as for _, its in pairings_of(RAY) if its.known_as]
+        if name not in (*names, "default"):
+            return f"does not know the scheduler {name}, so it exits", suggest(name, names)
+        return None
+
+    def is_relied_on(self, gang: Gang) -> bool:
+        return gang.operator_groups or _gets_scheduler_name(gang)
+
+
+PROVIDES = (
+    After("gang-has-controllers", mode_unsupported, spec_valid, keeps_cluster),
+    *federation_rules.PROVIDES,
+    _KubeRay(RAY),
+    _Flag(RAY),
+    HoldsFor(RAY_RELEASE, "operator-flags-valid", "operator-gang-scheduler"),
+)

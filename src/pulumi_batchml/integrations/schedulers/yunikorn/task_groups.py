@@ -8,7 +8,7 @@ from typing import Any
 
 from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.kube.objects import Manifest
-from pulumi_batchml.core.kube.resources import Resources
+from pulumi_batchml.core.kube.resources import Resources, times, total
 from pulumi_batchml.core.kube.shapes import METADATA, PLACEMENT, check_shape, quantities
 from pulumi_batchml.core.kube.unknown import known
 from pulumi_batchml.core.model.gang import Gang, Role
@@ -55,6 +55,15 @@ def task_groups_fault(gang: Gang) -> str | None:
 def task_group_of(role: Role, gang: Gang) -> TaskGroup | None:
     by_name = {group.name: group for group in task_groups_of(gang)}
     return by_name.get(role.annotations.get(YUNIKORN_TASK_GROUP, "")) if by_name else None
+
+
+def members_of(gang: Gang) -> list[tuple[Role, TaskGroup]]:
+    return [(role, group) for role in gang.roles if (group := task_group_of(role, gang))]
+
+
+def reserved(gang: Gang) -> Resources:
+    """What its placeholders take."""
+    return total(times(group.size, group.members) for group in task_groups_of(gang))
 
 
 @functools.lru_cache(maxsize=256)

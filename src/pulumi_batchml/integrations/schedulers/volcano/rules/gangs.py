@@ -5,29 +5,23 @@ from dataclasses import dataclass
 
 from pulumi_batchml.check.analysis.admission import Cure
 from pulumi_batchml.check.analysis.fit import GangFit
-from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
+from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import (
     ERROR,
     UNDECIDED,
     WARNING,
     Fault,
-    Severity,
     error_if,
     fault,
 )
-from pulumi_batchml.check.rules.quotas import (
-    FITS_QUEUE,
-    GROWS_PAST_QUEUE,
-    awaits_admission,
-    is_gated,
-)
+from pulumi_batchml.check.rules.quotas import FITS_QUEUE, GROWS_PAST_QUEUE
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
 from pulumi_batchml.check.rules.subjects import (
     fits_on,
     gang_fault,
     gangs,
     gangs_on,
-    severity_of_absence,
+    missing_cure,
 )
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import dig
@@ -45,33 +39,26 @@ from pulumi_batchml.core.kube.resources import (
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.core.model.queue import Queue
-from pulumi_batchml.core.schedulers.setup import Setup
-from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
-from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
-from pulumi_batchml.integrations.kinds.ray.read import RAY
-from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
-from pulumi_batchml.integrations.kinds.spark.read import SPARK
-from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
-from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
-from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
 from pulumi_batchml.integrations.schedulers.volcano.keys import (
     VOLCANO_GATE,
     VOLCANO_GATES_FEATURE,
     VOLCANO_QUEUE,
 )
 from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
+from pulumi_batchml.integrations.schedulers.volcano.rules.exceptions import (
+    COUNT_ONLY_REQUESTS,
+    IGNORE_QUEUE_ANNOTATION,
+    MAKE_PODS_EARLY,
+    QUEUE_FIELDS,
+    UNDERSTATE_SIZE,
+    WHOLE_SIZE_FIELDS,
+)
+from pulumi_batchml.integrations.schedulers.volcano.rules.gates import awaits_admission, is_gated
 from pulumi_batchml.integrations.schedulers.volcano.rules.setup import overcommits, own_queue_flaw
 from pulumi_batchml.integrations.schedulers.volcano.setup import ROOT, VolcanoSetup
 from pulumi_batchml.integrations.schedulers.volcano.topology import hard_topology
 
 _GANGS, _FITS = gangs_on(VOLCANO), fits_on(VOLCANO)
-_QUEUE_FIELDS: dict[str | None, str] = {
-    TRAINING: "spec.runPolicy.schedulingPolicy.queue",
-    MPI: "spec.runPolicy.schedulingPolicy.queue",
-    RAY: "the job's label volcano.sh/queue-name",
-    SPARK: "spec.batchSchedulerOptions.queue",
-    TRAINER: "the annotations of the runtime's template, or in spec.runtimePatches",
-}
 _GUARANTEE = "make guarantee.resource and deserved equal to capability"
 
 
@@ -207,7 +194,7 @@ def partial_fit_guard(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     WARNING,
     _FITS,
     "Volcano 1.15",
-    RAY_RELEASE,
+    *MAKE_PODS_EARLY,
     unless=(FITS_QUEUE, GROWS_PAST_QUEUE),
 )
 def queue_gate(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
@@ -276,7 +263,7 @@ def queue_gate_complete(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         )
 
 
-@rule("gpu-in-requests", WARNING, _GANGS, VOLCANO, TRAINING_RELEASE, TRAINER_RELEASE)
+@rule("gpu-in-requests", WARNING, _GANGS, VOLCANO, *COUNT_ONLY_REQUESTS)
 def gpu_in_requests(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """These controllers tell Volcano only the requests as written. A GPU that is only in limits
     passes the queue unseen, so a gang over its quota buys nodes and never starts.
@@ -295,34 +282,32 @@ def gpu_in_requests(gang: Gang, _: Snapshot) -> Iterator[Fault]:
             return
 
 
-@rule("gang-reserves-its-size", WARNING, _GANGS, VOLCANO, SPARK_RELEASE)
+@rule("gang-reserves-its-size", WARNING, _GANGS, VOLCANO, *UNDERSTATE_SIZE)
 def reserves_its_size(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """Volcano admits a gang by its minResources, which for Spark is all that holds room for the
     executors. The Spark operator leaves out GPUs and overhead, and misreads sizes such as 4g.
 
     Fix: state the whole size, in batchSchedulerOptions.resources or minResources.
     """
-    is_spark = gang.operator == SPARK
-    if not (gang.declared or (is_spark and gang.operator_groups)):
+    own_field = WHOLE_SIZE_FIELDS.get(gang.operator)
+    if not (gang.declared or (own_field and gang.operator_groups)):
         return
     wanted = gang.minimum_requests
     short = exceeded(wanted, gang.declared)
     scarce = [n for n in short if is_device(n) and n != EFA]  # That comes with its GPUs.
-    for name in [n for n in short if is_spark or n in scarce or n in gang.declared][:1]:
-        key = "spec.batchSchedulerOptions.resources" if is_spark else "minResources"
+    for name in [n for n in short if own_field or n in scarce or n in gang.declared][:1]:
+        key = ".".join(own_field) if own_field else "minResources"
         sizes = ", ".join(f"{what}: {amount}" for what, amount in format_resources(wanted).items())
         yield gang_fault(
             gang,
             f"needs {describe(name, wanted[name])}, but is admitted as if it needed less, so its "
             "pods may not fit once it has started",
             f"set {key} to {{{sizes}}}",
-            ("spec", "batchSchedulerOptions") if is_spark else (),
+            own_field[:-1] if own_field else (),
         )
 
 
-@rule(
-    "gang-queue-ignored", WARNING, _GANGS, VOLCANO, TRAINING_RELEASE, TRAINER_RELEASE, RAY_RELEASE
-)
+@rule("gang-queue-ignored", WARNING, _GANGS, VOLCANO, *IGNORE_QUEUE_ANNOTATION)
 def queue_ignored(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """A controller that makes the PodGroup takes its queue from one place. Volcano's annotation
     anywhere else does nothing, and the job lands in another queue than it seems to.
@@ -337,7 +322,7 @@ def queue_ignored(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         yield gang_fault(
             gang,
             f"is annotated with the queue {name} where nothing reads it, so it goes to {used}",
-            f"name the queue in {_QUEUE_FIELDS.get(gang.operator, 'spec.queue')}",
+            f"name the queue in {QUEUE_FIELDS.get(gang.operator, 'spec.queue')}",
             ("metadata", "annotations"),
         )
 
@@ -351,15 +336,6 @@ def no_hard_topology(fit: GangFit, _: Snapshot) -> Iterator[Fault]:
     if (path := hard_topology(fit.gang)) is not None and fit.needs_launch:
         problem = "demands a network tier that Karpenter cannot aim for, so its nodes may sit idle"
         yield gang_fault(fit.gang, problem, "set networkTopology.mode to soft", path)
-
-
-def missing_cure(
-    setup: Setup, gang: Gang, snapshot: Snapshot, problem: str, fix: str, most: Severity = ERROR
-) -> Fault:
-    """One finding for all the gangs that need it, on the scheduler or else on the first gang."""
-    severity = severity_of_absence(snapshot, Complete.REST, setup.entry is not None)
-    holder = setup.entry or snapshot.once(gangs_on(setup.family))[0].entry
-    return fault(holder, problem, fix, (), [gang.entry], most if severity is ERROR else severity)
 
 
 def _admitted_by(gang: Gang) -> Resources:

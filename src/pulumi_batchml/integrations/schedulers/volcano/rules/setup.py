@@ -1,20 +1,15 @@
 """Rules about Volcano's own configuration and queues."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, Severity, error_if, fault
-from pulumi_batchml.check.rules.quotas import awaits_admission
 from pulumi_batchml.check.rules.rule import rule
-from pulumi_batchml.check.rules.subjects import gangs_on, is_ours
+from pulumi_batchml.check.rules.subjects import DeclaredQueue, declared_queues, is_ours
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.resources import CPU, GPU, MEMORY, STORAGE, describe, exceeded, passed
 from pulumi_batchml.core.model.queue import Queue
-from pulumi_batchml.core.schedulers.setup import Setup
 from pulumi_batchml.errors import nearest
-from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
-from pulumi_batchml.integrations.schedulers.coscheduling.setup import CoschedulingSetup
 from pulumi_batchml.integrations.schedulers.volcano.config import (
     EVICTING_ACTIONS,
     PLUGINS,
@@ -22,68 +17,17 @@ from pulumi_batchml.integrations.schedulers.volcano.config import (
 )
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATES_FEATURE
 from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
+from pulumi_batchml.integrations.schedulers.volcano.rules.gates import awaits_admission
 from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
 
 Flaw = tuple[str, str, Severity]
-
-
-@dataclass(frozen=True)
-class DeclaredQueue:
-    """A queue that is an object of its own."""
-
-    entry: Entry
-    queue: Queue
-
-
-def declared_queues(setup: Setup) -> list[DeclaredQueue]:
-    return [DeclaredQueue(queue.entry, queue) for queue in setup.queues.values() if queue.entry]
 
 
 def _queues(snapshot: Snapshot) -> list[DeclaredQueue]:
     return declared_queues(snapshot.setups.of(VolcanoSetup))
 
 
-def _configured(snapshot: Snapshot) -> list[Setup]:
-    return [
-        setup
-        for setup in (snapshot.setups.of(VolcanoSetup), snapshot.setups.of(CoschedulingSetup))
-        if setup.entry
-    ]
-
-
-@rule("scheduler-config-valid", ERROR, _configured, VOLCANO, COSCHEDULING)
-def config_valid(setup: Setup, snapshot: Snapshot) -> Iterator[Fault]:
-    """The scheduler must admit whole gangs before their nodes exist. Volcano only logs a file that
-    it cannot load and keeps its old one, and its overcommit plugin judges a gang by the nodes that
-    exist. On our own platform it must also never evict.
-
-    Fix: use the actions enqueue, allocate and backfill, with the gang and capacity plugins and
-    without overcommit.
-    """
-    users = [gang.entry for gang in snapshot.once(gangs_on(setup.family))]
-    entry = setup.config_entry
-    if setup.family is COSCHEDULING:
-        if entry and users and not any(snapshot.setups.of(CoschedulingSetup).profiles.values()):
-            problem = "has no profile with the Coscheduling plugin, so PodGroups are ignored"
-            yield fault(entry, problem, "enable it under plugins.multiPoint", ("data",), users)
-        return
-    volcano = snapshot.setups.of(VolcanoSetup)
-    scheduler = volcano.controller
-    if (
-        scheduler
-        and snapshot.admission.guard_gates
-        and not scheduler.gate(VOLCANO_GATES_FEATURE, False)
-    ):
-        fix = f"keep the gate {VOLCANO_GATES_FEATURE}=true"
-        yield fault(
-            scheduler.entry, "would never lift the guard's queue gates", fix, scheduler.path
-        )
-    if entry and volcano.config:
-        for problem, fix, severity in _flaws(volcano.config, snapshot):
-            yield fault(entry, problem, fix, volcano.config_path, users, severity)
-
-
-@rule("queue-amounts-in-order", ERROR, _queues, VOLCANO)
+@rule("queue-amounts-in-order", ERROR, _queues, VOLCANO, is_self_contained=True)
 def amounts_in_order(subject: DeclaredQueue, _: Snapshot) -> Iterator[Fault]:
     """Volcano refuses any other order than guarantee, deserved, capability, and would do so in the
     middle of an update.
@@ -99,9 +43,26 @@ def amounts_in_order(subject: DeclaredQueue, _: Snapshot) -> Iterator[Fault]:
         yield fault(subject.entry, problem, "make all three equal", ("spec",), severity=severity)
 
 
+def config_faults(snapshot: Snapshot, users: Sequence[Entry]) -> Iterator[Fault]:
+    volcano = snapshot.setups.of(VolcanoSetup)
+    entry, scheduler = volcano.config_entry, volcano.controller
+    if (
+        scheduler
+        and snapshot.admission.guard_gates
+        and not scheduler.gate(VOLCANO_GATES_FEATURE, False)
+    ):
+        fix = f"keep the gate {VOLCANO_GATES_FEATURE}=true"
+        yield fault(
+            scheduler.entry, "would never lift the guard's queue gates", fix, scheduler.path
+        )
+    if entry and volcano.config:
+        for problem, fix, severity in _flaws(volcano.config, snapshot):
+            yield fault(entry, problem, fix, volcano.config_path, users, severity)
+
+
 def own_queue_flaw(queue: Queue, snapshot: Snapshot) -> str | None:
     """How one of our queues fails to grant, from zero nodes, all that it stands for."""
-    granted = lender_of(queue, snapshot).assured
+    granted = snapshot.own_setup.lender_of(queue).assured
     for name in exceeded(queue.ceiling, granted):
         allowed, assured = describe(name, queue.ceiling[name]), granted.get(name, 0)
         return f"allows {allowed} but guarantees {describe(name, assured)}"
@@ -110,13 +71,6 @@ def own_queue_flaw(queue: Queue, snapshot: Snapshot) -> str | None:
         if pool and name in pool.most_room and name not in granted:
             return f"guarantees no {name}"
     return None
-
-
-def lender_of(queue: Queue, snapshot: Snapshot) -> Queue:
-    """The queue of ours whose guarantee it draws on: its parent where teams borrow, else itself."""
-    is_volcano = snapshot.own_setup is snapshot.setups.of(VolcanoSetup)
-    line = snapshot.setups.of(VolcanoSetup).lineage(queue) if is_volcano else [queue]
-    return next(above for above in reversed(line) if above.pool is not None)
 
 
 def overcommits(snapshot: Snapshot) -> bool:

@@ -7,21 +7,22 @@ from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.fit import FITS_NODE
-from pulumi_batchml.check.rules.quotas import FITS_QUEUE, QUEUE_EXISTS, reserved, slots_key
+from pulumi_batchml.check.rules.quotas import FITS_QUEUE, QUEUE_EXISTS, slots_key
 from pulumi_batchml.check.rules.rule import KARPENTER, OURS, rule
-from pulumi_batchml.check.rules.subjects import fits_on, gang_fault, gangs_on
+from pulumi_batchml.check.rules.subjects import fits_on, gang_fault, gangs_on, missing_cure
 from pulumi_batchml.core.kube.resources import passed, times
 from pulumi_batchml.core.model.gang import Gang
-from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
-from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
-from pulumi_batchml.integrations.kinds.spark.read import SPARK
-from pulumi_batchml.integrations.schedulers.volcano.rules.gangs import missing_cure
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PARAMETERS
 from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
+from pulumi_batchml.integrations.schedulers.yunikorn.rules.exceptions import (
+    DRIVER_SECONDS,
+    RECREATE_PODS,
+)
 from pulumi_batchml.integrations.schedulers.yunikorn.setup import CONFIG_PATH, YuniKornSetup
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import (
     leading_roles,
+    reserved,
     task_groups_of,
 )
 
@@ -30,8 +31,8 @@ _PARAMETERS = ("metadata", "annotations", YUNIKORN_PARAMETERS)
 _STYLE, _TIMEOUT = "gangSchedulingStyle", "placeholderTimeoutInSeconds"
 _BACKOFF = "application.unschedasks.backoff"
 _DEFAULT_TIMEOUT = 900
-# Karpenter gives a node 15 minutes to join. A Spark driver then has to start.
-_LAUNCH_SECONDS, _DRIVER_SECONDS = 900, 300
+# Karpenter gives a node 15 minutes to join.
+_LAUNCH_SECONDS = 900
 _DAY = 86_400
 
 
@@ -139,8 +140,8 @@ def timeout_covers_launch(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: set placeholderTimeoutInSeconds=1800.
     """
     needed = _LAUNCH_SECONDS
-    if gang.operator == SPARK and snapshot.pools:
-        needed += _DRIVER_SECONDS
+    if snapshot.pools:
+        needed += DRIVER_SECONDS.get(gang.operator, 0)
     if task_groups_of(gang) and (timeout := _timeout(gang)) < needed:
         problem = f"gives up {timeout} s after its first node, and a launch may take {needed} s"
         fix = f"put {_TIMEOUT}=1800 into {YUNIKORN_PARAMETERS}"
@@ -152,8 +153,7 @@ def timeout_covers_launch(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     WARNING,
     _GANGS,
     YUNIKORN,
-    RAY_RELEASE,
-    TRAINING_RELEASE,
+    *RECREATE_PODS,
     unless=("yk-timeout-covers-launch",),
 )
 def recreated_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:

@@ -10,7 +10,7 @@ from pulumi_batchml.check.analysis.placement import Placement
 from pulumi_batchml.check.analysis.resource_quotas import quotas_of
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if
-from pulumi_batchml.check.rules.quotas import FITS_RESOURCE_QUOTA, reserved
+from pulumi_batchml.check.rules.quotas import FITS_RESOURCE_QUOTA
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
 from pulumi_batchml.check.rules.subjects import fits_on, gang_fault, gangs_on
 from pulumi_batchml.core.kube.inventory import Entry
@@ -22,10 +22,6 @@ from pulumi_batchml.core.kube.unknown import attempt
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import suggest
-from pulumi_batchml.integrations.kinds.ray.read import RAY
-from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
-from pulumi_batchml.integrations.kinds.spark.read import SPARK
-from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_APP_ID,
     YUNIKORN_PARAMETERS,
@@ -33,8 +29,17 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_TASK_GROUPS,
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN, app_id
+from pulumi_batchml.integrations.schedulers.yunikorn.rules.exceptions import (
+    DRIVER_SECONDS,
+    NAME_EACH_RUN,
+    WRITE_EMPTY_GROUPS,
+    WRITE_TASK_GROUPS,
+    derived_groups_fix,
+)
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import (
     TaskGroup,
+    members_of,
+    reserved,
     task_group_of,
     task_groups_fault,
     task_groups_of,
@@ -46,7 +51,7 @@ _IN_POD_NAME = re.compile(r"[a-z0-9.-]*")
 _APP_ID_KEPT, _GROUP_NAME_KEPT = 28, 20
 
 
-@rule("yk-task-groups-valid", ERROR, _GANGS, YUNIKORN, RAY_RELEASE)
+@rule("yk-task-groups-valid", ERROR, _GANGS, YUNIKORN, *WRITE_EMPTY_GROUPS)
 def task_groups_valid(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """One bad task group makes YuniKorn drop them all, and place the pods one by one. KubeRay
     writes a group of 0 for workers with no minReplicas.
@@ -54,9 +59,7 @@ def task_groups_valid(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     Fix: give each group a name, minResource and a minMember of at least 1; leave empty ones out.
     """
     if task_groups_fault(gang):
-        fix = "correct them, and leave out groups that have no pods"
-        if gang.operator == RAY and YUNIKORN_TASK_GROUPS not in gang.entry.annotations:
-            fix = f"set minReplicas to at least 1, or annotate it with {YUNIKORN_TASK_GROUPS}"
+        fix = derived_groups_fix(gang) or "correct them, and leave out groups that have no pods"
         problem = f"is no gang, since YuniKorn drops all its task groups: {task_groups_fault(gang)}"
         yield gang_fault(gang, problem, fix, _GROUPS, role=gang.roles[0] if gang.roles else None)
 
@@ -68,7 +71,7 @@ def unique_app_id(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: give all pods of a run one fresh yunikorn.apache.org/app-id.
     """
-    if not task_groups_of(gang) or gang.operator == SPARK or _is_named_by_guard(gang):
+    if not task_groups_of(gang) or gang.operator in NAME_EACH_RUN or _is_named_by_guard(gang):
         return
     ids = {app_id(role) for role in gang.active_roles if not role.is_replaceable}
     fix = f"label all its pods with a {YUNIKORN_APP_ID} that no other run has"
@@ -90,7 +93,7 @@ def unique_app_id(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         yield gang_fault(gang, problem, fix, severity=WARNING)
 
 
-@rule("yk-gang-every-template", ERROR, _GANGS, YUNIKORN)
+@rule("yk-gang-every-template", ERROR, _GANGS, YUNIKORN, explains=("gang-min-partial",))
 def every_template(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """YuniKorn reads task groups and their parameters only from whichever pod comes first, and a
     pod takes a placeholder only of the group that it names.
@@ -108,7 +111,7 @@ def every_template(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         problem = f"{role.name} names {what}, so no room is held for it"
         yield gang_fault(gang, problem, fix, _GROUPS[:2], (), error_if(bool(name)), role)
         return
-    if gang.operator == SPARK:  # The driver always comes first.
+    if gang.operator in DRIVER_SECONDS:  # The driver always comes first.
         return
     for key in (YUNIKORN_TASK_GROUPS, YUNIKORN_PARAMETERS):
         for role in [r for r in members if _meaning(r, key) != _meaning(members[0], key)][:1]:
@@ -127,7 +130,7 @@ def groups_match_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
     Fix: make each minMember the number of pods that name the group.
     """
-    if gang.kind == "Pod":  # It may make the others itself, as spark-submit's driver does.
+    if gang.kind == "Pod":  # It may make the others itself, as a driver does.
         return
     for group in task_groups_of(gang):
         roles = [role for role in gang.roles if task_group_of(role, gang) is group]
@@ -143,29 +146,12 @@ def groups_match_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
             return
 
 
-@rule("yk-spark-gpu", WARNING, _GANGS, YUNIKORN, SPARK_RELEASE)
-def spark_gpu(gang: Gang, _: Snapshot) -> Iterator[Fault]:
-    """The Spark operator's task groups hold only CPU and memory, so the placeholders buy nodes
-    without GPUs, and the real pods then dissolve the gang.
-
-    Fix: remove batchScheduler, and write the task groups yourself.
-    """
-    for role, group in _members(gang) if gang.operator == SPARK else ():
-        if group.is_derived and (devices := list(filter(is_device, role.requests))):
-            problem = f"{role.name} needs {devices[0]}, which the operator's placeholders lack"
-            fix = f"remove batchScheduler; set schedulerName and {YUNIKORN_TASK_GROUPS} instead"
-            yield gang_fault(gang, problem, fix, ("spec", "batchScheduler"))
-            return
-
-
 @rule(
     "yk-min-resource-covers-pod",
     ERROR,
     _GANGS,
     YUNIKORN,
-    RAY_RELEASE,
-    SPARK_RELEASE,
-    unless=("yk-spark-gpu",),
+    *WRITE_TASK_GROUPS,
 )
 def min_resource_covers_pod(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """A pod that is larger than its placeholder in any resource cancels its group's placeholders.
@@ -173,7 +159,7 @@ def min_resource_covers_pod(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
     Fix: derive minResource from the whole pod, with sidecars, devices and Spark's overhead.
     """
-    for role, group in _members(gang):
+    for role, group in members_of(gang):
         for name in exceeded(role.requests, group.size)[:1]:
             fix = f"set {name} in its minResource to {format_quantity(role.requests[name])}"
             if group.is_derived:
@@ -275,10 +261,6 @@ def _is_member(role: Role, gang: Gang) -> bool:
 
 def _is_named_by_guard(gang: Gang) -> bool:
     return all(labels.RUN in role.annotations for role in gang.roles)
-
-
-def _members(gang: Gang) -> list[tuple[Role, TaskGroup]]:
-    return [(role, group) for role in gang.roles if (group := task_group_of(role, gang))]
 
 
 def _first_by_app_id(snapshot: Snapshot) -> dict[str | None, Entry]:

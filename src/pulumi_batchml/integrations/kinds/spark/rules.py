@@ -1,0 +1,32 @@
+"""What the general rules ask about the Spark operator."""
+
+from pulumi_batchml.check.rules.listing import HoldsFor
+from pulumi_batchml.check.rules.operator_facts import FlagFacts, OperatorFacts
+from pulumi_batchml.core.jobs.family import Family
+from pulumi_batchml.core.model.controller import Controller
+from pulumi_batchml.integrations.kinds.spark.read import SPARK
+from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
+
+
+class _Spark(OperatorFacts):
+    derives_minimum = True
+    scales_in_the_job = False  # The driver adds executors by itself.
+    scheduler_field = ("spec", "batchScheduler")
+    grouping_fix = "set spec.batchScheduler"
+
+
+class _Flag(FlagFacts):
+    serves_one_scheduler = False
+
+    def setting_for(self, family: Family) -> str:
+        return "--enable-batch-scheduler=true"
+
+    def wired_to(self, operator: Controller, asked: Family) -> Family | None:
+        return asked if operator.is_on("enable-batch-scheduler") else None
+
+
+PROVIDES = (
+    _Spark(SPARK),
+    _Flag(SPARK),
+    HoldsFor(SPARK_RELEASE, "operator-flags-valid", "operator-gang-scheduler"),
+)

@@ -1,0 +1,21 @@
+"""What the general rules ask about KAI."""
+
+from pulumi_batchml.check.rules.finding import ERROR, Severity
+from pulumi_batchml.check.rules.scheduler_facts import SchedulerFacts
+from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.integrations.schedulers.kai.keys import KAI_MIN_MEMBER
+from pulumi_batchml.integrations.schedulers.kai.read import KAI
+from pulumi_batchml.integrations.schedulers.kai.rules.exceptions import LATE_ROLES_LEFT_OUT
+
+
+class KaiFacts(SchedulerFacts):
+    family = KAI
+    grouping_fix = f"annotate the job with {KAI_MIN_MEMBER}"
+    built_in_priorities = ("train", "build-preemptible", "build", "inference")
+    waiting_gangs_buy_nodes = True
+    extra_pods_buy_nodes = True
+    uses_our_gate = True
+    groups_name_queues = True
+
+    def severity_of_late_roles(self, gang: Gang) -> Severity | None:
+        return None if gang.operator in LATE_ROLES_LEFT_OUT else ERROR
