@@ -9,7 +9,6 @@ from pulumi_batchml.commands.why.schedulers import SchedulerDiagnosis
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of
 from pulumi_batchml.core.kube.resources import Resources, passed, total
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
-from pulumi_batchml.integrations.schedulers.yunikorn.exceptions import APP_ID_LABELS
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_APP_ID,
     YUNIKORN_PLACEHOLDER,
@@ -17,6 +16,7 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
+from pulumi_batchml.integrations.schedulers.yunikorn.webhook_exceptions import APP_ID_LABELS
 
 _TIMED_OUT, _REJECTED = "ResourceReservationTimeout", "ApplicationRejected"
 _AGAIN = "delete the job and submit it again"
