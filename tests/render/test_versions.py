@@ -17,7 +17,6 @@ from pulumi_batchml.integrations.schedulers.coscheduling.release import COSCHEDU
 from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.plan.render.pulls import pulls_of
 from pulumi_batchml.plan.render.releases import download_go_module
-from pulumi_batchml.spec.platform import COSCHEDULING_KUBERNETES
 from tests.support.builders import spec
 
 MIRROR = {"mirror": {"images": "m.example", "charts": "oci://m.example"}}
@@ -83,7 +82,10 @@ def test_rules_see_the_version_also_through_a_mirror():
 
 
 def test_coscheduling_follows_its_kubernetes():
-    assert COSCHEDULING_RELEASE.version.split(".")[1] == COSCHEDULING_KUBERNETES.split(".")[1]
+    minor = int(COSCHEDULING_RELEASE.version.split(".")[1])
+    assert spec({"scheduler": "coscheduling", "cluster": {"kubernetesVersion": f"1.{minor}"}})
+    with pytest.raises(InputError, match=f"for Kubernetes 1.{minor} or 1.{minor + 1}, and not"):
+        spec({"scheduler": "coscheduling", "cluster": {"kubernetesVersion": f"1.{minor - 1}"}})
     newer = {"cluster": {"kubernetesVersion": "1.36"}}
     assert spec(newer | scheduler("coscheduling", "0.35.0"))
 

@@ -6,12 +6,12 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.kube.version import version_tuple
+from pulumi_batchml.core.release import scheduler_releases
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.spec.base import Integer, Name, Spec, SpecError
 from pulumi_batchml.spec.cluster import ClusterSpec
 from pulumi_batchml.spec.controllers import (
     GUARD_IMAGE,
-    NAMESPACES,
     DevicePluginsSpec,
     GuardSpec,
     OperatorSpec,
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
     from pulumi_batchml.spec import keywords
 
 POLICIES_SINCE = "1.36"
-COSCHEDULING_KUBERNETES = "1.34"
-"""The kube-scheduler in the pinned release."""
 
 # Far enough below zero, Karpenter takes a busy node for empty.
 Priority = Annotated[Integer, Field(ge=-1_000_000, le=1_000_000_000)]
@@ -94,8 +92,8 @@ class PlatformSpec(Spec):
         """Its guard, in the mode that the cluster allows."""
         is_served = version_tuple(self.cluster.kubernetes_version) >= version_tuple(POLICIES_SINCE)
         patches_webhook = any(key.endswith("/batchml-guard") for key in self.overrides)
-        can_do_without = is_served and self.scheduler.name != "yunikorn" and not patches_webhook
-        best = "policies" if can_do_without else "webhook"
+        needs_webhook = self.scheduler.release.needs_webhook or patches_webhook
+        best = "policies" if is_served and not needs_webhook else "webhook"
         return self.guard.model_copy(update={"mode": self.guard.mode or best})
 
     @property
@@ -131,10 +129,12 @@ class PlatformSpec(Spec):
         for index, name in enumerate(names):
             if name in names[:index]:
                 raise SpecError(f"{name} is listed twice", "list it once", "operators", index)
-        running = (self.scheduler.name, *names, *["jobset"] * ("trainer" in names))
-        for name in [name for name in running if NAMESPACES[name] in self.teams]:
-            cause = f"a team owns the namespace of its name, and {name} runs in that one"
-            raise SpecError(cause, "rename the team", "teams", NAMESPACES[name])
+        operators = [operator.release for operator in self.operators]
+        companions = (other for one in operators for other in one.companions.values())
+        for one in (self.scheduler.release, *operators, *companions):
+            if one.namespace in self.teams:
+                cause = f"a team owns the namespace of its name, and {one.name} runs in that one"
+                raise SpecError(cause, "rename the team", "teams", one.namespace)
         for name in self.priorities:
             if name.startswith("system-"):
                 raise SpecError("Kubernetes keeps system- names", "rename it", "priorities", name)
@@ -150,8 +150,9 @@ class PlatformSpec(Spec):
         for name, pool in self.pools.items():
             check_waits(pool, self.scheduler, self.guard.reconciler, "pools", name)
         for name in [name for name, team in self.teams.items() if team.borrow]:
-            if (self.scheduler.name, self.scheduler.mode) != ("volcano", "install"):
-                cause = "borrowing needs the settings of a Volcano that is installed here"
+            if not (self.scheduler.release.lends and self.scheduler.mode == "install"):
+                able = " or ".join(one.title for one in scheduler_releases().values() if one.lends)
+                cause = f"borrowing needs the settings of a {able} that is installed here"
                 raise SpecError(cause, "use the pool's sharedBy instead", "teams", name, "borrow")
             for key in [key for key, pool in self.pools.items() if pool.overtake_for]:
                 cause = f"with pools.{key}.overtakeFor, a held queue would hold back other teams"
@@ -163,13 +164,13 @@ class PlatformSpec(Spec):
     @model_validator(mode="after")
     def _check_versions(self) -> Self:
         scheduler, kubernetes = self.scheduler, self.cluster.kubernetes_version
-        if (scheduler.name, scheduler.mode) == ("coscheduling", "install"):
+        if scheduler.release.is_kube_scheduler and scheduler.mode == "install":
             # A kube-scheduler may be one minor version behind its API server, and never ahead.
-            minor = version_tuple(scheduler.version or COSCHEDULING_KUBERNETES)[1]
+            minor = version_tuple(scheduler.version or scheduler.release.version)[1]
             if kubernetes not in (runs_on := (f"1.{minor}", f"1.{minor + 1}")):
                 raise SpecError(
-                    f"the coscheduling that is installed here is a kube-scheduler for Kubernetes "
-                    f"{' or '.join(runs_on)}, and not {kubernetes}",
+                    f"the {scheduler.name} that is installed here is a kube-scheduler for "
+                    f"Kubernetes {' or '.join(runs_on)}, and not {kubernetes}",
                     "set its version to the release for yours, or install that and write "
                     "mode: existing",
                     "scheduler",
@@ -179,8 +180,7 @@ class PlatformSpec(Spec):
             raise SpecError("the exporter is not installed", "set gpuMetrics to true", *path)
         chosen: dict[KeyPath, str | None] = {("scheduler", "version"): scheduler.version}
         for index, one in enumerate(self.operators):
-            chosen[("operators", index, "version")] = one.version
-            chosen[("operators", index, "jobsetVersion")] = one.jobset_version
+            chosen |= {("operators", index, key): value for key, value in one.versions.items()}
         for key in filter(chosen.get, chosen) if self.cluster.mode == "sandbox" else ():
             raise SpecError("the sandbox runs only the pinned releases", "remove it", *key)
         return self

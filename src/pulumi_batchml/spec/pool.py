@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 from pulumi_batchml.core.catalog.instance_types import InstanceType, catalog
 from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.quantity import GIB, parse_quantity
+from pulumi_batchml.core.release import device_plugin_releases
 from pulumi_batchml.errors import nearest
 from pulumi_batchml.spec.base import (
     Count,
@@ -339,8 +340,9 @@ def _size(machine: InstanceType) -> str:
 
 def _check_accelerator(machine: InstanceType, *path: str | int) -> None:
     if machine.accelerator and not machine.gpus:
+        device = " or ".join(one.device for one in device_plugin_releases())
         raise SpecError(
-            f"{machine.name} has no whole NVIDIA GPU, and queues count no other accelerator",
-            "choose a type with NVIDIA GPUs, or with none",
+            f"{machine.name} has no whole {device}, and queues count no other accelerator",
+            f"choose a type with {device}s, or with none",
             *path,
         )

@@ -4,13 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH
+from pulumi_batchml.core.release import operator_releases, scheduler_releases
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.controllers import SchedulerSpec
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.team import TeamSpec
 
-_TAKEN_NAMESPACES = ("default", "batchml-system", "volcano-system", "kubeflow", "karpenter")
+# Those of the default scheduler and operator are kept also on a platform that has others.
+_TAKEN_NAMESPACES = (
+    *("default", "batchml-system", "karpenter"),
+    *(next(iter(one.values())).namespace for one in (scheduler_releases(), operator_releases())),
+)
 
 
 @dataclass(frozen=True)
@@ -97,10 +102,10 @@ def check_shares(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -
 def check_waits(pool: PoolSpec, scheduler: SchedulerSpec, has_reconciler: bool, *path: str) -> None:
     waits = {"startDeadline": pool.start_deadline, "overtakeFor": pool.overtake_for}
     for key in filter(waits.get, waits):
-        if scheduler.name != "volcano":
-            raise SpecError(
-                f"is only for volcano, and not {scheduler.name}", "remove it", *path, key
-            )
+        able = [name for name, one in scheduler_releases().items() if key in one.wait_keys]
+        if scheduler.name not in able:
+            cause = f"is only for {' or '.join(able)}, and not {scheduler.name}"
+            raise SpecError(cause, "remove it", *path, key)
         if not has_reconciler:
             raise SpecError("is the reconciler's work", "turn guard.reconciler on", *path, key)
 
