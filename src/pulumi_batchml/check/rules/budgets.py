@@ -111,11 +111,7 @@ def preemption(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: turn preemption off, for all queues or for those of gangs.
     """
     facts = scheduler_facts(known(gang.family))
-    if (
-        facts.may_evict(snapshot)
-        and not gang.runs_short
-        and (found := facts.eviction(gang, snapshot))
-    ):
+    if not gang.runs_short and (found := facts.eviction(gang, snapshot)):
         yield found
 
 

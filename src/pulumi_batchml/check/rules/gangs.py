@@ -16,7 +16,7 @@ from pulumi_batchml.check.rules.subjects import (
 )
 from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.kube.resources import EFA, GPU, is_device
-from pulumi_batchml.core.kube.unknown import attempt
+from pulumi_batchml.core.kube.unknown import attempt, known
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import nearest, suggest
 
@@ -54,6 +54,7 @@ def partial_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """
     if gang.is_elastic:
         return
+    known(gang.is_grouped)  # Marks that are not known yet may set another minimum.
     due = operator_facts(gang.operator).due_minimum(gang)
     if due and (starting := sum(role.minimum for role in gang.roles)) < due:
         if (fix := scheduler_facts(gang.family).whole_minimum_fix(gang)) is None:
@@ -102,13 +103,13 @@ def priority_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         *scheduler_facts(gang.family).built_in_priorities,
     }
     for name in sorted(map(str, named - snapshot.priority_classes)) if named else ():
-        known = sorted(snapshot.priority_classes)
-        if snapshot.complete or nearest(name, known, 0.8):
+        classes = sorted(snapshot.priority_classes)
+        if snapshot.complete or nearest(name, classes, 0.8):
             yield gang_fault(
                 gang,
                 f"has the priority class {name}, which is not the platform's; unless the cluster "
                 "has it, the gang will hold its quota and never start",
-                suggest(name, known),
+                suggest(name, classes),
             )
 
 

@@ -92,15 +92,13 @@ def has_controllers(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: install what is missing.
     """
-    known_programs = programs()  # Any other would seem to be missing even where it runs.
-    if gang.operator in known_programs and not snapshot.around.operator(
-        gang.operator, gang.namespace
-    ):
+    # A program that cannot be recognised would seem to be missing even where it runs.
+    if gang.operator in programs() and not snapshot.around.operator(gang.operator, gang.namespace):
         problem = f"needs {gang.operator}, and none watches its namespace, so it will get no pods"
         yield gang_fault(gang, problem, "install it, or add the namespace to those it watches")
     elif (
         gang.family
-        and (setup := snapshot.setups[gang.family]).program in known_programs
+        and (setup := snapshot.setups[gang.family]).program in programs()
         and setup.entry is None
     ):
         problem = f"needs {gang.family}, which is not installed, so it will stay Pending"
