@@ -2,10 +2,11 @@
 
 import functools
 
+from kubernetes import utils
 from lupa import lua51
 
 from pulumi_batchml.core.kube.objects import dig
-from pulumi_batchml.core.kube.quantity import UNIT, format_quantity, parse_quantity
+from pulumi_batchml.core.kube.quantity import format_quantity, parse_quantity
 from pulumi_batchml.core.kube.resources import container_requests, format_resources, largest, total
 from pulumi_batchml.integrations.karmada.built_ins import DEPENDENCIES, FUNCTIONS, HEALTH, RETENTION
 
@@ -72,7 +73,7 @@ def run(script, operation, *arguments):
 def _compiled(script, function):
     kube = {
         "resourceAdd": lambda *parts: format_quantity(sum(_amount(part) for part in parts)),
-        "getResourceQuantity": lambda quantity: _amount(quantity) / UNIT,
+        "getResourceQuantity": _units,
         "accuratePodRequirements": lambda template: _to_lua(_requirements(_pod(template))),
         "getPodDependencies": lambda template, at: _to_lua(_dependencies(_pod(template), at)),
     }
@@ -122,6 +123,12 @@ def _empties(value, path=()):
     elif isinstance(value, list):
         for item in value:
             yield from _empties(item, path)
+
+
+def _units(quantity):
+    """Not rounded to thousandths."""
+    _amount(quantity)
+    return float(utils.parse_quantity(quantity or 0))
 
 
 def _amount(quantity):

@@ -10,8 +10,9 @@ from pulumi_batchml.core.kube.resources import CPU, MEMORY
 from pulumi_batchml.integrations.karmada.built_ins import COMPONENTS
 from tests.federation.interpreter_jobs import KUBEFLOW, job_of, pod, sizes
 from tests.federation.interpreter_strategies import jobs
-from tests.federation.interpreting import BY_NAME, in_karmadactl, interpret, scripts_of
+from tests.federation.interpreting import BY_NAME, in_karmadactl, in_lupa, interpret, scripts_of
 from tests.federation.lua_vm import ScriptError
+from tests.kube.pod_size_cases import each_case
 
 # Many jobs in one start of karmadactl. Each component's name begins with its job's number.
 _EACH_JOB = """
@@ -71,6 +72,16 @@ def test_they_agree_in_karmadas_own_vm(kind):
         found = in_karmadactl(script, COMPONENTS, batch[0] | {"jobs": batch})
         for index, job in enumerate(batch):
             assert_agrees(job, [one for one in found if one["name"].startswith(f"{index} ")])
+
+
+@each_case(
+    pod_limit_of_huge_pages="the containers' huge pages count, and not the pod's limit",
+    less_than_a_thousandth="it rounds to the nearest thousandth, and not up",
+)
+@pytest.mark.parametrize("vm", [in_lupa, pytest.param(in_karmadactl, marks=pytest.mark.live)])
+def test_a_pod_has_the_size_that_kubernetes_gives_it(vm, case):
+    job = job_of("Job", tasks=[{"name": "task", "replicas": 1, "template": {"spec": case.pod}}])
+    assert sizes(vm(scripts_of("Job")[COMPONENTS], COMPONENTS, job)) == {"task": (1, case.size)}
 
 
 def test_component_names_are_short_and_distinct_whatever_the_roles_are_called():

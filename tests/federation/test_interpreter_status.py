@@ -13,11 +13,25 @@ from tests.federation.interpreting import (
     interpret,
     items_of,
 )
+from tests.workloads.status_cases import CASES
 
 EARLY, LATE = "2026-03-01T10:00:00Z", "2026-03-01T11:00:00Z"
 SUCCEEDED = conditions("Created", "Succeeded") | {"completionTime": LATE}
 RUNNING, FAILED = conditions("Created", "Running"), conditions("Created", "Failed")
 NEVER_STARTED = ("queued", "resumed before it ran")
+
+
+CARRIED = {(kind.api_version, kind.kind) for kind in BY_NAME.values()}
+SHOWN = [case for case in CASES if (case.job["apiVersion"], case.job["kind"]) in CARRIED]
+
+
+def each_of(cases, known_faults=()):
+    def marks(case):
+        is_known = case.id in known_faults
+        return [pytest.mark.xfail(reason=known_faults[case.id], strict=True)] if is_known else []
+
+    listed = [pytest.param(case, id=case.id, marks=marks(case)) for case in cases]
+    return pytest.mark.parametrize("case", listed)
 
 
 def is_healthy(job, **options):
@@ -97,6 +111,26 @@ def test_a_job_that_waits_on_its_standby_stays(kind):
 def test_a_suspended_job_stays(kind, suspend):
     spec = {"runPolicy": {"suspend": suspend}} if kind in KUBEFLOW else {"suspend": suspend}
     assert is_healthy(on_member(job_of(kind, **spec), "east"), failover=True) == suspend
+
+
+@each_of(
+    [case for case in SHOWN if case.outcome in ("succeeded", "failed")],
+    {"batch.volcano.sh-Job-Terminated": "only the phase Failed is unhealthy, as in Karmada's own"},
+)
+def test_a_job_that_has_ended_is_healthy_only_if_it_succeeded(case):
+    assert is_healthy(case.job, failover=True) == (case.outcome == "succeeded")
+
+
+@each_of([case for case in SHOWN if case.outcome or case.is_suspended])
+def test_a_job_that_has_ended_or_is_suspended_is_never_moved(case):
+    assert is_healthy(on_member(case.job, "east"), failover=True)
+
+
+@each_of([case for case in SHOWN if case.job["kind"] in (*KUBEFLOW, "TrainJob")])
+def test_the_job_fails_with_any_member_and_succeeds_with_none_alone(case):
+    own = case.job.get("status", {})
+    assert (aggregated(case.job, RUNNING, own) == own) == (case.outcome == "failed")
+    assert (aggregated(case.job, own, None) != own) == (case.outcome == "succeeded")
 
 
 def test_without_failover_the_standby_means_nothing():

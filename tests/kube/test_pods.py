@@ -2,28 +2,12 @@ import pytest
 
 from pulumi_batchml.core.kube.placement import exclusive_claims, tolerates, unmet_requirement
 from pulumi_batchml.core.kube.resources import pod_requests
+from tests.kube.pod_size_cases import each_case
 
 
-def cpu(amount, **more):
-    return {"resources": {"requests": {"cpu": amount}}, **more}
-
-
-@pytest.mark.parametrize(
-    ("pod", "cores"),
-    [
-        ({"containers": [cpu(1), cpu(2)]}, 3),
-        ({"containers": [cpu(1)], "initContainers": [cpu(4), cpu(2)]}, 4),
-        ({"containers": [cpu(3)], "initContainers": [cpu(1, restartPolicy="Always")]}, 4),
-        ({"containers": [cpu(1)], "initContainers": [cpu(1, restartPolicy="Always"), cpu(4)]}, 5),
-        ({"containers": [cpu(1)], "initContainers": [cpu(4), cpu(1, restartPolicy="Always")]}, 4),
-        ({"containers": [{"resources": {"limits": {"cpu": 2}}}]}, 2),
-        ({"containers": [{"resources": {"limits": {"cpu": 2}, "requests": {"cpu": 1}}}]}, 1),
-        ({"containers": [cpu(1)], "overhead": {"cpu": 1}}, 2),
-        ({"containers": [cpu(1)], **cpu(6)}, 6),
-    ],
-)
-def test_pod_size(pod, cores):
-    assert pod_requests(pod) == {"cpu": cores * 1000}
+@each_case(pod_limit_of_huge_pages="the containers' huge pages count, and not the pod's limit")
+def test_pod_size(case):
+    assert pod_requests(case.pod) == case.size
 
 
 @pytest.mark.parametrize(
