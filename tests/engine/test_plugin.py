@@ -7,6 +7,7 @@ from functools import cache
 import jsonschema
 import pulumi
 import pytest
+from pulumi import Output
 
 import pulumi_batchml
 from pulumi_batchml import BatchPlatform, GangPool, PoolSpec, Team, TeamSpec
@@ -238,6 +239,84 @@ def test_it_registers_what_python_does(component, inputs, in_python):
 def test_bad_input_is_named_by_its_key(component, inputs, message):
     with pytest.raises(pulumi.RunError, match=f"(?s){message}"):
         constructed(component, inputs)
+
+
+def test_an_output_for_an_id_reaches_its_resource_and_is_checked():
+    def with_reservation(value):
+        return lambda: POOL | NODES | {"zone": "us-west-2a", "reservation": Output.secret(value)}
+
+    made = constructed("GangPool", with_reservation("cr-0a1b"))
+    assert "'id': 'cr-0a1b'" in str(made.of("EC2NodeClass")["it"]["spec"])
+    with pytest.raises(pulumi.RunError, match=r"reservation.id: \[secret\] is not a reservation"):
+        constructed("GangPool", with_reservation("sg-0a1b"))
+
+
+def test_outputs_pass_through_a_platforms_spec_and_arguments():
+    def inputs():
+        given = config({"operators": []})
+        given["teams"]["vision"]["buckets"] = [Output.from_input("made-here")]
+        late = {
+            "clusterName": Output.from_input("late"),
+            "subnets": [Output.from_input("subnet-0a")],
+        }
+        return {"spec": given, **late}
+
+    made = constructed("BatchPlatform", inputs)
+    assert "arn:aws:s3:::made-here" in json.dumps([*made.policies().values()])
+    assert made.of("EC2NodeClass")["h100"]["spec"]["subnetSelectorTerms"] == [{"id": "subnet-0a"}]
+    assert {one["clusterName"] for one in made.of("PodIdentityAssociation").values()} == {"late"}
+
+
+@pytest.mark.parametrize(
+    ("component", "inputs", "key"),
+    [
+        ("GangPool", lambda: POOL | {"maxNodes": Output.from_input(4)}, "maxNodes"),
+        ("Team", lambda: {"pools": {"a": POOL | {"zone": Output.from_input("")}}}, "pools.a.zone"),
+        ("BatchPlatform", lambda: {"spec": Output.from_input(config())}, "spec"),
+        ("GangJob", lambda: {"file": "a", "team": Output.from_input("a")}, "team"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_output_for_a_plain_input_is_refused_by_its_key(component, inputs, key):
+    assert schema("resources")[component]["inputProperties"][key.split(".")[0]]["plain"]
+    with pytest.raises(pulumi.RunError, match=f"{key}: is an Output, but the checks need it"):
+        constructed(component, inputs)
+
+
+def test_the_schema_lets_ids_be_outputs():
+    types, resources = schema("types"), schema("resources")
+    text = {"type": "string"}
+    assert "plain" not in types["FsxSpec"]["properties"]["id"]
+    assert "plain" not in resources["GangPool"]["inputProperties"]["subnets"]
+    assert types["PoolSpec"]["properties"]["reservation"]["oneOf"][0] == text
+    assert types["TeamSpec"]["properties"]["groups"]["items"] == text
+    assert resources["Federation"]["inputProperties"]["kubeconfigs"]["additionalProperties"] == text
+    assert types["PlatformSpec"]["properties"]["overrides"]["plain"]
+
+
+def test_the_vpc_is_given_only_where_aws_need_not_be_asked():
+    new = {"cluster": {"mode": "create"}, "karpenter": None, "operators": []}
+    assert constructed("BatchPlatform", {"spec": config(new)}).result.state["vpcId"] is not None
+    existing = constructed("BatchPlatform", {"spec": config({"operators": []})})
+    assert existing.result.state["vpcId"] is None
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "has_types"),
+    [
+        ("Pulumi.yaml", "runtime: yaml", False),
+        ("Pulumi.json", '{"runtime": {"name": "yaml"}}', False),
+        ("Pulumi.yaml", "runtime: nodejs", True),
+        ("other.yaml", "runtime: yaml", True),
+    ],
+)
+def test_a_yaml_project_gets_no_named_types(tmp_path, monkeypatch, file, text, has_types):
+    (tmp_path / file).write_text(text)
+    (tmp_path / "main").mkdir()
+    monkeypatch.chdir(tmp_path / "main")
+    served = ComponentProvider().schema
+    assert ("#/types/" in served) == bool(json.loads(served)["types"]) == has_types
+    assert len(json.loads(served)["resources"]) == len(SPECS)
 
 
 def test_the_first_releases_classes_still_serve():

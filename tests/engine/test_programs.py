@@ -131,6 +131,15 @@ def test_a_yaml_program_builds_components_through_the_plugin(pulumi, checkout, m
     assert "NodePool h100:h100 create" in result.output
     assert "Queue research:research-h100 create" in result.output
 
+    # The host's own type check would refuse the first three keys here.
+    pool = {"instance_types": ["p5.48xlarge"], "maxNodes": "8", "efa": True, "zone": "us-west-2a"}
+    program = yaml.safe_load((file := checkout / "examples/yaml/Pulumi.yaml").read_text())
+    program["resources"]["research"]["properties"] = {"quota": {"efa": 8}, "pools": {"efa": pool}}
+    file.write_text(yaml.safe_dump(program))
+    result = pulumi(checkout / "examples/yaml", "preview")
+    assert result.exit_code == 0, result.output
+    assert "Queue research:research-efa create" in result.output
+
 
 @pytest.mark.parametrize(
     ("patch", "message"),

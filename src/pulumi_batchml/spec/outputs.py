@@ -45,7 +45,7 @@ class TakesOutput:
         return core_schema.no_info_wrap_validator_function(validate, handler(kind))
 
     def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> Manifest:
-        return handler(core) | {SCHEMA_KEY: True}
+        return handler(core) | {SCHEMA_KEY: not self.under}
 
 
 OUTPUT = TakesOutput()

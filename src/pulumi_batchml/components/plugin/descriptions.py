@@ -73,6 +73,7 @@ OUTPUTS = {
     "BatchPlatform.teamRoles": "The ARN of the IAM role of each team that has buckets, by team.",
     "BatchPlatform.namespaces": "The teams' namespaces.",
     "BatchPlatform.poolNames": "The pools' names.",
+    "BatchPlatform.vpcId": "The VPC of a cluster that is created here.",
     "Federation.memberNames": "The members' names.",
     "Federation.namespaces": "The teams' namespaces on the control plane.",
     "GangJob.jobName": "The job's name, once it is submitted.",

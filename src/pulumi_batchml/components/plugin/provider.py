@@ -3,12 +3,14 @@
 import json
 import sys
 from importlib import metadata
+from pathlib import Path
 
 import pulumi
 from pulumi import provider
 
 from pulumi_batchml.components.plugin.schema import package_schema
 from pulumi_batchml.components.plugin.signature import signatures
+from pulumi_batchml.components.plugin.yaml_programs import is_yaml_project, without_named_types
 
 
 class ComponentProvider(provider.Provider):
@@ -16,7 +18,10 @@ class ComponentProvider(provider.Provider):
 
     def __init__(self) -> None:
         version = metadata.version("pulumi-batchml")
-        super().__init__(version, json.dumps(package_schema(version)))
+        schema = package_schema(version)
+        if is_yaml_project(Path.cwd()):
+            schema = without_named_types(schema)
+        super().__init__(version, json.dumps(schema))
 
     def construct(
         self,
@@ -31,11 +36,7 @@ class ComponentProvider(provider.Provider):
                 f"this plugin has no {resource_type}\n  fix: generate the SDK from it again"
             )
         made = signature.component(name, opts=options, **signature.parse(name, inputs))
-        outputs = {
-            field.alias or key: getattr(made, key, None)
-            for key, field in signature.outputs.model_fields.items()
-        }
-        return provider.ConstructResult(made.urn, outputs)
+        return provider.ConstructResult(made.urn, signature.state(made))
 
 
 def serve() -> None:

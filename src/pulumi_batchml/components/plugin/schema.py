@@ -9,9 +9,12 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from pulumi_batchml.components.base import PACKAGE
 from pulumi_batchml.components.plugin.descriptions import ARGUMENTS, OUTPUTS
-from pulumi_batchml.components.plugin.signature import TAKES_OUTPUT, Signature, signatures
+from pulumi_batchml.components.plugin.signature import Signature, signatures
+from pulumi_batchml.spec.outputs import SCHEMA_KEY
 
 Schema = dict[str, Any]
+
+ANY = "pulumi.json#/Any"
 
 _LANGUAGES = ("csharp", "go", "java", "nodejs", "python")
 _SHORT_FORM = "shortForm"
@@ -79,14 +82,14 @@ class _Translator:
 
     def _type(self, schema: Schema, name: str, is_plain: bool) -> Schema:
         """`name` is for an enum, which has none in a JSON Schema."""
-        is_own_plain = is_plain and not schema.get(TAKES_OUTPUT)
+        is_own_plain = is_plain and not schema.get(SCHEMA_KEY)
         if forms := schema.get("anyOf") or schema.get("oneOf"):
             forms = [one for one in forms if one.get("type") != "null"]
             return _union([self._type(one, name, is_own_plain) for one in forms])
         if "$ref" in schema:
             return self._object(schema["$ref"].rpartition("/")[2], is_own_plain)
         kind = schema.get("type")
-        own: Schema = {"type": kind} if kind else {"$ref": "pulumi.json#/Any"}
+        own: Schema = {"type": kind} if kind else {"$ref": ANY}
         if kind == "string" and ("enum" in schema or "const" in schema):
             own = self._enum(name, schema.get("enum") or [schema["const"]])
         elif kind == "array":
@@ -113,7 +116,7 @@ class _Translator:
     def _enum(self, name: str, values: list[str]) -> Schema:
         members = [{"name": _member(value), "value": value} for value in values]
         self.types[_token(name)] = {"type": "string", "enum": members}
-        return {"type": "string", "$ref": f"#/types/{_token(name)}"}
+        return {"$ref": f"#/types/{_token(name)}"}
 
 
 def _union(forms: list[Schema]) -> Schema:

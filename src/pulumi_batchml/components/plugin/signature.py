@@ -5,20 +5,18 @@ import operator
 import os
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from types import NoneType, UnionType
 from typing import Annotated, Any, ForwardRef, Union, get_args, get_origin
 
 import pulumi
-from pydantic import Field, SkipValidation, create_model
+from pydantic import SkipValidation, create_model
 
 import pulumi_batchml
 from pulumi_batchml.components.base import reported
 from pulumi_batchml.spec.base import Spec
+from pulumi_batchml.spec.outputs import OUTPUT
 from pulumi_batchml.spec.parse import parse_spec
-
-TAKES_OUTPUT = "takesOutput"
-"""Marks, in a JSON Schema, a value that need not be known when the program runs."""
 
 _KEEP_SPEC_WHOLE = ("BatchPlatform", "Federation")
 """Their spec is one argument, as it is one key of a stack file."""
@@ -54,6 +52,12 @@ class Signature:
             parsed.setdefault("job", parsed.pop("file", None))
         return parsed
 
+    def state(self, made: pulumi.ComponentResource) -> dict[str, Any]:
+        """Its outputs. A lazy one is only given if it was registered: reading it would ask AWS."""
+        registered = getattr(made, "outputs", {})
+        aliases = {key: field.alias or key for key, field in self.outputs.model_fields.items()}
+        return {alias: vars(made).get(key, registered.get(alias)) for key, alias in aliases.items()}
+
 
 @cache
 def signatures() -> dict[str, Signature]:
@@ -71,9 +75,13 @@ def _signature(name: str, component: type[pulumi.ComponentResource]) -> Signatur
     spec = fields.pop("spec")[0] if "spec" in fields and name not in _KEEP_SPEC_WHOLE else None
     if "job" in fields:  # Python tells a manifest from a path by its type.
         fields |= {"job": (dict[str, Any], None), "file": (str, None)}
+    hints = inspect.get_annotations(component, eval_str=True)
+    for key, lazy in vars(component).items():
+        if isinstance(lazy, cached_property):
+            hints[key] = inspect.get_annotations(lazy.func)["return"] | None
     outputs: dict[str, Any] = {
         key: (portable, None if NoneType in get_args(hint) else ...)
-        for key, hint in inspect.get_annotations(component, eval_str=True).items()
+        for key, hint in hints.items()
         if not key.startswith("_") and (portable := _output(hint))
     }
     return Signature(
@@ -91,7 +99,7 @@ def _portable(hint: Any) -> Any:
         kept = [portable for one in parts if (portable := _portable(one))]
         union = reduce(operator.or_, kept) if kept else None
         if any(get_origin(one) is Awaitable for one in parts):  # An Input: the component checks it.
-            return Annotated[union, Field(json_schema_extra={TAKES_OUTPUT: True}), SkipValidation]
+            return Annotated[union, SkipValidation, OUTPUT]
         return union
     if origin in (Sequence, list, Mapping, dict):
         item = _portable(parts[-1])
