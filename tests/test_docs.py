@@ -26,7 +26,9 @@ from tests.support.paths import ROOT
 from tests.support.stacks import stack_config
 from tools.generate_reference import generated
 
+FOLDERS = ("components", "examples", "policies", "stacks")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES += [ROOT / folder / "README.md" for folder in FOLDERS]
 
 
 def yaml_blocks(page):
@@ -85,14 +87,30 @@ def test_aws_pages_pass_the_checks_and_name_the_pinned_versions():
         assert f"| {getattr(versions, name)} |" in text
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_lock_file_holds_no_urls():
+@pytest.mark.parametrize("folder", FOLDERS[1:])
+def test_a_folders_readme_links_to_all_that_it_holds(folder):
+    targets = re.findall(r"\]\(([^)]+)", (ROOT / folder / "README.md").read_text())
+    held = {path.name for path in (ROOT / folder).glob("[!_.]*")} - {"README.md"}
+    assert held - set(targets) == set()
+
+
+def test_commands_of_the_folders_readmes_run(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    written = [words for folder in FOLDERS for words in commands_in(ROOT / folder / "README.md")]
+    failed = [words for words in written if CliRunner().invoke(main, words).exit_code]
+    assert len(written) > len(failed)
+    assert failed == [["check", "examples/any-cluster"]]
+
+
+def test_lock_files_hold_no_urls():
     assert "://" not in (ROOT / "requirements.lock").read_text()
+    assert '"resolved"' not in (ROOT / "examples/typescript/package-lock.json").read_text()
 
 
 def test_karmada_guide_has_the_examples_stack_and_every_gate():
