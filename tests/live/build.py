@@ -5,6 +5,7 @@ from pulumi_batchml.sandbox.aws.programs import aws_programs
 from pulumi_batchml.sandbox.controllers import local_controllers
 from pulumi_batchml.sandbox.extras import UnavailableError
 from pulumi_batchml.sandbox.programs import all_programs
+from tests.support.typescript import sdk_generator
 
 
 def why_unavailable(name):
@@ -21,5 +22,6 @@ if __name__ == "__main__":
     aws_programs()
     karmada_programs()
     karmadactl()
+    sdk_generator()
     for extra in ("yunikorn", "ray"):  # The slow tests build the others.
         why_unavailable(extra)
