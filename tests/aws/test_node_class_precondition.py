@@ -85,3 +85,18 @@ def test_a_platform_fails_on_a_wrong_reservation(cluster):
     with pytest.raises(pulumi.RunError, match=r"(?s)cr-0bad.*pools\.h100\.reservation"):
         deployed("prod", patch, cloud=cluster.cloud)
     assert ("NodePool", "h100") not in cluster.objects
+
+
+def test_a_reservation_that_is_an_output_is_held_to_the_same_and_stays_secret(cluster):
+    def program():
+        keys = {"zone": "us-west-2a", "reservation": pulumi.Output.secret("cr-0bad")}
+        spec = PoolSpec(instance_types=["m6i.large"], max_nodes=1, ami="al2023@v20260301", **keys)
+        GangPool("cpu", spec, cluster_name="ml", node_role="node")
+
+    def revealed(*key):
+        found = Cluster.get(cluster, *key)
+        return found | {"spec": {"capacityReservationSelectorTerms": [{"id": "cr-0bad"}]}}
+
+    cluster.get = revealed
+    with pytest.raises(pulumi.RunError, match=r"no active reservation \[secret\] in this account"):
+        Recorder(cloud=cluster.cloud).run(program)

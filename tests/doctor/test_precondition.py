@@ -31,12 +31,9 @@ def deploy(clinic, monkeypatch):
     clinic.replies["DescribeCapacityReservations"] = {"CapacityReservations": []}
 
     def run(*patches, preview=False, settings=None, provider=None, explicit=False):
-        warnings, merged = [], {}
+        warnings = []
         monkeypatch.setattr(pulumi.log, "warn", lambda text, *_: warnings.append(text))
         monkeypatch.setenv("PULUMI_CONFIG", json.dumps(settings or {}))
-        for patch in patches:
-            merged = merge_patch(merged, patch) | {k: v for k, v in patch.items() if v is None}
-        platform = spec(merged)
 
         class Provider(Cloud):
             def call(self, args):
@@ -45,6 +42,10 @@ def deploy(clinic, monkeypatch):
                 return {"arn": provider, "region": "us-west-2"}
 
         def program():
+            merged = {}
+            for patch in (one() if callable(one) else one for one in patches):
+                merged = merge_patch(merged, patch) | {k: v for k, v in patch.items() if v is None}
+            platform = spec(merged)
             own = [pulumi.ProviderResource("aws", "own")] if explicit else []
             options = pulumi.ResourceOptions(providers=own)
             owner = pulumi.ComponentResource("test:index:Owner", "ml", opts=options)
@@ -170,6 +171,18 @@ def test_a_state_that_cannot_be_read_may_have_it_already(deploy, monkeypatch):
     assert "no reservation" in reservation
     with pytest.raises(pulumi.RunError, match="no node image"):
         deploy(NEW, WRONG_IMAGE)  # There is no cluster, so nothing is deployed.
+
+
+def test_a_reservation_that_is_an_output_is_checked_once_it_is_known(deploy):
+    def reserved():
+        made = pulumi.CustomResource("test:index:Reservation", "ours").id.apply(lambda _: "cr-0a")
+        return {"pools": {"h100": {"reservation": pulumi.Output.secret(made)}}}
+
+    assert deploy(reserved, preview=True) == []
+    with pytest.raises(pulumi.RunError, match="no node image"):
+        deploy(reserved, WRONG_IMAGE, preview=True)
+    with pytest.raises(pulumi.RunError, match=r"no reservation \[secret\] in us-west-2"):
+        deploy(reserved)
 
 
 def test_a_reservation_in_another_zone_is_refused(clinic, deploy):

@@ -137,8 +137,7 @@ class BatchPlatform(pulumi.ComponentResource):
         takes_over = provider is None and not base.cluster and not is_mocked()
         kubeconfig_of_reads = None if provider is None else kubeconfig
         provider, access = self._connect(provider, base.nodes.cluster, kubeconfig, first)
-        self.provider = self._kubernetes = provider
-        self._access = access
+        self.provider, self._access = provider, access
         config = connection.as_text(pulumi.Output.from_input(access[0])).apply(
             lambda one: one or ""
         )

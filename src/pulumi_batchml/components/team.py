@@ -1,7 +1,6 @@
 """Team."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +15,14 @@ from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.pool import Pools
 from pulumi_batchml.core.kube.objects import name_of
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.plan import UNKNOWN_TEXT, AwsResource, Item, Part, Plan
-from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
-from pulumi_batchml.plan.aws.access import access_entries
-from pulumi_batchml.plan.render.node_classes import NodeSettings
-from pulumi_batchml.plan.render.operators import known_operators
-from pulumi_batchml.plan.render.parts import pool_part, priority_classes, team_part
-from pulumi_batchml.plan.render.platform import with_description
-from pulumi_batchml.plan.render.queues import derive_queue
-from pulumi_batchml.plan.render.teams import describe
+from pulumi_batchml.core.model.plan import UNKNOWN_TEXT, AwsResource, Item, Part
+from pulumi_batchml.plan.render.lone_team import Neighbours, lone_team_part
 from pulumi_batchml.spec.base import SpecError, check_name
 from pulumi_batchml.spec.cluster import Identity
 from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.parse import explained
 from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.shares import check_shares, team_shares
+from pulumi_batchml.spec.shares import check_shares
 from pulumi_batchml.spec.team import TeamSpec
 
 
@@ -81,52 +73,29 @@ class Team(TeamPart):
         identity: Identity = "podIdentity",
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        scheduler = scheduler or SchedulerSpec()
-        pool_specs = specs_of(pools, PoolSpec)
         made = [] if isinstance(pools, Mapping) else pools
+        around = Neighbours(
+            specs_of(pools, PoolSpec),
+            {pool._name_in_cluster: pool._karpenter for pool in made},
+            scheduler or SchedulerSpec(),
+            operators,
+            priorities or {},
+        )
         late = LateValues(cluster_name)
         with reported():
             with explained(f"Team {name}"):
                 if spec.borrow:
                     raise SpecError("needs every team's quota", "use BatchPlatform", "borrow")
-                check_shares(pool_specs, {check_name(name): spec})
+                check_shares(around.pools, {check_name(name): spec})
                 if cluster_name is None and (spec.all_buckets or spec.principals):
                     raise SpecError("its role and access are for one cluster", "give cluster_name")
                 cluster = named_cluster(
                     UNKNOWN_TEXT if cluster_name is None else cluster_name, identity, late
                 )
-                part = team_part(name, spec, pool_specs, scheduler, operators, cluster)
-            part = replace(part, stages=(*access_entries(cluster, {name: spec}), *part.stages))
-            nodes = {
-                pool._name_in_cluster: NodeSettings(karpenter=pool._karpenter) for pool in made
-            }
-            around = [
-                pool_part(key, pool, nodes.get(key, NodeSettings()), scheduler)
-                for key, pool in pool_specs.items()
-            ]
-            shares = team_shares(name, spec, pool_specs)
-            chosen = SCHEDULERS[scheduler.name]
-            queues = chosen.render_queues([*map(derive_queue, shares)], name)
-            extras = [
-                *queues,
-                *priority_classes(priorities or {}),
-                *(
-                    obj
-                    for one in operators
-                    for obj in known_operators()[one.name].templates(one, chosen, priorities or {})
-                ),
-            ]
-            self._description = description = describe(
-                name,
-                spec,
-                shares,
-                scheduler.name,
-                [operator.name for operator in operators],
-                [*Plan((*around, part)).objects(), *extras],
-            )
-            refuse_errors(findings := check_jobs(TeamView(description), spec.jobs, Path()))
+                part, self._description = lone_team_part(name, spec, cluster, around)
+            refuse_errors(findings := check_jobs(TeamView(self._description), spec.jobs, Path()))
         warn(findings)
-        super().__init__(name, with_description(part, description), spec, opts, late, made)
+        super().__init__(name, part, spec, opts, late, made)
 
 
 Teams = Sequence[Team] | Mapping[str, TeamSpec]

@@ -128,7 +128,7 @@ class Federation(pulumi.ComponentResource):
 
     def _join(self, part: Part, platform: BatchPlatform | None, kubeconfig: Any) -> LateValues:
         if platform:
-            provider, access = platform._kubernetes, platform._access
+            provider, access = platform.provider, platform._access
         else:
             access = self._access(self._spec.members[part.name], kubeconfig, f"members.{part.name}")
             provider = self._new_provider(f"member-{part.name}", access)
