@@ -11,6 +11,7 @@ from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.kube.shapes import check_shape
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.errors import InputError
 
 MOUNTS_SHAPE = {"volumes": [dict], "containers": [{"volumeMounts": [dict]}]}
 
@@ -95,16 +96,19 @@ class JobKind(ABC):
         """The role's pod template, to change in place."""
         yield check_shape(job, role.path, {"spec": MOUNTS_SHAPE})
 
-    @abstractmethod
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         """Has its operator make one PodGroup in that queue, with all of its GPUs counted."""
+        raise InputError(
+            f"the operator of a {self.kind} makes no PodGroup, which {scheduler} needs\n"
+            "  fix: write it as another kind"
+        )
 
     def dequeue(self, job: Manifest) -> None:  # noqa: B027
         """Keeps its operator from grouping the pods, for a scheduler that reads the pods alone."""
 
-    @abstractmethod
     def set_priority(self, job: Manifest, priority_class: str) -> None:
         """That of its PodGroup."""
+        self.set_pods_priority(job, priority_class)
 
     def set_pods_priority(self, job: Manifest, priority_class: str) -> None:
         """For a scheduler that takes a gang's priority from its pods."""

@@ -38,7 +38,7 @@ class Chart:
 
     @property
     def name(self) -> str:
-        """As in its Chart.yaml, unless it has its own source. Karmada's comes as an archive."""
+        """As in its Chart.yaml, unless it has its own source. One may come as an archive."""
         return re.sub(r"-chart-v[\d.]+\.tgz$", "", self.chart.rpartition("/")[2])
 
 

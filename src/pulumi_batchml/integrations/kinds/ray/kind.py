@@ -10,7 +10,6 @@ from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
-from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.kinds.ray import read as ray
 from pulumi_batchml.integrations.kinds.ray.keys import RUN_OF_RAY_CLUSTER
 
@@ -53,7 +52,8 @@ class RayKind(JobKind):
         self.dequeue(job)
         family = family_known_as(scheduler, ray.RAY)
         if family is None or (key := family.pairing(ray.RAY).queue_key) is None:
-            raise InputError(f"KubeRay cannot name a queue of {scheduler}")
+            super().enqueue(job, scheduler, queue)
+            return
         branch(job, *_LABELS)[key] = queue
         # Once the cluster has gone, a copy of the head's pod clears Redis, outside the PodGroup.
         cluster = dig(job, *ray.CLUSTER_PATHS[self.kind])

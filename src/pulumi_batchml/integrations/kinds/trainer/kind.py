@@ -12,7 +12,6 @@ from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard, without_none
 from pulumi_batchml.core.model.gang import Gang, Role
-from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.kinds.trainer import read as trainer
 from pulumi_batchml.integrations.kinds.trainer.runtimes import (
     API_VERSION,
@@ -82,7 +81,8 @@ class TrainJobKind(JobKind):
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         family = family_known_as(scheduler, trainer.TRAINER)
         if family is None or (key := family.pairing(trainer.TRAINER).queue_key) is None:
-            raise InputError(f"Trainer cannot name a queue of {scheduler}")
+            super().enqueue(job, scheduler, queue)
+            return
         branch(_own_patch(job), "metadata", "annotations")[key] = queue
 
     def dequeue(self, job: Manifest) -> None:

@@ -23,7 +23,7 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import leading_roles
 
-# From the first node to the last, and for Spark until its driver has asked for the executors.
+# From the first node to the last, or until a driver has asked for its other pods.
 _LAUNCH_SECONDS = 1800
 # Pods that are made again at once after the timeout hang for good, so it must not come.
 _WEEK_SECONDS = 7 * 86_400

@@ -1,0 +1,1 @@
+"""A job kind that exists only in these tests: `voices` pods of one `template`."""

@@ -1,0 +1,1 @@
+"""A scheduler that exists only in these tests."""

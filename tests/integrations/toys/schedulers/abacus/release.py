@@ -1,0 +1,12 @@
+from pulumi_batchml.core.release import SchedulerRelease
+
+ABACUS_RELEASE = SchedulerRelease(
+    "Abacus",
+    "1.0.0",
+    "`scheduler: abacus`",
+    name="abacus",
+    namespace="abacus-system",
+    has_quota_gate=True,
+)
+
+PROVIDES = (ABACUS_RELEASE,)
