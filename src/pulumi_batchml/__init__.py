@@ -4,7 +4,10 @@ Names are imported on first use, so that the command line does not pay for Pulum
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
+
+from pulumi_batchml.moved import OldPaths
 
 if TYPE_CHECKING:
     from pulumi_batchml.components.controllers import DevicePlugins, GangScheduler, JobOperator
@@ -41,6 +44,8 @@ if TYPE_CHECKING:
         ReservationSpec,
     )
     from pulumi_batchml.spec.team import BucketSpec, FsxSpec, TeamSpec, VolumeSpec
+
+sys.meta_path.append(OldPaths())
 
 _MODULES = {
     "BatchPlatform": "components.platform",

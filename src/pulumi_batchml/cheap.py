@@ -2,6 +2,8 @@
 
 from typing import Any, TypeVar
 
+from pulumi_batchml.moved import serve_old_names
+
 T = TypeVar("T")
 
 
@@ -10,3 +12,6 @@ def changed(instance: T, **fields: Any) -> T:
     copy = object.__new__(type(instance))
     copy.__dict__.update(instance.__dict__, **fields)
     return copy
+
+
+serve_old_names(__name__)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pulumi_batchml.core.kube.objects import Manifest, label, name_of
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.moved import serve_old_names
 from pulumi_batchml.rehearsal.fleet import Fleet
 from pulumi_batchml.rehearsal.report import Note, State
 from pulumi_batchml.rehearsal.run import Run, node_of
@@ -82,3 +83,6 @@ def lose_node(victim: Run, runs: Sequence[Run], fleet: Fleet, story: Story) -> N
         story.tell(f"node {lost.name} dies under {', '.join(run.result.id for run in hit)}", True)
         for run in hit:
             run.lose(node)
+
+
+serve_old_names(__name__)

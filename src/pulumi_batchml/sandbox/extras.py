@@ -9,6 +9,7 @@ import yaml
 
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.locations import cache_dir
+from pulumi_batchml.moved import serve_old_names
 from pulumi_batchml.sandbox import go_build
 from pulumi_batchml.sandbox.cache import digest_of, once
 from pulumi_batchml.sandbox.progress import step
@@ -63,3 +64,6 @@ class Extra:
 def chart_in(module: str, chart: str) -> Callable[[], dict[str, Path]]:
     """The `chart_files` of a module that has the whole chart in its folder `charts`."""
     return lambda: {".": go_build.download(module) / "charts" / chart}
+
+
+serve_old_names(__name__)

@@ -13,6 +13,7 @@ from typing import IO
 
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.moved import serve_old_names
 from pulumi_batchml.sandbox.controllers import local_controllers
 from pulumi_batchml.sandbox.processes import log_tail
 from pulumi_batchml.sandbox.programs import Programs
@@ -112,3 +113,6 @@ def _handshake(requests: IO[str], replies: IO[str], home: SandboxHome, programs:
         raise BatchmlError(
             f"the sandbox did not start: {error}\n  fix: see the logs in {home.logs}"
         )
+
+
+serve_old_names(__name__)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.moved import serve_old_names
 from pulumi_batchml.plan.guard import deployment as guard
 from pulumi_batchml.plan.guard import reconciler
 from pulumi_batchml.plan.render import karpenter
@@ -65,3 +66,6 @@ def _karpenter(container: Container, endpoint: str) -> Recipe:
         "EKS_CONTROL_PLANE": "true",
     }
     return Recipe((container.programs["karpenter"],), (), {8081: health}, env, drains=True)
+
+
+serve_old_names(__name__)
