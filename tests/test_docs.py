@@ -27,7 +27,7 @@ from tests.support.stacks import stack_config
 from tools.generate_reference import generated
 
 FOLDERS = ("components", "examples", "policies", "stacks")
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAGES += [ROOT / folder / "README.md" for folder in FOLDERS]
 
 

@@ -1,6 +1,6 @@
 """When a reserved node counts as ending, so that nothing else is bought in its place.
 
-`guard/reserved_first.py` has the same in CEL.
+`plan/guard/reserved_first.py` has the same in CEL.
 """
 
 from datetime import datetime
