@@ -1,4 +1,4 @@
-"""Copying a dataclass."""
+"""Copying a dataclass, which `batchml check` does several times for each job."""
 
 from typing import Any, TypeVar
 
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def changed(instance: T, **fields: Any) -> T:
-    """`dataclasses.replace` in a tenth of the time, for classes with no logic in `__init__`."""
+    """`dataclasses.replace` in a fifth of the time, for classes with no logic in `__init__`."""
     copy = object.__new__(type(instance))
     copy.__dict__.update(instance.__dict__, **fields)
     return copy
