@@ -65,9 +65,15 @@ def _python():
 
 
 def _plugin():
-    for token, own in package_schema("0.0.0")["resources"].items():
+    schema = package_schema("0.0.0")
+    yield from (f"plugin type {token}" for token in schema["types"])
+    for token, own in schema["resources"].items():
         name = token.rpartition(":")[2]
-        yield from (f"plugin {name}Args {to_snake(key)}" for key in own["inputProperties"])
+        yield from (f"plugin output {name} {key}" for key in own["properties"])
+        for key in own["inputProperties"]:
+            yield f"plugin {name}Args {to_snake(key)}"
+            if key not in own["requiredInputs"]:
+                yield f"plugin optional {name} {key}"
 
 
 def _config():

@@ -76,6 +76,9 @@ def test_the_types_have_the_keys_of_a_stack_file():
         own = schema("types")[name]
         assert [*own["properties"]] == [*section["properties"]]
         assert own["required"] == section.get("required", [])
+        for key, one in section["properties"].items():
+            if "enum" in one:
+                assert as_json_schema(own["properties"][key]) == {"enum": one["enum"]}
 
 
 @pytest.mark.parametrize("name", SPECS)

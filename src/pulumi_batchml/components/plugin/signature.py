@@ -78,7 +78,7 @@ def _signature(name: str, component: type[pulumi.ComponentResource]) -> Signatur
     hints = inspect.get_annotations(component, eval_str=True)
     for key, lazy in vars(component).items():
         if isinstance(lazy, cached_property):
-            hints[key] = inspect.get_annotations(lazy.func)["return"] | None
+            hints[key] = inspect.get_annotations(lazy.func, eval_str=True)["return"] | None
     outputs: dict[str, Any] = {
         key: (portable, None if NoneType in get_args(hint) else ...)
         for key, hint in hints.items()
@@ -109,12 +109,9 @@ def _portable(hint: Any) -> Any:
 
 
 def _output(hint: Any) -> Any:
-    """The type of an attribute's value, if it is an Output or holds Outputs."""
-    origin, parts = get_origin(hint), get_args(hint)
-    if origin is pulumi.Output:
-        return _portable(parts[0])
-    inner = next(filter(None, map(_output, parts)), None)
-    return inner and (dict[str, inner] if origin in (Mapping, dict) else inner)  # type: ignore[valid-type]
+    """The type of an attribute's value, if it is an Output or an optional one."""
+    outputs = (one for one in (hint, *get_args(hint)) if get_origin(one) is pulumi.Output)
+    return next((_portable(get_args(one)[0]) for one in outputs), None)
 
 
 def _is_resource(hint: Any) -> bool:
