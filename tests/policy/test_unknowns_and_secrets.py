@@ -16,6 +16,7 @@ from tests.kube.test_manifests import paths_in
 from tests.rules.cases.case import VOLCANO
 from tests.rules.cases.every import CASES
 from tests.support import clusters as c
+from tests.support.builders import ray_job
 
 UNKNOWN = UNKNOWN_STRING_VALUE
 WORKER = "spec.tasks.0"
@@ -134,6 +135,12 @@ def test_an_unknown_in_one_role_or_daemon_hides_no_fault_of_another():
         "gang-pod-fits-node"
     }
     assert rules([*VOLCANO, logs, c.vcjob()], "undecided") == {"gang-pod-fits-node"}
+
+
+def test_unknown_labels_leave_a_ray_job_readable():
+    job = c.edited(ray_job(), "metadata.labels", UNKNOWN)
+    found = findings([*VOLCANO, job])
+    assert "gang-matches-pool" in {one.rule for one in found if one.severity == "error"}
 
 
 def test_objects_with_unknown_names_stay_apart_and_make_nothing_missing():

@@ -51,7 +51,7 @@ def read_ray(entry: Entry, around: Surroundings) -> Gang:
     wiring: Any = attempt(_needs_operator, entry, roles, family, operator)
     family, is_wired = wiring if is_unknown(wiring) else family, wiring is True
     is_asked = attempt(lambda: GANG_LABEL in entry.labels) is True
-    groups = family.pairing(RAY).groups if is_wired and family else "never"
+    groups = family.pairing(RAY).groups if is_wired and isinstance(family, Family) else "never"
     makes_group = groups == "always" or (groups == "if-asked" and is_asked)
     gang = Gang(
         kind=kind,

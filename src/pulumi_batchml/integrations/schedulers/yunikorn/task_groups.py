@@ -10,7 +10,7 @@ from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.kube.resources import Resources, times, total
 from pulumi_batchml.core.kube.shapes import METADATA, PLACEMENT, check_shape, quantities
-from pulumi_batchml.core.kube.unknown import known
+from pulumi_batchml.core.kube.unknown import attempt, known
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
@@ -45,16 +45,18 @@ class TaskGroups:
 
 
 def task_groups_of(gang: Gang) -> tuple[TaskGroup, ...]:
-    return _details(gang).groups
+    return attempt(lambda: _details(gang).groups)
 
 
 def task_groups_fault(gang: Gang) -> str | None:
-    return _details(gang).fault
+    return attempt(lambda: _details(gang).fault)
 
 
 def task_group_of(role: Role, gang: Gang) -> TaskGroup | None:
+    if role.placeholder is None:
+        return None
     by_name = {group.name: group for group in task_groups_of(gang)}
-    return by_name.get(role.annotations.get(YUNIKORN_TASK_GROUP, "")) if by_name else None
+    return by_name.get(role.annotations[YUNIKORN_TASK_GROUP])
 
 
 def members_of(gang: Gang) -> list[tuple[Role, TaskGroup]]:
