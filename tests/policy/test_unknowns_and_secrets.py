@@ -139,8 +139,7 @@ def test_an_unknown_in_one_role_or_daemon_hides_no_fault_of_another():
 
 def test_unknown_labels_leave_a_ray_job_readable():
     job = c.edited(ray_job(), "metadata.labels", UNKNOWN)
-    found = findings([*VOLCANO, job])
-    assert "gang-matches-pool" in {one.rule for one in found if one.severity == "error"}
+    assert rules([*VOLCANO, job], "warning") == {"gang-matches-pool"}
 
 
 def test_objects_with_unknown_names_stay_apart_and_make_nothing_missing():
