@@ -13,7 +13,8 @@ from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.model.late import Attribute, Ref, resolve
 from pulumi_batchml.plan.aws import context
 from pulumi_batchml.spec.base import Spec
-from pulumi_batchml.spec.outputs import HELD, filled, holds_output, is_list_output, placeholders_in
+from pulumi_batchml.spec.outputs import filled, holds_output, is_list_output
+from pulumi_batchml.spec.placeholders import HELD, placeholders_in
 
 _OWN_ZONES = {"name": "opt-in-status", "values": ["opt-in-not-required"]}
 _OF_CLUSTER: dict[Ref, tuple[str | int, ...]] = {

@@ -8,8 +8,9 @@ import pulumi
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.spec.base import Spec, SpecError
-from pulumi_batchml.spec.outputs import HELD, TakesOutput, filled, placeholders_in
+from pulumi_batchml.spec.outputs import TakesOutput, filled
 from pulumi_batchml.spec.parse import explained
+from pulumi_batchml.spec.placeholders import HELD, placeholders_in
 
 T = TypeVar("T")
 

@@ -6,9 +6,8 @@ and the components put the Outputs back wherever one ends up.
 
 import functools
 import itertools
-import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -18,11 +17,11 @@ from pydantic_core import CoreSchema, core_schema
 
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, spell
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.spec.placeholders import HELD, PLACEHOLDER, dumped, placeholders_in
 
 SCHEMA_KEY = "takesOutput"
 """Marks such a key in a JSON Schema."""
 
-_PLACEHOLDER = re.compile(r"pulumi-output-\d+-unknown")
 _numbers = itertools.count(1)
 
 
@@ -52,9 +51,6 @@ OUTPUT = TakesOutput()
 LIST_OUTPUT = TakesOutput(is_list=True)
 
 _LEFT_ALONE = TakesOutput()
-
-HELD: dict[str, tuple[Any, TakesOutput]] = {}
-"""Each placeholder's Output. It only grows, so that a copy or a dump of a spec stays good."""
 
 
 def with_placeholders(model: type[BaseModel], value: Any, path: KeyPath = ()) -> Any:
@@ -88,18 +84,6 @@ def mapped(text: str, function: Callable[[str], Any], may_be_empty: bool = False
     return _placeholder(output, TakesOutput(may_be_empty=may_be_empty))
 
 
-def placeholders_in(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
-    if not HELD:
-        return
-    if isinstance(value, str):
-        yield from ((path, one) for one in _PLACEHOLDER.findall(value) if one in HELD)
-    elif isinstance(value, BaseModel):
-        yield from placeholders_in(_dumped(value), path)
-    elif isinstance(value, Mapping | list | tuple):
-        for key, one in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from placeholders_in(one, (*path, key))
-
-
 def holds_output(value: Any) -> bool:
     return any(placeholders_in(value))
 
@@ -115,19 +99,15 @@ def filled(value: Any, values: Mapping[str, Any]) -> Any:
     if isinstance(value, str):
         if value in values:
             return values[value]
-        return _PLACEHOLDER.sub(lambda found: str(values.get(found[0], found[0]) or ""), value)
+        return PLACEHOLDER.sub(lambda found: str(values.get(found[0], found[0]) or ""), value)
     if isinstance(value, BaseModel) and holds_output(value):
-        return type(value).model_validate(filled(_dumped(value), values))
+        return type(value).model_validate(filled(dumped(value), values))
     if isinstance(value, Mapping):
         return {key: filled(one, values) for key, one in value.items()}
     if is_list_output(value) and value[0] in values:
         whole = values[value[0]]
         return [whole] if isinstance(whole, str) else whole
     return [filled(one, values) for one in value] if isinstance(value, list | tuple) else value
-
-
-def _dumped(model: BaseModel) -> Manifest:
-    return model.model_dump(by_alias=True, warnings=False)
 
 
 def _is_output(value: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pulumi_batchml.spec.outputs import HELD, placeholders_in
+from pulumi_batchml.spec.placeholders import HELD, placeholders_in
 
 
 @dataclass(frozen=True)

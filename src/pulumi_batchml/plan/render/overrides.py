@@ -9,7 +9,7 @@ from pulumi_batchml.core.model.plan import AwsResource, Chart, Item, Plan, Wait
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.plan.render.pod_patch import as_merge_patch, with_nulls
 from pulumi_batchml.spec.base import SpecError
-from pulumi_batchml.spec.outputs import placeholders_in
+from pulumi_batchml.spec.placeholders import placeholders_in
 
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 
