@@ -72,10 +72,12 @@ def test_first_job_fits_the_first_stack_and_dev():
 
 def test_aws_pages_pass_the_checks_and_name_the_pinned_versions():
     stack, source = yaml_blocks("docs/existing-cluster.md")
-    described, reserved, team, _, overrides = yaml_blocks("docs/aws.md")
+    described, reserved, team, _, overrides, containers = yaml_blocks("docs/aws.md")
     pool = described | reserved | {"maxNodes": 1, "zone": "us-west-2a"}
     patch = {"cluster": source, "teams": team, "pools": {"next": pool}}
-    platform = merge_patch(stack["config"]["batchml:platform"], patch | overrides)
+    platform = merge_patch(
+        stack["config"]["batchml:platform"], patch | merge_patch(overrides, containers)
+    )
     assert checked_plan(parse_platform(platform, "us-west-2"), ROOT / "stacks").warnings == []
 
     text = (ROOT / "docs/aws.md").read_text()
