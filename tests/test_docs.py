@@ -81,12 +81,10 @@ def test_aws_pages_pass_the_checks_and_name_the_pinned_versions():
     assert checked_plan(parse_platform(platform, "us-west-2"), ROOT / "stacks").warnings == []
 
     text = (ROOT / "docs/aws.md").read_text()
-    installed = (
-        "KARPENTER VOLCANO YUNIKORN TRAINING_OPERATOR KUBERAY SPARK_OPERATOR NVIDIA_DEVICE_PLUGIN "
-        "EFA_DEVICE_PLUGIN DCGM_EXPORTER"
-    )
+    installed = "Karpenter Volcano YuniKorn training KubeRay Spark NVIDIA EFA DCGM"
+    pinned = {one.title.split()[0]: one.version for one in versions.UPSTREAMS}
     for name in installed.split():
-        assert f"| {getattr(versions, name)} |" in text
+        assert f"| {pinned[name]} |" in text
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

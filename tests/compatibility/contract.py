@@ -27,6 +27,9 @@ from pulumi_batchml.components.plugin.schema import package_schema
 from pulumi_batchml.core.kube.objects import manifest
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import Description
+from pulumi_batchml.integrations.accelerators.nvidia.install import GPU_PRESENT
+from pulumi_batchml.integrations.kinds.ray.keys import RUN_OF_RAY_CLUSTER
+from pulumi_batchml.integrations.schedulers.yunikorn import keys as yunikorn_keys
 from pulumi_batchml.policy.evaluation import PackSettings
 from pulumi_batchml.rehearsal.formats import as_json as rehearsal_as_json
 from pulumi_batchml.rehearsal.scenario import Scenario
@@ -108,8 +111,16 @@ def _commands(command=main, path="batchml"):
 def _ids():
     yield from (f"rule {name}" for name in BY_ID)
     yield from (f"cause {cause}" for cause in Cause)
-    yield from (f"mark {v}" for k, v in vars(labels).items() if k.isupper() and isinstance(v, str))
+    yield from (f"mark {value}" for value in _marks())
     yield from (f"description {one.name}" for one in fields(Description))
+
+
+def _marks():
+    yield from (v for k, v in vars(labels).items() if k.isupper() and isinstance(v, str))
+    yield from (
+        v for v in vars(yunikorn_keys).values() if isinstance(v, str) and "batchml.io/" in v
+    )
+    yield from (GPU_PRESENT, RUN_OF_RAY_CLUSTER)
 
 
 def _json():

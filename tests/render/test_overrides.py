@@ -96,6 +96,7 @@ def test_a_new_container_is_added():
         lambda: [ours("command", "ports", image="with-an-entrypoint")],
         lambda: [ours("args", env=[{"name": "EMPTY", "value": ""}])],
         lambda: [ours(name="renamed")],
+        lambda: [{"name": "mine", "image": "mine", "ports": ours()["ports"]}],
         lambda: [SIDECAR, ours("readinessProbe")],
         lambda: [SIDECAR, ours(name="renamed")],
         lambda: [{"name": "webhook", "image": "mine", "command": ["/my-webhook"]}],

@@ -58,7 +58,8 @@ def _are_whole_containers(ours: Sequence[Manifest], given: Sequence[Manifest]) -
     same = [(old, new) for old in ours for new in given if old["name"] == new["name"]]
     if same:
         return all(_restates(*pair) or _runs_another_program(*pair) for pair in same)
-    return any(_restates(old, new) for old in ours for new in given)  # Renamed, or else a sidecar.
+    # Renamed, or else a sidecar, which could not listen on a port of ours.
+    return any(_restates(old, new) or _ports(old) & _ports(new) for old in ours for new in given)
 
 
 def _restates(old: Manifest, new: Manifest) -> bool:
@@ -79,6 +80,11 @@ def _lost_mounts(old: Manifest, new: Manifest) -> list[str]:
     return [
         m["mountPath"] for m in _mounts(old) if m["name"] not in kept and m["mountPath"] not in kept
     ]
+
+
+def _ports(container: Manifest) -> set[str]:
+    ports = container.get("ports")
+    return {str(dig(one, "containerPort")) for one in ports} if isinstance(ports, list) else set()
 
 
 def _mounts(container: Manifest) -> Sequence[Any]:
