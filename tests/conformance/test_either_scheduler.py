@@ -213,6 +213,17 @@ def test_slots_of_a_cpu_pool_are_held_in_cpus(yunikorn):
     assert "has 15890m CPUs" in refusal(yunikorn.api, job)
 
 
+@pytest.mark.parametrize("field", ["sidecars", "initContainers"])
+def test_a_slot_holds_the_other_containers_of_sparks_pods_too(yunikorn, field):
+    def extra(cpus):
+        return [{"name": "extra", "image": "x", "resources": {"limits": {"cpu": cpus}}}]
+
+    job = prepared(data_job("spark", driver={field: extra("100m")}), yunikorn.spec)
+    assert yunikorn.api.create(job, dry_run=True)
+    job["spec"]["driver"][field] = extra("16")
+    assert "has 15890m CPUs" in refusal(yunikorn.api, job)
+
+
 def test_a_gang_needs_task_groups_one_queue_and_the_scheduler(yunikorn):
     def without(*path):
         return edited(

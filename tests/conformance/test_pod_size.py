@@ -1,10 +1,16 @@
-"""The table of pod sizes, against Kubernetes itself."""
+"""The table of pod sizes, against Kubernetes itself and against the guard's CEL."""
+
+import re
 
 import pytest
 
+from pulumi_batchml.core import cel
+from pulumi_batchml.core.kube.api import ApiError
 from pulumi_batchml.core.kube.objects import dig, manifest
-from pulumi_batchml.core.kube.resources import parse_resources
-from tests.kube.pod_size_cases import CASES, each_case
+from pulumi_batchml.core.kube.quantity import UNIT
+from pulumi_batchml.core.kube.resources import CPU, GPU, parse_resources
+from tests.conformance.cluster import is_refused
+from tests.kube.pod_size_cases import CASES, cpu, each_case, gpus, pod_of, sidecar
 from tests.support.waiting import wait_for
 
 RESOURCES = {name for case in CASES for name in case.size}
@@ -44,3 +50,54 @@ def charged(bare_api):
 @each_case()
 def test_the_table_is_what_kubernetes_charges(charged, case):
     assert charged(case) == case.size
+
+
+def probe(pods):
+    return manifest("example.com/v1", "Probe", "probe", namespace="default", spec={"pods": pods})
+
+
+@pytest.fixture(scope="module")
+def counted(bare_api):
+    """The GPUs and CPUs that the CEL finds in pods which, as in a job, nothing has defaulted."""
+    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    names = {"kind": "Probe", "plural": "probes"}
+    spec = {"group": "example.com", "scope": "Namespaced", "names": names, "versions": [version]}
+    crd = manifest(
+        "apiextensions.k8s.io/v1", "CustomResourceDefinition", "probes.example.com", spec=spec
+    )
+    policy = cel.policy(
+        "probe",
+        {"example.com": ["probes"]},
+        in_teams=None,
+        variables={
+            "gpus": f"object.spec.pods.map(p, {cel.pod_gpus('p')}).sum()",
+            "cpus": f"object.spec.pods.map(p, {cel.pod_cpus('p')}).sum()",
+        },
+        checks=[cel.Check("variables.gpus < 0", "{variables.gpus} GPUs, {variables.cpus} CPUs")],
+    )
+    made = [bare_api.create(obj) for obj in (crd, *policy)]
+    wait_for(lambda: is_refused(bare_api, probe([pod_of([{}])])), "the policy")
+
+    def of(*pods):
+        with pytest.raises(ApiError) as refusal:
+            bare_api.create(probe(list(pods)), dry_run=True)
+        found = re.search(r"denied request: (\S+) GPUs, (\S+) CPUs", str(refusal.value))
+        assert found, refusal.value
+        return int(found[1]), float(found[2])
+
+    yield of
+    for obj in made:
+        bare_api.delete(obj)
+
+
+@each_case()
+def test_the_guard_counts_gpus_and_cpus_as_kubernetes_does(counted, case):
+    assert counted(case.pod) == (case.size.get(GPU, 0) / UNIT, case.size.get(CPU, 0) / UNIT)
+
+
+@pytest.mark.parametrize(("roles", "pairs"), [(200, 3), (1, 40)])
+def test_a_large_job_is_counted_within_the_api_servers_cost_limit(counted, roles, pairs):
+    init = [sidecar(gpus(1)), gpus(2), sidecar(cpu(1)), cpu(2)] * pairs
+    pod = pod_of([gpus(1), cpu(1)], init)
+    assert counted(*[pod] * roles) == (roles * (pairs + 2), roles * (pairs + 2))

@@ -91,6 +91,36 @@ def test_limits_alone_count_only_under_the_training_operator(api):
     assert "would not count its GPUs" in refusal(api, volcano)
 
 
+def helper(gpus, **fields):
+    resources = {"requests": {GPU: gpus}, "limits": {GPU: gpus}}
+    return {"name": "helper", "image": "x", "resources": resources, **fields}
+
+
+@pytest.mark.parametrize("kind", ["PyTorchJob", "Volcano"])
+def test_a_sidecars_gpus_add_to_the_pods_and_an_init_containers_are_reused(api, kind):
+    job = prepared(JOBS[kind])
+    set_in_pods(initContainers=[helper(8)])(job)
+    api.create(job, dry_run=True)
+    set_in_pods(initContainers=[helper(1, restartPolicy="Always")])(job)
+    assert "9 GPUs, more than a node of pool h100" in refusal(api, job)
+
+
+def test_a_sidecars_gpus_must_be_in_its_requests(api):
+    job = volcano_job(gpus=4)
+    sidecar = helper(1, restartPolicy="Always") | {"resources": {"limits": {GPU: 1}}}
+    set_in_pods(initContainers=[sidecar])(job)
+    job = prepared(job)
+    api.create(job, dry_run=True)
+    set_in_pods(initContainers=[sidecar])(job)
+    assert "would not count its GPUs" in refusal(api, job)
+
+
+@pytest.mark.parametrize("fields", [{}, {"restartPolicy": "Always"}], ids=["init", "sidecar"])
+def test_a_pod_with_gpus_outside_its_containers_must_use_the_gang_scheduler(api, fields):
+    pod = template(gpus=0, initContainers=[helper(1, **fields)])
+    assert "bypasses the gang scheduler" in refusal(api, workload("Pod", "research", pod))
+
+
 def test_declared_size_must_cover_the_gpus(api):
     job = prepared(pytorch_job(4))
     job["spec"]["runPolicy"]["schedulingPolicy"]["minResources"] = {GPU: "31"}

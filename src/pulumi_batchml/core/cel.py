@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import ADMISSION_V1, Manifest, manifest
-from pulumi_batchml.core.kube.resources import GPU
+from pulumi_batchml.core.kube.resources import CPU, GPU
 from pulumi_batchml.core.model import labels
 
 Targets = Mapping[str, Sequence[str]]
@@ -74,18 +74,63 @@ def selected_pool(pod: str) -> str:
 
 
 def container_gpus(container: str, section: str) -> str:
-    amount = f"{container}.?resources.?{section}[?'{GPU}'].orValue(0)"
-    return f"quantity(string(dyn({amount}))).asInteger()"
+    """In thousandths."""
+    return _thousandths(_stated(container, section, GPU))
+
+
+def all_containers(pod: str) -> str:
+    return f"({pod}.?containers.orValue([]) + {pod}.?initContainers.orValue([]))"
 
 
 def pod_gpus(pod: str) -> str:
-    each = f"[{container_gpus('c', 'limits')}, {container_gpus('c', 'requests')}].max()"
-    return f"([0] + {pod}.?containers.orValue([]).map(c, {each})).sum()"
+    """As `pod_requests` counts them. Only containers can state GPUs."""
+    return f"(({_of_containers(pod, GPU)} + 999) / 1000)"
 
 
 def pod_cpus(pod: str) -> str:
-    each = "quantity(string(dyn(c.?resources.?requests[?'cpu'].orValue(0)))).asApproximateFloat()"
-    return f"([0.0] + {pod}.?containers.orValue([]).map(c, {each})).sum()"
+    """As `pod_requests` counts them."""
+    # The pod's own limit stands in for its request only if no container has one.
+    is_own = (
+        f"{_stated(pod, 'requests', CPU)}.hasValue() || {_stated(pod, 'limits', CPU)}.hasValue() "
+        f"&& !{all_containers(pod)}.exists(c, {_request('c', CPU)}.hasValue())"
+    )
+    size = f"({is_own} ? {_thousandths(_request(pod, CPU))} : {_of_containers(pod, CPU)})"
+    overhead = _thousandths(f"{pod}.?overhead[?'{CPU}']")
+    return f"(double({size} + {overhead}) / 1000.0)"
+
+
+def _of_containers(pod: str, resource: str) -> str:
+    """The most thousandths that they need at once.
+
+    A sidecar runs beside the containers, and beside the init containers that follow it. The CEL of
+    Kubernetes 1.30 has neither an index in a loop nor a local, so a name tells a container's place
+    and a list of one binds a value.
+    """
+    amount, name = _thousandths(_request("c", resource)), "string(c.?name.orValue(''))"
+    initial = f"{pod}.?initContainers.orValue([])"
+    is_sidecar = "c.?restartPolicy.orValue('') == 'Always'"
+    entry = f"[names.indexOf({name}), {amount}, {is_sidecar} ? 1 : 0]"
+    entries = f"[{initial}.map(c, {name})].map(names, {initial}.map(c, {entry}))[0]"
+    sidecars = "inits.map(s, s[1] * s[2])"
+    running = f"([0] + {pod}.?containers.orValue([]).map(c, {amount}) + {sidecars}).sum()"
+    peak = "i[1] + inits.map(s, s[0] < i[0] ? s[1] * s[2] : 0).sum()"
+    peaks = f"inits.map(i, i[1] > 0 && i[2] == 0, {peak})"
+    return f"[{entries}].map(inits, ([{running}] + {peaks}).max())[0]"
+
+
+def _stated(holder: str, section: str, resource: str) -> str:
+    return f"{holder}.?resources.?{section}[?'{resource}']"
+
+
+def _request(holder: str, resource: str) -> str:
+    """A limit fills a missing request, but the API server does that only in a Pod."""
+    return f"{_stated(holder, 'requests', resource)}.or({_stated(holder, 'limits', resource)})"
+
+
+def _thousandths(optional: str) -> str:
+    """Rounded up, but not for a float's error."""
+    number = f"quantity(string(dyn({optional}.orValue(0)))).asApproximateFloat()"
+    return f"int({number} * 1000.0 + 0.999)"
 
 
 def policy(

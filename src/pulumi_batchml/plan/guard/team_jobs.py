@@ -112,7 +112,7 @@ def _group_checks(kinds: Sequence[JobKind]) -> list[Check]:
     )
     return [
         Check(
-            f"variables.pods.all(p, p.?containers.orValue([]).all(c, {counted}))",
+            f"variables.pods.all(p, {cel.all_containers('p')}.all(c, {counted}))",
             f"A container has {GPU} in limits but not in requests, so the queue would not count "
             f"its GPUs. {PREPARE}, or repeat the GPUs in requests",
         ),

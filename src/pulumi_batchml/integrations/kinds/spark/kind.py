@@ -138,7 +138,8 @@ class SparkKind(JobKind):
         cpus = "r.?coreRequest.orValue(string(r.?cores.orValue(1)))"
         main = _map(resources=_map(requests=_map(cpu=cpus, **{GPU: gpus})))
         pod = _map(
-            containers=f"[{main}]",
+            containers=f"[dyn({main})] + r.?sidecars.orValue([])",
+            initContainers="r.?initContainers.orValue([])",
             nodeSelector="r.?nodeSelector.orValue(object.spec.?nodeSelector.orValue({}))",
             tolerations="r.?tolerations.orValue([])",
             schedulerName="object.spec.?batchScheduler.orValue("
