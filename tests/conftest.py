@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 import subprocess
@@ -19,6 +20,9 @@ settings.register_profile(
     "seeded", derandomize=True, max_examples=100, deadline=None, database=None
 )
 settings.load_profile("seeded")
+
+# By default Python spends a tenth of the run on scanning the SDKs that the tests import.
+gc.set_threshold(50_000)
 
 # Tests reach package managers and loopback, and never the user's cluster.
 os.environ["BATCHML_OFFLINE"] = "1"

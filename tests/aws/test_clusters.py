@@ -18,7 +18,7 @@ from pulumi_batchml.cli.main import main
 from tests.support.builders import spec
 from tests.support.mocks import Recorder
 from tests.support.paths import EXAMPLES, ROOT
-from tests.support.stacks import EVERY_OPTION, STACKS, deployed
+from tests.support.stacks import EVERY_OPTION, STACKS, deployed, prod
 
 ROLE = "arn:aws:iam::111122223333:role/ml-research"
 
@@ -59,7 +59,7 @@ def walk(annotation):
 
 def test_tokens_and_keys_are_those_of_pulumis_aws_sdk():
     made = deployed("prod", EVERY_OPTION)
-    for request in made.aws() + deployed("prod").aws():
+    for request in made.aws() + prod().aws():
         module, kind = request.type[4:].partition("/")[0], request.type.rpartition(":")[2]
         package = importlib.import_module(f"pulumi_aws.{module}")
         assert request.type in inspect.getsource(getattr(package, kind))
@@ -112,7 +112,7 @@ def test_a_new_pool_moves_no_subnet_and_none_overlap():
 
 
 def test_a_zones_subnet_serves_only_its_own_pools_and_needs_no_route_of_its_own():
-    made = deployed("prod")
+    made = prod()
 
     def subnets_of(pool):
         ((tags,),) = (term.values() for term in node_class(made, pool)["subnetSelectorTerms"])
@@ -128,7 +128,7 @@ def test_a_zones_subnet_serves_only_its_own_pools_and_needs_no_route_of_its_own(
 
 
 def test_provider_keeps_its_identity_whatever_the_kubeconfig():
-    provider = deployed("prod").inputs["kubernetes", "ml"]
+    provider = prod().inputs["kubernetes", "ml"]
     assert provider["clusterIdentifier"] == "ml-prod"
     (user,) = json.loads(provider["kubeconfig"])["users"]
     assert user["user"]["exec"]["args"][:6] == [
@@ -142,7 +142,7 @@ def test_provider_keeps_its_identity_whatever_the_kubeconfig():
 
 
 def test_first_preview_registers_everything_with_the_checked_fields_known():
-    preview, update = deployed("prod", preview=True), deployed("prod")
+    preview, update = deployed("prod", preview=True), prod()
     assert preview.requests.keys() == update.requests.keys()
     assert pulumi.output.contains_unknowns(preview.wire(("kubernetes", "ml"))["kubeconfig"])
     assert pulumi.output.contains_unknowns(preview.wire(("EC2NodeClass", "ml-h100:h100")))

@@ -13,7 +13,7 @@ from pulumi_batchml.plan.aws.buckets import bucket_policy
 from pulumi_batchml.plan.render.platform import render_platform
 from tests.support.builders import spec
 from tests.support.mocks import ISSUER, Recorder
-from tests.support.stacks import EVERY_OPTION, LONGEST_NAME, deployed
+from tests.support.stacks import EVERY_OPTION, LONGEST_NAME, deployed, prod
 
 # From the CloudFormation template of Karpenter 1.14.1's guide, less zonal shift, which is off.
 REQUIRED = {
@@ -73,13 +73,13 @@ def test_linter_can_fail():
 
 
 def test_controller_has_the_actions_that_karpenter_requires_and_no_others():
-    policy = deployed("prod").policies()["karpenter-policy", "policy"]
+    policy = prod().policies()["karpenter-policy", "policy"]
     granted = {action for statement in policy["Statement"] for action in statement["Action"]}
     assert granted == {f"{s}:{name}" for s, names in REQUIRED.items() for name in names.split()}
 
 
 def test_controller_changes_only_what_is_its_clusters():
-    made = deployed("prod")
+    made = prod()
     statements = made.policies()["karpenter-policy", "policy"]["Statement"]
     for one in statements:
         if any(
@@ -94,7 +94,7 @@ def test_controller_changes_only_what_is_its_clusters():
 
 
 def test_a_role_trusts_one_service_account_of_one_cluster():
-    (by_agent,) = deployed("prod").policies()["team-vision-role", "assumeRolePolicy"]["Statement"]
+    (by_agent,) = prod().policies()["team-vision-role", "assumeRolePolicy"]["Statement"]
     assert list(by_agent["Condition"]["StringEquals"].values()) == [
         "ml-prod",
         "vision",

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+import ryaml
+
 from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.core.kube.api import ApiError
-from pulumi_batchml.core.kube.documents import parse_trusted
 from pulumi_batchml.core.kube.objects import manifest
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.late import resolve, sketch
@@ -15,7 +16,7 @@ from tests.support.builders import pytorch_job
 from tests.support.waiting import wait_for
 
 _UNUSED_AND_LARGE = (
-    "raycronjobs",
+    "cronjobs",
     "scheduledsparkapplications",
     "sparkconnects",
     "_trainingruntimes",
@@ -30,6 +31,24 @@ def is_refused(api, obj):
     return False
 
 
+def stored_version(crd):
+    return next(one for one in crd["spec"]["versions"] if one["storage"])
+
+
+def with_one_version(crd):
+    """The server takes seconds over each large schema, and nothing here uses an older one."""
+    return crd | {"spec": crd["spec"] | {"versions": [stored_version(crd)]}}
+
+
+def is_served(api, crd):
+    """By discovery, since a list of the CRDs themselves is megabytes."""
+    api_version = f"{crd['spec']['group']}/{stored_version(crd)['name']}"
+    try:
+        return bool(api.path(api_version, crd["spec"]["names"]["kind"]))
+    except ApiError:
+        return False
+
+
 def with_platform(api, spec, projects=("karpenter", "volcano")):
     data = self_signed(deployment.HOST).secret_data()
     late = dict.fromkeys([deployment.NEW_KEY_PAIR, deployment.NEXT_KEY_PAIR], data)
@@ -39,19 +58,11 @@ def with_platform(api, spec, projects=("karpenter", "volcano")):
 
     files = [file for name in projects for file in upstream.crd_files(name)]
     files = [file for file in files if not any(kind in file.name for kind in _UNUSED_AND_LARGE)]
-    crds = [obj for file in files for obj in parse_trusted(file.read_bytes())]
+    crds = [obj for file in files for obj in ryaml.loads_all(file.read_text()) if obj]
     crds += [obj for obj in objects if obj["kind"] == "CustomResourceDefinition"]
     for crd in crds:
-        api.create(crd)
-
-    def established():
-        found = api.list("apiextensions.k8s.io/v1", "CustomResourceDefinition")
-        states = [
-            {c["type"]: c["status"] for c in one["status"]["conditions"] or ()} for one in found
-        ]
-        return all(state.get("Established") == "True" for state in states)
-
-    wait_for(established, "the CRDs")
+        api.create(with_one_version(crd))
+    wait_for(lambda: all(is_served(api, crd) for crd in crds), "the CRDs")
     for obj in objects:
         # The operator's webhooks fail closed, and no operator runs here.
         if obj not in crds:

@@ -1,6 +1,7 @@
 """What the pack makes of values that a preview does not know, and of secrets."""
 
 import copy
+import functools
 import json
 import random
 
@@ -101,6 +102,13 @@ def test_an_unknown_in_a_pool_hides_none_of_its_other_faults(path):
 KNOWN_BY_CONTENT = ("operator", "scheduler-config")
 
 
+@functools.cache
+def errors_with_all_known(objects_as_json):
+    known = rules(json.loads(objects_as_json), "error")
+    # A second fault shows once the one that stood for it is undecided.
+    return known | {rule.id for rule in BY_ID.values() if known & set(rule.unless)}
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_no_unknown_crashes_a_rule_or_invents_an_error_or_passes_in_silence(seed):
     chance = random.Random(seed)
@@ -114,9 +122,7 @@ def test_no_unknown_crashes_a_rule_or_invents_an_error_or_passes_in_silence(seed
             )
             found = findings(replaced(objects, path, lambda _: UNKNOWN))
             errors = {one.rule for one in found if one.severity == "error"}
-            known = rules(objects, "error")
-            # A second fault shows once the one that stood for it is undecided.
-            known |= {rule.id for rule in BY_ID.values() if known & set(rule.unless)}
+            known = errors_with_all_known(json.dumps(objects))
             assert errors <= known, (case.rule, path, list(map(str, found)))
             if (
                 objects is case.bad

@@ -110,13 +110,19 @@ def templates(job):
     return [role["template"] for role in roles]
 
 
+_DESCRIBED = {}
+
+
 def view(platform=None, team="research"):
-    return TeamView(describe_team(platform or spec(), team))
+    platform = platform or spec()
+    if (key := (repr(platform), team)) not in _DESCRIBED:  # It takes longer than a prepare.
+        _DESCRIBED[key] = describe_team(platform, team)
+    return TeamView(copy.deepcopy(_DESCRIBED[key]))
 
 
 def prepared(job, platform=None, team="research", **options):
-    source = Source("job.yaml", yaml.safe_dump(job, sort_keys=False))
-    return yaml.safe_load(prepare(source, view(platform, team), **options).text)
+    source = Source("job.yaml", yaml.dump(job, Dumper=yaml.CSafeDumper, sort_keys=False))
+    return yaml.load(prepare(source, view(platform, team), **options).text, yaml.CSafeLoader)
 
 
 def example(name, folder="jobs", **spec):

@@ -1,6 +1,7 @@
 """Platforms on AWS that between them use every kind of resource."""
 
 import contextlib
+import functools
 
 from pulumi_batchml import BatchPlatform
 from pulumi_batchml.core.kube.objects import merge_patch
@@ -38,3 +39,9 @@ def deployed(name, patch=None, arguments=dict, **cloud):
     spec = parse_platform(stack_config(name, NO_OPERATOR, patch or {}), None)
     with contextlib.chdir(STACKS):
         return Recorder(**cloud).run(lambda: BatchPlatform("ml", spec, **arguments()))
+
+
+@functools.cache
+def prod():
+    """The prod stack unchanged, deployed once for all the tests that only read it."""
+    return deployed("prod")
