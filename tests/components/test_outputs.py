@@ -372,3 +372,41 @@ def test_a_callers_provider_and_kubeconfig_are_given_back():
     assert request.provider.endswith("theirs-id")
     assert made.wire(("User", "user"))["kubeconfig"]["value"] == "with-a-token"
     assert "with-a-token" not in str(in_the_clear(json_format.MessageToDict(request.object)))
+
+
+def test_the_context_is_given_back_beside_the_kubeconfig():
+    _, values = outputs_of(lambda: platform({"cluster": {"context": "prod"}}), "context")
+    assert values == {"context": "prod"}
+
+
+@pytest.mark.parametrize(
+    ("key", "patch", "path"),
+    [
+        ("EC2NodeClass/h100", lambda one: {"spec": {"kubelet": {"maxPods": one}}}, "maxPods"),
+        (
+            "EC2NodeClass/h100",
+            lambda one: {"spec": {"amiSelectorTerms": [{"alias": one}]}},
+            "alias",
+        ),
+        (
+            "ServiceAccount/batchml-jobs",
+            lambda one: {"metadata": {"annotations": one}},
+            "annotations",
+        ),
+    ],
+)
+def test_an_output_in_an_override_may_hide_nothing_from_the_checks(key, patch, path):
+    with pytest.raises(pulumi.RunError, match=f"{path}: is an Output"):
+        Recorder().run(lambda: platform({"overrides": {key: patch(Sources()("x"))}}))
+
+
+def test_a_platforms_parts_are_the_public_components_to_a_transformation():
+    seen = {}
+
+    def note(arguments):
+        for public in (GangPool, Team):
+            if isinstance(arguments.resource, public):
+                seen[public] = arguments.type_
+
+    Recorder().run(lambda: platform(opts=pulumi.ResourceOptions(transformations=[note])))
+    assert seen == {GangPool: "batchml:index:GangPool", Team: "batchml:index:Team"}

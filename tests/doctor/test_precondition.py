@@ -202,3 +202,15 @@ def test_reservations_are_not_judged_in_what_may_be_another_account(deploy):
     assert "no reservation cr-0a" in warning
     (warning,) = deploy(RESERVED, {"cluster": {"name": "other"}})
     assert warning.startswith("could not check the AWS account: these credentials see no cluster")
+
+
+def test_a_reservation_that_the_state_hides_may_be_deployed_already(deploy, monkeypatch):
+    read = state_of(RESERVED)
+    hidden = json.dumps({"4dabf18193072939515e22adb298388d": "secret", "ciphertext": "v1:a"})
+
+    def secret():
+        return json.loads(json.dumps(read(), default=str).replace('"cr-0a"', hidden))
+
+    monkeypatch.setattr(state, "exported_resources", secret)
+    (warning,) = deploy(RESERVED)
+    assert "no reservation cr-0a" in warning

@@ -9,6 +9,7 @@ import pytest
 from pulumi_batchml.core.kube.objects import reference
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.plan.render.platform import render_platform
+from pulumi_batchml.plan.render.pod_patch import as_merge_patch
 from tests.support.builders import spec
 
 GUARD = "Deployment/batchml-guard"
@@ -150,3 +151,42 @@ def test_an_entry_that_cannot_be_merged_is_named(containers, message):
     with pytest.raises(InputError, match=re.escape(message)) as raised:
         patched(containers=containers)
     assert f"overrides.{GUARD}.spec.template.spec.containers" in str(raised.value)
+
+
+def reconciler(**pod):
+    name = "Deployment/batchml-reconciler"
+    overrides = {name: {"spec": {"template": {"spec": pod}}}}
+    plan = render_platform(spec({"operators": [], "overrides": overrides}), {})
+    return next(obj for obj in plan.objects() if reference(obj) == name)["spec"]["template"]["spec"]
+
+
+def test_a_volume_restated_under_an_earlier_release_gets_todays_files():
+    old = [{"key": "reconciler.main", "path": "reconciler/__main__.py"}]
+    code = {"name": "code", "configMap": {"name": "batchml-reconciler", "items": old}}
+    assert reconciler(volumes=[code, EXTRA])["volumes"] == [*reconciler()["volumes"], EXTRA]
+
+
+def test_a_sidecar_may_mount_our_code():
+    debug = SIDECAR | {"volumeMounts": [{"name": "code", "mountPath": "/code"}]}
+    assert reconciler(containers=[debug])["containers"] == [*reconciler()["containers"], debug]
+
+
+@pytest.mark.parametrize("none", ["", []])
+def test_a_container_with_its_code_built_in_keeps_no_mount(none):
+    command = reconciler()["containers"][0]["command"]
+    own = {"name": "reconciler", "image": "mine", "command": command}
+    assert reconciler(containers=[own], volumes=none)["containers"] == [own]
+
+
+def test_a_flag_added_to_our_command_leaves_the_rest():
+    old = {"name": "a", "image": "a", "command": ["/manager"], "args": ["--gangs"]}
+    old["volumeMounts"] = [{"name": "cert", "mountPath": "/certs"}]
+    given = {"name": "a", "image": "mine", "command": ["/manager", "--debug"]}
+    patch = as_merge_patch({"containers": [old]}, {"containers": [given]}, ())
+    assert patch == {"containers": [old | given]}
+
+
+def test_a_directive_inside_a_whole_container_is_carried_out():
+    code, _ = ours()["volumeMounts"]
+    given = ours(volumeMounts=[code, {"name": "tls", "mountPath": "/tls", "$patch": "delete"}])
+    assert patched(containers=[given])["containers"] == [ours(volumeMounts=[code])]

@@ -56,7 +56,14 @@ def provider_access(provider: pulumi.ProviderResource | None) -> Access:
     return getattr(provider, "kubeconfig", None), getattr(provider, "context", None)
 
 
-class PartComponent(pulumi.ComponentResource):
+class _ByComponent(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        """A platform's pool is a GangPool to users' transformations, and so on."""
+        is_its_part = getattr(instance, "__dict__", {}).get("_component") == cls.__name__
+        return is_its_part or super().__instancecheck__(instance)
+
+
+class PartComponent(pulumi.ComponentResource, metaclass=_ByComponent):
     """A component whose children are one Part of a Plan. It renders and checks nothing.
 
     A subclass says how one kind of part is registered, and a platform builds its parts with those.
@@ -80,6 +87,7 @@ class PartComponent(pulumi.ComponentResource):
         # Registered as inputs, so that a policy can refuse before any child exists.
         inputs = {"spec": late.resolve(spec.as_config())} if spec else {}
         opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=[*after]))
+        self._component = part.component
         super().__init__(f"{PACKAGE}:index:{part.component}", name, inputs, opts)
         self._prefix, self._name_in_cluster, self._spec, self._late = name, part.name, spec, late
         late.owner = late.owner or self

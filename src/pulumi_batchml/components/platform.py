@@ -70,6 +70,8 @@ class BatchPlatform(pulumi.ComponentResource):
     """The cluster's name in EKS. What uses it waits for a cluster that is created here."""
     kubeconfig: pulumi.Output[str]
     """That of `provider`, as text or as a path. It is empty where kubectl's own is used."""
+    context: pulumi.Output[str]
+    """The context to use in `kubeconfig`. It is empty where that is the current one."""
     provider: pulumi.ProviderResource
     """The Kubernetes provider that it deploys with, for resources of your own in the cluster."""
     team_roles: pulumi.Output[dict[str, str]]
@@ -143,6 +145,7 @@ class BatchPlatform(pulumi.ComponentResource):
         )
         # One that is made here holds no credential.
         self.kubeconfig = config if makes_kubeconfig else pulumi.Output.secret(config)
+        self.context = pulumi.Output.from_input(access[1]).apply(lambda one: one or "")
         made_first = (last.urn for part in self._made.values() for last in part._last_stage)
         name = self._late.resolve(spec.cluster.name)
         self.cluster_name = pulumi.Output.all(name, *made_first).apply(lambda known: known[0])

@@ -88,6 +88,11 @@ def holds_output(value: Any) -> bool:
     return any(placeholders_in(value))
 
 
+def shown(text: str) -> str:
+    """For a message."""
+    return "an Output" if holds_output(text) else text
+
+
 def is_list_output(value: Any) -> bool:
     """Whether it stands for one Output that is a whole list."""
     first = value[0] if isinstance(value, list | tuple) and len(value) == 1 else None

@@ -20,7 +20,7 @@ from pulumi_batchml.spec.base import (
     Text,
     matching,
 )
-from pulumi_batchml.spec.outputs import OUTPUT
+from pulumi_batchml.spec.outputs import OUTPUT, shown
 
 if TYPE_CHECKING:
     from pulumi_batchml.spec import keywords
@@ -304,12 +304,14 @@ class PoolSpec(Spec):
         seen = {self.reservation.id} if self.reservation else set()
         for index, one in enumerate(self.reservations):
             if one.id in seen:
-                raise SpecError(f"{one.id} is named twice", "remove one", "reservations", index)
+                raise SpecError(
+                    f"{shown(one.id)} is named twice", "remove one", "reservations", index
+                )
             seen.add(one.id)
             if one.type != every[0].type:
                 raise SpecError(
-                    f"{one.id} has the type {one.type} but {every[0].id} has {every[0].type}, "
-                    "and a gang with nodes of both would end with the block",
+                    f"{shown(one.id)} has the type {one.type} but {shown(every[0].id)} has "
+                    f"{every[0].type}, and a gang with nodes of both would end with the block",
                     "give every block `type: capacity-block`, and other reservations another pool",
                     "reservations",
                     index,

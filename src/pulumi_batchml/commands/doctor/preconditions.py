@@ -65,7 +65,10 @@ def _is_new(target: Target, deployed: NodeClasses, pool: str, alias_or_id: str) 
     if (classes := deployed()) is None:
         return target.spec.cluster.mode == "create" and target.eks is None
     own = [one for one in classes if name_of(one) == pool]
-    return not any(alias_or_id in (images.alias_of(one), *named_reservations(one)) for one in own)
+    named = [wanted for one in own for wanted in named_reservations(one)]
+    # The state hides a secret id, which may be this one.
+    is_hidden = alias_or_id.startswith("cr-") and not all(isinstance(one, str) for one in named)
+    return not (is_hidden or alias_or_id in (*map(images.alias_of, own), *named))
 
 
 def _as_warning(result: Result) -> Result:

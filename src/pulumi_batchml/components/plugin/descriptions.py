@@ -69,6 +69,7 @@ ARGUMENTS = {
 
 OUTPUTS = {
     "BatchPlatform.clusterName": "The cluster's name in EKS, once the cluster is there.",
+    "BatchPlatform.context": "The context to use in `kubeconfig`. Empty: the current one.",
     "BatchPlatform.kubeconfig": "The one that it deploys with. Empty where kubectl's own is used.",
     "BatchPlatform.teamRoles": "The ARN of the IAM role of each team that has buckets, by team.",
     "BatchPlatform.namespaces": "The teams' namespaces.",

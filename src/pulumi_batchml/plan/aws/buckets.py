@@ -8,6 +8,7 @@ from pulumi_batchml.plan.aws import iam
 from pulumi_batchml.plan.aws.context import PARTITION, EksCluster
 from pulumi_batchml.plan.aws.iam import Statement, allow
 from pulumi_batchml.spec.base import SpecError
+from pulumi_batchml.spec.outputs import holds_output
 from pulumi_batchml.spec.team import BucketSpec
 
 _LONGEST_PARTITION = "aws-us-gov"
@@ -15,7 +16,8 @@ _WRITE = "s3:PutObject s3:DeleteObject s3:AbortMultipartUpload s3:ListMultipartU
 
 
 def team_role(cluster: EksCluster, team: str, buckets: Sequence[BucketSpec]) -> iam.Role:
-    if (size := len(bucket_policy(_LONGEST_PARTITION, buckets))) > iam.MAX_INLINE_POLICY:
+    size = len(bucket_policy(_LONGEST_PARTITION, buckets))
+    if size > iam.MAX_INLINE_POLICY and not holds_output(buckets):  # Only IAM sees those whole.
         cause = f"their policy has {size} characters, and IAM takes {iam.MAX_INLINE_POLICY}"
         raise SpecError(cause, "list fewer, or shorter prefixes", "teams", team, "buckets")
     policy = derive(bucket_policy, PARTITION, buckets)

@@ -9,9 +9,12 @@ from pulumi_batchml.core.model.plan import AwsResource, Chart, Item, Plan, Wait
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.plan.render.pod_patch import as_merge_patch, with_nulls
 from pulumi_batchml.spec.base import SpecError
+from pulumi_batchml.spec.outputs import holds_output
 from pulumi_batchml.spec.placeholders import placeholders_in
 
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
+# What the rules read of a node class.
+_CHECKED = {"alias", "instanceStorePolicy", "kubelet", "networkInterfaces", "volumeSize"}
 
 
 def apply_overrides(plan: Plan, overrides: Mapping[str, Mapping[str, Any]]) -> Plan:
@@ -19,7 +22,12 @@ def apply_overrides(plan: Plan, overrides: Mapping[str, Mapping[str, Any]]) -> P
     for key in overrides:
         if key not in targets:
             cause = "the platform has no such object, release or resource"
-            raise SpecError(cause, suggest(key, sorted(targets)), "overrides", key)
+            raise SpecError(
+                cause,
+                suggest(key, sorted(one for one in targets if not holds_output(one))),
+                "overrides",
+                key,
+            )
 
     def patched(item: Item) -> Item:
         for key in filter(overrides.__contains__, _keys(item)):
@@ -40,7 +48,11 @@ def apply_overrides(plan: Plan, overrides: Mapping[str, Mapping[str, Any]]) -> P
 def _patched(target: Any, patch: Mapping[str, Any], key: str, has_pods: bool = False) -> Any:
     path, patch = ("overrides", key), with_nulls(patch)
     for where, _ in placeholders_in(patch):
-        if isinstance(dig(target, *where), Mapping | list | tuple):
+        if _CHECKED & set(where):
+            cause = "is an Output, but the checks need it before anything is deployed"
+            raise SpecError(cause, "give a plain value", *path, *where)
+        is_section = where[-1] in ("annotations", "labels", "metadata")
+        if is_section or isinstance(dig(target, *where), Mapping | list | tuple):
             cause = "is an Output, and would hide a whole section from the checks"
             raise SpecError(cause, "write it out, with Outputs for the ids in it", *path, *where)
     return merge_patch(target, as_merge_patch(target, patch, path) if has_pods else patch)

@@ -31,13 +31,17 @@ def as_merge_patch(target: Any, patch: Any, path: KeyPath) -> Any:
     if "containers" not in target:
         return {k: as_merge_patch(target.get(k), one, (*path, k)) for k, one in patch.items()}
     result = dict(patch)
+    has_volumes = patch.get("volumes", True) not in (None, [], ())
     for key in [key for key in _CONTAINER_LISTS if isinstance(patch.get(key), list | tuple)]:
         ours, given = target.get(key) or [], _entries(patch[key], (*path, key))
-        if not _are_whole_containers(ours, given):
+        # Without their volumes, our mounts cannot be meant to stay.
+        compared = ours if has_volumes else [one | {"volumeMounts": []} for one in ours]
+        if not _are_whole_containers(compared, given):
             result[key] = _merged(ours, given, "name", _container, (*path, key))
             _check_images(ours, result[key], (*path, key))
     if isinstance(patch.get("volumes"), list | tuple):
         ours, given = target.get("volumes") or [], _entries(patch["volumes"], (*path, "volumes"))
+        result["volumes"] = given = [_with_our_files(one, ours) for one in given]
         if not _are_whole_volumes(ours, given, {**target, **result}):
             result["volumes"] = _merged(ours, given, "name", _volume, (*path, "volumes"))
     return result
@@ -51,15 +55,27 @@ def with_nulls(patch: Any) -> Any:
 
 
 def _are_whole_containers(ours: Sequence[Manifest], given: Sequence[Manifest]) -> bool:
-    if not all(one.get("image") and one.get("name") and _DIRECTIVE not in one for one in given):
+    if not all(one.get("image") and one.get("name") and not _has_directive(one) for one in given):
         return False
     if not (ours and given):
         return True
     same = [(old, new) for old in ours for new in given if old["name"] == new["name"]]
     if same:
         return all(_restates(*pair) or _runs_another_program(*pair) for pair in same)
-    # Renamed, or else a sidecar, which could not listen on a port of ours.
-    return any(_restates(old, new) or _ports(old) & _ports(new) for old in ours for new in given)
+    return any(_is_renamed(old, new) for old in ours for new in given)
+
+
+def _has_directive(container: Manifest) -> bool:
+    lists = (container.get(key) for key in _MERGE_KEYS)
+    inner = [entry for one in lists if isinstance(one, list | tuple) for entry in one]
+    return any(dig(one, _DIRECTIVE) for one in (container, *inner))
+
+
+def _is_renamed(old: Manifest, new: Manifest) -> bool:
+    """Otherwise it is a sidecar, which neither listens on a port of ours nor runs our program."""
+    words = [*(new.get("command") or ()), *(new.get("args") or ())]
+    program = (old.get("command") or old.get("args") or [None])[-1]
+    return bool(_ports(old) & _ports(new)) or (_restates(old, new) and program in words)
 
 
 def _restates(old: Manifest, new: Manifest) -> bool:
@@ -68,7 +84,8 @@ def _restates(old: Manifest, new: Manifest) -> bool:
 
 def _runs_another_program(old: Manifest, new: Manifest) -> bool:
     """One that names no file of the mounts that it leaves out."""
-    if new.get("command") in (None, old.get("command")):
+    ours, command = old.get("command"), new.get("command")
+    if not isinstance(command, list | tuple) or (ours and list(command[: len(ours)]) == ours):
         return False
     words = str([new["command"], new.get("args")])
     return not any(f"{path}/" in words for path in _lost_mounts(old, new))
@@ -101,6 +118,15 @@ def _are_whole_volumes(ours: Sequence[Manifest], given: Sequence[Manifest], pod:
         if (old["name"] in mounted) if new is None else _lacks_source(old, new):
             return False
     return not any(_DIRECTIVE in one for one in given)
+
+
+def _with_our_files(volume: Manifest, ours: Sequence[Manifest]) -> Manifest:
+    """The files of our code change between releases, so a restated list of them goes stale."""
+    name, listed = dig(volume, "configMap", "name"), dig(volume, "configMap", "items") or ()
+    own = next((one for one in ours if name and dig(one, "configMap", "name") == name), None)
+    items = dig(own, "configMap", "items") if own and own["name"] == volume.get("name") else None
+    is_stale = items and not all(item in listed for item in items)
+    return _plain(volume, {"configMap": {"items": items}}, ()) if is_stale else volume
 
 
 def _lacks_source(old: Manifest, new: Manifest) -> bool:
