@@ -28,11 +28,13 @@ ALLOWED = {
     # Advice for users: what an old release lacks, and what to try instead.
     "integrations/kinds/*/release.py": "schedulers.*",
     "integrations/schedulers/kai/sandbox.py": "schedulers.coscheduling",
-    # Released class names and config keys.
+    # Released class names, config keys, and a key that a running sandbox has stored.
     "__init__.py": "karmada",
     "components/plugin/descriptions.py": "karmada",
     "spec/federation.py": "karmada",
     "spec/controllers.py": "kinds.jobset accelerators.nvidia",
+    "sandbox/lifecycle.py": "karmada",
+    "sandbox/supervisor.py": "karmada",
     # The resource that quotas count, and EC2's label for it.
     "core/kube/resources.py": "accelerators.nvidia",
     "core/catalog/instance_types.py": "accelerators.nvidia",

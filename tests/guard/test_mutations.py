@@ -7,7 +7,7 @@ import jsonpatch
 import pytest
 
 from pulumi_batchml.agent import webhook
-from pulumi_batchml.agent.by_name import changes_of
+from pulumi_batchml.agent.scheduler_parts import changes_of
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.objects import dig, manifest
 from pulumi_batchml.core.model import labels

@@ -3,10 +3,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulumi_batchml.agent.by_name import agent_of
 from pulumi_batchml.agent.reconciler.gangs import gangs_of, size_of
 from pulumi_batchml.agent.reconciler.quotas import KEPT_SECONDS, Queue, budget_of
 from pulumi_batchml.agent.reconciler.view import read_pod
+from pulumi_batchml.agent.scheduler_parts import agent_of
 from pulumi_batchml.core.kube.objects import manifest
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.integrations.schedulers.coscheduling.keys import COSCHEDULING_GROUP

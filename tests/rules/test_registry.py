@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from pulumi_batchml.check.rules.listing import HoldsFor
 from pulumi_batchml.check.rules.registry import BY_ID, RULES, run_rules
+from pulumi_batchml.check.rules.topics import HoldsFor
 from pulumi_batchml.integrations import registry
 from tests.rules.cases.case import VOLCANO
 from tests.rules.cases.every import CASES

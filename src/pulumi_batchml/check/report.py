@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from pulumi_batchml.check.analysis.fit import GangFit
-from pulumi_batchml.check.analysis.own_kinds import own_kinds
+from pulumi_batchml.check.analysis.integration_kinds import own_kinds
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.baseline import Baseline, split_by
 from pulumi_batchml.check.inputs import Inputs

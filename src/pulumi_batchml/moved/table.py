@@ -38,8 +38,8 @@ MOVED = {
     "catalog": "core.catalog",
     "catalog.instance_types": "core.catalog.instance_types",
     "catalog.offer": "core.catalog.offer",
-    "cheap:lazy": "moved.derived:lazy",
-    "cheap:uncollected": "moved.derived:uncollected",
+    "cheap:lazy": "moved.removed_names:lazy",
+    "cheap:uncollected": "moved.removed_names:uncollected",
     "checking": "check",
     "checking.baseline": "check.baseline",
     "checking.cluster": "commands.check.cluster",
@@ -78,7 +78,7 @@ MOVED = {
     "diagnosis.karpenter_events:said_of": "commands.why.karpenter_events:events_on",
     "diagnosis.lifecycle": "commands.why.lifecycle",
     "diagnosis.lifecycle:not_trying": "commands.why.lifecycle:ended_or_suspended",
-    "diagnosis.lifecycle:outcome": "moved.derived:outcome",
+    "diagnosis.lifecycle:outcome": "moved.removed_names:outcome",
     "diagnosis.making": "commands.why.pod_creation",
     "diagnosis.owners": "commands.why.owners",
     "diagnosis.placed": "commands.why.scheduled_pods",
@@ -199,9 +199,9 @@ MOVED = {
         "integrations.schedulers.coscheduling.keys "
         "integrations.kueue.read"
     ),
-    "model.families:Family": "moved.derived:Family",
-    "model.families:POD_GROUP_KINDS": "moved.derived:POD_GROUP_KINDS",
-    "model.families:SCHEDULER_NAMES": "moved.derived:SCHEDULER_NAMES",
+    "model.families:Family": "moved.removed_names:Family",
+    "model.families:POD_GROUP_KINDS": "moved.removed_names:POD_GROUP_KINDS",
+    "model.families:SCHEDULER_NAMES": "moved.removed_names:SCHEDULER_NAMES",
     "model.gang": "core.model.gang integrations.schedulers.yunikorn.task_groups",
     "model.images": "core.model.images",
     "model.late": "core.model.late",
@@ -256,17 +256,18 @@ MOVED = {
     "reconciler.reserved": "agent.reconciler.reserved",
     "reconciler.stalls": "agent.reconciler.stalls",
     "reconciler.train_jobs": "integrations.schedulers.volcano.reconciler_exceptions",
-    "reconciler.turns": "integrations.schedulers.volcano.turns",
+    "reconciler.turns": "integrations.schedulers.volcano.queue_holds",
     "reconciler.view": "agent.reconciler.view",
     "reconciler.view:VOLCANO": "integrations.schedulers.volcano.keys:VOLCANO_API",
-    "reconciler.view:group_of": "agent.by_name:group_of",
+    "reconciler.view:group_of": "agent.scheduler_parts:group_of",
     "rehearsal.injections:SHORTAGE_SECONDS": "rehearsal.shortage:SHORTAGE_SECONDS",
     "rehearsal.injections:Shortage": "rehearsal.shortage:Shortage",
     "rehearsal.story": "rehearsal.timeline",
     "rehearsal.throwaway": "rehearsal.temporary_sandbox",
     "rehearsal.twin": "rehearsal.sandbox_spec",
     "render": "plan.render",
-    "render.data_operators": "moved.derived plan.render.operators",
+    "render.data_operators": "plan.render.operators",
+    "render.data_operators:render_data_operator": "moved.removed_names:render_data_operator",
     "render.device_plugins": "plan.render.device_plugins integrations.accelerators.nvidia.install",
     "render.federation": "integrations.karmada.plan core.federation",
     "render.foundation": "plan.render.foundation",
@@ -286,7 +287,7 @@ MOVED = {
     "render.teams": "plan.render.teams",
     "render.text": "plan.render.text",
     "render.trainer": "integrations.kinds.trainer.operator",
-    "render.trainer:render_trainer": "moved.derived:render_trainer",
+    "render.trainer:render_trainer": "moved.removed_names:render_trainer",
     "render.training_operator": "integrations.kinds.kubeflow.operator",
     "render.volumes": "plan.render.volumes",
     "rules": "check.rules",
@@ -343,7 +344,7 @@ MOVED = {
         "check.rules.subjects "
         "check.rules.scheduler_config"
     ),
-    "rules.volcano_setup:lender_of": "moved.derived:lender_of",
+    "rules.volcano_setup:lender_of": "moved.removed_names:lender_of",
     "rules.yunikorn": "integrations.schedulers.yunikorn.rules.gangs",
     "rules.yunikorn_groups": (
         "integrations.schedulers.yunikorn.rules.task_groups "
@@ -402,10 +403,10 @@ MOVED = {
     "workloads.spark_kind": "integrations.kinds.spark.kind",
     "workloads.spark_memory": "integrations.kinds.spark.memory",
     "workloads.spark_operator": (
-        "integrations.kinds.spark.reservation integrations.schedulers.yunikorn.spark_exceptions"
+        "integrations.kinds.spark.pod_group_size integrations.schedulers.yunikorn.spark_exceptions"
     ),
     "workloads.spark_operator:volcano_minimum": (
-        "integrations.kinds.spark.reservation:group_minimum"
+        "integrations.kinds.spark.pod_group_size:group_minimum"
     ),
     "workloads.surroundings": (
         "core.jobs.surroundings "
@@ -416,10 +417,10 @@ MOVED = {
         "integrations.kinds.jobset.read "
         "core.jobs.gang_flags"
     ),
-    "workloads.surroundings:GANG_FLAGS": "moved.derived:GANG_FLAGS",
-    "workloads.surroundings:NOT_FOR_KUBEFLOW": "moved.derived:NOT_FOR_KUBEFLOW",
-    "workloads.surroundings:RAY_SCHEDULERS": "moved.derived:RAY_SCHEDULERS",
-    "workloads.surroundings:spark_family": "moved.derived:spark_family",
+    "workloads.surroundings:GANG_FLAGS": "moved.removed_names:GANG_FLAGS",
+    "workloads.surroundings:NOT_FOR_KUBEFLOW": "moved.removed_names:NOT_FOR_KUBEFLOW",
+    "workloads.surroundings:RAY_SCHEDULERS": "moved.removed_names:RAY_SCHEDULERS",
+    "workloads.surroundings:spark_family": "moved.removed_names:spark_family",
     "workloads.task_groups": "integrations.schedulers.yunikorn.task_groups",
     "workloads.trainer": "integrations.kinds.trainer.read",
     "workloads.trainer_kind": "integrations.kinds.trainer.kind",

@@ -55,7 +55,7 @@ def open_ports_warning() -> str:
 
 
 def is_federation(home: SandboxHome) -> bool:
-    return bool(json.loads(home.ready.read_text()).get("isFederation"))
+    return bool(json.loads(home.ready.read_text()).get("isKarmada"))
 
 
 @contextmanager

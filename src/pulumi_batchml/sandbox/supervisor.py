@@ -180,7 +180,7 @@ def main(home: SandboxHome) -> None:
         signal.signal(number, lambda *_: supervisor.request_stop())
     try:
         supervisor.start(port, aws_port)
-        about = {"privateNetwork": private, "isFederation": bool(programs.hub)}
+        about = {"privateNetwork": private, "isKarmada": bool(programs.hub)}
         home.ready.write_text(json.dumps(about | {"aws": _endpoint(aws_port)}))
         print(json.dumps({}), file=starter, flush=True)
         supervisor.serve()

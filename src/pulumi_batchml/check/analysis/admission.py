@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum
 from typing import Any
 
 from pulumi_batchml.check.analysis.controllers import GUARD
@@ -13,6 +12,7 @@ from pulumi_batchml.core.kube.shapes import LABEL_SELECTOR, check_shape
 from pulumi_batchml.core.kube.unknown import is_unknown, otherwise
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.controller import Controller
+from pulumi_batchml.integrations import registry
 
 NAMESPACE = ("", "Namespace")
 API = "admissionregistration.k8s.io"
@@ -22,16 +22,22 @@ _RULES = [{"operations": list, "resources": list}]
 _MATCH = {"namespaceSelector": LABEL_SELECTOR, "resourceRules": _RULES}
 
 
-class Cure(Enum):
-    """A change to pods: the request in which it is made, and a word that any policy for it has."""
+@dataclass(frozen=True, eq=False)
+class Cure:
+    """A change to pods. A scheduler's `detect` provides those that it needs."""
 
-    REVEAL = ("UPDATE", "pods/status", "Unschedulable")
-    FORGET_TASK_GROUPS = ("UPDATE", "pods/status", "task-groups")
-    GATE = ("CREATE", "pods", "queue-allocation-gate")
-    PROTECT = ("CREATE", "pods", "do-not-disrupt")
+    word: str
+    """One that any policy for it has. For a scheduling gate, the gate's name has it too."""
+    status_hook: str | None = None
+    """The name of our guard's hook, if it changes a pod's status. Otherwise it changes new pods."""
+    is_gate: bool = False
 
 
-_OF_STATUS = {Cure.REVEAL, Cure.FORGET_TASK_GROUPS}
+PROTECT = Cure("do-not-disrupt")
+
+
+def _cures() -> tuple[Cure, ...]:
+    return (*registry.provided("detect", Cure), PROTECT)
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ class Admission:
         """Whether our guard is among the objects, and gates new pods."""
         if self.guard:
             return bool(self.guard.flag("queue-gate"))
-        return any(Cure.GATE in mutator.cures for mutator in self._own_policies())
+        return any(cure.is_gate for one in self._own_policies() for cure in one.cures)
 
     def _own_policies(self) -> list[Mutator]:
         return [one for one in self.mutators if one.entry.name.startswith(f"{labels.GUARD}-")]
@@ -95,18 +101,25 @@ class Admission:
     def _guard_cures(self) -> set[Cure]:
         if self._own_policies():  # They can be read.
             return set()
-        gates = self.guard is None or Cure.GATE.value[2] in (self.guard.flag("queue-gate") or "")
-        return {Cure.REVEAL, Cure.FORGET_TASK_GROUPS, Cure.PROTECT, *([Cure.GATE] if gates else [])}
+
+        def is_made(cure: Cure) -> bool:
+            if not cure.is_gate or self.guard is None:
+                return True
+            return cure.word in (self.guard.flag("queue-gate") or "")
+
+        return set(filter(is_made, _cures()))
 
     def _webhooks(self, entry: Entry) -> list[Mutator]:
         """A webhook's code cannot be seen. Few have any other reason to touch a pod's status."""
         shape = [{"namespaceSelector": LABEL_SELECTOR, "rules": _RULES}]
 
         def possible(webhook: Manifest) -> set[Cure]:
+            of_status = [cure for cure in _cures() if cure.status_hook]
             if entry.name != labels.GUARD:
-                return _OF_STATUS
-            is_forget = str(webhook.get("name")).startswith("forget")
-            return self._guard_cures() - {Cure.REVEAL if is_forget else Cure.FORGET_TASK_GROUPS}
+                return set(of_status)
+            name = str(webhook.get("name"))
+            own = [cure for cure in of_status if name.startswith(str(cure.status_hook))]
+            return self._guard_cures() - (set(of_status) - set(own or of_status[:1]))
 
         webhooks = check_shape(entry.value, ("webhooks",), shape)
         return [
@@ -122,7 +135,7 @@ class Admission:
         match: Any = otherwise(check_shape(entry.value, ("spec", "matchConstraints"), _MATCH), {})
         text = repr(entry.at("spec"))
         cures = frozenset(
-            c for c in Cure if c.value[2] in text and _covers(match.get("resourceRules"), c)
+            c for c in _cures() if c.word in text and _covers(match.get("resourceRules"), c)
         )
         selectors = [
             dig(check_shape(binding.value, ("spec", "matchResources"), _MATCH), "namespaceSelector")
@@ -137,11 +150,11 @@ class Admission:
     def _kyverno(self, entry: Entry) -> list[Mutator]:
         rules = entry.at("spec", "rules")
         text = repr([dig(rule, "mutate") for rule in rules]) if isinstance(rules, list) else ""
-        return [Mutator(entry, frozenset(cure for cure in Cure if cure.value[2] in text), [])]
+        return [Mutator(entry, frozenset(cure for cure in _cures() if cure.word in text), [])]
 
 
 def _covers(rules: Any, cure: Cure) -> bool:
-    operation, resource, _ = cure.value
+    operation, resource = ("UPDATE", "pods/status") if cure.status_hook else ("CREATE", "pods")
     return any(
         {operation, "*"} & set(map(str, rule.get("operations") or ()))
         and resource in (rule.get("resources") or ())

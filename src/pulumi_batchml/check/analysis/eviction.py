@@ -1,6 +1,6 @@
 """When Karpenter may take a node, and which pods keep it from doing so."""
 
-from pulumi_batchml.check.analysis.admission import Cure
+from pulumi_batchml.check.analysis.admission import PROTECT
 from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.core.kube.duration import seconds_in
@@ -45,7 +45,7 @@ def is_exposed(gang: Gang, role: Role, snapshot: Snapshot) -> bool:
 
 def is_protected(gang: Gang, role: Role, snapshot: Snapshot) -> bool:
     """Whether admission marks its pods, or a PodDisruptionBudget lets none of them go."""
-    return snapshot.admission.applies(Cure.PROTECT, gang.namespace) or any(
+    return snapshot.admission.applies(PROTECT, gang.namespace) or any(
         gang.entry.shares_namespace(budget.namespace)
         and selects(budget.at("spec", "selector"), {**role.labels, **role.operator_labels})
         for budget in snapshot.once(_closed_budgets)

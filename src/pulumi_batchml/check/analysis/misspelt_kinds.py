@@ -3,9 +3,9 @@
 import functools
 
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
+from pulumi_batchml.core.jobs.checked_kinds import Timer
 from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.jobs.kinds import NEAR_MISS
-from pulumi_batchml.core.jobs.reader import Timer
 from pulumi_batchml.core.jobs.readers import GANG_KINDS
 from pulumi_batchml.core.kube.inventory import Inventory, Kind
 from pulumi_batchml.core.kube.objects import KeyPath

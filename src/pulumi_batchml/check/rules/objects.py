@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pulumi_batchml.check.analysis.own_kinds import own_kinds
+from pulumi_batchml.check.analysis.integration_kinds import own_kinds
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.engine import CRASHED, crash
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
 from pulumi_batchml.check.rules.rule import KUBERNETES, rule
-from pulumi_batchml.core.jobs.reader import MissingTemplateError
+from pulumi_batchml.core.jobs.checked_kinds import MissingTemplateError
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.kube.unknown import UndecidedError, attempt

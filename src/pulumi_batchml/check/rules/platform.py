@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pulumi_batchml.check.analysis.admission import API, NAMESPACE, WEBHOOKS, Cure
+from pulumi_batchml.check.analysis.admission import API, NAMESPACE, PROTECT, WEBHOOKS, Cure
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
@@ -121,7 +121,7 @@ def _policies(snapshot: Snapshot) -> list[str]:
 
 def _webhook_work(snapshot: Snapshot) -> dict[Cure, str]:
     own = scheduler_facts(snapshot.own_setup.family).status_cures
-    return {**own, Cure.PROTECT: "protects new pods"}
+    return {**own, PROTECT: "protects new pods"}
 
 
 def _webhook_flaws(webhooks: Entry, snapshot: Snapshot) -> Iterator[str]:

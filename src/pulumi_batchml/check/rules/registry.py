@@ -22,9 +22,9 @@ from pulumi_batchml.check.rules import (
 )
 from pulumi_batchml.check.rules.engine import judge
 from pulumi_batchml.check.rules.finding import Finding
-from pulumi_batchml.check.rules.listing import After, HoldsFor, Topic, rules_in
 from pulumi_batchml.check.rules.rule import INTEGRATIONS, Rule
 from pulumi_batchml.check.rules.subjects import OF_JOBS
+from pulumi_batchml.check.rules.topics import After, HoldsFor, Topic, rules_in
 from pulumi_batchml.integrations import registry
 
 
@@ -48,7 +48,9 @@ def _topics() -> dict[str, tuple[Rule, ...]]:
             yield rule
             yield from followed(followers.pop(rule.id, ()))
 
-    listed = {topic.title: list(followed(topic.rules)) for topic in topics}
+    listed: dict[str, list[Rule]] = {}
+    for topic in topics:
+        listed.setdefault(topic.title, []).extend(followed(topic.rules))
     for missing, (first, *_) in followers.items():
         raise LookupError(f"the rule {first.id} is to follow {missing}, which is no rule")
     causes = [rule for rules in listed.values() for rule in rules if rule.explains]

@@ -1,6 +1,6 @@
 """A gang that the reconciler holds at the quota gate, on a scheduler that needs one."""
 
-from pulumi_batchml.agent.by_name import group_of
+from pulumi_batchml.agent.scheduler_parts import group_of
 from pulumi_batchml.commands.why import quota, status
 from pulumi_batchml.commands.why.answer import Answer, Cause
 from pulumi_batchml.commands.why.job_state import JobState

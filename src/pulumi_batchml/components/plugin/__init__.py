@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import pulumi
+
 from pulumi_batchml.components.plugin.provider import serve
 
-__all__ = ["serve"]
+__all__ = ["Options", "serve"]
+
+Options = pulumi.ResourceOptions | None
 
 
 def __getattr__(name: str) -> Any:

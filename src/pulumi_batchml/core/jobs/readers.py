@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from pulumi_batchml.core.jobs.checked_kinds import Reader, Timer
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.jobs.pod_groups import joined
-from pulumi_batchml.core.jobs.reader import Reader, Timer
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry, Kind, Place
 from pulumi_batchml.core.kube.objects import KeyPath

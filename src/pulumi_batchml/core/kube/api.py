@@ -75,6 +75,7 @@ class KubeApi:
     def as_user(self, name: str, group: str | None = None) -> "KubeApi":
         other, settings = copy.copy(self), self._client.configuration
         other._client = type(self._client)(settings, name, [group] if group else ())
+        other._resources = {}  # Each holds the client that found it.
         return other
 
     def request(

@@ -1,5 +1,6 @@
 """The official dynamic client, with the timeouts, impersonation and errors that it lacks."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,7 +11,6 @@ from kubernetes.client import ApiClient, ApiException, Configuration
 from kubernetes.client.rest import RESTClientObject
 from kubernetes.dynamic import DynamicClient, Resource, ResourceList
 from kubernetes.dynamic.discovery import Discoverer
-from kubernetes.dynamic.exceptions import DynamicApiError
 
 from pulumi_batchml.core.kube.api import ApiError
 
@@ -41,8 +41,16 @@ class Client(DynamicClient):  # type: ignore[misc]
             if not error.status:  # A failed handshake, after the name of its class.
                 cause = error.reason.partition("\n")[2]
                 raise ApiError(0, f"cannot reach {self.configuration.host}: {cause}") from None
-            message = os.fsdecode(DynamicApiError(error).summary())  # Bytes in older releases.
-            raise ApiError(error.status, message.strip()) from None
+            raise ApiError(error.status, _message(error)) from None
+
+
+def _message(error: ApiException) -> str:
+    """A proxy before the API server answers in words of its own."""
+    text = os.fsdecode(error.body or error.reason)  # Bytes in older releases.
+    try:
+        return str(json.loads(text)["message"]).strip()
+    except (ValueError, KeyError, TypeError):
+        return text.strip()
 
 
 class _Impersonating(RESTClientObject):  # type: ignore[misc]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.controllers import Program
-from pulumi_batchml.check.analysis.own_kinds import OwnKinds
+from pulumi_batchml.check.analysis.integration_kinds import OwnKinds
 from pulumi_batchml.check.analysis.releases import HelmRelease, KnownChart
 from pulumi_batchml.core.kube.objects import Manifest
 

@@ -7,8 +7,8 @@ from typing import Any
 from pulumi_batchml.check.analysis.controllers import CLUSTER_AUTOSCALER
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import UNDECIDED, WARNING, Fault, fault
-from pulumi_batchml.check.rules.listing import After
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
+from pulumi_batchml.check.rules.topics import After
 from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, dig

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pulumi_batchml.agent import flat_imports, webhook
-from pulumi_batchml.agent.by_name import changes_of
+from pulumi_batchml.agent.scheduler_parts import changes_of
 from pulumi_batchml.core.kube.objects import ADMISSION_V1, Manifest, manifest
 from pulumi_batchml.core.kube.placement import HOSTNAME
 from pulumi_batchml.core.model import labels

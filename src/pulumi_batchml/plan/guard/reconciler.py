@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from pulumi_batchml.agent.by_name import agent_of
 from pulumi_batchml.agent.reconciler.main import main
+from pulumi_batchml.agent.scheduler_parts import agent_of
 from pulumi_batchml.core.cel import Check, literal, policy
 from pulumi_batchml.core.kube.objects import Manifest, manifest
 from pulumi_batchml.core.kube.rbac import binding, role, rules_for

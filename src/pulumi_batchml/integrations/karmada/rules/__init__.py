@@ -1,6 +1,6 @@
 """Rules about Karmada."""
 
-from pulumi_batchml.check.rules.listing import Topic, rules_in
+from pulumi_batchml.check.rules.topics import Topic, rules_in
 from pulumi_batchml.integrations.karmada.rules import interpreters, jobs, placement
 
 PROVIDES = (Topic("Karmada", *rules_in(placement, jobs, interpreters)),)

@@ -2,9 +2,9 @@
 
 from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.jobs.checked_kinds import Reader, Timer
 from pulumi_batchml.core.jobs.family import Family, families, families_asked_by
 from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods, group_named, is_queued
-from pulumi_batchml.core.jobs.reader import Reader, Timer
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig

@@ -2,7 +2,7 @@
 
 from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.jobs import fields
-from pulumi_batchml.core.jobs.reader import Reader
+from pulumi_batchml.core.jobs.checked_kinds import Reader
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import WARNING, Fault, fault
-from pulumi_batchml.check.rules.listing import After
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
+from pulumi_batchml.check.rules.topics import After
 from pulumi_batchml.integrations.karmada.analysis import KARMADA, Propagation, propagations
 
 _COLD_START_SECONDS = 600

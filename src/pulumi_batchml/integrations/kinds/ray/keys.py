@@ -1,6 +1,7 @@
 """Names on Ray's pods. The guard's webhook reads them too, so this imports nothing."""
 
 CLUSTER_LABEL = "ray.io/cluster"
+NODE_TYPE_LABEL = "ray.io/node-type"
 
 RUN_OF_RAY_CLUSTER = "ray-cluster"
 """The value of `batchml.io/run` by which a run is that of the pod's RayCluster."""

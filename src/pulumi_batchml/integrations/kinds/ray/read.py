@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.jobs.checked_kinds import Timer
 from pulumi_batchml.core.jobs.family import Family, families_asked_by, first_mark, queue_keys
 from pulumi_batchml.core.jobs.gang_flags import GangFlag, operator_family
 from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods, group_named
-from pulumi_batchml.core.jobs.reader import Timer
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath
@@ -15,6 +15,7 @@ from pulumi_batchml.core.kube.shapes import RESOURCES
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.integrations.kinds.ray.keys import CLUSTER_LABEL, NODE_TYPE_LABEL
 
 RAY = "kuberay"
 CLUSTER_PATHS: Mapping[str, KeyPath] = {
@@ -156,7 +157,7 @@ def _submitter(entry: Entry) -> Role:
 
 
 def _labels(entry: Entry, group: str, node_type: str) -> dict[str, str]:
-    return {"ray.io/cluster": entry.name, "ray.io/group": group, "ray.io/node-type": node_type}
+    return {CLUSTER_LABEL: entry.name, "ray.io/group": group, NODE_TYPE_LABEL: node_type}
 
 
 def _family(

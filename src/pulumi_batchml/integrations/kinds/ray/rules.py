@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault
-from pulumi_batchml.check.rules.listing import After, HoldsFor
 from pulumi_batchml.check.rules.operator_facts import FlagFacts, OperatorFacts
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
+from pulumi_batchml.check.rules.topics import After, HoldsFor
 from pulumi_batchml.core.jobs.family import pairings_of
 from pulumi_batchml.core.jobs.gang_flags import operator_family
 from pulumi_batchml.core.kube.objects import dig

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.jobs.checked_kinds import Timer
 from pulumi_batchml.core.jobs.family import Family, family_known_as
 from pulumi_batchml.core.jobs.gang_flags import GangFlag, operator_family
 from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods
-from pulumi_batchml.core.jobs.reader import Timer
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import Manifest, dig
@@ -18,8 +18,9 @@ from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.kinds.spark.keys import RUN_LABEL
 from pulumi_batchml.integrations.kinds.spark.memory import is_true, pod_memory_mib, setting
-from pulumi_batchml.integrations.kinds.spark.reservation import group_minimum
+from pulumi_batchml.integrations.kinds.spark.pod_group_size import group_minimum
 
 SPARK = "spark-operator"
 
@@ -210,7 +211,7 @@ def _selector(job: Manifest, role: str) -> Manifest:
 
 def _marks(job: Manifest, role: str, kind: str) -> Manifest:
     # The operator passes the application's labels on, and Spark gives each run its own id.
-    given = {**(dig(job, "metadata", "labels") or {}), "spark-app-selector": "spark"}
+    given = {**(dig(job, "metadata", "labels") or {}), RUN_LABEL: "spark"}
     return {
         **(given if kind == "label" else {}),
         **(dig(job, "spec", role, "template", "metadata", f"{kind}s") or {}),

@@ -1,7 +1,7 @@
 """What the general rules ask about the Spark operator."""
 
-from pulumi_batchml.check.rules.listing import HoldsFor
 from pulumi_batchml.check.rules.operator_facts import FlagFacts, OperatorFacts
+from pulumi_batchml.check.rules.topics import HoldsFor
 from pulumi_batchml.core.jobs.family import Family
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.integrations.kinds.spark.read import SPARK

@@ -5,9 +5,9 @@ from typing import Any
 
 from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.jobs.checked_kinds import MissingTemplateError, Reader
 from pulumi_batchml.core.jobs.family import families_asked_by, pairings_of, queue_keys
 from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods
-from pulumi_batchml.core.jobs.reader import MissingTemplateError, Reader
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry, ForeignFieldError
 from pulumi_batchml.core.kube.objects import Manifest, dig, merge_patch

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.engine import CRASHED
 from pulumi_batchml.check.rules.finding import ERROR, Fault, fault
-from pulumi_batchml.check.rules.listing import After, HoldsFor
 from pulumi_batchml.check.rules.objects import Unread, unread
 from pulumi_batchml.check.rules.operator_facts import OperatorFacts
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import severity_of_absence
+from pulumi_batchml.check.rules.topics import After, HoldsFor
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.integrations.kinds.trainer.read import TRAINER, MissingRuntimeError
 from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE

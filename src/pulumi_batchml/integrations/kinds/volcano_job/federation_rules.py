@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import WARNING, Fault
-from pulumi_batchml.check.rules.listing import After
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault
+from pulumi_batchml.check.rules.topics import After
 from pulumi_batchml.integrations.karmada import analysis as karmada
 from pulumi_batchml.integrations.karmada.analysis import KARMADA, Propagation, propagations
 

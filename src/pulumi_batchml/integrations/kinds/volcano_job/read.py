@@ -1,5 +1,5 @@
 """Volcano's CronJob. `kind` reads the Job that it makes."""
 
-from pulumi_batchml.core.jobs.reader import Timer
+from pulumi_batchml.core.jobs.checked_kinds import Timer
 
 PROVIDES = (Timer(("batch.volcano.sh", "CronJob"), "Job", ("spec", "jobTemplate", "spec")),)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, Fault
-from pulumi_batchml.check.rules.listing import After
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
+from pulumi_batchml.check.rules.topics import After
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.errors import nearest
 from pulumi_batchml.integrations.kinds.volcano_job import federation_rules

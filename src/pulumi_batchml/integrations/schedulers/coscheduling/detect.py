@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.controllers import Program
-from pulumi_batchml.check.analysis.own_kinds import OwnKinds
+from pulumi_batchml.check.analysis.integration_kinds import OwnKinds
 from pulumi_batchml.check.analysis.releases import HelmRelease, KnownChart
 from pulumi_batchml.check.analysis.system_pods import ReleasePods, in_section
 from pulumi_batchml.core.kube.objects import Manifest

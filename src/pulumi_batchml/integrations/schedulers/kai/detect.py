@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pulumi_batchml.check.analysis.controllers import Program
-from pulumi_batchml.check.analysis.own_kinds import OwnKinds
+from pulumi_batchml.check.analysis.integration_kinds import OwnKinds
 from pulumi_batchml.check.analysis.releases import KnownChart, one_deployment
 from pulumi_batchml.check.analysis.system_pods import RECREATE, ChartWorkload, ReleasePods, asks
 from pulumi_batchml.integrations.schedulers.kai.setup import KaiSetup

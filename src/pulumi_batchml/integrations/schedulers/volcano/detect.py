@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator
 
+from pulumi_batchml.check.analysis.admission import Cure
 from pulumi_batchml.check.analysis.controllers import Program
-from pulumi_batchml.check.analysis.own_kinds import OwnKinds
+from pulumi_batchml.check.analysis.integration_kinds import OwnKinds
 from pulumi_batchml.check.analysis.releases import HelmRelease, KnownChart
 from pulumi_batchml.check.analysis.system_pods import ChartWorkload, ReleasePods
 from pulumi_batchml.core.kube.objects import Manifest
@@ -54,7 +55,12 @@ def _workload(part: str) -> ChartWorkload:
     )
 
 
+REVEAL = Cure("Unschedulable", status_hook="reveal")
+ADD_GATE = Cure("queue-allocation-gate", is_gate=True)
+
 PROVIDES = (
+    REVEAL,
+    ADD_GATE,
     Program(SCHEDULER, r"(?:vc|volcano)-scheduler"),
     Program(ADMISSION, r"vc-webhook-manager|volcano-admission"),
     KnownChart("volcano", _objects),

@@ -7,7 +7,7 @@ from pulumi_batchml.agent.reconciler.scheduler import Pass, SchedulerAgent
 from pulumi_batchml.core.kube.objects import Manifest, annotation
 from pulumi_batchml.integrations.schedulers.volcano import reconciler_exceptions
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GROUP, VOLCANO_NAME
-from pulumi_batchml.integrations.schedulers.volcano.turns import keep_turns
+from pulumi_batchml.integrations.schedulers.volcano.queue_holds import keep_turns
 
 
 class VolcanoAgent(SchedulerAgent):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, dig, manifest
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_API
 from pulumi_batchml.integrations.schedulers.volcano.release import VOLCANO_RELEASE
 from pulumi_batchml.plan.guard.certificate import self_signed
 from pulumi_batchml.sandbox import go_build
@@ -53,7 +54,7 @@ class LocalVolcano(LocalController):
 
 
 class VolcanoTraits(SchedulerTraits):
-    pod_group = ("scheduling.volcano.sh/v1beta1", "PodGroup")
+    pod_group = (VOLCANO_API, "PodGroup")
 
     def phase_of(self, group: Manifest) -> str:
         return dig(group, "status", "phase") or "Pending"

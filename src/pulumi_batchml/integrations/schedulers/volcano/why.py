@@ -21,11 +21,15 @@ from pulumi_batchml.core.kube.resources import (
     total,
 )
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE, VOLCANO_GROUP
+from pulumi_batchml.integrations.schedulers.volcano.keys import (
+    VOLCANO_API,
+    VOLCANO_GATE,
+    VOLCANO_GROUP,
+)
 from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.volcano.setup import VolcanoSetup
 
-POD_GROUP = ("scheduling.volcano.sh/v1beta1", "PodGroup")
+POD_GROUP = (VOLCANO_API, "PodGroup")
 
 _ADMITTED = ("Inqueue", "Running", "Unknown")
 _NO_ROOM = "quota insufficient"

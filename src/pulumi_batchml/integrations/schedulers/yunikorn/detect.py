@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pulumi_batchml.check.analysis.admission import Cure
 from pulumi_batchml.check.analysis.controllers import Program
 from pulumi_batchml.check.analysis.releases import HelmRelease, KnownChart
 from pulumi_batchml.check.analysis.system_pods import ChartWorkload, ReleasePods, asks
@@ -26,7 +27,10 @@ _SCHEDULER = ChartWorkload(
     selector_at=("nodeSelector",),
 )
 
+FORGET_TASK_GROUPS = Cure("task-groups", status_hook="forget")
+
 PROVIDES = (
+    FORGET_TASK_GROUPS,
     Program(SCHEDULER, r"yunikorn[:-]scheduler"),
     Program(ADMISSION, r"yunikorn[:-]admission(?:-controller)?"),
     KnownChart("yunikorn", _objects),

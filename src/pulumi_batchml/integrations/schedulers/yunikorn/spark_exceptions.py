@@ -11,7 +11,7 @@ from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.integrations.kinds.spark.memory import LEAST_OVERHEAD_MIB
-from pulumi_batchml.integrations.kinds.spark.reservation import counted_executors, defaulted
+from pulumi_batchml.integrations.kinds.spark.pod_group_size import counted_executors, defaulted
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_TASK_GROUP,
     YUNIKORN_TASK_GROUPS,

@@ -2,9 +2,14 @@
 
 from pulumi_batchml.core.kube.objects import Manifest, annotation, label
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.kinds.ray.keys import CLUSTER_LABEL, RUN_OF_RAY_CLUSTER
+from pulumi_batchml.integrations.kinds.ray.keys import (
+    CLUSTER_LABEL,
+    NODE_TYPE_LABEL,
+    RUN_OF_RAY_CLUSTER,
+)
+from pulumi_batchml.integrations.kinds.spark.keys import RUN_LABEL
 
-APP_ID_LABELS = ("spark-app-selector",)
+APP_ID_LABELS = (RUN_LABEL,)
 """Other programs' labels that YuniKorn takes for an application's id."""
 
 RUN_MARKS = (RUN_OF_RAY_CLUSTER,)
@@ -13,7 +18,7 @@ RUN_MARKS = (RUN_OF_RAY_CLUSTER,)
 
 def comes_after_gang(pod: Manifest) -> bool:
     """Ray cleans up Redis with a copy of the head, once all is over."""
-    return bool(label(pod, "ray.io/node-type") == "redis-cleanup")
+    return bool(label(pod, NODE_TYPE_LABEL) == "redis-cleanup")
 
 
 def run_of(pod: Manifest) -> str | None:

@@ -1,9 +1,9 @@
 from pulumi_batchml.integrations.kinds.choir.release import CHOIR_RELEASE
 
 from pulumi_batchml.check.rules.finding import WARNING
-from pulumi_batchml.check.rules.listing import Topic
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs
+from pulumi_batchml.check.rules.topics import Topic
 
 
 @rule("choir-of-one", WARNING, gangs, CHOIR_RELEASE)
@@ -16,4 +16,4 @@ def choir_of_one(gang, _):
         yield gang_fault(gang, "has one voice", "raise voices", ("spec", "voices"))
 
 
-PROVIDES = (Topic("Choir", choir_of_one),)
+PROVIDES = (Topic("Operators", choir_of_one),)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, label
+from pulumi_batchml.integrations.kinds.ray.keys import NODE_TYPE_LABEL
 from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
 from pulumi_batchml.integrations.kinds.ray.sandbox.fake_ray import JOB_STATUS, FakeRay
 from pulumi_batchml.locations import SandboxHome
@@ -17,7 +18,6 @@ from pulumi_batchml.sandbox.traits import KindTraits, exited
 _MODULE = "github.com/ray-project/kuberay/ray-operator"
 _SOURCE = Path(__file__).with_name("kuberay")
 _PROGRAM = "kuberay-operator"
-_NODE_TYPE = "ray.io/node-type"
 
 
 def _build(target: Path) -> None:
@@ -52,11 +52,11 @@ class LocalKubeRay(LocalController):
 class RayTraits(KindTraits):
     group = "ray.io"
     makes = (("ray.io/v1", "RayCluster"),)
-    role_label = _NODE_TYPE
+    role_label = NODE_TYPE_LABEL
 
     def exit_patches(self, pod: Manifest) -> tuple[Manifest | None, Manifest]:
         """Ray outlasts its job: only the submitter ends, and the head reports the success."""
-        if not label(pod, _NODE_TYPE):
+        if not label(pod, NODE_TYPE_LABEL):
             return super().exit_patches(pod)
         statuses = pod["status"]["containerStatuses"]
         ended = [exited(one) if "submitter" in one["name"] else one for one in statuses]

@@ -11,11 +11,11 @@ from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import Manifest, label, manifest, name_of
 from pulumi_batchml.core.model.gang import Role
 from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.integrations.kinds.spark.keys import RUN_LABEL
 from pulumi_batchml.integrations.kinds.spark.read import read_spark
 from pulumi_batchml.sandbox.controllers import Fake
 from pulumi_batchml.sandbox.mirror import Mirror
 
-_RUN = "spark-app-selector"
 # It leaves its arguments for the supervisor, and waits for an answer: nothing, or an error.
 _SPARK_SUBMIT = """#!/bin/sh
 call="$SPARK_HOME/calls/$$"
@@ -75,7 +75,7 @@ class FakeSpark(Fake):
         account = conf.get("spark.kubernetes.authenticate.driver.serviceAccountName")
 
         def pod(role: Role, pod_name: str, owners: object, labels: Manifest) -> Manifest:
-            labels = {**role.labels, _RUN: run, "spark-role": role.name, **labels}
+            labels = {**role.labels, RUN_LABEL: run, "spark-role": role.name, **labels}
             main, *others = role.pod_spec["containers"]
             main = main | {"name": f"spark-kubernetes-{role.name}", "image": "spark"}
             own = {"containers": [main, *others], "restartPolicy": "Never"}
@@ -114,5 +114,8 @@ class FakeSpark(Fake):
         elif driver["status"]["phase"] != "Pending":
             self._drivers.remove(uid)
             for pod in self._pods.all():
-                if label(pod, _RUN) == label(driver, _RUN) and pod["metadata"]["uid"] != uid:
+                if (
+                    label(pod, RUN_LABEL) == label(driver, RUN_LABEL)
+                    and pod["metadata"]["uid"] != uid
+                ):
                     self._api.delete(pod)

@@ -1,6 +1,6 @@
 """What coscheduling adds to the rules."""
 
-from pulumi_batchml.check.rules.listing import HoldsFor
+from pulumi_batchml.check.rules.topics import HoldsFor
 from pulumi_batchml.integrations.schedulers.coscheduling.read import COSCHEDULING
 from pulumi_batchml.integrations.schedulers.coscheduling.rules import exceptions
 from pulumi_batchml.integrations.schedulers.coscheduling.rules.facts import CoschedulingFacts

@@ -1,6 +1,6 @@
 """Rules about KAI."""
 
-from pulumi_batchml.check.rules.listing import After, HoldsFor, rules_in
+from pulumi_batchml.check.rules.topics import After, HoldsFor, rules_in
 from pulumi_batchml.integrations.schedulers.kai.read import KAI
 from pulumi_batchml.integrations.schedulers.kai.rules import exceptions, queues
 from pulumi_batchml.integrations.schedulers.kai.rules.facts import KaiFacts

@@ -1,7 +1,7 @@
 """Rules about Volcano."""
 
 from pulumi_batchml.check.rules import scheduler_config
-from pulumi_batchml.check.rules.listing import After, HoldsFor, Topic, rules_in
+from pulumi_batchml.check.rules.topics import After, HoldsFor, Topic, rules_in
 from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.volcano.rules import (
     exceptions,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import WARNING, Fault, fault
-from pulumi_batchml.check.rules.listing import After
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
+from pulumi_batchml.check.rules.topics import After
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from pulumi_batchml.check.analysis.admission import Cure
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import Fault, fault
 from pulumi_batchml.check.rules.installs import HelmHook
@@ -13,6 +12,7 @@ from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.integrations.schedulers.volcano.config import EVICTING_ACTIONS
+from pulumi_batchml.integrations.schedulers.volcano.detect import REVEAL
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATES_FEATURE, VOLCANO_GROUP
 from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.volcano.rules.gates import is_gated
@@ -27,7 +27,7 @@ class VolcanoFacts(SchedulerFacts):
     grouping_fix = f"add a PodGroup, and name it in the pods' annotation {VOLCANO_GROUP[0]}"
     extra_pods_buy_nodes = True
     groups_name_queues = True
-    status_cures = {Cure.REVEAL: "shows Karpenter whole gangs"}  # noqa: RUF012
+    status_cures = {REVEAL: "shows Karpenter whole gangs"}  # noqa: RUF012
     has_start_deadline = True
 
     def closed_queue(self, queue: Queue) -> tuple[str, str] | None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pulumi_batchml.check.analysis.admission import Cure
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import (
@@ -39,6 +38,7 @@ from pulumi_batchml.core.kube.resources import (
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.integrations.schedulers.volcano.detect import ADD_GATE, REVEAL
 from pulumi_batchml.integrations.schedulers.volcano.keys import (
     VOLCANO_GATE,
     VOLCANO_GATES_FEATURE,
@@ -176,7 +176,7 @@ def partial_fit_guard(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: rewrite that reason to Unschedulable at admission, as GangGuard does, or use a static pool.
     """
     gang = fit.gang
-    if not snapshot.pools or snapshot.admission.applies(Cure.REVEAL, gang.namespace):
+    if not snapshot.pools or snapshot.admission.applies(REVEAL, gang.namespace):
         return
     if gang.is_grouped and not gang.runs_short and fit.needs_launch and fit.spans_nodes:
         yield missing_cure(
@@ -231,7 +231,7 @@ def queue_gate_complete(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     setup = snapshot.setups.of(VolcanoSetup)
     scheduler, admission, config = setup.controller, setup.admission, setup.config
     feature = f"the gate {VOLCANO_GATES_FEATURE}"
-    adds_gate = snapshot.admission.applies(Cure.GATE, gang.namespace)
+    adds_gate = snapshot.admission.applies(ADD_GATE, gang.namespace)
     lacking: list[tuple[Entry | None, str]] = []
     if admission and not adds_gate:
         if not admission.gate(VOLCANO_GATES_FEATURE, False):

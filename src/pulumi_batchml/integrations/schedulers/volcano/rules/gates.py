@@ -1,8 +1,8 @@
 """When Volcano hides a gang's pods from Karpenter."""
 
-from pulumi_batchml.check.analysis.admission import Cure
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.integrations.schedulers.volcano.detect import ADD_GATE
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GATE
 from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 
@@ -12,7 +12,7 @@ def is_gated(gang: Gang, snapshot: Snapshot) -> bool:
     is_marked = all(
         VOLCANO_GATE in role.annotations for role in gang.roles if not role.starts_later
     )
-    return is_marked or snapshot.admission.applies(Cure.GATE, gang.namespace)
+    return is_marked or snapshot.admission.applies(ADD_GATE, gang.namespace)
 
 
 def awaits_admission(gang: Gang, snapshot: Snapshot) -> bool:

@@ -1,6 +1,6 @@
 """Rules about YuniKorn."""
 
-from pulumi_batchml.check.rules.listing import HoldsFor, Topic, rules_in
+from pulumi_batchml.check.rules.topics import HoldsFor, Topic, rules_in
 from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 from pulumi_batchml.integrations.schedulers.yunikorn.rules import (
     exceptions,

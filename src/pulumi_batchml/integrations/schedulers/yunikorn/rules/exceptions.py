@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import WARNING, Fault
-from pulumi_batchml.check.rules.listing import After
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_on
+from pulumi_batchml.check.rules.topics import After
 from pulumi_batchml.core.kube.resources import is_device
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE

@@ -1,6 +1,5 @@
 """What the general rules ask about YuniKorn."""
 
-from pulumi_batchml.check.analysis.admission import Cure
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import Fault, fault
 from pulumi_batchml.check.rules.installs import HelmHook
@@ -10,6 +9,7 @@ from pulumi_batchml.core.kube.resources import Resources
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
+from pulumi_batchml.integrations.schedulers.yunikorn.detect import FORGET_TASK_GROUPS
 from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 from pulumi_batchml.integrations.schedulers.yunikorn.rules.exceptions import (
     ANNOTATE_TEMPLATES,
@@ -31,7 +31,7 @@ class YuniKornFacts(SchedulerFacts):
     may_be_the_default = True  # Through its webhook.
     has_placeholders = True
     waiting_gangs_buy_nodes = True
-    status_cures = {Cure.FORGET_TASK_GROUPS: "lets YuniKorn restart"}  # noqa: RUF012
+    status_cures = {FORGET_TASK_GROUPS: "lets YuniKorn restart"}  # noqa: RUF012
 
     def grouping_fix_for(self, operator: str | None) -> str | None:
         return GROUPING_FIXES.get(operator)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from pulumi_batchml.check.analysis.admission import Cure
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
@@ -13,6 +12,7 @@ from pulumi_batchml.check.rules.subjects import fits_on, gang_fault, gangs_on, m
 from pulumi_batchml.core.kube.resources import passed, times
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
+from pulumi_batchml.integrations.schedulers.yunikorn.detect import FORGET_TASK_GROUPS
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PARAMETERS
 from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 from pulumi_batchml.integrations.schedulers.yunikorn.rules.exceptions import (
@@ -177,9 +177,7 @@ def restart_guard(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: remove task-groups from bound pods, with a policy on updates of pods/status.
     """
-    if task_groups_of(gang) and not snapshot.admission.applies(
-        Cure.FORGET_TASK_GROUPS, gang.namespace
-    ):
+    if task_groups_of(gang) and not snapshot.admission.applies(FORGET_TASK_GROUPS, gang.namespace):
         yield missing_cure(
             snapshot.setups.of(YuniKornSetup),
             gang,

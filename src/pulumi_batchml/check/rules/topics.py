@@ -7,7 +7,7 @@ from pulumi_batchml.core.release import Release
 
 
 class Topic:
-    """Rules under a heading of their own."""
+    """Rules under a heading, which other folders may use too."""
 
     def __init__(self, title: str, *rules: Rule) -> None:
         self.title, self.rules = title, rules

@@ -1,0 +1,4 @@
+"""Names on Spark's pods. The guard's webhook reads them too, so this imports nothing."""
+
+RUN_LABEL = "spark-app-selector"
+"""Spark gives it a new value for each run."""
