@@ -102,6 +102,7 @@ def ailing(monkeypatch):
                 time.sleep(2)
                 return
             self.send_response(503)
+            self.send_header("Content-Type", "application/json")  # As some proxies do.
             self.end_headers()
             self.wfile.write(b"service unavailable\n")
 
@@ -149,3 +150,9 @@ def test_a_mirror_follows_changes(bare_api):
     assert {"m1", "m2"} <= mirror.seen
     mirror.close()
     bare_api.delete(second)
+
+
+def test_a_watch_has_the_rights_of_its_own_user(bare_api):
+    bare_api.list("v1", "Namespace")
+    watch = bare_api.as_user("nobody").watch
+    assert refusal(lambda: next(watch("v1", "Namespace", "0")))[0] == 403
