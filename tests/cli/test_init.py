@@ -61,7 +61,7 @@ def test_every_python_project_pack_and_plugin_names_pip(tmp_path):
     names = ("Pulumi.yaml", "PulumiPolicy.yaml", "PulumiPlugin.yaml")
     files = [ROOT / names[0], *(f for folder in folders for n in names for f in folder.rglob(n))]
     runtimes = {file: yaml.safe_load(file.read_text())["runtime"] for file in files}
-    python = {file: one for file, one in runtimes.items() if one != "yaml"}
+    python = {file: one for file, one in runtimes.items() if one not in ("yaml", "nodejs")}
     assert {file.name for file in python} == set(names)
     assert [f for f, one in python.items() if dig(one, "options", "toolchain") != "pip"] == []
 

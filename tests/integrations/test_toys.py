@@ -45,9 +45,9 @@ def batchml(python, tmp_path):
             "scheduler": scheduler,
             "operators": ["choir", {"name": "training", "mode": "existing"}],
             "pools": {
-                "h100": {"instanceTypes": ["p5.48xlarge"], "maxNodes": 4, "zone": "us-west-2a"}
+                "h100": {"instanceTypes": ["p5.48xlarge"], "maxNodes": 5, "zone": "us-west-2a"}
             },
-            "teams": {"research": {"quota": {"h100": 3}}},
+            "teams": {"research": {"quota": {"h100": 4}}},
         }
         stack = tmp_path / "Pulumi.toys.yaml"
         stack.write_text(yaml.safe_dump({"config": {"batchml:platform": platform}}))
@@ -104,7 +104,7 @@ def test_prepared_toy_job_passes_the_check(batchml, choir):
 
 def test_general_rules_judge_the_toy_kind(batchml, choir):
     file = choir(2)
-    file.write_text(batchml("prepare", file, "--team=research").replace("voices: 2", "voices: 4"))
+    file.write_text(batchml("prepare", file, "--team=research").replace("voices: 2", "voices: 5"))
     assert rules_in(batchml("check", file, "--format=json", code=1)) == ["gang-fits-queue"]
 
 
