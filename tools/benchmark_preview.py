@@ -12,10 +12,11 @@ from typing import Any
 
 import pulumi_batchml
 from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.rehearsal.sandbox_spec import twin_of
 from pulumi_batchml.sandbox import lifecycle
-from pulumi_batchml.sandbox.engine import Engine
+from pulumi_batchml.sandbox.engine import Engine, served_version
 from pulumi_batchml.sandbox.programs import all_programs
 from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
 from pulumi_batchml.spec.stack_file import Stack, load_stack
@@ -54,9 +55,9 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def with_its_jobs(stack: Stack) -> Stack:
+def with_its_jobs(stack: Stack, version: str) -> Stack:
     """The sandbox's twin of it, which still checks the teams' jobs."""
-    twin = twin_of(stack, stack.spec.cluster.kubernetes_version).stack
+    twin = twin_of(stack, version).stack
     for name, team in stack.spec.teams.items():
         twin.config[PLATFORM_KEY]["teams"][name]["jobs"] = list(team.jobs)
     return twin
@@ -66,7 +67,7 @@ def compare_previews(folder: Path) -> None:
     home, programs = SandboxHome(folder), all_programs()
     with lifecycle.started(home, programs):
         engine = Engine(home, programs)
-        engine.up(with_its_jobs(load_stack(PROD)))
+        engine.up(with_its_jobs(load_stack(PROD), served_version(KubeApi(home.kubeconfig))))
         output = engine.check(engine.run(["stack", "export", "--show-secrets"])).output
         states = json.loads(output[output.index("{") :])["deployment"]["resources"]
         resources = [_revealed(state) for state in states if state.get("parent")]
@@ -108,7 +109,10 @@ def multiplied(config: dict[str, Any], times: int) -> dict[str, Any]:
     for copy in range(times):
         for name, pool in config["pools"].items():
             sharing = {"sharedBy": [f"{team}{copy}" for team in pool.get("sharedBy", ())]}
-            pools[f"{name}{copy}"] = pool | sharing | {"reservation": None}
+            unreserved = {
+                k: v for k, v in pool.items() if k not in ("reservation", "capacityTypes")
+            }
+            pools[f"{name}{copy}"] = unreserved | sharing
         for name, team in config["teams"].items():
             quota = {f"{pool}{copy}": nodes for pool, nodes in team["quota"].items()}
             teams[f"{name}{copy}"] = team | {"quota": quota}
