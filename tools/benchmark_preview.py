@@ -109,10 +109,7 @@ def multiplied(config: dict[str, Any], times: int) -> dict[str, Any]:
     for copy in range(times):
         for name, pool in config["pools"].items():
             sharing = {"sharedBy": [f"{team}{copy}" for team in pool.get("sharedBy", ())]}
-            unreserved = {
-                k: v for k, v in pool.items() if k not in ("reservation", "capacityTypes")
-            }
-            pools[f"{name}{copy}"] = unreserved | sharing
+            pools[f"{name}{copy}"] = pool | sharing | {"reservation": None, "capacityTypes": None}
         for name, team in config["teams"].items():
             quota = {f"{pool}{copy}": nodes for pool, nodes in team["quota"].items()}
             teams[f"{name}{copy}"] = team | {"quota": quota}
