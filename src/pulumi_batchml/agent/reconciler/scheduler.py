@@ -2,9 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
+from pulumi_batchml.agent.gate.actions import Admit
+from pulumi_batchml.agent.gate.grouping import Grouping
+from pulumi_batchml.agent.gate.model import Pod
 from pulumi_batchml.agent.reconciler.client import Client
 from pulumi_batchml.core.kube.objects import Manifest
 
@@ -15,21 +17,12 @@ Pass = Callable[[Client, "View", float], None]
 """It is given the time in seconds since 1970."""
 
 
-@dataclass(frozen=True)
-class SchedulerAgent:
-    """By default, a gang is the pods of one owner, and there is nothing more to do for it."""
+class SchedulerAgent(Grouping):
+    """By default, there is nothing more to do for it."""
 
-    name: str
-    """As pods' `schedulerName`."""
-    groups_every_pod: ClassVar[bool] = False
-    """Whether it gives each pod a PodGroup in time, so that one with none is not yet ready."""
-
-    def group_of(self, pod: Manifest) -> str | None:
-        """The PodGroup that the pod names."""
-        return None
-
-    def subgroup_of(self, pod: Manifest) -> str | None:
-        return None
+    def lifting_patch(self, pod: Pod, admit: Admit, now: float) -> Manifest:
+        """What else to merge into the pod as its gate is lifted."""
+        return {}
 
     def gang_of(self, pod: Manifest) -> str | None:
         """A name that the pods of one gang share."""

@@ -54,6 +54,18 @@ BUDGET = "budget.batchml.io/"
 QUOTA_GATE = "batchml.io/quota"
 """The scheduling gate that the reconciler lifts from whole gangs when their quota has room."""
 
+ADMITTED = "batchml.io/admitted"
+"""Pod annotation that the reconciler writes as it lifts the gate: the gang's run, as JSON."""
+
+WAITS = "batchml.io/waits"
+"""Annotation on one pod of a gang at the gate: why it waits, as JSON."""
+
+PREEMPTIBLE = "batchml.io/preemptible"
+"""Job annotation: with `true`, it may use any idle quota, and is evicted when that is needed."""
+
+GATE_NOTES = "batchml-gate"
+"""The ConfigMap in which the reconciler keeps the gate's clocks and evictions."""
+
 QUEUE = "batchml.io/queue"
 """Pod label: its queue, where the scheduler has none."""
 
@@ -104,6 +116,16 @@ RESERVATIONS = "batchml.io/reservations"
 """NodePool annotation: the type of each reservation by its id, as JSON. Karpenter knows nothing of
 one that is not active, and a team cannot read the node class."""
 
+ROOM = "batchml.io/room"
+"""NodePool annotation: what one node has for gangs' pods, as JSON."""
+
+NODES_FOR_QUEUES = "batchml.io/nodes-for-queues"
+"""NodePool annotation: the most nodes that the gate lets the pool's queues have together."""
+
+ZONES = "batchml.io/zones"
+"""NodePool annotation: its pool's zones if there are several, separated by a comma and a space."""
+
+RECLAIM_AFTER = "batchml.io/reclaim-after"
 START_DEADLINE = "batchml.io/start-deadline"
 RETRY_AFTER = "batchml.io/retry-after"
 OVERTAKE_FOR = "batchml.io/overtake-for"

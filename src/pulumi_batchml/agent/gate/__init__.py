@@ -1,0 +1,1 @@
+"""The gate's decision, which reads no cluster and no clock."""

@@ -1,0 +1,146 @@
+"""One gang from its pods: which of them it needs in order to start, and which it has lost."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from pulumi_batchml.agent.gate.grouping import Grouping
+from pulumi_batchml.agent.gate.model import Admission, Gang, Group, Job, Key, Pod, Shape
+from pulumi_batchml.agent.gate.reading import Home
+from pulumi_batchml.core.kube.resources import exceeded
+from pulumi_batchml.core.model import labels
+
+_FINISHED = ("Succeeded", "Failed")
+
+
+def is_inside(pod: Pod) -> bool:
+    return not (labels.QUOTA_GATE in pod.gates or pod.phase in _FINISHED or pod.is_placeholder)
+
+
+def assemble(
+    key: Key,
+    home: Home,
+    pods: Sequence[Pod],
+    job: Job | None,
+    group: Group | None,
+    admission: Admission | None,
+    priority: int | None,
+    is_preemptible: bool,
+    scheduler: Grouping,
+) -> Gang:
+    """`priority` is that of its group, and `is_preemptible` what its jobs say."""
+    placeholders = tuple(pod for pod in pods if pod.is_placeholder and pod.phase not in _FINISHED)
+    pods = [pod for pod in pods if not pod.is_placeholder]
+    inside = tuple(filter(is_inside, pods))
+    present = [pod for pod in inside if pod.gone_by is None]
+    # A pod that is told to stop may well exit with success.
+    done = [pod for pod in pods if pod.phase == "Succeeded" and pod.gone_by is None]
+    held = _held(pods, scheduler)
+    is_remade = job.is_active if job else all(pod.owner for pod in pods)
+    if not job and admission and admission.job:
+        is_remade = False  # Its job was deleted.
+    wanted = _wanted(group, [*present, *done], held) if group else None
+    if wanted == () and not present:
+        wanted = tuple(held[:1])
+    if admission is None and present and wanted == ():
+        needs = _counted(pod.shape for pod in present[: group.minimum if group else 1])
+        admission = Admission(key[1], "", min(p.created for p in present), needs, _uid(job))
+    taken = {pod.uid for pod in wanted or ()}
+    later = group.later if group and group.later is not None else job.later if job else ()
+    made = [pod.created for pod in pods] or [admission.at if admission else 0]
+    return Gang(
+        key=key,
+        team=home.team,
+        queue=key[1].partition("/")[0] or None,
+        title=_title(key, job, pods),
+        created=job.created if job else (group and group.created) or min(made),
+        priority=max((p.priority for p in pods), default=0) if priority is None else priority,
+        is_preemptible=is_preemptible or (bool(pods) and all(p.is_preemptible for p in pods)),
+        job=job,
+        is_remade=is_remade,
+        admission=admission,
+        inside=inside,
+        missing=_missing(admission, inside, done, job) if admission and is_remade else (),
+        wanted=wanted,
+        later=later,
+        spare=tuple(pod for pod in held if pod.uid not in taken),
+        placeholders=placeholders,
+        is_stalled=bool(group and group.is_stalled),
+    )
+
+
+def needs_of(gang: Gang, pods: Iterable[Pod]) -> tuple[tuple[Shape, int], ...]:
+    return _counted([*(pod.shape for pod in pods), *gang.later])
+
+
+def take_place(free: Counter[Shape], shape: Shape) -> bool:
+    """Takes one of the places that a pod of that shape fits, if there is one."""
+    if free[shape] <= 0:
+        size = dict(shape.size)
+        alike = (one for one, count in free.items() if count > 0 and one.pool == shape.pool)
+        larger = [one for one in alike if not exceeded(size, dict(one.size))]
+        if not larger:
+            return False
+        shape = min(larger)
+    free[shape] -= 1
+    return True
+
+
+def _held(pods: Sequence[Pod], scheduler: Grouping) -> list[Pod]:
+    """Those that only our gate holds. Heads and launchers, which are few, come first."""
+    held = [
+        pod
+        for pod in pods
+        if pod.gates
+        and set(pod.gates) - scheduler.own_gates == {labels.QUOTA_GATE}
+        and pod.gone_by is None
+        and pod.phase not in _FINISHED
+    ]
+    if len(held) > 1:
+        alike = Counter(pod.shape for pod in pods)
+        held.sort(key=lambda pod: (alike[pod.shape], len(pod.name), pod.name))
+    return held
+
+
+def _wanted(group: Group, present: Sequence[Pod], held: Sequence[Pod]) -> tuple[Pod, ...] | None:
+    needed = []
+    for subgroup, minimum in group.subgroups.items():
+        short = max(minimum - sum(pod.subgroup == subgroup for pod in present), 0)
+        if len(found := [pod for pod in held if pod.subgroup == subgroup]) < short:
+            return None
+        needed += found[:short]
+    short = max(group.minimum - len(present) - len(needed), 0)
+    taken = {pod.uid for pod in needed}
+    others = [pod for pod in held if pod.uid not in taken]
+    return None if len(others) < short else (*needed, *others[:short])
+
+
+def _missing(
+    admission: Admission, inside: Sequence[Pod], done: Sequence[Pod], job: Job | None
+) -> tuple[Shape, ...]:
+    size = sum(count for _, count in admission.needs)
+    own = [*inside, *(pod for pod in done if pod.admission == admission or not admission.run)]
+    # Nothing says whether a lone pod of an unknown owner is to come back.
+    if len(own) >= size or (size == 1 and not job):
+        return ()
+    free = Counter(dict(admission.needs))
+    for pod in own:
+        take_place(free, pod.shape)
+    return tuple(free.elements())[: size - len(own)]
+
+
+def _counted(shapes: Iterable[Shape]) -> tuple[tuple[Shape, int], ...]:
+    return tuple(sorted(Counter(shapes).items()))
+
+
+def _uid(job: Job | None) -> str:
+    return job.uid if job else ""
+
+
+def _title(key: Key, job: Job | None, pods: Sequence[Pod]) -> str:
+    if job:
+        return f"{job.kind} {key[0]}/{job.name}"
+    if not pods:
+        return f"a job in {key[0]}"
+    first = min(pods, key=lambda pod: (pod.created, pod.name))
+    _, kind, name, _ = first.owner or ("", "Pod", first.name, "")
+    return f"{kind} {key[0]}/{name}"

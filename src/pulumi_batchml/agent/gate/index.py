@@ -1,0 +1,205 @@
+"""Pods, jobs and groups, sorted into gangs. Only a gang that has changed is put together again."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from pulumi_batchml.agent.gate.gangs import assemble, is_inside
+from pulumi_batchml.agent.gate.grouping import Grouping
+from pulumi_batchml.agent.gate.model import Admission, Gang, Group, Job, Key, Note, Pod
+from pulumi_batchml.agent.gate.reading import Home
+
+KEPT_SECONDS = 120
+"""How long a gang that has lost pods keeps their quota, for its operator to make them again."""
+
+_DEEPEST = 5  # Owners can be made to form a ring.
+
+
+class GangIndex:
+    """Each `put` takes None for an object that has gone. `kinds` are those of all jobs put here."""
+
+    def __init__(self, scheduler: Grouping, kinds: Collection[tuple[str, str]]) -> None:
+        self._scheduler, self._kinds = scheduler, kinds
+        self.pods: dict[str, Pod] = {}
+        self.jobs: dict[str, Job] = {}
+        self._groups: dict[tuple[str, str], Group] = {}
+        self._homes: Mapping[str, Home] = {}
+        self._priorities: Mapping[str, int] = {}
+
+        self._gangs: dict[Key, Gang] = {}
+        self._key_of: dict[str, Key] = {}
+        self._members: dict[Key, dict[str, Pod]] = defaultdict(dict)
+        self._admissions: dict[Key, Admission] = {}
+        self._emptied_at: dict[Key, float] = {}
+        """For the gangs that have an admission and no pod past the gate."""
+        self._readers: dict[object, set[Key]] = defaultdict(set)
+        self._read: dict[Key, list[object]] = {}
+        """The uids and groups that were looked up for each gang, found or not."""
+        self._unsorted: set[str] = set()
+        self._changed: set[Key] = set()
+
+    def put_pod(self, uid: str, pod: Pod | None) -> None:
+        if pod == self.pods.get(uid):
+            return
+        if key := self._key_of.pop(uid, None):
+            del self._members[key][uid]
+            self._changed.add(key)
+        if pod:
+            self.pods[uid] = pod
+            self._unsorted.add(uid)
+        else:
+            del self.pods[uid]
+            self._unsorted.discard(uid)
+
+    def put_job(self, uid: str, job: Job | None) -> None:
+        if job != self.jobs.get(uid):
+            _put(self.jobs, uid, job)
+            self._sort_again(self._readers.get(uid, ()))
+
+    def put_group(self, namespace: str, name: str, group: Group | None) -> None:
+        if group != self._groups.get((namespace, name)):
+            _put(self._groups, (namespace, name), group)
+            self._changed.update(self._readers.get((namespace, name), ()))
+
+    def put_settings(self, homes: Mapping[str, Home], priorities: Mapping[str, int]) -> None:
+        """By namespace, and by the name of a priority class."""
+        if (homes, priorities) != (self._homes, self._priorities):
+            self._homes, self._priorities = dict(homes), dict(priorities)
+            self._unsorted.update(self.pods)
+            self._changed.update(self._gangs)
+
+    def expect(self, key: Key, admission: Admission) -> None:
+        """Before a gate is lifted, so that the gang is charged even if no answer comes."""
+        self._admissions[key] = admission
+        self._emptied_at.pop(key, None)
+        self._changed.add(key)
+
+    @property
+    def has_changed(self) -> bool:
+        return bool(self._unsorted or self._changed)
+
+    def gangs(self, notes: Mapping[Key, Note], now: float) -> Mapping[Key, Gang]:
+        for key, note in notes.items():
+            if note.kept and key not in self._admissions:
+                self.expect(key, note.kept)
+        for key, since in list(self._emptied_at.items()):
+            if now - since >= KEPT_SECONDS and not (key in notes and notes[key].kept):
+                del self._admissions[key], self._emptied_at[key]
+                self._changed.add(key)
+        while self._unsorted:
+            self._sort(self.pods[self._unsorted.pop()])
+        while self._changed:
+            self._assemble(self._changed.pop(), now)
+        return self._gangs
+
+    def _sort_again(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self._changed.add(key)
+            self._unsorted.update(self._members.get(key, ()))
+
+    def _sort(self, pod: Pod) -> None:
+        if earlier := self._key_of.pop(pod.uid, None):
+            del self._members[earlier][pod.uid]
+            self._changed.add(earlier)
+        if home := self._homes.get(pod.namespace):
+            self._key_of[pod.uid] = key = (pod.namespace, self._gang_name(pod, home))
+            self._members[key][pod.uid] = pod
+            self._changed.add(key)
+
+    def _gang_name(self, pod: Pod, home: Home) -> str:
+        """It begins with the queue, so that no pod is charged to that of another pool."""
+        if pod.admission:
+            return pod.admission.gang
+        owner = self.pods.get(pod.owner[3]) if pod.is_placeholder and pod.owner else None
+        if owner and owner.admission and owner.namespace == pod.namespace:
+            return owner.admission.gang
+        jobs, _ = self._jobs_of(pod, [])
+        name = jobs[-1].uid if jobs and jobs[-1].has_one_gang else pod.group or pod.uid
+        return f"{home.queues.get(pod.shape.pool, '')}/{name}"
+
+    def _jobs_of(self, pod: Pod, read: list[object]) -> tuple[list[Job], bool]:
+        """Its job and those above that, and whether the last owner is not here, though watched."""
+        jobs: list[Job] = []
+        owner = pod.owner
+        for _ in range(_DEEPEST):
+            if owner is None:
+                break
+            read.append(owner[3])
+            found = self.jobs.get(owner[3]) or self.pods.get(owner[3])
+            if found is None or found.namespace != pod.namespace:
+                return jobs, owner[:2] in self._kinds
+            jobs += [found] if isinstance(found, Job) else []
+            owner = found.owner
+        return jobs, False
+
+    def _assemble(self, key: Key, now: float) -> None:
+        for name in self._read.pop(key, ()):
+            self._readers[name].discard(key)
+            if not self._readers[name]:
+                del self._readers[name]
+        read: list[object] = []
+        if gang := self._gang(key, list(self._members[key].values()), read, now):
+            self._gangs[key], self._read[key] = gang, read
+            for name in read:
+                self._readers[name].add(key)
+        else:
+            self._gangs.pop(key, None)
+            self._admissions.pop(key, None)
+            self._emptied_at.pop(key, None)
+        if not self._members[key]:
+            del self._members[key]
+
+    def _gang(self, key: Key, pods: list[Pod], read: list[object], now: float) -> Gang | None:
+        home, admission = self._homes.get(key[0]), self._admission(key, pods, now)
+        if home is None:
+            return None
+        job, is_orphan, is_preemptible = None, False, False
+        for pod in {pod.owner: pod for pod in pods if not pod.is_placeholder}.values():
+            jobs, lacks_owner = self._jobs_of(pod, read)
+            is_orphan |= lacks_owner and not is_inside(pod)
+            is_preemptible |= any(one.is_preemptible for one in jobs)
+            job = jobs[-1] if jobs and not (job and job.is_active) else job
+        if admission and admission.job:
+            read.append(admission.job)
+            job = job or self.jobs.get(admission.job)
+        if not (pods or (admission and (not admission.job or (job and job.is_active)))):
+            return None
+        group = None if is_orphan else self._group(key[0], pods, read)
+        priority = self._priorities.get(group.priority_class or "") if group else None
+        gang = assemble(
+            key, home, pods, job, group, admission, priority, is_preemptible, self._scheduler
+        )
+        if gang.admission and key not in self._admissions:
+            self._admissions[key] = gang.admission
+        return gang
+
+    def _admission(self, key: Key, pods: list[Pod], now: float) -> Admission | None:
+        inside = [pod for pod in pods if is_inside(pod)]
+        known = [pod.admission for pod in inside if pod.admission]
+        if key in self._admissions:
+            known.append(self._admissions[key])
+        if not known:
+            return None
+        self._admissions[key] = latest = max(known, key=lambda one: one.at)
+        if inside:
+            self._emptied_at.pop(key, None)
+        else:
+            self._emptied_at.setdefault(key, now)
+        return latest
+
+    def _group(self, namespace: str, pods: list[Pod], read: list[object]) -> Group | None:
+        """None while its operator, or the scheduler, has yet to make it."""
+        if not self._scheduler.pod_groups:
+            return self._scheduler.group_from(pods)
+        newest = max(pods, key=lambda pod: pod.created, default=None)
+        if newest is None or newest.group is None:
+            return None if self._scheduler.groups_every_pod else Group()
+        read.append((namespace, newest.group))
+        return self._groups.get((namespace, newest.group))
+
+
+def _put(entries: dict[Any, Any], key: object, value: object) -> None:
+    if value is None:
+        del entries[key]
+    else:
+        entries[key] = value

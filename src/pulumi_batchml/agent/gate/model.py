@@ -1,0 +1,218 @@
+"""What the gate decides from. Times are in seconds since 1970."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pulumi_batchml.core.kube.resources import CPU, GPU, Resources
+
+Key = tuple[str, str]
+"""A gang's namespace, and a name that its restarts keep."""
+
+ALONE = "alone/"
+"""Before the name of something that only one pod on a node can have, such as a host port."""
+
+
+class Shape(NamedTuple):
+    """What a pod takes of a node."""
+
+    pool: str
+    size: tuple[tuple[str, int], ...]
+    """Thousandths of each resource, sorted by name."""
+
+
+class Admission(NamedTuple):
+    """One run of a gang, from when the gate let it in. Each of its pods carries this."""
+
+    gang: str
+    """The name in its key, so that a pod stays in its gang whatever becomes of its labels."""
+    run: str
+    """New at each admission. Empty for a gang that got in without the gate."""
+    at: float
+    needs: tuple[tuple[Shape, int], ...]
+    """The pods for which its quota is kept, whether or not they exist."""
+    job: str = ""
+    """The uid of its job."""
+    is_preemptible: bool = False
+    has_passed: bool = False
+    """Whether it went ahead of its turn because it can be evicted."""
+    zone: str | None = None
+
+
+class Pod(NamedTuple):
+    """A pod of the gang scheduler on one of the pools."""
+
+    namespace: str
+    name: str
+    uid: str
+    shape: Shape
+    created: float = 0
+    node: str | None = None
+    phase: str = "Pending"
+    gates: tuple[str, ...] = ()
+    gone_by: float | None = None
+    """The end of its grace period, once it is being deleted."""
+    admission: Admission | None = None
+    priority: int = 0
+    group: str | None = None
+    """The name by which its scheduler knows its gang."""
+    subgroup: str | None = None
+    owner: tuple[str, str, str, str] | None = None
+    """The API group, kind, name and uid of what made it."""
+    zones: frozenset[str] | None = None
+    """Those to which it is confined."""
+    is_preemptible: bool = False
+    is_placeholder: bool = False
+    """Whether the scheduler made it to hold a node for another pod."""
+    marks: Mapping[str, str] = {}
+    """The labels and annotations that its scheduler's agent asked to keep."""
+
+    @property
+    def path(self) -> str:
+        return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
+
+
+class Job(NamedTuple):
+    """An object that makes pods, or makes other jobs."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    created: float = 0
+    is_active: bool = True
+    """Whether its operator still makes lost pods again."""
+    is_preemptible: bool = False
+    owner: tuple[str, str, str, str] | None = None
+    """The job of which it is a part."""
+    has_one_gang: bool = False
+    """Whether all its pods are one gang, whatever groups they name from run to run."""
+    later: tuple[Shape, ...] = ()
+    """Pods that it needs, and that are made only once others run."""
+
+
+class Group(NamedTuple):
+    """What the scheduler is told of a gang."""
+
+    minimum: int = 1
+    """The pods that must exist before any is let in."""
+    subgroups: Mapping[str, int] = {}
+    """The same for parts of it."""
+    created: float | None = None
+    priority_class: str | None = None
+    later: tuple[Shape, ...] | None = None
+    """As a job's, in place of those, where the scheduler holds room for such pods."""
+    is_stalled: bool = False
+    """Whether the scheduler will never finish starting it, unless it is let in anew."""
+
+
+@dataclass(frozen=True)
+class Gang:
+    """Pods that are let in together, and evicted together."""
+
+    key: Key
+    team: str
+    queue: str | None
+    title: str
+    """Such as `PyTorchJob research/llama`."""
+    created: float
+    priority: int = 0
+    is_preemptible: bool = False
+    job: Job | None = None
+    """None for a bare pod, and for an owner of a kind that the gate does not know."""
+    is_remade: bool = True
+    """Whether something makes its pods again if they go."""
+    admission: Admission | None = None
+    """That of its pods, or for a while that of those that it has lost."""
+    inside: tuple[Pod, ...] = ()
+    """The unfinished pods that are past the gate. They are charged until they are gone."""
+    missing: tuple[Shape, ...] = ()
+    """What it was let in for and does not have now."""
+    wanted: tuple[Pod, ...] | None = None
+    """The pods at the gate that would make it whole. None while too few exist."""
+    later: tuple[Shape, ...] = ()
+    """What to set aside besides, when those are let in as a new run."""
+    spare: tuple[Pod, ...] = ()
+    """Its other pods at the gate."""
+    placeholders: tuple[Pod, ...] = ()
+    is_stalled: bool = False
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A queue: a team's quota of a pool, or all of a shared one."""
+
+    pool: str
+    team: str | None
+    nodes: Mapping[str, int]
+    """By pool, since a helper pool comes with it."""
+    borrow: Mapping[str, int] = field(default_factory=dict)
+    gpus: int | None = None
+    """The quota, if that is no whole number of nodes. `nodes` is then rounded up."""
+    lends: bool = False
+    """Whether the scheduler's own queue has room for more than `nodes` and `borrow`."""
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A pool's settings. A gang goes by those of its queue's pool, and not its helpers'."""
+
+    room: Resources
+    """What one node has for pods."""
+    nodes: int
+    """The most that all queues may have together."""
+    reclaim_after: float = 300
+    overtake_for: float = 0
+    start_deadline: float | None = None
+    retry_after: float = 1800
+    zones: tuple[str, ...] = ()
+    """Those among which the gate chooses, if there are several."""
+
+    @property
+    def resource(self) -> str:
+        """The one in which shares of it are measured."""
+        return GPU if self.room.get(GPU) else CPU
+
+
+class Supply(NamedTuple):
+    """What EC2 has given a pool in one zone."""
+
+    nodes: frozenset[str] = frozenset()
+    """Those that can take pods, now or once they have joined."""
+    has_reserved_room: bool = False
+
+
+Place = tuple[str, str | None]
+"""A pool, and a zone if the pool has several."""
+
+
+class Note(NamedTuple):
+    """What the gate must remember of a gang, and cannot read from its pods."""
+
+    ends_run: str | None = None
+    """The run whose pods are to be deleted."""
+    ends_because: str = ""
+    kept: Admission | None = None
+    """The run for which quota is kept although pods are missing."""
+    lost_at: float | None = None
+    needs_since: float | None = None
+    """When it first needed quota that was lent."""
+    idle_since: float | None = None
+    """When it first had some of its nodes and not all."""
+    retry_at: float | None = None
+    tried: tuple[str, ...] = ()
+    """The zones that did not have its nodes."""
+    reclaimed_in: str | None = None
+    """The run for which borrowers were evicted because EC2 had no nodes."""
+
+
+@dataclass(frozen=True)
+class State:
+    """All that one decision goes by."""
+
+    pools: Mapping[str, Pool]
+    budgets: Mapping[str, Budget]
+    gangs: Mapping[Key, Gang]
+    supply: Mapping[Place, Supply] = field(default_factory=dict)
+    notes: Mapping[Key, Note] = field(default_factory=dict)

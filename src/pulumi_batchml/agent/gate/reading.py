@@ -1,0 +1,144 @@
+"""The gate's model, from objects. Each reader may raise on an object that makes no sense."""
+
+import functools
+import json
+import sys
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from pulumi_batchml.agent.gate.grouping import Grouping
+from pulumi_batchml.agent.gate.model import ALONE, Budget, Pod, Pool, Shape
+from pulumi_batchml.agent.gate.stored import UNREADABLE, admission_in
+from pulumi_batchml.core.kube.duration import seconds_in
+from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of
+from pulumi_batchml.core.kube.placement import ZONE, exclusive_claims, node_terms
+from pulumi_batchml.core.kube.quantity import UNIT
+from pulumi_batchml.core.kube.resources import Resources, parse_resources, pod_requests
+from pulumi_batchml.core.model import labels
+
+
+class Home(NamedTuple):
+    """A team's namespace."""
+
+    team: str
+    queues: Mapping[str, str]
+    """By pool."""
+    budgets: Mapping[str, Budget]
+    """By queue."""
+
+
+def read_home(namespace: Manifest) -> Home:
+    notes = dig(namespace, "metadata", "annotations") or {}
+
+    def after(prefix: str) -> dict[str, str]:
+        return {k.removeprefix(prefix): text for k, text in notes.items() if k.startswith(prefix)}
+
+    budgets = {queue: _budget(text) for queue, text in after(labels.BUDGET).items()}
+    readable = {queue: budget for queue, budget in budgets.items() if budget}
+    return Home(label(namespace, labels.TEAM), after(labels.QUEUE_FOR_POOL), readable)
+
+
+def _budget(text: str) -> Budget | None:
+    try:
+        fields = json.loads(text)
+        nodes, borrow = (
+            {pool: int(count) for pool, count in fields.get(key, {}).items()}
+            for key in ("nodes", "borrow")
+        )
+        gpus = int(fields["gpus"]) if fields.get("gpus") else None
+        pool, lends = str(fields["pool"]), bool(fields.get("lends"))
+        return Budget(pool, fields["team"], nodes, borrow, gpus, lends) if pool in nodes else None
+    except UNREADABLE:
+        return None
+
+
+def read_pool(node_pool: Manifest) -> Pool:
+    """Each NodePool of a pool with several zones has all of its settings."""
+    timers = {
+        "reclaim_after": labels.RECLAIM_AFTER,
+        "overtake_for": labels.OVERTAKE_FOR,
+        "start_deadline": labels.START_DEADLINE,
+        "retry_after": labels.RETRY_AFTER,
+    }
+    seconds = {name: seconds_in(annotation(node_pool, key)) for name, key in timers.items()}
+    return Pool(
+        room=parse_resources(json.loads(annotation(node_pool, labels.ROOM))),
+        nodes=int(annotation(node_pool, labels.NODES_FOR_QUEUES)),
+        zones=tuple((annotation(node_pool, labels.ZONES) or "").replace(",", " ").split()),
+        **{name: value for name, value in seconds.items() if value is not None},
+    )
+
+
+def read_pod(pod: Manifest, scheduler: Grouping) -> Pod | None:
+    """None for one that is not the gate's."""
+    metadata, spec = pod["metadata"], pod["spec"]
+    pool = dig(spec, "nodeSelector", labels.POOL)
+    if not pool or spec.get("schedulerName") != scheduler.name:
+        return None
+    gates = tuple(sys.intern(gate["name"]) for gate in spec.get("schedulingGates") or ())
+    # Anyone can write an admission into a template, and it counts only once the gate is lifted.
+    written = None if labels.QUOTA_GATE in gates else annotation(pod, labels.ADMITTED)
+    claims = exclusive_claims(pod, metadata.get("labels") or {})
+    size = pod_requests(spec) | {ALONE + claim: UNIT for claim in claims}
+    deleted = metadata.get("deletionTimestamp")
+    return Pod(
+        namespace=sys.intern(metadata["namespace"]),
+        name=name_of(pod),
+        uid=metadata["uid"],
+        shape=shape_of(pool, size),
+        created=seconds_at(metadata["creationTimestamp"]),
+        node=sys.intern(node) if (node := spec.get("nodeName")) else None,
+        phase=sys.intern(dig(pod, "status", "phase") or "Pending"),
+        gates=gates,
+        gone_by=seconds_at(deleted) if deleted else None,
+        admission=admission_in(written) if written else None,
+        priority=spec.get("priority") or 0,
+        group=scheduler.group_of(pod),
+        subgroup=scheduler.subgroup_of(pod),
+        owner=owner_of(pod),
+        zones=_zones(spec),
+        is_preemptible=is_preemptible(pod),
+        is_placeholder=scheduler.is_placeholder(pod),
+        marks=scheduler.marks_of(pod),
+    )
+
+
+def shape_of(pool: str, size: Resources) -> Shape:
+    return _shared(Shape(pool, tuple(sorted(size.items()))))
+
+
+def owner_of(obj: Manifest) -> tuple[str, str, str, str] | None:
+    owners = obj["metadata"].get("ownerReferences") or ()
+    for owner in sorted(owners, key=lambda one: not one.get("controller")):
+        group = owner["apiVersion"].rpartition("/")[0]
+        return _shared((group, owner["kind"], owner["name"], owner["uid"]))
+    return None
+
+
+def is_preemptible(obj: Manifest) -> bool:
+    return bool(annotation(obj, labels.PREEMPTIBLE) == "true")
+
+
+def seconds_at(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
+
+
+def _zones(pod_spec: Manifest) -> frozenset[str] | None:
+    if "affinity" not in pod_spec and ZONE not in pod_spec["nodeSelector"]:
+        return None
+    allowed: set[str] = set()
+    for term in node_terms(pod_spec):
+        lists = [
+            set(one["values"]) for one in term if (one["key"], one["operator"]) == (ZONE, "In")
+        ]
+        if not lists:
+            return None
+        allowed |= set.intersection(*lists)
+    return _shared(frozenset(allowed))
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _shared(value: Any) -> Any:
+    """One object for equal values, which thousands of pods have."""
+    return value
