@@ -232,3 +232,25 @@ def test_replaced_values_are_reported():
 def test_what_cannot_be_placed_is_explained(patch, job, options, message):
     with pytest.raises(InputError, match=message):
         prepared(job, spec(patch), **options)
+
+
+def marked(value):
+    job = pytorch_job(2)
+    job["metadata"]["annotations"] = {labels.PREEMPTIBLE: value}
+    return job
+
+
+def test_the_flag_and_the_annotation_make_the_same_preemptible_job():
+    job = prepared(pytorch_job(2), preemptible=True)
+    assert job["metadata"]["annotations"][labels.PREEMPTIBLE] == "true"
+    assert prepared(job) == prepared(job, preemptible=True) == job
+    assert prepared(marked("true")) == prepared(marked(True)) == job
+    assert prepared(marked("false"), preemptible=True) == job
+    assert prepared(marked(False))["metadata"]["annotations"][labels.PREEMPTIBLE] == "false"
+    assert labels.PREEMPTIBLE not in json.dumps(prepared(pytorch_job(2)))
+
+
+@pytest.mark.parametrize("value", ["True", "yes", "", 1, ["true"]])
+def test_a_word_that_the_gate_would_take_for_false_is_refused(value):
+    with pytest.raises(InputError, match=r'job.yaml:6: .*preemptible.*"true" or "false", not'):
+        prepared(marked(value))

@@ -21,6 +21,9 @@ from pulumi_batchml.messages import Lines
 @click.option("--pool", help="The pool, where more than one fits.")
 @click.option("--priority", help="One of the platform's priorities.")
 @click.option("--spot", is_flag=True, help="Put Spark's executors on spot nodes.")
+@click.option(
+    "--preemptible", is_flag=True, help="May use idle quota, and is evicted when that is needed."
+)
 @click.option("--in-place", "-i", is_flag=True, help="Rewrite the file instead of printing it.")
 def prepare(
     job: str,
@@ -31,6 +34,7 @@ def prepare(
     pool: str | None,
     priority: str | None,
     spot: bool,
+    preemptible: bool,
     in_place: bool,
 ) -> None:
     """Fill in what JOB (a file, or - for standard input) needs to run on the platform.
@@ -45,7 +49,8 @@ def prepare(
         raise click.UsageError("--in-place needs a file, not standard input")
     source = read_source(job)
     (described,) = descriptions(stack, context, team)
-    prepared = prepare_source(source, view_of(described, member), pool, priority, spot)
+    view = view_of(described, member)
+    prepared = prepare_source(source, view, pool, priority, spot, preemptible)
     for remark in (*prepared.warnings, *(f"note: {note}" for note in prepared.notes)):
         say(remark, err=True)
     if not in_place:

@@ -55,15 +55,17 @@ class GangJob(pulumi.ComponentResource):
         pool: str | None = None,
         priority: str | None = None,
         spot: bool = False,
+        preemptible: bool = False,
         context: str | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         with reported():
             source, view = _source(name, job), _view(team, platform, context)
-            prepared = prepare(source, view, pool, priority, spot)
+            prepared = prepare(source, view, pool, priority, spot, preemptible)
             main, companions = _parted(Source(source.name, prepared.text))
         warn(prepared.warnings)
         asked = [_parted(source)[0], view.name, pool, priority, spot]
+        asked += [labels.PREEMPTIBLE] * preemptible  # Other jobs keep the digest that they have.
         digest = hashlib.sha256(json.dumps(asked, sort_keys=True, default=str).encode())
         branch(main, "metadata", "annotations")[labels.SUBMITTED] = digest.hexdigest()[:16]
 

@@ -35,6 +35,7 @@ class FederatedView:
         pool: str | None = None,
         priority: str | None = None,
         spot: bool = False,
+        preemptible: bool = False,
     ) -> list[Option]:
         """On the member that is named, here or in the job, or else on the first that can run it."""
         named = self._named(job, kind)
@@ -43,7 +44,7 @@ class FederatedView:
         answers: dict[str, _Answer] = {}
         for member, view in self._views.items():
             try:
-                answers[member] = view.options(job, kind, pool, priority, spot)
+                answers[member] = view.options(job, kind, pool, priority, spot, preemptible)
             except FieldError:
                 raise
             except InputError as error:

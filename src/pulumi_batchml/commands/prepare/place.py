@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.commands.prepare.pod_settings import add_data, add_efa
 from pulumi_batchml.core.jobs.kind import JobKind
-from pulumi_batchml.core.kube.objects import Manifest, branch
-from pulumi_batchml.core.kube.placement import tolerates, values_allowed
+from pulumi_batchml.core.kube.objects import Manifest, branch, dig
+from pulumi_batchml.core.kube.placement import label_text, tolerates, values_allowed
 from pulumi_batchml.core.kube.resources import EFA
+from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.gang import Gang, Role
@@ -24,6 +25,7 @@ class Wishes:
     priority_class: str | None = None
     spot: bool = False
     """For the pods that the job can lose."""
+    preemptible: bool = False
 
 
 def place(
@@ -46,6 +48,7 @@ def place(
     for key in _SERVER_FIELDS:
         metadata.pop(key, None)
     metadata["namespace"] = home = described.namespace_for(job)
+    _mark_preemptible(job, wishes.preemptible)
 
     # It may have been written for another scheduler, or prepared before it was edited.
     for any_scheduler in SCHEDULERS.values():
@@ -80,6 +83,15 @@ def place(
     kind.set_lifecycle(job)
     scheduler.enrol(job, kind, queue, priority_class)
     return job
+
+
+def _mark_preemptible(job: Manifest, is_wished: bool) -> None:
+    path = ("metadata", "annotations", labels.PREEMPTIBLE)
+    written = dig(job, *path)
+    if written is not None and label_text(written) not in ("true", "false"):
+        raise FieldError(path, f'must be "true" or "false", not {written!r}')
+    if is_wished or written is not None:
+        branch(job, *path[:-1])[labels.PREEMPTIBLE] = label_text(is_wished or written)
 
 
 def _choose_capacity(pod: Manifest, role: Role, pool: Pool, spot: bool) -> None:

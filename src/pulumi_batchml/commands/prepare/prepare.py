@@ -41,6 +41,7 @@ def prepare(
     pool: str | None = None,
     priority: str | None = None,
     spot: bool = False,
+    preemptible: bool = False,
 ) -> Prepared:
     """Raises RefusedError if any job in the file could never start."""
     documents = parse_documents(source)
@@ -52,7 +53,7 @@ def prepare(
     findings, notes = [], []
     for found, kind in jobs:
         with found.blamed():
-            options = team.options(found.value, kind, pool, priority, spot)
+            options = team.options(found.value, kind, pool, priority, spot, preemptible)
             chosen = _choose(options)
         findings += found.locate(chosen.findings if chosen else errors_of(options))
         if chosen:

@@ -52,6 +52,7 @@ class View(Protocol):
         pool: str | None = None,
         priority: str | None = None,
         spot: bool = False,
+        preemptible: bool = False,
     ) -> list[Option]: ...
 
 
@@ -75,6 +76,7 @@ class TeamView:
         pool: str | None = None,
         priority: str | None = None,
         spot: bool = False,
+        preemptible: bool = False,
     ) -> list[Option]:
         """The job on the pool that is named, here or in the job, or else on each that suits it."""
         if kind.operator and kind.operator not in self._described.operators:
@@ -103,7 +105,8 @@ class TeamView:
             fix = suggest(pool, self._queues)
             raise InputError(f"team {self.name} has no share of a pool {pool}\n  fix: {fix}")
         names = [pool] if pool else self._suitable_pools(gang)
-        return [self._best_option(job, kind, name, Wishes(priority, spot)) for name in names]
+        wishes = Wishes(priority, spot, preemptible)
+        return [self._best_option(job, kind, name, wishes) for name in names]
 
     def _best_option(self, job: Manifest, kind: JobKind, pool: str, wishes: Wishes) -> Option:
         """In the smallest slot that holds all it may grow to, or else capped at the largest."""

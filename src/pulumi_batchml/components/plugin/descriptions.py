@@ -37,6 +37,7 @@ ARGUMENTS = {
     "GangJob.job": "A plain job's manifest.",
     "GangJob.platform": "The platform that it runs on. Unset: the cluster is asked.",
     "GangJob.pool": "The pool, where more than one fits.",
+    "GangJob.preemptible": "It may use idle quota, and is evicted when that is needed.",
     "GangJob.priority": "One of the platform's priorities.",
     "GangJob.spot": "Put the executors of a data job on spot nodes.",
     "GangJob.team": "The team whose namespace and quota it uses.",
