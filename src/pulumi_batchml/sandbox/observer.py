@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
-from pulumi_batchml.core.kube.objects import Manifest, label
+from pulumi_batchml.core.kube.objects import Manifest, dig, label
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.traits import kind_traits, scheduler_traits, traits_of
@@ -20,6 +20,7 @@ class Observer:
         self.all_pods = Mirror(api, "v1", "Pod")
         self.all_nodes = Mirror(api, "v1", "Node")
         self.claims = Mirror(api, "karpenter.sh/v1", "NodeClaim")
+        self._namespaces = Mirror(api, "v1", "Namespace")
         self._owned = [self.all_pods]
         groups = (one.pod_group for one in scheduler_traits() if one.pod_group)
         made = (kind for one in kind_traits() for kind in one.makes)
@@ -31,7 +32,7 @@ class Observer:
         """The uids of all that has ever descended from each job."""
 
     def close(self) -> None:
-        for mirror in (self.all_nodes, self.claims, *self._owned):
+        for mirror in (self.all_nodes, self.claims, self._namespaces, *self._owned):
             mirror.close()
 
     def pods(self, job: Manifest, phase: str | None = None) -> list[Manifest]:
@@ -57,14 +58,24 @@ class Observer:
 
     def group_phase(self, job: Manifest) -> str | None:
         """Pending while it waits for quota, then Inqueue, and on some schedulers then Running."""
-        if not (groups := self._of_kind(job, "PodGroup")):
-            return None
-        for one in scheduler_traits():
-            is_own = one.pod_group == (groups[0]["apiVersion"], "PodGroup")
-            if is_own and (phase := one.phase_of(groups[0])):
-                return phase
-        is_let_in = any(not pod["spec"].get("schedulingGates") for pod in self.pods(job))
-        return _ADMITTED[0] if is_let_in else "Pending"
+        groups, pods = self._of_kind(job, "PodGroup"), self.pods(job)
+        phases = (
+            one.phase_of(group)
+            for group in groups
+            for one in scheduler_traits()
+            if one.pod_group == (group["apiVersion"], "PodGroup")
+        )
+        phase = next(filter(None, phases), None)
+        if not self._has_gate(job):
+            return phase or ("Pending" if groups else None)
+        # Behind the gate a group is Inqueue from the start, so only its pods tell.
+        if any(map(_is_let_in, pods)):
+            return phase if phase not in (None, "Pending") else _ADMITTED[0]
+        return "Pending" if groups or pods else None
+
+    def _has_gate(self, job: Manifest) -> bool:
+        notes = dig(self._namespaces.get(job["metadata"]["namespace"]), "metadata", "annotations")
+        return any(key.startswith(labels.BUDGET) for key in notes or ())
 
     def is_admitted(self, job: Manifest) -> bool:
         return self.group_phase(job) in _ADMITTED
@@ -102,6 +113,10 @@ class Observer:
 
 def _owners(obj: Manifest) -> set[str]:
     return {owner["uid"] for owner in obj["metadata"].get("ownerReferences") or ()}
+
+
+def _is_let_in(pod: Manifest) -> bool:
+    return not (pod["spec"].get("schedulingGates") or dig(pod, "metadata", "deletionTimestamp"))
 
 
 def _is_placeholder(pod: Manifest) -> bool:
