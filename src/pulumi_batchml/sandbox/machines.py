@@ -45,7 +45,12 @@ def install(api: KubeApi, data: Path) -> None:
 def kwok(home: SandboxHome, control_plane: ControlPlane) -> Service:
     """The kubelet of every fake node."""
     stages, file = Path(__file__).with_name("stages.yaml"), home.run / "stages.yaml"
-    file.write_text(Template(stages.read_text()).substitute(namespaces=json.dumps(NAMESPACES)))
+    text = Template(stages.read_text()).substitute(
+        namespaces=json.dumps(NAMESPACES),
+        stop=labels.SANDBOX_STOP_SECONDS,
+        exit_code=labels.SANDBOX_EXIT_CODE,
+    )
+    file.write_text(text)
     return control_plane.service(
         "kwok",
         f"--kubeconfig={home.kubeconfig}",

@@ -56,4 +56,50 @@ spec:
   selector:
     matchExpressions:
       - {key: .metadata.deletionTimestamp, operator: Exists}
+      - {key: '.metadata.annotations["$stop"]', operator: DoesNotExist}
+  next: {delete: true}
+---
+# As under a real kubelet, a deleted pod runs on and then ends, which its operator sees.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: stop-pod}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - {key: .metadata.deletionTimestamp, operator: Exists}
+      - {key: '.metadata.annotations["$stop"]', operator: Exists}
+      - {key: .status.phase, operator: In, values: [Running]}
+  delay:
+    # A time, since kwok starts a duration anew whenever the pod changes. Timestamps round down.
+    durationFrom:
+      expressionFrom: >-
+        .metadata | (.deletionTimestamp | fromdate)
+        + ([(.annotations["$stop"] | tonumber) + 1 - .deletionGracePeriodSeconds, 0] | min)
+        | todate
+  next:
+    statusTemplate: |
+      {{ $$code := or (index .metadata.annotations "$exit_code") "143" }}
+      phase: {{ if eq $$code "0" }}Succeeded{{ else }}Failed{{ end }}
+      conditions:
+        - {type: Ready, status: "False", lastTransitionTime: {{ Now | Quote }}}
+      containerStatuses:
+      {{ range .spec.containers }}
+        - name: {{ .name | Quote }}
+          image: {{ .image | Quote }}
+          ready: false
+          state: {terminated: {exitCode: {{ $$code }}, finishedAt: {{ Now | Quote }}}}
+      {{ end }}
+---
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: remove-stopped-pod}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - {key: .metadata.deletionTimestamp, operator: Exists}
+      - {key: '.metadata.annotations["$stop"]', operator: Exists}
+      - {key: .status.phase, operator: NotIn, values: [Running]}
+  delay: {durationMilliseconds: 500}
   next: {delete: true}

@@ -167,6 +167,10 @@ SANDBOX_MACHINES = "batchml.io/sandbox-machines"
 SANDBOX_REPAIR = "batchml.io/sandbox-repair"
 """KWOKNodeClass annotation: the sandbox's Karpenter is to repair nodes."""
 
+SANDBOX_STOP_SECONDS = "batchml.io/sandbox-stop-seconds"
+SANDBOX_EXIT_CODE = "batchml.io/sandbox-exit-code"
+"""Pod annotations: how long it runs on once it is deleted, and how it then ends (143 if unset)."""
+
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 NODE_POOL = "karpenter.sh/nodepool"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
