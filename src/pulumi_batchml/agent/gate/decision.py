@@ -1,8 +1,55 @@
-"""The gate's one decision."""
+"""The gate's one decision: from budgets, gangs and the time to what is to be done."""
 
-from pulumi_batchml.agent.gate.actions import Decision
-from pulumi_batchml.agent.gate.model import State
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from pulumi_batchml.agent.gate.actions import Decision, Use
+from pulumi_batchml.agent.gate.books import Books, Limits
+from pulumi_batchml.agent.gate.launches import Launches
+from pulumi_batchml.agent.gate.line import Line
+from pulumi_batchml.agent.gate.model import Budget, Gang, State
+from pulumi_batchml.agent.gate.reasons import NO_BUDGET
+from pulumi_batchml.agent.gate.reclaim import Reclaim
+from pulumi_batchml.agent.gate.standing import Standings
 
 
 def decide(state: State, now: float) -> Decision:
-    raise NotImplementedError
+    standings = Standings(state.notes, now)
+    budgets: dict[str, dict[str, Budget]] = defaultdict(dict)
+    for queue, budget in state.budgets.items():
+        if budget.nodes.keys() <= state.pools.keys():
+            budgets[budget.pool][queue] = budget
+    pool_of = {queue: pool for pool, own in budgets.items() for queue in own}
+    gangs: dict[str | None, list[Gang]] = defaultdict(list)
+    for gang in state.gangs.values():
+        gangs[pool_of.get(gang.queue)].append(gang)
+    for gang in gangs[None]:
+        if gang.is_at_gate:
+            standings.wait(gang, NO_BUDGET)
+    for pool, own in budgets.items():
+        _decide_pool(state, Limits(pool, state.pools, own), gangs[pool], standings)
+    return standings.decision
+
+
+def _decide_pool(state: State, limits: Limits, gangs: Sequence[Gang], standings: Standings) -> None:
+    requests = [request for gang in gangs for request in standings.review(gang)]
+    books = Books(limits, state.pools, gangs, standings.kept)
+    launches = Launches(books, state.supply, standings)
+    if requests or launches.is_short:
+        books.assure(requests, standings.leaving)
+    reclaim = Reclaim(books, standings)
+    launches.watch(reclaim)
+    Line(books, launches, reclaim, standings).serve(requests)
+    standings.decision.given_up |= launches.given_up()
+    standings.decision.use.update(_uses(books, standings.decision))
+
+
+def _uses(books: Books, decision: Decision) -> Iterator[tuple[str, Use]]:
+    limits = books.limits
+    waiting = Counter(books.gangs[key].queue for key in decision.waits.keys() & books.gangs)
+    for queue, budget in limits.budgets.items():
+        nodes = books.whole.nodes(limits.name, queue)
+        if budget.gpus and budget.team:
+            nodes = books.whole.amounts[budget.team] / (limits.per_node or 1)
+        borrowed = max(nodes - limits.amount(queue) / (limits.per_node or 1), 0)
+        yield queue, Use(nodes, borrowed, waiting[queue])

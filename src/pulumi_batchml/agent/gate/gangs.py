@@ -41,8 +41,8 @@ def assemble(
     wanted = _wanted(group, [*present, *done], held) if group else None
     if wanted == () and not present:
         wanted = tuple(held[:1])
-    if admission is None and present and wanted == ():
-        needs = _counted(pod.shape for pod in present[: group.minimum if group else 1])
+    if admission is None and present:  # It got in before there was a gate, or by hand.
+        needs = _counted(pod.shape for pod in present[: max(group.minimum, 1) if group else None])
         admission = Admission(key[1], "", min(p.created for p in present), needs, _uid(job))
     taken = {pod.uid for pod in wanted or ()}
     later = group.later if group and group.later is not None else job.later if job else ()
@@ -50,7 +50,7 @@ def assemble(
     return Gang(
         key=key,
         team=home.team,
-        queue=key[1].partition("/")[0] or None,
+        queue=key[1].partition("/")[0],
         title=_title(key, job, pods),
         created=job.created if job else (group and group.created) or min(made),
         priority=max((p.priority for p in pods), default=0) if priority is None else priority,
@@ -65,11 +65,8 @@ def assemble(
         spare=tuple(pod for pod in held if pod.uid not in taken),
         placeholders=placeholders,
         is_stalled=bool(group and group.is_stalled),
+        is_at_gate=any(labels.QUOTA_GATE in pod.gates and pod.gone_by is None for pod in pods),
     )
-
-
-def needs_of(gang: Gang, pods: Iterable[Pod]) -> tuple[tuple[Shape, int], ...]:
-    return _counted([*(pod.shape for pod in pods), *gang.later])
 
 
 def take_place(free: Counter[Shape], shape: Shape) -> bool:

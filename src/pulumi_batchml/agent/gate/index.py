@@ -6,11 +6,17 @@ from typing import Any
 
 from pulumi_batchml.agent.gate.gangs import assemble, is_inside
 from pulumi_batchml.agent.gate.grouping import Grouping
-from pulumi_batchml.agent.gate.model import Admission, Gang, Group, Job, Key, Note, Pod
+from pulumi_batchml.agent.gate.model import (
+    KEPT_SECONDS,
+    Admission,
+    Gang,
+    Group,
+    Job,
+    Key,
+    Note,
+    Pod,
+)
 from pulumi_batchml.agent.gate.reading import Home
-
-KEPT_SECONDS = 120
-"""How long a gang that has lost pods keeps their quota, for its operator to make them again."""
 
 _DEEPEST = 5  # Owners can be made to form a ring.
 

@@ -9,6 +9,9 @@ from pulumi_batchml.core.kube.resources import CPU, GPU, Resources
 Key = tuple[str, str]
 """A gang's namespace, and a name that its restarts keep."""
 
+KEPT_SECONDS = 120
+"""How long a gang that has lost pods keeps their quota, for its operator to make them again."""
+
 ALONE = "alone/"
 """Before the name of something that only one pod on a node can have, such as a host port."""
 
@@ -113,7 +116,7 @@ class Gang:
 
     key: Key
     team: str
-    queue: str | None
+    queue: str
     title: str
     """Such as `PyTorchJob research/llama`."""
     created: float
@@ -137,6 +140,25 @@ class Gang:
     """Its other pods at the gate."""
     placeholders: tuple[Pod, ...] = ()
     is_stalled: bool = False
+    is_at_gate: bool = False
+    """Whether any of its pods is."""
+
+    @property
+    def since(self) -> float:
+        return self.admission.at if self.admission else 0
+
+    @property
+    def zone(self) -> str | None:
+        return self.admission.zone if self.admission else None
+
+    @property
+    def is_evictable(self) -> bool:
+        """Whether it was preemptible when it was let in."""
+        return bool(self.admission and self.admission.is_preemptible)
+
+    @property
+    def is_placed(self) -> bool:
+        return bool(self.inside) and all(pod.node for pod in self.inside)
 
 
 @dataclass(frozen=True)
@@ -198,6 +220,8 @@ class Note(NamedTuple):
     lost_at: float | None = None
     needs_since: float | None = None
     """When it first needed quota that was lent."""
+    holds_others: bool = False
+    """Whether other teams wait for it. It then stays first, as their shares fall below its own."""
     idle_since: float | None = None
     """When it first had some of its nodes and not all."""
     retry_at: float | None = None

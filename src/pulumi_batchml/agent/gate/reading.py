@@ -3,9 +3,9 @@
 import functools
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from pulumi_batchml.agent.gate.grouping import Grouping
 from pulumi_batchml.agent.gate.model import ALONE, Budget, Pod, Pool, Shape
@@ -16,6 +16,8 @@ from pulumi_batchml.core.kube.placement import ZONE, exclusive_claims, node_term
 from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import Resources, parse_resources, pod_requests
 from pulumi_batchml.core.model import labels
+
+_Value = TypeVar("_Value", bound=Hashable)
 
 
 class Home(NamedTuple):
@@ -138,7 +140,11 @@ def _zones(pod_spec: Manifest) -> frozenset[str] | None:
     return _shared(frozenset(allowed))
 
 
-@functools.lru_cache(maxsize=4096, typed=True)
-def _shared(value: Any) -> Any:
+def _shared(value: _Value) -> _Value:
     """One object for equal values, which thousands of pods have."""
+    return cast(_Value, _first_seen(value))
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _first_seen(value: Hashable) -> Hashable:
     return value

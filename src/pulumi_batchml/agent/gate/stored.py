@@ -70,7 +70,7 @@ def _admission(fields: Mapping[str, Any]) -> Admission:
         for pool, size, count in fields["needs"]
     )
     texts = {key: str(fields[key]) for key in ("gang", "run", "job", "zone") if key in fields}
-    own = {**texts, "needs": needs, "at": float(fields["at"])}
+    own: dict[str, Any] = {**texts, "needs": needs, "at": float(fields["at"])}
     return Admission(**_known(fields, Admission._fields) | own)
 
 

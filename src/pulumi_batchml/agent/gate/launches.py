@@ -1,0 +1,171 @@
+"""Gangs that are in and lack nodes: their zones, their deadlines, and what EC2 is short of."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from pulumi_batchml.agent.gate.books import Books
+from pulumi_batchml.agent.gate.ledger import Charge
+from pulumi_batchml.agent.gate.model import Gang, Key, Place, Supply
+from pulumi_batchml.agent.gate.reclaim import Reclaim
+from pulumi_batchml.agent.gate.standing import Request, Standings
+
+LAUNCH_SECONDS = 30
+"""Karpenter has asked EC2 by then for all that a gang needs."""
+_YIELD_SECONDS = 120
+"""For how long a gang that has made way for another asks for no new node."""
+
+
+class Launches:
+    """The nodes that a zone has are counted for its oldest gangs that they make whole."""
+
+    def __init__(self, books: Books, supply: Mapping[Place, Supply], standings: Standings) -> None:
+        self._books, self._standings = books, standings
+        self._name, self._pool = books.limits.name, books.limits.pool
+        zones: tuple[str | None, ...] = self._pool.zones or (None,)
+        self._supply = {zone: supply.get((self._name, zone), Supply()) for zone in zones}
+        self._free = Counter(
+            {zone: len(one.nodes - books.whole.loads.keys()) for zone, one in self._supply.items()}
+        )
+        self._waiting: dict[str | None, list[Gang]] = defaultdict(list)
+        self._short: dict[Key, int] = {}
+        for key, nodes in books.lacking.items():
+            gang = books.gangs[key]
+            if not (standings.is_ended(gang) or key in standings.leaving):
+                self._waiting[gang.zone].append(gang)
+                if nodes > self._free[gang.zone]:
+                    self._short[key] = nodes - self._free[gang.zone]
+                else:
+                    self._free[gang.zone] -= nodes
+        self._idle = self._free.copy()
+        for key in self._short:
+            self._free[books.gangs[key].zone] = 0
+
+    @property
+    def is_short(self) -> bool:
+        return bool(self._short)
+
+    def place(self, request: Request) -> tuple[str | None, Charge] | None:
+        """Its zone, and its nodes there. None while it is to ask for no node."""
+        books, note = self._books, self._standings.noted(request.gang)
+        if request.joins:
+            return request.joins.zone, books.plan(books.whole, request, request.joins.zone)
+        options: list[tuple[tuple[int, ...], str | None, Charge]] = []
+        for index, zone in enumerate(self._zones_of(request.gang)):
+            charge = books.plan(books.whole, request, zone)
+            nodes, free = books.whole.opened(charge)[self._name], self._free[zone]
+            is_reserved = self._supply.get(zone, Supply()).has_reserved_room
+            if nodes <= free:
+                options.append(((0, nodes, not is_reserved, index), zone, charge))
+            elif note.retry_at is None:
+                options.append(
+                    ((1 + (zone in note.tried), not is_reserved, -free, index), zone, charge)
+                )
+        return min(options)[1:] if options else None
+
+    def take(self, zone: str | None, charge: Charge) -> None:
+        """Before it is entered in the books."""
+        self._waiting.setdefault(zone, [])
+        self._free[zone] = max(self._free[zone] - self._books.whole.opened(charge)[self._name], 0)
+
+    def watch(self, reclaim: Reclaim) -> None:
+        for zone, gangs in self._waiting.items():
+            for gang in gangs:
+                if gang.key in self._books.assured.charges:
+                    self._reclaim_nodes(gang, reclaim)
+            starting = [gang for gang in gangs if _can_be_sent_back(gang)]
+            for gang in starting:
+                self._keep_deadline(gang, bool(self._idle[zone]) or _holds_nodes(gang))
+            self._end_splits([one for one in starting if not self._standings.is_ended(one)], gangs)
+
+    def given_up(self) -> set[Place]:
+        notes = self._standings.decision.notes
+        tried = {zone for key in notes.keys() & self._books.gangs for zone in notes[key].tried}
+        wanted = {
+            zone
+            for zone, gangs in self._waiting.items()
+            if not gangs or not all(map(self._standings.is_ended, gangs))
+        }
+        left = {zone or None for zone in tried} - wanted
+        return {(pool, zone) for pool in self._books.limits.most for zone in left}
+
+    def _zones_of(self, gang: Gang) -> list[str | None]:
+        pods = [*(gang.wanted or ()), *gang.inside]
+        confined = {pod.zones for pod in pods if pod.zones is not None}
+        return [z for z in self._pool.zones if all(z in one for one in confined)] or [None]
+
+    def _reclaim_nodes(self, gang: Gang, reclaim: Reclaim) -> None:
+        """Once in a run, since the gang may lack nodes for a reason of its own."""
+        standings, run = self._standings, gang.admission.run if gang.admission else None
+        if standings.earlier(gang).reclaimed_in == run:
+            standings.note(gang, reclaimed_in=run)
+            return
+        since = max(gang.since, *(pod.created for pod in gang.inside if not pod.node))
+        due = since + max(self._pool.reclaim_after, LAUNCH_SECONDS)
+        if gang.key in self._short and standings.is_past(due):
+            victims = reclaim.victims_with_nodes(gang, self._short[gang.key], since) or ()
+            reclaim.evict(victims, gang)
+            for victim in victims:
+                standings.note(victim, retry_at=standings.now + _YIELD_SECONDS)
+            if victims:
+                standings.note(gang, reclaimed_in=run)
+
+    def _keep_deadline(self, gang: Gang, has_idle_nodes: bool) -> None:
+        standings, deadline, zones = (
+            self._standings,
+            self._pool.start_deadline,
+            self._zones_of(gang),
+        )
+        if gang.is_stalled and standings.is_past(gang.since + LAUNCH_SECONDS):
+            standings.end_run(gang, "It lost a node before it was whole.", keeps_quota=True)
+            return
+        is_short, since = gang.key in self._short, standings.earlier(gang).idle_since
+        if deadline is None:
+            return
+        if len(zones) > 1:
+            since = gang.since
+        elif has_idle_nodes or not is_short:
+            # A launch that fails counts as a node for a moment, which must not restart this clock.
+            standings.note(
+                gang, idle_since=(since := since or (standings.now if is_short else None))
+            )
+        else:
+            return
+        if is_short and since is not None and standings.is_past(since + deadline):
+            tried = (*standings.noted(gang).tried, gang.zone or "")
+            is_last = all((zone or "") in tried for zone in zones)
+            retry_at = standings.now + self._pool.retry_after if is_last else None
+            where = f" in {gang.zone}" if gang.zone else ""
+            because = f"EC2 did not have its nodes{where} by the pool's startDeadline."
+            standings.end_run(gang, because, keeps_quota=True)
+            standings.note(
+                gang, tried=tuple(dict.fromkeys(tried)), retry_at=retry_at, idle_since=None
+            )
+
+    def _end_splits(self, starting: list[Gang], all_waiting: list[Gang]) -> None:
+        """The nodes that a gang holds in vain go to one that they make whole, or to the oldest."""
+        standings = self._standings
+
+        def has_asked(gang: Gang) -> bool:
+            return standings.is_past(gang.since + LAUNCH_SECONDS)
+
+        holders = [g for g in starting if g.key in self._short and _holds_nodes(g) and has_asked(g)]
+        lacking = self._books.lacking
+        served = [
+            gang
+            for gang in (all_waiting if holders else ())
+            if gang.key not in self._short and lacking[gang.key] and has_asked(gang)
+        ]
+        for gang in holders if served else holders[1:]:
+            first = (served or holders)[0]
+            because = f"EC2 has too few nodes for both it and {first.title}, which goes first."
+            standings.end_run(gang, because, keeps_quota=True)
+            standings.note(gang, retry_at=standings.now + _YIELD_SECONDS)
+
+
+def _can_be_sent_back(gang: Gang) -> bool:
+    """Whether it loses nothing by that."""
+    return gang.is_remade and not any(pod.node for pod in gang.inside)
+
+
+def _holds_nodes(gang: Gang) -> bool:
+    return any(pod.node for pod in gang.placeholders)

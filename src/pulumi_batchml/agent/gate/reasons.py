@@ -1,0 +1,98 @@
+"""What a gang that stays at the gate is told."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from pulumi_batchml.agent.gate.actions import Wait
+from pulumi_batchml.agent.gate.books import Books
+from pulumi_batchml.agent.gate.model import Gang
+from pulumi_batchml.agent.gate.standing import Request, Standings
+from pulumi_batchml.core.kube.quantity import UNIT
+
+_MOST_NAMED = 5
+
+NO_BUDGET = Wait("no-budget", "The gate has no settings for its queue or its pool.")
+
+
+def behind(other: Gang) -> Wait:
+    return Wait("behind", f"It is behind {other.title}.", (other.title,))
+
+
+def no_capacity(until: float | None) -> Wait:
+    return Wait("no-capacity", "EC2 did not have its nodes, and it will ask again.", until=until)
+
+
+class Reasons:
+    """The jobs that it names are the largest of those concerned."""
+
+    def __init__(self, books: Books, standings: Standings) -> None:
+        self._books, self._standings, self._limits = books, standings, books.limits
+
+    def too_large(self, request: Request) -> Wait:
+        books, limits, queue = self._books, self._limits, request.gang.queue
+        budget, charge = limits.budgets[queue], books.alone(request)
+        has = {pool: n + budget.borrow.get(pool, 0) for pool, n in limits.quota(queue).items()}
+        if request.is_preemptible and budget.lends:
+            has = limits.lendable
+        for pool, nodes in books.empty.opened(charge).items():
+            if nodes > (most := min(has.get(pool, 0), limits.most[pool])):
+                needs = f"{nodes} node{'s' * (nodes != 1)} of pool {pool}"
+                break
+        else:
+            needs = f"{charge.amount // UNIT} GPUs"
+            most = (
+                limits.amount(queue) + budget.borrow.get(limits.name, 0) * limits.per_node
+            ) // UNIT
+        return Wait("too-large", f"It needs {needs}, and can have at most {most} in {queue}.")
+
+    def quota(self, gang: Gang) -> Wait:
+        names = self._users.get(self._limits.block(gang.queue), ())
+        others = tuple(name for name in names if name != gang.title)
+        return Wait("quota", f"Queue {gang.queue} has no room for it until jobs end.", others)
+
+    def no_idle_quota(self) -> Wait:
+        message = f"It must borrow, and too little of pool {self._limits.name} is idle."
+        return Wait("no-idle-quota", message)
+
+    def borrowed(self) -> Wait:
+        teams = ", ".join(sorted({gang.team for gang in self._borrowers})[:_MOST_NAMED])
+        who = f"Team {teams} has borrowed" if teams else "Pods that are ending, or stuck, have"
+        message = f"{who} the nodes of its quota, and they come back as those jobs end."
+        return Wait("borrowed", message, self._largest(self._borrowers))
+
+    def reclaiming(self, victims: Sequence[Gang], until: float) -> Wait:
+        if not victims:
+            leaving = self._standings.leaving & self._books.gangs.keys()
+            names = self._largest(self._books.gangs[key] for key in leaving)
+            return Wait("reclaiming", "It starts once the pods of those jobs have gone.", names)
+        message = "Preemptible jobs use its quota, and are evicted after the pool's reclaimAfter."
+        return Wait("reclaiming", message, self._largest(victims), until)
+
+    @cached_property
+    def _users(self) -> dict[str, tuple[str, ...]]:
+        by_block = defaultdict(list)
+        for gang in map(self._books.gangs.__getitem__, self._books.assured.charges):
+            by_block[self._limits.block(gang.queue)].append(gang)
+        return {block: self._largest(gangs) for block, gangs in by_block.items()}
+
+    @cached_property
+    def _borrowers(self) -> list[Gang]:
+        books, limits = self._books, self._limits
+        over = {
+            queue
+            for queue in limits.budgets
+            for pool, nodes in limits.quota(queue).items()
+            if books.firm.nodes(pool, limits.block(queue)) > nodes
+        }
+        running = (books.gangs[key] for key in books.firm.charges)
+        return [gang for gang in running if gang.queue in over and gang.inside]
+
+    def _largest(self, gangs: Iterable[Gang]) -> tuple[str, ...]:
+        def size(gang: Gang) -> tuple[int, str]:
+            return -sum(
+                one.amount for one in self._books.whole.charges.get(gang.key, ())
+            ), gang.title
+
+        return tuple(dict.fromkeys(g.title for g in heapq.nsmallest(_MOST_NAMED, gangs, key=size)))

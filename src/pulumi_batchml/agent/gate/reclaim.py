@@ -1,0 +1,116 @@
+"""Taking back the quota that was lent."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from pulumi_batchml.agent.gate.books import Books, excess
+from pulumi_batchml.agent.gate.ledger import Charge, Ledger
+from pulumi_batchml.agent.gate.model import Gang, Key
+from pulumi_batchml.agent.gate.standing import Request, Standings
+from pulumi_batchml.agent.gate.victims import Candidates
+
+
+class Reclaim:
+    """Only a preemptible gang that is not assured is ever chosen."""
+
+    def __init__(self, books: Books, standings: Standings) -> None:
+        self._books, self._standings = books, standings
+        self._loose = [gang for gang in books.gangs.values() if gang.is_evictable]
+        self._future: Ledger | None = None
+        self._displacing: set[Key] = set()
+        self._cannot_displace: set[object] = set()
+
+    @property
+    def future(self) -> Ledger:
+        """The pool once the gangs that are leaving or chosen have gone, and the owners are in."""
+        if self._future is None:
+            whole, leaving = self._books.whole, self._standings.leaving
+            self._future = whole.only(key for key in whole.charges if key not in leaving)
+        return self._future
+
+    def enter(self, request: Request, charge: Charge) -> None:
+        if self._future:
+            self._future.add(request.gang.key, charge)
+
+    def entitle(self, request: Request, zone: str | None) -> bool:
+        """Whether its quota has room, if need be in place of its team's lower preemptible jobs."""
+        books, gang = self._books, request.gang
+
+        def lack() -> Mapping[str, float]:
+            charge = books.plan(books.assured, request, zone)
+            if books.limits.allow(books.assured, gang, charge):
+                return {}
+            block, quota = books.limits.block(gang.queue), books.limits.quota(gang.queue)
+            return {
+                pool: max(books.assured.nodes(pool, block) + opened - quota.get(pool, 0), 1)
+                for pool, opened in books.assured.opened(charge).items()
+            }
+
+        alike = (gang.team, gang.priority, request.shapes)
+        if not lack():
+            return True
+        if alike in self._cannot_displace or books.needs_loan(request):
+            return False
+        lower = (
+            one for one in self._loose if one.team == gang.team and one.priority < gang.priority
+        )
+        if Candidates(books.assured, lower).take(lack) is None:
+            self._cannot_displace.add(alike)
+            return False
+        self._displacing.add(gang.key)
+        vars(self).pop("_borrowers", None)
+        return True
+
+    def victims_for(self, request: Request, zone: str | None) -> Sequence[Gang] | None:
+        """Those that must go for a request that is entitled. None if that would not be enough."""
+        books, future, gang = self._books, self.future, request.gang
+
+        def lack() -> Mapping[str, float]:
+            return self.lack(future, request, books.plan(future, request, zone))
+
+        victims = None
+        if gang.key in self._displacing:
+            own = (one for one in self._lent_to() if one.team == gang.team)
+            victims = Candidates(future, own).take(lack)
+        if victims is None:
+            victims = self._borrowers.take(lack)
+        if victims is not None:
+            future.add(gang.key, books.plan(future, request, zone))
+        return victims
+
+    def lack(self, ledger: Ledger, request: Request, charge: Charge) -> Mapping[str, float]:
+        """For a request that is entitled. It may need the very nodes that its quota is on."""
+        books, limits, gang = self._books, self._books.limits, request.gang
+        if not limits.allow(books.assured, gang, charge):
+            return {limits.name: 1}
+        if not (
+            limits.budgets[gang.queue].lends or limits.allow(ledger, gang, charge, borrows=True)
+        ):
+            return {limits.name: 1}  # The scheduler's own queue would hold it back.
+        return excess(ledger, charge, limits.most)
+
+    def victims_with_nodes(self, gang: Gang, nodes: int, since: float) -> Sequence[Gang] | None:
+        """For a gang that was let in, and for which EC2 lacks that many."""
+        future, pool = self.future, self._books.limits.name
+        most = future.nodes(pool) - nodes
+        earlier = (
+            one
+            for one in self._lent_to()
+            if one.zone == gang.zone and one.since <= since and one.is_placed
+        )
+        return Candidates(future, earlier).take(
+            lambda: {pool: over} if (over := future.nodes(pool) - most) > 0 else {}
+        )
+
+    def evict(self, victims: Sequence[Gang], owner: Gang) -> None:
+        for victim in victims:
+            is_own = victim.team == owner.team
+            reason = "goes first in its team" if is_own else "needs the quota that it borrowed"
+            self._standings.end_run(victim, f"It is preemptible, and {owner.title} {reason}.")
+
+    @cached_property
+    def _borrowers(self) -> Candidates:
+        return Candidates(self.future, self._lent_to())
+
+    def _lent_to(self) -> list[Gang]:
+        return [gang for gang in self._loose if gang.key not in self._books.assured.charges]

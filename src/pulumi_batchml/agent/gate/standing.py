@@ -1,0 +1,201 @@
+"""Where each gang stands before any is let in: what it keeps, and what it asks for."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from pulumi_batchml.agent.gate.actions import Admit, Decision, Evict, Wait
+from pulumi_batchml.agent.gate.gangs import take_place
+from pulumi_batchml.agent.gate.model import KEPT_SECONDS, Admission, Gang, Key, Note, Pod, Shape
+
+_STUCK_SECONDS = 60
+"""A pod that outlasts its grace period by this much is on a dead node, and may never go."""
+_NO_NOTE = Note()
+
+
+class Need(IntEnum):
+    """In the order in which a team's are met."""
+
+    REPAIR = 0
+    START = 1
+    GROWTH = 2
+
+
+class Request(NamedTuple):
+    """Pods that go in together. Those of a growing gang go one by one."""
+
+    gang: Gang
+    pods: tuple[Pod, ...]
+    need: Need
+    joins: Admission | None = None
+    is_paid: bool = False
+    """Whether it takes no more than the quota that is kept for it."""
+
+    @property
+    def turn(self) -> tuple[bool, int, Need, float, Key]:
+        gang = self.gang
+        return self.need > Need.REPAIR, -gang.priority, self.need, gang.created, gang.key
+
+    @property
+    def first(self) -> tuple[Pod, ...]:
+        return self.pods[:1] if self.need is Need.GROWTH else self.pods
+
+    @property
+    def shapes(self) -> tuple[tuple[Shape, int], ...]:
+        later = () if self.joins else self.gang.later
+        return tuple(sorted(Counter([*(pod.shape for pod in self.first), *later]).items()))
+
+    @property
+    def is_preemptible(self) -> bool:
+        """A run stays what it was let in as."""
+        earlier = self.gang.admission if self.is_paid else self.joins
+        return earlier.is_preemptible if earlier else self.gang.is_preemptible
+
+
+class Standings:
+    """The decision as it grows, and the clocks that it carries over from the last one."""
+
+    def __init__(self, notes: Mapping[Key, Note], now: float) -> None:
+        self._earlier, self.now, self.decision = notes, now, Decision()
+        self.kept: dict[Key, Sequence[Shape]] = {}
+        """The room of pods that do not exist."""
+        self.leaving: set[Key] = set()
+        """The gangs whose room is about to be free."""
+
+    def earlier(self, gang: Gang) -> Note:
+        return self._earlier.get(gang.key, _NO_NOTE)
+
+    def noted(self, gang: Gang) -> Note:
+        return self.decision.notes.get(gang.key, _NO_NOTE)
+
+    def note(self, gang: Gang, **fields: object) -> None:
+        if (note := self.noted(gang)._replace(**fields)) != _NO_NOTE:  # type: ignore[arg-type]
+            self.decision.notes[gang.key] = note
+        else:
+            self.decision.notes.pop(gang.key, None)
+
+    def is_past(self, moment: float) -> bool:
+        if moment > self.now:
+            self.decision.wake_at = min(self.decision.wake_at, moment)
+        return moment <= self.now
+
+    def wait(self, gang: Gang, wait: Wait) -> None:
+        self.decision.waits[gang.key] = wait
+
+    def admit(self, request: Request, zone: str | None, is_loan: bool, has_passed: bool) -> None:
+        gang, admission = request.gang, request.joins
+        self.decision.waits.pop(gang.key, None)
+        if admission:
+            is_growth = request.need is Need.GROWTH
+            self._join(gang, request.first, admission, is_growth)
+            return
+        # Of what no other team can know, and the same if this decision is made again.
+        seed = f"{request.pods[0].uid} {self.noted(gang).ends_run}"
+        admission = Admission(
+            gang=gang.key[1],
+            run=hashlib.sha256(seed.encode()).hexdigest()[:12],
+            at=self.now,
+            needs=request.shapes,
+            job=gang.job.uid if gang.job else "",
+            is_preemptible=request.is_preemptible,
+            has_passed=has_passed,
+            zone=zone,
+        )
+        action = Admit(gang, request.pods, admission, "loan" if is_loan else "quota", True)
+        self.decision.admits.append(action)
+
+    def end_run(self, gang: Gang, because: str, keeps_quota: bool = False) -> None:
+        assert gang.admission
+        kept = gang.admission if keeps_quota else None
+        self.note(gang, ends_run=gang.admission.run, ends_because=because, kept=kept)
+        self.decision.admits = [one for one in self.decision.admits if one.gang.key != gang.key]
+        if gang.inside:
+            self.decision.evicts.append(Evict(gang, gang.inside, because, True))
+
+    def is_ended(self, gang: Gang) -> bool:
+        return bool(gang.admission and self.noted(gang).ends_run == gang.admission.run)
+
+    def review(self, gang: Gang) -> list[Request]:
+        """Lets in the pods that take the places of lost ones, and returns what else it asks for."""
+        is_there = any(pod.gone_by is None for pod in gang.inside)
+        if is_there and not (gang.missing or gang.is_at_gate or gang.key in self._earlier):
+            return []
+        is_ending = any(
+            pod.gone_by is None or not self.is_past(pod.gone_by + _STUCK_SECONDS)
+            for pod in gang.inside
+        )
+        self._carry_over(gang, is_ending)
+        kept = self._keep(gang)
+        if is_there and not self.is_ended(gang):
+            return self._for_running(gang, kept)
+        if is_ending and not self.noted(gang).kept and (self.is_ended(gang) or not gang.is_remade):
+            self.leaving.add(gang.key)
+        self.kept[gang.key] = kept
+        if gang.wanted and not is_ending:
+            return [self._for_new_run(gang, gang.wanted, kept)]
+        if gang.is_at_gate:
+            self.wait(gang, _ENDING if is_ending else _INCOMPLETE)
+        return []
+
+    def _carry_over(self, gang: Gang, is_ending: bool) -> None:
+        note = self.earlier(gang)
+        if gang.admission and note.ends_run == gang.admission.run:
+            self.note(gang, ends_run=note.ends_run, ends_because=note.ends_because, kept=note.kept)
+            if is_ending:
+                self.decision.evicts.append(Evict(gang, gang.inside, note.ends_because, False))
+        elif gang.inside and all(pod.node for pod in gang.inside):
+            return
+        # After its pause it may try every zone again.
+        if note.retry_at is None or not self.is_past(note.retry_at):
+            self.note(gang, retry_at=note.retry_at, tried=note.tried)
+
+    def _keep(self, gang: Gang) -> Sequence[Shape]:
+        is_ended, retry_at = self.is_ended(gang), self.noted(gang).retry_at
+        if is_ended and not self.noted(gang).kept:
+            return ()
+        is_starting = gang.later or any(pod.phase == "Pending" for pod in gang.inside)
+        if gang.inside and (is_ended or is_starting or not gang.missing):
+            return gang.missing
+        if not gang.missing:
+            self.note(gang, kept=None)
+            return ()
+        lost_at = retry_at or self.earlier(gang).lost_at or self.now
+        is_over = self.is_past(lost_at + KEPT_SECONDS)
+        self.note(gang, lost_at=lost_at, kept=None if gang.inside or is_over else gang.admission)
+        return () if is_over else gang.missing
+
+    def _for_running(self, gang: Gang, kept: Sequence[Shape]) -> list[Request]:
+        admission, wanted = gang.admission, gang.wanted or ()
+        assert admission
+        self.kept[gang.key] = kept
+        places = Counter(gang.missing)
+        placed = tuple(pod for pod in (*wanted, *gang.spare) if take_place(places, pod.shape))
+        if kept and placed:
+            self._join(gang, placed, admission, is_growth=False)
+        taken = {pod.uid for pod in placed}
+        lacking = (*(() if kept else placed), *(pod for pod in wanted if pod.uid not in taken))
+        spare = tuple(pod for pod in gang.spare if pod.uid not in taken)
+        if lacking:
+            return [Request(gang, lacking, Need.REPAIR, admission)]
+        if spare and gang.wanted is None:
+            self.wait(gang, _INCOMPLETE)
+        elif spare:
+            return [Request(gang, spare, Need.GROWTH, admission)]
+        return []
+
+    def _for_new_run(self, gang: Gang, pods: tuple[Pod, ...], kept: Sequence[Shape]) -> Request:
+        places = Counter(kept)
+        if all(take_place(places, shape) for shape in (*(pod.shape for pod in pods), *gang.later)):
+            return Request(gang, pods, Need.REPAIR, is_paid=True)
+        del self.kept[gang.key]
+        return Request(gang, pods, Need.REPAIR if kept else Need.START)
+
+    def _join(self, gang: Gang, pods: tuple[Pod, ...], run: Admission, is_growth: bool) -> None:
+        why = "growth" if is_growth else "replacement"
+        self.decision.admits.append(Admit(gang, pods, run, why, False))  # type: ignore[arg-type]
+
+
+_ENDING = Wait("ending", "It is let in again once the pods of its last run have gone.")
+_INCOMPLETE = Wait("incomplete", "Too few of its pods exist, or another gate holds some of them.")

@@ -1,0 +1,160 @@
+"""Thousands of arrivals, failures and restarts, with the promise checked after each decision."""
+
+import random
+from collections import Counter, defaultdict
+
+import pytest
+
+from tests.gate.world import POOL, World, gpus_of
+
+JOBS, STEP, NOTICE, GRACE = 250, 10, 30, 20
+STARVED = 2000
+"""Arrivals go on for longer, and keep 25 jobs in the system."""
+PLATFORMS = {
+    "hard quotas": {"quotas": {"a": 2, "b": 4, "c": 6}},
+    "borrow": {"quotas": {"a": 2, "b": 4, "c": 6}, "borrow": {"a": 4, "b": 2}},
+    "room to buy": {"quotas": {"a": 4, "b": 4}, "nodes": 11},
+    "overtaking": {"quotas": {"a": 4, "b": 4, "c": 4}, "overtake_for": 100},
+    "quotas in GPUs": {"quotas": {"a": "4 GPUs", "b": "12 GPUs", "c": 4}, "nodes": 6},
+    "shared": {"shared": "abc", "nodes": 8},
+    "one team": {"quotas": {"a": 6}},
+    "zones": {"quotas": {"a": 4, "b": 4}, "zones": ("x", "y"), "start_deadline": 60},
+}
+
+
+class Run:
+    def __init__(self, settings, seed):
+        self.world = world = World(**settings, reclaim_after=NOTICE)
+        world.grace, self.random = GRACE, random.Random(seed)
+        self.jobs, self.seen = [], Counter()
+        self.evicted = set()
+
+    def gpus_due(self, team):
+        quota = self.world.quotas.get(team, self.world.most)
+        return int(quota.split()[0]) if isinstance(quota, str) else 8 * quota
+
+    def arrive(self):
+        draw, world = self.random, self.world
+        team = draw.choice([*world.quotas, *world.shared])
+        due = self.gpus_due(team)
+        gpus = draw.choice([one for one in (1, 2, 4, 5, 8, 8, 8) if one <= due])
+        pods = draw.choice([1, 1, draw.randint(1, max(due // 8, 1))])
+        sizes = [0] * (draw.random() < 0.15) + [gpus] * pods
+        job = world.submit(
+            f"job-{len(self.jobs)}",
+            team,
+            sizes=sizes,
+            priority=draw.choice([0, 0, 0, 5]),
+            preemptible=draw.random() < 0.4,
+            seconds=draw.choice([20, 40, 120]),
+        )
+        self.jobs.append(job)
+
+    def fail(self):
+        draw, world = self.random, self.world
+        running = [job for job in world.jobs.values() if job.runs and job.is_active]
+        if not running or (dice := draw.random()) > 0.25:
+            return
+        job = draw.choice(running)
+        self.seen["failures"] += 1
+        if dice < 0.1:
+            world.lose(draw.choice(job.running()).node)
+        elif dice < 0.2:
+            world.stop(job, draw.choice([0, GRACE]))
+        else:
+            world.end(job)
+            job.worked = job.seconds
+
+    def decide(self):
+        """Some reconcilers are killed part of the way."""
+        world = self.world
+        while True:
+            before = {job: job.inside() for job in world.jobs.values()}
+            is_killed = self.random.random() < 0.15
+            decision = world.decide(self.random.randint(1, 4) if is_killed else None)
+            for evict in filter(lambda one: one.is_new, decision.evicts):
+                self.check_eviction(evict, before)
+            if not is_killed:
+                return decision
+            self.seen["restarts"] += 1
+            world.restart()
+
+    def step(self, is_open):
+        world = self.world
+        if is_open:
+            for _ in range(self.random.choice([0, 0, 1, 1, 1, 3])):
+                self.arrive()
+            self.fail()
+        for _ in range(2):
+            world.act()
+            self.check_wholes(self.decide())
+            world.act()
+            self.check_quotas()
+        world.now += STEP
+        ages = {job.name: world.now - job.created for job in world.jobs.values()}
+        assert max(ages.values(), default=0) < STARVED, max(ages, key=ages.get)
+        for job in [job for job in world.jobs.values() if job.runs and job.is_active]:
+            job.worked += STEP
+            if job.worked >= job.seconds:
+                world.end(job)
+
+    def nodes_of(self, pods):
+        return len({pod.node or pod.uid for pod in pods if pod.shape.pool == POOL})
+
+    def check_quotas(self):
+        world, firm = self.world, defaultdict(list)
+        for job in world.jobs.values():
+            firm[job.team] += [] if job.is_preemptible else job.inside()
+            assert len(job.zones) <= 1 or any(pod.gone_by for pod in job.inside())
+        for team, quota in world.quotas.items():
+            borrow = world.borrow.get(team, 0)
+            assert sum(map(gpus_of, firm[team])) <= self.gpus_due(team) + 8 * borrow
+            if isinstance(quota, int):
+                assert self.nodes_of(pod for pod in firm[team] if pod.node) <= quota + borrow
+        inside = [pod for job in world.jobs.values() for pod in job.inside()]
+        assert sum(map(gpus_of, inside)) <= 8 * world.most
+
+    def check_wholes(self, decision):
+        self.evicted = {evict.gang.job.name for evict in decision.evicts}
+        for job in self.world.jobs.values():
+            present = [pod for pod in job.inside() if pod.gone_by is None]
+            if job.name in self.evicted:
+                assert not present, "it was evicted by half"
+            assert not present or not any(pod.gates for pod in job.pods.values()), "half is in"
+
+    def check_eviction(self, evict, before):
+        world, name = self.world, evict.gang.job.name
+        job = world.jobs[name]
+        if "EC2" in evict.because:
+            assert not any(pod.node for pod in before[job])
+            return
+        self.seen["evictions"] += 1
+        assert job.is_preemptible
+        team = [one for one in before if one.team == job.team]
+        pods = [pod for one in team for pod in before[one]]
+        lost = sum(len(one.sizes) - len(before[one]) for one in team if one.started)
+        quota = world.quotas.get(job.team, world.most)
+        helpers = {pod.node or pod.uid for pod in pods if pod.shape.pool != POOL}
+        if isinstance(quota, int):
+            is_over = max(self.nodes_of(pods), len(helpers)) + lost > quota
+        else:
+            is_over = sum(map(gpus_of, pods)) + 8 * lost > self.gpus_due(job.team) - 8
+        waiting = [one for one in team if one.is_active and not one.runs]
+        is_displaced = any(one.priority > job.priority for one in waiting)
+        assert is_over or is_displaced or evict.gang.admission.has_passed, "it was within quota"
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_the_promise_holds(platform):
+    run = simulated(platform, seed=1)
+    assert min(run.seen["failures"], run.seen["restarts"]) > 30
+    assert run.seen["evictions"] > 3
+
+
+def simulated(platform, seed):
+    run = Run(PLATFORMS[platform], seed)
+    while len(run.jobs) < JOBS:
+        run.step(is_open=len(run.world.jobs) < 25)
+    while run.world.jobs:
+        run.step(is_open=False)
+    return run
