@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pulumi_batchml.core.jobs.throughput import BURST, QPS, THREADS
 from pulumi_batchml.core.kube.objects import Manifest, manifest, merge_patch
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import Item, Stages
@@ -185,6 +186,9 @@ def _deployment(scheduler: Scheduler, nodes: SystemNodesSpec, image: str) -> Man
             f"--pytorch-init-container-image={PYTORCH_INIT_IMAGE}",
             f"--pytorch-init-container-max-tries={_MASTER_TRIES}",
             f"--mpi-kubectl-delivery-image={KUBECTL_DELIVERY_IMAGE}",
+            f"--controller-threads={THREADS}",
+            f"--kube-api-qps={QPS}",
+            f"--kube-api-burst={BURST}",
         ],
         "ports": [{"name": "webhook", "containerPort": WEBHOOK_PORT}],
         "readinessProbe": {"httpGet": {"path": "/readyz", "port": HEALTH_PORT}, "periodSeconds": 5},
@@ -193,7 +197,7 @@ def _deployment(scheduler: Scheduler, nodes: SystemNodesSpec, image: str) -> Man
             "initialDelaySeconds": 15,
             "timeoutSeconds": 5,
         },
-        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+        "resources": {"requests": {"cpu": "100m", "memory": "512Mi"}},
         "securityContext": {"allowPrivilegeEscalation": False},
         "volumeMounts": [{"name": "tls", "mountPath": CERTIFICATE_FOLDER, "readOnly": True}],
     }

@@ -1,5 +1,6 @@
 """KubeRay."""
 
+from pulumi_batchml.core.jobs.throughput import BURST, QPS, THREADS
 from pulumi_batchml.core.kube.objects import manifest, without_none
 from pulumi_batchml.core.model.images import image_at
 from pulumi_batchml.core.model.plan import Chart, Stages
@@ -24,8 +25,13 @@ class KubeRay(Operator):
             "batchScheduler": {"name": site.scheduler.family.pairing(RAY).known_as},
             # With none listed, it would watch all namespaces.
             "watchNamespace": list(site.teams) or [namespace],
-            # The chart's limit of 100m makes a large cluster's pods trickle in.
-            "resources": {"requests": {"cpu": "100m", "memory": "512Mi"}, "limits": {"cpu": "2"}},
+            "reconcileConcurrency": THREADS,
+            "kubeClient": {"qps": QPS, "burst": BURST},
+            # The chart's limits make a large cluster's pods trickle in, and allow for 500 in all.
+            "resources": {
+                "requests": {"cpu": "100m", "memory": "512Mi"},
+                "limits": {"cpu": "2", "memory": "4Gi"},
+            },
             **site.placement,
         }
         images = (image_at("image", "quay.io/kuberay/operator", f"v{version}"),)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pulumi_batchml.core.jobs.throughput import BURST, QPS
 from pulumi_batchml.core.kube.objects import ADMISSION_V1, Manifest, manifest, name_of, without_none
 from pulumi_batchml.core.kube.rbac import WRITE_VERBS, binding, role, rules_for
 from pulumi_batchml.core.model import labels
@@ -40,12 +41,14 @@ class SparkOperator(Operator):
 
 
 def _chart(site: Site, version: str) -> Chart:
+    pace = {"kubeAPIQPS": QPS, "kubeAPIBurst": BURST}
     values = {
         "controller": {
             # With no default, since the gangs that it would describe would replace ours.
             "batchScheduler": {"enable": True},
-            # Each submission starts a JVM.
+            # Each submission starts a JVM, so the chart's 10 threads are enough.
             "resources": {"requests": {"cpu": "250m", "memory": "1Gi"}},
+            **pace,
             **site.placement,
         },
         # It fails closed, and every executor passes through it.
@@ -53,6 +56,7 @@ def _chart(site: Site, version: str) -> Chart:
             "replicas": 2,
             "podDisruptionBudget": {"enable": True},
             "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}},
+            **pace,
             **site.placement,
         },
         # With none listed, it would watch all namespaces.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pulumi_batchml.core.jobs.throughput import BURST, QPS, THREADS
 from pulumi_batchml.core.kube.objects import (
     ADMISSION_V1,
     MAX_NAME_LENGTH,
@@ -54,7 +55,13 @@ def _controllers(spec: OperatorSpec, placement: Manifest) -> Stages:
         {"controller": placed},
         image_at("image", "registry.k8s.io/jobset/jobset", f"v{of_jobset}"),
     )
-    manager = placed | {"resources": {"requests": {"cpu": "100m", "memory": "256Mi"}}}
+    manager = placed | {
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+        "config": {
+            "controller": {"groupKindConcurrency": {"trainJob": THREADS}},
+            "clientConnection": {"qps": QPS, "burst": BURST},
+        },
+    }
     trainer = _chart(
         spec,
         ("oci://ghcr.io/kubeflow/charts", "kubeflow-trainer", version),

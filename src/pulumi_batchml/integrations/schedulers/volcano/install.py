@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 import yaml
 
 from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.jobs.throughput import BURST, QPS, THREADS
 from pulumi_batchml.core.kube.objects import (
     ADMISSION_V1,
     Manifest,
@@ -142,7 +143,11 @@ class Volcano(Scheduler):
             "default_ns": nodes.selector or None,
             "default_tolerations": nodes.tolerations or None,
             "scheduler_resources": {"requests": {"cpu": "500m", "memory": "512Mi"}},
-            "controller_resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+            "controller_resources": {"requests": {"cpu": "100m", "memory": "512Mi"}},
+            "controller_worker_threads": THREADS,
+            "controller_worker_threads_for_podgroup": THREADS,
+            "controller_kube_api_qps": QPS,
+            "controller_kube_api_burst": BURST,
             "admission_resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
         }
         chart = Chart(

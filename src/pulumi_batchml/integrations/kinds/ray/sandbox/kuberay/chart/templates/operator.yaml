@@ -38,4 +38,7 @@ spec:
           args:
             - --batch-scheduler={{ .Values.batchScheduler.name }}
             - --watch-namespace={{ join "," .Values.watchNamespace }}
+            - --reconcile-concurrency={{ .Values.reconcileConcurrency }}
+            - --qps={{ .Values.kubeClient.qps }}
+            - --burst={{ .Values.kubeClient.burst }}
           readinessProbe: {httpGet: {path: /readyz, port: 8082}}
