@@ -108,6 +108,12 @@ class Pool:
         return self.entry.annotations.get(labels.HELPER_POOL)
 
     @property
+    def nodes_for_queues(self) -> int | None:
+        """The most that our gate lets all queues have together. None: it does not know the pool."""
+        text = str(self.entry.annotations.get(labels.NODES_FOR_QUEUES))
+        return int(text) if text.isdecimal() else None
+
+    @property
     def own_labels(self) -> Mapping[str, Any]:
         return otherwise(self.at("template", "metadata", "labels"), {})
 

@@ -26,7 +26,8 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.plan import AwsResource, Chart, Item, sketched
-from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.core.model.queue import Budget, Queue
+from pulumi_batchml.core.schedulers.budgets import gate_budgets
 from pulumi_batchml.core.schedulers.setup import Setup
 from pulumi_batchml.core.schedulers.setups import Setups
 from pulumi_batchml.errors import InputError
@@ -80,6 +81,7 @@ class Snapshot:
         self.declared_pools = gang_pools
         self.controllers = controllers = read_controllers(inventory)
         self.setups = Setups(inventory, controllers)
+        self.budgets = gate_budgets(inventory)
         named = [(setup.family, attempt(setup.names)) for setup in self.setups]
         names = {name: family for family, own in named if not is_unknown(own) for name in own}
         self.around = Surroundings(inventory, controllers, names)
@@ -150,6 +152,14 @@ class Snapshot:
 
     def queue_of(self, gang: Gang) -> Queue | None:
         return self.setups[gang.family].queue_of(gang) if gang.family else None
+
+    def budget_of(self, queue: Queue | None) -> Budget | None:
+        """By its pool and team, since a scheduler may spell a queue's name in its own way."""
+        return self.budgets.get((queue.pool, queue.team)) if queue and self.budgets else None
+
+    def is_held_by_gate(self, queue: Queue | None) -> bool:
+        """Whether only our gate holds it to its quota, and the queue is a mere ceiling."""
+        return (budget := self.budget_of(queue)) is not None and budget.lends
 
     @property
     def karpenter(self) -> Controller | None:

@@ -1,8 +1,9 @@
 """Rules that keep queues and pools the same size, and running gangs in their place."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pulumi_batchml.check.analysis.fit import GangFit
+from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.check.analysis.snapshot import GangPool, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
 from pulumi_batchml.check.rules.quotas import over
@@ -25,7 +26,7 @@ Comparison = tuple[Setup, str, int | None, int | None]
 @rule("queues-fit-pools", ERROR, gang_pools, INTEGRATIONS, KARPENTER)
 def queues_fit_pools(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
     """A gang that is admitted past the pool's limit gets some of its nodes, which then idle. An
-    error on our own pools.
+    error on our own pools, where it is the quotas that count if our gate holds them.
 
     Fix: keep the sum of the queues within the pools' limits.
     """
@@ -33,14 +34,8 @@ def queues_fit_pools(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
     if pool.is_ours:
         if (most := pool.max_nodes) is None:
             return
-        lender_of = snapshot.own_setup.lender_of
-        lenders = (lender_of(q) for q in snapshot.queues.values() if pool.name in q.nodes)
-        queues = list({queue.name: queue for queue in lenders}.values())
-        promised = sum(queue.nodes[pool.name] for queue in queues)
-        if per_node := pool.machines[0].capacity.get(GPU):
-            gpus = sum(queue.ceiling.get(GPU, 0) for queue in queues)
-            promised = max(promised, -(-gpus // per_node))
-        if promised > most:
+        queues = [queue for queue in snapshot.queues.values() if pool.name in queue.nodes]
+        if (promised := _promised(pool, queues, snapshot)) > most:
             problem = f"has limits for {most} nodes, but its queues admit gangs for {promised}"
             fix = "size the pool with maxNodes and the queues with quota, not with overrides"
             yield fault(held.entry, problem, fix, _LIMITS, (queue.entry for queue in queues))
@@ -63,8 +58,8 @@ def queues_fit_pools(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
 
 @rule("pool-limits-match-queues", WARNING, gang_pools, INTEGRATIONS, KARPENTER)
 def limits_match_queues(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
-    """Under YuniKorn and KAI, gangs that only wait for quota also buy nodes, so only the pool's
-    limits cap spend. Our own pools must have a limit.
+    """Under YuniKorn and KAI without our gate, gangs that only wait for quota also buy nodes, so
+    only the pool's limits cap spend. Our own pools must have a limit.
 
     Fix: set the limits to the sum of the queues.
     """
@@ -113,6 +108,19 @@ def preemption(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     facts = scheduler_facts(known(gang.family))
     if not gang.runs_short and (found := facts.eviction(gang, snapshot)):
         yield found
+
+
+def _promised(pool: Pool, queues: Sequence[Queue], snapshot: Snapshot) -> int:
+    """The nodes that these may have together. At our gate, quotas in GPUs share theirs."""
+    budgets = filter(None, map(snapshot.budget_of, filter(snapshot.is_held_by_gate, queues)))
+    blocks = {None if one.gpus else one.queue: one.nodes.get(pool.name, 0) for one in budgets}
+    others = (snapshot.own_setup.lender_of(q) for q in queues if not snapshot.is_held_by_gate(q))
+    lenders = {queue.name: queue for queue in others}.values()
+    nodes = sum(queue.nodes[pool.name] for queue in lenders)
+    if per_node := pool.machines[0].capacity.get(GPU):
+        gpus = sum(queue.ceiling.get(GPU, 0) for queue in lenders)
+        nodes = max(nodes, -(-gpus // per_node))
+    return nodes + sum(blocks.values())
 
 
 def _is_over_queue(fit: GangFit, snapshot: Snapshot) -> bool:

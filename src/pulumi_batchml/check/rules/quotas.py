@@ -8,6 +8,7 @@ from pulumi_batchml.check.analysis.resource_quotas import charge_of, has_quotas,
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if
 from pulumi_batchml.check.rules.fit import FITS_NODE
+from pulumi_batchml.check.rules.over_budget import helpers_fix, over_budget
 from pulumi_batchml.check.rules.rule import INTEGRATIONS, KUBERNETES, OURS, SCHEDULERS, rule
 from pulumi_batchml.check.rules.scheduler_facts import scheduler_facts
 from pulumi_batchml.check.rules.subjects import fits, gang_fault, gangs, severity_of_absence, when
@@ -80,13 +81,19 @@ def queue_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 @rule(FITS_QUEUE, ERROR, fits, *SCHEDULERS, unless=_BEFORE_SIZE)
 def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """A gang starts whole or not at all, so it must fit its queue, and each queue above that, all
-    at once. Our own quotas are in whole nodes.
+    at once. On our own platform that is its quota and its `borrow`, in whole nodes or in GPUs, or
+    for a preemptible job all the quotas of its pool.
 
     Fix: raise the quota, or shrink the job.
     """
     gang = fit.gang
     if gang.family is None or (own := snapshot.queue_of(gang)) is None:
         return
+    if budget := snapshot.budget_of(own):
+        if found := over_budget(fit, budget, snapshot):
+            yield found
+        if found or own.entry is budget.entry:  # Then the scheduler has no queue besides.
+            return
     wanted = fit.requests
     for pool, needed in (fit.nodes or {}).items() if own.nodes else ():
         if needed > (allowed := own.nodes.get(pool, needed)):
@@ -174,7 +181,7 @@ def grows_past_queue(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         return
     if not (gang.can_grow or gang.replicas > gang.minimum) or facts.is_gated(gang, snapshot):
         return
-    if (own := snapshot.queue_of(gang)) is None:
+    if (own := snapshot.queue_of(gang)) is None or snapshot.is_held_by_gate(own):
         return
     most = total(times(r.requests, r.replicas + (r.growth or 0)) for r in gang.roles)
     unbounded = {name for role in gang.roles if role.growth is None for name in role.requests}
@@ -193,12 +200,13 @@ def grows_past_queue(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
 @rule("gang-strands-nodes", WARNING, _OURS, OURS)
 def strands_nodes(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
-    """A queue counts what pods request, not the part of a node that they leave unusable.
+    """Without our gate, a queue counts what pods request, and not the part of a node that they
+    leave unusable.
 
     Fix: size each pod as a whole node, or as an even share of one.
     """
     queue = snapshot.queue_of(fit.gang)
-    if not (queue and queue.pool and fit.nodes) or has_slots(queue):
+    if not (queue and _counts_requests(queue, snapshot) and queue.pool and fit.nodes):
         return
     here = [(one, one.pool) for one in fit.roles if one.pool and one.pool.name == queue.pool]
     used = total(times(one.role.requests, one.role.minimum) for one, _ in here)
@@ -218,12 +226,15 @@ def strands_nodes(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
 
 @rule("gang-outgrows-helpers", WARNING, _OURS, OURS)
 def outgrows_helpers(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
-    """A queue has one CPU budget for its GPU and helper nodes, so it cannot hold helpers apart.
+    """Without our gate, a queue has one CPU budget for its GPU and helper nodes, so it cannot hold
+    helpers apart.
 
     Fix: raise the pool's helpers.perNode, or give helpers a larger type.
     """
     queue = snapshot.queue_of(fit.gang)
-    if not (queue and queue.pool and queue.pool in (nodes := fit.nodes or {})) or has_slots(queue):
+    if not (queue and _counts_requests(queue, snapshot)):
+        return
+    if not (queue.pool and queue.pool in (nodes := fit.nodes or {})):
         return
     for pool, allowed in queue.nodes.items():
         due = allowed * nodes[queue.pool] // max(queue.nodes.get(queue.pool, 0), 1)
@@ -247,6 +258,10 @@ def slots_key(queue: Queue) -> str:
     return f"teams.{queue.team}.gangSlots.{queue.pool}"
 
 
+def _counts_requests(queue: Queue, snapshot: Snapshot) -> bool:
+    return not (has_slots(queue) or snapshot.is_held_by_gate(queue))
+
+
 def _closed_to(gang: Gang, queue: Queue) -> tuple[str, str] | None:
     if not queue.is_leaf:
         return "is a parent", NAME_OPEN_QUEUE
@@ -255,7 +270,7 @@ def _closed_to(gang: Gang, queue: Queue) -> tuple[str, str] | None:
 
 def _more_nodes_fix(queue: Queue, pool: str, needed: int, snapshot: Snapshot) -> str:
     if pool != queue.pool:
-        return f"raise pools.{queue.pool}.helpers.perNode, or use fewer pods without GPUs"
+        return helpers_fix(queue.pool)
     smaller = f"or shrink the job to {queue.nodes[pool]} nodes"
     whole = snapshot.queues.get(queue.parent or "", queue).nodes.get(pool, 0)
     if needed <= whole:

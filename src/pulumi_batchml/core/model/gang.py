@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig, merge_patch
+from pulumi_batchml.core.kube.placement import label_text
 from pulumi_batchml.core.kube.resources import GPU, Resources, times, total
 from pulumi_batchml.core.kube.unknown import is_unknown
+from pulumi_batchml.core.model.labels import PREEMPTIBLE
 
 if TYPE_CHECKING:
     from pulumi_batchml.core.jobs.family import Family
@@ -147,6 +149,13 @@ class Gang:
         counted = [role.requests for role in self.roles if role.minimum and role.replicas > 1]
         is_fixed = self.is_elastic or self.has_role_minimums
         return not is_fixed and any(one != other for one in spare for other in counted)
+
+    @property
+    def is_preemptible(self) -> bool:
+        """As the gate tells: by its job, or by all of its pods."""
+        marks = [role.annotations.get(PREEMPTIBLE) for role in self.active_roles]
+        own = self.entry.annotations.get(PREEMPTIBLE)
+        return label_text(own) == "true" or set(map(label_text, marks)) == {"true"}
 
     @property
     def can_grow(self) -> bool:

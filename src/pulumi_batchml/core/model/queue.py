@@ -44,6 +44,25 @@ class Queue:
         return None
 
 
+@dataclass(frozen=True)
+class Budget:
+    """What our gate lets the gangs of one queue have. Nodes are by pool."""
+
+    queue: str
+    pool: str
+    team: str | None
+    nodes: Mapping[str, int]
+    """Its quota. For one in GPUs, the nodes that it shares with the others of that sort."""
+    borrow: Mapping[str, int]
+    gpus: int | None
+    """Its quota, if that is no whole number of nodes."""
+    lends: bool
+    """Whether its scheduler's queue is as wide as the pool, and so only the gate holds it."""
+    lendable: Mapping[str, int]
+    """What all the quotas of its pool add up to. Empty for a team that is deployed alone."""
+    entry: Entry = field(compare=False)
+
+
 def has_slots(queue: Queue) -> bool:
     """Whether it lets in a number of jobs, and not an amount of resources."""
     return bool(queue.jobs_at_once)

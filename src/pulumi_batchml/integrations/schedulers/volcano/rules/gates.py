@@ -9,6 +9,8 @@ from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 
 def is_gated(gang: Gang, snapshot: Snapshot) -> bool:
     """Whether its pods are hidden until their queue has room."""
+    if snapshot.is_held_by_gate(snapshot.queue_of(gang)):
+        return True
     is_marked = all(
         VOLCANO_GATE in role.annotations for role in gang.roles if not role.starts_later
     )

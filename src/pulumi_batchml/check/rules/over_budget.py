@@ -1,0 +1,75 @@
+"""Telling the author of a job that is too large for our gate what would let it in."""
+
+from pulumi_batchml.check.analysis.allowance import Allowance, allowance, gpus_of
+from pulumi_batchml.check.analysis.fit import GangFit
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.finding import Fault
+from pulumi_batchml.check.rules.subjects import gang_fault
+from pulumi_batchml.core.kube.quantity import UNIT
+from pulumi_batchml.core.kube.resources import GPU, describe
+from pulumi_batchml.core.model.queue import Budget
+
+
+def over_budget(fit: GangFit, budget: Budget, snapshot: Snapshot) -> Fault | None:
+    on_loan = fit.gang.is_preemptible and budget.lends and budget.team is not None
+    most = allowance(budget, snapshot.pools, on_loan)
+    if most.lacks_gpus_for(fit):
+        need, fix = _gpus(fit, budget, most, snapshot)
+    elif pool := most.pool_passed_by(fit):
+        need, fix = _nodes(fit, budget, most, pool, on_loan)
+    else:
+        return None
+    if not on_loan and allowance(budget, snapshot.pools, True).holds(fit):
+        fix += "; with batchml prepare --preemptible it can run on idle quota"
+    outcome = "even on idle quota" if on_loan else "within its quota"
+    problem = f"{need}, so it cannot start {outcome}"
+    return gang_fault(fit.gang, problem, fix, related=[budget.entry])
+
+
+def helpers_fix(pool: str | None) -> str:
+    return f"raise pools.{pool}.helpers.perNode, or use fewer pods without GPUs"
+
+
+def _gpus(fit: GangFit, budget: Budget, most: Allowance, snapshot: Snapshot) -> tuple[str, str]:
+    needed = fit.requests[GPU] // UNIT
+    borrowed = budget.borrow.get(budget.pool, 0) * gpus_of(budget, snapshot.pools)
+    return (
+        f"needs {describe(GPU, needed * UNIT)} at once, but queue {budget.queue} has "
+        f"{budget.gpus}{_besides(borrowed)}",
+        f"raise {_quota_key(budget)} to {{gpus: {needed - borrowed}}}, or shrink the job to "
+        f"{describe(GPU, (most.gpus or 0) * UNIT)}",
+    )
+
+
+def _nodes(
+    fit: GangFit, budget: Budget, most: Allowance, pool: str, on_loan: bool
+) -> tuple[str, str]:
+    needed, allowed = (fit.nodes or {})[pool], most.nodes[pool]
+    has_gpus = GPU in fit.requests and pool == budget.pool
+    gpus = f" ({describe(GPU, fit.requests[GPU])})" if has_gpus else ""
+    need = f"needs {needed} whole nodes of pool {pool} at once{gpus}, but "
+    own = min(budget.nodes[pool], allowed)
+    if on_loan:
+        need += f"all of that pool's quotas add up to {allowed}"
+    elif budget.gpus:
+        need += f"the quotas in GPUs share {own}{_besides(allowed - own)}"
+    else:
+        need += f"queue {budget.queue} has {own}{_besides(allowed - own)}"
+    if pool != budget.pool:
+        return need, helpers_fix(budget.pool)
+    smaller = f"or shrink the job to {allowed} nodes"
+    if budget.team is None:
+        return need, f"raise pools.{pool}.maxNodes by {needed - allowed}, {smaller}"
+    quota = f"by {needed - allowed}" if on_loan else f"to {needed - (allowed - own)}"
+    return need, (
+        f"raise {_quota_key(budget)} {quota} (pool {pool} must have {needed - allowed} more to "
+        f"give: see its maxNodes), {smaller}"
+    )
+
+
+def _besides(borrowed: int) -> str:
+    return f" and may borrow {borrowed}" if borrowed else ""
+
+
+def _quota_key(budget: Budget) -> str:
+    return f"teams.{budget.team}.quota.{budget.pool}"
