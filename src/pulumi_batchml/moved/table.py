@@ -399,7 +399,7 @@ MOVED = {
     "workloads.ray_refusals": "integrations.kinds.ray.refusals",
     "workloads.readers": "core.jobs.readers",
     "workloads.registry": "core.jobs.kinds",
-    "workloads.spark": "integrations.kinds.spark.read",
+    "workloads.spark": "integrations.kinds.spark.read integrations.kinds.spark.pods",
     "workloads.spark_kind": "integrations.kinds.spark.kind",
     "workloads.spark_memory": "integrations.kinds.spark.memory",
     "workloads.spark_operator": (

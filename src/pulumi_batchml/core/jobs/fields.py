@@ -7,9 +7,12 @@ from typing import Any
 from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH, KeyPath, Manifest, dig, name_of
 from pulumi_batchml.core.kube.resources import is_device, pod_requests
 from pulumi_batchml.core.kube.shapes import (
+    MAX_REPLICAS,
     POD_TEMPLATE,
     FieldError,
     check_shape,
+    count,
+    count_in_text,
     parse_amounts,
     quantities,
     required,
@@ -17,29 +20,17 @@ from pulumi_batchml.core.kube.shapes import (
 from pulumi_batchml.core.kube.unknown import UndecidedError, attempt, is_unknown
 from pulumi_batchml.core.model.gang import Role
 
-__all__ = ["FieldError", "check_shape", "quantities", "required"]
-
-MAX_REPLICAS = 100_000
+__all__ = [
+    "MAX_REPLICAS",
+    "FieldError",
+    "check_shape",
+    "count",
+    "count_in_text",
+    "quantities",
+    "required",
+]
 
 _SERVICE_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
-
-
-def count(job: Manifest, path: KeyPath, default: int, most: int = MAX_REPLICAS) -> int:
-    value: int | None = dig(job, *path)
-    if value is None:
-        return default
-    if type(value) is not int and is_unknown(check_shape(job, path, int)):
-        return value
-    if not 0 <= value <= most:
-        raise FieldError(path, f"must be from 0 to {most:,}, not {value}")
-    return int(value)
-
-
-def count_in_text(text: object, path: KeyPath) -> int:
-    """For labels, annotations and other maps of text."""
-    if not (digits := str(text).strip()).isdecimal() or len(digits) > 10:
-        raise FieldError(path, f"must be a whole number, not {text!r}")
-    return int(digits)
 
 
 def pod_template(job: Manifest, path: KeyPath) -> Manifest:

@@ -13,6 +13,8 @@ from pulumi_batchml.core.kube.unknown import Unknown, attempt, is_unknown
 from pulumi_batchml.errors import InputError, suggest
 from pulumi_batchml.messages import Lines
 
+MAX_REPLICAS = 100_000
+
 _TYPE_NAMES = {
     dict: "a mapping",
     list: "a list",
@@ -93,6 +95,24 @@ def required(obj: Manifest, path: KeyPath, shape: Any) -> Any:
     if not is_unknown(value) and not value:
         raise FieldError(path, "is missing or empty; check its spelling and indentation")
     return value
+
+
+def count(job: Manifest, path: KeyPath, default: int, most: int = MAX_REPLICAS) -> int:
+    value: int | None = dig(job, *path)
+    if value is None:
+        return default
+    if type(value) is not int and is_unknown(check_shape(job, path, int)):
+        return value
+    if not 0 <= value <= most:
+        raise FieldError(path, f"must be from 0 to {most:,}, not {value}")
+    return int(value)
+
+
+def count_in_text(text: object, path: KeyPath) -> int:
+    """For labels, annotations and other maps of text."""
+    if not (digits := str(text).strip()).isdecimal() or len(digits) > 10:
+        raise FieldError(path, f"must be a whole number, not {text!r}")
+    return int(digits)
 
 
 def quantities(obj: Manifest, path: KeyPath) -> dict[str, int]:

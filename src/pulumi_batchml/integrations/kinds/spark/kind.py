@@ -15,7 +15,8 @@ from pulumi_batchml.core.kube.resources import GPU, format_resources, times, tot
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.integrations.kinds.spark import pod_parts
-from pulumi_batchml.integrations.kinds.spark.read import SPARK, gpu_of, read_spark
+from pulumi_batchml.integrations.kinds.spark.pods import gpu_of
+from pulumi_batchml.integrations.kinds.spark.read import SPARK, read_spark
 
 _ROLES = ("driver", "executor")
 _OPTIONS = ("spec", "batchSchedulerOptions")
