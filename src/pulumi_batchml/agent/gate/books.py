@@ -92,13 +92,12 @@ class Books:
 
     def assure(self, requests: Sequence[Request], leaving: set[Key]) -> None:
         """Sorts the gangs into the other two ledgers."""
-        staying = [self.gangs[key] for key in self.whole.charges if key not in leaving]
-        loose = [gang for gang in staying if gang.is_evictable]
-        firm = [gang.key for gang in staying if not gang.is_evictable]
-        if not (loose or leaving or any(request.is_preemptible for request in requests)):
-            self.assured = self.firm = self.whole.only(firm)
-            return
-        self.firm, self.assured = self.whole.only(firm), self.whole.only(firm)
+        charged = [self.gangs[key] for key in self.whole.charges]
+        loose = [gang for gang in charged if gang.is_evictable and gang.key not in leaving]
+        firm = [gang.key for gang in charged if not gang.is_evictable]
+        self.assured = self.firm = self.whole.only(firm)
+        if loose or any(request.is_preemptible for request in requests):
+            self.assured = self.whole.only(firm)
         firsts: dict[str, dict[str, Gang]] = defaultdict(dict)
         for request in sorted(requests, key=lambda one: one.turn):
             if request.need is Need.START and not self.needs_loan(request):
