@@ -43,7 +43,7 @@ if TYPE_CHECKING:
         PoolSpec,
         ReservationSpec,
     )
-    from pulumi_batchml.spec.team import BucketSpec, FsxSpec, TeamSpec, VolumeSpec
+    from pulumi_batchml.spec.team import BucketSpec, FsxSpec, GpuQuotaSpec, TeamSpec, VolumeSpec
 
 sys.meta_path.append(OldPaths())
 
@@ -63,6 +63,7 @@ _MODULES = {
     "GangJob": "components.job",
     "GangPool": "components.pool",
     "GangScheduler": "components.controllers",
+    "GpuQuotaSpec": "spec.team",
     "GuardSpec": "spec.controllers",
     "HelpersSpec": "spec.pool",
     "InstanceTypeSpec": "spec.pool",
@@ -102,6 +103,7 @@ __all__ = [
     "GangJob",
     "GangPool",
     "GangScheduler",
+    "GpuQuotaSpec",
     "GuardSpec",
     "HelpersSpec",
     "InstanceTypeSpec",

@@ -74,6 +74,10 @@ def patience(expected):
     return START_SECONDS if expected else STALL_SECONDS
 
 
+def is_gated(pod):
+    return {"name": labels.QUOTA_GATE} in (pod["spec"].get("schedulingGates") or ())
+
+
 def remove_job(api, cluster, job):
     api.delete(job)
 
@@ -211,11 +215,9 @@ class Platform:
         return sorted(label(node, labels.POOL) for node in nodes)
 
     def is_waiting(self, job):
-        """Whether its queue holds it back whole."""
-        if self.scheduler != "yunikorn":
-            return self.cluster.group_phase(job) == "Pending"
-        pods = [*self.cluster.pods(job), *self.cluster.placeholders(job)]
-        return bool(pods) and not any(pod["spec"].get("nodeName") for pod in pods)
+        """Whether it has pods, and the gate holds them all back."""
+        pods = self.cluster.pods(job)
+        return bool(pods) and all(map(is_gated, pods))
 
     def hides_pods(self, job):
         """Whether Volcano has marked pods in the way that Karpenter cannot see."""

@@ -11,7 +11,7 @@ from pulumi_batchml.spec.controllers import SchedulerSpec
 from tests.support.waiting import wait_for
 
 BETA = "admissionregistration.k8s.io/v1beta1"
-NEEDS = SCHEDULERS["volcano"].guard_needs(SchedulerSpec())
+NEEDS = SCHEDULERS["volcano"].needs(SchedulerSpec())
 
 
 def serving_policies(programs, folder):

@@ -16,7 +16,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from pulumi_batchml.core.model.labels import DO_NOT_DISRUPT
+from pulumi_batchml.core.model.labels import DO_NOT_DISRUPT, PLACEHOLDER_HOOK, POOL, QUOTA_GATE
 
 MAX_BODY_BYTES = 8 * 2**20
 DRAIN_SECONDS = 5
@@ -43,12 +43,18 @@ def protect_pod(pod: dict[str, Any], queue_gate: str | None) -> Patch:
     annotations = dict(pod["metadata"].get("annotations") or {})
     annotations[DO_NOT_DISRUPT] = "true"
     patch: Patch = [{"op": "add", "path": "/metadata/annotations", "value": annotations}]
-    if queue_gate and not pod["spec"].get("nodeName"):
-        annotations[queue_gate] = "true"
-        gates = pod["spec"].get("schedulingGates") or []
+    spec = pod["spec"]
+    written = gates = spec.get("schedulingGates") or []
+    if queue_gate != QUOTA_GATE:  # From a job that was prepared for a platform that lifts it.
+        gates = [gate for gate in gates if gate != {"name": QUOTA_GATE}]
+    is_served = queue_gate != QUOTA_GATE or (spec.get("nodeSelector") or {}).get(POOL)
+    if queue_gate and is_served and not spec.get("nodeName"):
+        if queue_gate != QUOTA_GATE:  # A scheduler lifts its own only from pods that ask.
+            annotations[queue_gate] = "true"
         if {"name": queue_gate} not in gates:
             gates = [*gates, {"name": queue_gate}]
-            patch.append({"op": "add", "path": "/spec/schedulingGates", "value": gates})
+    if gates != written:
+        patch.append({"op": "add", "path": "/spec/schedulingGates", "value": gates})
     return patch
 
 
@@ -178,7 +184,9 @@ class Handler(BaseHTTPRequestHandler):
                 self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
                 return "oversized"
             body = json.loads(self.rfile.read(length))
-            answer = review(body, self.server.queue_gate, self.server.changes)
+            is_spared = self.path.partition("?")[0] == f"/{PLACEHOLDER_HOOK}"
+            gate = None if is_spared else self.server.queue_gate
+            answer = review(body, gate, self.server.changes)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.send_error(HTTPStatus.BAD_REQUEST, "Not an AdmissionReview of a pod")
             return "malformed"
@@ -206,7 +214,7 @@ def main(changes: type[PodChanges]) -> None:
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--certificate", required=True)
     parser.add_argument("--key", required=True)
-    parser.add_argument("--queue-gate", help="the scheduling gate that the scheduler lifts")
+    parser.add_argument("--queue-gate", help="the scheduling gate at which pods wait for quota")
     options = parser.parse_args()
 
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

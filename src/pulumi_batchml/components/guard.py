@@ -7,6 +7,7 @@ from typing import Any
 
 import pulumi
 
+from pulumi_batchml.components import log
 from pulumi_batchml.components.base import (
     ANY_KUBERNETES_TYPE,
     PartComponent,
@@ -106,7 +107,14 @@ class GangGuard(GuardPart):
             nodes = system_nodes or SystemNodesSpec()
             part = guard_part(spec, scheduler, operators, nodes, pool_specs, team_specs)
         super().__init__(name, part, spec, opts)
+        warn_of_reconciler(spec, scheduler, self)
         self.test_after([], scheduler, spec, kubeconfig)
+
+
+def warn_of_reconciler(spec: GuardSpec, scheduler: SchedulerSpec, about: pulumi.Resource) -> None:
+    if spec.has_gate(scheduler) and not spec.reconciler:
+        cause = f"on {scheduler.release.title} the reconciler lets gangs start, so it runs anyway"
+        log.warn(f"guard.reconciler is false, but {cause}. Remove the key", about)
 
 
 def _new_key_pair() -> pulumi.Output[dict[str, str]]:

@@ -25,7 +25,7 @@ from pulumi_batchml.components.claim import claim_of
 from pulumi_batchml.components.controllers import ControllerPart, warn_of_gaps
 from pulumi_batchml.components.default_tags import with_default_tags
 from pulumi_batchml.components.device_plugin_precondition import plugins_reach
-from pulumi_batchml.components.guard import GuardPart
+from pulumi_batchml.components.guard import GuardPart, warn_of_reconciler
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.log_group import adopting_leftover
 from pulumi_batchml.components.mocks import is_mocked
@@ -186,6 +186,7 @@ class BatchPlatform(pulumi.ComponentResource):
         of_scheduler = SCHEDULERS[spec.scheduler.name].notes(spec.scheduler, queues)
         for note in (*of_scheduler, *api_access_notes(spec)):
             log.info(note, self)
+        warn_of_reconciler(spec.guard, spec.scheduler, self)
         warn_of_gaps(spec.scheduler, [one.name for one in spec.operators], self)
         for part in plan.parts[len(self._made) :]:
             waits = [*first, *before_pools] if part.component == "GangPool" else first

@@ -36,7 +36,7 @@ from pulumi_batchml.spec.controllers import SchedulerSpec
 from pulumi_batchml.spec.karpenter import KarpenterSpec
 from pulumi_batchml.spec.parse import explained
 from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.shares import check_shares, check_waits
+from pulumi_batchml.spec.shares import check_shares
 
 
 class PoolPart(PartComponent):
@@ -132,7 +132,6 @@ class GangPool(PoolPart):
         with reported():
             with explained(f"GangPool {name}"):
                 check_shares({check_name(name): spec}, {})
-                check_waits(spec, scheduler or SchedulerSpec(), has_reconciler=True)
                 _check_nodes(spec, nodes, has_cluster=cluster_name is not None)
                 (karpenter or KarpenterSpec()).check_pool(spec)
             part = pool_part(name, spec, nodes, scheduler or SchedulerSpec())

@@ -20,11 +20,11 @@ from pulumi_batchml.plan.render.isolation import Walls
 from pulumi_batchml.plan.render.lone_team import Neighbours, lone_team_part
 from pulumi_batchml.spec.base import SpecError, check_name
 from pulumi_batchml.spec.cluster import Identity
-from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.groups import check_isolated
 from pulumi_batchml.spec.parse import explained
 from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.shares import check_shares
+from pulumi_batchml.spec.shares import all_shares, check_shares
 from pulumi_batchml.spec.team import Isolation, TeamSpec
 
 
@@ -65,7 +65,8 @@ class Team(TeamPart):
 
     `name` is also the namespace's name. `scheduler`, `operators` and `priorities` say what the
     cluster has; they install nothing. A team with buckets or IAM principals needs `cluster_name`.
-    `isolation` is as a platform's, and needs a GangGuard beside it.
+    `isolation` is as a platform's, and needs a GangGuard beside it. `guard` is that one's spec.
+    Without it, a Volcano queue is as narrow as the quota, so the team's jobs cannot borrow.
     """
 
     namespace: pulumi.Output[str]
@@ -83,6 +84,7 @@ class Team(TeamPart):
         cluster_name: pulumi.Input[str] | None = None,
         identity: Identity = "podIdentity",
         isolation: Isolation = "none",
+        guard: GuardSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         made = [] if isinstance(pools, Mapping) else pools
@@ -93,6 +95,7 @@ class Team(TeamPart):
             operators,
             priorities or {},
             Walls(is_strict=isolation == "strict"),
+            guard,
         )
         late = LateValues(cluster_name)
         with reported():
@@ -106,6 +109,11 @@ class Team(TeamPart):
                 if spec.borrow:
                     raise SpecError("needs every team's quota", "use BatchPlatform", "borrow")
                 check_shares(around.pools, {check_name(name): spec})
+                for share in all_shares(around.pools, {name: spec}):
+                    if share.gpus and not around.has_gate:
+                        cause = "is no whole number of nodes, which takes the gate"
+                        fix = "give guard, the spec of a GangGuard that runs the reconciler"
+                        raise SpecError(cause, fix, "quota", share.pool_name)
                 if cluster_name is None and (spec.all_buckets or spec.principals):
                     raise SpecError("its role and access are for one cluster", "give cluster_name")
                 cluster = named_cluster(

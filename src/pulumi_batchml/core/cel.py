@@ -28,6 +28,10 @@ POD_TEMPLATE = (
     "request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : "
     "dyn(object).spec.template"
 )
+PLACES_PODS = (
+    "authorizer.group('').resource('pods').subresource('binding').check('create').allowed()"
+)
+"""Whether the request is from a scheduler under any name, or from an administrator."""
 # By the user and not the owner reference, which anyone can write.
 BY_DAEMON_SET = (
     "request.userInfo.username in "
@@ -36,6 +40,8 @@ BY_DAEMON_SET = (
 IS_ADOPTED = f"namespaceObject.metadata.?labels[?'{labels.ADOPTED}'].hasValue()"
 HAS_OWNER = "size(object.metadata.?ownerReferences.orValue([])) > 0"
 NAMES_DAEMON_SET = "%s.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet')"
+# Where the controllers share one user, that also makes Jobs' pods.
+IS_DAEMONS_POD = f"{BY_DAEMON_SET} && {NAMES_DAEMON_SET % 'object'}"
 # Other updates must pass, or an object made before a rule could never lose its finalizers.
 CHANGES_PLACEMENT = (
     "oldObject == null || (request.kind.kind == 'Pod' ? "

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from pulumi_batchml.integrations import registry
 
@@ -35,14 +36,10 @@ class Installation(Release):
 class SchedulerRelease(Installation):
     """A choice for `scheduler`. The registry's first is the default."""
 
-    has_quota_gate: bool = False
-    """Whether it is the reconciler that holds its gangs to their quotas."""
+    without_reconciler: Literal["holds-quotas", "refused", "ignored"] = "refused"
+    """What comes of `guard.reconciler: false`. Only with `holds-quotas` is there then no gate."""
     needs_webhook: str | None = None
     """Why none of its jobs starts without the guard's webhook, if that is so."""
-    wait_keys: Collection[str] = ()
-    """Which of a pool's `startDeadline` and `overtakeFor` work with it."""
-    lends: bool = False
-    """Whether teams can borrow from each other, when it is installed here."""
     is_kube_scheduler: bool = False
     """Whether it is built on the kube-scheduler of its own minor version."""
 

@@ -77,7 +77,8 @@ class SchedulerSpec(Spec):
     mode: Mode = "install"
     """`existing` leaves the cluster's own installation and its settings alone."""
     queue_gates: bool | None = None
-    """Whether Volcano lifts queue gates. Unset: yes when installed here, no when existing."""
+    """Whether Volcano lifts its own queue gates, which only `guard.reconciler: false` uses. Unset:
+    yes when installed here, no when existing."""
     version: FullVersion | None = None
     """The release to install, in quotes. Unset: [the pinned one](upstream.md)."""
 
@@ -100,9 +101,9 @@ class SchedulerSpec(Spec):
         return self.mode == "install" if self.queue_gates is None else self.queue_gates
 
     @property
-    def has_quota_gate(self) -> bool:
-        """Whether it is the reconciler that holds its gangs to their quotas."""
-        return self.release.has_quota_gate
+    def needs_gate(self) -> bool:
+        """Whether it cannot hold the quotas by itself."""
+        return self.release.without_reconciler != "holds-quotas"
 
 
 class OperatorSpec(Spec):
@@ -203,7 +204,8 @@ class GuardSpec(Spec):
     """With `warn` it admits what it would refuse, and says so. That is
     [for a migration](existing-cluster.md#warn-first): nothing then keeps teams apart."""
     reconciler: bool = True
-    """Run [the reconciler](operating.md#the-reconciler)."""
+    """Run [the reconciler](operating.md#the-reconciler), and with it [the gate](quota-gate.md).
+    Only Volcano can do without."""
     certificate: Count = 1
     """Which of the webhook's certificates is served. Raise it by one to rotate."""
     image: Text = GUARD_IMAGE
@@ -217,9 +219,13 @@ class GuardSpec(Spec):
 
         def __init__(self, **keys: Unpack[keywords.GuardKeys]) -> None: ...
 
+    def has_gate(self, scheduler: SchedulerSpec) -> bool:
+        """Whether the reconciler runs, and holds gangs to their quotas."""
+        return self.reconciler or scheduler.needs_gate
+
     def check_scheduler(self, scheduler: SchedulerSpec, *path: str) -> None:
         if self.mode == "policies" and (cause := scheduler.release.needs_webhook):
             raise SpecError(cause, "remove it", *path, "mode")
-        if scheduler.has_quota_gate and not self.reconciler:
+        if scheduler.release.without_reconciler == "refused" and not self.reconciler:
             cause = f"on {scheduler.name} it is the reconciler that lets gangs start"
             raise SpecError(cause, "leave it on", *path, "reconciler")

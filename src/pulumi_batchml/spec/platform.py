@@ -6,7 +6,6 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.kube.version import version_tuple
-from pulumi_batchml.core.release import scheduler_releases
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.spec.base import Integer, Name, Spec, SpecError
 from pulumi_batchml.spec.cluster import ClusterSpec
@@ -22,7 +21,7 @@ from pulumi_batchml.spec.karpenter import KarpenterSpec
 from pulumi_batchml.spec.mirror import MirrorSpec
 from pulumi_batchml.spec.outputs import TakesOutput
 from pulumi_batchml.spec.pool import Ami, PoolSpec
-from pulumi_batchml.spec.shares import check_shares, check_waits
+from pulumi_batchml.spec.shares import check_shares, check_without_gate
 from pulumi_batchml.spec.tags import Tags
 from pulumi_batchml.spec.team import Isolation, TeamSpec
 
@@ -71,8 +70,8 @@ class PlatformSpec(Spec):
     teams: dict[Name, TeamSpec] = Field(default_factory=dict)
     """Teams, by the name of their namespace."""
     priorities: dict[Name, Priority] = Field(default_factory=dict)
-    """Priority classes, by name. Higher goes first in its queue; none preempts. Kubernetes lets no
-    value change, so give a new one a new name."""
+    """Priority classes, by name. Higher goes first in its team, and displaces only that team's
+    preemptible jobs. Kubernetes lets no value change, so give a new one a new name."""
     tags: Tags = Field(default_factory=dict)
     """[AWS tags](mirror.md#tags) for every resource, instance and volume. Changing them replaces
     the nodes."""
@@ -92,13 +91,19 @@ class PlatformSpec(Spec):
         return self.karpenter.serving(self.pools.values(), repairs=self.node_repair)
 
     @property
+    def has_gate(self) -> bool:
+        """Whether the reconciler runs, and holds gangs to their quotas."""
+        return self.guard.has_gate(self.scheduler)
+
+    @property
     def chosen_guard(self) -> GuardSpec:
         """Its guard, in the mode that the cluster allows."""
         is_served = version_tuple(self.cluster.kubernetes_version) >= version_tuple(POLICIES_SINCE)
         patches_webhook = any(key.endswith("/batchml-guard") for key in self.overrides)
         needs_webhook = self.scheduler.release.needs_webhook or patches_webhook
         best = "policies" if is_served and not needs_webhook else "webhook"
-        return self.guard.model_copy(update={"mode": self.guard.mode or best})
+        chosen = {"mode": self.guard.mode or best, "reconciler": self.has_gate}
+        return self.guard.model_copy(update=chosen)
 
     @property
     def own_images(self) -> set[str]:
@@ -160,16 +165,13 @@ class PlatformSpec(Spec):
         if self.guard.mode == "policies" and version_tuple(version) < version_tuple(POLICIES_SINCE):
             cause = f"EKS {version} serves no MutatingAdmissionPolicy"
             raise SpecError(cause, f"remove it until {POLICIES_SINCE}", "guard", "mode")
-        for name, pool in self.pools.items():
-            check_waits(pool, self.scheduler, self.guard.reconciler, "pools", name)
-        for name in [name for name, team in self.teams.items() if team.borrow]:
-            if not (self.scheduler.release.lends and self.scheduler.mode == "install"):
-                able = " or ".join(one.title for one in scheduler_releases().values() if one.lends)
-                cause = f"borrowing needs the settings of a {able} that is installed here"
-                raise SpecError(cause, "use the pool's sharedBy instead", "teams", name, "borrow")
-            for key in [key for key, pool in self.pools.items() if pool.overtake_for]:
-                cause = f"with pools.{key}.overtakeFor, a held queue would hold back other teams"
-                raise SpecError(cause, "remove one of the two", "teams", name, "borrow")
+        if not self.has_gate:
+            check_without_gate(self.pools, self.teams)
+            for name, team in self.teams.items():
+                if team.borrow and self.scheduler.mode != "install":
+                    title = self.scheduler.release.title
+                    cause = f"without the reconciler, it needs a {title} that is installed here"
+                    raise SpecError(cause, "turn guard.reconciler on", "teams", name, "borrow")
         if self.node_repair and self.cluster.mode != "sandbox":
             self.autoscaler.check_repair("nodeRepair")
         return self

@@ -30,6 +30,7 @@ Ami = Annotated[str, matching(r"al2023@v\d{8}", "a pinned AL2023 image", "al2023
 Zone = Annotated[str, matching(r"[a-z]+(-[a-z0-9]+)+[a-z]", "a zone", "us-west-2a")]
 
 _HELPER_TYPES = {"amd64": "m6i.2xlarge", "arm64": "m7g.2xlarge"}
+_RECLAIM_AFTER = "5m"
 _MOST_RESERVATIONS = 30  # What an EC2NodeClass takes.
 
 
@@ -163,17 +164,22 @@ class PoolSpec(Spec):
     shared_by: tuple[Name, ...] = ()
     """Teams that share one queue for the whole pool, in place of quotas."""
     gang_slots: tuple[Count, ...] | None = None
-    """How YuniKorn divides a shared pool, as a team's `gangSlots` divides its quota."""
+    """Has no effect: [the gate](quota-gate.md) runs as many jobs at once as fit."""
     ami: Ami | None = None
     """The node image. Unset: the platform's."""
     idle_timeout: Duration = "10m"
     """How long an empty node waits for another job."""
     start_deadline: Duration | None = None
-    """How long part of a gang's nodes may idle before they are released. Unset: until it starts."""
+    """How long a gang may have only some of its nodes, before it is sent back to the gate and they
+    are released. Unset: until it starts."""
     retry_after: Duration = "30m"
-    """How long a gang that missed that deadline asks for no nodes."""
+    """How long a gang that missed that deadline asks for no nodes. It keeps its quota."""
     overtake_for: Duration | None = None
-    """How long later jobs may pass a gang that waits for quota. Unset: as long as they fit."""
+    """For how long after a job was submitted any later job that fits may
+    [pass it](quota-gate.md#order). Unset: only those pass that cannot delay it."""
+    reclaim_after: Duration = _RECLAIM_AFTER
+    """How long a job waits for quota that is [lent](quota-gate.md#borrowing), before preemptible
+    jobs are evicted for it. With `0s` they get only their grace period."""
     keep_old_nodes: bool = False
     """Let new jobs use nodes of an earlier image, where EC2 might not give others back."""
     capacity_types: tuple[Literal["on-demand", "spot", "reserved"], ...] = Field(
@@ -211,6 +217,16 @@ class PoolSpec(Spec):
     def queue_nodes(self) -> int:
         """What its queues may have together."""
         return self.max_nodes - self.spare_nodes
+
+    @property
+    def gate_keys(self) -> list[str]:
+        """Those of its keys that are set, and that only the gate heeds."""
+        given = {
+            "startDeadline": self.start_deadline,
+            "overtakeFor": self.overtake_for,
+            "reclaimAfter": self.reclaim_after != _RECLAIM_AFTER,
+        }
+        return list(filter(given.get, given))
 
     @property
     def all_reservations(self) -> tuple[ReservationSpec, ...]:

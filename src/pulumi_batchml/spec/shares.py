@@ -1,15 +1,14 @@
 """How pools are divided among teams, and the names that follow from it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH
 from pulumi_batchml.core.release import operator_releases, scheduler_releases
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.spec.base import SpecError
-from pulumi_batchml.spec.controllers import SchedulerSpec
 from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.team import TeamSpec
+from pulumi_batchml.spec.team import GpuQuotaSpec, TeamSpec
 
 # Those of the default scheduler and operator are kept also on a platform that has others.
 _TAKEN_NAMESPACES = (
@@ -32,6 +31,8 @@ class Share:
     """The nodes of each job that may run at once, for a scheduler that must be told."""
     borrowed: int = 0
     """Nodes that it may use besides, while they are idle."""
+    gpus: int | None = None
+    """The quota, if that is no whole number of nodes. `nodes` is then rounded up."""
 
     def pools(self) -> dict[str, tuple[PoolSpec, int]]:
         """The pool and its helper pool, with the nodes of each."""
@@ -59,20 +60,18 @@ def shared_share(name: str, pool: PoolSpec) -> Share:
     return Share(f"shared-{name}", name, pool, pool.queue_nodes, slots=pool.gang_slots)
 
 
+def _own_share(name: str, team: TeamSpec, pool_name: str, pool: PoolSpec) -> Share:
+    nodes, gpus = team.quota[pool_name], None
+    if isinstance(nodes, GpuQuotaSpec):
+        whole, rest = divmod(nodes.gpus, pool.machines[0].gpus)
+        nodes, gpus = (whole + 1, nodes.gpus) if rest else (whole, None)
+    slots, borrowed = team.gang_slots.get(pool_name), team.borrow.get(pool_name, 0)
+    return Share(f"{name}-{pool_name}", pool_name, pool, nodes, name, slots, borrowed, gpus)
+
+
 def team_shares(name: str, team: TeamSpec, pools: Mapping[str, PoolSpec]) -> list[Share]:
     """The team's own queues, then those it shares."""
-    own = [
-        Share(
-            f"{name}-{pool}",
-            pool,
-            pools[pool],
-            nodes,
-            name,
-            team.gang_slots.get(pool),
-            team.borrow.get(pool, 0),
-        )
-        for pool, nodes in team.quota.items()
-    ]
+    own = [_own_share(name, team, pool, pools[pool]) for pool in team.quota]
     return own + [shared_share(key, pool) for key, pool in pools.items() if name in pool.shared_by]
 
 
@@ -81,18 +80,27 @@ def all_shares(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> 
     return own + [shared_share(name, pool) for name, pool in pools.items() if pool.shared_by]
 
 
+def promised_nodes(shares: Collection[Share]) -> int:
+    """Of one pool. Quotas that are no whole number of nodes share those that they add up to."""
+    gpus = [(one.gpus, one.pool.machines[0].gpus) for one in shares if one.gpus]
+    shared = -(-sum(count for count, _ in gpus) // gpus[0][1]) if gpus else 0
+    return shared + sum(one.nodes for one in shares if not one.gpus)
+
+
 def check_shares(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
     for name, team in teams.items():
         if _is_the_clusters(name, team):
             cause = f"a team owns the namespace of its name, and {name} is the cluster's"
             raise SpecError(cause, "rename the team", "teams", name)
-        for pool in team.quota:
+        for pool, quota in team.quota.items():
             path = ("teams", name, "quota", pool)
             if pool not in pools:
                 raise SpecError(f"there is no pool {pool}", suggest(pool, pools), *path)
             if pools[pool].shared_by:
                 fix = f"remove this quota, or pools.{pool}.sharedBy"
                 raise SpecError(f"pool {pool} is shared, so it has no quotas", fix, *path)
+            if isinstance(quota, GpuQuotaSpec) and not pools[pool].has_gpus:
+                raise SpecError(f"pool {pool} has no GPUs", "give a number of nodes", *path)
     _check_adoptions(teams)
     _check_quotas(pools, teams)
     _check_slots(pools, teams)
@@ -100,15 +108,17 @@ def check_shares(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -
     _check_borrowing(pools, teams)
 
 
-def check_waits(pool: PoolSpec, scheduler: SchedulerSpec, has_reconciler: bool, *path: str) -> None:
-    waits = {"startDeadline": pool.start_deadline, "overtakeFor": pool.overtake_for}
-    for key in filter(waits.get, waits):
-        able = [name for name, one in scheduler_releases().items() if key in one.wait_keys]
-        if scheduler.name not in able:
-            cause = f"is only for {' or '.join(able)}, and not {scheduler.name}"
-            raise SpecError(cause, "remove it", *path, key)
-        if not has_reconciler:
-            raise SpecError("is the reconciler's work", "turn guard.reconciler on", *path, key)
+def check_without_gate(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
+    """Refuses what no scheduler does by itself."""
+    fix = "turn guard.reconciler on"
+    for name, pool in pools.items():
+        for key in pool.gate_keys:
+            raise SpecError("is the reconciler's work", fix, "pools", name, key)
+    for share in all_shares(pools, teams):
+        if share.team and share.gpus:
+            cause = "is no whole number of nodes, and to divide a node is the reconciler's work"
+            fix += f", or give a multiple of {share.pool.machines[0].gpus} GPUs"
+            raise SpecError(cause, fix, "teams", share.team, "quota", share.pool_name)
 
 
 def _is_the_clusters(namespace: str, team: TeamSpec) -> bool:
@@ -130,6 +140,10 @@ def _check_adoptions(teams: Mapping[str, TeamSpec]) -> None:
                 raise SpecError(cause, "give it to one team", *path)
 
 
+def _quotas_of(name: str, pool: PoolSpec, teams: Mapping[str, TeamSpec]) -> dict[str, Share]:
+    return {key: _own_share(key, one, name, pool) for key, one in teams.items() if name in one.quota}
+
+
 def _check_borrowing(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
     for name, team in teams.items():
         for pool, nodes in team.borrow.items():
@@ -137,7 +151,8 @@ def _check_borrowing(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec
             if pool not in team.quota:
                 fix = "give it a quota there" if pool in pools else suggest(pool, team.quota)
                 raise SpecError(f"the team has no quota of pool {pool}", fix, *path)
-            lent = sum(other.quota.get(pool, 0) for other in teams.values()) - team.quota[pool]
+            quotas = _quotas_of(pool, pools[pool], teams)
+            lent = promised_nodes(quotas.values()) - quotas[name].nodes
             if nodes > lent:
                 fix = f"lower it to {lent}" if lent else "raise the team's quota instead"
                 raise SpecError(f"the other teams have {lent} nodes to lend", fix, *path)
@@ -145,9 +160,12 @@ def _check_borrowing(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec
 
 def _check_quotas(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
     for name, pool in pools.items():
-        quotas = {key: team.quota[name] for key, team in teams.items() if name in team.quota}
-        if (promised := sum(quotas.values())) > pool.queue_nodes:
-            parts = ", ".join(f"{team} {nodes}" for team, nodes in quotas.items())
+        quotas = _quotas_of(name, pool, teams)
+        if (promised := promised_nodes(quotas.values())) > pool.queue_nodes:
+            parts = ", ".join(
+                f"{team} {one.gpus} GPUs" if one.gpus else f"{team} {one.nodes}"
+                for team, one in quotas.items()
+            )
             spare = f" and {pool.spare_nodes} are spare," if pool.spare_nodes else ""
             raise SpecError(
                 f"quotas promise {promised} nodes ({parts}){spare} but the pool stops at "
@@ -172,9 +190,8 @@ def _check_slots(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -
         if (divided := sum(share.slots or ())) > share.nodes:
             path = ("teams", share.team, "gangSlots", share.pool_name) if share.team else ()
             raise SpecError(
-                f"the slots add up to {divided} nodes and the queue has {share.nodes}, so two "
-                "gangs could each get half of their nodes and wait for each other",
-                f"remove {divided - share.nodes} nodes of slots, or give the queue more",
+                f"the slots add up to {divided} nodes and the queue has {share.nodes}",
+                f"remove {divided - share.nodes} nodes of slots, or gangSlots, which has no effect",
                 *(path or ("pools", share.pool_name, "gangSlots")),
             )
 

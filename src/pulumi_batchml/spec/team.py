@@ -1,9 +1,10 @@
 """A team: a namespace, a share of some pools, and its data."""
 
 import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Unpack
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from pulumi_batchml.spec.base import Count, Name, Spec, SpecError, Text, matching
 from pulumi_batchml.spec.groups import KubernetesGroup
@@ -123,17 +124,34 @@ class VolumeSpec(Spec):
         return self
 
 
+class GpuQuotaSpec(Spec):
+    """A quota in GPUs, which need not be a whole number of nodes."""
+
+    gpus: Count
+    """The GPUs that the team's jobs may hold together."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[keywords.GpuQuotaKeys]) -> None: ...
+
+
+Quota = Annotated[
+    Annotated[Count, Tag("[nodes]")] | Annotated[GpuQuotaSpec, Tag("[gpus]")],
+    Discriminator(lambda value: "[gpus]" if isinstance(value, Mapping | Spec) else "[nodes]"),
+]
+
+
 class TeamSpec(Spec):
     """People who share a namespace and its queues."""
 
-    quota: dict[Name, Count] = Field(default_factory=dict)
-    """Whole nodes of each pool that are the team's alone."""
+    quota: dict[Name, Quota] = Field(default_factory=dict)
+    """What the team can always have of each pool: a number of nodes, or `{gpus: N}`."""
     borrow: dict[Name, Count] = Field(default_factory=dict)
-    """More nodes of each pool that it may use while other teams' quotas are idle. They get them
-    back only as its jobs end."""
+    """More nodes of each pool that its ordinary jobs may use while other teams' quotas are idle.
+    They get them back only as those jobs end. [Preemptible jobs](quota-gate.md#borrowing) borrow
+    without this."""
     gang_slots: dict[Name, tuple[Count, ...]] = Field(default_factory=dict)
-    """How YuniKorn divides each quota: the nodes of each job that may run at once, such as
-    `[8, 2, 2]`. Nodes left over are for jobs of one pod. Unset: one job at a time, of any size."""
+    """Has no effect: [the gate](quota-gate.md) runs as many jobs at once as fit."""
     jobs: tuple[Text, ...] = ()
     """Files and folders of jobs that must be able to run, checked at every preview."""
     groups: tuple[Group, ...] = ()

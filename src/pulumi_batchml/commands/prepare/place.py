@@ -14,6 +14,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
+from pulumi_batchml.core.schedulers.pod_gate import set_gate
 
 _SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields")
 
@@ -82,6 +83,7 @@ def place(
                 _spell_out(resources)
     kind.set_lifecycle(job)
     scheduler.enrol(job, kind, queue, priority_class)
+    set_gate(job, kind, described.has_gate)
     return job
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, replace
 
 from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
 
 CONFIG_MAP = "batchml-platform"
@@ -31,6 +32,14 @@ class Description:
     """The same for claims that only pods with the team's role can mount."""
     adopted: list[str] = field(default_factory=list)
     """The team's namespaces that the platform did not make."""
+
+    @property
+    def has_gate(self) -> bool:
+        """Whether a gate is sure to run. A lone team has budgets also where it does not know, and
+        those say that they do not lend."""
+        notes = (dig(obj, "metadata", "annotations") or {} for obj in self.objects)
+        budgets = (v for one in notes for key, v in one.items() if key.startswith(labels.BUDGET))
+        return any(labels.LENDS_NOTHING not in budget for budget in budgets)
 
     def namespace_for(self, job: Manifest) -> str:
         """The one that the job names if that is the team's, or else that of the team's name."""

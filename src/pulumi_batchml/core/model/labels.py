@@ -51,6 +51,9 @@ GPUS_OF_POOL = "gpus.batchml.io/"
 BUDGET = "budget.batchml.io/"
 """Before a queue's name, a namespace annotation: what the quota gate lets through, as JSON."""
 
+LENDS_NOTHING = '"lends": false'
+"""In the text of a budget whose scheduler's queue holds the quota by itself."""
+
 QUOTA_GATE = "batchml.io/quota"
 """The scheduling gate that the reconciler lifts from whole gangs when their quota has room."""
 
@@ -185,6 +188,9 @@ INGRESS_POLICY = "batchml-ingress"
 SYSTEM_NAMESPACE = "batchml-system"
 GUARD = "batchml-guard"
 RECONCILER = "batchml-reconciler"
+
+PLACEHOLDER_HOOK = "placeholder"
+"""The guard's hook, and its path, for the pods with which a scheduler holds nodes."""
 
 TOLERATION = {"key": POOL, "operator": "Exists", "effect": "NoSchedule"}
 """What a DaemonSet needs in order to run on our pools."""

@@ -1,4 +1,4 @@
-"""What the schedulers share whose gangs wait for quota at our own gate."""
+"""What the schedulers share whose pods name their queue in labels, and have PodGroups."""
 
 import json
 from abc import abstractmethod
@@ -9,20 +9,17 @@ from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, branch, discard
 from pulumi_batchml.core.kube.rbac import READ_VERBS, rules_for
 from pulumi_batchml.core.kube.resources import format_resources
-from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds, ReconcilerNeeds
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.spec.controllers import SchedulerSpec
 
-_GATE = {"name": labels.QUOTA_GATE}
 _LABELS = ("metadata", "labels")
 
 
 class GatedScheduler(Scheduler):
     """It sees a gang only once the reconciler has let that into its queue, whole."""
 
-    caps_spend = True
     pod_groups: str
     """The apiVersion of its PodGroups."""
     groups_name_queue = False
@@ -36,24 +33,11 @@ class GatedScheduler(Scheduler):
     @abstractmethod
     def job_labels(self, kind: JobKind, queue: str) -> Mapping[str, str]: ...
 
-    def queue_notes(self, queue: Queue) -> dict[str, str]:
-        budget = {
-            "scheduler": self.family,
-            "ceiling": format_resources(queue.ceiling),
-            "nodes": queue.nodes,
-            "pool": queue.pool,
-            "team": queue.team,
-        }
-        return {labels.BUDGET + queue.name: json.dumps(budget)}
-
     def enrol(self, job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
         kind.dequeue(job)
         for role in kind.read(job).roles:
             with kind.template(job, role) as template:
                 branch(template, *_LABELS).update(self.pod_labels(queue))
-                # The guard adds this too, but while it is down a pod without it is refused.
-                gates = template["spec"].get("schedulingGates") or ()
-                template["spec"]["schedulingGates"] = [*gates, dict(_GATE)]
         if labels := self.job_labels(kind, queue):
             branch(job, *_LABELS).update(labels)
         if priority_class:
@@ -63,15 +47,9 @@ class GatedScheduler(Scheduler):
         keys = self.pod_labels("").keys()
         discard(job, _LABELS, *keys)
         for role in kind.read(job).roles:
-            gates = role.pod_spec.get("schedulingGates")
-            is_gated = isinstance(gates, list) and _GATE in gates
-            if is_gated or keys & role.labels.keys():
+            if keys & role.labels.keys():
                 with kind.template(job, role) as template:
                     discard(template, _LABELS, *keys)
-                    if is_gated and (others := [gate for gate in gates or () if gate != _GATE]):
-                        template["spec"]["schedulingGates"] = others
-                    elif is_gated:
-                        del template["spec"]["schedulingGates"]
 
     def guard_needs(self, spec: SchedulerSpec, operators: Collection[str] = ()) -> GuardNeeds:
         return GuardNeeds(
@@ -79,8 +57,6 @@ class GatedScheduler(Scheduler):
             queue_mark=self.family.queue_mark,
             pod_groups=self.pod_groups,
             groups_name_queue=self.groups_name_queue,
-            queue_gate=labels.QUOTA_GATE,
-            has_quota_gate=True,
             demands={**self.demands, **dict(self._refused())},
             reconciler=self.reconciler_needs,
         )

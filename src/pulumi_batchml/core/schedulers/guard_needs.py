@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pulumi_batchml.core.cel import Check, Targets, literal, selected_pool
+from pulumi_batchml.core.cel import IS_DAEMONS_POD, Check, Targets, literal, selected_pool
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.model import labels
 
@@ -19,10 +19,17 @@ class Hook:
     resource: str
     conditions: Mapping[str, str]
     is_everywhere: bool = False
+    gates: bool = False
+    """Whether its pods get the scheduling gate."""
 
     @property
     def namespace_selector(self) -> Manifest | None:
         return None if self.is_everywhere else {"matchLabels": {labels.GUARDED: "true"}}
+
+    @property
+    def reinvocation(self) -> str:
+        """An operator's own webhook may give a pod its pool only after the guard has seen it."""
+        return "IfNeeded" if self.gates else "Never"
 
     @property
     def rules(self) -> list[Manifest]:
@@ -73,8 +80,10 @@ class GuardNeeds:
     """On a pod whose group has been checked for it. None: each pod is checked by itself."""
     queue_gate: str | None = None
     """The scheduling gate that holds a pod until its queue has room, if anything lifts one."""
-    has_quota_gate: bool = False
-    """Whether it is the reconciler that lifts that gate."""
+    placeholders: str | None = None
+    """CEL: whether the request is the scheduler making a pod that only holds a node. Those get no
+    gate, and need none. Judge by `request.userInfo` or `cel.PLACES_PODS`, since anyone can write
+    what is on a pod."""
     status_hook: StatusHook | None = None
     demands: Mapping[str, Check] = field(default_factory=dict)
     """By kind, what a job must meet besides."""
@@ -82,6 +91,11 @@ class GuardNeeds:
     pod_checks: Sequence[Check] = ()
     """Added to the policies for teams' jobs and pods, whose variables they may read."""
     reconciler: ReconcilerNeeds = field(default_factory=ReconcilerNeeds)
+
+    @property
+    def has_quota_gate(self) -> bool:
+        """Whether that gate is ours, which the reconciler lifts."""
+        return self.queue_gate == labels.QUOTA_GATE
 
     @property
     def group_targets(self) -> Targets:
@@ -105,15 +119,20 @@ class GuardNeeds:
         )
         scope = {"the-platforms": is_ours} if adopted else {}
         is_gang = " || ".join([ours, *marked])
-        protect = Hook("protect", "CREATE", "pods", {"gang-pod": is_gang, **scope})
+        is_new = {"gang-pod": is_gang, **scope, "no-daemon": f"!({IS_DAEMONS_POD})"}
+        is_real = {"no-placeholder": f"!({self.placeholders})"} if self.placeholders else {}
+        of_new = [Hook("protect", "CREATE", "pods", is_new | is_real, gates=True)]
+        if self.placeholders:
+            is_placeholder = is_new | {"placeholder": self.placeholders}
+            of_new.append(Hook(labels.PLACEHOLDER_HOOK, "CREATE", "pods", is_placeholder))
         if self.status_hook is None:
-            return (protect,)
+            return tuple(of_new)
         conditions = {
             "gang-pod": ours,
             **({} if has_room else scope),
             **self.status_hook.conditions,
         }
-        return protect, Hook(self.status_hook.name, "UPDATE", "pods/status", conditions, has_room)
+        return *of_new, Hook(self.status_hook.name, "UPDATE", "pods/status", conditions, has_room)
 
     @property
     def queue_place(self) -> str:

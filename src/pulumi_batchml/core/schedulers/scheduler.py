@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from pulumi_batchml.core.jobs.family import Family
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, name_of
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import Stages
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
@@ -18,8 +20,6 @@ class Scheduler(ABC):
     """How the platform installs and uses one gang scheduler. `setups` reads any back."""
 
     family: Family
-    caps_spend = False
-    """Whether gangs that wait for quota never buy nodes. Otherwise the pools' limits must."""
     needs_queues = True
     """Whether a pod that is in no queue waits for ever."""
     queue_kind = "Queue"
@@ -96,8 +96,15 @@ class Scheduler(ABC):
         """Removes what `enrol` put on the pods."""
 
     def guard_needs(self, spec: SchedulerSpec, operators: Collection[str] = ()) -> GuardNeeds:
-        """By default, only that each pod names its team's queue."""
+        """Apart from the gate. By default, only that each pod names its team's queue."""
         return GuardNeeds(scheduler_name=self.pod_name, queue_mark=self.family.queue_mark)
+
+    def needs(
+        self, spec: SchedulerSpec, operators: Collection[str] = (), has_gate: bool = True
+    ) -> GuardNeeds:
+        """`guard_needs`, with our gate in place of any of its own."""
+        own = self.guard_needs(spec, operators)
+        return replace(own, queue_gate=labels.QUOTA_GATE) if has_gate else own
 
     def member_rules(self) -> list[Manifest]:
         """RBAC rules that let a team see why its gangs wait."""

@@ -99,6 +99,7 @@ def _webhook(hook: Hook) -> Manifest:
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "failurePolicy": "Ignore",
+        "reinvocationPolicy": hook.reinvocation,
         "timeoutSeconds": 2,
         "clientConfig": {"service": service, "caBundle": TRUSTED_CERTIFICATES},
         "namespaceSelector": hook.namespace_selector,

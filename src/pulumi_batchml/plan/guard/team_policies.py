@@ -12,7 +12,6 @@ from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
 from pulumi_batchml.plan.guard.baseline import baseline_policies
 from pulumi_batchml.plan.guard.member_policy import member_policy
 from pulumi_batchml.plan.guard.priority_policy import priority_policies
-from pulumi_batchml.plan.guard.quota_gate_policy import gate_policy
 from pulumi_batchml.plan.guard.team_checks import TEAM, is_others_queue, own_queue
 from pulumi_batchml.plan.guard.team_jobs import job_policy
 from pulumi_batchml.plan.guard.team_pods import pod_policy
@@ -29,7 +28,6 @@ def team_policies(
         *(job_policy(needs, kinds, our_queues) if kinds else ()),
         *pod_policy(needs, our_queues),
         *(_groups(needs, our_queues) if needs.groups_name_queue else ()),
-        *(gate_policy(needs, needs.queue_gate) if needs.queue_gate else ()),
         *priority_policies(needs, kinds, highest_priority),
         *member_policy(),
         *baseline_policies(kinds),

@@ -15,9 +15,9 @@ from pulumi_batchml.plan.render.node_classes import NodeSettings
 from pulumi_batchml.plan.render.operators import known_operators, operators_named
 from pulumi_batchml.plan.render.parts import pool_part, priority_classes, team_part
 from pulumi_batchml.plan.render.platform import with_description
-from pulumi_batchml.plan.render.queues import derive_queue
+from pulumi_batchml.plan.render.queues import derive_queues
 from pulumi_batchml.plan.render.teams import describe
-from pulumi_batchml.spec.controllers import OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.controllers import GuardSpec, OperatorSpec, SchedulerSpec
 from pulumi_batchml.spec.karpenter import KarpenterSpec
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import Share, team_shares
@@ -35,6 +35,14 @@ class Neighbours:
     operators: Sequence[OperatorSpec]
     priorities: Mapping[str, int]
     walls: Walls = NO_WALLS
+    guard: GuardSpec | None = None
+
+    @property
+    def has_gate(self) -> bool | None:
+        """None where it is not known."""
+        if self.guard:
+            return self.guard.has_gate(self.scheduler)
+        return self.scheduler.needs_gate or None
 
 
 def lone_team_part(
@@ -42,9 +50,8 @@ def lone_team_part(
 ) -> tuple[Part, Description]:
     """With its access entries and its description, which a platform adds for its own teams."""
     operators, walls = [operator.name for operator in around.operators], around.walls
-    part = team_part(
-        name, team, around.pools, around.scheduler, around.operators, cluster, (), walls
-    )
+    found = (around.pools, around.scheduler, around.operators, cluster)
+    part = team_part(name, team, *found, (), walls, around.has_gate)
     # An operator that comes after the teams has yet to bring its kinds.
     served = [one.release.name for one in operators_named(operators) if not one.comes_after_teams]
     kinds = kinds_run_by(served, around.scheduler.name)
@@ -74,7 +81,7 @@ def _of_pools(shares: Sequence[Share], around: Neighbours) -> Iterator[Manifest]
 
 def _of_controllers(team: str, shares: Sequence[Share], around: Neighbours) -> Iterator[Manifest]:
     scheduler = SCHEDULERS[around.scheduler.name]
-    yield from scheduler.render_queues([*map(derive_queue, shares)], team)
+    yield from scheduler.render_queues(derive_queues(shares, bool(around.has_gate)), team)
     yield from priority_classes(around.priorities)
     for one in around.operators:
         yield from known_operators()[one.name].templates(one, scheduler, around.priorities)

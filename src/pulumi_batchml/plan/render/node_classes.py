@@ -130,6 +130,10 @@ def _selector_terms(ids: Sequence[str], tags: Manifest, more: Sequence[str]) -> 
     return ([{"id": one} for one in ids] or [discovered]) + [{"id": one} for one in more]
 
 
+def lists_interfaces(pool: PoolSpec, nodes: NodeSettings) -> bool:
+    return nodes.has(INTERFACES) and _interfaces(pool) is not None
+
+
 def _interfaces(pool: PoolSpec) -> list[Manifest] | None:
     """Without a list, a node gets EFA only if its first pod asks, and each takes an address."""
     layout, *others = set(map(efa_interfaces, pool.machines))

@@ -15,6 +15,7 @@ from pulumi_batchml.plan.aws.context import EksCluster
 from pulumi_batchml.plan.guard import deployment, reconciler
 from pulumi_batchml.plan.guard.mutations import mutating_policies
 from pulumi_batchml.plan.guard.outsider_policies import outsider_policies
+from pulumi_batchml.plan.guard.quota_gate_policy import gate_policy
 from pulumi_batchml.plan.guard.reserved_first import reserved_first
 from pulumi_batchml.plan.guard.team_policies import team_policies
 from pulumi_batchml.plan.render import teams
@@ -68,8 +69,9 @@ def scheduler_part(
     priorities: Mapping[str, int],
     shares: Iterable[Share] = (),
     operators: Iterable[OperatorSpec] = (),
+    has_gate: bool = True,
 ) -> Part:
-    queues, implementation = derive_queues(list(shares)), SCHEDULERS[spec.name]
+    queues, implementation = derive_queues(list(shares), has_gate), SCHEDULERS[spec.name]
     stages = implementation.install(nodes, queues, spec.version) if spec.mode == "install" else ()
     if _has_room_for_others(spec, operators):
         stages = implementation.with_room_for_others(stages)
@@ -131,7 +133,8 @@ def guard_part(
 ) -> Part:
     implementation = SCHEDULERS[scheduler.name]
     names = [operator.name for operator in operators]
-    needs, running = implementation.guard_needs(scheduler, names), operators_named(names)
+    has_gate = spec.has_gate(scheduler)
+    needs, running = implementation.needs(scheduler, names, has_gate), operators_named(names)
     kinds = kinds_run_by(names, scheduler.name)
     own_scheduler = scheduler.mode == "install"
     installed = {operator.name for operator in operators if operator.mode == "install"}
@@ -141,9 +144,8 @@ def guard_part(
     # A kind without an operator is the scheduler's own.
     queueing = (queueing & installed) | ({None} if own_scheduler else set())
     queued = [kind for kind in kinds if needs.jobs_name_queue and kind.operator in queueing]
-    shares = all_shares(pools, members)
-    queues = [derive_queue(share) for share in shares]
-    guarded = sorted(implementation.guarded_queues(derive_queues(shares)))
+    queues = derive_queues(all_shares(pools, members), has_gate)
+    guarded = sorted(implementation.guarded_queues(queues))
     has_room = _has_room_for_others(scheduler, operators)
     serves_only_teams = own_scheduler and not has_room
     highest = max(priorities, default=0)
@@ -158,8 +160,11 @@ def guard_part(
         own_scheduler=serves_only_teams and implementation.needs_queues,
         has_room=has_room,
     )
+    at_gate = gate_policy(needs)
     if spec.enforce == "warn":
-        policies = list(map(only_warning, policies))
+        policies, at_gate = list(map(only_warning, policies)), list(map(only_warning, at_gate))
+    # In an update, the gate is demanded only once it is added, and the reverse when it goes.
+    policies, last = (policies, at_gate) if has_gate else ([*policies, *at_gate], [])
     adopted = sorted({name for team in members.values() for name in team.namespaces})
     # Someone else's file of queues is theirs to change, so ours waits here to be copied into it.
     handed = () if own_scheduler else implementation.render_queues(queues, labels.SYSTEM_NAMESPACE)
@@ -173,11 +178,11 @@ def guard_part(
             deployment.workload(spec, needs, nodes),
         )
         hooks = [deployment.registration(needs, gang_labels, adopted, has_room)]
-    if spec.reconciler:
+    if has_gate:
         files += reconciler.files_and_rights(needs)
         workloads.append(reconciler.workload(spec, needs, nodes, has_lock))
     stages = ((deployment.namespace(),), tuple(files), tuple(workloads), tuple(hooks))
-    return Part("GangGuard", "guard", stages)
+    return Part("GangGuard", "guard", (*stages, tuple(last)))
 
 
 def team_part(
@@ -185,22 +190,24 @@ def team_part(
     team: TeamSpec,
     pools: Mapping[str, PoolSpec],
     scheduler: SchedulerSpec,
-    operators: Iterable[OperatorSpec],
+    operators: Sequence[OperatorSpec],
     cluster: EksCluster,
     lending: Collection[str] = (),
     walls: Walls = NO_WALLS,
+    has_gate: bool | None = True,
 ) -> Part:
     """What its jobs need comes first, so that the namespace and those jobs are deleted before.
 
-    `lending` are the pools on which any team borrows.
+    `lending` are the pools on which any team borrows. `has_gate` is None where that is unknown.
     """
     implementation = SCHEDULERS[scheduler.name]
     shares = team_shares(name, team, pools)
-    queues = [derive_queue(share, share.pool_name in lending) for share in shares if share.team]
+    queues = [derive_queue(s, s.pool_name in lending, bool(has_gate)) for s in shares if s.team]
     kinds = kinds_run_by((operator.name for operator in operators), scheduler.name)
     role = team_role(cluster, name, team.all_buckets, team.namespaces) if team.all_buckets else None
-    needs, nodes = implementation.guard_needs(scheduler), sum(share.nodes for share in shares)
-    own_namespace = teams.render_namespace(name, shares, implementation)
+    needs = implementation.needs(scheduler, [one.name for one in operators], has_gate is not False)
+    nodes = sum(share.pool.queue_nodes if has_gate else share.nodes for share in shares)
+    own_namespace = teams.render_namespace(name, shares, implementation, has_gate)
     disks, limits, contents = [], [], []
     for home in team.all_namespaces(name):
         volumes = [render_volume(home, *pair) for pair in team.volumes.items()]

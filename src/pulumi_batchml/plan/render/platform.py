@@ -106,10 +106,6 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
     cluster = [part for part in (base.cluster, base.access) if part]
     karpenter = [_after(base.karpenter, cluster)] if base.karpenter else []
     shares = all_shares(spec.pools, spec.teams)
-    scheduler = _after(
-        parts.scheduler_part(spec.scheduler, system, spec.priorities, shares, spec.operators),
-        cluster,
-    )
     plugins = []
     if (installs := spec.device_plugins.mode == "install") or spec.gpu_metrics:
         part = parts.device_plugins_part(
@@ -127,13 +123,19 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
         priorities=spec.priorities.values(),
     )
     guard = _after(guard, cluster)
+    scheduler = parts.scheduler_part(
+        spec.scheduler, system, spec.priorities, shares, spec.operators, spec.has_gate
+    )
+    # No queue may be as wide as its pool before every new pod gets the gate.
+    has_queues = SCHEDULERS[spec.scheduler.name].queue_file is not None
+    scheduler = _after(scheduler, [*cluster, guard] if has_queues else cluster)
     # Karpenter, all that it needs, and the reconciler must still be there to end their instances.
     pools = [
         _after(
-            parts.pool_part(name, _capped(name, spec, shares), base.nodes, spec.scheduler),
+            parts.pool_part(name, pool, base.nodes, spec.scheduler),
             [*karpenter, *plugins, scheduler, guard],
         )
-        for name in spec.pools
+        for name, pool in spec.pools.items()
     ]
     homes = [home for name, team in spec.teams.items() for home in team.all_namespaces(name)]
     # An operator exits if the scheduler's PodGroup kind is missing.
@@ -149,12 +151,12 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
     last = [part for part in operators if known_operators()[part.name].comes_after_teams]
     operators = [part for part in operators if part not in last]
     # No job can be submitted before all that it needs is there, or outlive any of it.
-    needed = [*karpenter, scheduler, *plugins, guard, *pools, *operators]
+    needed = [*karpenter, guard, scheduler, *plugins, *pools, *operators]
     lending = {share.pool_name for share in shares if share.borrowed}
     walls = Walls(spec.isolation == "strict", spec.guard.enforce == "warn")
     around = (spec.pools, spec.scheduler, spec.operators, base.nodes.cluster)
     teams = [
-        parts.team_part(name, team, *around, lending, walls) for name, team in spec.teams.items()
+        parts.team_part(name, team, *around, lending, walls, spec.has_gate) for name, team in spec.teams.items()
     ]
     teams = [_after(team, needed) for team in teams]
     last = [_after(part, [scheduler, *teams]) for part in last]
@@ -168,14 +170,6 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
     ]
     every = [*cluster, *needed, *teams, *last, *counts]
     return [*every, _after(lock_part(spec), every)]
-
-
-def _capped(name: str, spec: PlatformSpec, shares: Sequence[Share]) -> PoolSpec:
-    """Where waiting gangs can buy nodes, those beyond the quotas could only ever be idle."""
-    pool, promised = spec.pools[name], sum(s.nodes for s in shares if s.pool_name == name)
-    if SCHEDULERS[spec.scheduler.name].caps_spend or not promised:
-        return pool
-    return pool.model_copy(update={"max_nodes": promised + pool.spare_nodes})
 
 
 def _after(part: Part, earlier: Sequence[Part]) -> Part:

@@ -7,9 +7,10 @@ from pulumi_batchml.core.accelerator import accelerators_in
 from pulumi_batchml.core.kube.objects import Manifest, manifest, without_none
 from pulumi_batchml.core.kube.placement import INSTANCE_TYPE, ZONE
 from pulumi_batchml.core.kube.quantity import UNIT
-from pulumi_batchml.core.kube.resources import CPU, GPU, format_resources, parse_resources, total
+from pulumi_batchml.core.kube.resources import CPU, GPU, format_resources
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.plan.render.node_classes import NODE_CLASS_GROUP, READY, NodeSettings
+from pulumi_batchml.plan.render.room import daemon_allowance, room_of
 from pulumi_batchml.spec.pool import InstanceTypeSpec, PoolSpec
 from pulumi_batchml.spec.shares import helper_pool_name, with_helpers
 
@@ -77,7 +78,7 @@ def _notes(name: str, pool: PoolSpec, nodes: NodeSettings) -> dict[str, str]:
     """What the checks and the reconciler cannot read from Karpenter's fields."""
     allowance = pool.daemon_sets.as_config()
     if nodes.own_daemons:
-        allowance = format_resources(total([parse_resources(allowance), nodes.own_daemons]))
+        allowance = format_resources(daemon_allowance(pool, nodes))
     described = [
         {
             key: value
@@ -93,8 +94,11 @@ def _notes(name: str, pool: PoolSpec, nodes: NodeSettings) -> dict[str, str]:
             labels.DAEMON_SETS: json.dumps(allowance),
             labels.INSTANCE_TYPES: json.dumps(described) if described else None,
             labels.RESERVATIONS: json.dumps(reservations) if reservations else None,
+            labels.ROOM: json.dumps(format_resources(room_of(pool, nodes))),
+            labels.NODES_FOR_QUEUES: str(pool.queue_nodes),
+            labels.RECLAIM_AFTER: pool.reclaim_after,
             labels.START_DEADLINE: pool.start_deadline,
-            labels.RETRY_AFTER: pool.start_deadline and pool.retry_after,
+            labels.RETRY_AFTER: pool.retry_after,
             labels.OVERTAKE_FOR: pool.overtake_for,
             labels.KEEP_OLD_NODES: "true" if pool.keep_old_nodes else None,
             labels.HELPER_POOL: helper_pool_name(name) if pool.has_gpus else None,

@@ -1,21 +1,23 @@
 """The budget that stands for a number of whole nodes."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 
 from pulumi_batchml.core.catalog.offer import allocatable, efa_hugepages, with_efa_on_first_card
-from pulumi_batchml.core.kube.quantity import MIB
-from pulumi_batchml.core.kube.resources import EFA, GPU, PODS, STORAGE, largest, times, total
+from pulumi_batchml.core.kube.quantity import MIB, UNIT
+from pulumi_batchml.core.kube.resources import EFA, GPU, PODS, STORAGE, format_resources, largest, times, total
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.queue import MOST_STORAGE, Queue
 from pulumi_batchml.plan.render.node_classes import disks_of
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import Share
 
 
-def derive_queues(shares: Sequence[Share]) -> list[Queue]:
-    """With a parent for each pool on which a team borrows."""
-    lending = {share.pool_name: share.pool for share in shares if share.borrowed}
-    queues = [derive_queue(share, share.pool_name in lending) for share in shares]
+def derive_queues(shares: Sequence[Share], has_gate: bool = False) -> list[Queue]:
+    """The scheduler's. Without the gate, each pool on which a team borrows has a parent."""
+    lending = {one.pool_name: one.pool for one in shares if one.borrowed and not has_gate}
+    queues = [derive_queue(share, share.pool_name in lending, has_gate) for share in shares]
     for name, pool in lending.items():
         nodes = sum(share.nodes for share in shares if share.pool_name == name)
         whole = derive_queue(Share(parent_name(name), name, pool, nodes))
@@ -27,13 +29,33 @@ def parent_name(pool: str) -> str:
     return f"all.{pool}"  # No team has a dot in its name.
 
 
-def derive_queue(share: Share, lends: bool = False) -> Queue:
-    """In a pool that lends, only the parent has a guarantee, which no sibling could use."""
+def derive_queue(share: Share, lends: bool = False, has_gate: bool = False) -> Queue:
+    """Behind the gate it is only a ceiling, as wide as the pool. Otherwise it holds the quota, and
+    in a pool that `lends` only the parent has a guarantee, which no sibling could use."""
+    if has_gate:
+        return _whole_queue(replace(share, nodes=share.pool.queue_nodes))
     own = _whole_queue(share)
     if not lends:
         return own
     most = _whole_queue(replace(share, nodes=share.nodes + share.borrowed))
     return replace(most, assured={}, deserved=own.deserved, parent=parent_name(share.pool_name))
+
+
+def budget_note(share: Share, scheduler: str, lends: bool) -> dict[str, str]:
+    """What the gate lets through. `lends`: whether the scheduler's queue is as wide as the pool."""
+    quota, loan = _whole_queue(share), _whole_queue(replace(share, nodes=share.borrowed))
+    gpus = {GPU: share.gpus * UNIT} if share.gpus else {}
+    budget = {
+        "scheduler": scheduler,
+        "ceiling": format_resources({**quota.ceiling, **gpus}),
+        "nodes": quota.nodes,
+        "pool": quota.pool,
+        "team": quota.team,
+        **({"borrow": loan.nodes} if share.borrowed else {}),
+        **({"gpus": share.gpus} if share.gpus else {}),
+        "lends": lends,
+    }
+    return {labels.BUDGET + share.queue: json.dumps(budget)}
 
 
 def _whole_queue(share: Share) -> Queue:

@@ -21,7 +21,7 @@ from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.plan.aws.access import member_group
 from pulumi_batchml.plan.render.isolation import Walls
 from pulumi_batchml.plan.render.operators import operators_named, template_kinds
-from pulumi_batchml.plan.render.queues import derive_queue
+from pulumi_batchml.plan.render.queues import budget_note, derive_queue
 from pulumi_batchml.spec.shares import Share
 from pulumi_batchml.spec.team import TeamSpec
 
@@ -29,12 +29,19 @@ _OF_A_POOL = ("NodePool", "EC2NodeClass", "NodeOverlay")
 _OF_A_NAMESPACE = ("Namespace", "ResourceQuota")
 
 
-def render_namespace(team: str, shares: Sequence[Share], scheduler: Scheduler) -> Manifest:
-    """Its annotations tell admission which pools and queues are the team's."""
+def render_namespace(
+    team: str, shares: Sequence[Share], scheduler: Scheduler, has_gate: bool | None = True
+) -> Manifest:
+    """Its annotations tell admission and the gate which pools and queues are the team's.
+
+    With `has_gate` unknown, a gate that runs holds the team to its quota, and lends it nothing.
+    """
     queues = [derive_queue(share) for share in shares]
     annotations = {labels.QUEUES: ", ".join(n for q in queues for n in scheduler.queue_names(q))}
     for share, queue in zip(shares, queues, strict=True):
         annotations |= scheduler.queue_notes(queue)
+        if has_gate is not False:
+            annotations |= budget_note(share, scheduler.family, lends=bool(has_gate))
         for name, (pool, _) in share.pools().items():
             annotations[labels.QUEUE_FOR_POOL + name] = share.queue
             annotations[labels.GPUS_OF_POOL + name] = str(pool.machines[0].gpus)

@@ -10,7 +10,6 @@ COSCHEDULING_RELEASE = SchedulerRelease(
     oldest=("0.34.7", "has no podGroupRejectPercentage, so a gang could stall unseen"),
     name="coscheduling",
     namespace="scheduler-plugins",
-    has_quota_gate=True,
     is_kube_scheduler=True,
 )
 

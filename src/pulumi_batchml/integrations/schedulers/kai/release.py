@@ -9,7 +9,6 @@ KAI_RELEASE = SchedulerRelease(
     oldest=("0.16.1", "always makes priority classes that preempt"),
     name="kai",
     namespace="kai-scheduler",
-    has_quota_gate=True,
 )
 
 PROVIDES = (KAI_RELEASE,)

@@ -125,7 +125,6 @@ class Volcano(Scheduler):
     """Flat queues whose guarantee equals their ceiling, under the capacity plugin."""
 
     family = VOLCANO
-    caps_spend = True
     support = Support(
         Level.LIVE, gaps=[*exceptions.GAPS, may_evict("its actions preempt and shuffle are off")]
     )

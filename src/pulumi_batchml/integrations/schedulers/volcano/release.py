@@ -10,8 +10,7 @@ VOLCANO_RELEASE = SchedulerRelease(
     oldest=("1.15.0", "has no queue gates, and its scheduler would not start"),
     name="volcano",
     namespace="volcano-system",
-    wait_keys=("startDeadline", "overtakeFor"),
-    lends=True,
+    without_reconciler="holds-quotas",
 )
 
 PROVIDES = (VOLCANO_RELEASE,)

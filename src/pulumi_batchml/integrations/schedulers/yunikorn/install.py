@@ -49,7 +49,6 @@ class YuniKorn(Scheduler):
     """One file of queues, and gangs that are marked on their pods."""
 
     family = YUNIKORN
-    caps_spend = False
     queue_file = f"ConfigMap/{CONFIG_MAP}"
     support = Support(
         Level.LIVE,

@@ -9,6 +9,7 @@ YUNIKORN_RELEASE = SchedulerRelease(
     oldest=("1.8.0", "is older than any whose chart the platform's values were checked for"),
     name="yunikorn",
     namespace="yunikorn",
+    without_reconciler="ignored",
     needs_webhook="each run on yunikorn needs a new id, which a policy cannot make",
 )
 

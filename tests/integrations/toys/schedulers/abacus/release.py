@@ -6,7 +6,6 @@ ABACUS_RELEASE = SchedulerRelease(
     "`scheduler: abacus`",
     name="abacus",
     namespace="abacus-system",
-    has_quota_gate=True,
 )
 
 PROVIDES = (ABACUS_RELEASE,)
