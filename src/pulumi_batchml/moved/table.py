@@ -384,6 +384,7 @@ MOVED = {
     "schedulers.yunikorn": "integrations.schedulers.yunikorn.install",
     "schedulers.yunikorn_gangs": "integrations.schedulers.yunikorn.prepare",
     "schedulers.yunikorn_queues": "integrations.schedulers.yunikorn.queues",
+    "spec.shares:check_waits": "moved.retired:by_the_gate",
     "workloads": "core.jobs",
     "workloads.batch": "integrations.kinds.batch.read integrations.kinds.jobset.read",
     "workloads.fields": "core.jobs.fields integrations.schedulers.volcano.topology",

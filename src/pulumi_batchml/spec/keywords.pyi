@@ -27,7 +27,7 @@ from pulumi_batchml.spec.pool import (
     PoolSpec,
     ReservationSpec,
 )
-from pulumi_batchml.spec.team import BucketSpec, FsxSpec, TeamSpec, VolumeSpec
+from pulumi_batchml.spec.team import BucketSpec, FsxSpec, GpuQuotaSpec, TeamSpec, VolumeSpec
 
 SchedulerName: TypeAlias = Literal["volcano", "yunikorn", "kai", "coscheduling"]
 OperatorName: TypeAlias = Literal["training", "ray", "spark", "trainer"]
@@ -102,6 +102,9 @@ class FromStackKeys(TypedDict, total=False):
 class FsxKeys(TypedDict, total=False):
     id: Required[str | Output[str]]
     mount_name: Required[str | Output[str]]
+
+class GpuQuotaKeys(TypedDict, total=False):
+    gpus: Required[int]
 
 class GuardKeys(TypedDict, total=False):
     mode: Literal["webhook", "policies"] | None
@@ -215,6 +218,7 @@ class PoolKeys(TypedDict, total=False):
     start_deadline: str | None
     retry_after: str
     overtake_for: str | None
+    reclaim_after: str
     keep_old_nodes: bool
     capacity_types: Listed[Literal["on-demand", "spot", "reserved"]]
     reservation: ReservationSpec | ReservationKeys | str | Output[str] | None
@@ -241,7 +245,7 @@ class SystemNodesKeys(TypedDict, total=False):
     count: int
 
 class TeamKeys(TypedDict, total=False):
-    quota: Mapping[str, int]
+    quota: Mapping[str, int | GpuQuotaSpec | GpuQuotaKeys]
     borrow: Mapping[str, int]
     gang_slots: Mapping[str, Listed[int]]
     jobs: Listed[str]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH
 from pulumi_batchml.core.release import operator_releases, scheduler_releases
 from pulumi_batchml.errors import suggest
+from pulumi_batchml.moved import serve_old_names
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.team import GpuQuotaSpec, TeamSpec
@@ -141,7 +142,9 @@ def _check_adoptions(teams: Mapping[str, TeamSpec]) -> None:
 
 
 def _quotas_of(name: str, pool: PoolSpec, teams: Mapping[str, TeamSpec]) -> dict[str, Share]:
-    return {key: _own_share(key, one, name, pool) for key, one in teams.items() if name in one.quota}
+    return {
+        key: _own_share(key, one, name, pool) for key, one in teams.items() if name in one.quota
+    }
 
 
 def _check_borrowing(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
@@ -217,3 +220,6 @@ def _check_joined_names(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamS
         for share in team_shares(name, team, pools):
             if share.pool_name in team.quota:
                 claim("queue", share.queue, "teams", name, "quota", share.pool_name)
+
+
+serve_old_names(__name__)

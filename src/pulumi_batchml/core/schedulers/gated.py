@@ -1,6 +1,5 @@
 """What the schedulers share whose pods name their queue in labels, and have PodGroups."""
 
-import json
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 
@@ -8,8 +7,6 @@ from pulumi_batchml.core.cel import Check
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, branch, discard
 from pulumi_batchml.core.kube.rbac import READ_VERBS, rules_for
-from pulumi_batchml.core.kube.resources import format_resources
-from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds, ReconcilerNeeds
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.spec.controllers import SchedulerSpec

@@ -31,7 +31,9 @@ def gate_policy(needs: GuardNeeds) -> list[Manifest]:
                 f"{problem}. Fix: see what it waits for, with batchml why",
             )
         )
-    return policy("team-gate", {"": ["pods"]}, in_teams=True, variables=TEAM, checks=checks, when=when)
+    return policy(
+        "team-gate", {"": ["pods"]}, in_teams=True, variables=TEAM, checks=checks, when=when
+    )
 
 
 def _with_gate(needs: GuardNeeds, is_ours: str) -> tuple[str, list[Check]]:

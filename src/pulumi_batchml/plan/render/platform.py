@@ -23,8 +23,7 @@ from pulumi_batchml.plan.render.teams import describe, render_description, subje
 from pulumi_batchml.spec.controllers import OperatorSpec
 from pulumi_batchml.spec.parse import PLATFORM_KEY, explained
 from pulumi_batchml.spec.platform import PlatformSpec
-from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.shares import Share, all_shares, team_shares
+from pulumi_batchml.spec.shares import all_shares, team_shares
 
 
 def _of_all_teams() -> tuple[str, ...]:
@@ -156,7 +155,8 @@ def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> li
     walls = Walls(spec.isolation == "strict", spec.guard.enforce == "warn")
     around = (spec.pools, spec.scheduler, spec.operators, base.nodes.cluster)
     teams = [
-        parts.team_part(name, team, *around, lending, walls, spec.has_gate) for name, team in spec.teams.items()
+        parts.team_part(name, team, *around, lending, walls, spec.has_gate)
+        for name, team in spec.teams.items()
     ]
     teams = [_after(team, needed) for team in teams]
     last = [_after(part, [scheduler, *teams]) for part in last]

@@ -6,7 +6,16 @@ from dataclasses import replace
 
 from pulumi_batchml.core.catalog.offer import allocatable, efa_hugepages, with_efa_on_first_card
 from pulumi_batchml.core.kube.quantity import MIB, UNIT
-from pulumi_batchml.core.kube.resources import EFA, GPU, PODS, STORAGE, format_resources, largest, times, total
+from pulumi_batchml.core.kube.resources import (
+    EFA,
+    GPU,
+    PODS,
+    STORAGE,
+    format_resources,
+    largest,
+    times,
+    total,
+)
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.queue import MOST_STORAGE, Queue
 from pulumi_batchml.plan.render.node_classes import disks_of
