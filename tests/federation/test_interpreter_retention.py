@@ -5,6 +5,7 @@ import copy
 import pytest
 
 from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.core.model.labels import EVICTED
 from pulumi_batchml.integrations.karmada.built_ins import RETENTION
 from tests.federation.interpreter_jobs import job_of, pod
 from tests.federation.interpreting import interpret
@@ -50,6 +51,17 @@ def test_the_control_plane_suspends_and_resumes(suspend):
         job_of("RayCluster", suspend=not suspend), suspend=not suspend, replicas=3
     )
     assert interpret(RETENTION, cluster, observed) == with_group(cluster, replicas=3)
+
+
+@pytest.mark.parametrize("kind", ["PyTorchJob", "MPIJob"])
+def test_an_eviction_stays_suspended_and_yields_to_the_control_planes_own_suspension(kind):
+    job = merge_patch(job_of(kind), {"metadata": {"annotations": {"other": "kept"}}})
+    mark = {"metadata": {"annotations": {EVICTED: "true"}}}
+    suspension = {"spec": {"runPolicy": {"suspend": True}}}
+    marked = merge_patch(job, mark)  # Karmada has copied the member's annotations by then.
+    evicted = merge_patch(marked, suspension)
+    assert interpret(RETENTION, marked, evicted) == evicted
+    assert interpret(RETENTION, evicted, evicted) == merge_patch(job, suspension)
 
 
 @pytest.mark.parametrize("doomed", [["gpu-worker-a"], []])

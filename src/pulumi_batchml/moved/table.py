@@ -121,7 +121,7 @@ MOVED = {
     "federation": "integrations.karmada",
     "federation.built_ins": "integrations.karmada.built_ins",
     "federation.control_plane": "integrations.karmada.chart integrations.karmada.job_kinds",
-    "federation.interpreters": "integrations.karmada.interpreters",
+    "federation.interpreters": "integrations.karmada.interpreters core.model.labels",
     "federation.members": "integrations.karmada.members",
     "federation.placement": "integrations.karmada.placement",
     "federation.self_deletion": "core.jobs.federation integrations.kinds.ray.federation",

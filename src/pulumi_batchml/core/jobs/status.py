@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pulumi_batchml.core.kube.objects import Manifest, api_group, dig
+from pulumi_batchml.core.kube.objects import Manifest, annotation, api_group, dig
+from pulumi_batchml.core.model.labels import EVICTED
 
 Outcome = Literal["succeeded", "failed", "aborted"]
 """An aborted job has lost its pods, but can be resumed."""
@@ -55,8 +56,8 @@ class JobStatus:
         return self.outcome(job) in ("succeeded", "failed")
 
     def is_suspended(self, job: Manifest) -> bool:
-        """By its spec."""
-        return dig(job, *self.suspend) is True
+        """By its spec, and not just for the length of an eviction."""
+        return dig(job, *self.suspend) is True and annotation(job, EVICTED) is None
 
     def message(self, job: Manifest) -> str:
         """Its operator's words for how it stands."""

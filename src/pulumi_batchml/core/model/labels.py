@@ -66,6 +66,12 @@ WAITS = "batchml.io/waits"
 PREEMPTIBLE = "batchml.io/preemptible"
 """Job annotation: with `true`, it may use any idle quota, and is evicted when that is needed."""
 
+EVICTED = "batchml.io/evicted"
+"""Job annotation: the reconciler has suspended it, and resumes it once its pods have gone."""
+
+STARTED = "batchml.io/started"
+"""Annotation on a member's copy of a job with a standby: it has run there."""
+
 GATE_NOTES = "batchml-gate"
 """The ConfigMap in which the reconciler keeps the gate's clocks and evictions."""
 

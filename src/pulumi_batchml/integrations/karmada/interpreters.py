@@ -21,9 +21,6 @@ from pulumi_batchml.integrations.karmada.built_ins import (
     sound_operations,
 )
 
-STARTED = "batchml.io/started"
-"""Annotation on a member's copy of a job with a standby: it has run there."""
-
 KINDS: tuple[JobKind, ...] = tuple(federated_kinds())
 
 
@@ -81,8 +78,8 @@ def _sources(own: FederatedKind, failover: bool) -> dict[str, list[str]]:
 
 def _script(own: FederatedKind, sources: list[str]) -> str:
     code = "\n".join([_shared("tables"), *sources])
-    constants = {"KIND": own.kind.kind, "STANDBY": labels.STANDBY, "STARTED": STARTED}
-    constants |= own.constants
+    constants = {"KIND": own.kind.kind, "STANDBY": labels.STANDBY, "STARTED": labels.STARTED}
+    constants |= {"EVICTED": labels.EVICTED, **own.constants}
     header = (f"local {name} = {json.dumps(v)}\n" for name, v in constants.items() if name in code)
     return f"{''.join(header)}\n{code}".lstrip()
 

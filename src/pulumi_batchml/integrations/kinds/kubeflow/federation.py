@@ -17,7 +17,7 @@ PROVIDES = (
         FederatedKind(
             kind,
             __package__,
-            retention=["pytorch_retention"] if kind.kind == "PyTorchJob" else [],
+            retention=["retention"],
             constants={"ROLES_FIELD": kind.roles_field},
         )
         for kind in KUBEFLOW_KINDS

@@ -12,4 +12,5 @@ end
 
 local function is_suspended(job)
   return dig(job, "spec", "runPolicy", "suspend") == true
+    and not dig(job, "metadata", "annotations", EVICTED)
 end
