@@ -193,6 +193,23 @@ def test_a_job_holds_what_it_uses_and_no_more(cluster, holder):
         assert cluster.takes(patch) == (part and (part, "PyTorchJob research/llama")), patch
 
 
+@pytest.mark.parametrize("holder", [pod(), group()], ids=["running", "queued"])
+def test_a_job_holds_the_zones_of_its_pool(cluster, holder):
+    def zones(letters, pool="h100"):
+        listed = [f"us-west-2{letter}" for letter in letters]
+        return {"pools": {pool: {"zone": None, "zones": listed}}}
+
+    cluster.create(holder)
+    cluster.comes_to(("the platform", "PyTorchJob research/llama"))
+    assert cluster.takes(zones("ba")) is None
+    cluster.config = merge_patch(merge_patch(CONFIG, zones("abc")), zones("ab", "a100"))
+    cluster.store(lock_objects(cluster.config)[-1])
+    for letters in ("ab", "c"):
+        cluster.comes_to(("a zone of pool h100", "PyTorchJob research/llama"), zones(letters))
+    for harmless in (zones("cbad"), zones("a", "a100")):
+        assert cluster.takes(harmless) is None
+
+
 def test_a_suspended_job_holds_it_until_it_ends(cluster):
     suspended = cluster.create(job(), in_phase("Aborted"))
     assert cluster.takes(DESTROY) is None

@@ -6,13 +6,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from pulumi_batchml.core.kube.objects import manifest
+from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.reserved_nodes import is_ending
 from pulumi_batchml.plan.guard.reserved_first import reserved_first
 from tests.conformance.cluster import is_refused
 from tests.support.waiting import becomes_true, wait_for
 
-POOL = "reserved-first"
+POOL, ZONES = "reserved-first", ("us-west-2a", "us-west-2b")
 # Each time is in seconds ago. The API server lets nobody set the time of a deletion.
 CASES = {
     "running": ({"pod_event": 5}, False),
@@ -26,12 +27,15 @@ CASES = {
 }
 
 
-def claim(name, *allowed, pool=POOL, bought_as=None, notes=None):
+def claim(name, *allowed, pool=POOL, bought_as=None, notes=None, zone=ZONES[0]):
     spec = {
         "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": pool},
-        "requirements": [{"key": labels.CAPACITY_TYPE, "operator": "In", "values": [*allowed]}],
+        "requirements": [
+            {"key": labels.CAPACITY_TYPE, "operator": "In", "values": [*allowed]},
+            {"key": ZONE, "operator": "In", "values": [zone]},
+        ],
     }
-    own_labels = {labels.NODE_POOL: pool, labels.CAPACITY_TYPE: bought_as}
+    own_labels = {labels.POOL: pool, labels.CAPACITY_TYPE: bought_as, ZONE: bought_as and zone}
     return manifest(
         "karpenter.sh/v1", "NodeClaim", name, labels=own_labels, annotations=notes, spec=spec
     )
@@ -80,6 +84,7 @@ def test_other_capacity_is_refused_only_while_a_reserved_node_ends(api, case):
         wait_for(lambda: is_refused(api, fallback), "the policy")
         assert not is_refused(api, claim("new", "reserved"))
         assert not is_refused(api, claim("new", "on-demand", pool="other"))
+        assert not is_refused(api, claim("new", "on-demand", zone=ZONES[1]))
         remove(api, marker)
         assert becomes_true(lambda: not is_refused(api, fallback), 1 if ends else 30) != ends
         assert is_ending(node, time.time()) == ends

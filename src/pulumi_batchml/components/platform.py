@@ -26,6 +26,7 @@ from pulumi_batchml.components.controllers import ControllerPart, warn_of_gaps
 from pulumi_batchml.components.default_tags import with_default_tags
 from pulumi_batchml.components.device_plugin_precondition import plugins_reach
 from pulumi_batchml.components.guard import GuardPart, warn_of_reconciler
+from pulumi_batchml.components.home_zones import home_zones
 from pulumi_batchml.components.late_values import LateValues
 from pulumi_batchml.components.log_group import adopting_leftover
 from pulumi_batchml.components.mocks import is_mocked
@@ -109,7 +110,8 @@ class BatchPlatform(pulumi.ComponentResource):
         with reported():
             spec = spec if cluster_name is None else _with_cluster_name(spec, cluster_name)
             planned = _with_late_network(spec, given)
-            checked = checked_plan(planned, Path())
+            homes = home_zones(spec.pools.values(), _TYPE, name, opts)
+            checked = checked_plan(planned, Path(), homes)
             self._state, parent = read_state(), opts.parent if opts else None
             self._deployed = deployed_children(self._state or [], _TYPE, name, parent)
             self._replacement = Replacement(spec.cluster, self._deployed)

@@ -13,12 +13,14 @@ from pulumi_batchml.check.rules.registry import PLATFORM_RULES, run_rules
 from pulumi_batchml.components import log
 from pulumi_batchml.components.base import (
     ANY_KUBERNETES_TYPE,
+    PACKAGE,
     PartComponent,
     provider_access,
     reported,
     warn,
 )
 from pulumi_batchml.components.default_tags import with_default_tags
+from pulumi_batchml.components.home_zones import home_zones
 from pulumi_batchml.components.karpenter import Karpenter
 from pulumi_batchml.components.late_values import LateValues, as_ids
 from pulumi_batchml.components.node_class_precondition import (
@@ -124,6 +126,7 @@ class GangPool(PoolPart):
             # A group's name must be unique in the region, which only the cluster's makes it.
             placed_by_hand=frozenset([name] if cluster_name is None else []),
             node_class=late.defer(node_class, UNKNOWN_TEXT),
+            home_zones=home_zones([spec], f"{PACKAGE}:index:GangPool", name, opts),
         )
         if nodes.subnets:  # `cluster_name` may then be absent, or only a tag's value.
             late.promise(

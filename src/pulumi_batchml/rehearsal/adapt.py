@@ -24,9 +24,9 @@ _NO_STORAGE = "the claims that it makes are left out: the sandbox provisions no 
 def adapted(job: Job, spec: PlatformSpec, on_aws: bool = False) -> Job:
     """With a note for each change. The nodes of the local AWS have all of EC2's labels."""
     pools = every_pool(spec)
-    zones = {pools[name].zone for name in job.nodes if name in pools}
+    zones = {zone for name in job.nodes if name in pools for zone in pools[name].all_zones}
     manifest = copy.deepcopy(job.manifest)
-    faked = None if on_aws else {*filter(None, zones)} or {*DEFAULT_ZONES}
+    faked = None if on_aws else zones or {*DEFAULT_ZONES}
     changes = [*_adapt_whole(manifest), *_adapt(manifest, faked)]
     notes = [Note(job.id, text) for text in dict.fromkeys(changes)]
     return replace(job, manifest=manifest, notes=[*job.notes, *notes])

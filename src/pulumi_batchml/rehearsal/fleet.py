@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
-from pulumi_batchml.core.kube.objects import Manifest, dig, label, manifest, name_of
-from pulumi_batchml.core.kube.placement import INSTANCE_TYPE
+from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, manifest, name_of
+from pulumi_batchml.core.kube.placement import INSTANCE_TYPE, ZONE
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.rehearsal.report import NodeResult, Span, counted
@@ -168,6 +168,9 @@ def _claim_for(pool: Manifest) -> Manifest:
         else one
         for one in template["spec"]["requirements"]
     ]
+    if zones := annotation(pool, labels.ZONES):  # They are of use to a gang only together.
+        own = label(pool, ZONE) or zones.partition(",")[0]
+        requirements.append({"key": ZONE, "operator": "In", "values": [own]})
     node_class = template["spec"]["nodeClassRef"]
     own_labels = template["metadata"]["labels"] | {
         labels.NODE_POOL: name_of(pool),

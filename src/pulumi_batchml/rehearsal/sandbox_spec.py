@@ -174,6 +174,8 @@ def _on_hardware(spec: PlatformSpec) -> Iterator[Note]:
             )
         if pool.placement_group:
             yield Note(f"pools.{name}.placementGroup", "left out")
+        if pool.placement_groups:
+            yield Note(f"pools.{name}.placementGroups", "left out")
 
 
 def _on_access(spec: PlatformSpec) -> Iterator[Note]:

@@ -6,6 +6,7 @@ from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, dig, label
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.traits import kind_traits, scheduler_traits, traits_of
 
@@ -83,7 +84,7 @@ class Observer:
     def nodes(self, pool: str | None = None) -> list[Manifest]:
         """Those of one pool, or all that Karpenter launched."""
         nodes = [node for node in self.all_nodes.all() if label(node, labels.NODE_POOL)]
-        return [node for node in nodes if pool in (None, label(node, labels.NODE_POOL))]
+        return [node for node in nodes if pool in (None, pool_of(label(node, labels.NODE_POOL)))]
 
     def finish(self, job: Manifest) -> None:
         """Lets the job's program exit with 0."""

@@ -92,6 +92,8 @@ class KarpenterSpec(Spec):
         """Refuses by name what the pool asks for and this Karpenter lacks."""
         if isinstance(pool.placement_group, str):
             self._require(PLACEMENT_GROUPS, *path, "placementGroup")
+        if pool.placement_groups:
+            self._require(PLACEMENT_GROUPS, *path, "placementGroups")
         if pool.all_reservations:
             key = pool.reservations_key
             self._require(BLOCKS if pool.is_block else "reservedCapacity", *path, key)

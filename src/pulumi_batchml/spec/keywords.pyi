@@ -210,6 +210,7 @@ class PoolKeys(TypedDict, total=False):
     max_nodes: Required[int]
     spare_nodes: int
     zone: str | None
+    zones: Listed[str]
     efa: bool
     shared_by: Listed[str]
     gang_slots: Listed[int] | None
@@ -224,6 +225,7 @@ class PoolKeys(TypedDict, total=False):
     reservation: ReservationSpec | ReservationKeys | str | Output[str] | None
     reservations: Listed[ReservationSpec | ReservationKeys | str | Output[str]]
     placement_group: Literal[False] | str | Output[str] | None
+    placement_groups: Mapping[str, str | Output[str]] | None
     disk: str | float
     helpers: HelpersSpec | HelpersKeys
     daemon_sets: DaemonSetAllowance | DaemonSetAllowanceKeys
@@ -231,6 +233,7 @@ class PoolKeys(TypedDict, total=False):
 class ReservationKeys(TypedDict, total=False):
     id: Required[str | Output[str]]
     type: Literal["default", "capacity-block"]
+    zone: str | None
 
 class SchedulerKeys(TypedDict, total=False):
     name: SchedulerName

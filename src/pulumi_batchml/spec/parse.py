@@ -56,9 +56,10 @@ def parse_platform(data: Any, region: str | None, locate: Locate | None = None) 
     spec = parse_spec(PlatformSpec, data, PLATFORM_KEY, locate)
     with explained(PLATFORM_KEY, locate):
         for name, pool in spec.pools.items():
-            if region and pool.zone and not pool.zone.startswith(region):
-                cause = f"{pool.zone} is not in aws:region {region}, so no node could launch"
-                raise SpecError(cause, f"use a zone such as {region}a", "pools", name, "zone")
+            for zone in [one for one in pool.all_zones if not one.startswith(region or "")]:
+                cause = f"{zone} is not in aws:region {region}, so no node could launch"
+                fix = f"use a zone such as {region}a"
+                raise SpecError(cause, fix, "pools", name, pool.zones_key)
         for index, zone in enumerate(spec.cluster.network.zones):
             if region and not zone.startswith(region):
                 path = ("cluster", "network", "zones", index)

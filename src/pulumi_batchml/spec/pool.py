@@ -32,6 +32,7 @@ Zone = Annotated[str, matching(r"[a-z]+(-[a-z0-9]+)+[a-z]", "a zone", "us-west-2
 _HELPER_TYPES = {"amd64": "m6i.2xlarge", "arm64": "m7g.2xlarge"}
 _RECLAIM_AFTER = "5m"
 _MOST_RESERVATIONS = 30  # What an EC2NodeClass takes.
+_DEADLINE_AMONG_ZONES = "10m"
 
 
 class InstanceTypeSpec(Spec):
@@ -129,6 +130,8 @@ class ReservationSpec(Spec):
     """Its id."""
     type: Literal["default", "capacity-block"] = "default"
     """As EC2 calls it. Karpenter drains a Capacity Block 40 minutes before it ends."""
+    zone: Zone | None = None
+    """Where it is. Needed only in a pool with several zones."""
 
     if TYPE_CHECKING:
 
@@ -158,7 +161,9 @@ class PoolSpec(Spec):
     spare_nodes: Annotated[Integer, Field(ge=0)] = 0
     """How many of `maxNodes` no queue gets, so that a sick node can be replaced while it lasts."""
     zone: Zone | None = None
-    """The zone of every node. Unset: a gang may span zones."""
+    """The zone of every node. Without this or `zones`, a gang may span zones."""
+    zones: tuple[Zone, ...] = ()
+    """In place of `zone`, those to try in turn. Each gang goes whole to one of them."""
     efa: bool = False
     """Attach every EFA interface, and offer them to pods. Needs a zone."""
     shared_by: tuple[Name, ...] = ()
@@ -171,7 +176,7 @@ class PoolSpec(Spec):
     """How long an empty node waits for another job."""
     start_deadline: Duration | None = None
     """How long a gang may have only some of its nodes, before it is sent back to the gate and they
-    are released. Unset: until it starts."""
+    are released. Unset: until it starts, or 10m in a pool with several zones."""
     retry_after: Duration = "30m"
     """How long a gang that missed that deadline asks for no nodes. It keeps its quota."""
     overtake_for: Duration | None = None
@@ -190,10 +195,12 @@ class PoolSpec(Spec):
     reservation: ReservationSpec | None = None
     """A capacity reservation or Capacity Block, which is used first. Needs its zone."""
     reservations: tuple[ReservationSpec, ...] = ()
-    """Several, all in the pool's zone: either Capacity Blocks or ordinary ones. Those that are
-    active are used, so a block can be listed before it begins."""
+    """Several: either Capacity Blocks or ordinary ones. Those that are active are used, so a block
+    can be listed before it begins."""
     placement_group: PlacementGroup | None = None
     """The name of one that exists, or false. Unset: an EFA pool with no reservation gets one."""
+    placement_groups: dict[Zone, Annotated[Text, OUTPUT]] | None = None
+    """By zone, the names of groups that exist. The other zones go by `placementGroup`."""
     disk: Quantity = "200Gi"
     """The size of the root volume. Types with local NVMe disks keep scratch data on those."""
     helpers: HelpersSpec = HelpersSpec()
@@ -222,11 +229,50 @@ class PoolSpec(Spec):
     def gate_keys(self) -> list[str]:
         """Those of its keys that are set, and that only the gate heeds."""
         given = {
+            "zones": self.has_several_zones,
             "startDeadline": self.start_deadline,
             "overtakeFor": self.overtake_for,
             "reclaimAfter": self.reclaim_after != _RECLAIM_AFTER,
         }
         return list(filter(given.get, given))
+
+    @property
+    def all_zones(self) -> tuple[str, ...]:
+        """Empty where any will do."""
+        return (self.zone,) if self.zone else self.zones
+
+    @property
+    def has_several_zones(self) -> bool:
+        return len(self.zones) > 1
+
+    @property
+    def zones_key(self) -> str:
+        """The key that the user wrote, for messages."""
+        return "zones" if self.zones else "zone"
+
+    @property
+    def deadline(self) -> str | None:
+        """Without one, a gang would never leave a zone that lacks its nodes."""
+        return self.start_deadline or (_DEADLINE_AMONG_ZONES if self.has_several_zones else None)
+
+    def reaches(self, zone: str) -> bool:
+        return zone in (self.all_zones or (zone,))
+
+    def zone_of(self, reservation: ReservationSpec) -> str:
+        return reservation.zone or self.all_zones[0]
+
+    def group_in(self, zone: str) -> str | None:
+        """The placement group that the user named for it."""
+        return (self.placement_groups or {}).get(zone) or self.placement_group or None
+
+    def in_zone(self, zone: str) -> "PoolSpec":
+        """The pool as if it had only that zone."""
+        there = tuple(one for one in self.all_reservations if self.zone_of(one) == zone)
+        kinds = tuple(one for one in self.capacity_types if there or one != "reserved")
+        own = {"zone": zone, "reservations": there, "capacity_types": kinds}
+        group = {"placement_group": self.group_in(zone) or self.placement_group}
+        others = {"zones": (), "reservation": None, "placement_groups": None}
+        return self.model_copy(update=own | group | others)
 
     @property
     def all_reservations(self) -> tuple[ReservationSpec, ...]:
@@ -256,6 +302,7 @@ class PoolSpec(Spec):
             instance_types=(self.helpers.instance_type or _HELPER_TYPES[self.machines[0].arch],),
             max_nodes=self.max_nodes,
             zone=self.zone,
+            zones=self.zones,
             ami=self.ami,
             idle_timeout=self.idle_timeout,
             start_deadline=self.start_deadline,
@@ -284,7 +331,7 @@ class PoolSpec(Spec):
     def _check_settings(self) -> Self:
         if self.gang_slots is not None and not self.shared_by:
             raise SpecError("is only for a shared pool", "set it on each team", "gangSlots")
-        if self.efa and not self.zone:
+        if self.efa and not self.all_zones:
             raise SpecError("EFA traffic cannot cross zones", "set the pool's zone", "efa")
         if not 20 * GIB <= parse_quantity(self.disk) <= 16 * 1024 * GIB:
             raise SpecError(
@@ -338,17 +385,57 @@ class PoolSpec(Spec):
     def _check_reservation(self) -> Self:
         if not self.all_reservations and "reserved" in self.capacity_types:
             raise SpecError("reserved needs a reservation", "give its id", "capacityTypes")
-        if self.all_reservations and not self.zone:
+        if self.all_reservations and not self.all_zones:
             cause = "a reservation is in one zone"
             raise SpecError(cause, "set the pool's zone", self.reservations_key)
-        if self.placement_group and not self.zone:
+        if self.placement_group and not self.all_zones:
             raise SpecError("a group is in one zone", "set the pool's zone", "placementGroup")
-        if self.is_block and self.placement_group:
+        if self.is_block and (self.placement_group or self.placement_groups):
             cause = "a Capacity Block takes no placement group, and launches would fail"
-            raise SpecError(cause, "remove it", "placementGroup")
+            key = "placementGroup" if self.placement_group else "placementGroups"
+            raise SpecError(cause, "remove it", key)
         if self.is_block and "spot" in set(self.capacity_types) - set(self.bought_as):
             raise SpecError("a block's pool buys nothing else", "remove spot", "capacityTypes")
         return self
+
+    @model_validator(mode="after")
+    def _check_zones(self) -> Self:
+        if self.zone and self.zones:
+            raise SpecError("is set as well as zone", f"list {self.zone} here instead", "zones")
+        for index, zone in enumerate(self.zones):
+            if zone in self.zones[:index]:
+                raise SpecError(f"{zone} is named twice", "remove one", "zones", index)
+        if self.placement_group and self.has_several_zones:
+            fix = f"name its zone, as in placementGroups: {{{self.zones[0]}: ...}}"
+            raise SpecError("a group is in one zone", fix, "placementGroup")
+        groups = list((self.placement_groups or {}).items())
+        for index, (zone, group) in enumerate(groups):
+            self._check_is_own(zone, "placementGroups", zone)
+            if any(group == earlier for _, earlier in groups[:index]):
+                cause = f"{shown(group)} is named twice, and a group is in one zone"
+                raise SpecError(cause, "give each zone its own", "placementGroups", zone)
+        return self
+
+    @model_validator(mode="after")
+    def _check_reserved_zones(self) -> Self:
+        listed = [(one, ("reservations", index)) for index, one in enumerate(self.reservations)]
+        for one, path in [(self.reservation, ("reservation",)), *listed]:
+            if one and one.zone:
+                self._check_is_own(one.zone, *path, "zone")
+            elif one and self.has_several_zones:
+                fix = f"say which, as in {{id: ..., zone: {self.zones[0]}}}"
+                raise SpecError("a reservation is in one of the pool's zones", fix, *path)
+        reserved = set(map(self.zone_of, self.all_reservations))
+        for index, zone in enumerate(self.zones if self.bought_as == ["reserved"] else ()):
+            if zone not in reserved:
+                cause = f"{zone} has no reservation, and the pool buys nothing else"
+                raise SpecError(cause, "remove that zone, or give it one", "zones", index)
+        return self
+
+    def _check_is_own(self, zone: str, *path: str | int) -> None:
+        if zone not in self.all_zones:
+            fix = "correct it, or list it in the pool's zones"
+            raise SpecError(f"{zone} is not a zone of the pool", fix, *path)
 
 
 def _size(machine: InstanceType) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH
+from pulumi_batchml.core.model.zones import in_zone
 from pulumi_batchml.core.release import operator_releases, scheduler_releases
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.moved import serve_old_names
@@ -212,6 +213,8 @@ def _check_joined_names(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamS
         owners[kind, name] = ".".join(path)
 
     for name, pool in pools.items():
+        for zone in pool.zones if pool.has_several_zones else ():
+            claim("pool", in_zone(name, zone), "pools", name, "zones")
         if pool.has_gpus:
             claim("pool", helper_pool_name(name), "pools", name)
         if pool.shared_by:

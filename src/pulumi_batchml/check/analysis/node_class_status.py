@@ -74,6 +74,7 @@ def judge(node_class: Manifest, pool: PoolSpec, keys: Keys) -> Verdict:
     errors: list[str] = []
     warnings: list[str] = []
     types = {one.id: one.type for one in pool.all_reservations}
+    zones = {one.id: pool.zone_of(one) for one in pool.all_reservations}
     for absent in absent_reservations(node_class):
         if _RESERVATIONS_READY not in conditions:
             cause = f"Karpenter ignores reservations, so {absent} would go unused"
@@ -92,8 +93,8 @@ def judge(node_class: Manifest, pool: PoolSpec, keys: Keys) -> Verdict:
             errors.append(text(cause, f"correct or remove it in {keys.reservations}"))
     for found in dig(node_class, "status", "capacityReservations") or ():
         kind, zone = found["instanceType"], found["availabilityZone"]
-        is_usable = zone == pool.zone and any(kind == machine.name for machine in pool.machines)
-        if found["id"] in types and not is_usable:
+        is_elsewhere = zones.get(found["id"], zone) != zone
+        if is_elsewhere or (found["id"] in types and kind not in (m.name for m in pool.machines)):
             cause = f"reservation {found['id']} is for {kind} in {zone}, which the pool cannot use"
             fix = f"correct {keys.reservations}, or the pool's zone and instance types"
             errors.append(text(cause, fix))

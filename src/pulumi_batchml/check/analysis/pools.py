@@ -34,6 +34,7 @@ from pulumi_batchml.core.kube.placement import (
     INSTANCE_TYPE,
     Expression,
     PossibleLabels,
+    Values,
     first_unmet,
     node_terms,
     unmet_term,
@@ -51,6 +52,7 @@ from pulumi_batchml.core.kube.resources import (
 from pulumi_batchml.core.kube.shapes import EXPRESSIONS, check_shape, quantities
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.zones import pool_of
 
 NODE = ("template", "spec")
 
@@ -78,10 +80,20 @@ class Pool:
     limits: Resources
     daemons: Sequence[Daemon] = ()
     overlays: Sequence[Overlay] = ()
+    other_zones: Sequence["Pool"] = ()
+    """Where each zone of one of our pools has a NodePool, one stands for all and has the rest."""
 
-    @property
+    @cached_property
     def name(self) -> str:
-        return self.entry.name
+        whole = pool_of(self.entry.name)
+        is_zone = self.is_ours and attempt(lambda: self.entry.labels[labels.POOL] == whole) is True
+        return whole if is_zone else self.entry.name
+
+    @cached_property
+    def gate_zones(self) -> frozenset[str]:
+        """Those of which the gate gives each gang one. Empty unless there are several."""
+        noted = self.entry.annotations.get(labels.ZONES) if self.is_ours else None
+        return frozenset(str(noted or "").replace(",", " ").split())
 
     def at(self, *path: str) -> Any:
         return dig(self.spec, *path)
@@ -128,10 +140,20 @@ class Pool:
     @cached_property
     def labels(self) -> PossibleLabels:
         """Those that do not follow from the instance type."""
+        found = dict(self.launch_labels)
+        for other in self.other_zones:
+            for key, values in other.launch_labels.items():
+                found[key] = attempt(_either, found.get(key, values), values)
+        return found
+
+    @cached_property
+    def launch_labels(self) -> PossibleLabels:
+        """The same of this NodePool alone."""
         keys = ("capacityReservationSelectorTerms", "placementGroupSelector")
         optional = any(self.node_class.at(key) is not None for key in keys)
         is_unseen = self.node_class.entry is None
-        return pool_labels(self.name, self.own_labels, self.requirements, optional or is_unseen)
+        name = self.entry.name
+        return pool_labels(name, self.own_labels, self.requirements, optional or is_unseen)
 
     @cached_property
     def machines(self) -> tuple[Machine, ...]:
@@ -286,7 +308,7 @@ def read_pools(
             weight = 0 if is_unknown(weight) else weight or 0
             overlays.append(Overlay(otherwise(requirements, ()), added, weight))
     overlays.sort(key=lambda overlay: overlay.weight)  # The heaviest has the last word.
-    pools = {}
+    pools: dict[str, Pool] = {}
     for entry in inventory.of(*POOL_KINDS):
         with inventory.reading(entry):
             spec = pool_spec(entry)
@@ -297,4 +319,19 @@ def read_pools(
             name = dig(spec, *NODE, "nodeClassRef", "name")
             node_class = NodeClass() if is_unknown(name) else node_classes.get(name, NodeClass())
             pools[entry.name] = Pool(entry, spec, node_class, limits, daemons, overlays)
-    return pools
+    return _with_zones_joined(pools)
+
+
+def _with_zones_joined(node_pools: Mapping[str, Pool]) -> dict[str, Pool]:
+    by_pool: dict[str, list[Pool]] = {}
+    for one in node_pools.values():
+        by_pool.setdefault(one.name, []).append(one)
+    joined = {}
+    for name, parts in by_pool.items():
+        first, *others = sorted(parts, key=lambda one: one.entry.name)
+        joined[name] = replace(first, other_zones=others) if others else first
+    return joined
+
+
+def _either(one: Values, other: Values) -> Values:
+    return None if one is None or other is None else one | other

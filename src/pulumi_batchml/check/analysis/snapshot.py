@@ -188,7 +188,8 @@ def _gang_pools(snapshot: Snapshot) -> list[GangPool]:
         for role in () if fit.gang.is_loose else fit.roles:
             for pool in role.landing_pools:
                 held[pool].landings.append((fit, role))
-    return [pool for pool in held.values() if pool.is_declared or pool.landings]
+    zones = [GangPool(zone, is_declared=True) for pool in held for zone in pool.other_zones]
+    return [pool for pool in held.values() if pool.is_declared or pool.landings] + zones
 
 
 def _is_declared(pool: Pool) -> bool:

@@ -14,7 +14,8 @@ from pulumi_batchml.core.kube.resources import times
 @rule("gang-pods-can-coexist", ERROR, fits, KUBERNETES)
 def can_coexist(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """Required affinity can hold a role's pods to one node that is too small, and required
-    anti-affinity or spread can ask for more zones than its pools reach.
+    anti-affinity or spread can ask for more zones than its pools reach. A pool that lists `zones`
+    gives each gang one of them, on which its roles must agree.
 
     Fix: make the constraint a preference, or give the pool more zones or larger nodes.
     """
@@ -36,6 +37,18 @@ def can_coexist(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
 
     if snapshot.pools:
         yield from worst_among(fit.roles, judge)
+        yield from _in_different_zones(fit)
+
+
+def _in_different_zones(fit: GangFit) -> Iterator[Fault]:
+    """The gate gives all of a gang one zone."""
+    landings = [(one, pool) for one in fit.roles for pool in one.landing_pools if pool.gate_zones]
+    allowed = [one.placement.zones(pool) or pool.gate_zones for one, pool in landings]
+    if allowed and not frozenset.intersection(*allowed):
+        _, pool = landings[0]
+        problem = f"its roles select different zones, and pool {pool.name} gives a gang only one"
+        fix = f"remove their selectors for {ZONE}, or make them agree"
+        yield gang_fault(fit.gang, problem, fix, related=[pool.entry], severity=ERROR)
 
 
 def _conflict(one: RoleFit) -> tuple[str, str] | None:
@@ -52,7 +65,8 @@ def _conflict(one: RoleFit) -> tuple[str, str] | None:
     reached = [one.placement.zones(pool) for pool in one.machines]
     if None in reached:
         return None
-    zones = len(frozenset().union(*filter(None, reached)))
+    is_kept_together = all(pool.gate_zones for pool in one.machines)
+    zones = 1 if is_kept_together else len(frozenset().union(*filter(None, reached)))
     if role.minimum > zones and ZONE in own_terms(pod, "podAntiAffinity", labels):
         return "affinity", f"must each have a zone, and its pools reach {zones}"
     for spread in constraints or ():

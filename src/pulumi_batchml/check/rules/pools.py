@@ -75,13 +75,17 @@ def single_zone(held: GangPool, _: Snapshot) -> Iterator[Fault]:
     """Karpenter picks a zone for each node alone. EFA traffic cannot cross zones, and neither can
     a cluster placement group.
 
-    Fix: pin one zone, in the pool or in the pods.
+    Fix: pin one zone, in the pool or in the pods. In a pool of ours that lists `zones` the gate
+    does that, and an override must leave each zone its own NodePool and group.
     """
     pool, node_class = held.pool, held.pool.node_class
     subnets = node_class.at("subnetSelectorTerms")
     if attempt(lambda: bool(subnets) and len(subnets) == 1 and "id" in subnets[0]) is True:
         return
     is_grouped = node_class.at("placementGroupSelector") is not None
+    if pool.gate_zones:
+        yield from _against_the_gate(pool, is_grouped)
+        return
     split = [
         fit.entry
         for fit, one in held.landings
@@ -181,6 +185,19 @@ def device_plugin(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
                 [held.entry, *users],
                 error_if(bool(users) and unmet_label(plugin, pool, has_discovery) is None),
             )
+
+
+def _against_the_gate(pool: Pool, is_grouped: bool) -> Iterator[Fault]:
+    """What an override can undo of a pool whose gangs each get one of its zones."""
+    zones, own = pool.launch_labels[ZONE], pool.entry.labels.get(ZONE)
+    if zones is not None and (lacking := ({own} if own else pool.gate_zones) - zones):
+        problem = f"cannot launch in {', '.join(sorted(lacking))}, where the gate sends gangs"
+        fix = f"choose zones in pools.{pool.name}.zones, not in an override"
+        yield fault(pool.entry, problem, fix, _REQUIREMENTS, severity=ERROR)
+    elif is_grouped and (zones is None or len(zones) > 1):
+        problem = "may launch nodes in several zones, but its placement group holds only one"
+        fix = f"name groups in pools.{pool.name}.placementGroups, and override no zone or group"
+        yield fault(pool.entry, problem, fix, _REQUIREMENTS, severity=ERROR)
 
 
 def _may_split(fit: GangFit, is_grouped: bool) -> bool:

@@ -43,25 +43,23 @@ _P5_SPOT = "L-C4BD4855"
 
 
 def offerings(target: Target) -> Iterator[Result]:
-    wants = {
-        f"pool {name}": (
-            [machine.name for machine in pool.machines],
-            [pool.zone] if pool.zone else [],
-        )
+    wants = [
+        (f"pool {name}", [machine.name for machine in pool.machines], zone)
         for name, pool in target.pools.items()
-    }
+        for zone in pool.all_zones or (None,)
+    ]
     cluster = target.spec.cluster
     if cluster.mode == "create":
         system = [cluster.system_nodes.instance_type]
-        wants |= {f"system nodes {n}": (system, [z]) for n, z in enumerate(_new_zones(target), 1)}
-    types = sorted({name for own, _ in wants.values() for name in own})
+        wants += [(f"system nodes {n}", system, z) for n, z in enumerate(_new_zones(target), 1)]
+    types = sorted({name for _, own, _ in wants for name in own})
     zones: dict[str, set[str]] = {name: set() for name in types}
     wanted = {"instance-type": types}
     for offer in target.ec2("describe_instance_type_offerings", "InstanceTypeOfferings", **wanted):
         zones[offer["InstanceType"]].add(offer["Location"])
     anywhere = _new_zones(target) if cluster.mode == "create" else zones_with_subnets(target)
-    for who, (own, pinned) in wants.items():
-        usable = pinned or anywhere
+    for who, own, pinned in wants:
+        usable = [pinned] if pinned else anywhere
         absent = [one for one in own if not zones[one].intersection(usable or zones[one])]
         where = " or ".join(usable) or target.region
         if not absent:

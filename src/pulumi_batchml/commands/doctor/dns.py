@@ -19,8 +19,8 @@ def dns(target: Target) -> Iterator[Result]:
         fix = f"see that CoreDNS's nodes admit TCP and UDP {_PORT} from {_ids(own)}"
         yield unchecked("no system node is an EC2 instance of this account", fix)
         return
-    zones = {pool.zone for pool in target.pools.values()}
-    usable = [s for s in network.node_subnets(target) if zones & {None, s["AvailabilityZone"]}]
+    pools, subnets = target.pools.values(), network.node_subnets(target)
+    usable = [s for s in subnets if any(pool.reaches(s["AvailabilityZone"]) for pool in pools)]
     sources = [subnet["CidrBlock"] for subnet in usable]
     faults: dict[str, None] = {}
     system: list[Manifest] = []

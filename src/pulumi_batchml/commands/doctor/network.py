@@ -11,6 +11,7 @@ from pulumi_batchml.commands.doctor.target import Target
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.spec.cluster import OF_CLUSTER
+from pulumi_batchml.spec.pool import PoolSpec
 
 _SUBNETS = ("subnets", "Subnets", "SubnetId", "subnet-id")
 _GROUPS = ("security_groups", "SecurityGroups", "GroupId", "group-id")
@@ -59,16 +60,25 @@ def subnets(target: Target) -> Iterator[Result]:
     result, found = _selected(target, *_SUBNETS)
     yield result
     for name, pool in target.spec.pools.items() if found else ():
-        usable = [one for one in found if pool.zone in (None, one["AvailabilityZone"])]
-        free = sum(one.get("AvailableIpAddressCount", 0) for one in usable)
-        # By default the CNI holds the addresses of two interfaces on each node.
-        needed = pool.max_nodes * 2 * max(one.addresses_per_interface for one in pool.machines)
-        if not usable:
-            fix = f"add a subnet in {pool.zone}, or change pools.{name}.zone"
-            yield problem(f"none of the nodes' subnets is in the zone of pool {name}", fix)
-        elif free < needed:
-            detail = f"pool {name} may take {needed} addresses, and its subnets have {free} free"
-            yield warning(detail, "add a larger subnet, or lower the CNI's WARM_IP_TARGET")
+        for zone in pool.all_zones or (None,):
+            yield from _room_in(zone, name, pool, found)
+
+
+def _room_in(
+    zone: str | None, name: str, pool: PoolSpec, found: Sequence[Manifest]
+) -> Iterator[Result]:
+    usable = [one for one in found if zone in (None, one["AvailabilityZone"])]
+    free = sum(one.get("AvailableIpAddressCount", 0) for one in usable)
+    # By default the CNI holds the addresses of two interfaces on each node.
+    needed = pool.max_nodes * 2 * max(one.addresses_per_interface for one in pool.machines)
+    which = f" {zone}" if pool.has_several_zones else ""
+    if not usable:
+        fix = f"add a subnet in {zone}, or change pools.{name}.{pool.zones_key}"
+        yield problem(f"none of the nodes' subnets is in the zone{which} of pool {name}", fix)
+    elif free < needed:
+        subnets = f"its subnets{which and ' in'}{which}"
+        detail = f"pool {name} may take {needed} addresses, and {subnets} have {free} free"
+        yield warning(detail, "add a larger subnet, or lower the CNI's WARM_IP_TARGET")
 
 
 def security_groups(target: Target) -> Iterator[Result]:

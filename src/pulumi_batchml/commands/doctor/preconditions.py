@@ -12,6 +12,7 @@ from pulumi_batchml.commands.doctor.result import Result, Status, unchecked
 from pulumi_batchml.commands.doctor.run import unanswered
 from pulumi_batchml.commands.doctor.target import Target
 from pulumi_batchml.core.kube.objects import Manifest, name_of
+from pulumi_batchml.core.model.zones import pool_of
 
 NodeClasses = Callable[[], list[Manifest] | None]
 """Gives those that are deployed, or None if that is not known. It is called only for a fault."""
@@ -64,7 +65,7 @@ def _reservations(target: Target, deployed: NodeClasses) -> Iterator[Result]:
 def _is_new(target: Target, deployed: NodeClasses, pool: str, alias_or_id: str) -> bool:
     if (classes := deployed()) is None:
         return target.spec.cluster.mode == "create" and target.eks is None
-    own = [one for one in classes if name_of(one) == pool]
+    own = [one for one in classes if pool_of(name_of(one)) == pool]
     named = [wanted for one in own for wanted in named_reservations(one)]
     # The state hides a secret id, which may be this one.
     is_hidden = alias_or_id.startswith("cr-") and not all(isinstance(one, str) for one in named)

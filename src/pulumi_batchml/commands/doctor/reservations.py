@@ -7,6 +7,7 @@ from pulumi_batchml.check.analysis.node_class_status import named_reservations
 from pulumi_batchml.commands.doctor.result import Result, ok, problem, warning
 from pulumi_batchml.commands.doctor.target import Target
 from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.spec.pool import PoolSpec
 
 _SOON = timedelta(days=7)
@@ -61,15 +62,24 @@ def of_no_use(target: Target, name: str) -> Iterator[tuple[str, Result]]:
         one, zone, kind = (
             found[k] for k in ("CapacityReservationId", "AvailabilityZone", "InstanceType")
         )
-        if zone != pool.zone:
-            yield one, problem(f"{one} is in {zone}", f"make that {key}.zone")
+        if zone != _zone_named(pool, one):
+            fix = f"make that its zone in {key}.{pool.reservations_key}, and one of {key}.zones"
+            yield (
+                one,
+                problem(f"{one} is in {zone}", fix if pool.zones else f"make that {key}.zone"),
+            )
         if kind not in [machine.name for machine in pool.machines]:
             yield one, problem(f"{one} is for {kind}", f"list that in {key}.instanceTypes")
 
 
+def _zone_named(pool: PoolSpec, reservation: str) -> str:
+    return next(pool.zone_of(one) for one in pool.all_reservations if one.id == reservation)
+
+
 def _wanted(target: Target, name: str) -> list[str]:
     """An override may have replaced them."""
-    rendered = named_reservations(target.node_classes.get(name))
+    classes = (obj for key, obj in target.node_classes.items() if pool_of(key) == name)
+    rendered = [one for obj in classes for one in named_reservations(obj)]
     return [one.id for one in target.spec.pools[name].all_reservations if one.id in rendered]
 
 
@@ -97,8 +107,10 @@ def _mismatches(key: str, pool: PoolSpec, found: Manifest) -> Iterator[Result]:
         fix = f"make that {key}.{pool.reservations_key}.type"
         yield problem(f"{name} is of the type {kind}", fix)
     group = str(found.get("PlacementGroupArn") or "").rpartition("/")[2] or None
-    if group != (pool.placement_group or None):
-        fix = f"set {key}.placementGroup to {group}" if group else f"remove {key}.placementGroup"
+    if group != pool.group_in(zone := _zone_named(pool, name)):
+        by_zone = pool.has_several_zones or pool.placement_groups
+        own = f"{key}.placementGroups.{zone}" if by_zone else f"{key}.placementGroup"
+        fix = f"set {own} to {group}" if group else f"remove {own}"
         yield problem(f"{name} is in {group or 'no placement group'}, unlike the pool", fix)
 
 

@@ -21,7 +21,7 @@ def routes(target: Target) -> Iterator[Result]:
     tables = list(target.ec2("describe_route_tables", "RouteTables", **vpcs))
     closed: dict[str, dict[str, Manifest]] = {}
     for name, pool in target.pools.items():
-        for subnet in [one for one in subnets if pool.zone in (None, one["AvailabilityZone"])]:
+        for subnet in [one for one in subnets if pool.reaches(one["AvailabilityZone"])]:
             if cause := _obstacle(target, name, subnet, _table_of(subnet, tables)):
                 closed.setdefault(cause, {})[subnet["SubnetId"]] = subnet
     if not closed:

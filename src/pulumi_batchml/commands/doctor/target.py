@@ -53,7 +53,7 @@ class Target:
 
     @cached_property
     def node_classes(self) -> dict[str, Manifest]:
-        """As they are rendered, overrides included, by the name of their pool."""
+        """As they are rendered, overrides included, by their names."""
         return {name_of(obj): obj for obj in self.plan.objects() if obj["kind"] == "EC2NodeClass"}
 
     @cached_property

@@ -1,7 +1,7 @@
 """The check that runs before anything is registered: each team's jobs, then the platform."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +31,9 @@ class CheckedPlan:
     warnings: list[Finding]
 
 
-def checked_plan(spec: PlatformSpec, folder: Path) -> CheckedPlan:
+def checked_plan(
+    spec: PlatformSpec, folder: Path, home_zones: Mapping[str, str] | None = None
+) -> CheckedPlan:
     """The Plan for the spec's cluster, or RefusedError. Relative paths start at `folder`."""
     findings = []
     if with_jobs := [name for name, team in spec.teams.items() if team.jobs]:
@@ -39,7 +41,8 @@ def checked_plan(spec: PlatformSpec, folder: Path) -> CheckedPlan:
             findings += check_jobs(TeamView(described), spec.teams[name].jobs, folder)
     refuse_errors(findings)  # Before anything is downloaded.
 
-    plan = render_platform(spec, {o.name: load_upstream(o, folder) for o in spec.operators})
+    upstream = {o.name: load_upstream(o, folder) for o in spec.operators}
+    plan = render_platform(spec, upstream, home_zones)
     snapshot = Snapshot.of(plan.objects(), plan.charts(), plan.aws_resources())
     findings += decided(run_rules(snapshot, rules_for(spec, PLATFORM_RULES)))
     refuse_errors(findings)

@@ -1,6 +1,7 @@
 """What EFA needs of EC2 besides its interfaces."""
 
 from pulumi_batchml.core.model.plan import AwsResource
+from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.plan.aws.context import EksCluster
 
 _MAX_GROUP_PREFIX, _MAX_PLACEMENT_NAME = 100, 255
@@ -30,7 +31,7 @@ def security_group(cluster: EksCluster, pool: str) -> tuple[AwsResource, tuple[A
 
 
 def placement_group(cluster: EksCluster, pool: str, zone: str | None) -> AwsResource:
-    """Named by its zone, since its first instance binds it to one."""
-    name = cluster.named(f"{pool}-{zone}", _MAX_PLACEMENT_NAME)
+    """That of a NodePool. It is named by its zone, since its first instance binds it to one."""
+    name = cluster.named(f"{pool}-{zone}" if pool == pool_of(pool) else pool, _MAX_PLACEMENT_NAME)
     inputs = {"name": name, "strategy": "cluster", "tags": cluster.tags(pool)}
     return AwsResource("ec2.PlacementGroup", f"efa-{pool}-placement", inputs)

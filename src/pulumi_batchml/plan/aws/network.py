@@ -138,23 +138,23 @@ def _pinned_zones(pools: Mapping[str, PoolSpec], subnet_size: int) -> list[str]:
     """Refuses pools whose nodes, at their most, would find no address."""
     needed: dict[str | None, int] = {}
     for name, pool in pools.items():
-        if pool.zone and not _OWN_ZONE.fullmatch(pool.zone):
-            cause = f"a created cluster has no subnet in {pool.zone}"
-            raise SpecError(
-                cause, "use one of the region's own zones a to f", "pools", name, "zone"
-            )
+        for foreign in [one for one in pool.all_zones if not _OWN_ZONE.fullmatch(one)]:
+            cause = f"a created cluster has no subnet in {foreign}"
+            fix = "use one of the region's own zones a to f"
+            raise SpecError(cause, fix, "pools", name, pool.zones_key)
         # Each EFA interface may take an address, unless it is EFA-only.
         efa = max(machine.efa_devices for machine in pool.machines) if pool.efa else 0
         helpers = pool.helpers.per_node if pool.has_gpus else 0
         per_node = _ADDRESSES_PER_NODE * (1 + helpers) + efa
-        needed[pool.zone] = needed.get(pool.zone, 0) + pool.max_nodes * per_node
-        if needed[pool.zone] > (room := subnet_size - 2 * _KEPT_BY_AWS):
-            raise SpecError(
-                f"the pools in {pool.zone or 'no zone'} may need {needed[pool.zone]} addresses, "
-                f"and their subnet has {room}",
-                "widen cluster.network.cidr, lower maxNodes, or pin the pool to another zone",
-                "pools",
-                name,
-                "maxNodes",
-            )
+        for zone in pool.all_zones or (None,):  # Any one may get all of the pool's nodes.
+            needed[zone] = needed.get(zone, 0) + pool.max_nodes * per_node
+            if needed[zone] > (room := subnet_size - 2 * _KEPT_BY_AWS):
+                raise SpecError(
+                    f"the pools in {zone or 'no zone'} may need {needed[zone]} addresses, "
+                    f"and their subnet has {room}",
+                    "widen cluster.network.cidr, lower maxNodes, or pin the pool to another zone",
+                    "pools",
+                    name,
+                    "maxNodes",
+                )
     return sorted(filter(None, needed))

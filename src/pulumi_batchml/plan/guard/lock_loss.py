@@ -40,7 +40,7 @@ def lost(namespace: str, pool: str, pod_labels: str) -> str:
     """The part's name as `Listing.used_by` has it, or an empty text."""
     old, new = _common("oldObject"), _common("object")
     listed = f"contains('pool ' + {pool} + '{SEPARATOR}')"
-    controller = f"({differ(old, new)} ? {_lost_controller(old, new, pod_labels)} : '')"
+    controller = f"({differ(old, new)} ? {_lost_controller(old, new, pool, pod_labels)} : '')"
     other = let("c", controller, f"c != '' ? c : {_lost_in_namespace(namespace, pool)}")
     return (
         f"(!{old}.{listed} ? '' : object == null ? '{PLATFORM}' : "
@@ -53,12 +53,15 @@ def _common(lock: str) -> str:
     return note(lock, labels.COMMON, note(lock, labels.PARTS))
 
 
-def _lost_controller(old: str, new: str, pod_labels: str) -> str:
+def _lost_controller(old: str, new: str, pool: str, pod_labels: str) -> str:
+    """Or a zone of the pool."""
+
     def lines(text: str) -> str:
         rest = f"{text}.split('\\n{_FIRST_CONTROLLER}', 2)[?1].orValue('')"
         return f"('{_FIRST_CONTROLLER}' + {rest}).split('\\n')"
 
     is_used = f"l.endsWith('{SEPARATOR}') || l.split('{SEPARATOR}')[3] in {pod_labels}"
+    is_used += f" || l.split('{SEPARATOR}')[2] == {pool}"
     missed = let("kept", lines(new), f"{lines(old)}.filter(l, !(l in kept) && ({is_used}))")
     return f"{missed}[?0].orValue('').split('{SEPARATOR}', 2)[0]"
 

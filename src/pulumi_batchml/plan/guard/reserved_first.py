@@ -6,6 +6,7 @@ minutes later. A gang that waits in between would get on-demand nodes, and keep 
 
 from pulumi_batchml.core.cel import Check, literal, policy
 from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.reserved_nodes import (
     RELEASE_SECONDS,
@@ -20,6 +21,8 @@ _VARIABLES = {
     "now": "timestamp(dyn(object).metadata.creationTimestamp)",
     "isReserved": f"object.spec.requirements.exists(r, r.key == '{labels.CAPACITY_TYPE}' && "
     f"r.operator == 'In' && r.values == ['{RESERVED}'])",
+    "isElsewhere": f"object.spec.requirements.exists(r, r.key == '{ZONE}' && r.operator == 'In' && "
+    f"!(dyn(params).metadata.labels[?'{ZONE}'].orValue(r.values[0]) in r.values))",
     "givenUp": "[?dyn(params).metadata.?deletionTimestamp, "
     f"?dyn(params).metadata.?annotations[?'{labels.CORDONED_AT}']]",
     "isReleased": "size(variables.givenUp) > 0 && "
@@ -34,7 +37,8 @@ _VARIABLES = {
 def reserved_first(pool: str) -> list[Manifest]:
     """It is evaluated once for each reserved node of the pool."""
     check = Check(
-        "variables.isReserved || !(variables.isReleased || variables.isTerminating)",
+        "variables.isReserved || variables.isElsewhere || "
+        "!(variables.isReleased || variables.isTerminating)",
         f"pool {pool} buys no other capacity while its reserved node "
         "{params.metadata.name} is ending",
     )
@@ -45,10 +49,10 @@ def reserved_first(pool: str) -> list[Manifest]:
         variables=_VARIABLES,
         checks=[check],
         operations=("CREATE",),
-        when=f"object.metadata.?labels[?'{labels.NODE_POOL}'].orValue('') == {literal(pool)}",
+        when=f"object.metadata.?labels[?'{labels.POOL}'].orValue('') == {literal(pool)}",
     )
     # A fault in it may cost money, and must never keep a gang from its nodes.
     rule["spec"] |= {"paramKind": _CLAIM, "failurePolicy": "Ignore"}
-    reserved = {"matchLabels": {labels.NODE_POOL: pool, labels.CAPACITY_TYPE: RESERVED}}
+    reserved = {"matchLabels": {labels.POOL: pool, labels.CAPACITY_TYPE: RESERVED}}
     binding["spec"]["paramRef"] = {"selector": reserved, "parameterNotFoundAction": "Allow"}
     return [rule, binding]

@@ -42,6 +42,9 @@ def _used(spec: PlatformSpec) -> Iterator[Used]:
         yield from _controller(f"operator {one.name}", one.mode, label)
     yield from _controller("Karpenter", spec.karpenter.mode)
     yield from _controller("device plugins", spec.device_plugins.mode)
+    for name, pool in spec.pools.items():  # Like a controller, each is missed when its line goes.
+        for zone in sorted(pool.zones) if pool.has_several_zones else ():
+            yield Used(f"a zone of pool {name}", pool=name, label=zone)
 
 
 def _controller(what: str, mode: str, label: str = "") -> Iterator[Used]:

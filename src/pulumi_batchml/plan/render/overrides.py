@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from pulumi_batchml.core.kube.objects import dig, merge_patch, reference
+from pulumi_batchml.core.kube.objects import dig, label, merge_patch, reference
+from pulumi_batchml.core.kube.placement import ZONE
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import AwsResource, Chart, Item, Plan, Wait
+from pulumi_batchml.core.model.zones import in_zone
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.plan.render.pod_patch import as_merge_patch, with_nulls
 from pulumi_batchml.spec.base import SpecError
@@ -59,7 +62,7 @@ def _patched(target: Any, patch: Mapping[str, Any], key: str, has_pods: bool = F
 
 
 def _keys(item: Item) -> list[str]:
-    """`Kind/name`, and then the narrower `Kind/namespace/name`."""
+    """`Kind/name`, and then the narrower `Kind/namespace/name` or `Kind/pool.zone`."""
     if isinstance(item, Chart):
         return [f"Release/{item.release}"]
     if isinstance(item, AwsResource):
@@ -67,4 +70,6 @@ def _keys(item: Item) -> list[str]:
     if isinstance(item, Wait):
         return []
     namespace, name = dig(item, "metadata", "namespace"), dig(item, "metadata", "name")
+    if (pool := label(item, labels.POOL)) and (zone := label(item, ZONE)):
+        return [f"{item['kind']}/{pool}", f"{item['kind']}/{in_zone(pool, zone)}"]
     return [reference(item), *([f"{item['kind']}/{namespace}/{name}"] if namespace else [])]

@@ -62,9 +62,13 @@ def load_upstream(operator: OperatorSpec, folder: Path) -> list[Manifest]:
     return known_operators()[operator.name].load_upstream(operator, folder)
 
 
-def render_platform(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> Plan:
+def render_platform(
+    spec: PlatformSpec,
+    upstream: Mapping[str, Sequence[Manifest]],
+    home_zones: Mapping[str, str] | None = None,
+) -> Plan:
     """The Plan for EKS. `upstream` has each operator's objects from `load_upstream`."""
-    plan = _overridden(_derive(spec, upstream), spec.overrides)
+    plan = _overridden(_derive(spec, upstream, home_zones or {}), spec.overrides)
     objects = _Index(plan.objects())
 
     def described(part: Part) -> Part:
@@ -82,7 +86,7 @@ def describe_team(spec: PlatformSpec, team: str) -> Description:
 
 def describe_teams(spec: PlatformSpec, teams: Iterable[str]) -> dict[str, Description]:
     overrides = {k: patch for k, patch in spec.overrides.items() if k.startswith(_described())}
-    objects = _Index(_overridden(_derive(spec, {}), overrides).objects())
+    objects = _Index(_overridden(_derive(spec, {}, {}), overrides).objects())
     return {team: _describe(spec, team, objects) for team in teams}
 
 
@@ -93,14 +97,19 @@ def with_description(team: Part, description: Description) -> Part:
     return replace(team, stages=(*earlier, (*last, *copies)))
 
 
-def _derive(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> Plan:
+def _derive(
+    spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]], home_zones: Mapping[str, str]
+) -> Plan:
     with explained(PLATFORM_KEY):
-        plan = Plan(tuple(_parts(spec, upstream)))
+        plan = Plan(tuple(_parts(spec, upstream, home_zones)))
     return mirrored(tagged(plan, spec.tags), spec.mirror, spec.own_images)
 
 
-def _parts(spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]]) -> list[Part]:
+def _parts(
+    spec: PlatformSpec, upstream: Mapping[str, Sequence[Manifest]], home_zones: Mapping[str, str]
+) -> list[Part]:
     system, base = spec.cluster.controller_nodes, render_foundation(spec)
+    base = replace(base, nodes=replace(base.nodes, home_zones=home_zones))
     # Whoever runs the destroy may be one of the admins, and needs to get in until its end.
     cluster = [part for part in (base.cluster, base.access) if part]
     karpenter = [_after(base.karpenter, cluster)] if base.karpenter else []

@@ -9,7 +9,13 @@ from pulumi_batchml.core.kube.placement import INSTANCE_TYPE, ZONE
 from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import CPU, GPU, format_resources
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.plan.render.node_classes import NODE_CLASS_GROUP, READY, NodeSettings
+from pulumi_batchml.plan.render.node_classes import (
+    NODE_CLASS_GROUP,
+    READY,
+    NodeSettings,
+    Section,
+    sections_of,
+)
 from pulumi_batchml.plan.render.room import daemon_allowance, room_of
 from pulumi_batchml.spec.pool import InstanceTypeSpec, PoolSpec
 from pulumi_batchml.spec.shares import helper_pool_name, with_helpers
@@ -19,14 +25,18 @@ _CATALOG_ONLY = ("neuron_", "network_cards", "addresses_", "other_disks_", "clus
 
 
 def render_node_pools(name: str, pool: PoolSpec, nodes: NodeSettings) -> list[Manifest]:
-    return [_node_pool(key, spec, nodes) for key, spec in with_helpers(name, pool).items()]
+    return [
+        _node_pool(key, spec, nodes, section)
+        for key, spec in with_helpers(name, pool).items()
+        for section in sections_of(key, spec, nodes)
+    ]
 
 
-def _node_pool(name: str, pool: PoolSpec, nodes: NodeSettings) -> Manifest:
+def _node_pool(name: str, pool: PoolSpec, nodes: NodeSettings, section: Section) -> Manifest:
     allowed = {
         INSTANCE_TYPE: [machine.name for machine in pool.machines],
-        labels.CAPACITY_TYPE: pool.bought_as,
-        ZONE: [pool.zone] if pool.zone else None,
+        labels.CAPACITY_TYPE: section.spec.bought_as,
+        ZONE: sorted(section.spec.all_zones),
     }
     own_labels = {
         labels.POOL: name,
@@ -39,8 +49,8 @@ def _node_pool(name: str, pool: PoolSpec, nodes: NodeSettings) -> Manifest:
     return manifest(
         "karpenter.sh/v1",
         "NodePool",
-        name,
-        labels={labels.POOL: name},
+        section.name,
+        labels=section.marks,
         annotations=READY | _notes(name, pool, nodes),
         spec={
             "limits": format_resources({resource: pool.max_nodes * per_node * UNIT}),
@@ -59,7 +69,7 @@ def _node_pool(name: str, pool: PoolSpec, nodes: NodeSettings) -> Manifest:
                     "nodeClassRef": {
                         "group": NODE_CLASS_GROUP,
                         "kind": "EC2NodeClass",
-                        "name": nodes.node_class or name,
+                        "name": nodes.node_class or section.name,
                     },
                     "expireAfter": "Never",
                     "taints": [labels.pool_taint(name)],
@@ -94,10 +104,11 @@ def _notes(name: str, pool: PoolSpec, nodes: NodeSettings) -> dict[str, str]:
             labels.DAEMON_SETS: json.dumps(allowance),
             labels.INSTANCE_TYPES: json.dumps(described) if described else None,
             labels.RESERVATIONS: json.dumps(reservations) if reservations else None,
+            labels.ZONES: ", ".join(pool.zones) if pool.has_several_zones else None,
             labels.ROOM: json.dumps(format_resources(room_of(pool, nodes))),
             labels.NODES_FOR_QUEUES: str(pool.queue_nodes),
             labels.RECLAIM_AFTER: pool.reclaim_after,
-            labels.START_DEADLINE: pool.start_deadline,
+            labels.START_DEADLINE: pool.deadline,
             labels.RETRY_AFTER: pool.retry_after,
             labels.OVERTAKE_FOR: pool.overtake_for,
             labels.KEEP_OLD_NODES: "true" if pool.keep_old_nodes else None,

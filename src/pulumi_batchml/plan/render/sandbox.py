@@ -20,6 +20,7 @@ from pulumi_batchml.core.kube.placement import INSTANCE_TYPE, ZONE
 from pulumi_batchml.core.kube.resources import Resources, format_resources, parse_resources, total
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import AwsResource, Chart, Item, Plan, sketched
+from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.plan.render.node_classes import disks_of
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import all_pools
@@ -46,9 +47,9 @@ def for_sandbox(
         if not isinstance(item, dict):
             return None if isinstance(item, AwsResource) else item
         if item["kind"] == "EC2NodeClass":
-            name = name_of(item)
+            name = pool_of(name_of(item))
             own = [one for one in overlays if label(one, labels.POOL) == name]
-            fake = _node_class(item, every_pool[name], own, zones[name])
+            fake = _node_class(item, every_pool[name], own, zones[name_of(item)])
             fake["metadata"]["annotations"] |= {labels.SANDBOX_REPAIR: "true"} if repairs else {}
             return fake
         if item["kind"] == "NodePool":

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.core.jobs.kind import JobKind
-from pulumi_batchml.core.kube.objects import Manifest, dig, label, manifest, merge_patch, name_of
+from pulumi_batchml.core.kube.objects import Manifest, dig, manifest, merge_patch, name_of
 from pulumi_batchml.core.kube.rbac import (
     WRITE_VERBS,
     binding,
@@ -16,6 +16,7 @@ from pulumi_batchml.core.model import description, labels
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.late import sketch
 from pulumi_batchml.core.model.plan import PATCHES
+from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.plan.aws.access import member_group
@@ -98,8 +99,7 @@ def subject_of(obj: Manifest) -> str:
     """Its name; or its pool's or namespace's, for the kinds of which those have several."""
     if obj["kind"] == "ResourceQuota":
         return str(obj["metadata"]["namespace"])
-    pool = label(obj, labels.POOL) if obj["kind"] == "NodeOverlay" else None
-    return pool or name_of(obj)
+    return pool_of(name_of(obj)) if obj["kind"] in _OF_A_POOL else name_of(obj)
 
 
 def describe(

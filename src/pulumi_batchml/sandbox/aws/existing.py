@@ -15,8 +15,9 @@ def list_types(account: LocalAccount, spec: PlatformSpec) -> bool:
     """Whether any is new."""
     pools = (one for name, pool in spec.pools.items() for one in with_helpers(name, pool).values())
     news = [
-        account.control("list-types", machines=[*map(asdict, pool.machines)], zone=pool.zone)
+        account.control("list-types", machines=[*map(asdict, pool.machines)], zone=zone)
         for pool in pools
+        for zone in pool.all_zones or (None,)
     ]
     return any(news)
 
@@ -32,7 +33,7 @@ def make_existing(account: LocalAccount, region: str, spec: PlatformSpec) -> Non
         with suppress(s3.exceptions.BucketAlreadyOwnedByYou):
             s3.create_bucket(Bucket=name, **({} if region == "us-east-1" else where))
     groups = {g["GroupName"]: g for g in ec2.describe_placement_groups()["PlacementGroups"]}
-    for pool in spec.pools.values():
+    for pool in (whole.in_zone(zone) for whole in spec.pools.values() for zone in whole.all_zones):
         if (group := pool.placement_group) and group not in groups:
             made = ec2.create_placement_group(GroupName=group, Strategy="cluster")
             groups[group] = made["PlacementGroup"]

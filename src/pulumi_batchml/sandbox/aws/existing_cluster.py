@@ -72,7 +72,7 @@ class ExistingCluster:
     def _zones(self) -> list[str]:
         """The pools' own come first."""
         every = self._ec2.describe_availability_zones()["AvailabilityZones"]
-        pinned = sorted({pool.zone for pool in self._spec.pools.values() if pool.zone})
+        pinned = sorted({zone for pool in self._spec.pools.values() for zone in pool.all_zones})
         return list(dict.fromkeys([*pinned, *(zone["ZoneName"] for zone in every[:3])]))
 
     def _subnet(self, zone: str, name: str | None = None, **tags: Any) -> str:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.sandbox.aws.account import ACCOUNT
 from pulumi_batchml.sandbox.aws.front.instances import Instances
 from pulumi_batchml.sandbox.aws.front.wire import Call, named, new_id
@@ -18,7 +19,7 @@ class Capacity:
         self._instances = instances
         self._reservations: dict[str, Manifest] = {}
         self._groups: dict[str, Manifest] = {}
-        self._limits: dict[str, int | None] = {}
+        self._limits: dict[tuple[str, str | None], int | None] = {}
 
     def reserve(self, record: Manifest) -> None:
         """Makes or changes a reservation, from the fields by which EC2 describes it."""
@@ -30,20 +31,24 @@ class Capacity:
         name = record["CapacityReservationId"]
         self._reservations[name] = self._reservations.get(name, {**usual, **dates}) | record
 
-    def limit(self, pool: str, most: int | None) -> None:
-        """EC2 has only that many instances for a pool. None lifts that."""
-        self._limits[pool] = most
+    def limit(self, pool: str, most: int | None, zone: str | None = None) -> None:
+        """EC2 has only that many instances for a pool, or in one of its zones. None lifts that."""
+        self._limits[pool, zone] = most
 
-    def refusal(self, tags: list[Manifest], reservation: str | None) -> str | None:
+    def refusal(self, tags: list[Manifest], zone: str, reservation: str | None) -> str | None:
         """EC2's code, if it has no room for one more instance with those tags."""
         if reservation:
             found = self._reservations[reservation]
             if found["State"] != "active" or not self._free_in(found):
                 return "ReservationCapacityExceeded"
-        (of_pool,) = (tag for tag in tags if tag["Key"] == labels.NODE_POOL)
-        most = self._limits.get(of_pool["Value"])
-        taken = sum(of_pool in one["Tags"] for one in self._instances.alive())
-        return "InsufficientInstanceCapacity" if most is not None and taken >= most else None
+        pool, alive = _pool_in(tags), self._instances.alive()
+        zones = [
+            one["Placement"]["AvailabilityZone"] for one in alive if _pool_in(one["Tags"]) == pool
+        ]
+        for place, taken in ((None, len(zones)), (zone, zones.count(zone))):
+            if (most := self._limits.get((pool, place))) is not None and taken >= most:
+                return "InsufficientInstanceCapacity"
+        return None
 
     def ec2_describe_capacity_reservations(self, call: Call) -> Manifest:
         ids = call.params.get("CapacityReservationIds", ())
@@ -95,3 +100,7 @@ class Capacity:
         used = [one.get("CapacityReservationId") for one in self._instances.alive()]
         total: int = reservation["TotalInstanceCount"]
         return max(total - used.count(reservation["CapacityReservationId"]), 0)
+
+
+def _pool_in(tags: list[Manifest]) -> str:
+    return next((pool_of(tag["Value"]) for tag in tags if tag["Key"] == labels.NODE_POOL), "")

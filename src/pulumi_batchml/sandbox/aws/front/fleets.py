@@ -53,8 +53,9 @@ class Fleets:
             template = call.ec2.get_launch_template_by_name(name).latest_version().data
             place, about = choice["Overrides"], {"LaunchTemplateAndOverrides": choice}
             kind, zone = place["InstanceType"], place["AvailabilityZone"]
+            reservation = _reservation_in(template)
             while len(launched) < wanted:
-                if code := self._capacity.refusal(call.tags("instance"), _reservation_in(template)):
+                if code := self._capacity.refusal(call.tags("instance"), zone, reservation):
                     text = f"The local AWS has no more {kind} in {zone}."
                     errors.append(about | {"ErrorCode": code, "ErrorMessage": text})
                     break
