@@ -24,6 +24,7 @@ from tests.support.builders import spec_on
 
 NOW = 1_800_000_000
 HOUR = 3600
+NO_GATE = {"guard": {"reconciler": False}}
 
 
 def ago(seconds):
@@ -40,10 +41,10 @@ def conditions(age=HOUR, **states):
 
 
 @functools.cache
-def _teams(scheduler, pool):
-    own = {"teams": {"research": {"gangSlots": {"h100": [6, 2, 2]}}}}
+def _teams(scheduler, pool, changes):
+    own = json.loads(changes)
     if scheduler in ("kai", "coscheduling"):  # Neither runs every operator.
-        own = {"operators": ["training"]}
+        own["operators"] = ["training"]
     platform = spec_on(
         scheduler, own | {"priorities": {"urgent": 1000}, "pools": {"h100": json.loads(pool)}}
     )
@@ -54,15 +55,16 @@ def _teams(scheduler, pool):
 class Cluster:
     """Answers as KubeApi does. As `member` of a team, only for that team's namespace."""
 
-    def __init__(self, scheduler="volcano", **pool):
-        """`pool` has more keys of the pool h100."""
+    def __init__(self, scheduler="volcano", changes=None, **pool):
+        """`changes` is a patch for the platform, and `pool` has more keys of the pool h100."""
         self.scheduler, self.objects = scheduler, []
         self.member, self.hidden, self.guard_answers = None, set(), True
-        self._teams = _teams(scheduler, json.dumps(pool))
+        self._teams = _teams(scheduler, json.dumps(pool), json.dumps(changes or {}))
+        self._gate = VOLCANO_GATE if changes == NO_GATE else labels.QUOTA_GATE
         for described, _ in self._teams.values():
             self.add(render_description(described))
             for obj in described.objects:
-                if obj["kind"] in ("NodePool", "Queue"):
+                if obj["kind"] in ("NodePool", "Queue", "Namespace"):
                     self.add(obj)
 
     def get(self, api_version, kind, name, namespace=None):
@@ -144,8 +146,9 @@ class Cluster:
             pod["spec"]["nodeName"] = name_of(self.node(f"node-of-{name_of(pod)}"))
         elif state:
             pod["status"]["conditions"] = conditions(age, PodScheduled=f"False {state}")
+        pod["spec"].pop("schedulingGates", None)
         if state == "SchedulingGated":
-            pod["spec"]["schedulingGates"] = [{"name": VOLCANO_GATE}]
+            pod["spec"]["schedulingGates"] = [{"name": self._gate}]
         return pod
 
     def started(self, job, state="Running", team="research", **options):

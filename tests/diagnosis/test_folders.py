@@ -91,17 +91,3 @@ def test_the_guard_is_probed_with_the_marks_that_admission_asks_for(scheduler, s
     cluster.event(job, "FailedCreatePod", "denied request: The guard did not answer")
     assert cluster.why(job)["cause"] == "guard-down"
     assert probes[0]["metadata"][section] == {key: "kept"}
-
-
-@pytest.mark.parametrize("scheduler", ["kai", "coscheduling"])
-def test_a_gang_at_the_quota_gate_is_found_in_its_schedulers_queue(scheduler):
-    cluster = Cluster(scheduler)
-    first = cluster.submit(merge_patch(pytorch_job(8), {"metadata": {"name": "first"}}))
-    for pod in cluster.pods(first):
-        del pod["spec"]["schedulingGates"]
-    job = cluster.submit(pytorch_job(8))
-    cluster.pods(job, None)
-    answer = cluster.why(job)
-    assert answer["cause"] == "waiting-for-quota"
-    assert "in queue research-h100" in answer["summary"]
-    assert {one["object"] for one in answer["behind"]} == {"PyTorchJob/first"}

@@ -7,7 +7,7 @@ from pulumi_batchml.commands.why.by_rules import STOPPING
 from pulumi_batchml.commands.why.kinds import kind_diagnoses
 from pulumi_batchml.commands.why.schedulers import scheduler_diagnoses
 from pulumi_batchml.core.kube.objects import manifest, merge_patch
-from tests.diagnosis.cluster import ago, both, conditions
+from tests.diagnosis.cluster import NO_GATE, Cluster, ago, both, conditions
 from tests.support.builders import data_job, example, pytorch_job, templates, volcano_job
 
 JOBS = {
@@ -142,7 +142,8 @@ def test_events_of_an_earlier_job_of_that_name_do_not_count(cluster):
     assert cluster.causes(cluster.submit(pytorch_job(2), age=5)) == both("too-early")
 
 
-def test_silence_names_the_controller_whose_turn_it_is(cluster):
+def test_silence_names_the_controller_whose_turn_it_is():
+    cluster = Cluster(changes=NO_GATE)
     job = cluster.submit(pytorch_job(2))
     assert cluster.causes(job) == both("no-operator")
     cluster.group(job, "Pending")

@@ -1,15 +1,23 @@
-"""Causes in a queue. YuniKorn's reasons and messages are those of its shim's source, at 1.9.0."""
+"""Causes in a scheduler's own queue, where no gate runs.
+
+YuniKorn's reasons and messages are those of its shim's source, at 1.9.0.
+"""
 
 import pytest
 
 from pulumi_batchml.core.kube.objects import name_of
 from pulumi_batchml.core.kube.resources import GPU
-from tests.diagnosis.cluster import HOUR, Cluster, both
+from tests.diagnosis.cluster import HOUR, NO_GATE, Cluster, both
 from tests.support.builders import pytorch_job
 
 QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue", "vision-h100")
 NO_ROOM = "queue resource quota insufficient: insufficient nvidia.com/gpu"
 CPU_NODES = {"gpus": 0, "requests": {"cpu": "15"}}
+
+
+@pytest.fixture
+def cluster():
+    return Cluster(changes=NO_GATE)
 
 
 def behind(cluster, job, as_member=True):
@@ -27,6 +35,7 @@ def test_job_is_behind_holders_then_higher_priorities_then_older_jobs(cluster):
     cluster.started(pytorch_job(3, "holder"), team="vision")
     cluster.started(pytorch_job(1, "other-queue", **CPU_NODES), team="vision")
     queued(cluster, pytorch_job(2, "older"), age=300)
+    queued(cluster, pytorch_job(5, "never-starts"), age=300)
     job = queued(cluster, pytorch_job(2), age=200)
     queued(cluster, pytorch_job(2, "newer"), age=100)
     queued(cluster, pytorch_job(2, "urgent"), age=50, priority="urgent")
@@ -37,6 +46,13 @@ def test_job_is_behind_holders_then_higher_priorities_then_older_jobs(cluster):
         ("PyTorchJob/urgent", None),
         ("PyTorchJob/older", None),
     ]
+
+
+def test_group_that_holds_the_queue_and_gets_no_pods_is_not_waited_for(cluster):
+    holder = cluster.submit(pytorch_job(3, "holder"), "vision")
+    cluster.group(holder)
+    cluster.event(holder, "FailedCreatePod", 'pods "holder-0" is forbidden: no such account')
+    assert cluster.causes(queued(cluster, pytorch_job(2))) == both("behind-blocked-job")
 
 
 def test_other_teams_jobs_are_named_only_to_who_may_see_them(cluster):

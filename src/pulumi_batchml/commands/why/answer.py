@@ -1,8 +1,10 @@
 """The causes, and an answer that names one. Scripts read these ids, so none can be renamed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+
+from pulumi_batchml.core.kube.objects import Manifest
 
 
 class Cause(StrEnum):
@@ -26,6 +28,7 @@ class Cause(StrEnum):
     NO_SCHEDULER = "no-scheduler"
     PODS_REFUSED = "pods-refused"
     GUARD_DOWN = "guard-down"
+    BEHIND_BLOCKED_JOB = "behind-blocked-job"
     PARTIAL_FIT = "partial-fit"
     GANG_TIMED_OUT = "gang-timed-out"
     POOL_AT_LIMIT = "pool-at-limit"
@@ -66,6 +69,8 @@ class JobAhead:
     namespace: str
     holds: str | None
     """Its part of the quota, in words. None: it waits too."""
+    part: Manifest | None = field(default=None, compare=False)
+    """One of its pods, or its group, if the user may see that."""
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from pulumi_batchml.commands.why import by_rules, pod_creation, quota_gate, scheduled_pods, status
 from pulumi_batchml.commands.why.answer import Answer, Cause
+from pulumi_batchml.commands.why.blocked_ahead import with_blocked_holders
 from pulumi_batchml.commands.why.broken_nodes import broken_node
 from pulumi_batchml.commands.why.job_state import JobState
-from pulumi_batchml.commands.why.karpenter import missed_deadline, missing_nodes
+from pulumi_batchml.commands.why.karpenter import missing_nodes
 from pulumi_batchml.commands.why.karpenter_events import events_on
 from pulumi_batchml.commands.why.lifecycle import ended_or_suspended
+from pulumi_batchml.commands.why.loans import with_loans
 from pulumi_batchml.commands.why.reader import POD, Reader, Refusal
 from pulumi_batchml.commands.why.schedulers import scheduler_diagnoses
 from pulumi_batchml.core.kube.api import KubeApi
@@ -30,8 +32,12 @@ class Diagnosis:
 
 def diagnose(api: KubeApi, asked: Manifest, now: float) -> Diagnosis:
     state = JobState(Reader(api), asked, now)
-    answer = _first(check(state) for check in _CHECKS) or _cannot_tell(state)
+    answer = with_loans(state, with_blocked_holders(state, _own_cause(state), _own_cause))
     return Diagnosis(state.job, answer, state.reader.refusals)
+
+
+def _own_cause(state: JobState) -> Answer:
+    return _first(check(state) for check in _CHECKS) or _cannot_tell(state)
 
 
 def _first(answers: Iterable[Answer | None]) -> Answer | None:
@@ -123,6 +129,7 @@ def _progress(state: JobState) -> list[str]:
 # What is seen to be wrong comes before what is only awaited, and a job's own faults before the
 # platform's: nobody should wait hours for quota, and then learn of a missing claim.
 _CHECKS: tuple[Callable[[JobState], Answer | None], ...] = (
+    quota_gate.being_evicted,
     _ended,
     _pods_not_visible,
     scheduled_pods.running,
@@ -137,9 +144,8 @@ _CHECKS: tuple[Callable[[JobState], Answer | None], ...] = (
     pod_creation.missing_claim,
     by_rules.outside_teams,
     pod_creation.no_operator,
-    _held_by_queue,
     quota_gate.held_by_queue,
-    missed_deadline,
+    _held_by_queue,
     _hidden_pods,
     missing_nodes,
     _too_early,

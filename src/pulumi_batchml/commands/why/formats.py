@@ -26,7 +26,10 @@ def as_json(found: Diagnosis) -> str:
         "summary": answer.summary,
         "fix": answer.fix,
         "rule": answer.rule,
-        "behind": list(map(asdict, answer.behind)),
+        "behind": [
+            {"object": one.object, "namespace": one.namespace, "holds": one.holds}
+            for one in answer.behind
+        ],
         "evidence": list(answer.evidence),
         "notAllowed": list(map(asdict, found.refusals)),
     }

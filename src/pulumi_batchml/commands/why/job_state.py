@@ -17,9 +17,10 @@ from pulumi_batchml.commands.why.schedulers import (
 )
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import Manifest, dig, name_of, reference
-from pulumi_batchml.core.model import description
+from pulumi_batchml.core.model import description, labels
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.core.model.queue import Budget
 
 PATIENCE_SECONDS = 30
 """How long a controller may take to act. Karpenter gathers pods for up to 10 s."""
@@ -118,6 +119,17 @@ class JobState:
         return self._snapshot_with(objects)
 
     @cached_property
+    def budget(self) -> Budget | None:
+        """Its queue as the gate knows it. None where no gate runs."""
+        return self.snapshot.budget_of(self.snapshot.queue_of(self.gang)) if self.gang else None
+
+    @cached_property
+    def last_stop(self) -> Event | None:
+        """The last time that the reconciler evicted it, or sent it back to the gate."""
+        own = (event for event in reversed(self.events) if event.source == labels.RECONCILER)
+        return next((event for event in own if event.reason in ("Evicted", "SentBack")), None)
+
+    @cached_property
     def needed(self) -> int:
         """How many pods must run."""
         if self.gang:
@@ -138,12 +150,12 @@ class JobState:
 
     @cached_property
     def quiet_for(self) -> float:
-        """The seconds since the job was made, got a group or a pod, or a pod got further."""
+        """The seconds since the job was made, got a group or a pod, was evicted or got further."""
         times = [status.created(obj) for obj in (self.job, *self.groups, *self.all_pods)]
         for pod in self.all_pods:
             conditions = dig(pod, "status", "conditions") or ()
             times += [status.seconds(one.get("lastTransitionTime")) for one in conditions]
-        return self.now - max(times)
+        return self.now - max(*times, self.last_stop.last if self.last_stop else 0)
 
     @property
     def is_settled(self) -> bool:

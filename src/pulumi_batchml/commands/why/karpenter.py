@@ -28,17 +28,6 @@ _MORE_CAPACITY = (
 _READ_LOG = "have an administrator correct what Karpenter reports; batchml doctor checks the rest"
 
 
-def missed_deadline(state: JobState) -> Answer | None:
-    nominated = (dig(pod, "status", "nominatedNodeName") for pod in state.unplaced)
-    if not (retry_at := max(map(labels.retry_time, nominated), default=0)):
-        return None
-    summary = "it had only some of its nodes by its pool's startDeadline, so those are released"
-    fix = f"wait: it asks for nodes again in {status.duration_text(max(retry_at - state.now, 0))}"
-    return Answer(
-        Cause.NO_CAPACITY, summary, f"{fix}. If it lasts, have the pool given a reservation"
-    )
-
-
 def missing_nodes(state: JobState) -> Answer | None:
     asking = [
         p for p in state.unplaced if status.scheduling_reason(p) in ("Unschedulable", "Schedulable")

@@ -22,7 +22,7 @@ def users_of(state: JobState, queue: Queue | None, of: Type) -> tuple[list[Manif
 def job_ahead(state: JobState, obj: Manifest, holds: Resources | None, resource: str) -> JobAhead:
     """The job that a group or pod belongs to."""
     amount = None if holds is None else describe(resource, holds.get(resource, 0))
-    return JobAhead(reference(state.owners.job_of(obj)), obj["metadata"]["namespace"], amount)
+    return JobAhead(reference(state.owners.job_of(obj)), obj["metadata"]["namespace"], amount, obj)
 
 
 def main_resource(wanted: Resources) -> str:

@@ -1,70 +1,137 @@
-"""A gang that the reconciler holds at the quota gate, on a scheduler that needs one."""
+"""A gang that waits at the gate. The reconciler has decided why, and this only explains it."""
 
-from pulumi_batchml.agent.scheduler_parts import group_of
-from pulumi_batchml.commands.why import quota, status
-from pulumi_batchml.commands.why.answer import Answer, Cause
+from dataclasses import replace
+
+from pulumi_batchml.agent.gate.actions import Wait
+from pulumi_batchml.commands.why import quota, reconciler, status
+from pulumi_batchml.commands.why.answer import Answer, Cause, counted
 from pulumi_batchml.commands.why.job_state import JobState
-from pulumi_batchml.commands.why.reader import POD
-from pulumi_batchml.core.jobs.family import Family
-from pulumi_batchml.core.kube.objects import Manifest, dig, label
-from pulumi_batchml.core.kube.resources import describe, passed, total
+from pulumi_batchml.commands.why.line import Line, wait_on
+from pulumi_batchml.core.kube.objects import annotation
+from pulumi_batchml.core.kube.resources import describe
 from pulumi_batchml.core.model import labels
+
+_STARTS = "wait: it starts by itself"
+_PREEMPTIBLE = "prepare it with --preemptible, to use idle quota"
+
+_ADVICE = {
+    "no-budget": (
+        Cause.MISCONFIGURED,
+        "prepare the job again. If that changes nothing, have an administrator run pulumi up "
+        "--refresh",
+    ),
+    "incomplete": (
+        Cause.MISCONFIGURED,
+        "if you make its pods or its PodGroup yourself, make the rest. Otherwise have an "
+        "administrator read the logs of its operator and of the reconciler",
+    ),
+    "too-large": (Cause.NEVER_FITS, "shrink the job, or have the quota raised"),
+    "quota": (
+        Cause.WAITING_FOR_QUOTA,
+        f"{_STARTS}. To start sooner, end a job that it is behind, or have the quota raised",
+    ),
+    "behind": (
+        Cause.WAITING_FOR_QUOTA,
+        f"{_STARTS}, in its turn. To start sooner, give it a higher priority, or {_PREEMPTIBLE}",
+    ),
+    "reclaiming": (Cause.WAITING_FOR_QUOTA, f"{_STARTS}, once their pods have stopped"),
+    "borrowed": (
+        Cause.WAITING_FOR_QUOTA,
+        f"{_STARTS} when they end, and nothing more is lent meanwhile. To start sooner, ask their "
+        "team to end one",
+    ),
+    "no-idle-quota": (
+        Cause.WAITING_FOR_QUOTA,
+        f"{_STARTS} when enough quota is idle, which nothing assures. To be sure of a turn, make "
+        "it fit the team's own quota",
+    ),
+    "no-capacity": (
+        Cause.NO_CAPACITY,
+        "wait: it asks for nodes again by itself. If it lasts, have the pool given a reservation "
+        "or another zone",
+    ),
+    "ending": (Cause.WAITING_FOR_QUOTA, "wait: it takes its turn once those pods have stopped"),
+}
+
+
+def being_evicted(state: JobState) -> Answer | None:
+    """Some kinds are suspended for that, which their authors have no need to undo."""
+    if annotation(state.job, labels.EVICTED) is None or status.is_deleting(state.job):
+        return None
+    summary = "the reconciler has suspended it until its pods have stopped"
+    waiting = Answer(Cause.WAITING_FOR_QUOTA, summary, "wait: it is resumed, and takes its turn")
+    return reconciler.no_leader(state, [summary]) or waiting
 
 
 def held_by_queue(state: JobState) -> Answer | None:
-    held = list(filter(_is_held, state.unplaced))
-    if not held or len(held) < len(state.unplaced):
+    if not _is_held(state):
         return None
-    family = state.snapshot.around.family_of(dig(held[0], "spec", "schedulerName"))
-    name = _queue_of(held[0], family)
-    queue = state.snapshot.queues.get(name)
-    ceiling = queue.ceiling if queue else {}
-    wanted = state.gang.minimum_requests if state.gang else quota.size_of(state.pods)
-    if len(held) < len(state.pods):  # It is in, and asks for more.
-        wanted = quota.size_of(state.pods)
-    for resource in passed(wanted, ceiling)[:1]:
-        return quota.never_fits(name, resource, wanted, ceiling)
+    if (wait := wait_on(state.unplaced)) is None:
+        return reconciler.silent(state)
+    line = Line(state, wait)
+    answer = _behind(state, wait, line) if line.ahead else _explained(state, wait)
+    if answer.cause is Cause.NEVER_FITS:  # That is so whether or not the reconciler runs.
+        return answer
+    if stopped := reconciler.stopped_since(state, wait, line):
+        return stopped
+    if wait.cause == "incomplete" and not state.is_settled:
+        return reconciler.too_early(state)
+    behind = [job.as_holder() for job in line.holders] + [job.as_waiting() for job in line.ahead]
+    return replace(answer, behind=behind, evidence=_sizes(state))
 
-    pods, sees_all = quota.users_of(state, queue, POD)
-    gangs: dict[object, list[Manifest]] = {}
-    for pod in pods:
-        if _queue_of(pod, family) == name and not (status.is_over(pod) or state.owns(pod)):
-            key = pod["metadata"]["namespace"], group_of(pod) or pod["metadata"]["name"]
-            gangs.setdefault(key, []).append(pod)
-    sizes = [(own, quota.size_of(p for p in own if not _is_held(p))) for own in gangs.values()]
-    used = total(size for _, size in sizes)
-    short = passed(total([used, wanted]), ceiling)
-    resource = short[0] if short else quota.main_resource(wanted)
-    behind = [quota.job_ahead(state, own[0], size, resource) for own, size in sizes if size]
-    ahead = [own for own, size in sizes if not size and _turn(own) < _turn(held)]
-    behind += [quota.job_ahead(state, own[0], None, resource) for own in sorted(ahead, key=_turn)]
-    if short:
-        summary = quota.shortfall(name, resource, wanted, used, ceiling)
-        return quota.waiting(summary, behind, sees_all)
-    if ahead or (state.is_settled and not sees_all):
-        summary = f"queue {name} starts its gangs in turn, and another's comes first"
-        return quota.waiting(summary, behind, sees_all, is_certain=bool(ahead))
-    if not state.is_settled:
-        return None
-    return Answer(
-        Cause.GUARD_DOWN,
-        f"queue {name} has room for its {describe(resource, wanted.get(resource, 0))}, but its "
-        "pods are still at the quota gate. The reconciler lifts that once all of them and their "
-        "PodGroup exist",
-        f"have an administrator read the log of {labels.SYSTEM_NAMESPACE}/{labels.RECONCILER}",
-        [f"it has {len(state.pods)} pods, and needs {state.minimum}"],
-        is_certain=False,
+
+def _is_held(state: JobState) -> bool:
+    """Not if only pods beyond its minimum are, and the others have yet to get their nodes."""
+    held = list(filter(status.is_at_gate, state.unplaced))
+    if not held:
+        # The reconciler lets such a group through, so that its operator makes the pods.
+        is_pending = any(status.phase(group) == "Pending" for group in state.groups)
+        return is_pending and not state.all_pods and bool(state.budget and state.budget.lends)
+    let_in = sum(not status.is_at_gate(p) and status.phase(p) != "Failed" for p in state.pods)
+    return let_in < state.minimum or len(held) == len(state.unplaced)
+
+
+def _explained(state: JobState, wait: Wait) -> Answer:
+    summary = _as_summary(wait.message)
+    if (advice := _ADVICE.get(str(wait.cause))) is None:
+        fix = "upgrade pulumi-batchml, since this version does not know the gate's reason"
+        return Answer(Cause.UNKNOWN, summary, fix, is_certain=False)
+    if wait.until is not None and wait.cause in ("reclaiming", "no-capacity"):
+        left = wait.until - state.now
+        when = f"in {status.duration_text(left)}" if left > 0 else "now"
+        what = f"The eviction of {', '.join(wait.on)}" if wait.on else "The next try"
+        summary += f". {what} is due {when}"
+    cause, fix = advice
+    return Answer(cause, summary, fix, is_certain=wait.cause != "incomplete")
+
+
+def _behind(state: JobState, wait: Wait, line: Line) -> Answer:
+    own, first = _explained(state, wait), line.ahead[0]
+    if line.first_wait is None:
+        hidden = ", and you may not see what that waits for" * (first.pods is None)
+        return replace(own, summary=f"its turn comes after {first.title}{hidden}")
+    theirs = _explained(state, line.first_wait)
+    count = counted(len(line.ahead), "waiting job")
+    summary = f"it is behind {count}. The first is {first.title}: {theirs.summary}"
+    if theirs.cause.state == "waiting":
+        return replace(own, summary=summary)
+    fix = f"have {first.title} corrected or deleted"
+    return Answer(Cause.BEHIND_BLOCKED_JOB, summary, fix, is_certain=False)
+
+
+def _sizes(state: JobState) -> list[str]:
+    if not (state.gang and (budget := state.budget)):
+        return []
+    resource = quota.main_resource(wanted := state.gang.minimum_requests)
+    size = (
+        counted(budget.gpus, "GPU") if budget.gpus else counted(budget.nodes[budget.pool], "node")
     )
+    return [
+        f"it has {len(state.pods)} of its {counted(state.minimum, 'pod')} and needs "
+        f"{describe(resource, wanted.get(resource, 0))}; queue {budget.queue} has {size}"
+    ]
 
 
-def _is_held(pod: Manifest) -> bool:
-    return labels.QUOTA_GATE in status.gates(pod)
-
-
-def _queue_of(pod: Manifest, family: Family | None) -> str:
-    marked = dig(pod, "metadata", *family.queue_mark) if family else None
-    return str(marked or label(pod, labels.QUEUE))
-
-
-def _turn(pods: list[Manifest]) -> tuple[int, float]:
-    return -max(dig(pod, "spec", "priority") or 0 for pod in pods), min(map(status.created, pods))
+def _as_summary(sentence: str) -> str:
+    first = sentence[:1].lower() if sentence[1:2].islower() else sentence[:1]
+    return f"{first}{sentence[1:]}".rstrip(".")

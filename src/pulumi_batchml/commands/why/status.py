@@ -69,6 +69,10 @@ def gates(pod: Manifest) -> list[str]:
     return [gate["name"] for gate in dig(pod, "spec", "schedulingGates") or ()]
 
 
+def is_at_gate(pod: Manifest) -> bool:
+    return labels.QUOTA_GATE in gates(pod)
+
+
 def scheduling_reason(pod: Manifest) -> str | None:
     """What its scheduler says of a pod that has no node."""
     return condition(pod, "PodScheduled").get("reason")

@@ -12,7 +12,7 @@ from pulumi_batchml.commands.why.kinds import KindDiagnosis
 from pulumi_batchml.commands.why.owners import uid
 from pulumi_batchml.commands.why.reader import POD
 from pulumi_batchml.commands.why.schedulers import PodGroups, SchedulerDiagnosis, group_of
-from pulumi_batchml.core.kube.objects import Manifest, dig, label, name_of
+from pulumi_batchml.core.kube.objects import Manifest, dig, name_of
 from pulumi_batchml.core.kube.resources import (
     Resources,
     largest,
@@ -20,7 +20,6 @@ from pulumi_batchml.core.kube.resources import (
     passed,
     total,
 )
-from pulumi_batchml.core.model import labels
 from pulumi_batchml.integrations.schedulers.volcano.keys import (
     VOLCANO_API,
     VOLCANO_GATE,
@@ -36,6 +35,7 @@ _NO_ROOM = "quota insufficient"
 
 
 def held_by_queue(state: JobState) -> Answer | None:
+    """Where no gate runs, and for a gang that the gate has let in to a queue that is too small."""
     if (group := _held_group(state)) is None:
         return None
     name = dig(group, "spec", "queue")
@@ -50,15 +50,14 @@ def held_by_queue(state: JobState) -> Answer | None:
 
     groups, sees_all = quota.users_of(state, queue, POD_GROUP)
     others = [g for g in groups if dig(g, "spec", "queue") == name and uid(g) != uid(group)]
-    holds = [one for one in others if label(one, labels.HOLDS_FOR)]
-    others = [one for one in others if one not in holds]
     holders = _holdings([one for one in others if status.phase(one) in _ADMITTED], state)
     used = total(held for _, held in holders)
     short = passed(total([used, wanted]), ceiling)
     resource = short[0] if short else quota.main_resource(wanted)
     behind = [quota.job_ahead(state, one, held, resource) for one, held in holders]
+    fitting = (one for one in others if not passed(_stated(one), ceiling))  # Others never start.
     waiters = sorted(
-        (one for one in (*others, group) if status.phase(one) == "Pending"),
+        (one for one in (*fitting, group) if status.phase(one) == "Pending"),
         key=lambda one: (-_priority(one, state), status.created(one), one is group),
     )
     ahead = waiters[: waiters.index(group)] if group in waiters else []
@@ -68,16 +67,11 @@ def held_by_queue(state: JobState) -> Answer | None:
     if short:
         summary = quota.shortfall(name, resource, wanted, used, ceiling)
         return quota.waiting(summary, behind, sees_all, said)
-    if any(label(hold, labels.HOLDS_FOR) != uid(group) for hold in holds):
-        summary = (
-            f"queue {name} is kept for an older gang, which others have passed for long enough"
-        )
-        return quota.waiting(summary, behind, sees_all, said)
     is_refused = bool(said) and status.phase(group) == "Pending"
     if not (is_refused or (state.is_settled and _was_seen(state))):
         return None
     is_lent = queue is not None and queue.parent in state.snapshot.setups.of(VolcanoSetup).queues
-    if holders or holds or is_lent or not sees_all:
+    if holders or is_lent or not sees_all:
         summary = f"queue {name} has no room for it"
         summary += ", or other teams use the pool's nodes, some of them borrowed" * is_lent
         return quota.waiting(summary, behind, sees_all, said, is_certain=is_refused)
