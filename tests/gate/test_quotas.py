@@ -41,6 +41,14 @@ def test_scattered_pods_are_charged_the_nodes_that_they_pin():
     assert world.settle() == {"small-1", "small-3"}
 
 
+def test_pods_that_the_scheduler_could_pack_badly_wait_until_the_others_are_placed():
+    """Taken as 3 and 3, then 5, then 5, they would need three nodes."""
+    world = World({"a": 2, "b": 1})
+    world.in_schedulers_order = lambda jobs: sorted(jobs, key=lambda job: job.sizes)
+    names = {world.submit(f"job-{n}", "a", gpus=gpus).name for n, gpus in enumerate((5, 5, 3, 3))}
+    assert (world.settle(), len(world.nodes)) == (names, 2)
+
+
 def test_a_node_with_two_teams_pods_is_divided():
     world = World({"a": 1, "b": 1})
     one, other = world.submit("one", "a", gpus=6), world.submit("other", "b", gpus=2)

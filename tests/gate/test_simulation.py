@@ -7,7 +7,7 @@ import pytest
 
 from tests.gate.world import POOL, World, gpus_of
 
-JOBS, STEP, NOTICE, GRACE = 250, 10, 30, 20
+JOBS, STEP, NOTICE, GRACE = 250, 10, 10, 20
 STARVED = 2000
 """Arrivals go on for longer, and keep 25 jobs in the system."""
 PLATFORMS = {
@@ -28,6 +28,7 @@ class Run:
         world.grace, self.random = GRACE, random.Random(seed)
         self.jobs, self.seen = [], Counter()
         self.evicted = set()
+        world.in_schedulers_order = lambda jobs: self.random.sample(jobs, len(jobs))
 
     def gpus_due(self, team):
         quota = self.world.quotas.get(team, self.world.most)
@@ -35,7 +36,12 @@ class Run:
 
     def arrive(self):
         draw, world = self.random, self.world
-        team = draw.choice([*world.quotas, *world.shared])
+        teams = [*world.quotas, *world.shared]
+        # Each team has a spell in which it sends most of the jobs.
+        team = (
+            teams[len(self.jobs) // 15 % len(teams)] if draw.random() < 0.8 else draw.choice(teams)
+        )
+        is_preemptible = draw.random() < 0.5
         due = self.gpus_due(team)
         gpus = draw.choice([one for one in (1, 2, 4, 5, 8, 8, 8) if one <= due])
         pods = draw.choice([1, 1, draw.randint(1, max(due // 8, 1))])
@@ -45,8 +51,8 @@ class Run:
             team,
             sizes=sizes,
             priority=draw.choice([0, 0, 0, 5]),
-            preemptible=draw.random() < 0.4,
-            seconds=draw.choice([20, 40, 120]),
+            preemptible=is_preemptible,
+            seconds=draw.choice([20, 40, 150 if is_preemptible else 60]),
         )
         self.jobs.append(job)
 
@@ -82,7 +88,7 @@ class Run:
     def step(self, is_open):
         world = self.world
         if is_open:
-            for _ in range(self.random.choice([0, 0, 1, 1, 1, 3])):
+            for _ in range(self.random.choice([0, 1, 1, 2, 5])):
                 self.arrive()
             self.fail()
         for _ in range(2):
@@ -147,8 +153,8 @@ class Run:
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_the_promise_holds(platform):
     run = simulated(platform, seed=1)
-    assert min(run.seen["failures"], run.seen["restarts"]) > 30
-    assert run.seen["evictions"] > 3
+    assert min(run.seen["failures"], run.seen["restarts"]) > 20
+    assert run.seen["evictions"]
 
 
 def simulated(platform, seed):

@@ -80,7 +80,7 @@ class World:
         self.ec2, self.reserved = {}, set()
         """By zone, the most nodes that it has."""
         self.notes, self.decision, self._numbers = "", None, itertools.count()
-        self.placeholders = {}
+        self.placeholders, self.in_schedulers_order = {}, list
         self.restart()
 
     def budget(self, team):
@@ -256,7 +256,7 @@ class World:
             if not any(one.uid == pod.owner[3] for j in self.jobs.values() for one in j.inside()):
                 self.index.put_pod(self.placeholders.pop(uid).uid, None)
         loads, short = self._loads(), []
-        for job in self.jobs.values():
+        for job in self.in_schedulers_order(list(self.jobs.values())):
             waiting = {i: p for i, p in job.pods.items() if not (p.gates or p.node or p.gone_by)}
             if not waiting or len(waiting) + len(job.running()) < job.minimum:
                 continue

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from pulumi_batchml.agent.gate.ledger import Charge, Ledger, Scale, Spot, Tenant
+from pulumi_batchml.agent.gate.ledger import Charge, Ledger, Node, Scale, Spot, Tenant
 from pulumi_batchml.agent.gate.model import Budget, Gang, Key, Pool, Shape
 from pulumi_batchml.agent.gate.standing import Need, Request
 from pulumi_batchml.core.kube.quantity import UNIT
@@ -81,6 +81,9 @@ class Books:
         self.lacking: dict[Key, int] = {}
         """The nodes of the pool that gangs with pods past the gate have yet to be given."""
 
+        self._unplaced: dict[Tenant, dict[int, set[Node]]] = defaultdict(lambda: defaultdict(set))
+        """By the amount of each pod, the nodes that were counted for pods that have none."""
+
         unplaced = [gang for gang in gangs if self._add_placed(gang) or kept.get(gang.key)]
         for gang in sorted(unplaced, key=lambda one: (one.since, one.key)):
             waiting = [pod.shape for pod in gang.inside if not pod.node]
@@ -89,6 +92,7 @@ class Books:
             if waiting:
                 self.lacking[gang.key] = self.whole.opened(charge)[limits.name]
             self.whole.add(gang.key, charge)
+            self._note_unplaced(shapes, charge)
 
     def assure(self, requests: Sequence[Request], leaving: set[Key]) -> None:
         """Sorts the gangs into the other two ledgers."""
@@ -115,6 +119,27 @@ class Books:
         ledgers = [self.whole, *[self.firm] * is_firm, *[self.assured] * (is_firm or is_assured)]
         for ledger in dict.fromkeys(ledgers):
             ledger.add(request.gang.key, charge)
+        self._note_unplaced(dict(request.shapes), charge)
+
+    def is_certain(self, request: Request, charge: Charge) -> bool:
+        """Whether it stays within its quota in whatever order the scheduler places pods.
+
+        That order matters only among pods that can share a node, unless their sizes divide it
+        evenly, as 1, 2 and 4 GPUs do.
+        """
+        limits, gang = self.limits, request.gang
+        if limits.quota(gang.queue)[limits.name] >= limits.pool.nodes:
+            return True  # It has no neighbour.
+        own = {self._amount(shape) for shape, _ in request.shapes} - {0}
+        doubtful = [
+            (tenant, f"beside {node}", 0)
+            for tenant in {tenant for tenant, _, _ in charge.spots if tenant.pool == limits.name}
+            for amount, nodes in self._unplaced[tenant].items()
+            if any(_order_matters(amount, mine, limits.per_node) for mine in own)
+            for node in nodes
+        ]
+        worst = charge._replace(spots=[*charge.spots, *doubtful])
+        return not doubtful or limits.allow(self.firm, gang, worst, borrows=True)
 
     def pack(
         self, ledger: Ledger, gang: Gang, shapes: Shapes, is_preemptible: bool, zone: str | None
@@ -168,6 +193,11 @@ class Books:
             self.whole.add(gang.key, Charge(gang.team, amount, spots))
         return len(spots) < len(gang.inside)
 
+    def _note_unplaced(self, shapes: Iterable[Shape], charge: Charge) -> None:
+        for amount in {self._amount(shape) for shape in shapes} - {0, self.limits.per_node}:
+            for tenant, node, _ in charge.spots:
+                self._unplaced[tenant][amount].add(node)
+
     def _amount(self, shape: Shape) -> int:
         if shape not in self._amounts:
             is_own = shape.pool == self.limits.name
@@ -176,13 +206,15 @@ class Books:
 
 
 def excess(ledger: Ledger, charge: Charge, most: Mapping[str, int]) -> dict[str, float]:
-    """By pool, how far the nodes that it adds would pass those bounds."""
-    over = {
-        pool: ledger.nodes(pool) + opened - most[pool]
-        for pool, opened in ledger.opened(charge).items()
-        if opened
-    }
+    """By each of its pools, how far the ledger would pass those bounds with it."""
+    opened = ledger.opened(charge)
+    over = {pool: ledger.nodes(pool) + nodes - most[pool] for pool, nodes in opened.items()}
     return {pool: nodes for pool, nodes in over.items() if nodes > 0}
+
+
+def _order_matters(one: int, other: int, node: int) -> bool:
+    small, large = sorted((one, other))
+    return small < large <= node - small and bool(large % small or node % large)
 
 
 def _has_passed(running: Gang, waiting: Gang) -> bool:

@@ -80,6 +80,9 @@ class Line:
         zone, charge = placed
         hold = self._holds.get(gang.queue)
         is_next = self._passes(request, charge, hold)
+        if is_next and not (request.is_preemptible or self._books.is_certain(request, charge)):
+            self._hold_queue(request, charge, None)
+            return None
         if (is_next or (hold and hold.are_entitled)) and self._reclaim.entitle(request, zone):
             if is_next and not self._reclaim.lack(self._books.whole, request, charge):
                 return self._admit(request, zone, charge)
