@@ -255,6 +255,34 @@ def test_capacity_is_the_largest_gang_that_passes():
     assert "research-h100" not in batchml("capacity", "--stack=.stack.yaml", "--team=vision").stdout
 
 
+@pytest.mark.parametrize("scheduler", ["volcano", "yunikorn", "coscheduling"])
+def test_capacity_tells_the_quota_and_what_may_be_borrowed(scheduler):
+    teams = {
+        "research": {"quota": {"h100": 8}, "borrow": {"h100": 2}, "gangSlots": {"h100": [4, 4]}},
+        "vision": {"quota": {"h100": {"gpus": 12}}},
+        "interns": {"quota": {"h100": {"gpus": 2}}},
+    }
+    write_stack(Path("shared.yaml"), config({"scheduler": scheduler, "teams": teams}))
+    rows = json.loads(batchml("capacity", "--stack=shared.yaml", "--format=json").stdout)
+    rows = [row for row in rows["capacity"] if row["gpus"]]
+    keys = ("nodes", "gpus", "quota", "borrow", "preemptible", "slots")
+    assert [[*map(row.get, keys), int(row["largestPod"][c.GPU])] for row in rows] == [
+        [10, 80, 8, 2, 10, None, 8],
+        [1, 12, 1.5, 0, 10, None, 8],
+        [1, 2, 0.25, 0, 10, None, 2],
+    ]
+    shown = batchml("capacity", "--stack=shared.yaml", "--team=interns").stdout.splitlines()
+    assert shown[0].split()[3:8] == ["NODES", "GPUS", "QUOTA", "BORROW", "PREEMPTIBLE"]
+    assert shown[1].split()[3:9] == ["1", "2", "2", "GPUs", "0", "10"]
+
+
+def test_capacity_without_the_gate_is_that_of_the_queue():
+    write_stack(Path("alone.yaml"), config({"guard": {"reconciler": False}}))
+    shown = batchml("capacity", "--stack=alone.yaml", "--team=vision").stdout.splitlines()
+    assert shown[0].split()[3:] == ["NODES", "GPUS", "LARGEST", "POD"]
+    assert ["vision-h100", "4", "32"] in [line.split()[2:5] for line in shown]
+
+
 def test_explain():
     assert all(f"  {name} " in batchml("explain").stdout for name in BY_ID)
     assert "Holds for: YuniKorn" in batchml("explain", "yk-gang-hard").stdout

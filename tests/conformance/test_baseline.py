@@ -2,12 +2,17 @@
 
 import pytest
 
+from pulumi_batchml.check.rules.namespaces import affinity_in_namespace
+from pulumi_batchml.check.rules.registry import run_rules
 from pulumi_batchml.core.kube.objects import branch, manifest, merge_patch
 from pulumi_batchml.core.kube.pod_security import (
     CONTAINER_CONTROLS,
     POD_CONTROLS,
     TEMPLATE_PATHS,
 )
+from pulumi_batchml.core.kube.shapes import REQUIRED
+from pulumi_batchml.core.model.tenants import apart_from_others
+from pulumi_batchml.plan.guard.python_pod import PREFERRED
 from tests.conformance.baseline import (
     NAMESPACES,
     PLAIN,
@@ -23,6 +28,7 @@ from tests.conformance.baseline import (
     verdicts,
 )
 from tests.kube.pod_security_cases import APPARMOR, CASES, adds, context
+from tests.support.clusters import snapshot_of
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -55,6 +61,35 @@ def test_policy_and_rule_agree_with_pod_security(api, case):
         assert ("exceptions" in said) == bool(case.exception)
     if case.exception:
         assert not is_refused(api, bad, f"only-{slug(case.exception)}")
+
+
+APART = apart_from_others("research")
+LOCAL = {"topologyKey": "topology.kubernetes.io/zone", "labelSelector": {}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "when", "term", "is_allowed"),
+    [
+        ("podAntiAffinity", REQUIRED, APART, True),
+        ("podAntiAffinity", REQUIRED, LOCAL | {"namespaces": []}, True),
+        ("podAffinity", PREFERRED, LOCAL, True),
+        ("podAntiAffinity", REQUIRED, APART | {"topologyKey": LOCAL["topologyKey"]}, False),
+        ("podAntiAffinity", REQUIRED, APART | {"labelSelector": {}}, False),
+        ("podAntiAffinity", REQUIRED, LOCAL | {"namespaces": ["open"]}, False),
+        ("podAntiAffinity", PREFERRED, APART, False),
+        ("podAffinity", REQUIRED, APART, False),
+        ("podAffinity", PREFERRED, LOCAL | {"namespaceSelector": {}}, False),
+    ],
+)
+def test_only_the_tenants_term_may_name_namespaces(api, kind, when, term, is_allowed):
+    term = term if when == REQUIRED else {"weight": 1, "podAffinityTerm": term}
+    asked = merge_patch(pod(PLAIN), {"spec": {"affinity": {kind: {when: [term]}}}})
+    said = refusal(api, placed(asked, "strict"))
+    found = run_rules(
+        snapshot_of([NAMESPACES["strict"], placed(asked, "strict")]), [affinity_in_namespace]
+    )
+    assert ("names namespaces" in said, bool(found)) == (not is_allowed, not is_allowed)
+    assert refusal(api, placed(asked, "open")) == ""
 
 
 def test_every_control_has_a_case():

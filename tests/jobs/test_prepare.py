@@ -133,9 +133,16 @@ def keeps_order(old, new):
 
 
 def test_roles_that_share_an_anchor_can_get_different_pools():
-    text = run(COMMENTED).text
+    alone = view(spec({"teams": {"vision": {"quota": None}}}))
+    text = prepare(Source("job.yaml", COMMENTED), alone).text
     assert pools(yaml.safe_load(text)) == ["h100-helpers", "h100"]
     assert added_only(COMMENTED, text), text
+    assert prepare(Source("job.yaml", text), alone).text == text
+
+
+def test_a_role_does_not_inherit_what_only_its_anchor_needs():
+    text = run(COMMENTED).text
+    assert ["affinity" in pod["spec"] for pod in templates(yaml.safe_load(text))] == [True, False]
     assert run(text).text == text
 
 

@@ -155,8 +155,11 @@ def test_placeholders_of_pods_with_a_host_port_keep_apart():
     job = pytorch_job(3, gpus=1)
     templates(job)[1]["spec"]["containers"][0]["ports"] = [{"containerPort": 1, "hostPort": 29500}]
     groups = task_groups(templates(prepared(job, YUNIKORN))[0])
-    assert "affinity" not in groups["master"]
-    assert dig(groups, "worker", "affinity", "podAntiAffinity", REQUIRED, 0, "topologyKey")
+    of_master, of_worker = (
+        dig(g, "affinity", "podAntiAffinity", REQUIRED) for g in groups.values()
+    )
+    assert of_worker[:-1] == of_master
+    assert of_worker[-1]["topologyKey"]
 
 
 def in_part(pods, fewest):

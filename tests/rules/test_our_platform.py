@@ -5,6 +5,9 @@ import pytest
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.registry import run_rules
 from pulumi_batchml.core.jobs.kinds import kind_of
+from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.plan.render.platform import render_platform
 from tests.support.builders import (
     GPU,
@@ -16,6 +19,8 @@ from tests.support.builders import (
     view,
     volcano_job,
 )
+
+NO_GATE = {"guard": {"reconciler": False}}
 
 
 def pool(patch):
@@ -35,6 +40,14 @@ def queue(patch):
     return {"overrides": {"Queue/research-h100": {"spec": patch}}}
 
 
+def pool_notes(notes):
+    return {"overrides": {"NodePool/h100-helpers": {"metadata": {"annotations": notes}}}}
+
+
+def reconcilers(replicas):
+    return {"overrides": {"Deployment/batchml-reconciler": {"spec": {"replicas": replicas}}}}
+
+
 def team_queues(names):
     patch = {"metadata": {"annotations": {"batchml.io/queues": names}}}
     return {"overrides": {"Namespace/research": patch}}
@@ -51,6 +64,15 @@ def types(*names):
     zone = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-west-2a"]}
     return node(requirements=[{"key": key, "operator": "In", "values": names}, on_demand, zone])
 
+
+def resized(gpus):
+    most = {GPU: gpus}
+    return queue({"capability": most, "deserved": most, "guarantee": {"resource": most}})
+
+
+RESERVED = {"pools": {"h100": {"reservation": "cr-0123456789abcdef0"}}}
+# They share one node, beside the 12 of research.
+IN_GPUS = {"teams": {name: {"quota": {"h100": {"gpus": 4}}} for name in ("vision", "interns")}}
 
 PLATFORM_CASES = [
     (
@@ -75,21 +97,37 @@ PLATFORM_CASES = [
     ),
     ("team-has-queues", team_queues("research-h200"), team_queues("research-h100")),
     ("gang-pool-keeps-marks", node(taints=[]), {}),
-    ("queue-amounts-in-order", queue({"deserved": {GPU: 95}}), queue({"deserved": {GPU: 96}})),
+    ("queue-amounts-in-order", queue({"deserved": {GPU: 127}}), queue({"deserved": {GPU: 128}})),
     ("gang-pool-has-no-machine", types("p5.huge"), types("p5.48xlarge")),
     (
         "queue-scales-from-zero",
-        queue({"guarantee": {"resource": {GPU: 95}}}),
-        queue({"guarantee": {"resource": {GPU: 96}}}),
+        queue({"guarantee": {"resource": {GPU: 127}}}),
+        queue({"guarantee": {"resource": {GPU: 128}}}),
     ),
+    (
+        "queue-scales-from-zero",
+        NO_GATE | queue({"guarantee": {"resource": {GPU: 95}}}),
+        NO_GATE | queue({"guarantee": {"resource": {GPU: 96}}}),
+    ),
+    ("gate-knows-pool", pool_notes({labels.ROOM: "{"}), pool_notes({labels.RETRY_AFTER: "1h"})),
+    (
+        "gate-knows-pool",
+        pool_notes({labels.NODES_FOR_QUEUES: "all"}),
+        NO_GATE | pool_notes({labels.NODES_FOR_QUEUES: "all"}),
+    ),
+    ("gate-has-reconciler", reconcilers(0), reconcilers(3)),
+    (
+        "queues-fit-pools",
+        IN_GPUS | pool({"limits": {GPU: 103}}),
+        IN_GPUS | pool({"limits": {GPU: 104}}),
+    ),
+    ("queues-fit-pools", NO_GATE | pool({"limits": {GPU: 127}}), NO_GATE),
     ("queues-fit-pools", pool({"limits": {GPU: 127}}), pool({"limits": {GPU: 128}})),
     ("queues-fit-pools", pool({"limits": {"cpu": 3071}}), pool({"limits": {"cpu": 3072}})),
     (
         "queues-fit-pools",
-        queue(
-            {"capability": {GPU: 97}, "deserved": {GPU: 97}, "guarantee": {"resource": {GPU: 97}}}
-        ),
-        {},
+        NO_GATE | resized(97),
+        resized(97),
     ),
     ("scheduler-config-valid", volcano(plugins=("gang", "capacity", "overcommit")), volcano()),
     ("scheduler-config-valid", volcano("enqueue, allocate, preempt"), volcano()),
@@ -146,6 +184,12 @@ def one_per_node(pods):
     return pytorch_job(pods, gpus=1, affinity=apart)
 
 
+def preemptible(pods):
+    return merge_patch(
+        pytorch_job(pods), {"metadata": {"annotations": {labels.PREEMPTIBLE: "true"}}}
+    )
+
+
 GANG_CASES = [
     ("gang-min-exceeds-replicas", with_minimum(pytorch_job(4), 5), with_minimum(pytorch_job(4), 4)),
     ("gang-leader-exists", with_plugin(["--master=boss"]), with_plugin(["--master=master"])),
@@ -174,11 +218,17 @@ GANG_CASES = [
     ),
     ("gang-fits-queue", pytorch_job(13), pytorch_job(12)),
     ("gang-fits-queue", elastic(20, 12), elastic(20, 11)),
-    ("gang-fits-queue", declaring("24Ti"), declaring("22Ti")),
+    ("gang-fits-queue", declaring("32Ti"), declaring("29Ti")),
     ("gang-fits-queue", with_servers(13, 12), with_servers(12, 12)),
+    ("gang-fits-queue", preemptible(17), preemptible(16)),
+    ("gang-needs-reservation", pytorch_job(8), pytorch_job(7)),
+]
+MOOT_AT_THE_GATE = [
+    ("gang-fits-queue", declaring("24Ti"), declaring("22Ti")),
+    ("gang-fits-queue", preemptible(13), pytorch_job(12)),
     ("gang-outgrows-helpers", with_servers(3, 2), with_servers(2, 2)),
     ("gang-strands-nodes", pytorch_job(7, gpus=5), pytorch_job(7, gpus=4)),
-    ("gang-needs-reservation", pytorch_job(8), pytorch_job(7)),
+    ("gang-preemptible-holds", preemptible(2), pytorch_job(2)),
 ]
 
 
@@ -207,6 +257,13 @@ def test_gang_rule(rule, bad, good):
     assert gang_findings(good, patch) == []
 
 
+@pytest.mark.parametrize(("rule", "bad", "good"), MOOT_AT_THE_GATE)
+def test_gang_rule_that_only_a_platform_without_the_gate_needs(rule, bad, good):
+    assert gang_findings(bad, NO_GATE | RESERVED)[0].rule == rule
+    assert gang_findings(good, NO_GATE | RESERVED) == []
+    assert gang_findings(bad) == []
+
+
 @pytest.mark.parametrize("job", [pytorch_job(13, gpus=5), one_per_node(13)], ids=["odd", "apart"])
 def test_quota_is_in_whole_nodes_and_not_in_gpus(job):
     (error,) = [f for f in gang_findings(job) if f.severity == "error"]
@@ -214,8 +271,9 @@ def test_quota_is_in_whole_nodes_and_not_in_gpus(job):
     assert "teams.research.quota.h100 to 13" in error.fault.fix
 
 
-def test_efa_needs_a_pool_that_offers_it():
+@pytest.mark.parametrize("patch", [NO_GATE, *({"scheduler": name} for name in SCHEDULERS)], ids=str)
+def test_efa_needs_a_pool_that_offers_it(patch):
     job = pytorch_job(requests={"vpc.amazonaws.com/efa": 32})
-    assert gang_findings(job) == []
-    (option,) = view(spec({"pools": {"h100": {"efa": False}}})).options(job, kind_of(job))
-    assert [finding.fault.fix for finding in option.findings] == ["set pools.h100.efa to true"]
+    assert gang_findings(job, patch) == []
+    found = gang_findings(job, patch | {"pools": {"h100": {"efa": False}}})
+    assert [finding.fault.fix for finding in found] == ["set pools.h100.efa to true"]

@@ -10,13 +10,14 @@ from pulumi_batchml.check.rules.topics import HoldsFor
 from pulumi_batchml.integrations import registry
 from tests.rules.cases.case import VOLCANO
 from tests.rules.cases.every import CASES
-from tests.rules.test_our_platform import GANG_CASES, PLATFORM_CASES
+from tests.rules.test_our_platform import GANG_CASES, MOOT_AT_THE_GATE, PLATFORM_CASES
 from tests.support import clusters as c
 
 # Each of these needs a file, a stack or a fault of ours, and has a test of its own.
 TESTED_APART = {
     "controllers-fit-system-nodes",
     "file-readable",
+    "gang-keeps-to-own-nodes",
     "gang-uses-own-queue",
     "rule-crashed",
     "yk-gang-fits-slot",
@@ -24,7 +25,8 @@ TESTED_APART = {
 
 
 def test_every_rule_has_a_case():
-    tested = {case.rule for case in CASES} | {case[0] for case in PLATFORM_CASES + GANG_CASES}
+    ours = PLATFORM_CASES + GANG_CASES + MOOT_AT_THE_GATE
+    tested = {case.rule for case in CASES} | {case[0] for case in ours}
     assert tested == BY_ID.keys() - TESTED_APART
 
 

@@ -57,6 +57,9 @@ EDITS = [
     (WEBHOOKS, "webhooks.1.matchConditions", None, "guard-is-whole"),
     (WEBHOOKS, "webhooks.0.namespaceSelector", None, "guard-is-whole"),
     (GUARD, f"{NODE}.containers.0.args.3", None, "guard-is-whole"),
+    ("Deployment/batchml-reconciler", None, None, "guard-is-whole"),
+    ("ValidatingAdmissionPolicy/batchml-team-gate", None, None, "guard-is-whole"),
+    ("NodePool/h100", "metadata.annotations", None, "gate-knows-pool"),
     (GUARD, "spec.replicas", 1, "guard-is-whole"),
     *((part, None, None, "guard-is-whole") for part in (WEBHOOKS, GUARD)),
     *(
@@ -84,7 +87,6 @@ RELEASE_EDITS = [
     ("enqueue, allocate, backfill", "allocate, backfill", "scheduler-config-valid"),
     ("enqueue, allocate, backfill", "enqueue, allocate, reclaim", "scheduler-config-valid"),
     ("scheduler_config_override", "other", "scheduler-config-valid"),
-    ("QueueAdmission=true", "QueueAdmission=false", "scheduler-config-valid"),
     ("effect: NoSchedule", "effect: NoExecute", "device-plugin-reaches-pool"),
 ]
 
@@ -121,3 +123,13 @@ def test_undone_release_value(rendered, old, new, rule):
     releases, _, body = rendered.partition("---\n")
     assert old in releases
     assert strictly(f"{releases.replace(old, new)}---\n{body}") == (1, {rule})
+
+
+def test_volcanos_own_gate_is_needed_only_without_ours(rendered):
+    def without_feature(text):
+        assert "QueueAdmission=true" in text
+        return strictly(text.replace("QueueAdmission=true", "QueueAdmission=false"))
+
+    alone = plan_as_yaml(render_platform(spec({"guard": {"reconciler": False}}), {}))
+    assert strictly(alone) == without_feature(rendered) == (0, set())
+    assert without_feature(alone) == (1, {"scheduler-config-valid"})

@@ -108,7 +108,7 @@ def pods(audit):
     audit.refuses(workload("Pod", HOME, template(0, hostPID=True)), "PodSecurity")
     term = {"topologyKey": "kubernetes.io/os", "labelSelector": {}, "namespaceSelector": {}}
     alone = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-    audit.refuses(workload("Pod", HOME, template(0, affinity=alone)), "batchml-affinity")
+    audit.refuses(workload("Pod", HOME, template(0, affinity=alone)), "names namespaces")
 
     held = lone_pod(audit.spec)
     held["spec"]["schedulingGates"] = [{"name": "example.com/held"}]

@@ -74,9 +74,9 @@ class Admission:
 
     @property
     def guard_gates(self) -> bool:
-        """Whether our guard is among the objects, and gates new pods."""
+        """Whether our guard is among the objects, and gives new pods their scheduler's own gate."""
         if self.guard:
-            return bool(self.guard.flag("queue-gate"))
+            return (self.guard.flag("queue-gate") or labels.QUOTA_GATE) != labels.QUOTA_GATE
         return any(cure.is_gate for one in self._own_policies() for cure in one.cures)
 
     def _own_policies(self) -> list[Mutator]:

@@ -46,6 +46,12 @@ def lendable(budget: Budget, pools: Mapping[str, Pool]) -> dict[str, int]:
     return {name: n for name, n in known.items() if n is not None} | dict(budget.lendable)
 
 
+def has_neighbours(budget: Budget, pools: Mapping[str, Pool]) -> bool:
+    """Whether some of its pool's nodes are another queue's."""
+    own = budget.nodes[budget.pool]
+    return own < lendable(budget, pools).get(budget.pool, own)
+
+
 def gpus_of(budget: Budget, pools: Mapping[str, Pool]) -> int:
     """Those of one node."""
     pool = pools.get(budget.pool)

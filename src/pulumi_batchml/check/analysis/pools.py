@@ -41,6 +41,7 @@ from pulumi_batchml.core.kube.placement import (
 )
 from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import (
+    CPU,
     GPU,
     PODS,
     Resources,
@@ -190,6 +191,11 @@ class Pool:
     @property
     def has_gpus(self) -> bool:
         return GPU in self.most_room
+
+    def has_room_beside(self, pod: Resources) -> bool:
+        """Whether it leaves some of a node's GPUs, or of its CPUs where there are none."""
+        resource = GPU if self.has_gpus else CPU
+        return pod.get(resource, 0) < self.most_room.get(resource, 0)
 
     @property
     def max_nodes(self) -> int | None:

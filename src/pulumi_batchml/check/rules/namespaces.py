@@ -18,8 +18,10 @@ from pulumi_batchml.check.rules.subjects import when
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, dig, spell
 from pulumi_batchml.core.kube.pod_security import ENFORCE_LABEL
+from pulumi_batchml.core.kube.shapes import REQUIRED
 from pulumi_batchml.core.kube.unknown import known
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.tenants import is_about_tenants
 
 _LEVELS = ("baseline", "restricted")
 
@@ -110,27 +112,38 @@ def priority_allowed(source: PodSource, snapshot: Snapshot) -> Iterator[Fault]:
         )
 
 
-@rule("pod-affinity-in-namespace", ERROR, when(has_quotas, _sources), KUBERNETES)
+def _may_ban_affinity(snapshot: Snapshot) -> bool:
+    return has_quotas(snapshot) or bool(snapshot.inventory.of(NAMESPACE))
+
+
+@rule("pod-affinity-in-namespace", ERROR, when(_may_ban_affinity, _sources), KUBERNETES)
 def affinity_in_namespace(source: PodSource, snapshot: Snapshot) -> Iterator[Fault]:
-    """A ResourceQuota of no pods with the scope CrossNamespacePodAffinity, which `isolation:
-    strict` gives each team, refuses a pod whose affinity or anti-affinity names any namespace,
-    even its own. The job is admitted, and gets no pods.
+    """A ResourceQuota of no pods with the scope CrossNamespacePodAffinity refuses a pod whose
+    affinity or anti-affinity names any namespace, even its own. So does `isolation: strict`, but
+    for the term with which `prepare` keeps tenants apart. A warning under `guard.enforce: warn`.
 
     Fix: remove `namespaces` and `namespaceSelector` from the term.
     """
-    if (quota := snapshot.once(affinity_bans).get(source.entry.namespace)) is None:
+    quota = snapshot.once(affinity_bans).get(source.entry.namespace)
+    strict = source.namespace if source.namespace and _is_strict(source.namespace) else None
+    if (barrier := quota or strict) is None:
         return
     for template in source.templates:
-        for path in terms_across_namespaces(dig(template.value, "spec")):
+        pod = dig(template.value, "spec")
+        for path in terms_across_namespaces(pod):
+            repels = path[1:3] == ("podAntiAffinity", REQUIRED)
+            if not quota and repels and is_about_tenants(dig(pod, *path[:-1])):
+                continue
+            who = quota.reference if quota else "isolation: strict"
             yield _fault(
                 source,
                 template.holder,
                 (*template.path, "spec", *path),
-                f"has {path[-1]} in its {path[1]}, and {quota.reference} allows no such pod, so "
+                f"has {path[-1]} in its {path[1]}, and {who} allows no such pod, so "
                 "its pods will be refused",
                 f"remove {path[-1]}; the term then applies to the pod's own namespace",
-                ERROR,
-                quota,
+                error_if(not _only_warns(barrier)),
+                barrier,
             )
             return
 

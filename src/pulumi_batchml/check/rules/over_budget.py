@@ -1,4 +1,4 @@
-"""Telling the author of a job that is too large for our gate what would let it in."""
+"""Telling the author of a job that is beyond its budget at our gate what would let it start."""
 
 from pulumi_batchml.check.analysis.allowance import Allowance, allowance, gpus_of
 from pulumi_batchml.check.analysis.fit import GangFit
@@ -6,17 +6,21 @@ from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import Fault
 from pulumi_batchml.check.rules.subjects import gang_fault
 from pulumi_batchml.core.kube.quantity import UNIT
-from pulumi_batchml.core.kube.resources import GPU, describe
+from pulumi_batchml.core.kube.resources import EFA, GPU, describe
 from pulumi_batchml.core.model.queue import Budget
 
 
 def over_budget(fit: GangFit, budget: Budget, snapshot: Snapshot) -> Fault | None:
+    pool = snapshot.pools.get(budget.pool)
+    if EFA in fit.requests and pool and not pool.is_our_efa_pool:
+        problem = f"asks for {EFA}, which no node of pool {pool.name} offers, so it will not start"
+        return gang_fault(fit.gang, problem, efa_fix(pool.name), related=[pool.entry])
     on_loan = fit.gang.is_preemptible and budget.lends and budget.team is not None
     most = allowance(budget, snapshot.pools, on_loan)
     if most.lacks_gpus_for(fit):
         need, fix = _gpus(fit, budget, most, snapshot)
-    elif pool := most.pool_passed_by(fit):
-        need, fix = _nodes(fit, budget, most, pool, on_loan)
+    elif short := most.pool_passed_by(fit):
+        need, fix = _nodes(fit, budget, most, short, on_loan)
     else:
         return None
     if not on_loan and allowance(budget, snapshot.pools, True).holds(fit):
@@ -24,6 +28,10 @@ def over_budget(fit: GangFit, budget: Budget, snapshot: Snapshot) -> Fault | Non
     outcome = "even on idle quota" if on_loan else "within its quota"
     problem = f"{need}, so it cannot start {outcome}"
     return gang_fault(fit.gang, problem, fix, related=[budget.entry])
+
+
+def efa_fix(pool: str) -> str:
+    return f"set pools.{pool}.efa to true"
 
 
 def helpers_fix(pool: str | None) -> str:

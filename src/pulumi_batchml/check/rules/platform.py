@@ -65,7 +65,7 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
     mutations = [(kind, f"{labels.GUARD}-{hook}") for hook in hooks for kind in _MUTATION]
     has_mutations = any(inventory.find(*part) for part in mutations)
     own = mutations if has_mutations else [*_GUARD_PARTS, *_certificate(snapshot)]
-    if facts.uses_our_gate:
+    if _has_gate(snapshot):
         own.append((("apps", "Deployment"), labels.RECONCILER))
     parts = [*own, *((kind, name) for name in policies for kind in (_POLICY, _BINDING))]
     if missing := [f"{kind[1]}/{name}" for kind, name in parts if not inventory.find(kind, name)]:
@@ -93,9 +93,17 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
         if guard.entry.at("spec", "replicas") in (None, 0, 1):
             problem = "has no second replica, so pods pass it by while it restarts"
             yield fault(guard.entry, problem, _RESTORE, ("spec", "replicas"))
-        if facts.lifts_own_gate(snapshot) and not guard.flag("queue-gate"):
+        if _has_gate(snapshot) and guard.flag("queue-gate") != labels.QUOTA_GATE:
+            problem = f"does not add the gate {labels.QUOTA_GATE}, so pods without it are refused"
+            yield fault(guard.entry, problem, _RESTORE, guard.path)
+        elif facts.lifts_own_gate(snapshot) and not guard.flag("queue-gate"):
             problem = "gates no pods, so those that wait for quota buy nodes"
             yield fault(guard.entry, problem, "leave scheduler.queueGates on", guard.path)
+
+
+def _has_gate(snapshot: Snapshot) -> bool:
+    lends = any(budget.lends for budget in snapshot.budgets.values())
+    return lends or scheduler_facts(snapshot.own_setup.family).uses_our_gate
 
 
 def _certificate(snapshot: Snapshot) -> list[tuple[Kind, str]]:
@@ -120,7 +128,7 @@ def _policies(snapshot: Snapshot) -> list[str]:
         "groups": facts.groups_name_queues,
     }
     names = [f"{who}-{what}" for who in ("team", "outsider") for what in subjects if subjects[what]]
-    names += ["team-priority", "team-members", *["team-gate"] * facts.uses_our_gate]
+    names += ["team-priority", "team-members", *["team-gate"] * _has_gate(snapshot)]
     return [f"batchml-{name}" for name in names]
 
 
@@ -218,7 +226,7 @@ def needs_reservation(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             can_match(reserved, pool.labels) or labels.START_DEADLINE in pool.entry.annotations
         ):
             fix = f"set pools.{name}.reservation"
-            if scheduler_facts(fit.gang.family).has_start_deadline:
+            if snapshot.is_held_by_gate(snapshot.queue_of(fit.gang)):
                 fix += ", or its startDeadline to release them"
             problem = (
                 f"needs {nodes} nodes of pool {name} at once and none is reserved, so it may hold "

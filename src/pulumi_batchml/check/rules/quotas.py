@@ -8,7 +8,7 @@ from pulumi_batchml.check.analysis.resource_quotas import charge_of, has_quotas,
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if
 from pulumi_batchml.check.rules.fit import FITS_NODE
-from pulumi_batchml.check.rules.over_budget import helpers_fix, over_budget
+from pulumi_batchml.check.rules.over_budget import efa_fix, helpers_fix, over_budget
 from pulumi_batchml.check.rules.rule import INTEGRATIONS, KUBERNETES, OURS, SCHEDULERS, rule
 from pulumi_batchml.check.rules.scheduler_facts import scheduler_facts
 from pulumi_batchml.check.rules.subjects import fits, gang_fault, gangs, severity_of_absence, when
@@ -27,6 +27,7 @@ from pulumi_batchml.core.kube.resources import (
 from pulumi_batchml.core.kube.unknown import known
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue, has_slots
+from pulumi_batchml.core.schedulers.setup import Setup
 from pulumi_batchml.errors import nearest
 
 QUEUE_EXISTS = "gang-queue-exists"
@@ -89,11 +90,15 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     gang = fit.gang
     if gang.family is None or (own := snapshot.queue_of(gang)) is None:
         return
-    if budget := snapshot.budget_of(own):
-        if found := over_budget(fit, budget, snapshot):
-            yield found
-        if found or own.entry is budget.entry:  # Then the scheduler has no queue besides.
-            return
+    budget = snapshot.budget_of(own)
+    if budget and (found := over_budget(fit, budget, snapshot)):
+        yield found
+    elif not (budget and own.entry is budget.entry):  # Unless the budget is its only queue.
+        yield from _over_queue(fit, own, snapshot.setups[gang.family], snapshot)
+
+
+def _over_queue(fit: GangFit, own: Queue, setup: Setup, snapshot: Snapshot) -> Iterator[Fault]:
+    gang = fit.gang
     wanted = fit.requests
     for pool, needed in (fit.nodes or {}).items() if own.nodes else ():
         if needed > (allowed := own.nodes.get(pool, needed)):
@@ -109,13 +114,13 @@ def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             return
     stated, lower_it = scheduler_facts(gang.family).stated_size(gang)
     charged = largest([wanted, stated]) if stated else wanted
-    for queue in snapshot.setups[gang.family].lineage(own):
+    for queue in setup.lineage(own):
         for name in over(charged, queue)[:1]:
             least = largest([stated, *(role.requests for role in gang.roles if role.minimum)])
             is_stuck = not gang.runs_short or name in over(least, queue)
             fix = f"raise the queue's {name} to {format_quantity(charged[name])}, or shrink the job"
             if queue.pool:
-                fix = f"set pools.{queue.pool}.efa to true" if name == EFA else "ask for less"
+                fix = efa_fix(queue.pool) if name == EFA else "ask for less"
             if name not in over(wanted, queue):
                 fix = lower_it
             yield gang_fault(

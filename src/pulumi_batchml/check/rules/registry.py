@@ -9,6 +9,7 @@ from pulumi_batchml.check.rules import (
     disruption,
     fit,
     gangs,
+    gate,
     groups,
     installs,
     namespaces,
@@ -37,7 +38,7 @@ def _topics() -> dict[str, tuple[Rule, ...]]:
         Topic("Pools", *rules_in(disruption, protection, pools)),
         Topic("Operators", *rules_in(operators, installs)),
         *registry.provided("rules", Topic),
-        Topic("Our own platform", *rules_in(platform, system_nodes)),
+        Topic("Our own platform", *rules_in(platform, gate, system_nodes)),
         # Last, since the others find some of the objects that cannot be read.
         Topic("Input", *rules_in(objects)),
     ]

@@ -35,13 +35,11 @@ class SchedulerFacts:
 
     # On a platform of ours.
     uses_our_gate = False
-    """Whether its gangs wait for quota at the reconciler's scheduling gate."""
+    """Whether its gangs wait at the reconciler's scheduling gate, whatever the budgets say."""
     groups_name_queues = False
     """Whether its PodGroups name a queue, so that the guard must check them."""
     status_cures: Mapping[Cure, str] = {}
     """What the guard must change in its pods' status, and what each change is for."""
-    has_start_deadline = False
-    """Whether a pool's startDeadline works with it."""
 
     def grouping_fix_for(self, operator: str | None) -> str | None:
         """Where the operator's own advice does not hold with this scheduler."""

@@ -3,30 +3,44 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from pulumi_batchml.check.analysis.allowance import allowance, gpus_of
+from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.core.kube.quantity import MIB, UNIT
 from pulumi_batchml.core.kube.resources import CPU, GPU, MEMORY, STORAGE, Resources
 from pulumi_batchml.core.model.description import Description, FederatedDescription
+from pulumi_batchml.core.model.queue import Budget, Queue
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the gate gives a queue, in nodes."""
+
+    quota: float
+    """A fraction for a quota in GPUs."""
+    quota_gpus: int | None
+    borrow: int
+    preemptible: int
+    """The most that a preemptible job may have."""
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """A gang of that many pods of that size can start, once its queue is empty."""
+    """A gang of that many pods of that size can start, once its pool is empty."""
 
     team: str
     pool: str
     queue: str
     is_shared: bool
     nodes: int
+    gpus: int
     pod: Resources
-    """The largest pod, which takes one whole node."""
+    """The largest pod, which takes one whole node unless the quota is less."""
     slots: int | None = None
     """How many jobs the queue runs at once. None: as many as fit."""
+    terms: Terms | None = None
+    """None where no gate is known to run."""
     member: str | None = None
-
-    @property
-    def gpus(self) -> int:
-        return self.nodes * self.pod.get(GPU, 0) // UNIT
 
 
 def capacities(described: Description | FederatedDescription) -> Iterator[Capacity]:
@@ -40,14 +54,40 @@ def capacities(described: Description | FederatedDescription) -> Iterator[Capaci
         pool = snapshot.pools.get(queue.pool or "")
         if pool is None or not pool.machines:
             continue
-        # Of a pool's types, the one with the most memory. They differ in little else.
-        room = max((machine.room for machine in pool.machines), key=lambda room: room[MEMORY])
-        pod = {name: amount for name, amount in room.items() if amount and queue.ceiling.get(name)}
-        pod |= {name: pod[name] // MIB * MIB for name in (MEMORY, STORAGE) if name in pod}
-        bounds = [queue.nodes.get(pool.name), pool.max_nodes]
-        bounds += [queue.ceiling[name] // pod[name] for name in (GPU, CPU, MEMORY) if pod.get(name)]
-        nodes = min(bound for bound in bounds if bound is not None)
-        slots = queue.jobs_at_once
-        nodes = 1 if slots == 0 else nodes  # That leaf takes only jobs of one pod.
-        is_shared = queue.team is None
-        yield Capacity(described.team, pool.name, queue.name, is_shared, nodes, pod, slots or None)
+        pod = _largest_pod(pool, queue)
+        whole = Capacity(described.team, pool.name, queue.name, queue.team is None, 0, 0, pod)
+        budget = snapshot.budget_of(queue)
+        if budget and budget.lends:
+            yield _at_gate(whole, budget, snapshot)
+        else:
+            yield _in_queue(whole, queue, pool)
+
+
+def _largest_pod(pool: Pool, queue: Queue) -> Resources:
+    # Of a pool's types, the one with the most memory. They differ in little else.
+    room = max((machine.room for machine in pool.machines), key=lambda room: room[MEMORY])
+    pod = {name: amount for name, amount in room.items() if amount and queue.ceiling.get(name)}
+    return pod | {name: pod[name] // MIB * MIB for name in (MEMORY, STORAGE) if name in pod}
+
+
+def _at_gate(whole: Capacity, budget: Budget, snapshot: Snapshot) -> Capacity:
+    most, on_loan = (allowance(budget, snapshot.pools, flag) for flag in (False, True))
+    pool, per_node, pod = budget.pool, gpus_of(budget, snapshot.pools), whole.pod
+    nodes, gpus = most.nodes[pool], most.nodes[pool] * per_node
+    if most.gpus and most.gpus < gpus:
+        nodes, gpus = max(most.gpus // per_node, 1), most.gpus
+        pod = {**pod, GPU: min(gpus, per_node) * UNIT}
+    quota = budget.gpus / per_node if budget.gpus and per_node else budget.nodes[pool]
+    terms = Terms(quota, budget.gpus, budget.borrow.get(pool, 0), on_loan.nodes[pool])
+    return replace(whole, nodes=nodes, gpus=gpus, pod=pod, terms=terms)
+
+
+def _in_queue(whole: Capacity, queue: Queue, pool: Pool) -> Capacity:
+    pod = whole.pod
+    bounds = [queue.nodes.get(pool.name), pool.max_nodes]
+    bounds += [queue.ceiling[name] // pod[name] for name in (GPU, CPU, MEMORY) if pod.get(name)]
+    nodes = min(bound for bound in bounds if bound is not None)
+    slots = queue.jobs_at_once
+    nodes = 1 if slots == 0 else nodes  # That leaf takes only jobs of one pod.
+    gpus = nodes * pod.get(GPU, 0) // UNIT
+    return replace(whole, nodes=nodes, gpus=gpus, slots=slots or None)

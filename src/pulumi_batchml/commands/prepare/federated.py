@@ -26,7 +26,10 @@ class FederatedView:
         self.name = described.team
         self._member, self._has_failover = member, described.has_failover
         # The control plane has only the namespace of the team's name.
-        self._views = {name: TeamView(one.at_home()) for name, one in described.members.items()}
+        self._views = {
+            name: TeamView(one.at_home(), described.has_failover)
+            for name, one in described.members.items()
+        }
 
     def options(
         self,

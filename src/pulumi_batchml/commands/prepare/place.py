@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.commands.prepare.pod_settings import add_data, add_efa
+from pulumi_batchml.commands.prepare.tenancy import set_tenant
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig
 from pulumi_batchml.core.kube.placement import label_text, tolerates, values_allowed
@@ -13,6 +14,8 @@ from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.core.model.queue import Budget
+from pulumi_batchml.core.model.tenants import tenant_of
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.core.schedulers.pod_gate import set_gate
 
@@ -38,8 +41,12 @@ def place(
     pool: Pool,
     pools: Mapping[str, Pool],
     wishes: Wishes,
+    apart_in: Budget | None = None,
 ) -> Manifest:
-    """A copy of the job that the platform admits. Placing that again changes nothing."""
+    """A copy of the job that the platform admits. Placing that again changes nothing.
+
+    `apart_in` is the queue's budget, if its pods are to have nodes of their own.
+    """
     job, scheduler = _unshared(original), SCHEDULERS[described.scheduler]
     gang = kind.read(job)
     priority_class = wishes.priority_class or gang.priority_class or _pods_priority_class(gang)
@@ -59,12 +66,14 @@ def place(
     kind.spell_out(job)
 
     gang = kind.read(job)
+    tenant = tenant_of(apart_in, gang.is_preemptible) if apart_in else None
     for role in gang.roles:
         is_helper = gang.may_use_gpus and not role.uses_gpus and EFA not in role.requests
         own = pool.helper_pool if is_helper and pool.helper_pool else pool.name
         with kind.template(job, role) as template:
             pod = template["spec"]
             _pin(pod, own)
+            set_tenant(template, tenant, role.requests, pools.get(own, pool))
             if kind.has_spare_pods and own in pools:
                 _choose_capacity(pod, role, pools[own], wishes.spot)
             pod["schedulerName"] = scheduler.pod_name

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from pulumi_batchml.check.analysis.allowance import has_neighbours
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import Finding, decided, errors_in
@@ -18,7 +19,7 @@ from pulumi_batchml.core.kube.resources import GPU
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.gang import Gang
-from pulumi_batchml.core.model.queue import Queue, has_slots
+from pulumi_batchml.core.model.queue import Budget, Queue, has_slots
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.errors import InputError, suggest
 
@@ -57,9 +58,13 @@ class View(Protocol):
 
 
 class TeamView:
-    """The pools and queues that one team may use."""
+    """The pools and queues that one team may use.
 
-    def __init__(self, described: Description) -> None:
+    With `may_move`, its jobs may later be sent, as they are, to a pool that others have quotas of.
+    """
+
+    def __init__(self, described: Description, may_move: bool = False) -> None:
+        self._may_move = may_move
         self.name = described.team
         self._described = described
         self._snapshot = Snapshot.of(described.objects)
@@ -137,8 +142,14 @@ class TeamView:
             pool=self._snapshot.pools[pool],
             pools=self._snapshot.pools,
             wishes=wishes,
+            apart_in=self._apart_in(queue),
         )
         return self.judge(placed, kind, pool)
+
+    def _apart_in(self, queue: Queue) -> Budget | None:
+        if (budget := self._snapshot.budget_of(queue)) is None or budget.team is None:
+            return None
+        return budget if self._may_move or has_neighbours(budget, self._snapshot.pools) else None
 
     def judge(self, job: Manifest, kind: JobKind, pool: str = "") -> Option:
         """The job as it stands."""

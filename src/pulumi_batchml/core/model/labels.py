@@ -72,6 +72,9 @@ EVICTED = "batchml.io/evicted"
 STARTED = "batchml.io/started"
 """Annotation on a member's copy of a job with a standby: it has run there."""
 
+TENANT = "batchml.io/tenant"
+"""Pod label: part-node pods share a node only with those that have the same."""
+
 GATE_NOTES = "batchml-gate"
 """The ConfigMap in which the reconciler keeps the gate's clocks and evictions."""
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from pulumi_batchml.core.jobs.family import Family
@@ -14,7 +13,6 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
-from pulumi_batchml.core.schedulers.budgets import read_budgets
 
 CONFIG_MAP = ("", "ConfigMap")
 
@@ -40,20 +38,6 @@ class Setup:
         self.config_entry: Entry | None = None
         self.queues: Mapping[str, Queue] = {}
         self._read(inventory)
-        # Behind the gate a queue is as wide as its pool, and the budget is what a gang may have.
-        budgets = read_budgets(inventory, self.family)
-        self.queues = {
-            key: replace(
-                queue,
-                ceiling=own.ceiling,
-                deserved=own.deserved,
-                assured=queue.assured and own.assured,
-                nodes=own.nodes,
-            )
-            if (own := budgets.get(key.rpartition(".")[2]))
-            else queue
-            for key, queue in self.queues.items()
-        }
 
     def _read(self, inventory: Inventory) -> None:
         raise NotImplementedError

@@ -14,8 +14,11 @@ from pulumi_batchml.core.cel import Check, by_kind, literal
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube import pod_security as standard
 from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.core.kube.placement import HOSTNAME
 from pulumi_batchml.core.kube.pod_security import CONTAINER_CONTROLS, EACH, POD_CONTROLS, Control
+from pulumi_batchml.core.kube.shapes import REQUIRED
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.plan.guard.python_pod import PREFERRED
 from pulumi_batchml.plan.guard.team_checks import TEAM
 
 _EXCEPTIONS = f"({TEAM['notes']})[?'{labels.EXCEPTIONS}'].orValue('').split(', ')"
@@ -58,6 +61,7 @@ def _policy(name: str, targets: cel.Targets, templates: str) -> list[Manifest]:
             _check(control, "containers", ("ps", "cs", "h"), _CONTAINER_NAME)
             for control in CONTAINER_CONTROLS
         ),
+        _affinity_in_namespace(),
     ]
     policy, binding = cel.policy(
         name, targets, in_teams=True, variables=variables, checks=checks, when="true"
@@ -115,6 +119,31 @@ def _apparmor_annotations() -> Check:
         "variables.isAsBefore",
         f"A pod lifts AppArmor with an annotation {standard.APPARMOR_ANNOTATION}CONTAINER or "
         "securityContext.appArmorProfile.type, which isolation: strict forbids. Fix: remove it",
+    )
+
+
+def _affinity_in_namespace() -> Check:
+    """One pod with affinity across namespaces could keep every other team's out of a zone."""
+    is_local = "t.?namespaces.orValue([]).size() == 0 && !t.?namespaceSelector.hasValue()"
+    is_about_tenants = (
+        f"t.?topologyKey.orValue('') == '{HOSTNAME}' && "
+        "t.?labelSelector.?matchExpressions.orValue([])"
+        f".exists(e, e.key == '{labels.TENANT}' && e.operator == 'Exists')"
+    )
+    holds = [
+        f"h.affinity.?{kind}.?{REQUIRED}.orValue([]).all(t, {allowed}) && "
+        f"h.affinity.?{kind}.?{PREFERRED}.orValue([])"
+        f".all(w, [w.podAffinityTerm].all(t, {is_local}))"
+        for kind, allowed in (
+            ("podAffinity", is_local),
+            ("podAntiAffinity", f"{is_local} || {is_about_tenants}"),
+        )
+    ]
+    return Check(
+        f"variables.pods.all(ps, ps.all(h, !h.?affinity.hasValue() || {' && '.join(holds)})) || "
+        "variables.isAsBefore",
+        "A pod names namespaces in its pod affinity or anti-affinity, which isolation: strict "
+        "forbids. Fix: remove namespaces and namespaceSelector from that term",
     )
 
 

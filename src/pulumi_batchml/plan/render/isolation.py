@@ -59,16 +59,23 @@ class Walls:
         """`nodes` is the most that the team can have."""
         if not self.stand:
             return []
-        counts = _COUNTS | dict.fromkeys(_ONE_FOR_EACH_POD, max(_MANY, _PODS_PER_NODE * nodes))
+        pods = max(_MANY, _PODS_PER_NODE * nodes)
+        counts = _COUNTS | dict.fromkeys(_ONE_FOR_EACH_POD, pods)
         hard = {f"count/{resource}": most for resource, most in counts.items()}
         hard |= dict.fromkeys(WAYS_IN, _FEW * (_EXTERNAL_ACCESS in team.exceptions))
-        # One such pod could keep every other team's out of a zone.
+        # One such pod could keep every other team's out of a zone. A team with a quota needs the
+        # one term that keeps tenants apart, and there the guard refuses every other.
         across = {"scopeName": "CrossNamespacePodAffinity", "operator": "Exists"}
         scope = {"matchExpressions": [across]}
         return [
             _ingress_policy(name, namespace, namespace in team.namespaces),
             _quota("batchml-counts", namespace, hard),
-            _quota("batchml-affinity", namespace, {"pods": 0}, scopeSelector=scope),
+            _quota(
+                "batchml-affinity",
+                namespace,
+                {"pods": pods if team.quota else 0},
+                scopeSelector=scope,
+            ),
         ]
 
     def job_counts(self, namespace: str, kinds: Sequence[JobKind]) -> list[Manifest]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from pulumi_batchml.agent.gate.books import Limits
 from pulumi_batchml.core.accelerator import accelerators_in
 from pulumi_batchml.core.cel import only_warning
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS, kinds_run_by
@@ -195,6 +196,7 @@ def team_part(
     lending: Collection[str] = (),
     walls: Walls = NO_WALLS,
     has_gate: bool | None = True,
+    gate_limits: Mapping[str, Limits] | None = None,
 ) -> Part:
     """What its jobs need comes first, so that the namespace and those jobs are deleted before.
 
@@ -207,7 +209,7 @@ def team_part(
     role = team_role(cluster, name, team.all_buckets, team.namespaces) if team.all_buckets else None
     needs = implementation.needs(scheduler, [one.name for one in operators], has_gate is not False)
     nodes = sum(share.pool.queue_nodes if has_gate else share.nodes for share in shares)
-    own_namespace = teams.render_namespace(name, shares, implementation, has_gate)
+    own_namespace = teams.render_namespace(name, shares, implementation, has_gate, gate_limits)
     disks, limits, contents = [], [], []
     for home in team.all_namespaces(name):
         volumes = [render_volume(home, *pair) for pair in team.volumes.items()]

@@ -17,7 +17,7 @@ from pulumi_batchml.plan.render.lock import lock_part
 from pulumi_batchml.plan.render.mirror import mirrored
 from pulumi_batchml.plan.render.operators import known_operators, template_kinds
 from pulumi_batchml.plan.render.overrides import apply_overrides
-from pulumi_batchml.plan.render.queues import parent_name
+from pulumi_batchml.plan.render.queues import gate_limits, parent_name
 from pulumi_batchml.plan.render.tags import tagged
 from pulumi_batchml.plan.render.teams import describe, render_description, subject_of
 from pulumi_batchml.spec.controllers import OperatorSpec
@@ -163,8 +163,9 @@ def _parts(
     lending = {share.pool_name for share in shares if share.borrowed}
     walls = Walls(spec.isolation == "strict", spec.guard.enforce == "warn")
     around = (spec.pools, spec.scheduler, spec.operators, base.nodes.cluster)
+    limits = gate_limits(shares)
     teams = [
-        parts.team_part(name, team, *around, lending, walls, spec.has_gate)
+        parts.team_part(name, team, *around, lending, walls, spec.has_gate, limits)
         for name, team in spec.teams.items()
     ]
     teams = [_after(team, needed) for team in teams]

@@ -1,9 +1,12 @@
 """The budget that stands for a number of whole nodes."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pulumi_batchml.agent.gate.books import Limits
+from pulumi_batchml.agent.gate.model import Budget, Pool
 from pulumi_batchml.core.catalog.offer import allocatable, efa_hugepages, with_efa_on_first_card
 from pulumi_batchml.core.kube.quantity import MIB, UNIT
 from pulumi_batchml.core.kube.resources import (
@@ -20,7 +23,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.queue import MOST_STORAGE, Queue
 from pulumi_batchml.plan.render.node_classes import disks_of
 from pulumi_batchml.spec.pool import PoolSpec
-from pulumi_batchml.spec.shares import Share
+from pulumi_batchml.spec.shares import Share, all_pools
 
 
 def derive_queues(shares: Sequence[Share], has_gate: bool = False) -> list[Queue]:
@@ -50,8 +53,26 @@ def derive_queue(share: Share, lends: bool = False, has_gate: bool = False) -> Q
     return replace(most, assured={}, deserved=own.deserved, parent=parent_name(share.pool_name))
 
 
-def budget_note(share: Share, scheduler: str, lends: bool) -> dict[str, str]:
-    """What the gate lets through. `lends`: whether the scheduler's queue is as wide as the pool."""
+def gate_limits(shares: Sequence[Share]) -> dict[str, Limits]:
+    """By pool, what the gate will make of all its quotas together."""
+    budgets: dict[str, dict[str, Budget]] = defaultdict(dict)
+    for one in shares:
+        nodes = {name: count for name, (_, count) in one.pools().items()}
+        budgets[one.pool_name][one.queue] = Budget(one.pool_name, one.team, nodes, gpus=one.gpus)
+    pools = {
+        name: Pool({GPU: pool.machines[0].gpus * UNIT}, pool.queue_nodes)
+        for name, pool in all_pools({one.pool_name: one.pool for one in shares}).items()
+    }
+    return {name: Limits(name, pools, own) for name, own in budgets.items()}
+
+
+def budget_note(
+    share: Share, scheduler: str, lends: bool, limits: Limits | None = None
+) -> dict[str, str]:
+    """What the gate lets through. `lends`: whether the scheduler's queue is as wide as the pool.
+
+    The gate works `limits` out itself. They are here for a team, which sees no other's budget.
+    """
     quota, loan = _whole_queue(share), _whole_queue(replace(share, nodes=share.borrowed))
     gpus = {GPU: share.gpus * UNIT} if share.gpus else {}
     budget = {
@@ -63,6 +84,8 @@ def budget_note(share: Share, scheduler: str, lends: bool) -> dict[str, str]:
         **({"borrow": loan.nodes} if share.borrowed else {}),
         **({"gpus": share.gpus} if share.gpus else {}),
         "lends": lends,
+        **({"lendable": limits.lendable} if limits else {}),
+        **({"remainders": limits.remainders} if limits and share.gpus else {}),
     }
     return {labels.BUDGET + share.queue: json.dumps(budget)}
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pulumi_batchml.agent.gate.books import Limits
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, dig, manifest, merge_patch, name_of
 from pulumi_batchml.core.kube.rbac import (
@@ -31,7 +32,11 @@ _OF_A_NAMESPACE = ("Namespace", "ResourceQuota")
 
 
 def render_namespace(
-    team: str, shares: Sequence[Share], scheduler: Scheduler, has_gate: bool | None = True
+    team: str,
+    shares: Sequence[Share],
+    scheduler: Scheduler,
+    has_gate: bool | None = True,
+    limits: Mapping[str, Limits] | None = None,
 ) -> Manifest:
     """Its annotations tell admission and the gate which pools and queues are the team's.
 
@@ -42,7 +47,8 @@ def render_namespace(
     for share, queue in zip(shares, queues, strict=True):
         annotations |= scheduler.queue_notes(queue)
         if has_gate is not False:
-            annotations |= budget_note(share, scheduler.family, lends=bool(has_gate))
+            of_pool = limits[share.pool_name] if limits else None
+            annotations |= budget_note(share, scheduler.family, bool(has_gate), of_pool)
         for name, (pool, _) in share.pools().items():
             annotations[labels.QUEUE_FOR_POOL + name] = share.queue
             annotations[labels.GPUS_OF_POOL + name] = str(pool.machines[0].gpus)

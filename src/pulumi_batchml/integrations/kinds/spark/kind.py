@@ -46,6 +46,7 @@ _FIELDS = {
     "annotations": ("metadata", "annotations"),
     "nodeSelector": ("spec", "nodeSelector"),
     "tolerations": ("spec", "tolerations"),
+    "affinity": ("spec", "affinity"),
     "schedulerName": ("spec", "schedulerName"),
     "priorityClassName": ("spec", "priorityClassName"),
     "serviceAccount": ("spec", "serviceAccountName"),
@@ -75,6 +76,9 @@ class SparkKind(JobKind):
             own = branch(spec, name)
             if shared:
                 own["nodeSelector"] = shared | (own.get("nodeSelector") or {})
+            # The role's affinity, which `prepare` adds to, would replace that of its template.
+            if own.get("affinity") is None and dig(own, "template", "spec", "affinity"):
+                own["affinity"] = own["template"]["spec"].pop("affinity")
             if gpu := gpu_of(job, name):
                 own["gpu"] = gpu
         _lift_properties(job)

@@ -91,7 +91,7 @@ def _task_group(gang: Gang, role: Role, names: Mapping[str, str]) -> Manifest:
             "name": names[role.name],
             "minMember": role.minimum,
             "minResource": format_resources(size or {CPU: 1}),  # As the guard gives the pod.
-            "labels": {PLACEHOLDER_OF: own},
+            "labels": {PLACEHOLDER_OF: own, labels.TENANT: role.labels.get(labels.TENANT)},
             "annotations": {labels.DO_NOT_DISRUPT: "true"},
             "nodeSelector": pod.get("nodeSelector"),
             "tolerations": pod.get("tolerations"),

@@ -28,7 +28,6 @@ class VolcanoFacts(SchedulerFacts):
     extra_pods_buy_nodes = True
     groups_name_queues = True
     status_cures = {REVEAL: "shows Karpenter whole gangs"}  # noqa: RUF012
-    has_start_deadline = True
 
     def closed_queue(self, queue: Queue) -> tuple[str, str] | None:
         state = queue.entry.at("status", "state") if queue.entry else None
