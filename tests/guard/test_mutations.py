@@ -9,18 +9,35 @@ import pytest
 from pulumi_batchml.agent import webhook
 from pulumi_batchml.agent.scheduler_parts import changes_of
 from pulumi_batchml.core.kube.api import KubeApi
-from pulumi_batchml.core.kube.objects import dig, manifest
+from pulumi_batchml.core.kube.objects import dig, manifest, merge_patch
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.guard import deployment
+from pulumi_batchml.plan.guard.mutations import mutating_policies
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs
-from tests.support.mutations import NEEDS, apply_policies, serving_policies
+from pulumi_batchml.spec.controllers import SchedulerSpec
+from tests.support.mutations import BETA, NEEDS, apply_policies, serving_policies
 from tests.support.waiting import wait_for
 
 GUARDED, PLAIN, GATE = labels.SYSTEM_NAMESPACE, "default", NEEDS.queue_gate
 SPARK = {"sparkoperator.k8s.io/launched-by-spark-operator": "true"}
-SOME = {"cpu": "2"}
+SOME, ON_POOL = {"cpu": "2"}, {labels.POOL: "h100"}
+
+# A second namespace has the policy of a platform whose reconciler is off.
+UNGATED, WITHOUT_GATE = "ungated", SCHEDULERS["volcano"].needs(SchedulerSpec(), has_gate=False)
+_THERE = {"namespaceSelector": {"matchLabels": {labels.GUARDED: None, UNGATED: "true"}}}
+FOR_UNGATED = {
+    "MutatingAdmissionPolicy": {
+        "metadata": {"name": UNGATED},
+        "spec": {"matchConstraints": _THERE},
+    },
+    "MutatingAdmissionPolicyBinding": {
+        "metadata": {"name": UNGATED},
+        "spec": {"policyName": UNGATED},
+    },
+}
 
 
 def container(name="main", **resources):
@@ -28,7 +45,8 @@ def container(name="main", **resources):
 
 
 def pod(*containers, labels=None, annotations=None, name="rank", **spec):
-    spec = {"schedulerName": "volcano", "automountServiceAccountToken": False, **spec}
+    usual = {"schedulerName": "volcano", "nodeSelector": ON_POOL}
+    spec = usual | {"automountServiceAccountToken": False, **spec}
     spec["containers"] = containers or [container(requests=SOME)]
     return manifest("v1", "Pod", name, labels=labels, annotations=annotations, spec=spec)
 
@@ -40,6 +58,7 @@ NEW_PODS = {
     "own gate": (pod(schedulingGates=[{"name": "own"}]), ["own", GATE], SOME),
     "gated already": (pod(schedulingGates=[{"name": GATE}]), [GATE], SOME),
     "on a node": (pod(nodeName="n"), [], SOME),
+    "on no pool": (pod(nodeSelector=None), [], SOME),
     "no requests": (pod(container(), container("second")), [GATE], {"cpu": "1m"}),
     "zero requests": (
         pod(container(requests={"cpu": "0", "memory": "0"})),
@@ -65,6 +84,10 @@ def api(tmp_path_factory):
         api = KubeApi(home.kubeconfig)
         api.create(deployment.namespace())
         wait_for(lambda: api.get("v1", "ServiceAccount", "default", GUARDED), "the namespace")
+        api.create(manifest("v1", "Namespace", UNGATED, labels={UNGATED: "true"}))
+        wait_for(lambda: api.get("v1", "ServiceAccount", "default", UNGATED), "the namespace")
+        for obj in mutating_policies(WITHOUT_GATE)[:2]:
+            api.create(merge_patch(obj, FOR_UNGATED[obj["kind"]]) | {"apiVersion": BETA})
         apply_policies(api)
         yield api
 
@@ -74,9 +97,9 @@ def made(api, obj, namespace, dry_run=True):
     return api.create(obj | {"metadata": metadata}, dry_run=dry_run)
 
 
-def by_webhook(obj, **request):
+def by_webhook(obj, gate=GATE, **request):
     review = webhook.review(
-        {"request": {"uid": "u", "object": obj, **request}}, GATE, changes_of("volcano")
+        {"request": {"uid": "u", "object": obj, **request}}, gate, changes_of("volcano")
     )
     return jsonpatch.apply_patch(
         obj, json.loads(base64.b64decode(review["response"].get("patch", "W10=")))
@@ -95,6 +118,17 @@ def test_both_change_a_new_pod_alike(api, case):
     assert changed["metadata"]["annotations"][labels.DO_NOT_DISRUPT] == "true"
     assert [gate["name"] for gate in changed["spec"].get("schedulingGates", ())] == gates
     assert dig(changed, "spec", "containers", 0, "resources", "requests") == requests
+
+
+@pytest.mark.parametrize("written", [[], [GATE], ["own", GATE]])
+def test_without_the_reconciler_both_put_volcanos_gate_in_place_of_ours(api, written):
+    given, theirs = pod(schedulingGates=[{"name": one} for one in written]), WITHOUT_GATE.queue_gate
+    changed = made(api, given, UNGATED)
+    assert declared(changed) == declared(
+        by_webhook(made(api, given, PLAIN), theirs, operation="CREATE")
+    )
+    assert [gate["name"] for gate in changed["spec"]["schedulingGates"]] == [*written[:-1], theirs]
+    assert changed["metadata"]["annotations"][theirs] == "true"
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ ORDER = (
     "aws",
     "aws-stacks",
     "test_adoption",
+    "test_update_to_gate",
     "busy",
     "test_gangs_start",
     "test_quotas",

@@ -18,9 +18,9 @@ from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.programs import all_programs
 from tests.live.platform import Platform
-from tests.support.builders import volcano_job
+from tests.support.builders import volcano_job, without_gate
 from tests.support.outputs import json_in
-from tests.support.releases import last_release
+from tests.support.releases import deploy_by, last_release
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.live
@@ -183,22 +183,17 @@ def test_a_charts_crds_outlast_a_destroy_with_no_program(platform, tmp_path, saf
 @pytest.fixture
 def released(tmp_path):
     """A platform that the last release deployed, in a sandbox of its own."""
-    source, home = last_release(tmp_path / "release") / "src", SandboxHome(tmp_path / "home")
+    release, home = last_release(tmp_path / "release"), SandboxHome(tmp_path / "home")
     with lifecycle.started(home, all_programs()):
         platform = Platform(home, all_programs(), "volcano")
-        platform.engine.load(platform.stack())
-        (platform.engine.project / "__main__.py").write_text(
-            f"import sys\nsys.path.insert(0, {str(source)!r})\nimport pulumi_batchml\n"
-            "assert pulumi_batchml.__file__.startswith(sys.path[0])\npulumi_batchml.run_stack()\n"
-        )
-        platform.engine.check(platform.engine.run(UP))
+        deploy_by(release, platform.engine, platform.stack())
         platform.cluster = Observer(platform.api)
         yield platform
         platform.cluster.close()
 
 
 def test_the_last_releases_objects_are_marked_in_place_and_its_crds_kept(released, tmp_path):
-    job = released.submit(volcano_job(2))
+    job = released.create(without_gate(released.prepare(volcano_job(2))))
     assert released.runs(job, 2)
 
     def living():

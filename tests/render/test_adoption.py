@@ -166,6 +166,7 @@ def test_the_default_queue_has_room_only_beside_an_operator_that_others_run(borr
         patch = {
             "operators": [{"name": "training", "mode": mode}],
             "teams": {"vision": {"borrow": borrow}},
+            "guard": {"reconciler": not borrow},  # Only then is there a hierarchy.
         }
         assert checked_plan(spec(patch), Path()).warnings == []
         return {name: obj["spec"] for (_, name), obj in of_kind(planned(patch), "Queue").items()}

@@ -18,6 +18,7 @@ from tools.sample_locks import lock_objects, many_teams
 
 NEW = {"cluster": {"kubernetesVersion": "1.36"}}
 YUNIKORN = {"scheduler": "yunikorn"}
+OFF = {"guard": {"reconciler": False}}
 
 
 def pool(**keys):
@@ -62,21 +63,21 @@ def test_an_override_that_blunts_the_policies_is_found():
     assert warning.rule == "guard-is-whole"
     ungated = {"Release/volcano": {"custom": {"scheduler_feature_gates": ""}}}
     with pytest.raises(RefusedError, match="never lift the guard's queue gates"):
-        checked_plan(spec(NEW | {"overrides": ungated}), Path())
+        checked_plan(spec(NEW | OFF | {"overrides": ungated}), Path())
 
 
-@pytest.mark.parametrize(("scheduler", "nodes"), [("volcano", 20), ("yunikorn", 18)])
-def test_spare_nodes_are_in_the_limit_and_in_no_queue(scheduler, nodes):
+@pytest.mark.parametrize("scheduler", ["volcano", "yunikorn"])
+def test_spare_nodes_are_in_the_limit_and_in_no_queue(scheduler):
     pools = {"h100": {"maxNodes": 20, "spareNodes": 2}, "cpu": {"spareNodes": 5}}
     patch = {"scheduler": scheduler, "pools": pools}
-    assert objects(patch)["NodePool/h100"]["spec"]["limits"] == {GPU: str(8 * nodes)}
+    assert objects(patch)["NodePool/h100"]["spec"]["limits"] == {GPU: str(8 * 20)}
     job = pytorch_job(16, gpus=0, requests={"cpu": "12"})
     (option,) = view(spec(patch)).options(job, kind_of(job))
     assert "has 15" in option.findings[0].fault.problem
 
 
-def test_a_borrower_may_use_more_and_the_pool_admits_no_more():
-    made = objects(borrows(2))
+def test_without_the_gate_a_borrower_may_use_more_and_the_pool_admits_no_more():
+    made = objects(borrows(2) | OFF)
     gpus = {
         name: made[f"Queue/{name}"]["spec"]["capability"][GPU]
         for name in ("vision-h100", "all.h100")
@@ -84,7 +85,12 @@ def test_a_borrower_may_use_more_and_the_pool_admits_no_more():
     assert gpus == {"vision-h100": "48", "all.h100": "128"}
     assert made["Queue/vision-h100"]["spec"]["deserved"][GPU] == "32"
     assert set(made["Queue/research-h100"]["spec"]["guarantee"]["resource"].values()) == {"0"}
-    assert [rules_against(n, borrows(2), "vision") for n in (6, 7)] == [[], ["gang-fits-queue"]]
+
+
+@pytest.mark.parametrize("patch", [{}, OFF])
+def test_a_borrowers_gang_may_be_that_much_larger(patch):
+    found = [rules_against(n, borrows(2) | patch, "vision") for n in (6, 7)]
+    assert found == [[], ["gang-fits-queue"]]
 
 
 def test_borrowing_without_the_hierarchy_is_refused():
@@ -93,7 +99,7 @@ def test_borrowing_without_the_hierarchy_is_refused():
     )
     override = {"Release/volcano": {"custom": {"scheduler_config_override": flat}}}
     with pytest.raises(RefusedError, match="queue-scales-from-zero"):
-        checked_plan(spec(borrows(2) | {"overrides": override}), Path())
+        checked_plan(spec(borrows(2) | OFF | {"overrides": override}), Path())
 
 
 def test_a_large_gang_is_warned_unless_its_pool_is_reserved_or_gives_up():
@@ -132,12 +138,12 @@ def test_a_lock_that_no_object_could_hold_is_refused_unless_it_is_off():
         (pool(spareNodes=1), "raise maxNodes to 17"),
         ({"pools": {"cpu": {"spareNodes": 20}}}, "all 20 nodes would be spare"),
         (pool(startDeadline="0s"), "startDeadline: is zero"),
-        (pool(startDeadline="20m") | YUNIKORN, "only for volcano"),
-        (pool(overtakeFor="1h") | {"guard": {"reconciler": False}}, "turn guard.reconciler on"),
+        (pool(startDeadline="20m") | OFF, "startDeadline: is the reconciler's work"),
+        (pool(overtakeFor="1h") | OFF, "turn guard.reconciler on"),
+        (pool(reclaimAfter="0s") | OFF, "reclaimAfter: is the reconciler's work"),
         (borrows(13), "12 nodes to lend"),
-        (borrows(1) | pool(overtakeFor="1h"), "would hold back other teams"),
         (borrows(1, "cpu"), "no quota of pool cpu"),
-        (borrows(1) | YUNIKORN, "sharedBy instead"),
+        (borrows(1) | OFF | {"scheduler": {"mode": "existing"}}, "Volcano that is installed here"),
         ({"guard": {"mode": "policies"}}, "serves no MutatingAdmissionPolicy"),
         (NEW | YUNIKORN | {"guard": {"mode": "policies"}}, "needs a new id"),
         ({"nodeRepair": True}, "gate nodeRepair is off"),

@@ -33,8 +33,8 @@ def test_each_pool_has_its_own_taint():
     assert len(set(taints)) == len(pools) == 3
 
 
-def test_queue_guarantees_its_nodes_and_room_for_helpers():
-    rendered = objects()
+def test_without_the_gate_a_queue_guarantees_its_nodes_and_room_for_helpers():
+    rendered = objects({"guard": {"reconciler": False}})
     assert {key for key in rendered if key.startswith("Queue/")} == {
         "Queue/research-h100",
         "Queue/vision-h100",
@@ -62,6 +62,7 @@ def test_existing_controllers_are_not_installed():
         "scheduler": {"name": "volcano", "mode": "existing"},
         "operators": [{"name": "training", "mode": "existing"}],
         "devicePlugins": "existing",
+        "guard": {"reconciler": False},
     }
     assert render_platform(spec(existing), {}).charts() == []
     rendered = objects(existing)

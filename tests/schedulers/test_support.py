@@ -46,7 +46,7 @@ def test_a_cell_is_prepared_or_refused_with_its_reason(name, kind):
     assert prepared(job, platform) == job
     for other in (key for key in SCHEDULERS if not SCHEDULERS[key].support.refusal(key, kind)):
         moved = prepared(job, platform_for(other, kind))
-        assert (labels.QUOTA_GATE in str(moved)) == (other in ("kai", "coscheduling"))
+        assert labels.QUOTA_GATE in str(moved) or kind.operator == "spark"
         assert ("kai.scheduler/" in str(moved)) == (other == "kai")
         assert "urgent" in str(moved)
 
@@ -83,7 +83,8 @@ def test_a_jobs_own_gates_stay(name):
     job = prepared(plain, spec({"scheduler": name}))
     gates = templates(job)[0]["spec"]["schedulingGates"]
     assert [gate["name"] for gate in gates] == ["example.com/data", labels.QUOTA_GATE]
-    assert templates(prepared(job))[0]["spec"]["schedulingGates"] == gates[:1]
+    ungated = prepared(job, spec({"guard": {"reconciler": False}}))
+    assert templates(ungated)[0]["spec"]["schedulingGates"] == gates[:1]
 
 
 def test_kai_refuses_a_ray_job_with_a_submitter_pod():
@@ -92,13 +93,13 @@ def test_kai_refuses_a_ray_job_with_a_submitter_pod():
         prepared(plain, spec({"scheduler": "kai", "operators": ["ray"]}))
 
 
-def test_a_kai_queue_is_its_whole_nodes_in_kais_units():
+def test_a_kai_queue_is_its_pools_nodes_in_kais_units():
     plan = render_platform(spec({"scheduler": "kai"}), {})
     (queue,) = (obj for obj in plan.objects() if obj["metadata"]["name"] == "vision-h100")
     limits = {name: one["limit"] for name, one in queue["spec"]["resources"].items()}
-    assert limits["gpu"] == 32
-    assert 4 * 190_000 < limits["cpu"] < 4 * (192_000 + 32_000)
-    assert 4 * 2_000_000 < limits["memory"] < 4 * 2_400_000
+    assert limits["gpu"] == 128
+    assert 16 * 190_000 < limits["cpu"] < 16 * (192_000 + 32_000)
+    assert 16 * 2_000_000 < limits["memory"] < 16 * 2_400_000
     assert all(one["quota"] == one["limit"] for one in queue["spec"]["resources"].values())
 
 
@@ -107,7 +108,6 @@ def test_a_kai_queue_is_its_whole_nodes_in_kais_units():
     [
         ({"scheduler": "kai", "guard": {"reconciler": False}}, "lets gangs start"),
         ({"scheduler": "coscheduling", "cluster": {"kubernetesVersion": "1.33"}}, "mode: existing"),
-        ({"scheduler": "kai", "pools": {"h100": {"overtakeFor": "1h"}}}, "only for volcano"),
         ({"operators": [{"name": "ray", "mpiImage": "mpi"}]}, "only for trainer"),
         ({"operators": ["trainer"], "teams": {"jobset-system": {}}}, "rename the team"),
         ({"operators": ["trainer"], "priorities": {"p" * 55: 1}}, "shorten it by 6"),

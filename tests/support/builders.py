@@ -7,8 +7,10 @@ import yaml
 
 from pulumi_batchml.commands.prepare.prepare import prepare
 from pulumi_batchml.commands.prepare.team import TeamView
+from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.objects import dig, manifest, merge_patch
 from pulumi_batchml.core.kube.source import Source
+from pulumi_batchml.core.schedulers.pod_gate import set_gate
 from pulumi_batchml.integrations.kinds.kubeflow.kind import KUBEFLOW_KINDS
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_QUEUE
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
@@ -108,6 +110,12 @@ def templates(job):
         value.values() for key, value in job["spec"].items() if key.endswith("ReplicaSpecs")
     )
     return [role["template"] for role in roles]
+
+
+def without_gate(job):
+    """As the last release prepared it."""
+    set_gate(job, kind_of(job), has_gate=False)
+    return job
 
 
 _DESCRIBED = {}

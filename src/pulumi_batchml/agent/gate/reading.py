@@ -81,6 +81,9 @@ def read_pod(pod: Manifest, scheduler: Grouping) -> Pod | None:
     gates = tuple(sys.intern(gate["name"]) for gate in spec.get("schedulingGates") or ())
     # Anyone can write an admission into a template, and it counts only once the gate is lifted.
     written = None if labels.QUOTA_GATE in gates else annotation(pod, labels.ADMITTED)
+    if gates and not (written or labels.QUOTA_GATE in gates) and scheduler.own_gates & set(gates):
+        # It waited there before we had a gate, and admission keeps it there until it is let in.
+        gates = (*gates, labels.QUOTA_GATE)
     claims = exclusive_claims(pod, metadata.get("labels") or {})
     size = pod_requests(spec) | {ALONE + claim: UNIT for claim in claims}
     deleted = metadata.get("deletionTimestamp")

@@ -80,6 +80,8 @@ class GuardNeeds:
     """On a pod whose group has been checked for it. None: each pod is checked by itself."""
     queue_gate: str | None = None
     """The scheduling gate that holds a pod until its queue has room, if anything lifts one."""
+    own_gate: str | None = None
+    """The scheduler's own, at which pods may still wait that were made before ours was added."""
     placeholders: str | None = None
     """CEL: whether the request is the scheduler making a pod that only holds a node. Those get no
     gate, and need none. Judge by `request.userInfo` or `cel.PLACES_PODS`, since anyone can write

@@ -9,6 +9,7 @@ from pulumi_batchml.core import cel
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
+from pulumi_batchml.plan.guard.backlog_policy import backlog_policy
 from pulumi_batchml.plan.guard.baseline import baseline_policies
 from pulumi_batchml.plan.guard.member_policy import member_policy
 from pulumi_batchml.plan.guard.priority_policy import priority_policies
@@ -28,6 +29,7 @@ def team_policies(
         *(job_policy(needs, kinds, our_queues) if kinds else ()),
         *pod_policy(needs, our_queues),
         *(_groups(needs, our_queues) if needs.groups_name_queue else ()),
+        *(backlog_policy(kinds) if needs.has_quota_gate else ()),
         *priority_policies(needs, kinds, highest_priority),
         *member_policy(),
         *baseline_policies(kinds),

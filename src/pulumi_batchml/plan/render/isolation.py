@@ -9,6 +9,7 @@ from pulumi_batchml.core.kube.objects import Manifest, manifest
 from pulumi_batchml.core.kube.pod_security import ENFORCE_LABEL
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import WAIT_FOR
+from pulumi_batchml.plan.guard.backlog_policy import COUNTS, ROOM_FACTOR
 from pulumi_batchml.spec.team import TeamSpec
 
 JOB_COUNTS = "batchml-job-counts"
@@ -59,7 +60,7 @@ class Walls:
         """`nodes` is the most that the team can have."""
         if not self.stand:
             return []
-        pods = max(_MANY, _PODS_PER_NODE * nodes)
+        pods = ROOM_FACTOR * max(_MANY, _PODS_PER_NODE * nodes)
         counts = _COUNTS | dict.fromkeys(_ONE_FOR_EACH_POD, pods)
         hard = {f"count/{resource}": most for resource, most in counts.items()}
         hard |= dict.fromkeys(WAYS_IN, _FEW * (_EXTERNAL_ACCESS in team.exceptions))
@@ -69,7 +70,7 @@ class Walls:
         scope = {"matchExpressions": [across]}
         return [
             _ingress_policy(name, namespace, namespace in team.namespaces),
-            _quota("batchml-counts", namespace, hard),
+            _quota(COUNTS, namespace, hard),
             _quota(
                 "batchml-affinity",
                 namespace,

@@ -236,6 +236,7 @@ class Volcano(Scheduler):
             jobs_name_queue=True,
             group_annotation=VOLCANO_GROUP[0],
             queue_gate=QUEUE_GATE if spec.lifts_gates else None,
+            own_gate=QUEUE_GATE,
             status_hook=StatusHook("reveal", {"hidden": _IS_HIDDEN}, [_REVEAL]),
             reconciler=ReconcilerNeeds(
                 for_kinds.flags,
