@@ -4,8 +4,9 @@ import time
 from argparse import Namespace
 
 import pytest
-
 from pulumi_batchml.agent.reconciler.deadlines import Deadlines
+from pulumi_batchml.integrations.schedulers.volcano.queue_holds import keep_turns
+
 from pulumi_batchml.agent.reconciler.lock import Lock
 from pulumi_batchml.agent.reconciler.nodes import Nodes
 from pulumi_batchml.agent.reconciler.reserved import ReservedWaits
@@ -14,7 +15,6 @@ from pulumi_batchml.agent.reconciler.view import View
 from pulumi_batchml.agent.scheduler_parts import agent_of
 from pulumi_batchml.core.kube.objects import dig, manifest, merge_patch, name_of
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.schedulers.volcano.queue_holds import keep_turns
 
 GPU, OURS = "nvidia.com/gpu", {labels.POOL: "h100"}
 DEADLINE = {labels.START_DEADLINE: "10m", labels.RETRY_AFTER: "1h"}

@@ -39,12 +39,20 @@ def recipe_for(container: Manifest, around: Surroundings, folder: Path) -> Recip
         ports = {local.port("--port"): port}
         return Recipe((sys.executable, *command[1:]), listening, ports, drains=True)
     if reconciler.PROGRAM in command:
-        flags = (f"--account={folder}", f"--interval={RECONCILER_SECONDS}")
+        port = free_port()
+        listening = ("--address=127.0.0.1", f"--port={port}")
+        own = (f"--account={folder}", f"--name={folder.name}", f"--interval={RECONCILER_SECONDS}")
         server = {
             "KUBERNETES_SERVICE_HOST": "127.0.0.1",
             "KUBERNETES_SERVICE_PORT": around.api_port,
         }
-        return Recipe((sys.executable, *command[1:]), flags, env=server)
+        return Recipe(
+            (sys.executable, *command[1:]),
+            (*own, *listening),
+            {reconciler.PORT: port},
+            server,
+            drains=True,
+        )
     if local.image == ("karpenter", "controller") and around.aws_endpoint:
         return _karpenter(local, around.aws_endpoint)
     for name, controller in local_controllers().items():

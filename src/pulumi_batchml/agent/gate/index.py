@@ -80,6 +80,17 @@ class GangIndex:
         self._emptied_at.pop(key, None)
         self._changed.add(key)
 
+    def withdraw(self, key: Key) -> None:
+        """After `expect`, if no gate was lifted after all."""
+        self._admissions.pop(key, None)
+        self._emptied_at.pop(key, None)
+        self._changed.add(key)
+
+    def put_kinds(self, kinds: Collection[tuple[str, str]]) -> None:
+        if kinds != self._kinds:
+            self._kinds = kinds
+            self._changed.update(self._gangs)
+
     @property
     def has_changed(self) -> bool:
         return bool(self._unsorted or self._changed)

@@ -1,13 +1,15 @@
-"""The unfinished jobs on pools, whether or not they have pods."""
+"""The kinds of job that are watched, and what is kept of each job."""
 
+import functools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.gate.model import Job
+from pulumi_batchml.agent.gate.reading import is_preemptible, owner_of, seconds_at
 from pulumi_batchml.agent.reconciler.view import is_going
 from pulumi_batchml.core.jobs.status import JobStatus
-from pulumi_batchml.core.kube.objects import dig, name_of
+from pulumi_batchml.core.kube.objects import Manifest, dig, name_of
 from pulumi_batchml.core.model import labels
 
 
@@ -16,17 +18,25 @@ class ListedKind(NamedTuple):
     kind: str
     plural: str
     part: str
-    """What runs it, as the lock names that."""
+    """What runs it, as the lock names that. Empty for one that the lock does not count."""
     pod_label: str
     status: Mapping[str, Any]
     """The arguments of its JobStatus."""
+    has_one_gang: bool = True
+    is_for_gate: bool = True
+    """False for one that makes several gangs, each of which has a job of its own."""
+
+    @property
+    def as_owner(self) -> tuple[str, str]:
+        return self.api_version.rpartition("/")[0], self.kind
 
 
-class Job(NamedTuple):
+class ListedJob(NamedTuple):
     kind: ListedKind
-    namespace: str
-    name: str
+    core: Job
+    """What the gate knows of it."""
     pools: frozenset[str]
+    is_unfinished: bool
     is_suspended: bool
 
 
@@ -34,18 +44,28 @@ def kinds_in(text: str) -> list[ListedKind]:
     return [ListedKind(*fields) for fields in json.loads(text)]
 
 
-def unfinished_jobs(client: Client, kinds: Iterable[ListedKind]) -> Iterator[Job]:
-    """An operator that someone else installed may lack some of its kinds."""
-    served: dict[str, list[str]] = {}
-    for kind in kinds:
-        path, status = f"/apis/{kind.api_version}", JobStatus(**kind.status)
-        if path not in served:
-            served[path] = [one["name"] for one in dig(client.get(path), "resources") or ()]
-        for job in client.list(f"{path}/{kind.plural}") if kind.plural in served[path] else ():
-            if not (status.has_ended(job) or is_going(job)):
-                is_suspended = status.is_suspended(job) or status.outcome(job) == "aborted"
-                pools = frozenset(_selected_pools(job.get("spec")))
-                yield Job(kind, job["metadata"]["namespace"], name_of(job), pools, is_suspended)
+class JobReader:
+    def __init__(self, kind: ListedKind) -> None:
+        self._kind, self._status = kind, JobStatus(**kind.status)
+
+    def __call__(self, job: Manifest) -> ListedJob:
+        kind, status, metadata = self._kind, self._status, job["metadata"]
+        is_unfinished = not (status.has_ended(job) or is_going(job))
+        is_suspended = status.is_suspended(job) or status.outcome(job) == "aborted"
+        core = Job(
+            kind.api_version,
+            kind.kind,
+            metadata["namespace"],
+            name_of(job),
+            metadata["uid"],
+            created=seconds_at(metadata["creationTimestamp"]),
+            is_active=is_unfinished and not is_suspended,
+            is_preemptible=is_preemptible(job),
+            owner=owner_of(job),
+            has_one_gang=kind.has_one_gang,
+        )
+        pools = _shared(frozenset(_selected_pools(job.get("spec"))))
+        return ListedJob(kind, core, pools, is_unfinished, is_suspended)
 
 
 def _selected_pools(value: object) -> Iterator[str]:
@@ -56,3 +76,8 @@ def _selected_pools(value: object) -> Iterator[str]:
         value = list(value.values())
     for inner in value if isinstance(value, list) else ():
         yield from _selected_pools(inner)
+
+
+@functools.lru_cache(maxsize=256)
+def _shared(pools: frozenset[str]) -> frozenset[str]:
+    return pools

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from pulumi_batchml.agent.reconciler.client import Client
-from pulumi_batchml.agent.reconciler.jobs import Job, ListedKind, unfinished_jobs
+from pulumi_batchml.agent.reconciler.jobs import ListedJob
 from pulumi_batchml.agent.reconciler.view import KARPENTER, View, is_going
 from pulumi_batchml.core.kube.objects import annotation, label, name_of, timestamp
 from pulumi_batchml.core.model import labels
@@ -20,7 +20,6 @@ from pulumi_batchml.core.model.lock import (
 )
 
 _PATH = f"/api/v1/namespaces/{labels.SYSTEM_NAMESPACE}/configmaps/{labels.LOCK}"
-_END_AT = "karpenter.sh/nodeclaim-termination-timestamp"
 MANY_PODS = 1000
 """From here, a listed job answers for the pods like its own, though the list is seconds old."""
 _MOST_NAMED = 10  # The API server drops a message of over 5 KiB.
@@ -29,8 +28,7 @@ _MOST_NAMED = 10  # The API server drops a message of over 5 KiB.
 class Lock:
     """A pool that it never saw in the lock was not forced out of it, and keeps its gangs."""
 
-    def __init__(self, kinds: Sequence[ListedKind] = ()) -> None:
-        self._kinds = kinds
+    def __init__(self) -> None:
         self._once_listed: set[str] = set()
 
     def serve(self, client: Client, view: View) -> None:
@@ -40,7 +38,7 @@ class Lock:
         _empty_removed_pools(client, view, self._once_listed - listing.pools)
 
         deployed = {part.what for part in listing.common}
-        jobs = list(unfinished_jobs(client, (one for one in self._kinds if one.part in deployed)))
+        jobs = [job for job in view.jobs if job.is_unfinished and job.kind.part in deployed]
         notes = {
             labels.USERS: _users(listing, view, jobs) or None,
             labels.SUSPENDED: _holders(listing, jobs, len(view.pods) >= MANY_PODS) or None,
@@ -49,12 +47,12 @@ class Lock:
             client.patch(_PATH, {"metadata": {"annotations": notes}}, "")
 
 
-def _users(listing: Listing, view: View, jobs: Sequence[Job]) -> str:
+def _users(listing: Listing, view: View, jobs: Sequence[ListedJob]) -> str:
     """By part, for a refusal to name. Those with the most jobs come first."""
     uses = {(pod.job, pod.namespace, pod.pool, pod.labels) for pod in view.pods}
     for job in jobs:
-        title, marks = f"{job.kind.kind} {job.namespace}/{job.name}", [job.kind.pod_label]
-        uses |= {(title, job.namespace, pool, frozenset(marks)) for pool in job.pools}
+        title, marks = f"{job.kind.kind} {job.core.namespace}/{job.core.name}", [job.kind.pod_label]
+        uses |= {(title, job.core.namespace, pool, frozenset(marks)) for pool in job.pools}
     users: dict[str, set[str]] = defaultdict(set)
     for name, namespace, pool, keys in uses:
         if re.fullmatch(JOB_NAME, name):
@@ -69,17 +67,19 @@ def _users(listing: Listing, view: View, jobs: Sequence[Job]) -> str:
     return _within(ROOM_FOR_USERS, {what: named(users[what]) for what in busiest})
 
 
-def _holders(listing: Listing, jobs: Sequence[Job], is_busy: bool) -> str:
+def _holders(listing: Listing, jobs: Sequence[ListedJob], is_busy: bool) -> str:
     """By namespace. One job stands for all of its operator on its pool.
 
     The suspended come first, since admission can know of them in no other way.
     """
     rows: dict[str, dict[tuple[str, str], list[str]]] = defaultdict(dict)
-    for job in sorted(jobs, key=lambda job: (not job.is_suspended, job.namespace, job.name)):
-        if (job.is_suspended or is_busy) and job.namespace in listing.teams:
+    for job in sorted(
+        jobs, key=lambda job: (not job.is_suspended, job.core.namespace, job.core.name)
+    ):
+        if (job.is_suspended or is_busy) and job.core.namespace in listing.teams:
             for pool in sorted(job.pools & listing.pools):
-                row = [job.kind.kind, job.name, pool]
-                rows[job.namespace].setdefault((job.kind.part, pool), row)
+                row = [job.kind.kind, job.core.name, pool]
+                rows[job.core.namespace].setdefault((job.kind.part, pool), row)
     return _within(ROOM_FOR_SUSPENDED, {key: as_lines(own.values()) for key, own in rows.items()})
 
 
@@ -97,6 +97,6 @@ def _empty_removed_pools(client: Client, view: View, let_go: set[str]) -> None:
     for claim in view.claims:
         name = label(claim, labels.POOL)
         is_removed = name in let_go and is_going(view.pools[name])
-        if is_removed and is_going(claim) and not annotation(claim, _END_AT):
-            patch = {"metadata": {"annotations": {_END_AT: timestamp()}}}
+        if is_removed and is_going(claim) and not annotation(claim, labels.END_AT):
+            patch = {"metadata": {"annotations": {labels.END_AT: timestamp()}}}
             client.patch(f"{KARPENTER}/nodeclaims/{name_of(claim)}", patch, "its pool was removed")

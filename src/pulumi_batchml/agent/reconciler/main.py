@@ -1,68 +1,148 @@
-"""The loop. Each pass reads the cluster afresh, so it can be stopped at any moment."""
+"""Lifts the gate from gangs and looks after the pools' nodes. It can be killed at any moment."""
 
 import argparse
+import math
 import signal
-import sys
+import socket
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from pulumi_batchml.agent.reconciler.client import Client, RequestError
-from pulumi_batchml.agent.reconciler.deadlines import Deadlines
+from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.reconciler.cluster import Cluster
+from pulumi_batchml.agent.reconciler.gatekeeper import Gatekeeper
+from pulumi_batchml.agent.reconciler.inbox import Inbox
 from pulumi_batchml.agent.reconciler.jobs import kinds_in
+from pulumi_batchml.agent.reconciler.lease import Lease
 from pulumi_batchml.agent.reconciler.lock import Lock
+from pulumi_batchml.agent.reconciler.log import METRICS, surviving
 from pulumi_batchml.agent.reconciler.nodes import Nodes
-from pulumi_batchml.agent.reconciler.quotas import QuotaGate
+from pulumi_batchml.agent.reconciler.probes import serve_probes
 from pulumi_batchml.agent.reconciler.reserved import ReservedWaits
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
-from pulumi_batchml.agent.reconciler.stalls import Stalls
-from pulumi_batchml.agent.reconciler.view import View
+from pulumi_batchml.agent.reconciler.stalls import Stalls, clear_retry_times
+from pulumi_batchml.agent.reconciler.workers import Rank, Workers
 
+PORT = 8080
 
-@contextmanager
-def _left_to_next_pass() -> Iterator[None]:
-    try:
-        yield
-    except RequestError as error:
-        print(f"failed: {error}", file=sys.stderr, flush=True)
+_BURST_SECONDS = 0.01
+_HUNG_SECONDS = 300
+_FINISHING_SECONDS = 5
+_CATCHING_UP_SECONDS = 10
 
 
 def main(agent: type[SchedulerAgent]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scheduler", required=True)
+    parser.add_argument("--gate", action="store_true", help="pods wait for it at the gate")
     parser.add_argument("--lock", action="store_true", help="the platform has a lock")
-    parser.add_argument("--job-kinds", type=kinds_in, default=[], help="for the lock, as JSON")
-    parser.add_argument("--gated-groups", help="the apiVersion of PodGroups, for the quota gate")
-    parser.add_argument("--nudge", action="store_true", help="touch the groups that lack nodes")
-    parser.add_argument("--interval", type=float, default=10, help="seconds between passes")
+    parser.add_argument("--job-kinds", type=kinds_in, default=[], help="to watch, as JSON")
+    parser.add_argument("--interval", type=float, default=10, help="seconds between chores")
+    parser.add_argument("--name", default=socket.gethostname(), help="this replica's")
+    parser.add_argument("--lease-seconds", type=float, default=15)
+    parser.add_argument("--address", default="", help="for probes and metrics")
+    parser.add_argument("--port", type=int, default=PORT)
     parser.add_argument("--account", default="/var/run/secrets/kubernetes.io/serviceaccount")
     agent.add_flags(parser)
     options = parser.parse_args()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A container's first process ignores it.
+    Replica(agent(options.scheduler), options).run()
 
-    client, scheduler = Client(Path(options.account)), agent(options.scheduler)
-    stalls, deadlines, nodes, lock = Stalls(), Deadlines(), Nodes(), Lock(options.job_kinds)
-    reserved = ReservedWaits()
-    gate = QuotaGate(options.gated_groups, scheduler, options.nudge)
-    while True:
-        with _left_to_next_pass():
-            view, now = View(client, scheduler), time.time()
-            given_up: set[str] = set()
-            if options.gated_groups:
-                with _left_to_next_pass():
-                    gate.serve(client, view, now)
-            with _left_to_next_pass():
-                stalls.wake(client, view)
-            with _left_to_next_pass():
-                reserved.keep(client, view, now)
-            with _left_to_next_pass():
-                given_up = deadlines.enforce(client, view, now)
-            with _left_to_next_pass():
-                nodes.release(client, view, given_up)
-            for work in scheduler.passes(options):
-                with _left_to_next_pass():
-                    work(client, view, now)
-            if options.lock:
-                lock.serve(client, view)
-        time.sleep(options.interval)
+
+class Replica:
+    """Each one watches. The one that holds the Lease also writes."""
+
+    def __init__(self, scheduler: SchedulerAgent, options: argparse.Namespace) -> None:
+        self._scheduler, self._options, self._inbox = scheduler, options, Inbox()
+        account, seconds = Path(options.account), options.lease_seconds
+        self._client = Client(account)
+        # With its own client, so that it is not paused with the others' requests.
+        self._lease = Lease(Client(account, seconds / 3), options.name, seconds, self._inbox.wake)
+        self._client.may_write = self._lease.is_held
+        self._cluster = Cluster(scheduler, options.job_kinds, options.gate, options.interval)
+        self._gate = Gatekeeper(self._client, self._cluster, scheduler, self._inbox)
+        self._chores = Workers(self._inbox, 2)
+        self._nodes, self._stalls, self._reserved = Nodes(), Stalls(), ReservedWaits()
+        self._lock = Lock()
+        self._term, self._term_began = "", 0.0
+        self._turned_at, self._tend_at, self._chores_at = time.monotonic(), 0.0, 0.0
+        self._is_ending = False
+
+    def run(self) -> None:
+        signal.signal(signal.SIGTERM, self._end)  # A container's first process ignores it.
+        probes = {
+            "/healthz": lambda: time.monotonic() - self._turned_at < _HUNG_SECONDS,
+            "/readyz": lambda: self._cluster.is_fresh,
+        }
+        serve_probes(self._options.address, self._options.port, probes)
+        self._cluster.start(self._client, self._inbox)
+        while not self._is_ending:
+            self._turned_at, rest = time.monotonic(), 1.0
+            with surviving("the main loop"):
+                rest = self._turn()
+            self._inbox.serve(rest)
+            self._inbox.serve_for(_BURST_SECONDS)
+        self._hand_over()
+
+    def _turn(self) -> float:
+        """How long there is nothing to do, unless something changes."""
+        METRICS.set("leader", int(self._lease.is_held()))
+        if not self._cluster.is_fresh:
+            return 1
+        self._lease.contend()
+        self._lease.pods_version = self._gate.lifts.last_version
+        now, has_gate, leads = time.monotonic(), self._options.gate, self._leads()
+        if is_second := now >= self._tend_at:
+            self._tend_at = now + 1
+        if not leads:
+            if has_gate and is_second:
+                self._gate.stand_by()
+            return self._tend_at - now
+        if has_gate:
+            with surviving("opening groups"):
+                self._gate.open_groups()
+            if self._gate.seconds_to_decision() <= 0:
+                with surviving("deciding"):
+                    self._gate.decide(self._term)
+            if is_second:
+                self._gate.tend()
+        if now >= self._chores_at:
+            self._chores_at = now + self._options.interval
+            self._begin_chores()
+        decision = self._gate.seconds_to_decision() if has_gate else math.inf
+        return min(decision, min(self._tend_at, self._chores_at) - time.monotonic())
+
+    def _leads(self) -> bool:
+        """Not before it has seen the last leader's work."""
+        if not self._lease.is_held():
+            return False
+        if self._term != self._lease.term:
+            self._term, self._term_began = self._lease.term, time.monotonic()
+            if self._options.gate:
+                self._gate.stand_by()
+        has_seen_all = self._cluster.pods.version >= self._lease.inherited_version
+        return has_seen_all or time.monotonic() - self._term_began > _CATCHING_UP_SECONDS
+
+    def _begin_chores(self) -> None:
+        client, view, now = self._client, self._cluster.view(), time.time()
+        chores: list[Callable[[], object]] = [
+            partial(self._stalls.wake, client, view),
+            partial(clear_retry_times, client, view),
+            partial(self._reserved.keep, client, view, now),
+            partial(self._nodes.release, client, view, self._gate.decision.given_up),
+            *(partial(work, client, view, now) for work in self._scheduler.passes(self._options)),
+            *([partial(self._lock.serve, client, view)] if self._options.lock else []),
+        ]
+        for number, chore in enumerate(chores):
+            self._chores.attempt(number, Rank.CHORE, chore)
+
+    def _end(self, *_: object) -> None:
+        self._is_ending = True
+        self._inbox.wake()
+
+    def _hand_over(self) -> None:
+        until = time.monotonic() + _FINISHING_SECONDS
+        while self._gate.lifts.under_way and time.monotonic() < until:
+            self._inbox.serve(0.1)
+        self._lease.pods_version = self._gate.lifts.last_version
+        self._lease.release()

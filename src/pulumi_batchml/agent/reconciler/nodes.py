@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Collection
 
+from pulumi_batchml.agent.gate.model import Place
 from pulumi_batchml.agent.reconciler.client import Client
 from pulumi_batchml.agent.reconciler.view import KARPENTER, UNFINISHED, View, holds, is_going
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of, timestamp
+from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.reserved_nodes import RESERVED
 
@@ -26,7 +28,7 @@ class Nodes:
         self._tenants: dict[tuple[str, str], int] = {}
         """By node and job, the passes for which the node is still kept for that job."""
 
-    def release(self, client: Client, view: View, given_up: Collection[str]) -> None:
+    def release(self, client: Client, view: View, given_up: Collection[Place]) -> None:
         self._note_tenants(view)
         kept = {node for node, _ in self._tenants}
         for name, pool in view.pools.items():
@@ -40,7 +42,8 @@ class Nodes:
                 if node is None or is_going(claim):
                     continue
                 is_free = view.is_free(claim) and name_of(node) not in kept
-                is_given_up = name in given_up and is_free
+                places = {(name, None), (name, label(claim, ZONE))}
+                is_given_up = is_free and not places.isdisjoint(given_up)
                 why = "old" if claim in old else "idle past a start deadline" * is_given_up
                 _step(client, claim, node, "" if _is_pinned(node) else why, is_free)
 
@@ -60,13 +63,13 @@ class Nodes:
         displaced = {job for _, job in self._tenants.keys() - _placed(view)}
         return any(
             pod.owner in displaced or (pod.wants_node and any(p.node for p in view.gangs[pod.gang]))
-            for pod in view.pods
-            if pod.pool == pool and not pod.node
+            for pod in view.unplaced
+            if pod.pool == pool
         )
 
     def _is_stuck(self, view: View, pool: str, old: list[Manifest]) -> bool:
         """Whether a pod gets no other node."""
-        waits = any(pod.pool == pool and pod.wants_node for pod in view.pods)
+        waits = any(pod.pool == pool and pod.wants_node for pod in view.unplaced)
         is_changing = any(map(view.is_free, old)) or any(
             is_going(claim) or not holds(claim, "Initialized") for claim in view.claims_of(pool)
         )

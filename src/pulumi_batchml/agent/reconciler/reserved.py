@@ -23,7 +23,7 @@ class ReservedWaits:
             for name, pool in view.pools.items()
             if _has_fallback(pool) and any(is_ending(claim, now) for claim in view.claims_of(name))
         }
-        waiting = [pod for pod in view.pods if pod.wants_node]
+        waiting = [pod for pod in view.unplaced if pod.wants_node]
         for pod in waiting:
             if pod.pool in held and pod.path in self._seen and not pod.nominated:
                 patch: Manifest = {"status": {"nominatedNodeName": labels.AWAITS_RESERVED}}

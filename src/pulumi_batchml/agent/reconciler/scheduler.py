@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from pulumi_batchml.agent.gate.actions import Admit
 from pulumi_batchml.agent.gate.grouping import Grouping
@@ -20,13 +20,18 @@ Pass = Callable[[Client, "View", float], None]
 class SchedulerAgent(Grouping):
     """By default, there is nothing more to do for it."""
 
+    opening_patch: ClassVar[Manifest] = {}
+
     def lifting_patch(self, pod: Pod, admit: Admit, now: float) -> Manifest:
         """What else to merge into the pod as its gate is lifted."""
         return {}
 
-    def gang_of(self, pod: Manifest) -> str | None:
-        """A name that the pods of one gang share."""
-        return self.group_of(pod)
+    def queue_awaited_by(self, pod_group: Manifest) -> str | None:
+        """For a group that has no pods until the scheduler, or `opening_patch`, lets it in."""
+        return None
+
+    def group_path(self, namespace: str, name: str) -> str:
+        return f"/apis/{self.pod_groups}/namespaces/{namespace}/podgroups/{name}"
 
     def missed_guard(self, pod: Manifest) -> bool:
         """Whether its status was last written while the guard was down."""

@@ -2,6 +2,7 @@
 
 from pulumi_batchml.agent.reconciler.client import Client
 from pulumi_batchml.agent.reconciler.view import View
+from pulumi_batchml.core.model import labels
 
 # While the guard is still down, each write can wait 2 s for it.
 _MOST_WHILE_DOWN = 3
@@ -19,3 +20,11 @@ class Stalls:
         self._tried = set(paths[:_MOST_WHILE_DOWN] if is_down or not self._tried else paths)
         for path in self._tried:
             client.patch(path, {}, "" if is_down else "sent past the guard again")
+
+
+def clear_retry_times(client: Client, view: View) -> None:
+    """By these, release 0.1.0 hid a gang from Karpenter after a missed deadline."""
+    for pod in view.unplaced:
+        if pod.nominated.startswith(labels.RETRY_AT):
+            patch = {"status": {"nominatedNodeName": None}}
+            client.patch(pod.status_path, patch, "asks for a node again")

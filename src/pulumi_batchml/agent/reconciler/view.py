@@ -1,77 +1,114 @@
-"""The pools, their nodes and the gang pods, as one pass sees them."""
+"""The pools, their nodes, the gang pods and the jobs, as they were when a round of chores began."""
 
+import functools
+import sys
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
-from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.gate import model, reading
+from pulumi_batchml.agent.gate.stored import admission_in
+from pulumi_batchml.agent.reconciler.cache import report_unreadable
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.core.kube.duration import seconds_in
-from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of
-from pulumi_batchml.core.kube.resources import Resources, pod_requests
+from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label
+from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.model import labels
 
-KARPENTER = "/apis/karpenter.sh/v1"
+if TYPE_CHECKING:
+    from pulumi_batchml.agent.reconciler.jobs import ListedJob
+
+KARPENTER_API = "karpenter.sh/v1"
+KARPENTER = f"/apis/{KARPENTER_API}"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
+_UNREADABLE = "unreadable"
 
-@dataclass(frozen=True)
-class Pod:
-    """An unfinished pod of the gang scheduler."""
 
-    namespace: str
-    name: str
-    gang: tuple[str, str]
-    job: str
-    owner: str
-    """The job's uid, which a restart keeps."""
-    pool: str
-    labels: frozenset[str]
-    node: str | None
-    wants_node: bool
-    """Whether it has none, and no gate holds it back."""
-    is_ending: bool
-    nominated: str
-    missed_guard: bool
+class Pod(NamedTuple):
+    """A pod of the gang scheduler on one of the pools."""
+
+    core: model.Pod
+    """What the gate knows of it."""
+    labels: frozenset[str] = frozenset()
+    nominated: str = ""
+    missed_guard: bool = False
     """Whether its status was last written while the guard was down."""
-    uid: str = ""
-    created: str = ""
-    size: Resources = field(default_factory=dict)
-    priority: int = 0
-    gates: tuple[str, ...] = ()
-    group: str | None = None
-    """The PodGroup that it names."""
-    subgroup: str | None = None
+    waits: str | None = None
+    """The reason to wait that is published on it."""
+
+    @property
+    def namespace(self) -> str:
+        return self.core.namespace
+
+    @property
+    def pool(self) -> str:
+        return self.core.shape.pool
+
+    @property
+    def node(self) -> str | None:
+        return self.core.node
+
+    @property
+    def job(self) -> str:
+        _, kind, name, _ = self.core.owner or ("", "Pod", self.core.name, "")
+        return f"{kind} {self.core.namespace}/{name}"
+
+    @property
+    def owner(self) -> str:
+        """The job's uid, which a restart keeps."""
+        return self.core.owner[3] if self.core.owner else self.job
+
+    @property
+    def gang(self) -> tuple[str, str]:
+        return self.core.namespace, self.core.group or self.owner
+
+    @property
+    def is_ending(self) -> bool:
+        return self.core.gone_by is not None
+
+    @property
+    def wants_node(self) -> bool:
+        """Whether it has none, and no gate holds it back."""
+        return not (self.core.node or self.core.gates or self.is_ending)
 
     @property
     def path(self) -> str:
-        return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
+        return self.core.path
 
     @property
     def status_path(self) -> str:
-        return f"{self.path}/status"
+        return f"{self.core.path}/status"
 
 
+@dataclass(frozen=True)
 class View:
-    """Pods are read last, so that a node never looks free of a pod that it already had."""
+    """Nothing in it changes, so any thread may read it."""
 
-    def __init__(self, client: Client, scheduler: SchedulerAgent) -> None:
-        def ours(path: str) -> list[Manifest]:
-            return list(client.list(path, labelSelector=labels.POOL))
+    pools: Mapping[str, Manifest]
+    """The NodePools, by name."""
+    claims: Sequence[Manifest]
+    nodes: Mapping[str, Manifest]
+    """By name. They and the claims have only the fields that `supply` keeps."""
+    pods: Sequence[Pod]
+    """The unfinished ones."""
+    jobs: Sequence["ListedJob"] = ()
 
-        self.pools = {name_of(pool): pool for pool in ours(f"{KARPENTER}/nodepools")}
-        self.claims = ours(f"{KARPENTER}/nodeclaims")
-        self.nodes = {name_of(node): node for node in ours("/api/v1/nodes")}
-        fields = f"spec.schedulerName={scheduler.name},{UNFINISHED}"
-        listed = client.list("/api/v1/pods", fieldSelector=fields)
-        self.pods = [
-            read_pod(pod, scheduler)
-            for pod in listed
-            if dig(pod, "spec", "nodeSelector", labels.POOL)
-        ]
-        self._busy = {pod.node for pod in self.pods if pod.node}
-        self.gangs: dict[tuple[str, str], list[Pod]] = defaultdict(list)
+    @functools.cached_property
+    def gangs(self) -> Mapping[tuple[str, str], list[Pod]]:
+        gangs = defaultdict(list)
         for pod in self.pods:
-            self.gangs[pod.gang].append(pod)
+            gangs[pod.gang].append(pod)
+        return gangs
+
+    @functools.cached_property
+    def unplaced(self) -> Sequence[Pod]:
+        return [pod for pod in self.pods if not pod.core.node]
+
+    @functools.cached_property
+    def _busy(self) -> set[str]:
+        return {pod.core.node for pod in self.pods if pod.core.node}
 
     def seconds(self, pool: str, key: str) -> float | None:
         """One of the pool's settings."""
@@ -93,28 +130,38 @@ def holds(obj: Manifest, condition: str) -> bool:
     return any((one["type"], one["status"]) == (condition, "True") for one in conditions)
 
 
-def read_pod(pod: Manifest, scheduler: SchedulerAgent) -> Pod:
-    namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName")
-    owner = dig(pod, "metadata", "ownerReferences", 0) or {"kind": "Pod", "name": name_of(pod)}
-    job = f"{owner['kind']} {namespace}/{owner['name']}"
-    return Pod(
-        namespace=namespace,
-        name=name_of(pod),
-        gang=(namespace, scheduler.gang_of(pod) or job),
-        job=job,
-        owner=owner.get("uid") or job,
-        pool=pod["spec"]["nodeSelector"][labels.POOL],
-        labels=frozenset(pod["metadata"].get("labels") or ()),
-        node=node,
-        wants_node=not (node or pod["spec"].get("schedulingGates") or is_going(pod)),
-        is_ending=is_going(pod),
-        nominated=pod["status"].get("nominatedNodeName") or "",
-        missed_guard=scheduler.missed_guard(pod),
-        uid=pod["metadata"].get("uid", ""),
-        created=pod["metadata"].get("creationTimestamp", ""),
-        size=pod_requests(pod["spec"]),
-        priority=pod["spec"].get("priority") or 0,
-        gates=tuple(gate["name"] for gate in pod["spec"].get("schedulingGates") or ()),
-        group=scheduler.group_of(pod),
-        subgroup=scheduler.subgroup_of(pod),
+def read_pod(pod: Manifest, scheduler: SchedulerAgent) -> Pod | None:
+    """None for one that is on none of the pools."""
+    try:
+        core = reading.read_pod(pod, scheduler)
+        return core and Pod(
+            core,
+            _shared(frozenset(pod["metadata"].get("labels") or ())),
+            sys.intern(dig(pod, "status", "nominatedNodeName") or ""),
+            scheduler.missed_guard(pod),
+            annotation(pod, labels.WAITS),
+        )
+    except Exception as error:
+        report_unreadable("Pod", pod, error)
+        return Pod(_at_worst(pod))
+
+
+def _at_worst(pod: Manifest) -> model.Pod:
+    """Past the gate it is charged a whole node, and at the gate it stays there."""
+    metadata, spec = pod["metadata"], pod["spec"]
+    is_gated = {"name": labels.QUOTA_GATE} in (spec.get("schedulingGates") or ())
+    return model.Pod(
+        metadata["namespace"],
+        metadata["name"],
+        metadata["uid"],
+        reading.shape_of(spec["nodeSelector"][labels.POOL], {model.ALONE + _UNREADABLE: UNIT}),
+        node=spec.get("nodeName"),
+        phase=dig(pod, "status", "phase") or "Pending",
+        gates=(labels.QUOTA_GATE, _UNREADABLE) if is_gated else (),
+        admission=None if is_gated else admission_in(str(annotation(pod, labels.ADMITTED))),
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(keys: frozenset[str]) -> frozenset[str]:
+    return keys

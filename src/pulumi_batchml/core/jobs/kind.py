@@ -62,6 +62,8 @@ class JobKind(ABC):
     """The only scheduler that it works with."""
     is_lasting = False
     """Whether it runs until it is deleted, and takes changes meanwhile."""
+    has_one_gang = True
+    """False for one that makes several jobs, each with a gang of its own."""
     spare_pods: str | None = None
     """What users call the pods that it can lose, and so run on spot nodes."""
     takes_efa = True

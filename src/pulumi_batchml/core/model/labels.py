@@ -78,6 +78,9 @@ TENANT = "batchml.io/tenant"
 GATE_NOTES = "batchml-gate"
 """The ConfigMap in which the reconciler keeps the gate's clocks and evictions."""
 
+LAST_LIFT = "batchml.io/last-lift"
+"""Annotation on the reconciler's Lease: the version of the last pod that its holder let in."""
+
 QUEUE = "batchml.io/queue"
 """Pod label: its queue, where the scheduler has none."""
 
@@ -184,6 +187,7 @@ SANDBOX_EXIT_CODE = "batchml.io/sandbox-exit-code"
 """Pod annotations: how long it runs on once it is deleted, and how it then ends (143 if unset)."""
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+END_AT = "karpenter.sh/nodeclaim-termination-timestamp"
 NODE_POOL = "karpenter.sh/nodepool"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 DISCOVERY = "karpenter.sh/discovery"

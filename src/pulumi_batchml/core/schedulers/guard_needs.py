@@ -57,10 +57,11 @@ class ReconcilerNeeds:
     """What the reconciler is given for a scheduler, beyond what it has on all of them."""
 
     flags: Sequence[str] = ()
-    lists: Targets = field(default_factory=dict)
-    """What it may list in any namespace."""
     team_rules: Sequence[Manifest] = ()
     """Its RBAC rules in each team's namespace."""
+    pod_labels: Sequence[str] = ()
+    pod_annotations: Sequence[str] = ()
+    """Those that its agent's `lifting_patch` writes."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""What the reconciler is told of the job kinds, so that it can list the lock's jobs.
+"""What the reconciler is told of the job kinds, for the gate and for the lock.
 
 It is told of every operator's. An update that removes an operator changes the reconciler before the
 lock is asked, and that operator's jobs must still count then.
@@ -22,19 +22,40 @@ def listed_kinds(scheduler: str) -> list[JobKind]:
     return [kind for kind in JOB_KINDS if kind.operator or kind.scheduler == scheduler]
 
 
+def watched_kinds(scheduler: str) -> list[ListedKind]:
+    """With those that are only links between a job and its pods."""
+    links = [
+        ("batch/v1", "Job"),
+        *(k for one in known_operators().values() for k in one.made_kinds),
+    ]
+    return [
+        *map(_listed, listed_kinds(scheduler)),
+        *(
+            ListedKind(
+                api, kind, f"{kind.lower()}s", "", "", _status(api, kind), has_one_gang=False
+            )
+            for api, kind in links
+        ),
+    ]
+
+
 def job_kinds_flag(scheduler: str) -> str:
-    kinds = list(map(_listed, listed_kinds(scheduler)))
-    return f"--job-kinds={json.dumps(kinds, separators=(',', ':'))}"
+    return f"--job-kinds={json.dumps(watched_kinds(scheduler), separators=(',', ':'))}"
 
 
 def _listed(kind: JobKind) -> ListedKind:
-    status = asdict(status_of({"apiVersion": kind.api_version, "kind": kind.kind}))
-    usual = asdict(JobStatus(kinds=status["kinds"]))
     return ListedKind(
         kind.api_version,
         kind.kind,
         kind.plural,
         part=f"operator {kind.operator}" if kind.operator else f"scheduler {kind.scheduler}",
         pod_label=pod_label_of(kind),
-        status={key: value for key, value in status.items() if value != usual[key]},
+        status=_status(kind.api_version, kind.kind),
+        is_for_gate=kind.has_one_gang,
     )
+
+
+def _status(api_version: str, kind: str) -> dict[str, object]:
+    status = asdict(status_of({"apiVersion": api_version, "kind": kind}))
+    usual = asdict(JobStatus(kinds=status["kinds"]))
+    return {key: value for key, value in status.items() if value != usual[key]}

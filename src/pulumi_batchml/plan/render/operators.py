@@ -47,8 +47,8 @@ class Operator(ABC):
     """Whether it needs their namespaces. It then goes first, so its jobs need no finalizers."""
     template_kinds: Sequence[str] = ()
     """The kinds of its `templates`."""
-    leaves_groups_of: Sequence[str] = ()
-    """The kinds whose PodGroup it keeps when a job ends, which the reconciler may then delete."""
+    made_kinds: Sequence[tuple[str, str]] = ()
+    """The apiVersion and kind of what stands between its jobs and their pods."""
     files_from: str | None = None
     """Where `load_upstream` downloads from when it has no source. No mirror changes that."""
 

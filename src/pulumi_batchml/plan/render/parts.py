@@ -181,7 +181,7 @@ def guard_part(
         hooks = [deployment.registration(needs, gang_labels, adopted, has_room)]
     if has_gate:
         files += reconciler.files_and_rights(needs)
-        workloads.append(reconciler.workload(spec, needs, nodes, has_lock))
+        workloads += reconciler.workload(spec, needs, nodes, has_lock)
     stages = ((deployment.namespace(),), tuple(files), tuple(workloads), tuple(hooks))
     return Part("GangGuard", "guard", (*stages, tuple(last)))
 

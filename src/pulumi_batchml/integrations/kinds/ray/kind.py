@@ -30,6 +30,11 @@ class RayKind(JobKind):
     operator = "ray"
     alternative = "RayCluster"
 
+    @property
+    def has_one_gang(self) -> bool:  # type: ignore[override]
+        """A RayService runs two clusters during an upgrade."""
+        return self.kind != "RayService"
+
     def read_among(self, entry: Entry, around: Surroundings) -> Gang:
         return ray.read_ray(entry, around)
 

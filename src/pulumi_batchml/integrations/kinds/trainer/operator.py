@@ -27,7 +27,7 @@ class Trainer(Operator):
     release = TRAINER_RELEASE
     pod_label = "jobset.sigs.k8s.io/jobset-name"
     template_kinds = ("ClusterTrainingRuntime",)
-    leaves_groups_of = ("TrainJob",)
+    made_kinds = (("jobset.x-k8s.io/v1alpha2", "JobSet"),)
 
     def install(self, spec: OperatorSpec, site: Site) -> Stages:
         return _controllers(spec, site.placement)

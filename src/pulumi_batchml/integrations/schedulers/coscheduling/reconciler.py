@@ -1,7 +1,13 @@
-"""How the reconciler finds coscheduling's gangs. It runs in the cluster: standard library only."""
+"""What the reconciler does on coscheduling. It runs in the cluster: standard library only."""
 
-from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
-from pulumi_batchml.core.kube.objects import Manifest, label
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+
+from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.reconciler.scheduler import Pass, SchedulerAgent
+from pulumi_batchml.agent.reconciler.view import View
+from pulumi_batchml.core.kube.objects import Manifest, label, timestamp
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.integrations.schedulers.coscheduling.keys import (
     COSCHEDULING_GROUP,
     COSCHEDULING_NAME,
@@ -9,8 +15,24 @@ from pulumi_batchml.integrations.schedulers.coscheduling.keys import (
 
 
 class CoschedulingAgent(SchedulerAgent):
+    pod_groups = "scheduling.x-k8s.io/v1alpha1"
+
     def group_of(self, pod: Manifest) -> str | None:
         return label(pod, COSCHEDULING_GROUP[0]) or None
+
+    @classmethod
+    def add_flags(cls, parser: ArgumentParser) -> None:
+        parser.add_argument("--nudge", action="store_true", help="touch groups that lack nodes")
+
+    def passes(self, options: Namespace) -> Sequence[Pass]:
+        return [self._nudge] if options.nudge else []
+
+    def _nudge(self, client: Client, view: View, now: float) -> None:
+        """It tries a gang again when its group changes, and not when a node joins."""
+        patch = {"metadata": {"annotations": {labels.NUDGED: timestamp()}}}
+        waiting = (pod for pod in view.unplaced if pod.wants_node)
+        for namespace, name in {pod.gang for pod in waiting if pod.core.group}:
+            client.patch(self.group_path(namespace, name), patch, "")
 
 
 PROVIDES = (CoschedulingAgent(COSCHEDULING_NAME),)

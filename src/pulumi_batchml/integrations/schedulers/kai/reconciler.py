@@ -6,6 +6,7 @@ from pulumi_batchml.integrations.schedulers.kai.keys import KAI_GROUP, KAI_NAME,
 
 
 class KaiAgent(SchedulerAgent):
+    pod_groups = "scheduling.run.ai/v2alpha2"
     groups_every_pod = True
 
     def group_of(self, pod: Manifest) -> str | None:

@@ -1,6 +1,6 @@
 """What each operator does for Volcano."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.jobs.family import Pairing
@@ -8,12 +8,10 @@ from pulumi_batchml.core.kube.inventory import ForeignFieldError
 from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.kube.unknown import attempt
 from pulumi_batchml.core.model.gang import Gang
-from pulumi_batchml.core.schedulers.guard_needs import ReconcilerNeeds
 from pulumi_batchml.core.schedulers.support import Gap, Promise
 from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, TRAINING
 from pulumi_batchml.integrations.kinds.ray.read import RAY
 from pulumi_batchml.integrations.kinds.spark.read import SPARK
-from pulumi_batchml.integrations.kinds.trainer.read import GROUP as TRAINER_GROUP
 from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_NAME, VOLCANO_QUEUE
 from pulumi_batchml.integrations.schedulers.volcano.topology import hard_topology_at
@@ -73,10 +71,3 @@ GAPS = (
         operator="spark",
     ),
 )
-
-
-def reconciler_needs(operators: Collection[str]) -> ReconcilerNeeds:
-    """For the passes in `reconciler_exceptions`."""
-    if "trainer" in operators:
-        return ReconcilerNeeds(flags=["--train-jobs"], lists={TRAINER_GROUP: ["trainjobs"]})
-    return ReconcilerNeeds()

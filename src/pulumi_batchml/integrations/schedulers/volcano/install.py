@@ -226,8 +226,6 @@ class Volcano(Scheduler):
             kind.set_priority(job, priority_class)
 
     def guard_needs(self, spec: SchedulerSpec, operators: Collection[str] = ()) -> GuardNeeds:
-        for_kinds = exceptions.reconciler_needs(operators)
-        lists = {_GROUP: ["podgroups", "queues"], "scheduling.k8s.io": ["priorityclasses"]}
         return GuardNeeds(
             scheduler_name=self.pod_name,
             queue_mark=self.family.queue_mark,
@@ -238,11 +236,7 @@ class Volcano(Scheduler):
             queue_gate=QUEUE_GATE if spec.lifts_gates else None,
             own_gate=QUEUE_GATE,
             status_hook=StatusHook("reveal", {"hidden": _IS_HIDDEN}, [_REVEAL]),
-            reconciler=ReconcilerNeeds(
-                for_kinds.flags,
-                {**lists, **for_kinds.lists},
-                rules_for({_GROUP: ["podgroups"]}, ["create", "delete"]),
-            ),
+            reconciler=ReconcilerNeeds(team_rules=rules_for({_GROUP: ["podgroups"]}, ["patch"])),
         )
 
     def member_rules(self) -> list[Manifest]:

@@ -1,0 +1,213 @@
+"""All that the reconciler knows of the cluster. Only the main thread uses it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from pulumi_batchml.agent.gate import model
+from pulumi_batchml.agent.gate.index import GangIndex
+from pulumi_batchml.agent.gate.reading import Home, read_home, seconds_at
+from pulumi_batchml.agent.reconciler import supply
+from pulumi_batchml.agent.reconciler.cache import Cache, Record, Source
+from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.reconciler.inbox import Inbox
+from pulumi_batchml.agent.reconciler.jobs import JobReader, ListedJob, ListedKind
+from pulumi_batchml.agent.reconciler.notes import NOTES, read_notes
+from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
+from pulumi_batchml.agent.reconciler.view import KARPENTER_API, Pod, View, read_pod
+from pulumi_batchml.core.kube.objects import Manifest, name_of
+from pulumi_batchml.core.model import labels
+
+_OURS = {"labelSelector": labels.POOL}
+_FINISHED = ("Succeeded", "Failed")
+
+
+class PodGroup(NamedTuple):
+    namespace: str
+    name: str
+    core: model.Group
+    closed: tuple[str, str] | None
+    """Its queue and its version, while its scheduler keeps its pods from being made."""
+
+
+class Cluster:
+    """`absent_seconds` is how often it looks for the kinds of job that the server lacks."""
+
+    def __init__(
+        self,
+        scheduler: SchedulerAgent,
+        kinds: Sequence[ListedKind],
+        has_gate: bool,
+        absent_seconds: float,
+    ) -> None:
+        self._scheduler, self._has_gate = scheduler, has_gate
+        self._caches: list[Cache[Any]] = []
+        self._served = {kind.as_owner for kind in kinds if kind.is_for_gate}
+        self.index = GangIndex(scheduler, frozenset(self._served))
+        self.waits: dict[str, Pod] = {}
+        """By uid, the pods on which a reason to wait is published."""
+        self.closed_groups: dict[str, PodGroup] = {}
+        self._assumed: dict[str, model.Admission] = {}
+        self._sought: set[tuple[str, str]] = set()
+        self._settings = model.State({}, {}, {})
+        self._changed: set[Cache[Any]] = set()
+        self._view: View | None = None
+
+        ours = {"fieldSelector": f"spec.schedulerName={scheduler.name}"}
+        read = partial(read_pod, scheduler=scheduler)
+        self.pods = self._add(Source("v1", "Pod", "pods", ours), read, self._put_pod)
+        self._pools = self._add(
+            Source(KARPENTER_API, "NodePool", "nodepools", _OURS), supply.slim_pool
+        )
+        self._claims = self._add(
+            Source(KARPENTER_API, "NodeClaim", "nodeclaims", _OURS), supply.slim_claim
+        )
+        self._nodes = self._add(Source("v1", "Node", "nodes", _OURS), supply.slim_node)
+        self._jobs: dict[tuple[str, str], Cache[ListedJob]] = {}
+        for kind in kinds:
+            source = Source(kind.api_version, kind.kind, kind.plural)
+            jobs = self._add(source, JobReader(kind), self._put_job, absent_seconds)
+            self._jobs[kind.as_owner] = jobs
+            if kind.is_for_gate:
+                jobs.on_listed = partial(self._note_kind, kind.as_owner)
+        if has_gate:
+            self._watch_for_gate()
+
+    def _watch_for_gate(self) -> None:
+        teams = Source("v1", "Namespace", "namespaces", {"labelSelector": labels.TEAM})
+        self._homes = self._add(teams, lambda one: (name_of(one), read_home(one)))
+        classes = Source("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
+        self._priorities = self._add(classes, lambda one: (name_of(one), int(one["value"])))
+        self._notes = self._add(NOTES, read_notes, lambda *_: None)
+        if api := self._scheduler.pod_groups:
+            self._add(Source(api, "PodGroup", "podgroups"), self._read_group, self._put_group)
+
+    def start(self, client: Client, inbox: Inbox) -> None:
+        by_kind = {(one.source.api_version, one.source.kind): one for one in self._caches}
+
+        def take_reply(obj: Manifest) -> None:
+            if cache := by_kind.get((str(obj.get("apiVersion")), str(obj.get("kind")))):
+                cache.take_reply(inbox, obj)
+
+        client.on_written = take_reply
+        for cache in self._caches:
+            cache.start(client, inbox)
+
+    @property
+    def is_fresh(self) -> bool:
+        return all(cache.is_fresh for cache in self._caches)
+
+    @property
+    def has_changed(self) -> bool:
+        """Since the last `state`."""
+        return bool(self._changed) or self.index.has_changed
+
+    @property
+    def stored_notes(self) -> dict[model.Key, model.Note]:
+        return next(iter(self._notes.records.values()), {})
+
+    def state(self, notes: dict[model.Key, model.Note], now: float) -> model.State:
+        pools, budgets, found = self._settings.pools, self._settings.budgets, self._settings.supply
+        if self._changed & {self._homes, self._priorities}:
+            homes: dict[str, Home] = dict(self._homes.records.values())
+            budgets = {name: one for home in homes.values() for name, one in home.budgets.items()}
+            self.index.put_settings(homes, dict(self._priorities.records.values()))
+        if self._pools in self._changed:
+            pools = supply.pools_in(self._pools.records.values())
+        if self._changed & {self._pools, self._claims, self._nodes}:
+            kept = (one.records.values() for one in (self._pools, self._claims, self._nodes))
+            found = supply.supply_of(pools, *kept)
+        self._settings = model.State(pools, budgets, {}, found)
+        self._changed.clear()
+        return model.State(pools, budgets, self.index.gangs(notes, now), found, notes)
+
+    def has_budget(self, namespace: str, queue: str) -> bool:
+        homes = self._homes.records.values()
+        return any(name == namespace and queue in home.budgets for name, home in homes)
+
+    def view(self) -> View:
+        self._view = self._view or View(
+            {name_of(pool): pool for pool in self._pools.records.values()},
+            list(self._claims.records.values()),
+            {name_of(node): node for node in self._nodes.records.values()},
+            [pod for pod in self.pods.records.values() if pod.core.phase not in _FINISHED],
+            [job for jobs in self._jobs.values() for job in jobs.records.values()],
+        )
+        return self._view
+
+    def assume(self, uid: str, admission: model.Admission | None) -> None:
+        """While its gate is being lifted, a pod counts as past it. None ends that."""
+        if admission:
+            self._assumed[uid] = admission
+        else:
+            self._assumed.pop(uid, None)
+        self._index_pod(uid, self.pods.records.get(uid))
+
+    def _add(
+        self,
+        source: Source,
+        read: Callable[[Manifest], Record | None],
+        put: Callable[[str, Record | None, Record | None], None] | None = None,
+        absent_seconds: float = 1,
+    ) -> Cache[Record]:
+        def on_change(uid: str, earlier: Record | None, record: Record | None) -> None:
+            self._view = None
+            if put:
+                put(uid, earlier, record)
+            else:
+                self._changed.add(cache)
+
+        cache = Cache(source, read, on_change, absent_seconds)
+        self._caches.append(cache)
+        return cache
+
+    def _put_pod(self, uid: str, _: Pod | None, pod: Pod | None) -> None:
+        if pod and pod.waits is not None:
+            self.waits[uid] = pod
+        else:
+            self.waits.pop(uid, None)
+        if self._has_gate:
+            self._index_pod(uid, pod)
+            self._seek(pod.core.owner if pod else None)
+
+    def _index_pod(self, uid: str, pod: Pod | None) -> None:
+        core = pod.core if pod else None
+        if core and uid in self._assumed and labels.QUOTA_GATE in core.gates:
+            gates = tuple(gate for gate in core.gates if gate != labels.QUOTA_GATE)
+            core = core._replace(gates=gates, admission=self._assumed[uid])
+        self.index.put_pod(uid, core)
+
+    def _put_job(self, uid: str, _: ListedJob | None, job: ListedJob | None) -> None:
+        if self._has_gate and (job is None or job.kind.is_for_gate):
+            self.index.put_job(uid, job.core if job else None)
+            self._seek(job.core.owner if job else None)
+
+    def _seek(self, owner: tuple[str, str, str, str] | None) -> None:
+        """An owner shows that its kind has been installed since it was last looked for."""
+        if owner and (jobs := self._jobs.get(owner[:2])) and (jobs.is_absent or not jobs.version):
+            self._sought.add(owner[:2])
+            jobs.look_now()
+
+    def _note_kind(self, kind: tuple[str, str]) -> None:
+        """Pods do not wait for an owner whose kind is served only in another version."""
+        if not self._jobs[kind].is_absent:
+            self._served.add(kind)
+        elif kind in self._sought:
+            self._served.discard(kind)
+        self._sought.discard(kind)
+        self.index.put_kinds(frozenset(self._served))
+
+    def _read_group(self, obj: Manifest) -> PodGroup:
+        metadata, queue = obj["metadata"], self._scheduler.queue_awaited_by(obj)
+        created = seconds_at(metadata["creationTimestamp"])
+        core = self._scheduler.read_group(obj)._replace(created=created)
+        closed = (queue, metadata["resourceVersion"]) if queue else None
+        return PodGroup(metadata["namespace"], metadata["name"], core, closed)
+
+    def _put_group(self, uid: str, earlier: PodGroup | None, group: PodGroup | None) -> None:
+        if known := group or earlier:
+            self.index.put_group(known.namespace, known.name, group.core if group else None)
+        if group and group.closed:
+            self.closed_groups[uid] = group
+        else:
+            self.closed_groups.pop(uid, None)

@@ -1,0 +1,44 @@
+"""Events, by which a job's author sees each of the gate's decisions."""
+
+from functools import partial
+
+from pulumi_batchml.agent.gate.model import Gang
+from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.reconciler.log import METRICS, say
+from pulumi_batchml.agent.reconciler.workers import Rank, Workers
+from pulumi_batchml.core.kube.objects import timestamp
+from pulumi_batchml.core.model import labels
+
+_MOST_QUEUED = 10_000
+_LONGEST_MESSAGE = 1024
+
+
+class Events:
+    """Each is also a line of the log. They are sent when nothing else is, and only once."""
+
+    def __init__(self, client: Client, workers: Workers) -> None:
+        self._client, self._workers = client, workers
+
+    def tell(self, gang: Gang, reason: str, message: str, is_warning: bool = False) -> None:
+        say(f"{gang.title}: {reason}: {message}")
+        pods = (*gang.inside, *(gang.wanted or ()), *gang.spare)
+        about = gang.job or min(pods, key=lambda pod: pod.name, default=None)
+        if about is None:
+            return
+        if self._workers.backlog > _MOST_QUEUED:
+            METRICS.add("dropped_events_total")
+            return
+        api_version, kind = (gang.job.api_version, gang.job.kind) if gang.job else ("v1", "Pod")
+        named = {"namespace": about.namespace, "name": about.name, "uid": about.uid}
+        event = {
+            "metadata": {"generateName": f"{about.name[:200].rstrip('.-')}-"},
+            "involvedObject": {"apiVersion": api_version, "kind": kind, **named},
+            "reason": reason,
+            "message": message[:_LONGEST_MESSAGE],
+            "type": "Warning" if is_warning else "Normal",
+            "source": {"component": labels.RECONCILER},
+            "count": 1,
+            **dict.fromkeys(("firstTimestamp", "lastTimestamp"), timestamp()),
+        }
+        path = f"/api/v1/namespaces/{about.namespace}/events"
+        self._workers.put(Rank.EVENT, partial(self._client.create, path, event, ""))
