@@ -1,64 +1,13 @@
-"""The limits of one pool and its helpers, and what the gangs take of them."""
+"""What the gangs take of one pool and its helpers."""
 
-import math
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from pulumi_batchml.agent.gate.ledger import Charge, Ledger, Node, Scale, Spot, Tenant
-from pulumi_batchml.agent.gate.model import Budget, Gang, Key, Pool, Shape
+from pulumi_batchml.agent.gate.limits import Limits
+from pulumi_batchml.agent.gate.model import Gang, Key, Pool, Shape
 from pulumi_batchml.agent.gate.standing import Need, Request
-from pulumi_batchml.core.kube.quantity import UNIT
-
-Shapes = Iterable[tuple[Shape, int]]
-
-_REMAINDERS = "."
-"""The block of all quotas that are no whole number of nodes. No queue has this name."""
-
-
-class Limits:
-    """A block is a number of nodes: one queue's, or those that quotas in GPUs add up to."""
-
-    def __init__(self, name: str, pools: Mapping[str, Pool], budgets: Mapping[str, Budget]) -> None:
-        self.name, self.pool, self.budgets = name, pools[name], budgets
-        self.per_node = self.pool.room.get(self.pool.resource, 0)
-        self.most = {key: pools[key].nodes for one in budgets.values() for key in one.nodes}
-        whole: Counter[str] = Counter()
-        parts: Counter[str] = Counter()
-        for budget in budgets.values():
-            (parts if budget.gpus else whole).update(budget.nodes)
-        if gpus := sum(budget.gpus or 0 for budget in budgets.values()):
-            parts[name] = math.ceil(gpus * UNIT / (self.per_node or UNIT))
-        self.remainders = {key: min(n, self.most[key] - whole[key]) for key, n in parts.items()}
-        self.lendable = {key: min(whole[key] + parts[key], n) for key, n in self.most.items()}
-
-    def block(self, queue: str) -> str:
-        return _REMAINDERS if self.budgets[queue].gpus else queue
-
-    def quota(self, queue: str) -> Mapping[str, int]:
-        budget = self.budgets[queue]
-        return self.remainders if budget.gpus else budget.nodes
-
-    def amount(self, queue: str) -> int:
-        budget = self.budgets[queue]
-        return budget.gpus * UNIT if budget.gpus else budget.nodes[self.name] * self.per_node
-
-    def tenant(self, queue: str, pool: str, is_preemptible: bool, zone: str | None) -> Tenant:
-        budget = self.budgets[queue]
-        has_neighbours = not budget.gpus and budget.nodes[self.name] < self.pool.nodes
-        return Tenant(pool, self.block(queue), is_preemptible and has_neighbours, zone)
-
-    def allow(self, ledger: Ledger, gang: Gang, charge: Charge, *, borrows: bool = False) -> bool:
-        """Whether the gang's queue stays within its quota, with that added to the ledger."""
-        budget, block = self.budgets[gang.queue], self.block(gang.queue)
-        more = budget.borrow if borrows else {}
-        most = self.amount(gang.queue) + more.get(self.name, 0) * self.per_node
-        if budget.gpus and charge.amount and ledger.amounts[gang.team] + charge.amount > most:
-            return False
-        quota = self.quota(gang.queue)
-        return all(
-            ledger.nodes(pool, block) + opened <= quota.get(pool, 0) + more.get(pool, 0)
-            for pool, opened in ledger.opened(charge).items()
-        )
 
 
 class Books:
@@ -74,51 +23,58 @@ class Books:
     ) -> None:
         self.limits, self.gangs = limits, {gang.key: gang for gang in gangs}
         self._scales = {name: Scale(pools[name].room) for name in limits.most}
-        self._amounts: dict[Shape, int] = {}
+        self._tenant, self._measure = functools.cache(limits.tenant), functools.cache(self._size)
         self._alone: dict[object, Charge] = {}
-        self.empty, self.whole = Ledger(self._scales), Ledger(self._scales)
-        self.firm = self.assured = self.whole
-        self.lacking: dict[Key, int] = {}
-        """The nodes of the pool that gangs with pods past the gate have yet to be given."""
-
         self._unplaced: dict[Tenant, dict[int, set[Node]]] = defaultdict(lambda: defaultdict(set))
         """By the amount of each pod, the nodes that were counted for pods that have none."""
+        self.lacking: dict[Key, int] = {}
+        """The nodes of the pool that gangs with pods past the gate have yet to be given."""
+        self.running: dict[str, list[Gang]] = defaultdict(list)
+        """By queue, those that are charged."""
+        self.empty, self.whole = Ledger(self._scales), Ledger(self._scales)
 
-        unplaced = [gang for gang in gangs if self._add_placed(gang) or kept.get(gang.key)]
+        charged = [gang for gang in gangs if gang.inside or kept.get(gang.key)]
+        for gang in charged:
+            self.running[gang.queue].append(gang)
+        self.loose = [gang for gang in charged if gang.is_evictable]
+        unplaced = [g for g in charged if not g.is_evictable and self._add_placed(g, False)]
+        self.firm = self.whole.without()
+        unplaced += [gang for gang in self.loose if self._add_placed(gang, True)]
         for gang in sorted(unplaced, key=lambda one: (one.since, one.key)):
-            waiting = [pod.shape for pod in gang.inside if not pod.node]
-            shapes = Counter([*waiting, *kept.get(gang.key, ())])
-            charge = self.pack(self.whole, gang, shapes.items(), gang.is_evictable, gang.zone)
-            if waiting:
-                self.lacking[gang.key] = self.whole.opened(charge)[limits.name]
-            self.whole.add(gang.key, charge)
-            self._note_unplaced(shapes, charge)
+            self._add_unplaced(gang, kept.get(gang.key, ()))
+        self.assured = self.firm
 
     def assure(self, requests: Sequence[Request], leaving: set[Key]) -> None:
-        """Sorts the gangs into the other two ledgers."""
-        charged = [self.gangs[key] for key in self.whole.charges]
-        loose = [gang for gang in charged if gang.is_evictable and gang.key not in leaving]
-        firm = [gang.key for gang in charged if not gang.is_evictable]
-        self.assured = self.firm = self.whole.only(firm)
-        if loose or any(request.is_preemptible for request in requests):
-            self.assured = self.whole.only(firm)
+        """A quota covers its preemptible gangs by priority and age, as far as they fit."""
         firsts: dict[str, dict[str, Gang]] = defaultdict(dict)
-        for request in sorted(requests, key=lambda one: one.turn):
-            if request.need is Need.START and not self.needs_loan(request):
-                firsts[request.gang.queue].setdefault(request.gang.team, request.gang)
-        for gang in sorted(loose, key=lambda one: (-one.priority, one.since, one.key)):
-            charges = self.whole.charges[gang.key]
-            spots = [spot for charge in charges for spot in charge.spots]
-            charge = Charge(gang.team, sum(one.amount for one in charges), spots)
-            has_passed = any(_has_passed(gang, other) for other in firsts[gang.queue].values())
-            if not has_passed and self.limits.allow(self.assured, gang, charge):
+        if any(gang.admission and gang.admission.has_passed for gang in self.loose):
+            for request in requests:
+                own, team = firsts[request.gang.queue], request.gang.team
+                if team not in own and request.need is Need.START and not self.needs_loan(request):
+                    own[team] = request.gang
+        self.assured, refused = self.firm.without(), set()
+        for gang in sorted(self.loose, key=lambda one: (-one.priority, one.since, one.key)):
+            charge, waiting = self.whole.charges[gang.key], firsts.get(gang.queue)
+            if gang.key in leaving or (
+                waiting and any(_has_passed(gang, w) for w in waiting.values())
+            ):
+                continue
+            opened = self.assured.opened(charge)
+            if (alike := (gang.queue, charge.amount, *opened.items())) in refused:
+                continue
+            if self.limits.allow(self.assured, gang, charge):
                 self.assured.add(gang.key, charge)
+            else:
+                refused.add(alike)
 
     def enter(self, request: Request, charge: Charge, is_assured: bool) -> None:
-        is_firm = not request.is_preemptible
-        ledgers = [self.whole, *[self.firm] * is_firm, *[self.assured] * (is_firm or is_assured)]
-        for ledger in dict.fromkeys(ledgers):
-            ledger.add(request.gang.key, charge)
+        self.whole.add(request.gang.key, charge)
+        if not request.is_preemptible:
+            self.firm.add(request.gang.key, charge)
+        if is_assured or not request.is_preemptible:
+            self.assured.add(request.gang.key, charge)
+        if not request.gang.inside:
+            self.running[request.gang.queue].append(request.gang)
         self._note_unplaced(dict(request.shapes), charge)
 
     def is_certain(self, request: Request, charge: Charge) -> bool:
@@ -130,7 +86,7 @@ class Books:
         limits, gang = self.limits, request.gang
         if limits.quota(gang.queue)[limits.name] >= limits.pool.nodes:
             return True  # It has no neighbour.
-        own = {self._amount(shape) for shape, _ in request.shapes} - {0}
+        own = {self._measure(shape)[1] for shape, _ in request.shapes} - {0}
         doubtful = [
             (tenant, f"beside {node}", 0)
             for tenant in {tenant for tenant, _, _ in charge.spots if tenant.pool == limits.name}
@@ -142,16 +98,21 @@ class Books:
         return not doubtful or limits.allow(self.firm, gang, worst, borrows=True)
 
     def pack(
-        self, ledger: Ledger, gang: Gang, shapes: Shapes, is_preemptible: bool, zone: str | None
+        self,
+        ledger: Ledger,
+        gang: Gang,
+        shapes: Iterable[tuple[Shape, int]],
+        is_preemptible: bool,
+        zone: str | None,
     ) -> Charge:
         by_pool: dict[str, dict[Shape, int]] = defaultdict(dict)
         amount = 0
         for shape, count in shapes:
             by_pool[shape.pool][shape] = count
-            amount += self._amount(shape) * count
+            amount += self._measure(shape)[1] * count
         spots: list[Spot] = []
         for pool in filter(self._scales.__contains__, by_pool):
-            tenant = self.limits.tenant(gang.queue, pool, is_preemptible, zone)
+            tenant = self._tenant(gang.queue, pool, is_preemptible, zone)
             spots += ledger.pack(tenant, by_pool[pool])
         return Charge(gang.team, amount, spots)
 
@@ -177,39 +138,41 @@ class Books:
 
     def share(self, gang: Gang) -> float:
         """How much of its due the gang's team has. All teams of a shared pool are due the same."""
-        return self.whole.amounts[gang.team] / (self.limits.amount(gang.queue) or 1)
+        return self.whole.amounts.get(gang.team, 0) / (self.limits.amount(gang.queue) or 1)
 
-    def _add_placed(self, gang: Gang) -> bool:
-        """Whether it also has pods without a node."""
+    def _add_placed(self, gang: Gang, is_evictable: bool) -> bool:
+        """Whether there is more to it than pods that have nodes."""
         spots: list[Spot] = []
-        amount, tenant = 0, None
+        amount, zone = 0, gang.zone
         for pod in gang.inside:
-            if pod.node and (pool := pod.shape.pool) in self._scales:
-                if tenant is None or tenant.pool != pool:
-                    tenant = self.limits.tenant(gang.queue, pool, gang.is_evictable, gang.zone)
-                spots.append((tenant, pod.node, self._scales[pool].size(pod.shape)))
-                amount += self._amount(pod.shape)
-        if spots:
-            self.whole.add(gang.key, Charge(gang.team, amount, spots))
-        return len(spots) < len(gang.inside)
+            size, own = self._measure(pod.shape)
+            if pod.node and size:
+                tenant = self._tenant(gang.queue, pod.shape.pool, is_evictable, zone)
+                spots.append((tenant, pod.node, size))
+                amount += own
+        self.whole.add(gang.key, Charge(gang.team, amount, spots))
+        return len(spots) < len(gang.inside) or bool(gang.missing)
+
+    def _add_unplaced(self, gang: Gang, kept: Sequence[Shape]) -> None:
+        waiting = [pod.shape for pod in gang.inside if not pod.node]
+        shapes = Counter([*waiting, *kept])
+        charge = self.pack(self.whole, gang, shapes.items(), gang.is_evictable, gang.zone)
+        if waiting:
+            self.lacking[gang.key] = self.whole.opened(charge).get(self.limits.name, 0)
+        for ledger in (self.whole,) if gang.is_evictable else (self.whole, self.firm):
+            ledger.add(gang.key, charge)
+        self._note_unplaced(shapes, charge)
 
     def _note_unplaced(self, shapes: Iterable[Shape], charge: Charge) -> None:
-        for amount in {self._amount(shape) for shape in shapes} - {0, self.limits.per_node}:
+        for amount in {self._measure(shape)[1] for shape in shapes} - {0, self.limits.per_node}:
             for tenant, node, _ in charge.spots:
                 self._unplaced[tenant][amount].add(node)
 
-    def _amount(self, shape: Shape) -> int:
-        if shape not in self._amounts:
-            is_own = shape.pool == self.limits.name
-            self._amounts[shape] = dict(shape.size).get(self.limits.pool.resource, 0) * is_own
-        return self._amounts[shape]
-
-
-def excess(ledger: Ledger, charge: Charge, most: Mapping[str, int]) -> dict[str, float]:
-    """By each of its pools, how far the ledger would pass those bounds with it."""
-    opened = ledger.opened(charge)
-    over = {pool: ledger.nodes(pool) + nodes - most[pool] for pool, nodes in opened.items()}
-    return {pool: nodes for pool, nodes in over.items() if nodes > 0}
+    def _size(self, shape: Shape) -> tuple[int, int]:
+        """On its pool's scale, and as an amount."""
+        scale, is_own = self._scales.get(shape.pool), shape.pool == self.limits.name
+        amount = dict(shape.size).get(self.limits.pool.resource, 0)
+        return scale.size(shape) if scale else 0, amount * is_own
 
 
 def _order_matters(one: int, other: int, node: int) -> bool:

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from pulumi_batchml.agent.gate.actions import Decision, Use
-from pulumi_batchml.agent.gate.books import Books, Limits
+from pulumi_batchml.agent.gate.books import Books
 from pulumi_batchml.agent.gate.launches import Launches
+from pulumi_batchml.agent.gate.limits import Limits
 from pulumi_batchml.agent.gate.line import Line
 from pulumi_batchml.agent.gate.model import Budget, Gang, State
 from pulumi_batchml.agent.gate.reasons import NO_BUDGET
@@ -33,6 +34,7 @@ def decide(state: State, now: float) -> Decision:
 
 def _decide_pool(state: State, limits: Limits, gangs: Sequence[Gang], standings: Standings) -> None:
     requests = [request for gang in gangs for request in standings.review(gang)]
+    requests.sort(key=lambda one: one.turn)
     books = Books(limits, state.pools, gangs, standings.kept)
     launches = Launches(books, state.supply, standings)
     if requests or launches.is_short:
@@ -50,6 +52,6 @@ def _uses(books: Books, decision: Decision) -> Iterator[tuple[str, Use]]:
     for queue, budget in limits.budgets.items():
         nodes = books.whole.nodes(limits.name, queue)
         if budget.gpus and budget.team:
-            nodes = books.whole.amounts[budget.team] / (limits.per_node or 1)
+            nodes = books.whole.amounts.get(budget.team, 0) / (limits.per_node or 1)
         borrowed = max(nodes - limits.amount(queue) / (limits.per_node or 1), 0)
         yield queue, Use(nodes, borrowed, waiting[queue])

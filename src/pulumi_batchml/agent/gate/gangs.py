@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from pulumi_batchml.agent.gate.grouping import Grouping
-from pulumi_batchml.agent.gate.model import Admission, Gang, Group, Job, Key, Pod, Shape
-from pulumi_batchml.agent.gate.reading import Home
+from pulumi_batchml.agent.gate.model import Admission, Gang, Group, Job, Key, Pod, Shape, Shapes
+from pulumi_batchml.agent.gate.reading import Home, shared
 from pulumi_batchml.core.kube.resources import exceeded
 from pulumi_batchml.core.model import labels
 
@@ -42,10 +42,11 @@ def assemble(
     if wanted == () and not present:
         wanted = tuple(held[:1])
     if admission is None and present:  # It got in before there was a gate, or by hand.
-        needs = _counted(pod.shape for pod in present[: max(group.minimum, 1) if group else None])
+        needs = counted(pod.shape for pod in present[: max(group.minimum, 1) if group else None])
         admission = Admission(key[1], "", min(p.created for p in present), needs, _uid(job))
     taken = {pod.uid for pod in wanted or ()}
     later = group.later if group and group.later is not None else job.later if job else ()
+    confined = {pod.zones for pod in (*present, *held) if pod.zones is not None}
     made = [pod.created for pod in pods] or [admission.at if admission else 0]
     return Gang(
         key=key,
@@ -62,6 +63,8 @@ def assemble(
         missing=_missing(admission, inside, done, job) if admission and is_remade else (),
         wanted=wanted,
         later=later,
+        needs=counted([*(pod.shape for pod in wanted), *later]) if wanted else (),
+        zones=frozenset.intersection(*confined) if confined else None,
         spare=tuple(pod for pod in held if pod.uid not in taken),
         placeholders=placeholders,
         is_stalled=bool(group and group.is_stalled),
@@ -125,8 +128,8 @@ def _missing(
     return tuple(free.elements())[: size - len(own)]
 
 
-def _counted(shapes: Iterable[Shape]) -> tuple[tuple[Shape, int], ...]:
-    return tuple(sorted(Counter(shapes).items()))
+def counted(shapes: Iterable[Shape]) -> Shapes:
+    return shared(tuple(sorted(Counter(shapes).items())))
 
 
 def _uid(job: Job | None) -> str:

@@ -1,6 +1,5 @@
 """Jobs that do not fit yet, and which later ones may pass them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pulumi_batchml.agent.gate.books import Books
@@ -9,7 +8,7 @@ from pulumi_batchml.agent.gate.model import Gang
 from pulumi_batchml.agent.gate.standing import Request
 
 
-@dataclass(frozen=True)
+@dataclass
 class Hold:
     """All that wait in a queue, or for a loan."""
 
@@ -18,19 +17,13 @@ class Hold:
     oldest: float
     slack: int = 0
     """The nodes that a later job can take without delaying them."""
-    are_entitled: bool = False
+    are_entitled: bool = True
     """Whether each has its quota, and will have its nodes once borrowers are evicted."""
     can_evict: bool = True
     """Whether each could evict a preemptible job that had passed it."""
 
-    def and_then(self, other: "Hold") -> "Hold":
-        return Hold(
-            self.first,
-            other.last,
-            min(self.oldest, other.oldest),
-            are_entitled=self.are_entitled and other.are_entitled,
-            can_evict=self.can_evict and other.can_evict,
-        )
+    def extend(self, gang: Gang) -> None:
+        self.last, self.oldest, self.slack = gang, min(self.oldest, gang.created), 0
 
 
 def slack_of(request: Request, charge: Charge, books: Books) -> int:
@@ -42,12 +35,11 @@ def slack_of(request: Request, charge: Charge, books: Books) -> int:
         budget.gpus
         or budget.borrow.get(pool)
         or request.is_preemptible
-        or used > budget.nodes[pool]
+        or used >= budget.nodes[pool]
     ):
         return 0
-    own = [key for key in books.whole.charges if books.gangs[key].queue == gang.queue]
-    sizes = [len(nodes_in(books.whole.charges[key], pool)) for key in own]
-    lacking = int(used) + books.whole.opened(charge)[pool] - budget.nodes[pool]
+    sizes = [books.whole.charges[one.key].nodes(pool) for one in books.running[gang.queue]]
+    lacking = int(used) + books.whole.opened(charge).get(pool, 0) - budget.nodes[pool]
     if sum(sizes) != used or lacking <= 0:  # Gangs that share nodes free them in no such steps.
         return 0
     sums = 1  # Bit n is set if some of the gangs have n nodes together.
@@ -55,7 +47,3 @@ def slack_of(request: Request, charge: Charge, books: Books) -> int:
         sums |= sums << size
     enough = sums >> lacking
     return max((enough & -enough).bit_length() - 1, 0)
-
-
-def nodes_in(charges: Iterable[Charge], pool: str) -> set[object]:
-    return {node for one in charges for tenant, node, _ in one.spots if tenant.pool == pool}

@@ -52,7 +52,7 @@ class Launches:
         options: list[tuple[tuple[int, ...], str | None, Charge]] = []
         for index, zone in enumerate(self._zones_of(request.gang)):
             charge = books.plan(books.whole, request, zone)
-            nodes, free = books.whole.opened(charge)[self._name], self._free[zone]
+            nodes, free = books.whole.opened(charge).get(self._name, 0), self._free[zone]
             is_reserved = self._supply.get(zone, Supply()).has_reserved_room
             if nodes <= free:
                 options.append(((0, nodes, not is_reserved, index), zone, charge))
@@ -65,13 +65,14 @@ class Launches:
     def take(self, zone: str | None, charge: Charge) -> None:
         """Before it is entered in the books."""
         self._waiting.setdefault(zone, [])
-        self._free[zone] = max(self._free[zone] - self._books.whole.opened(charge)[self._name], 0)
+        self._free[zone] = max(
+            self._free[zone] - self._books.whole.opened(charge).get(self._name, 0), 0
+        )
 
     def watch(self, reclaim: Reclaim) -> None:
         for zone, gangs in self._waiting.items():
             for gang in gangs:
-                if gang.key in self._books.assured.charges:
-                    self._reclaim_nodes(gang, reclaim)
+                self._reclaim_nodes(gang, reclaim)
             starting = [gang for gang in gangs if _can_be_sent_back(gang)]
             for gang in starting:
                 self._keep_deadline(gang, bool(self._idle[zone]) or _holds_nodes(gang))
@@ -89,9 +90,7 @@ class Launches:
         return {(pool, zone) for pool in self._books.limits.most for zone in left}
 
     def _zones_of(self, gang: Gang) -> list[str | None]:
-        pods = [*(gang.wanted or ()), *gang.inside]
-        confined = {pod.zones for pod in pods if pod.zones is not None}
-        return [z for z in self._pool.zones if all(z in one for one in confined)] or [None]
+        return [z for z in self._pool.zones if gang.zones is None or z in gang.zones] or [None]
 
     def _reclaim_nodes(self, gang: Gang, reclaim: Reclaim) -> None:
         """Once in a run, since the gang may lack nodes for a reason of its own."""
@@ -101,7 +100,8 @@ class Launches:
             return
         since = max(gang.since, *(pod.created for pod in gang.inside if not pod.node))
         due = since + max(self._pool.reclaim_after, LAUNCH_SECONDS)
-        if gang.key in self._short and standings.is_past(due):
+        is_owner = gang.key in self._books.assured.charges
+        if gang.key in self._short and is_owner and standings.is_past(due):
             victims = reclaim.victims_with_nodes(gang, self._short[gang.key], since) or ()
             reclaim.evict(victims, gang)
             for victim in victims:

@@ -1,7 +1,7 @@
 """Which nodes the gangs take: those that their pods are on, and those that they would be given."""
 
 import itertools
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -72,14 +72,17 @@ class Charge(NamedTuple):
     """Their GPUs, or their CPUs on a pool that has none."""
     spots: list[Spot]
 
+    def nodes(self, pool: str) -> int:
+        return len({node for tenant, node, _ in self.spots if tenant.pool == pool})
+
 
 class Ledger:
     """A node that holds pods of several blocks is divided among them."""
 
     def __init__(self, scales: Mapping[str, Scale]) -> None:
         self._scales = scales
-        self.charges: dict[Key, list[Charge]] = {}
-        self.amounts: Counter[str] = Counter()
+        self.charges: dict[Key, Charge] = {}
+        self.amounts: dict[str, int] = {}
         """By team."""
         self.loads: dict[Node, dict[Tenant, int]] = {}
         self._nodes_of: dict[Tenant, dict[Node, None]] = defaultdict(dict)
@@ -89,50 +92,57 @@ class Ledger:
         self._counts: dict[tuple[str, str | None], float] = defaultdict(float)
         self._uncounted: set[Node] = set()
 
-    def only(self, gangs: Iterable[Key]) -> "Ledger":
+    def without(self, gangs: Iterable[Key] = ()) -> "Ledger":
         copy = Ledger(self._scales)
+        copy.charges, copy.amounts = dict(self.charges), dict(self.amounts)
+        copy.loads = {node: dict(loads) for node, loads in self.loads.items()}
+        copy._nodes_of.update((tenant, dict(nodes)) for tenant, nodes in self._nodes_of.items())
+        copy._uncounted = set(self.loads)
         for key in gangs:
-            copy.add(key, *self.charges[key])
+            copy.remove(key)
         return copy
 
-    def add(self, key: Key, *charges: Charge) -> None:
-        self.charges.setdefault(key, []).extend(charges)
-        for team, amount, spots in charges:
-            self.amounts[team] += amount
-            for tenant, node, load in spots:
-                loads = self.loads.setdefault(node, {})
-                if tenant not in loads:
-                    self._nodes_of[tenant][node] = None
-                    self._look_again(tenant, node)
-                loads[tenant] = loads.get(tenant, 0) + load
-                self._uncounted.add(node)
+    def add(self, key: Key, charge: Charge) -> None:
+        team, amount, spots = charge
+        if earlier := self.charges.get(key):
+            charge = Charge(team, earlier.amount + amount, earlier.spots + spots)
+        self.charges[key] = charge
+        self.amounts[team] = self.amounts.get(team, 0) + amount
+        for tenant, node, load in spots:
+            if (loads := self.loads.get(node)) is None:
+                loads = self.loads[node] = {}
+            if tenant in loads:
+                loads[tenant] += load
+            else:
+                loads[tenant], self._nodes_of[tenant][node] = load, None
+                self._look_again(tenant, node)
+            self._uncounted.add(node)
 
-    def remove(self, key: Key) -> list[Charge]:
-        charges = self.charges.pop(key, [])
-        for team, amount, spots in charges:
-            self.amounts[team] -= amount
-            for tenant, node, load in spots:
-                loads = self.loads[node]
-                loads[tenant] -= load
-                if not loads[tenant]:
-                    del loads[tenant], self._nodes_of[tenant][node]
-                if not loads:
-                    del self.loads[node]
-                for other in loads:
-                    self._look_again(other, node)
-                self._uncounted.add(node)
-        return charges
+    def remove(self, key: Key) -> Charge:
+        charge = self.charges.pop(key)
+        self.amounts[charge.team] -= charge.amount
+        for tenant, node, load in charge.spots:
+            loads = self.loads[node]
+            loads[tenant] -= load
+            if not loads[tenant]:
+                del loads[tenant], self._nodes_of[tenant][node]
+            if not loads:
+                del self.loads[node]
+            for other in loads if self._with_room else ():
+                self._look_again(other, node)
+            self._uncounted.add(node)
+        return charge
 
     def nodes(self, pool: str, block: str | None = None) -> float:
         while self._uncounted:
             self._count(self._uncounted.pop())
         return round(self._counts[pool, block], 6)
 
-    def opened(self, charge: Charge) -> Counter[str]:
+    def opened(self, charge: Charge) -> dict[str, int]:
         """By each of its pools, the nodes that it would add."""
-        opened = Counter(dict.fromkeys((tenant.pool for tenant, _, _ in charge.spots), 0))
-        new = {node: tenant.pool for tenant, node, _ in charge.spots if node not in self.loads}
-        opened.update(new.values())
+        opened: dict[str, int] = {}
+        for node, pool in {node: tenant.pool for tenant, node, _ in charge.spots}.items():
+            opened[pool] = opened.get(pool, 0) + (node not in self.loads)
         return opened
 
     def pack(self, tenant: Tenant, shapes: Mapping[Shape, int]) -> list[Spot]:
@@ -166,7 +176,7 @@ class Ledger:
                 del nodes[index]
 
     def _look_again(self, tenant: Tenant, node: Node) -> None:
-        for nodes in self._with_room[tenant].values():
+        for nodes in self._with_room[tenant].values() if tenant in self._with_room else ():
             nodes.append(node)
 
     def _count(self, node: Node) -> None:

@@ -4,17 +4,32 @@ import heapq
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import replace
+from enum import Enum, auto
 
 from pulumi_batchml.agent.gate import reasons
-from pulumi_batchml.agent.gate.books import Books, excess
-from pulumi_batchml.agent.gate.holds import Hold, nodes_in, slack_of
+from pulumi_batchml.agent.gate.actions import Wait
+from pulumi_batchml.agent.gate.books import Books
+from pulumi_batchml.agent.gate.holds import Hold, slack_of
 from pulumi_batchml.agent.gate.launches import Launches
 from pulumi_batchml.agent.gate.ledger import Charge
+from pulumi_batchml.agent.gate.limits import excess
+from pulumi_batchml.agent.gate.model import Gang
 from pulumi_batchml.agent.gate.reclaim import Reclaim
-from pulumi_batchml.agent.gate.standing import Need, Request, Standings
+from pulumi_batchml.agent.gate.standing import Need, Request, Standings, joining
 
 _LOANS = "."
 """Beside the queues' names, the key of the hold on idle quota."""
+
+
+class Outcome(Enum):
+    """The last two would be the same for any later request that is alike."""
+
+    ADMITTED = auto()
+    SETTLED = auto()
+    """It waits for something that no loan would bring."""
+    HOLDS = auto()
+    """It has no room, and later jobs wait for it."""
+    STANDS_ASIDE = auto()
 
 
 class Line:
@@ -32,72 +47,75 @@ class Line:
         self._lends = False
 
     def serve(self, requests: Iterable[Request]) -> None:
-        unpaid = []
+        """They are given in turn."""
+        lines: dict[str, deque[Request]] = defaultdict(deque)
         for request in requests:
-            if self._standings.is_ended(request.gang) and request.joins:
-                continue
             if request.is_paid:
                 self._restart(request)
-            elif self._could_ever_fit(request):
-                unpaid.append(request)
             else:
-                self._standings.wait(request.gang, self._reasons.too_large(request))
-        left = self._round(unpaid)
+                lines[request.gang.team].append(request)
+        left = self._round(lines)
         self._holds, self._lends = dict(self._owners), True
         self._round(left)
 
-    def _round(self, requests: Iterable[Request]) -> list[Request]:
+    def _round(self, lines: dict[str, deque[Request]]) -> dict[str, deque[Request]]:
         """Each time, the next of the team with the least of its share. Returns those left over."""
-        lines: dict[str, deque[Request]] = defaultdict(deque)
-        for request in sorted(requests, key=lambda one: one.turn):
-            lines[request.gang.team].append(request)
 
         def rank(team: str) -> tuple[bool, float, object, str]:
             gang, turn = lines[team][0].gang, lines[team][0].turn
             is_first = self._standings.earlier(gang).holds_others
             return not is_first, self._books.share(gang), turn, team
 
-        left, teams = [], sorted(map(rank, lines))
+        left: dict[str, deque[Request]] = defaultdict(deque)
+        refused: dict[object, Wait | None] = {}
+        teams = sorted(map(rank, lines))
         while teams:
-            team = heapq.heappop(teams)[-1]
-            request = lines[team].popleft()
-            if (is_in := self._consider(request)) is None:
-                left.append(request)
-            elif is_in and (more := request.pods[len(request.first) :]):
-                lines[team].appendleft(request._replace(pods=more))
-            if lines[team]:
+            line = lines[team := heapq.heappop(teams)[-1]]
+            outcome = self._consider(request := line.popleft())
+            if outcome is Outcome.ADMITTED and request.joins and request.more:
+                line.appendleft(joining(request.gang, request.joins, request.more, request.need))
+            elif outcome in (Outcome.HOLDS, Outcome.STANDS_ASIDE):
+                left[team].append(request)
+                wait = self._standings.decision.waits[request.gang.key]
+                refused[_likeness(request)] = None if outcome is Outcome.HOLDS else wait
+            while line and (likeness := _likeness(line[0])) in refused:
+                left[team].append(request := line.popleft())
+                self._follow(request.gang, refused[likeness])
+            if line:
                 heapq.heappush(teams, rank(team))
         return left
 
-    def _consider(self, request: Request) -> bool | None:
-        """Whether it was let in. None if only a loan could let it in."""
-        gang, standings = request.gang, self._standings
+    def _consider(self, request: Request) -> Outcome:
+        gang, books, standings = request.gang, self._books, self._standings
         if request.joins and standings.is_ended(gang):
-            return False
+            return Outcome.SETTLED
+        if not self._could_ever_fit(request):
+            standings.wait(gang, self._reasons.too_large(request))
+            return Outcome.STANDS_ASIDE
         if not (placed := self._launches.place(request)):
             standings.wait(gang, reasons.no_capacity(standings.noted(gang).retry_at))
-            return False
+            return Outcome.SETTLED
         zone, charge = placed
         hold = self._holds.get(gang.queue)
-        is_next = self._passes(request, charge, hold)
-        if is_next and not (request.is_preemptible or self._books.is_certain(request, charge)):
-            self._hold_queue(request, charge, None)
-            return None
-        if (is_next or (hold and hold.are_entitled)) and self._reclaim.entitle(request, zone):
-            if is_next and not self._reclaim.lack(self._books.whole, request, charge):
-                return self._admit(request, zone, charge)
-            self._claim(request, zone, None if is_next else hold)
-            return False
-        is_guest = bool(not is_next and hold and hold.can_evict and request.is_preemptible)
-        if self._lends and (is_next or (is_guest and not request.joins)):
+        ahead = None if self._passes(request, charge, hold) else hold
+        if not (ahead or request.is_preemptible or books.is_certain(request, charge)):
+            return self._refuse(request, charge, None)
+        if (not ahead or ahead.are_entitled) and self._reclaim.entitle(request, zone):
+            if ahead or self._reclaim.lack(books.whole, request, charge):
+                return self._claim(request, zone, ahead)
+            return self._admit(request, zone, charge)
+        may_pass = not ahead or (ahead.can_evict and request.is_preemptible and not request.joins)
+        if self._lends and may_pass and books.may_borrow(request, charge, books.firm, books.whole):
             if self._can_lend(request, charge):
-                return self._admit(request, zone, charge, is_loan=True, has_passed=is_guest)
-            self._hold_loans(request, charge)
-        self._hold_queue(request, charge, None if is_next else hold)
-        return None
+                return self._admit(request, zone, charge, is_loan=True, has_passed=bool(ahead))
+            # Idle quota is saved up for it only if it can start once the other loans have ended.
+            is_in_reach = not excess(books.assured, books.alone(request), self._limits.lendable)
+            if is_in_reach and request.need is not Need.GROWTH:
+                self._hold(_LOANS, gang)
+        return self._refuse(request, charge, ahead)
 
     def _passes(self, request: Request, charge: Charge, hold: Hold | None) -> bool:
-        nodes = len(nodes_in([charge], self._limits.name))
+        nodes = charge.nodes(self._limits.name)
         if (
             hold is None
             or (request.joins is not None and not nodes)  # A helper, on which its gang may wait.
@@ -110,12 +128,10 @@ class Line:
         return False
 
     def _can_lend(self, request: Request, charge: Charge) -> bool:
-        books, hold = self._books, self._holds.get(_LOANS)
         return (
             not self._owners
-            and self._passes(request, charge, hold)
-            and books.may_borrow(request, charge, books.firm, books.whole)
-            and not excess(books.whole, charge, self._limits.lendable)
+            and self._passes(request, charge, self._holds.get(_LOANS))
+            and not excess(self._books.whole, charge, self._limits.lendable)
         )
 
     def _could_ever_fit(self, request: Request) -> bool:
@@ -130,22 +146,21 @@ class Line:
         charge: Charge,
         is_loan: bool = False,
         has_passed: bool = False,
-    ) -> bool:
-        if hold := self._holds.get(queue := request.gang.queue):
-            taken = len(nodes_in([charge], self._limits.name))
-            self._holds[queue] = replace(hold, slack=hold.slack - taken)
+    ) -> Outcome:
+        if hold := self._holds.get(request.gang.queue):
+            hold.slack -= charge.nodes(self._limits.name)
         self._launches.take(zone, charge)
         self._books.enter(request, charge, is_assured=not is_loan)
         self._reclaim.enter(request, charge)
         self._standings.admit(request, zone, is_loan, has_passed)
-        return True
+        return Outcome.ADMITTED
 
     def _restart(self, request: Request) -> None:
         """Its quota is charged already."""
         gang, standings = request.gang, self._standings
         if standings.is_ended(gang) and not standings.noted(gang).kept:
             return
-        charges = self._books.whole.remove(gang.key)
+        charge = self._books.whole.remove(gang.key)
         if placed := self._launches.place(request):
             self._launches.take(*placed)
             has_passed = bool(gang.admission and gang.admission.has_passed)
@@ -153,9 +168,9 @@ class Line:
             standings.admit(request, placed[0], is_loan, has_passed)
         else:
             standings.wait(gang, reasons.no_capacity(standings.noted(gang).retry_at))
-        self._books.whole.add(gang.key, *charges)
+        self._books.whole.add(gang.key, charge)
 
-    def _claim(self, request: Request, zone: str | None, ahead: Hold | None) -> None:
+    def _claim(self, request: Request, zone: str | None, ahead: Hold | None) -> Outcome:
         """For a request whose quota is lent. Nothing more is lent until it is in."""
         gang, books, standings = request.gang, self._books, self._standings
         since = standings.earlier(gang).needs_since or standings.now
@@ -171,40 +186,45 @@ class Line:
             standings.wait(gang, reasons.behind(ahead.last))
         else:
             standings.wait(gang, self._reasons.reclaiming(victims, due))
-        hold = Hold(gang, gang, gang.created, are_entitled=victims is not None)
-        self._owners[gang.queue] = self._add_hold(gang.queue, hold)
+        hold = self._hold(gang.queue, gang)
+        hold.are_entitled &= victims is not None
+        self._owners[gang.queue] = replace(hold)
+        return Outcome.SETTLED
 
-    def _hold_queue(self, request: Request, charge: Charge, ahead: Hold | None) -> None:
+    def _refuse(self, request: Request, charge: Charge, ahead: Hold | None) -> Outcome:
         """Later jobs wait for it only if it can start once its own queue's jobs have ended."""
-        gang, books = request.gang, self._books
+        gang, books, wait = request.gang, self._books, self._standings.wait
         needs_loan, block = books.needs_loan(request), self._limits.block(gang.queue)
-        can_start = not needs_loan or all(
+        if needs_loan and any(
             books.whole.nodes(pool) - books.whole.nodes(pool, block) + nodes
-            <= self._limits.lendable[pool]
+            > self._limits.lendable[pool]
             for pool, nodes in books.empty.opened(books.alone(request)).items()
-        )
-        if not can_start:
-            self._standings.wait(gang, self._reasons.no_idle_quota())
-            return
-        self._standings.wait(
-            gang, reasons.behind(ahead.last) if ahead else self._reasons.quota(gang)
-        )
-        if request.need is not Need.GROWTH:
-            slack = 0 if gang.queue in self._holds else slack_of(request, charge, books)
-            self._add_hold(
-                gang.queue, Hold(gang, gang, gang.created, slack, can_evict=not needs_loan)
-            )
-
-    def _hold_loans(self, request: Request, charge: Charge) -> None:
-        """Idle quota is saved up for it only if it can start once the other loans have ended."""
-        books = self._books
-        if (
-            request.need is not Need.GROWTH
-            and books.may_borrow(request, charge, books.firm, books.whole)
-            and not excess(books.assured, books.alone(request), self._limits.lendable)
         ):
-            self._add_hold(_LOANS, Hold(request.gang, request.gang, request.gang.created))
+            wait(gang, self._reasons.no_idle_quota())
+            return Outcome.STANDS_ASIDE
+        wait(gang, reasons.behind(ahead.last) if ahead else self._reasons.quota(gang))
+        if request.need is Need.GROWTH:
+            return Outcome.STANDS_ASIDE
+        slack = 0 if gang.queue in self._holds else slack_of(request, charge, books)
+        hold = self._hold(gang.queue, gang)
+        hold.slack, hold.are_entitled = slack, False
+        hold.can_evict &= not needs_loan
+        return Outcome.HOLDS
 
-    def _add_hold(self, key: str, hold: Hold) -> Hold:
-        self._holds[key] = self._holds[key].and_then(hold) if key in self._holds else hold
-        return self._holds[key]
+    def _follow(self, gang: Gang, wait: Wait | None) -> None:
+        """As a request that is alike was refused. This is most of a long line."""
+        if self._lends:
+            self._standings.wait(gang, wait or reasons.behind(self._holds[gang.queue].last))
+        if not wait:
+            self._holds[gang.queue].extend(gang)
+
+    def _hold(self, key: str, gang: Gang) -> Hold:
+        hold = self._holds.setdefault(key, Hold(gang, gang, gang.created))
+        hold.extend(gang)
+        return hold
+
+
+def _likeness(request: Request) -> object:
+    gang = request.gang
+    where = request.joins.zone if request.joins else gang.zones
+    return gang.team, gang.priority, request.need, request.is_preemptible, request.shapes, where

@@ -24,6 +24,10 @@ class Shape(NamedTuple):
     """Thousandths of each resource, sorted by name."""
 
 
+Shapes = tuple[tuple[Shape, int], ...]
+"""Sorted, each with a number of pods."""
+
+
 class Admission(NamedTuple):
     """One run of a gang, from when the gate let it in. Each of its pods carries this."""
 
@@ -32,7 +36,7 @@ class Admission(NamedTuple):
     run: str
     """New at each admission. Empty for a gang that got in without the gate."""
     at: float
-    needs: tuple[tuple[Shape, int], ...]
+    needs: Shapes
     """The pods for which its quota is kept, whether or not they exist."""
     job: str = ""
     """The uid of its job."""
@@ -110,8 +114,7 @@ class Group(NamedTuple):
     """Whether the scheduler will never finish starting it, unless it is let in anew."""
 
 
-@dataclass(frozen=True)
-class Gang:
+class Gang(NamedTuple):
     """Pods that are let in together, and evicted together."""
 
     key: Key
@@ -136,6 +139,10 @@ class Gang:
     """The pods at the gate that would make it whole. None while too few exist."""
     later: tuple[Shape, ...] = ()
     """What to set aside besides, when those are let in as a new run."""
+    needs: Shapes = ()
+    """Those two together."""
+    zones: frozenset[str] | None = None
+    """Those to which its pods are confined."""
     spare: tuple[Pod, ...] = ()
     """Its other pods at the gate."""
     placeholders: tuple[Pod, ...] = ()

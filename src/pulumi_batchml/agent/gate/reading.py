@@ -110,14 +110,14 @@ def read_pod(pod: Manifest, scheduler: Grouping) -> Pod | None:
 
 
 def shape_of(pool: str, size: Resources) -> Shape:
-    return _shared(Shape(pool, tuple(sorted(size.items()))))
+    return shared(Shape(pool, tuple(sorted(size.items()))))
 
 
 def owner_of(obj: Manifest) -> tuple[str, str, str, str] | None:
     owners = obj["metadata"].get("ownerReferences") or ()
     for owner in sorted(owners, key=lambda one: not one.get("controller")):
         group = owner["apiVersion"].rpartition("/")[0]
-        return _shared((group, owner["kind"], owner["name"], owner["uid"]))
+        return shared((group, owner["kind"], owner["name"], owner["uid"]))
     return None
 
 
@@ -140,10 +140,10 @@ def _zones(pod_spec: Manifest) -> frozenset[str] | None:
         if not lists:
             return None
         allowed |= set.intersection(*lists)
-    return _shared(frozenset(allowed))
+    return shared(frozenset(allowed))
 
 
-def _shared(value: _Value) -> _Value:
+def shared(value: _Value) -> _Value:
     """One object for equal values, which thousands of pods have."""
     return cast(_Value, _first_seen(value))
 

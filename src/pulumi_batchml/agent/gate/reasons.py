@@ -1,7 +1,6 @@
 """What a gang that stays at the gate is told."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -29,6 +28,7 @@ class Reasons:
 
     def __init__(self, books: Books, standings: Standings) -> None:
         self._books, self._standings, self._limits = books, standings, books.limits
+        self._users: dict[str, tuple[str, ...]] = {}
 
     def too_large(self, request: Request) -> Wait:
         books, limits, queue = self._books, self._limits, request.gang.queue
@@ -48,7 +48,12 @@ class Reasons:
         return Wait("too-large", f"It needs {needs}, and can have at most {most} in {queue}.")
 
     def quota(self, gang: Gang) -> Wait:
-        names = self._users.get(self._limits.block(gang.queue), ())
+        books, block = self._books, self._limits.block(gang.queue)
+        if block not in self._users:
+            queues = (queue for queue in books.running if self._limits.block(queue) == block)
+            running = (one for queue in queues for one in books.running[queue])
+            self._users[block] = self._largest(g for g in running if g.key in books.assured.charges)
+        names = self._users[block]
         others = tuple(name for name in names if name != gang.title)
         return Wait("quota", f"Queue {gang.queue} has no room for it until jobs end.", others)
 
@@ -71,13 +76,6 @@ class Reasons:
         return Wait("reclaiming", message, self._largest(victims), until)
 
     @cached_property
-    def _users(self) -> dict[str, tuple[str, ...]]:
-        by_block = defaultdict(list)
-        for gang in map(self._books.gangs.__getitem__, self._books.assured.charges):
-            by_block[self._limits.block(gang.queue)].append(gang)
-        return {block: self._largest(gangs) for block, gangs in by_block.items()}
-
-    @cached_property
     def _borrowers(self) -> list[Gang]:
         books, limits = self._books, self._limits
         over = {
@@ -91,8 +89,7 @@ class Reasons:
 
     def _largest(self, gangs: Iterable[Gang]) -> tuple[str, ...]:
         def size(gang: Gang) -> tuple[int, str]:
-            return -sum(
-                one.amount for one in self._books.whole.charges.get(gang.key, ())
-            ), gang.title
+            charge = self._books.whole.charges.get(gang.key)
+            return -charge.amount if charge else 0, gang.title
 
         return tuple(dict.fromkeys(g.title for g in heapq.nsmallest(_MOST_NAMED, gangs, key=size)))

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from pulumi_batchml.agent.gate.books import Books, excess
+from pulumi_batchml.agent.gate.books import Books
 from pulumi_batchml.agent.gate.ledger import Charge, Ledger
+from pulumi_batchml.agent.gate.limits import excess
 from pulumi_batchml.agent.gate.model import Gang, Key
 from pulumi_batchml.agent.gate.standing import Request, Standings
 from pulumi_batchml.agent.gate.victims import Candidates
@@ -15,7 +16,6 @@ class Reclaim:
 
     def __init__(self, books: Books, standings: Standings) -> None:
         self._books, self._standings = books, standings
-        self._loose = [gang for gang in books.gangs.values() if gang.is_evictable]
         self._future: Ledger | None = None
         self._displacing: set[Key] = set()
         self._cannot_displace: set[object] = set()
@@ -25,7 +25,7 @@ class Reclaim:
         """The pool once the gangs that are leaving or chosen have gone, and the owners are in."""
         if self._future is None:
             whole, leaving = self._books.whole, self._standings.leaving
-            self._future = whole.only(key for key in whole.charges if key not in leaving)
+            self._future = whole.without(leaving & whole.charges.keys())
         return self._future
 
     def enter(self, request: Request, charge: Charge) -> None:
@@ -51,9 +51,8 @@ class Reclaim:
             return True
         if alike in self._cannot_displace or books.needs_loan(request):
             return False
-        lower = (
-            one for one in self._loose if one.team == gang.team and one.priority < gang.priority
-        )
+        own = (one for one in books.running[gang.queue] if one.team == gang.team)
+        lower = (one for one in own if one.priority < gang.priority and one.is_evictable)
         if Candidates(books.assured, lower).take(lack) is None:
             self._cannot_displace.add(alike)
             return False
@@ -113,4 +112,4 @@ class Reclaim:
         return Candidates(self.future, self._lent_to())
 
     def _lent_to(self) -> list[Gang]:
-        return [gang for gang in self._loose if gang.key not in self._books.assured.charges]
+        return [gang for gang in self._books.loose if gang.key not in self._books.assured.charges]

@@ -7,8 +7,17 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from pulumi_batchml.agent.gate.actions import Admit, Decision, Evict, Wait
-from pulumi_batchml.agent.gate.gangs import take_place
-from pulumi_batchml.agent.gate.model import KEPT_SECONDS, Admission, Gang, Key, Note, Pod, Shape
+from pulumi_batchml.agent.gate.gangs import counted, take_place
+from pulumi_batchml.agent.gate.model import (
+    KEPT_SECONDS,
+    Admission,
+    Gang,
+    Key,
+    Note,
+    Pod,
+    Shape,
+    Shapes,
+)
 
 _STUCK_SECONDS = 60
 """A pod that outlasts its grace period by this much is on a dead node, and may never go."""
@@ -28,30 +37,25 @@ class Request(NamedTuple):
 
     gang: Gang
     pods: tuple[Pod, ...]
+    shapes: Shapes
     need: Need
+    is_preemptible: bool
+    """A run stays what it was let in as."""
     joins: Admission | None = None
     is_paid: bool = False
     """Whether it takes no more than the quota that is kept for it."""
+    more: tuple[Pod, ...] = ()
 
     @property
     def turn(self) -> tuple[bool, int, Need, float, Key]:
         gang = self.gang
         return self.need > Need.REPAIR, -gang.priority, self.need, gang.created, gang.key
 
-    @property
-    def first(self) -> tuple[Pod, ...]:
-        return self.pods[:1] if self.need is Need.GROWTH else self.pods
 
-    @property
-    def shapes(self) -> tuple[tuple[Shape, int], ...]:
-        later = () if self.joins else self.gang.later
-        return tuple(sorted(Counter([*(pod.shape for pod in self.first), *later]).items()))
-
-    @property
-    def is_preemptible(self) -> bool:
-        """A run stays what it was let in as."""
-        earlier = self.gang.admission if self.is_paid else self.joins
-        return earlier.is_preemptible if earlier else self.gang.is_preemptible
+def joining(gang: Gang, run: Admission, pods: tuple[Pod, ...], need: Need) -> Request:
+    pods, more = (pods[:1], pods[1:]) if need is Need.GROWTH else (pods, ())
+    shapes = counted(pod.shape for pod in pods)
+    return Request(gang, pods, shapes, need, run.is_preemptible, run, more=more)
 
 
 class Standings:
@@ -89,7 +93,7 @@ class Standings:
         self.decision.waits.pop(gang.key, None)
         if admission:
             is_growth = request.need is Need.GROWTH
-            self._join(gang, request.first, admission, is_growth)
+            self._join(gang, request.pods, admission, is_growth)
             return
         # Of what no other team can know, and the same if this decision is made again.
         seed = f"{request.pods[0].uid} {self.noted(gang).ends_run}"
@@ -119,9 +123,12 @@ class Standings:
 
     def review(self, gang: Gang) -> list[Request]:
         """Lets in the pods that take the places of lost ones, and returns what else it asks for."""
+        if gang.key not in self._earlier:  # Most gangs simply run, or simply wait.
+            if gang.inside and gang.is_remade and not (gang.missing or gang.is_at_gate):
+                return []
+            if gang.wanted and not (gang.admission or gang.inside):
+                return [Request(gang, gang.wanted, gang.needs, Need.START, gang.is_preemptible)]
         is_there = any(pod.gone_by is None for pod in gang.inside)
-        if is_there and not (gang.missing or gang.is_at_gate or gang.key in self._earlier):
-            return []
         is_ending = any(
             pod.gone_by is None or not self.is_past(pod.gone_by + _STUCK_SECONDS)
             for pod in gang.inside
@@ -178,23 +185,24 @@ class Standings:
         lacking = (*(() if kept else placed), *(pod for pod in wanted if pod.uid not in taken))
         spare = tuple(pod for pod in gang.spare if pod.uid not in taken)
         if lacking:
-            return [Request(gang, lacking, Need.REPAIR, admission)]
+            return [joining(gang, admission, lacking, Need.REPAIR)]
         if spare and gang.wanted is None:
             self.wait(gang, _INCOMPLETE)
         elif spare:
-            return [Request(gang, spare, Need.GROWTH, admission)]
+            return [joining(gang, admission, spare, Need.GROWTH)]
         return []
 
     def _for_new_run(self, gang: Gang, pods: tuple[Pod, ...], kept: Sequence[Shape]) -> Request:
         places = Counter(kept)
         if all(take_place(places, shape) for shape in (*(pod.shape for pod in pods), *gang.later)):
-            return Request(gang, pods, Need.REPAIR, is_paid=True)
+            return Request(gang, pods, gang.needs, Need.REPAIR, gang.is_evictable, is_paid=True)
         del self.kept[gang.key]
-        return Request(gang, pods, Need.REPAIR if kept else Need.START)
+        need = Need.REPAIR if kept else Need.START
+        return Request(gang, pods, gang.needs, need, gang.is_preemptible)
 
     def _join(self, gang: Gang, pods: tuple[Pod, ...], run: Admission, is_growth: bool) -> None:
-        why = "growth" if is_growth else "replacement"
-        self.decision.admits.append(Admit(gang, pods, run, why, False))  # type: ignore[arg-type]
+        action = Admit(gang, pods, run, "growth" if is_growth else "replacement", False)
+        self.decision.admits.append(action)
 
 
 _ENDING = Wait("ending", "It is let in again once the pods of its last run have gone.")

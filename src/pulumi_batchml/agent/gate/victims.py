@@ -23,7 +23,7 @@ class Candidates:
         loads: Counter[Node] = Counter()
         pools = {}
         for key in self._gangs:
-            for tenant, node, load in (s for one in ledger.charges[key] for s in one.spots):
+            for tenant, node, load in ledger.charges[key].spots:
                 tenants[node].add(key)
                 loads[node] += load
                 pools[node] = tenant.pool
@@ -36,14 +36,14 @@ class Candidates:
 
     def take(self, lack: Lack) -> list[Gang] | None:
         """Removes them from the ledger. None, and no change, if even all would not be enough."""
-        taken: dict[Key, list[Charge]] = {}
+        taken: dict[Key, Charge] = {}
         used: list[tuple[Kind, frozenset[Key]]] = []
         while (lacking := lack()) and (kinds := [k for k, left in self._bundles.items() if left]):
             kind = max(kinds, key=lambda one: self._worth(one, lacking))
             used.append((kind, bundle := self._bundles[kind].pop()))
             taken |= {k: self._ledger.remove(k) for k in bundle if k in self._ledger.charges}
-        for key in sorted(taken, key=lambda k: (_size(taken[k]), self._seniority(k))):
-            self._ledger.add(key, *taken[key])
+        for key in sorted(taken, key=lambda k: (taken[k].amount, self._seniority(k))):
+            self._ledger.add(key, taken[key])
             if lacking or not lack():
                 del taken[key]
             else:
@@ -62,7 +62,3 @@ class Candidates:
 
     def _seniority(self, key: Key) -> tuple[int, float, Key]:
         return -self._gangs[key].priority, self._gangs[key].since, key
-
-
-def _size(charges: Iterable[Charge]) -> int:
-    return sum(charge.amount for charge in charges)
