@@ -118,6 +118,7 @@ def test_a_pod_needs_the_gate_which_only_the_reconciler_lifts(cluster):
     # Two policies refuse this, and the API server tells of either.
     with pytest.raises(ApiError, match=r"not the reconciler's|its team's queue"):
         api.as_user(USER).patch(pod, unnamed)
+    lifted["metadata"] = {"annotations": {labels.ADMITTED: "{}"}}
     assert "schedulingGates" not in api.as_user(USER).patch(pod, lifted)["spec"]
 
 

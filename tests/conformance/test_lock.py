@@ -2,14 +2,13 @@
 
 import json
 from contextlib import contextmanager, suppress
-from types import SimpleNamespace
 
 import pytest
 import ryaml
 
-from pulumi_batchml.agent.reconciler.jobs import kinds_in
+from pulumi_batchml.agent.reconciler.jobs import JobReader
 from pulumi_batchml.agent.reconciler.lock import Lock
-from pulumi_batchml.agent.reconciler.view import UNFINISHED, read_pod
+from pulumi_batchml.agent.reconciler.view import UNFINISHED, View, read_pod
 from pulumi_batchml.agent.scheduler_parts import agent_of
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import annotation, dig, manifest, merge_patch, name_of
@@ -17,7 +16,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.lock import ROOM_FOR_PARTS, as_entries
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.guard.lock import UNLOCK
-from pulumi_batchml.plan.guard.lock_jobs import job_kinds_flag
+from pulumi_batchml.plan.guard.lock_jobs import watched_kinds
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs
 from tests.compatibility.states import STATES
@@ -99,9 +98,12 @@ class Cluster:
 
     def reconcile(self):
         pods = self.api.list("v1", "Pod", fields=UNFINISHED)
-        pods = [read_pod(p, agent_of("volcano")) for p in pods if dig(p, "spec", "nodeSelector")]
-        view = SimpleNamespace(pods=pods, pools={}, claims=[])
-        Lock(kinds_in(job_kinds_flag("volcano").partition("=")[2])).serve(_Client(self.api), view)
+        pods = list(filter(None, (read_pod(pod, agent_of("volcano")) for pod in pods)))
+        client, jobs = _Client(self.api), []
+        for kind in watched_kinds("volcano"):
+            listed = client.get(f"/apis/{kind.api_version}/{kind.plural}") or {"items": []}
+            jobs += map(JobReader(kind), listed["items"])
+        Lock().serve(client, View({}, [], {}, pods, jobs))
 
     @contextmanager
     def with_policies(self, objects):
@@ -123,9 +125,6 @@ class _Client:
     def get(self, path):
         with suppress(ApiError):
             return self._api.request("GET", path)
-
-    def list(self, path):
-        return self._api.request("GET", path)["items"]
 
     def patch(self, path, patch, why):
         self._api.request("PATCH", path, patch, "application/merge-patch+json")

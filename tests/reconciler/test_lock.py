@@ -2,7 +2,7 @@
 
 import pytest
 
-from pulumi_batchml.agent.reconciler.jobs import kinds_in
+from pulumi_batchml.agent.reconciler.jobs import JobReader, kinds_in
 from pulumi_batchml.agent.reconciler.lock import Lock
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.jobs.status import status_of
@@ -16,27 +16,22 @@ from tools.sample_locks import lock_objects, many_teams
 
 OPERATORS = {"operators": ["training", "trainer", "ray", "spark"]}
 PLATFORM = spec(OPERATORS)
+KINDS = kinds_in(job_kinds_flag("volcano").partition("=")[2])
 
 
 class Cluster(test_passes.Cluster):
-    """It serves only the kinds of which it has a job."""
-
     def __init__(self, platform):
         super().__init__()
         self.objects["configmaps", labels.LOCK] = lock_objects(platform)[-1]
 
     def submit(self, job, **metadata):
-        job = merge_patch(job, {"metadata": metadata})
-        key = (job["metadata"]["namespace"], job["metadata"]["name"])
-        self.objects[f"{job['kind'].lower()}s", key] = job
-
-    def get(self, path):
-        if path.startswith("/apis/"):
-            return {"resources": [{"name": plural} for plural, _ in self.objects]}
-        return super().get(path)
+        made = {"uid": str(len(self.jobs)), "creationTimestamp": "2026-01-01T00:00:00Z"}
+        job = merge_patch(job, {"metadata": made | metadata})
+        kind = next(k for k in KINDS if (k.api_version, k.kind) == (job["apiVersion"], job["kind"]))
+        self.jobs.append(JobReader(kind)(job))
 
     def told(self):
-        Lock(kinds_in(job_kinds_flag("volcano").partition("=")[2])).serve(self, self.view())
+        Lock().serve(self, self.view())
         lock = self.objects["configmaps", labels.LOCK]
         return [annotation(lock, key) or "" for key in (labels.USERS, labels.SUSPENDED)]
 

@@ -1,34 +1,31 @@
 """The reconciler's choices at the edges, on a cluster in memory."""
 
 import time
-from argparse import Namespace
 
 import pytest
-from pulumi_batchml.agent.reconciler.deadlines import Deadlines
-from pulumi_batchml.integrations.schedulers.volcano.queue_holds import keep_turns
 
 from pulumi_batchml.agent.reconciler.lock import Lock
 from pulumi_batchml.agent.reconciler.nodes import Nodes
 from pulumi_batchml.agent.reconciler.reserved import ReservedWaits
-from pulumi_batchml.agent.reconciler.stalls import Stalls
-from pulumi_batchml.agent.reconciler.view import View
+from pulumi_batchml.agent.reconciler.stalls import Stalls, clear_retry_times
+from pulumi_batchml.agent.reconciler.view import View, read_pod
 from pulumi_batchml.agent.scheduler_parts import agent_of
 from pulumi_batchml.core.kube.objects import dig, manifest, merge_patch, name_of
 from pulumi_batchml.core.model import labels
 
-GPU, OURS = "nvidia.com/gpu", {labels.POOL: "h100"}
-DEADLINE = {labels.START_DEADLINE: "10m", labels.RETRY_AFTER: "1h"}
+OURS = {labels.POOL: "h100"}
 
 
 class Cluster:
     """Answers as the client does."""
 
     def __init__(self, notes=None):
-        self.objects, self.writes = {}, []
+        self.objects, self.writes, self.jobs = {}, [], []
         self.pool = self.add("nodepools", "h100", labels=OURS, annotations=notes)
 
     def add(self, plural, name, **fields):
         self.objects[plural, name] = obj = manifest("v1", plural, name, **fields)
+        obj["metadata"] |= {"uid": name, "creationTimestamp": "2026-01-01T00:00:00Z"}
         return obj
 
     def node(self, name, *conditions, notes=None, **spec):
@@ -38,16 +35,11 @@ class Cluster:
 
     def pod(self, name, gang, node=None, status=None, **spec):
         spec = {"schedulerName": "volcano", "nodeSelector": OURS, "nodeName": node, **spec}
+        spec["containers"] = []
         notes = {"scheduling.k8s.io/group-name": gang}
         return self.add(
             "pods", name, namespace="a", annotations=notes, spec=spec, status=status or {}
         )
-
-    def group(self, name, gpus, made, phase="Pending", priority=None):
-        size = {GPU: gpus, f"requests.{GPU}": gpus, "pods": 1}
-        spec = {"queue": "q", "minResources": size, "priorityClassName": priority}
-        group = self.add("podgroups", name, namespace="a", spec=spec, status={"phase": phase})
-        group["metadata"] |= {"uid": name, "creationTimestamp": f"1970-01-01T00:00:{made:02}Z"}
 
     def names(self, plural, holds=bool):
         return {name for (kind, name), obj in self.objects.items() if kind == plural and holds(obj)}
@@ -56,7 +48,11 @@ class Cluster:
         return self.names("nodes", lambda node: dig(node, "spec", "unschedulable"))
 
     def view(self):
-        return View(self, agent_of("volcano"))
+        pods = filter(None, (read_pod(pod, agent_of("volcano")) for pod in self.list("/pods")))
+        pools, nodes = (
+            {name_of(o): o for o in self.list(path)} for path in ("/nodepools", "/nodes")
+        )
+        return View(pools, self.list("/nodeclaims"), nodes, list(pods), self.jobs)
 
     def list(self, path, labelSelector=None, fieldSelector=""):  # noqa: N803
         key, _, value = fieldSelector.partition(",")[0].partition("=")
@@ -70,9 +66,6 @@ class Cluster:
 
     def get(self, path):
         return self.objects.get(_key(path))
-
-    def create(self, path, obj, why):
-        self.objects[_key(f"{path}/{name_of(obj)}")] = obj
 
     def patch(self, path, patch, why):
         self.writes.append(_key(path))
@@ -118,7 +111,7 @@ def test_only_an_old_node_that_is_free_and_nobody_elses_business_is_released():
 @pytest.mark.parametrize("owner", ["same", "another"])
 def test_a_gang_that_restarts_gets_its_old_nodes_back(lost, gates, owner):
     def pod(name, uid, **fields):
-        owners = [{"kind": "Job", "name": "train", "uid": uid}]
+        owners = [{"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": uid}]
         cluster.pod(name, uid, **fields)["metadata"]["ownerReferences"] = owners
 
     cluster = Cluster()
@@ -163,34 +156,6 @@ def test_a_half_used_old_node_is_opened_to_a_pod_that_gets_no_other(gates):
     assert cluster.cordoned() == ({"old"} if gates else set())
 
 
-def test_a_deadline_runs_from_the_first_idle_node_and_its_pause_outlasts_a_restart():
-    cluster, deadlines = Cluster(DEADLINE), Deadlines()
-    cluster.pod("rank", "gang")
-
-    def enforce(now):
-        return deadlines.enforce(cluster, cluster.view(), now)
-
-    assert (enforce(0), enforce(5000)) == (set(), set())
-    cluster.node("first")
-    assert (enforce(6000), enforce(6599), enforce(6600)) == (set(), set(), {"h100"})
-    deadlines = Deadlines()
-    assert (enforce(10_000), enforce(10_300), enforce(10_310)) == ({"h100"}, set(), set())
-    assert cluster.view().pods[0].nominated == ""
-
-
-@pytest.mark.parametrize("case", ["it runs in part", "it waits for quota", "another wants them"])
-def test_no_node_is_released_that_a_gang_can_use(case):
-    cluster, deadlines = Cluster(DEADLINE), Deadlines()
-    cluster.node("idle")
-    cluster.pod("rank", "gang", schedulingGates=[{"name": "q"}] if "quota" in case else None)
-    if "part" in case:
-        cluster.pod("running", "gang", "elsewhere")
-    deadlines.enforce(cluster, cluster.view(), 0)
-    if "another" in case:
-        cluster.pod("newcomer", "another")
-    assert deadlines.enforce(cluster, cluster.view(), 700) == set()
-
-
 def test_few_pods_are_written_while_the_guard_stays_down():
     cluster, stalls = Cluster(), Stalls()
     for number in range(20):
@@ -203,41 +168,6 @@ def test_few_pods_are_written_while_the_guard_stays_down():
     cluster.writes.clear()
     stalls.wake(cluster, cluster.view())
     assert len(cluster.writes) == 17
-
-
-def held_for(cluster, allocated, now=100):
-    status = {"allocated": {GPU: allocated, "pods": "1"}}
-    cluster.add("queues", "q", labels=OURS, spec={"capability": {GPU: "32"}}, status=status)
-    keep_turns(cluster, cluster.view(), now)
-    return {
-        name.removeprefix("batchml-hold-") for name in cluster.names("podgroups") if "hold" in name
-    }
-
-
-def test_a_queue_is_held_for_the_next_gang_that_could_ever_fit_until_it_does():
-    cluster = Cluster({labels.OVERTAKE_FOR: "1m"})
-    cluster.group("too-large", 40, made=0)
-    cluster.group("whole", 32, made=1)
-    cluster.group("small", 8, made=2)
-    assert held_for(cluster, "8", now=60) == set()
-    assert held_for(cluster, "8") == {"whole"}
-    assert held_for(cluster, "0") == set()
-    cluster.group("starting", 8, made=3, phase="Inqueue")
-    assert held_for(cluster, "0") == {"whole"}
-    del cluster.objects["nodepools", "h100"]["metadata"]["annotations"]
-    assert held_for(cluster, "0") == set()
-
-
-@pytest.mark.parametrize("case", ["urgent", "restarting"])
-def test_a_hold_yields_to_a_higher_priority_and_to_a_gang_that_has_lost_a_pod(case):
-    cluster = Cluster({labels.OVERTAKE_FOR: "1m"})
-    cluster.add("priorityclasses", "urgent", value=1000)
-    cluster.group("whole", 32, made=1)
-    assert held_for(cluster, "8") == {"whole"}
-    cluster.group(case, 16, made=50, priority=case)
-    if case == "restarting":
-        cluster.pod("rank", case, "node")
-    assert held_for(cluster, "8") == set()
 
 
 @pytest.mark.parametrize(
@@ -282,19 +212,9 @@ def test_pods_are_hidden_from_karpenter_while_it_would_be_refused_their_nodes(bo
     assert cluster.objects["pods", "paused"]["status"]["nominatedNodeName"]
 
 
-@pytest.mark.parametrize(
-    ("flag", "left"),
-    [(True, {"running", "theirs"}), (False, {"running", "theirs", "done", "lost"})],
-)
-def test_the_group_of_a_train_job_ends_with_it(flag, left):
+def test_a_pod_that_the_first_release_hid_after_a_missed_deadline_asks_for_a_node_again():
     cluster = Cluster()
-    states = {"running": "Created", "done": "Complete", "lost": "Failed", "theirs": "Complete"}
-    for name, state in states.items():
-        spec = {"runtimeRef": {"name": "own" if name == "theirs" else "batchml-torch"}}
-        status = {"conditions": [{"type": state, "status": "True"}]}
-        cluster.add("trainjobs", name, spec=spec, status=status)["metadata"]["uid"] = name
-        cluster.group(name, 1, 0, "Running")
-        cluster.objects["podgroups", name]["metadata"]["ownerReferences"] = [{"uid": name}]
-    for work in agent_of("volcano").passes(Namespace(train_jobs=flag)):
-        work(cluster, cluster.view(), 0)
-    assert cluster.names("podgroups") == left
+    cluster.pod("paused", "late", status={"nominatedNodeName": f"{labels.RETRY_AT}4000000000"})
+    cluster.pod("nominated", "next", status={"nominatedNodeName": "a-node"})
+    clear_retry_times(cluster, cluster.view())
+    assert [pod.nominated for pod in cluster.view().pods] == ["", "a-node"]

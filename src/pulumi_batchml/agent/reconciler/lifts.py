@@ -172,13 +172,13 @@ def lifting_patch(pod: Pod, admit: Admit, scheduler: SchedulerAgent) -> Manifest
     if admit.admission.zone:
         spec["nodeSelector"] = {ZONE: admit.admission.zone}
     own = {"metadata": {"uid": pod.uid, "annotations": notes}, "spec": spec}
-    return _combined(scheduler.lifting_patch(pod, admit, time.time()), own)
+    return combined(scheduler.lifting_patch(pod, admit, time.time()), own)
 
 
-def _combined(first: Manifest, second: Manifest) -> Manifest:
+def combined(first: Manifest, second: Manifest) -> Manifest:
     """One merge patch that does what both do."""
     both = {
-        key: _combined(first[key], value)
+        key: combined(first[key], value)
         for key, value in second.items()
         if isinstance(value, dict) and isinstance(first.get(key), dict)
     }
