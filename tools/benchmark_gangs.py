@@ -16,6 +16,7 @@ from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.objects import ADMISSION_V1, Manifest, manifest
 from pulumi_batchml.core.kube.resources import GPU
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.schedulers.pod_gate import set_gate
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.render.platform import describe_team
 from pulumi_batchml.plan.render.sandbox import BOOT_TIME
@@ -46,6 +47,7 @@ class Bench:
     def __init__(self, home: SandboxHome, team: TeamView) -> None:
         self.home, self.api, self._team = home, KubeApi(home.kubeconfig), team
         self._cluster, self._jobs = Observer(self.api), 0
+        self._has_gate = True
 
     def start(self, nodes: int, warm: int) -> tuple[float | None, float]:
         """Seconds less the machines' boot, or None; and nodes had over nodes needed."""
@@ -82,13 +84,16 @@ class Bench:
         self._limit(128)
         return f"{rate:.0f} writes of pods' status a second{result}"
 
-    def remove_guard(self) -> None:
+    def remove_webhook(self) -> None:
         self.api.delete(manifest(ADMISSION_V1, "MutatingWebhookConfiguration", labels.GUARD))
+
+    def take_upstreams_defaults(self) -> None:
+        self._has_gate = False
+        binding = manifest(ADMISSION_V1, "ValidatingAdmissionPolicyBinding", "batchml-team-gate")
+        self.api.delete(binding)
         self.api.delete(
             manifest("apps/v1", "Deployment", labels.RECONCILER, namespace=labels.SYSTEM_NAMESPACE)
         )
-
-    def take_upstreams_defaults(self) -> None:
         chart = self.home.charts / "volcano/config/volcano-scheduler.conf"
         config = manifest(
             "v1", "ConfigMap", "volcano-scheduler-configmap", namespace="volcano-system"
@@ -119,7 +124,9 @@ class Bench:
         )
         kind = kind_of(job)
         assert kind
-        return self.api.create(self._team.options(job, kind)[0].job)
+        placed = self._team.options(job, kind)[0].job
+        set_gate(placed, kind, self._has_gate)
+        return self.api.create(placed)
 
     def _clear(self, job: Manifest, fleet: Fleet) -> None:
         self.api.delete(job)
@@ -169,8 +176,8 @@ def main(folder: Path) -> None:
 
         report_starts(bench, "ours", RUNS)
         print(f"ours, {WAITING_PODS} pods wait: {bench.wait(latency)}", flush=True)
-        bench.remove_guard()
-        print(f"no guard, {WAITING_PODS} pods wait: {bench.wait(nothing)}", flush=True)
+        bench.remove_webhook()
+        print(f"no webhook, {WAITING_PODS} pods wait: {bench.wait(nothing)}", flush=True)
         bench.take_upstreams_defaults()
         report_starts(bench, "upstream's defaults", 1)
 

@@ -154,8 +154,10 @@ def workload(kind, namespace, pod, notes=None):
     return manifest("apps/v1", kind, "x", namespace=namespace, spec=spec)
 
 
-def scheduled(pool="h100"):
-    return template(schedulerName="volcano", **on_pool(pool))
+def scheduled(pool="h100", gpus=8):
+    """No guard runs here to add the gate."""
+    gates = [{"name": labels.QUOTA_GATE}]
+    return template(gpus, schedulerName="volcano", schedulingGates=gates, **on_pool(pool))
 
 
 EVERYTHING = [{"operator": "Exists"}]
@@ -185,7 +187,7 @@ DRAWN = {
         ("research", scheduled(), "research-a10", f"{QUEUE}: research-h100"),
         (
             "research",
-            template(0, schedulerName="volcano", **on_pool("h100-helpers")),
+            scheduled("h100-helpers", 0),
             "research-h100",
             "only for the helpers",
         ),

@@ -11,7 +11,14 @@ import pytest
 import yaml
 
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
-from pulumi_batchml.core.kube.objects import ADMISSION_V1, dig, label, manifest, merge_patch
+from pulumi_batchml.core.kube.objects import (
+    ADMISSION_V1,
+    annotation,
+    dig,
+    label,
+    manifest,
+    merge_patch,
+)
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_PARAMETERS
 from pulumi_batchml.plan.aws.access import member_group
@@ -254,6 +261,20 @@ class Platform:
         kind = "ValidatingAdmissionPolicyBinding"
         # The API server reloads its policies only once a second.
         return self.edited(ADMISSION_V1, kind, f"batchml-{name}", lambda _: patch, when=when, lag=3)
+
+    def with_quota(self, nodes, team="research", pool="h100", *, when=True):
+        """`nodes` is by pool. The scheduler's own queue stays as wide as the pool."""
+        key = f"{labels.BUDGET}{team}-{pool}"
+
+        def resized(namespace):
+            budget = merge_patch(json.loads(annotation(namespace, key)), {"nodes": nodes})
+            return {"metadata": {"annotations": {key: json.dumps(budget)}}}
+
+        return self.edited("v1", "Namespace", team, resized, when=when)
+
+    def without_quota(self, *, when=True):
+        """Research may have all of its pool."""
+        return self.with_quota({"h100": 8, "h100-helpers": 8}, when=when)
 
     def with_budget(self, queue, budget, *, when=True):
         """On YuniKorn that also ends its slots."""

@@ -15,9 +15,9 @@ def test_gang_starts_from_zero_nodes(platform, safeguard):
     with platform.without_start_from_zero("research-h100", when=not safeguard):
         job = platform.submit(pytorch_job(4))
         assert platform.starts(job, 4, safeguard) == safeguard
-        assert platform.launched() == (4 if safeguard else 0)
-        assert platform.cluster.is_admitted(job) == (safeguard and platform.is_volcano)
-        if not safeguard:
+        if safeguard:
+            assert platform.launched() == 4
+        else:
             expect_cause(platform, job, "misconfigured")
 
 
@@ -48,10 +48,9 @@ def test_gang_starts_once_pulumi_up_raises_the_limit(platform, safeguard):
     )
     platform.warm(2)
     job = platform.create(gang)
-    wait_for(lambda: platform.cluster.group_phase(job) == "Pending", "the gang to be queued")
+    wait_for(lambda: platform.is_waiting(job), "the gang to be queued")
     expect_cause(platform, job, "never-fits")
     with platform.without_webhook("reveal", when=not safeguard):
-        assert not platform.cluster.pods(job)
         platform.up()
         assert platform.starts(job, 4, safeguard) == safeguard
         assert platform.launched() == (4 if safeguard else 2)
@@ -139,13 +138,12 @@ def test_volcano_mpi_job_frees_its_workers_when_the_master_ends(platform):
 
 @on_both
 def test_mpi_job_that_takes_all_gpus_starts(platform, safeguard):
-    gpu_nodes_alone = {"cpu": str(4 * 191450) + "m", "memory": f"{4 * 1938410}Mi"}
-    with platform.with_budget("research-h100", gpu_nodes_alone, when=not safeguard):
+    with platform.with_quota({"h100-helpers": 0}, when=not safeguard):
         job = platform.submit(example("mpijob"))
         assert platform.starts(job, 5, safeguard) == safeguard
         assert bool(platform.launched()) == safeguard
         if not safeguard:
-            expect_cause(platform, job, "never-fits", researcher="misconfigured")
+            expect_cause(platform, job, "never-fits")
     if safeguard:
         pods = {pod["metadata"]["name"]: pod for pod in platform.cluster.pods(job)}
         launcher = platform.cluster.all_nodes.get(pods["allreduce-launcher"]["spec"]["nodeName"])
@@ -156,7 +154,7 @@ def test_mpi_job_that_takes_all_gpus_starts(platform, safeguard):
 @on_both
 @pytest.mark.parametrize("pool", ["cpu", "h100"])
 def test_pods_that_request_nothing_start(platform, pool):
-    """Volcano never lifts the gate of such a pod, unless the guard also gives it a request."""
+    """Volcano leaves such a pod out of its gang, unless the guard gives it a request."""
     plain = example("tfjob")
     for pod in templates(plain)[: 2 if pool == "cpu" else 1]:
         del pod["spec"]["containers"][0]["resources"]

@@ -3,11 +3,13 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 from pulumi_batchml.agent.webhook import DRAIN_SECONDS
-from pulumi_batchml.core.kube.objects import ADMISSION_V1, annotation
+from pulumi_batchml.core.kube.api import ApiError
+from pulumi_batchml.core.kube.objects import ADMISSION_V1, annotation, merge_patch
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.guard.probe import is_answering
@@ -15,11 +17,13 @@ from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import all_programs
 from tests.live.causes import expect_cause
 from tests.live.platform import Platform
-from tests.support.builders import pytorch_job
+from tests.support.builders import lone_pod, pytorch_job
 from tests.support.mutations import apply_policies, serving_policies
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.live
+
+UNGATED = {"spec": {"schedulingGates": None}}
 
 
 def scaled_to_zero(platform, name, when=True):
@@ -31,12 +35,16 @@ def scaled_to_zero(platform, name, when=True):
 def test_a_gang_that_stalled_in_an_outage_recovers_by_itself(platform, safeguard):
     """With one warm node. Given several, Volcano changes its mind, and so writes again anyway."""
     platform.warm(1)
-    with scaled_to_zero(platform, labels.RECONCILER, when=not safeguard):
+    with ExitStack() as outages:
         with scaled_to_zero(platform, labels.GUARD):
             wait_for(lambda: not is_answering(platform.api, "volcano"), "the guard to go")
             time.sleep(DRAIN_SECONDS)  # It may yet answer on a connection that is open.
-            job = platform.submit(pytorch_job(2))
+            job = platform.submit(pytorch_job(2))  # It carries the gate itself.
             expect_cause(platform, job, "guard-down")
+            ungated = merge_patch(lone_pod(platform.stack().spec), UNGATED)
+            with pytest.raises(ApiError, match="lacks the scheduling gate"):
+                platform.api.create(ungated, dry_run=True)
+            outages.enter_context(scaled_to_zero(platform, labels.RECONCILER, when=not safeguard))
         wait_for(lambda: is_answering(platform.api, "volcano"), "the guard to return")
         assert platform.starts(job, 2, safeguard) == safeguard
         assert platform.launched() == (2 if safeguard else 1)

@@ -1,22 +1,21 @@
-"""Quotas are hard partitions, and waiting for one costs nothing."""
+"""Ordinary jobs stay within their quota, and waiting for it costs nothing."""
 
 import pytest
 
 from pulumi_batchml.core.kube.api import ApiError
-from pulumi_batchml.core.kube.objects import manifest
+from pulumi_batchml.core.kube.objects import annotation, manifest
+from pulumi_batchml.core.model import labels
 from tests.live.causes import expect_cause
 from tests.live.platform import on_both, patience
-from tests.support.builders import GPU, lone_pod, pytorch_job, template, templates
+from tests.support.builders import GPU, lone_pod, pytorch_job, template, templates, without_gate
 from tests.support.waiting import becomes_true, wait_for
 
 pytestmark = pytest.mark.live
 
-WHOLE_POOL = {GPU: "64"}
-
 
 @on_both
 def test_waiting_gang_buys_no_node_and_starts_when_quota_frees(platform, safeguard):
-    with platform.with_budget("research-h100", WHOLE_POOL, when=not safeguard):
+    with platform.without_quota(when=not safeguard):
         first = platform.submit(pytorch_job(3, "first"))
         assert platform.runs(first, 3)
         second = platform.submit(pytorch_job(4, "second"))
@@ -31,15 +30,12 @@ def test_waiting_gang_buys_no_node_and_starts_when_quota_frees(platform, safegua
 
 @on_both
 def test_pods_beyond_the_quota_buy_no_node(platform, safeguard):
-    """An elastic gang is admitted on its minimum. The gate holds back the rest, or else prepare."""
+    """An elastic gang is admitted on its minimum. The gate holds back the rest."""
     elastic = pytorch_job(6)
     elastic["spec"]["elasticPolicy"] = {"minReplicas": 1, "maxReplicas": 5}
     gang = platform.prepare(elastic)
-    if not safeguard:
-        gang["spec"]["pytorchReplicaSpecs"]["Worker"]["replicas"] = 5
-    unguarded = platform.without_webhook("protect", when=not safeguard)
-    unbounded = platform.with_budget("research-h100", WHOLE_POOL, when=not safeguard)
-    with unguarded if platform.is_volcano else unbounded:
+    gang["spec"]["pytorchReplicaSpecs"]["Worker"]["replicas"] = 5
+    with platform.without_quota(when=not safeguard):
         job = platform.create(gang)
         wait_for(lambda: len(platform.cluster.pods(job, "Running")) >= 4, "the quota to fill")
         assert becomes_true(lambda: platform.launched() > 4, patience(not safeguard)) != safeguard
@@ -47,21 +43,16 @@ def test_pods_beyond_the_quota_buy_no_node(platform, safeguard):
 
 @on_both
 def test_backlog_does_not_delay_another_team(platform, safeguard):
-    with platform.with_budget("research-h100", WHOLE_POOL, when=not safeguard):
+    with platform.without_quota(when=not safeguard):
         backlog = [platform.submit(pytorch_job(4, f"backlog-{index}")) for index in range(4)]
 
         def running():
             return sum(len(platform.cluster.pods(job, "Running")) for job in backlog)
 
-        if safeguard or platform.is_volcano:
-            wait_for(lambda: running() == (4 if safeguard else 8), "the first of the backlog")
-        else:  # Without slots, half gangs may be what fills the pool.
-            wait_for(lambda: len(platform.cluster.nodes("h100")) == 8, "the backlog's nodes")
+        wait_for(lambda: running() == (4 if safeguard else 8), "the first of the backlog")
         other = platform.submit(pytorch_job(4), "vision")
         assert platform.starts(other, 4, safeguard) == safeguard
         assert platform.launched() == 8
-        if not safeguard:
-            expect_cause(platform, other, "pool-at-limit")
 
 
 @on_both
@@ -81,21 +72,32 @@ def test_priority_orders_the_queue_and_evicts_nothing(platform):
     expect_cause(platform, ordinary, "waiting-for-quota")
 
 
-def test_uncounted_gpus_cannot_take_another_teams_nodes(platform, safeguard):
-    """GPUs in limits alone pass a full queue, and start a gang that can never be whole."""
+def test_gpus_in_limits_alone_are_refused_and_count_all_the_same(platform):
+    """A scheduler's own queue would miss them. The gate goes by the pods."""
     gang = platform.prepare(pytorch_job(4))
     gang["spec"]["pytorchReplicaSpecs"]["Worker"]["replicas"] = 5
     for pod in templates(gang):
         del pod["spec"]["containers"][0]["resources"]["requests"][GPU]
-    with platform.without_policy("team-jobs", when=not safeguard):
-        if safeguard:
-            with pytest.raises(ApiError, match="would not count its GPUs"):
-                platform.create(gang)
-        else:
-            job = platform.create(gang)
-            wait_for(lambda: len(platform.cluster.nodes("h100")) == 4, "the idle nodes")
-            assert not platform.cluster.pods(job, "Running")
-            expect_cause(platform, job, "never-fits")
+    with pytest.raises(ApiError, match="would not count its GPUs"):
+        platform.create(gang)
+    with platform.without_policy("team-jobs"):
+        job = platform.create(gang)
+    expect_cause(platform, job, "never-fits")
+    assert platform.is_waiting(job)
+    assert platform.launched() == 0
+
+
+@on_both
+def test_a_job_that_was_prepared_before_the_gate_gets_it_from_the_guard(platform):
+    running = platform.create(without_gate(platform.prepare(pytorch_job(3, "running"))))
+    assert platform.runs(running, 3)
+    assert all(annotation(pod, labels.ADMITTED) for pod in platform.cluster.pods(running))
+    later = without_gate(platform.prepare(pytorch_job(2, "later")))
+    for pod in templates(later) if platform.is_volcano else ():
+        del pod["spec"]["schedulerName"]  # Its operator fills that in.
+    later = platform.create(later)
+    expect_cause(platform, later, "waiting-for-quota")
+    assert platform.is_waiting(later)
 
 
 @on_both

@@ -104,7 +104,17 @@ def refusal_of(platform, patch=None):
     return refusal(platform.api, lock, deletes=patch is None)
 
 
+def test_a_job_at_the_gate_holds_the_lock_with_the_reconciler_down(platform):
+    with scaled_to_zero(platform, labels.RECONCILER):
+        job = platform.submit(pytorch_job(2, "llama"))
+        wait_for(lambda: platform.is_waiting(job), "the job to be at the gate")
+        named = "would take pool h100 from unfinished jobs: PyTorchJob research/llama"
+        wait_for(lambda: named in refusal_of(platform, RENAMED_POOL), "the lock to see it")
+    assert platform.runs(job, 2)
+
+
 def test_nothing_that_a_queued_job_needs_is_removed(platform):
+    """With the reconciler down, a job that Volcano's own queue has no room for has no pods."""
     closed = {"spec": {"capability": {GPU: 0}, "deserved": None, "guarantee": None}}
     with (
         scaled_to_zero(platform, labels.RECONCILER),
@@ -115,7 +125,7 @@ def test_nothing_that_a_queued_job_needs_is_removed(platform):
             (pytorch_job(2, "llama"), "PyTorchJob research/llama"),
         ):
             job = platform.submit(plain)
-            wait_for(lambda job=job: platform.is_waiting(job), "the job to be queued")
+            wait_for(lambda job=job: platform.cluster.owned_by(job), "the job to be queued")
             wait_for(lambda name=name: name in refusal_of(platform), "the lock to see it")
             assert platform.cluster.pods(job) == []
             if job["kind"] == "Job":

@@ -7,7 +7,7 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_APP_ID
 from tests.live.causes import expect_cause
 from tests.live.controllers import assert_all_are_critical
 from tests.live.platform import STALL_SECONDS, on_both
-from tests.support.builders import GPU, data_job, renamed
+from tests.support.builders import data_job, renamed
 from tests.support.waiting import becomes_true, wait_for
 
 pytestmark = [pytest.mark.live, on_both]
@@ -71,15 +71,14 @@ def test_with_the_safeguards_off_a_job_keeps_its_nodes_and_the_next_buys_more(pl
     platform.cluster.finish(first)
     wait_for(lambda: platform.cluster.has_succeeded(first), "the first job to succeed")
 
-    unguarded = platform.without_webhook("protect")
-    with unguarded if platform.is_volcano else platform.with_budget("research-h100", {GPU: "64"}):
+    with platform.without_quota():
         platform.submit(renamed(data_job("rayjob"), "second"))
         wait_for(lambda: platform.launched("h100") == 8, "nodes beyond the quota")
     assert len(ray_pods(platform, first)) == 5
 
 
 def test_without_room_for_helpers_a_job_on_all_gpus_never_starts(platform):
-    with platform.with_budget("research-h100", {"cpu": str(4 * 96), GPU: "32", "memory": "8Ti"}):
+    with platform.with_quota({"h100-helpers": 0}):
         job = platform.submit(data_job("rayjob"))
         assert not becomes_true(lambda: ray_pods(platform, job), STALL_SECONDS)
-        expect_cause(platform, job, "never-fits", researcher="misconfigured")
+        expect_cause(platform, job, "never-fits")

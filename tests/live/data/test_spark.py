@@ -73,16 +73,15 @@ def test_gpu_application_holds_its_room_and_the_next_waits(platform):
     assert platform.launched() == 5
 
 
-def test_on_volcano_the_operators_own_sum_lets_a_driver_start_with_no_room(platform):
+def test_the_gate_keeps_room_for_executors_whatever_the_operator_sums_up(platform):
     gangs = [platform.prepare(data_job("spark-gpu", executor={"instances": 8, "cores": 8}))] * 2
     del gangs[0]["spec"]["batchSchedulerOptions"]["resources"]
     with platform.without_policy("team-jobs"):
         first = platform.create(gangs[0])
         assert platform.runs(first, 9)
         second = platform.create(renamed(gangs[1], "second"))
-    wait_for(lambda: len(platform.cluster.pods(second)) == 9, "the second driver's executors")
-    assert not becomes_true(lambda: len(platform.cluster.pods(second, "Running")) > 1, 5)
     expect_cause(platform, second, "waiting-for-quota")
+    assert platform.is_waiting(second)
 
 
 @pytest.mark.parametrize("scheduler", ["yunikorn"])

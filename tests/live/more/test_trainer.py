@@ -83,15 +83,13 @@ def test_one_failed_rank_restarts_the_whole_gang(platform):
     assert platform.launched() == 3
 
 
-def test_suspended_job_keeps_its_quota_on_volcano_alone(platform):
+def test_suspended_job_frees_its_quota(platform):
     job = platform.submit(train_job(4))
     assert platform.runs(job, 4)
     platform.api.patch(job, {"spec": {"suspend": True}})
     wait_for(lambda: not platform.cluster.pods(job), "its pods to go")
-    if platform.is_volcano:
-        wait_for(lambda: platform.cluster.group_phase(job) == "Inqueue", "its second admission")
     following = platform.submit(pytorch_job(1, "next"))
-    assert platform.starts(following, 1, not platform.is_volcano) != platform.is_volcano
+    assert platform.runs(following, 1, within=60)  # A gang that has lost its pods keeps it longer.
     platform.remove(following)
     platform.api.patch(job, {"spec": {"suspend": False}})
     assert platform.runs(job, 4)

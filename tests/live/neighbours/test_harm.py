@@ -1,14 +1,18 @@
 """What a member might try against other teams. With a safeguard off, the harm is done."""
 
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
 
 from pulumi_batchml.core.kube.api import ApiError
-from pulumi_batchml.core.kube.objects import manifest, name_of
+from pulumi_batchml.core.kube.objects import annotation, manifest, merge_patch, name_of
 from pulumi_batchml.core.model import description, labels
+from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GROUP
+from pulumi_batchml.plan.guard.backlog_policy import COUNTS
 from tests.conformance.test_refusals import workload
-from tests.live.platform import patience
+from tests.live.causes import expect_cause
+from tests.live.platform import is_gated, patience
 from tests.support.builders import lone_pod, pytorch_job, template
 from tests.support.paths import EXAMPLES
 from tests.support.waiting import becomes_true, wait_for
@@ -144,7 +148,6 @@ def test_a_lifted_gate_buys_no_node(platform, member, safeguard):
         now = (member.get("v1", "Pod", name_of(pod), "research") for pod in pods)
         return [pod for pod in now if pod["spec"].get("schedulingGates")]
 
-    # Volcano lifts the gates of the four that its quota holds.
     wait_for(lambda: len(platform.cluster.nodes("h100")) == 4, "the quota's nodes")
     wait_for(lambda: len(at_the_gate()) == 2, "two pods to wait")
     refusals = []
@@ -157,3 +160,72 @@ def test_a_lifted_gate_buys_no_node(platform, member, safeguard):
     within = _BRIEFLY if len(refusals) == 2 else patience(True)
     assert becomes_true(lambda: platform.launched("h100") > 4, within) != safeguard
     assert all("is lifted when the pod's quota has room" in refusal for refusal in refusals)
+
+
+def test_pods_made_by_hand_stay_charged_whatever_becomes_of_their_group(platform, member):
+    """A scheduler's own queue charges a pod only through its group."""
+    spec = platform.stack(platform.deployed).spec
+    host = platform.submit(pytorch_job(1, "host", gpus=0), pool="cpu")
+    assert platform.runs(host, 1)
+    group = annotation(platform.cluster.pods(host)[0], VOLCANO_GROUP[0])
+    in_group = {"metadata": {"annotations": {VOLCANO_GROUP[0]: group}}}
+    for n in range(6):  # They name a group of the team's queue for another pool.
+        platform.create(merge_patch(lone_pod(spec, f"guest-{n}"), in_group))
+
+    def on_h100():
+        pods = platform.cluster.all_pods.all()
+        return [pod for pod in pods if name_of(pod).startswith("guest-")]
+
+    wait_for(lambda: sum(not is_gated(pod) for pod in on_h100()) == 4, "the quota to fill")
+    platform.remove(host)
+    disguise = {"metadata": {"annotations": {VOLCANO_GROUP[0]: "other"}, "labels": None}}
+    for pod in (pod for pod in on_h100() if not is_gated(pod)):
+        member.patch(pod, disguise)
+    later = platform.submit(pytorch_job(1, "later"))
+    expect_cause(platform, later, "waiting-for-quota")
+    assert sum(not is_gated(pod) for pod in on_h100()) == 4
+    assert platform.launched("h100") <= 4
+
+
+def test_a_pod_cannot_pass_for_another_gangs(platform, member, safeguard):
+    """It would be charged to the queue that its admission names."""
+    job = platform.submit(pytorch_job(4))
+    assert platform.runs(job, 4)
+    later = platform.submit(pytorch_job(4, "later"))
+    with platform.without_policy("team-gate", when=not safeguard):
+        for pod in platform.cluster.pods(job):
+            forged = annotation(pod, labels.ADMITTED).replace("research-h100", "vision-h100")
+            with suppress(ApiError):
+                member.patch(pod, {"metadata": {"annotations": {labels.ADMITTED: forged}}})
+    written = {annotation(pod, labels.ADMITTED) for pod in platform.cluster.pods(job)}
+    assert ("vision-h100" in str(written)) != safeguard
+    assert not safeguard or not becomes_true(lambda: not platform.is_waiting(later), _BRIEFLY)
+
+
+def test_a_backlog_leaves_room_for_a_running_gangs_lost_pod(platform, member, safeguard):
+    running = platform.submit(pytorch_job(4, "running"))
+    assert platform.runs(running, 4)
+    small = {"spec": {"hard": {"count/pods": "16"}}}
+
+    def used():
+        quota = platform.api.get("v1", "ResourceQuota", COUNTS, "research")
+        return int(quota["status"]["used"]["count/pods"])
+
+    with (
+        platform.edited("v1", "ResourceQuota", COUNTS, lambda _: small, namespace="research"),
+        platform.without_policy("team-backlog", when=not safeguard),
+    ):
+        refusals = []
+        for n in range(4):
+            try:
+                platform.submit(pytorch_job(4, f"backlog-{n}"))
+            except ApiError as error:
+                refusals.append(str(error))
+            wait_for(lambda n=n: used() == min(8 + 4 * (n - len(refusals)), 16), "its pods")
+            time.sleep(0.5)  # The API server learns of the count through a watch.
+        assert used() == (8 if safeguard else 16)
+        assert all("submit this one later" in refusal for refusal in refusals)
+        if safeguard:
+            before = platform.uids(running)
+            platform.api.delete(platform.cluster.pods(running)[-1])
+            wait_for(lambda: len(platform.uids(running) - before) == 1, "the pod to come back")

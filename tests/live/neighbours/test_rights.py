@@ -111,7 +111,7 @@ def pods(audit):
     audit.refuses(workload("Pod", HOME, template(0, affinity=alone)), "names namespaces")
 
     held = lone_pod(audit.spec)
-    held["spec"]["schedulingGates"] = [{"name": "example.com/held"}]
+    held["spec"]["schedulingGates"] += [{"name": "example.com/held"}]
     held = audit.platform.create(held)
     moved = {"annotations": {"scheduling.volcano.sh/queue-name": f"{OTHER}-h100"}}
     moved["annotations"]["scheduling.k8s.io/group-name"] = None
