@@ -11,10 +11,13 @@ from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import branch, manifest, merge_patch
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_APP_ID,
+    YUNIKORN_PLACEHOLDER,
     YUNIKORN_QUEUE,
     YUNIKORN_TASK_GROUPS,
 )
 from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.plan.aws.access import member_group
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs
 from tests.conformance.cluster import with_platform
@@ -30,10 +33,6 @@ from tests.support.builders import (
     templates,
 )
 
-SLOTS = {
-    "teams": {"research": {"gangSlots": {"h100": [6, 2, 2]}}},
-    "pools": {"cpu": {"gangSlots": [1, 1]}},
-}
 each_example = pytest.mark.parametrize("plain", PLAIN.values(), ids=PLAIN)
 
 
@@ -45,7 +44,7 @@ class Cluster:
 
 
 def started(scheduler, folder):
-    home, spec = SandboxHome(folder), spec_on(scheduler, SLOTS)
+    home, spec = SandboxHome(folder), spec_on(scheduler)
     with lifecycle.started(home, control_plane_programs()):
         crds = ["karpenter", "kuberay", "spark-operator", *["volcano"] * (scheduler == "volcano")]
         yield Cluster(with_platform(KubeApi(home.kubeconfig), spec, crds), spec, home)
@@ -140,9 +139,7 @@ def test_admission_counts_a_job_as_prepare_does(cluster, plain):
 
 def test_a_helper_outside_the_minimum_gets_its_pods(yunikorn):
     groups = prepared(with_cpu_workers(), yunikorn.spec)["spec"]["workerGroupSpecs"]
-    pod = as_pod(groups[1]["template"])
-    pod["metadata"]["annotations"][labels.RUN] = "named"
-    assert yunikorn.api.create(pod, dry_run=True)
+    assert yunikorn.api.create(as_pod(groups[1]["template"]), dry_run=True)
 
 
 def test_the_job_that_clears_rays_redis_is_admitted(cluster):
@@ -153,7 +150,7 @@ def test_the_job_that_clears_rays_redis_is_admitted(cluster):
     assert cluster.api.create(job, dry_run=True)
 
 
-def test_a_running_cluster_may_grow_but_not_change_its_queue(yunikorn):
+def test_a_running_cluster_may_leave_its_slot_but_not_its_queue(yunikorn):
     def sized(workers):
         job = data_job("raycluster")
         job["spec"]["workerGroupSpecs"][0] |= {
@@ -163,10 +160,10 @@ def test_a_running_cluster_may_grow_but_not_change_its_queue(yunikorn):
         }
         return prepared(job, yunikorn.spec)
 
-    running = yunikorn.api.create(sized(1))
-    assert yunikorn.api.patch(running, {"spec": sized(2)["spec"]})
-    with pytest.raises(ApiError, match=r"is in queue root\.research-h100\.upto-2"):
-        yunikorn.api.patch(running, {"spec": sized(4)["spec"]})
+    running = yunikorn.api.create(in_queue(sized(1), "root.research-h100.upto-2"))
+    assert yunikorn.api.patch(running, {"spec": sized(4)["spec"]})
+    with pytest.raises(ApiError, match=r"is in queue root\.research-h100,"):
+        yunikorn.api.patch(running, {"spec": in_queue(sized(4), "root.shared-cpu")["spec"]})
     yunikorn.api.delete(running)
 
 
@@ -193,35 +190,14 @@ def test_spark_must_reserve_its_gpus_on_volcano(volcano):
     assert "fewer GPUs than the 16" in refusal(volcano.api, job)
 
 
-@pytest.mark.parametrize(
-    ("plain", "queue", "message"),
-    [
-        (pytorch_job(3), "root.research-h100.upto-2", "has 16 GPUs"),
-        (data_job("rayjob"), "root.research-h100.upto-2", "has 16 GPUs"),
-        (pytorch_job(2), "root.research-h100.pods", "is for jobs of one pod"),
-        (pytorch_job(2), "root.research-h100", "not one of team research's"),
-        (pytorch_job(2), "root.shared-cpu.largest", "is not for pool h100"),
-    ],
-)
-def test_a_gang_must_name_a_slot_that_holds_it(yunikorn, plain, queue, message):
-    assert message in refusal(yunikorn.api, in_queue(prepared(plain, yunikorn.spec), queue))
+@pytest.mark.parametrize("slot", ["largest", "upto-2", "pods"])
+def test_a_job_that_names_a_slot_is_not_held_to_it(yunikorn, slot):
+    def job(queue):
+        return in_queue(prepared(pytorch_job(3), yunikorn.spec), f"root.{queue}.{slot}")
 
-
-def test_slots_of_a_cpu_pool_are_held_in_cpus(yunikorn):
-    job = prepared(data_job("spark"), yunikorn.spec)
-    job["spec"]["executor"]["instances"] = 4
-    assert "has 15890m CPUs" in refusal(yunikorn.api, job)
-
-
-@pytest.mark.parametrize("field", ["sidecars", "initContainers"])
-def test_a_slot_holds_the_other_containers_of_sparks_pods_too(yunikorn, field):
-    def extra(cpus):
-        return [{"name": "extra", "image": "x", "resources": {"limits": {"cpu": cpus}}}]
-
-    job = prepared(data_job("spark", driver={field: extra("100m")}), yunikorn.spec)
-    assert yunikorn.api.create(job, dry_run=True)
-    job["spec"]["driver"][field] = extra("16")
-    assert "has 15890m CPUs" in refusal(yunikorn.api, job)
+    assert yunikorn.api.create(job("research-h100"), dry_run=True)
+    assert "not one of team research's" in refusal(yunikorn.api, job("vision-h100"))
+    assert "is not for pool h100" in refusal(yunikorn.api, job("shared-cpu"))
 
 
 def test_a_gang_needs_task_groups_one_queue_and_the_scheduler(yunikorn):
@@ -239,19 +215,48 @@ def test_a_gang_needs_task_groups_one_queue_and_the_scheduler(yunikorn):
     assert "different queues" in refusal(yunikorn.api, job)
 
 
-def test_a_pod_names_a_leaf_of_its_teams_queue(yunikorn):
+def test_a_pod_names_its_teams_queue(yunikorn):
     def in_leaf(queue):
         return merge_patch(
             lone_pod(yunikorn.spec), {"metadata": {"labels": {YUNIKORN_QUEUE: queue}}}
         )
 
     assert yunikorn.api.create(in_leaf("root.research-h100.pods"), dry_run=True)
-    for queue in (None, "root.vision-h100.largest", "root.research-h100.gone", "research-h100"):
-        assert "root.research-h100.upto-2 or" in refusal(yunikorn.api, in_leaf(queue))
+    for queue in (None, "root.vision-h100", "root.vision-h100.jobs", "research-h100"):
+        assert "queue: root.research-h100" in refusal(yunikorn.api, in_leaf(queue))
 
 
-def test_a_pod_that_the_guard_has_not_named_waits_for_it(yunikorn):
-    pod = as_pod(templates(prepared(pytorch_job(2), yunikorn.spec))[0])
-    assert "The guard did not answer" in refusal(yunikorn.api, pod)
-    pod["metadata"]["annotations"][labels.RUN] = "named"
-    assert yunikorn.api.create(pod, dry_run=True)
+def as_member(cluster):
+    return cluster.api.as_user("someone", member_group("research"))
+
+
+def placeholder(spec):
+    pod = merge_patch(lone_pod(spec, "held"), {"spec": {"schedulingGates": None}})
+    return merge_patch(pod, {"metadata": {"annotations": {YUNIKORN_PLACEHOLDER: "true"}}})
+
+
+def test_only_a_scheduler_makes_or_changes_a_placeholder(yunikorn):
+    member, pod = as_member(yunikorn), placeholder(yunikorn.spec)
+    assert "denied request" in refusal(member, pod)
+    gated = merge_patch(pod, {"spec": {"schedulingGates": [{"name": labels.QUOTA_GATE}]}})
+    assert "Only YuniKorn makes" in refusal(member, gated)
+
+    held, own = yunikorn.api.create(pod), member.create(lone_pod(yunikorn.spec, "own"))
+    other_image = [held["spec"]["containers"][0] | {"image": "mine"}]
+    with pytest.raises(ApiError, match="Only YuniKorn makes"):
+        member.patch(held, {"spec": {"containers": other_image}})
+    with pytest.raises(ApiError, match="Only YuniKorn makes"):
+        member.patch(own, {"metadata": {"annotations": {YUNIKORN_PLACEHOLDER: "true"}}})
+    assert member.patch(own, {"spec": {"containers": other_image}})
+
+
+def test_a_pod_stays_in_the_application_that_the_gate_chose(yunikorn):
+    def joining(name):
+        return {"metadata": {"labels": {YUNIKORN_APP_ID: name}}}
+
+    member, pod = as_member(yunikorn), yunikorn.api.create(lone_pod(yunikorn.spec, "lifted"))
+    assert member.patch(pod, joining("vision-1"))  # The gate writes over that.
+    yunikorn.api.patch(pod, joining("research-1") | {"spec": {"schedulingGates": None}})
+    for name in ("vision-1", None):
+        with pytest.raises(ApiError, match="The gate has chosen"):
+            member.patch(pod, joining(name))

@@ -14,9 +14,7 @@ import pytest
 
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
-from pulumi_batchml.integrations.kinds.ray.keys import RUN_OF_RAY_CLUSTER
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
-    YUNIKORN_APP_ID,
     YUNIKORN_TASK_GROUPS,
 )
 from pulumi_batchml.plan.guard import deployment
@@ -113,30 +111,11 @@ def test_only_hidden_pods_are_revealed(connect, reason, expected):
     assert patch_for(connect(), pod, "UPDATE", subResource="status") == expected
 
 
-def named(connection, labels, annotations=None):
-    pod = new_pod(schedulerName="yunikorn")
-    pod["metadata"] = {"labels": labels, "annotations": annotations}
-    return patch_for(connection, pod)
-
-
-@pytest.mark.parametrize("key", [YUNIKORN_APP_ID, "applicationId", "spark-app-selector"])
-def test_an_id_that_its_author_or_spark_chose_is_kept(to_yunikorn, key):
-    assert "/metadata/labels" in named(to_yunikorn(), {"other": "own"})
-    assert "/metadata/labels" not in named(to_yunikorn(), {key: "own"})
-
-
-def test_rays_clean_up_after_redis_reserves_no_second_gang(to_yunikorn):
-    notes = {labels.RUN: RUN_OF_RAY_CLUSTER, YUNIKORN_TASK_GROUPS: "[]"}
-    head, clean_up = (
-        named(to_yunikorn(), {"ray.io/node-type": kind, "ray.io/cluster": "a"}, notes)
-        for kind in ("head", "redis-cleanup")
-    )
-    assert clean_up.keys() - head.keys() == {
-        "/metadata/annotations/yunikorn.apache.org~1task-groups"
-    }
-    assert (
-        clean_up["/metadata/labels"][YUNIKORN_APP_ID] != head["/metadata/labels"][YUNIKORN_APP_ID]
-    )
+@pytest.mark.parametrize("node", ["n", ""])
+def test_only_a_pod_with_a_node_forgets_its_task_groups(to_yunikorn, node):
+    pod = new_pod(nodeName=node) | {"metadata": {"annotations": {YUNIKORN_TASK_GROUPS: "[]"}}}
+    removed = ["/metadata/annotations/yunikorn.apache.org~1task-groups"] if node else []
+    assert list(patch_for(to_yunikorn(), pod, "UPDATE", subResource="status")) == removed
 
 
 @pytest.mark.parametrize("body", ["", "{", "[]", '{"request": null}', '{"request": {}}'])

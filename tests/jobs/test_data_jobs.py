@@ -186,15 +186,15 @@ def test_the_submitter_that_prepare_wrote_follows_the_head_and_the_mode():
     assert "submitterPodTemplate" not in prepared(job, platform)["spec"]
 
 
-@pytest.mark.parametrize(("scheduler", "warnings"), [("volcano", 0), ("yunikorn", 1)])
-def test_a_head_that_outlasts_its_job_would_keep_a_slot(scheduler, warnings):
+@on_both
+def test_a_job_that_deletes_only_its_workers_frees_its_quota(scheduler):
     rules = [
         {"policy": "DeleteWorkers", "condition": {"jobStatus": status}}
         for status in ("SUCCEEDED", "FAILED")
     ]
     job = data_job("rayjob", deletionStrategy={"deletionRules": rules})
     (option,) = view(spec_on(scheduler)).options(job, kind_of(job))
-    assert [finding.rule for finding in option.findings] == ["rayjob-keeps-cluster"] * warnings
+    assert option.findings == []
 
 
 def test_sparks_own_container_is_known_by_its_name():

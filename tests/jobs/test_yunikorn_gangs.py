@@ -2,7 +2,6 @@
 
 import pytest
 
-from pulumi_batchml.check.rules.finding import RefusedError
 from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.documents import parse_documents
 from pulumi_batchml.core.kube.objects import dig
@@ -10,7 +9,11 @@ from pulumi_batchml.core.kube.resources import parse_resources
 from pulumi_batchml.core.kube.source import read_source
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import PLACEHOLDER_OF, YUNIKORN_PARAMETERS
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    PLACEHOLDER_OF,
+    YUNIKORN_PARAMETERS,
+    YUNIKORN_QUEUE,
+)
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import (
     task_group_of,
     task_groups_of,
@@ -39,10 +42,6 @@ PLAIN = {
     "sidecar": data_job("rayjob", submissionMode="SidecarMode"),
 }
 each_example = pytest.mark.parametrize("plain", PLAIN.values(), ids=PLAIN)
-
-
-def with_slots(*sizes):
-    return spec_on("yunikorn", {"teams": {"research": {"gangSlots": {"h100": sizes}}}})
 
 
 def read(job):
@@ -125,8 +124,8 @@ def test_timeout_suits_the_kind():
     once = pytorch_job()
     for role in once["spec"]["pytorchReplicaSpecs"].values():
         role["restartPolicy"] = "Never"
-    assert seconds(once) == seconds(PLAIN["spark"]) == 1800
-    assert seconds(pytorch_job()) == seconds(PLAIN["rayjob"]) == 7 * 86_400
+    assert seconds(PLAIN["spark"]) == 1800
+    assert seconds(once) == seconds(pytorch_job()) == seconds(PLAIN["rayjob"]) == 7 * 86_400
 
 
 def test_groups_follow_a_file_that_is_edited_and_prepared_again():
@@ -162,76 +161,25 @@ def test_placeholders_of_pods_with_a_host_port_keep_apart():
     assert of_worker[-1]["topologyKey"]
 
 
-def in_part(pods, fewest):
-    job = pytorch_job(pods)
-    job["spec"]["runPolicy"] = {"schedulingPolicy": {"minAvailable": fewest}}
-    return job
+def test_placeholders_keep_to_their_tenant_as_their_pods_do():
+    pod = templates(prepared(pytorch_job(2, gpus=1), YUNIKORN))[0]
+    group = task_groups(pod)["master"]
+    assert group["labels"][labels.TENANT] == pod["metadata"]["labels"][labels.TENANT]
+    assert group["affinity"] == pod["spec"]["affinity"]
 
 
-def autoscaling(fewest, most):
-    job = data_job("raycluster")
-    job["spec"]["workerGroupSpecs"][0] |= {
-        "replicas": fewest,
-        "minReplicas": fewest,
-        "maxReplicas": most,
-    }
-    return job
+@pytest.mark.parametrize("leaf", ["largest", "upto-2", "pods"])
+def test_a_file_that_names_a_slot_is_judged_by_its_quota(leaf):
+    quotas = {"pools": {"h100": {"maxNodes": 17}}, "teams": {"research": {"quota": {"h100": 13}}}}
+    larger = spec_on("yunikorn", quotas)
 
+    def findings(pods):
+        job = prepared(pytorch_job(pods), larger)
+        for pod in templates(job):
+            pod["metadata"]["labels"][YUNIKORN_QUEUE] += f".{leaf}"
+        return [one.rule for one in view(YUNIKORN).judge(job, kind_of(job)).findings]
 
-@pytest.mark.parametrize(
-    ("job", "leaf"),
-    [
-        (pytorch_job(1), "pods"),
-        (pytorch_job(2, gpus=1), "upto-2"),
-        (pytorch_job(2), "upto-2"),
-        (pytorch_job(3), "largest"),
-        (autoscaling(1, 2), "upto-2"),
-        (autoscaling(1, 3), "largest"),
-        (autoscaling(1, 1000), "largest"),
-    ],
-)
-def test_a_job_takes_the_smallest_slot_that_holds_all_it_may_grow_to(job, leaf):
-    assert read(prepared(job, with_slots(6, 2, 2))).queue == f"root.research-h100.{leaf}"
-
-
-@pytest.mark.parametrize(
-    ("job", "sizes", "message"),
-    [
-        (pytorch_job(7), (6, 6), "gang-fits-queue.*put a slot of 7 into teams.research.gangSlots"),
-        (pytorch_job(13), (6, 6), "raise teams.research.quota.h100 to 13.*with a slot of that"),
-        (in_part(7, 2), (6, 6), "yk-gang-fits-slot.*for more than the 6 nodes"),
-        (pytorch_job(2), (), "yk-gang-fits-slot.*is for jobs of one"),
-    ],
-)
-def test_a_job_that_no_slot_holds_is_refused(job, sizes, message):
-    with pytest.raises(RefusedError, match=f"(?s){message}"):
-        prepared(job, with_slots(*sizes))
-
-
-def elastic(pods, **policy):
-    job = pytorch_job(pods)
-    job["spec"]["elasticPolicy"] = {"minReplicas": 1, **policy}
-    return job
-
-
-@pytest.mark.parametrize("sizes", [(6, 2), (6, 6)])
-@pytest.mark.parametrize(
-    ("job", "pods"),
-    [
-        (autoscaling(1, None), 7),
-        (autoscaling(6, 50), 7),
-        (elastic(9, maxReplicas=8), 6),
-        (elastic(3, maxReplicas=40, metrics=[]), 6),
-        (data_job("spark-gpu", dynamicAllocation={"enabled": True}), 13),
-        (data_job("spark-gpu", sparkConf={"spark.dynamicAllocation.enabled": "true"}), 13),
-    ],
-    ids=["unbounded", "full", "elastic", "scaled", "dynamic", "property"],
-)
-def test_an_elastic_job_is_capped_at_the_largest_slot(job, pods, sizes):
-    (option,) = view(with_slots(*sizes)).options(job, kind_of(job))
-    assert option.findings == []
-    assert sum(role.replicas + role.growth for role in read(option.job).roles) == pods
-    assert prepared(option.job, with_slots(*sizes)) == option.job
+    assert (findings(12), findings(13)) == ([], ["gang-fits-queue"])
 
 
 def test_a_volcano_job_is_refused():

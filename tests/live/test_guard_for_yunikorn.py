@@ -1,4 +1,4 @@
-"""The guard's work for YuniKorn, between the real API server and operators. No scheduler runs."""
+"""The guard and the gate for YuniKorn, with the real API server and operators. No scheduler runs."""
 
 import pytest
 
@@ -7,10 +7,12 @@ from pulumi_batchml.core.kube.objects import annotation, label, manifest, merge_
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_APP_ID,
+    YUNIKORN_QUEUE,
     YUNIKORN_TASK_GROUPS,
 )
 from pulumi_batchml.sandbox.machines import SYSTEM_NODES
-from tests.support.builders import data_job, lone_pod, pytorch_job
+from tests.live.platform import is_gated
+from tests.support.builders import data_job, lone_pod, pytorch_job, renamed, templates
 from tests.support.waiting import becomes_true, wait_for
 
 pytestmark = pytest.mark.live
@@ -27,8 +29,11 @@ def changes():
 
 
 def pods_of(platform, job, count):
-    wait_for(lambda: len(platform.cluster.pods(job)) == count, f"{count} pods")
-    return platform.cluster.pods(job)
+    def let_in():
+        return [pod for pod in platform.cluster.pods(job) if not is_gated(pod)]
+
+    wait_for(lambda: len(let_in()) == count, f"{count} pods past the gate")
+    return let_in()
 
 
 def app_ids(pods):
@@ -59,12 +64,18 @@ def test_a_ray_jobs_submitter_joins_its_clusters_application(platform):
     job = platform.submit(data_job("rayjob"))
     bind(platform, pods_of(platform, job, 5))
     (own,) = app_ids(pods_of(platform, job, 6))
-    assert own.startswith("finetune-")
+    assert own.startswith("research-")
 
 
 def test_lone_pods_are_an_application_each(platform):
     spec = platform.stack(platform.deployed).spec
-    assert len(app_ids(platform.create(lone_pod(spec, name)) for name in "ab") - {None}) == 2
+    for name in "ab":
+        platform.create(lone_pod(spec, name))
+
+    def ids():
+        return app_ids(platform.cluster.all_pods.get(name, "research") or {} for name in "ab")
+
+    assert becomes_true(lambda: len(ids() - {None}) == 2, 30)
 
 
 def test_no_pod_passes_for_a_daemon_for_which_yunikorn_would_evict(platform, safeguard):
@@ -98,8 +109,15 @@ def test_a_pod_forgets_its_task_groups_once_it_has_a_node(platform, safeguard):
     assert annotation(running, labels.DO_NOT_DISRUPT) == "true"
 
 
-def test_while_the_guard_is_down_a_job_waits_for_its_id(platform):
-    with platform.without_webhook("protect"):
-        job = platform.submit(pytorch_job(2))
-        assert not becomes_true(lambda: platform.cluster.pods(job), 3)
-    assert len(app_ids(pods_of(platform, job, 2))) == 1
+def test_a_file_that_names_a_slot_waits_at_the_gate_for_the_leaf_that_yunikorn_has(platform):
+    earlier = platform.prepare(pytorch_job(4))
+    for pod in templates(earlier):
+        pod["metadata"]["labels"][YUNIKORN_QUEUE] += ".upto-2"
+        del pod["spec"]["schedulingGates"]
+    first = platform.create(earlier)
+    assert {label(pod, YUNIKORN_QUEUE) for pod in pods_of(platform, first, 4)} == {
+        "root.research-h100.largest"
+    }
+    second = platform.create(renamed(earlier, "second"))
+    wait_for(lambda: len(platform.cluster.pods(second)) == 4, "the second job's pods")
+    assert not becomes_true(lambda: not platform.is_waiting(second), 2)

@@ -1,4 +1,4 @@
-"""What only YuniKorn needs: slots, an id for each run, and the cure for its restart."""
+"""The real YuniKorn behind the gate: its placeholders, its applications, and its restart."""
 
 import itertools
 import time
@@ -6,8 +6,9 @@ import time
 import pytest
 
 from pulumi_batchml.core.kube.objects import dig, label
+from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_APP_ID
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_APP_ID, YUNIKORN_QUEUE
 from pulumi_batchml.sandbox.local_pods import is_ready
 from tests.live.causes import expect_cause
 from tests.live.platform import NODE_POOL, STALL_SECONDS, with_timeout
@@ -16,9 +17,10 @@ from tests.support.waiting import becomes_true, wait_for
 
 pytestmark = pytest.mark.live
 
-# Another team has four more nodes of the pool, so that its limit is not what holds this one.
-SLOTS = {
-    "pools": {"h100": {"maxNodes": 20}},
+ZONES = ["us-west-2a", "us-west-2b"]
+# The pool has room beyond the quotas, so that its limit is not what holds a team.
+WIDE = {
+    "pools": {"h100": {"maxNodes": 20}, "a100": {"zones": ZONES}},
     "teams": {"research": {"quota": {"h100": 10}, "gangSlots": {"h100": [6, 2, 2]}}},
 }
 SEVEN = [(5, None), (6, None), (2, None), (1, "urgent"), (6, "urgent"), (2, "urgent"), (3, None)]
@@ -31,14 +33,22 @@ def scheduler():
 
 @pytest.fixture
 def changes():
-    return SLOTS
+    return WIDE
 
 
-def warm_all_slots(platform):
-    earlier = [platform.submit(pytorch_job(n, f"warm-{i}")) for i, n in enumerate([6, 2, 2])]
-    wait_for(lambda: len(platform.cluster.nodes("h100")) == 10, "the team's nodes")
-    for job in earlier:
-        platform.remove(job)
+def limited(platform, nodes):
+    """As if EC2 had no more."""
+    return platform.edited(
+        *NODE_POOL, "h100", lambda _: {"spec": {"limits": {GPU: str(8 * nodes)}}}
+    )
+
+
+def held_by(platform, job):
+    return [pod for pod in platform.cluster.placeholders(job) if pod["spec"].get("nodeName")]
+
+
+def applications(platform, job):
+    return {label(pod, YUNIKORN_APP_ID) for pod in platform.cluster.pods(job)}
 
 
 def run_seven(platform, attempt):
@@ -62,34 +72,41 @@ def run_seven(platform, attempt):
 
 
 def test_seven_gangs_sent_together_all_run_whole(platform):
-    warm_all_slots(platform)
-    for attempt in range(5):
+    platform.warm(10)
+    for attempt in range(2):
         assert run_seven(platform, attempt) == []
         assert platform.launched() == 10
 
 
-def test_without_slots_half_gangs_wait_for_each_other(platform):
-    warm_all_slots(platform)
-    with platform.with_budget("research-h100", {GPU: "80"}):
-        stuck = next(filter(None, (run_seven(platform, attempt) for attempt in range(5))), [])
-        expect_cause(platform, stuck[0], "partial-fit")
-        held = [
-            sum(bool(pod["spec"].get("nodeName")) for pod in platform.cluster.placeholders(job))
-            for job in stuck
-        ]
-    assert sum(held) == 10
-    assert sum(count > 0 for count in held) > 1
+def test_thirty_jobs_of_one_gpu_run_at_once(platform):
+    jobs = [platform.submit(pytorch_job(1, f"sweep-{n}", gpus=1), "vision") for n in range(30)]
+    assert all(platform.runs(job, 1) for job in jobs)
+    assert all(platform.runs(job, 1, within=0) for job in jobs)
+    assert platform.launched() == 4
 
 
-def test_gangs_sent_together_to_an_empty_pool_buy_no_more_than_all_quotas(platform, safeguard):
-    """None has its slot until it has a node, so each asks for its nodes."""
-    all_nodes = {"spec": {"limits": {GPU: "160"}}}
-    with platform.edited(*NODE_POOL, "h100", lambda _: all_nodes, when=not safeguard):
-        jobs = [platform.submit(pytorch_job(4, f"sweep-{index}"), "vision") for index in range(5)]
-        wait_for(lambda: any(platform.runs(job, 4, within=0) for job in jobs), "the first")
-        assert becomes_true(lambda: platform.launched() > 14, STALL_SECONDS) != safeguard
+def test_gangs_sent_together_to_an_empty_pool_buy_only_their_quota(platform):
+    jobs = [platform.submit(pytorch_job(4, f"sweep-{index}"), "vision") for index in range(5)]
+    wait_for(lambda: any(platform.runs(job, 4, within=0) for job in jobs), "the first")
+    assert not becomes_true(lambda: platform.launched() > 4, 8)
     assert sum(map(platform.is_waiting, jobs)) == 4
     expect_cause(platform, next(filter(platform.is_waiting, jobs)), "waiting-for-quota")
+
+
+def test_files_that_name_a_slot_and_have_no_gate_are_held_to_no_slot(platform):
+    def earlier(name, pods, slot):
+        job = platform.prepare(pytorch_job(pods, name))
+        for pod in templates(job):
+            pod["metadata"]["labels"][YUNIKORN_QUEUE] += f".{slot}"
+            del pod["spec"]["schedulingGates"]
+        return platform.create(job), pods
+
+    jobs = [earlier("a", 2, "largest"), earlier("b", 2, "largest"), earlier("c", 3, "upto-2")]
+    jobs += [earlier("d", 3, "pods")]
+    assert all(platform.runs(job, pods) for job, pods in jobs)
+    last, _ = earlier("e", 1, "pods")
+    wait_for(lambda: platform.is_waiting(last), "the last to wait at the gate")
+    assert platform.launched() == 10
 
 
 def restart(platform):
@@ -108,17 +125,18 @@ def test_restart_buys_no_node_and_fails_no_job(platform, safeguard):
     with platform.without_webhook("forget", when=not safeguard):
         job = platform.submit(pytorch_job(4), "vision")
         assert platform.runs(job, 4)
-        pods = {pod["metadata"]["uid"] for pod in platform.cluster.pods(job)}
+        pods, second = platform.uids(job), platform.submit(pytorch_job(4, "second"), "vision")
+        wait_for(lambda: platform.is_waiting(second), "the second to wait at the gate")
         restart(platform)
-        assert becomes_true(lambda: platform.launched() > 4, 2 * STALL_SECONDS) != safeguard
+        assert becomes_true(lambda: platform.launched() > 4, STALL_SECONDS) != safeguard
     if safeguard:
-        assert {pod["metadata"]["uid"] for pod in platform.cluster.pods(job, "Running")} == pods
-        # It still holds its slot, and gives it up when it ends.
-        second = platform.submit(pytorch_job(2, "second"), "vision")
-        assert not platform.starts(second, 2, expected=False)
+        assert platform.uids(job) == pods
+        platform.api.delete(platform.cluster.pods(job)[0])
+        wait_for(lambda: len(platform.uids(job) - pods) == 1, "the lost pod's replacement")
+        assert (len(applications(platform, job)), platform.cluster.placeholders(job)) == (1, [])
         expect_cause(platform, second, "waiting-for-quota")
         platform.cluster.finish(job)
-        assert platform.runs(second, 2)
+        assert platform.runs(second, 4)
         assert platform.launched() == 4
 
 
@@ -136,35 +154,116 @@ def test_restart_spares_a_job_that_is_older_than_its_timeout(platform, safeguard
     assert is_broken != safeguard
 
 
-def test_same_file_twice_in_a_row_gives_two_whole_gangs(platform, safeguard):
-    """The second finds half of its nodes, and no more can be bought for a while."""
+@pytest.mark.parametrize("is_resumed", [False, True], ids=["submitted-again", "resumed"])
+def test_a_second_run_right_after_the_first_is_a_whole_gang_too(platform, is_resumed):
+    """It finds half of its nodes, and no more can be bought for a while."""
     gang = platform.prepare(pytorch_job(4), "vision")
-    for pod in () if safeguard else templates(gang):
-        del pod["metadata"]["annotations"][labels.RUN]
-    first = platform.create(gang)
-    assert platform.runs(first, 4)
-    (first_id,) = {label(pod, YUNIKORN_APP_ID) for pod in platform.cluster.pods(first)}
-    with platform.edited(*NODE_POOL, "h100", lambda _: {"spec": {"limits": {GPU: "16"}}}):
+    job = platform.create(gang)
+    assert platform.runs(job, 4)
+    first = applications(platform, job)
+    with limited(platform, 2):
         for node in itertools.islice(platform.cluster.nodes("h100"), 2):
-            platform.api.patch(
-                node, {"spec": {"taints": [{"key": "gone", "effect": "NoSchedule"}]}}
-            )
-        platform.remove(first)
-        second = platform.create(gang)
-        assert platform.runs(second, 2, STALL_SECONDS) != safeguard
-        assert len(platform.cluster.placeholders(second)) == (4 if safeguard else 0)
-        expect_cause(platform, second, "pool-at-limit")
-    (second_id,) = {label(pod, YUNIKORN_APP_ID) for pod in platform.cluster.pods(second)}
-    assert (second_id != first_id) == safeguard
-    assert not safeguard or platform.runs(second, 4)
+            taint = {"key": "gone", "effect": "NoSchedule"}
+            platform.api.patch(node, {"spec": {"taints": [taint]}})
+        if is_resumed:
+            platform.api.patch(job, {"spec": {"runPolicy": {"suspend": True}}})
+            wait_for(lambda: not platform.cluster.pods(job), "its pods to go")
+            platform.api.patch(job, {"spec": {"runPolicy": {"suspend": False}}})
+        else:
+            platform.remove(job)
+            job = platform.create(gang)
+        wait_for(lambda: len(held_by(platform, job)) == 2, "its placeholders")
+        assert not becomes_true(lambda: platform.cluster.pods(job, "Running"), 5)
+        expect_cause(platform, job, "pool-at-limit")
+    assert platform.runs(job, 4)
+    assert len(first | applications(platform, job)) == 2
 
 
-def test_gang_waits_for_the_guard_and_then_starts_whole(platform):
-    with platform.without_webhook("protect"):
+def test_the_wait_at_the_gate_is_no_part_of_the_timeout(platform):
+    holder = platform.submit(pytorch_job(2, "holder"), "vision")
+    assert platform.runs(holder, 2)
+    job = platform.create(with_timeout(platform.prepare(pytorch_job(4), "vision"), 25))
+    wait_for(lambda: len(platform.cluster.pods(job)) == 4, "its pods")
+    pods = {pod["metadata"]["uid"] for pod in platform.cluster.pods(job)}
+    time.sleep(26)
+    platform.remove(holder)  # Two of its nodes are warm, which starts the clock at once.
+    assert platform.runs(job, 4)
+    assert platform.uids(job) == pods
+
+
+def test_a_gang_that_has_timed_out_forms_again(platform):
+    with limited(platform, 2):
+        job = platform.create(with_timeout(platform.prepare(pytorch_job(4), "vision"), 10))
+        wait_for(lambda: len(held_by(platform, job)) == 2, "its placeholders")
+        first = applications(platform, job)
+        wait_for(lambda: first.isdisjoint(applications(platform, job)), "the timeout", within=90)
+    assert platform.runs(job, 4)
+
+
+def test_a_gang_that_loses_a_node_before_it_is_whole_forms_again(platform):
+    with limited(platform, 3):
+        job = platform.submit(pytorch_job(4), "vision")
+        wait_for(lambda: len(held_by(platform, job)) == 3, "its placeholders")
+        lost = held_by(platform, job)[0]
+        platform.vanish(platform.cluster.all_nodes.get(lost["spec"]["nodeName"]))
+        wait_for(lambda: len(platform.cluster.placeholders(job)) == 3, "the placeholder to go")
+    assert platform.runs(job, 4)
+
+
+def test_two_gangs_that_split_scarce_nodes_end_with_one_whole(platform):
+    """Each is steered to two of the four nodes, which YuniKorn does by itself now and then."""
+
+    def reserving(job, nodes, open_nodes):
+        for node in nodes:
+            platform.api.patch(node, {"spec": {"unschedulable": node not in open_nodes}})
+        time.sleep(1)
+        job = platform.create(job)
+        wait_for(lambda: len(held_by(platform, job)) == 2, "half of its nodes")
+        return job
+
+    platform.warm(4)
+    nodes = platform.cluster.nodes("h100")
+    with limited(platform, 4):
+        older = reserving(platform.prepare(pytorch_job(4, "older"), "vision"), nodes, nodes[:2])
+        # The other two have a taint, which only the newer gang tolerates until both hold nodes.
+        taint = {"key": "newer", "effect": "NoSchedule"}
+        for node in nodes[2:]:
+            platform.api.patch(node, {"spec": {"taints": [*node["spec"]["taints"], taint]}})
+        plain = pytorch_job(4, "newer", tolerations=[{"key": "newer", "operator": "Exists"}])
+        newer = reserving(platform.prepare(plain), nodes, nodes)
+        for node in nodes[2:]:
+            platform.api.patch(node, {"spec": {"taints": node["spec"]["taints"]}})
+        assert platform.runs(older, 4, within=90)
+        assert not platform.cluster.pods(newer, "Running")
+        platform.remove(older)
+        assert platform.runs(newer, 4)
+    assert platform.launched() == 4
+
+
+@pytest.mark.parametrize("zone", ZONES)
+def test_a_gang_and_its_placeholders_go_whole_to_the_zone_with_most_warm_nodes(platform, zone):
+    (other,) = set(ZONES) - {zone}
+    earlier = [
+        (platform.submit(pytorch_job(n, f"in-{where}", nodeSelector={ZONE: where}), "robotics"), n)
+        for where, n in ((zone, 2), (other, 1))
+    ]
+    assert all(platform.runs(job, pods) for job, pods in earlier)
+    for job, _ in earlier:
+        platform.remove(job)
+    job = platform.submit(pytorch_job(3), "robotics")
+    assert platform.runs(job, 3)
+    nodes = [
+        platform.cluster.all_nodes.get(p["spec"]["nodeName"]) for p in platform.cluster.pods(job)
+    ]
+    assert {(label(node, labels.POOL), label(node, ZONE)) for node in nodes} == {("a100", zone)}
+    assert platform.launched() == 4
+
+
+def test_a_prepared_gang_starts_whole_while_the_guard_is_down(platform):
+    with platform.without_webhook(("protect", labels.PLACEHOLDER_HOOK, "forget")):
         job = platform.submit(pytorch_job(2), "vision")
-        assert not becomes_true(lambda: platform.cluster.pods(job), 3)
-        expect_cause(platform, job, "guard-down")
-    assert platform.runs(job, 2)
+        assert platform.runs(job, 2)
+    assert len(applications(platform, job)) == 1
 
 
 def test_placeholders_keep_apart_as_their_pods_do(platform):

@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.registry import run_rules
@@ -17,7 +15,7 @@ from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
 from pulumi_batchml.plan.render.platform import describe_team, render_platform
 from tests.support import upstream
-from tests.support.builders import GPU, spec, spec_on
+from tests.support.builders import GPU, spec_on
 from tools.check_upstream import unknown_keys
 
 
@@ -30,42 +28,28 @@ def snapshot(platform):
     return Snapshot.of(plan.objects(), plan.charts())
 
 
-def leaves(patch=None, queue="root.research-h100"):
-    setup = snapshot(spec_on("yunikorn", patch)).setups.of(YuniKornSetup)
-    assert setup.config.fault is None
-    found = setup.leaves_of(setup.queues[queue])
-    return {leaf.name.removeprefix(f"{queue}."): leaf for leaf in found}, setup.queues[queue]
+def written(patch=None):
+    """By path, below the team's queue."""
+    config = snapshot(spec_on("yunikorn", patch)).setups.of(YuniKornSetup).config
+    assert config.fault is None
+    own = "root.research-h100"
+    return {k.removeprefix(own): v for k, v in config.queues.items() if k.startswith(own)}
 
 
-def test_by_default_one_gang_at_a_time_may_take_the_whole_quota():
-    found, parent = leaves()
-    assert list(found) == ["largest"]
-    assert (found["largest"].max_applications, found["largest"].ceiling) == (1, parent.ceiling)
-    assert parent.ceiling[GPU] == 96_000
+def test_a_queue_is_as_wide_as_its_pool_and_counts_no_jobs():
+    found = written({"pools": {"h100": {"maxNodes": 20}}})
+    assert list(found) == ["", ".jobs"]
+    assert (found[""].ceiling[GPU], found[".jobs"].ceiling) == (160_000, {})
+    assert [queue.max_applications for queue in found.values()] == [0, 0]
 
 
-def test_slots_of_one_size_share_a_leaf_and_the_rest_is_for_single_pods():
-    found, _ = leaves(slots([2, 6, 2]))
-    assert {n: (q.max_applications, q.ceiling[GPU] // 1000) for n, q in found.items()} == {
-        "largest": (1, 48),
-        "upto-2": (2, 32),
-        "pods": (0, 16),
+def test_an_existing_yunikorn_keeps_the_names_that_it_has_until_the_copy():
+    found = written({"scheduler": {"name": "yunikorn", "mode": "existing"}})
+    assert {name: queue.max_applications for name, queue in found.items()} == {
+        "": 0,
+        ".largest": 0,
+        ".pods": 0,
     }
-    assert found["upto-2"].nodes == {"h100": 2, "h100-helpers": 2}
-
-
-@given(st.lists(st.integers(1, 6), max_size=6).filter(lambda sizes: sum(sizes) <= 12))
-def test_all_slots_full_at_once_are_exactly_the_quota(sizes):
-    found, parent = leaves(slots(sizes))
-    for name, amount in parent.ceiling.items():
-        assert sum(leaf.ceiling[name] for leaf in found.values()) == amount
-    held = [leaf.nodes["h100"] for leaf in found.values() for _ in range(leaf.max_applications)]
-    assert sorted(held) == sorted(sizes)
-
-
-def test_a_shared_pool_has_slots_of_its_own():
-    found, _ = leaves({"pools": {"cpu": {"gangSlots": [10, 5, 5]}}}, "root.shared-cpu")
-    assert [(leaf.max_applications, leaf.team) for leaf in found.values()] == [(1, None), (2, None)]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +63,7 @@ def test_a_shared_pool_has_slots_of_its_own():
         ({"pools": {"cpu": {"gangSlots": [21]}}}, "pools.cpu.gangSlots: the slots add up to 21"),
         (
             {"teams": {"vision": {"quota": {"h100": 3}}, "v" * 50: {"quota": {"h100": 1}}}},
-            "by 5 char",
+            "by 2 char",
         ),
         ({"teams": {"yunikorn": {}}}, "yunikorn runs in that one"),
         (
@@ -93,16 +77,18 @@ def test_bad_settings_are_refused(patch, message):
         checked_plan(spec_on("yunikorn", patch), Path())
 
 
-def test_volcano_needs_no_slots_and_ignores_them():
-    divided, plain = (render_platform(spec(one), {}).objects() for one in (slots([2, 2]), {}))
-    assert sketch(divided) == sketch(plain)
+@pytest.mark.parametrize("scheduler", ["volcano", "yunikorn"])
+def test_slots_change_nothing(scheduler):
+    divided, plain = (spec_on(scheduler, one) for one in (slots([2, 2]), {}))
+    assert sketch(render_platform(divided, {}).objects()) == sketch(
+        render_platform(plain, {}).objects()
+    )
 
 
-@pytest.mark.parametrize(("scheduler", "gpus"), [("volcano", "160"), ("yunikorn", "128")])
-def test_on_yunikorn_a_pool_stops_at_its_quotas(scheduler, gpus):
-    plan = render_platform(spec_on(scheduler, {"pools": {"h100": {"maxNodes": 20}}}), {})
+def test_a_pool_may_grow_beyond_its_quotas():
+    plan = render_platform(spec_on("yunikorn", {"pools": {"h100": {"maxNodes": 20}}}), {})
     (pool,) = (obj for obj in plan.objects() if reference(obj) == "NodePool/h100")
-    assert pool["spec"]["limits"] == {GPU: gpus}
+    assert pool["spec"]["limits"] == {GPU: "160"}
 
 
 @pytest.mark.parametrize(
@@ -138,12 +124,7 @@ def test_a_team_is_told_only_of_its_own_queues():
     described = describe_team(spec_on("yunikorn", slots([8, 2])), "research")
     assert "vision" not in described.to_json()
     rows = {one.queue: (one.nodes, one.slots) for one in capacities(described)}
-    assert rows == {
-        "root.research-h100.largest": (8, 1),
-        "root.research-h100.upto-2": (2, 1),
-        "root.research-h100.pods": (1, None),
-        "root.shared-cpu.largest": (20, 1),
-    }
+    assert rows == {"root.research-h100": (12, None), "root.shared-cpu": (20, None)}
 
 
 def test_an_existing_yunikorn_keeps_its_own_file():

@@ -31,9 +31,6 @@ class PodChanges:
     scheduler = ""
     """As pods' `schedulerName`."""
 
-    def of_new(self, pod: dict[str, Any], request: dict[str, Any]) -> Patch:
-        return []
-
     def of_status(self, pod: dict[str, Any]) -> Patch:
         return []
 
@@ -80,7 +77,7 @@ def review(
     if request.get("subResource") == "status":
         patch = changes.of_status(pod)
     elif request["operation"] == "CREATE":
-        patch = protect_pod(pod, queue_gate) + count_pod(pod) + changes.of_new(pod, request)
+        patch = protect_pod(pod, queue_gate) + count_pod(pod)
     response = {"uid": request["uid"], "allowed": True}
     if patch:
         encoded = base64.b64encode(json.dumps(patch).encode()).decode()

@@ -38,8 +38,6 @@ class SchedulerRelease(Installation):
 
     without_reconciler: Literal["holds-quotas", "refused", "ignored"] = "refused"
     """What comes of `guard.reconciler: false`. Only with `holds-quotas` is there then no gate."""
-    needs_webhook: str | None = None
-    """Why none of its jobs starts without the guard's webhook, if that is so."""
     is_kube_scheduler: bool = False
     """Whether it is built on the kube-scheduler of its own minor version."""
 

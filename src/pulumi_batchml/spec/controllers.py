@@ -199,7 +199,7 @@ class GuardSpec(Spec):
     """What changes gang pods at admission, and the reconciler beside it."""
 
     mode: Literal["webhook", "policies"] | None = None
-    """Unset: MutatingAdmissionPolicies from Kubernetes 1.36; before, and on YuniKorn, a webhook."""
+    """Unset: MutatingAdmissionPolicies from Kubernetes 1.36; before, a webhook."""
     enforce: Literal["deny", "warn"] = "deny"
     """With `warn` it admits what it would refuse, and says so. That is
     [for a migration](existing-cluster.md#warn-first): nothing then keeps teams apart."""
@@ -224,8 +224,6 @@ class GuardSpec(Spec):
         return self.reconciler or scheduler.needs_gate
 
     def check_scheduler(self, scheduler: SchedulerSpec, *path: str) -> None:
-        if self.mode == "policies" and (cause := scheduler.release.needs_webhook):
-            raise SpecError(cause, "remove it", *path, "mode")
         if scheduler.release.without_reconciler == "refused" and not self.reconciler:
             cause = f"on {scheduler.name} it is the reconciler that lets gangs start"
             raise SpecError(cause, "leave it on", *path, "reconciler")

@@ -100,8 +100,7 @@ class PlatformSpec(Spec):
         """Its guard, in the mode that the cluster allows."""
         is_served = version_tuple(self.cluster.kubernetes_version) >= version_tuple(POLICIES_SINCE)
         patches_webhook = any(key.endswith("/batchml-guard") for key in self.overrides)
-        needs_webhook = self.scheduler.release.needs_webhook or patches_webhook
-        best = "policies" if is_served and not needs_webhook else "webhook"
+        best = "policies" if is_served and not patches_webhook else "webhook"
         chosen = {"mode": self.guard.mode or best, "reconciler": self.has_gate}
         return self.guard.model_copy(update=chosen)
 

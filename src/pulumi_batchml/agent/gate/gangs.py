@@ -45,7 +45,7 @@ def assemble(
         needs = counted(pod.shape for pod in present[: max(group.minimum, 1) if group else None])
         admission = Admission(key[1], "", min(p.created for p in present), needs, _uid(job))
     taken = {pod.uid for pod in wanted or ()}
-    later = group.later if group and group.later is not None else job.later if job else ()
+    later = max(job.later if job else (), group.later if group else (), key=len)
     confined = {pod.zones for pod in (*present, *held) if pod.zones is not None}
     made = [pod.created for pod in pods] or [admission.at if admission else 0]
     return Gang(

@@ -128,8 +128,8 @@ class GangIndex:
         if pod.admission:
             return pod.admission.gang
         owner = self.pods.get(pod.owner[3]) if pod.is_placeholder and pod.owner else None
-        if owner and owner.admission and owner.namespace == pod.namespace:
-            return owner.admission.gang
+        if owner and not owner.is_placeholder and owner.namespace == pod.namespace:
+            return self._gang_name(owner, home)
         jobs, _ = self._jobs_of(pod, [])
         name = jobs[-1].uid if jobs and jobs[-1].has_one_gang else pod.group or pod.uid
         return f"{home.queues.get(pod.shape.pool, '')}/{name}"

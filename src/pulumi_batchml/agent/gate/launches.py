@@ -11,6 +11,7 @@ from pulumi_batchml.agent.gate.standing import Request, Standings
 
 LAUNCH_SECONDS = 30
 """Karpenter has asked EC2 by then for all that a gang needs."""
+_STALL_SECONDS = 30
 _YIELD_SECONDS = 120
 """For how long a gang that has made way for another asks for no new node."""
 
@@ -115,9 +116,13 @@ class Launches:
             self._pool.start_deadline,
             self._zones_of(gang),
         )
-        if gang.is_stalled and standings.is_past(gang.since + LAUNCH_SECONDS):
-            standings.end_run(gang, "It lost a node before it was whole.", keeps_quota=True)
-            return
+        if gang.is_stalled:
+            # It also looks so while placeholders are being made, and as they give way to its pods.
+            stalled = standings.earlier(gang).stalled_since or standings.now
+            if standings.is_past(stalled + _STALL_SECONDS):
+                standings.end_run(gang, "It lost a node before it was whole.", keeps_quota=True)
+                return
+            standings.note(gang, stalled_since=stalled)
         is_short, since = gang.key in self._short, standings.earlier(gang).idle_since
         if deadline is None:
             return

@@ -108,8 +108,8 @@ class Group(NamedTuple):
     """The same for parts of it."""
     created: float | None = None
     priority_class: str | None = None
-    later: tuple[Shape, ...] | None = None
-    """As a job's, in place of those, where the scheduler holds room for such pods."""
+    later: tuple[Shape, ...] = ()
+    """As a job's, where the scheduler holds room for such pods. The longer list counts."""
     is_stalled: bool = False
     """Whether the scheduler will never finish starting it, unless it is let in anew."""
 
@@ -231,6 +231,7 @@ class Note(NamedTuple):
     """Whether other teams wait for it. It then stays first, as their shares fall below its own."""
     idle_since: float | None = None
     """When it first had some of its nodes and not all."""
+    stalled_since: float | None = None
     retry_at: float | None = None
     tried: tuple[str, ...] = ()
     """The zones that did not have its nodes."""

@@ -46,7 +46,7 @@ def main(agent: type[SchedulerAgent]) -> None:
     parser.add_argument("--account", default="/var/run/secrets/kubernetes.io/serviceaccount")
     agent.add_flags(parser)
     options = parser.parse_args()
-    Replica(agent(options.scheduler), options).run()
+    Replica(agent.from_flags(options), options).run()
 
 
 class Replica:

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pulumi_batchml.agent.gate.actions import Admit
 from pulumi_batchml.agent.gate.grouping import Grouping
@@ -40,6 +40,10 @@ class SchedulerAgent(Grouping):
     @classmethod
     def add_flags(cls, parser: ArgumentParser) -> None:
         """Those of its `ReconcilerNeeds` that the reconciler does not have by itself."""
+
+    @classmethod
+    def from_flags(cls, options: Namespace) -> Self:
+        return cls(options.scheduler)
 
     def passes(self, options: Namespace) -> Sequence[Pass]:
         """Its own work, which follows that for all schedulers."""

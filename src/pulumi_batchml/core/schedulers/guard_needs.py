@@ -48,8 +48,8 @@ class StatusHook:
     name: str
     conditions: Mapping[str, str]
     """CEL, by name: when a pod needs it."""
-    mutations: Sequence[str] = ()
-    """The same change in CEL, unless the scheduler always needs the webhook."""
+    mutations: Sequence[str]
+    """The same change in CEL."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,8 @@ class GuardNeeds:
     job_checks: Sequence[Check] = ()
     pod_checks: Sequence[Check] = ()
     """Added to the policies for teams' jobs and pods, whose variables they may read."""
+    pod_updates: Sequence[str] = ()
+    """CEL: further updates of a pod that its checks must see."""
     reconciler: ReconcilerNeeds = field(default_factory=ReconcilerNeeds)
 
     @property

@@ -84,10 +84,6 @@ class Scheduler(ABC):
         """What jobs give in order to use the queue."""
         return [queue.name]
 
-    def queue_notes(self, queue: Queue) -> dict[str, str]:
-        """Annotations that tell admission more of it."""
-        return {}
-
     @abstractmethod
     def enrol(self, job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
         """Makes a job whose pods are final one gang in that queue."""

@@ -5,7 +5,6 @@ import time
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import ADMISSION_V1, Manifest, annotation, dig, manifest
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.release import scheduler_releases
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.plan.guard.deployment import NAME
 
@@ -72,10 +71,8 @@ def diagnosis(api: KubeApi, port: int) -> tuple[str, str]:
             f"see why with kubectl -n {labels.SYSTEM_NAMESPACE} describe deployment,pod; "
             "if it was scaled down or deleted, run pulumi up --refresh"
         )
-    stopped = (one.title for one in scheduler_releases().values() if one.needs_webhook)
-    worse = "".join(f", and on {title} no job starts" for title in stopped)
     return (
         f"the guard is unreachable: a dry-run pod came back unchanged. {cause}. Pods are still "
-        f"admitted, but a gang that meets warm nodes will stall{worse}.",
+        "admitted, but a gang that meets warm nodes will stall.",
         fix,
     )

@@ -21,9 +21,10 @@ CAN_LAND = f"p.?nodeName.orValue('') != '' || p.?tolerations.orValue([]).exists(
 FIRST_POOL = "{" + selected_pool("variables.%s[0]") + "}"
 
 
-def own_queue(unless: str = "false") -> Check:
+def own_queue(needs: GuardNeeds, unless: str = "false") -> Check:
+    is_it = f"{needs.share_of('q')} == {needs.share_of('variables.queue')}"
     return Check(
-        f"({unless}) || variables.queue in variables.queues.split(', ')",
+        f"({unless}) || variables.queues.split(', ').exists(q, {is_it})",
         f"Queue {{variables.queue}} is not one of team {TEAM_NAME}'s. "
         f"{PREPARE}, or set {{variables.field}} to one of: {{variables.queues}}",
     )

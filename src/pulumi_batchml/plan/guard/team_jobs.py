@@ -53,7 +53,7 @@ def job_policy(
         **placement_variables(),
         "astray": f"variables.pods.filter(p, {queue_for(selected_pool('p'))} != variables.share)",
     }
-    is_unchanged = "variables.formerQueue == variables.queue"
+    is_unchanged = f"{needs.share_of('variables.formerQueue')} == variables.share"
     demands = [*needs.demands.items(), *filter(None, map(_own_demand, kinds))]
     checks = [
         *(
@@ -70,8 +70,8 @@ def job_policy(
             "This job is in queue {variables.formerQueue}, where its new pods would go too. "
             "Fix: keep it within that queue, or delete it and submit it again",
         ),
-        # One that is running keeps its leaf, even if the slots have changed since.
-        own_queue(unless=f"oldObject != null && {is_unchanged}"),
+        # One that is running can still be changed after its queue has gone.
+        own_queue(needs, unless=f"oldObject != null && {is_unchanged}"),
         Check(
             "variables.pods.all(p, "
             f"p.?schedulerName.orValue(variables.fallback) in {literal(schedulers)})",

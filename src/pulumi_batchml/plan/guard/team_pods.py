@@ -82,13 +82,14 @@ def pod_policy(needs: GuardNeeds, our_queues: Sequence[str] | None = None) -> li
         f"{_changes(needs.queue_in('dyn(object)'))} && "
         f"dyn(object).spec.schedulerName == {literal(needs.scheduler_name)}"
     )
+    changes = (cel.CHANGES_PLACEMENT, changes_queue, changes_pool, *needs.pod_updates)
     return cel.policy(
         "team-pods",
         cel.POD_MAKERS,
         in_teams=True,
         variables=variables,
         checks=checks,
-        when=f"({cel.CHANGES_PLACEMENT}) || {changes_queue} || {changes_pool}",
+        when=" || ".join(f"({one})" for one in changes),
     )
 
 

@@ -45,5 +45,5 @@ def _groups(needs: GuardNeeds, our_queues: Sequence[str] | None) -> list[Manifes
         needs.group_targets,
         in_teams=True,
         variables={**TEAM, "queue": "object.?spec.?queue.orValue('')", "field": "'spec.queue'"},
-        checks=[own_queue(unless=is_older)],
+        checks=[own_queue(needs, unless=is_older)],
     )

@@ -44,8 +44,7 @@ def render_namespace(
     """
     queues = [derive_queue(share) for share in shares]
     annotations = {labels.QUEUES: ", ".join(n for q in queues for n in scheduler.queue_names(q))}
-    for share, queue in zip(shares, queues, strict=True):
-        annotations |= scheduler.queue_notes(queue)
+    for share in shares:
         if has_gate is not False:
             of_pool = limits[share.pool_name] if limits else None
             annotations |= budget_note(share, scheduler.family, bool(has_gate), of_pool)

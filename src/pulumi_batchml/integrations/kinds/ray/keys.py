@@ -3,5 +3,8 @@
 CLUSTER_LABEL = "ray.io/cluster"
 NODE_TYPE_LABEL = "ray.io/node-type"
 
+HEAD, SUBMITTER = "headgroup", "submittergroup"
+"""The names of the roles that are no group of workers."""
+
 RUN_OF_RAY_CLUSTER = "ray-cluster"
 """The value of `batchml.io/run` by which a run is that of the pod's RayCluster."""

@@ -15,7 +15,12 @@ from pulumi_batchml.core.kube.shapes import RESOURCES
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang, Role
-from pulumi_batchml.integrations.kinds.ray.keys import CLUSTER_LABEL, NODE_TYPE_LABEL
+from pulumi_batchml.integrations.kinds.ray.keys import (
+    CLUSTER_LABEL,
+    HEAD,
+    NODE_TYPE_LABEL,
+    SUBMITTER,
+)
 
 RAY = "kuberay"
 CLUSTER_PATHS: Mapping[str, KeyPath] = {
@@ -25,7 +30,6 @@ CLUSTER_PATHS: Mapping[str, KeyPath] = {
 }
 GANG_LABEL = "ray.io/gang-scheduling-enabled"
 PRIORITY_LABEL = "ray.io/priority-class-name"
-HEAD, SUBMITTER = "headgroup", "submittergroup"
 NO_MAXIMUM = 2**31 - 1
 
 _MODES = ("K8sJobMode", "SidecarMode", "HTTPMode", "InteractiveMode")

@@ -42,16 +42,16 @@ _RAY = gangs_of(RAY)
 def mode_unsupported(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """KubeRay leaves such a RayJob in Initializing, and says why only in its own log: any under
     scheduler-plugins, K8sJobMode under KAI (any before 1.6), clusterSelector under Volcano.
-    Our slots on YuniKorn have no place for clusterSelector either.
+    Our platform on YuniKorn has no place for clusterSelector either.
 
     Fix: use another submission mode, or another scheduler.
     """
     if submission_mode(gang.entry) is None:
         return
-    if borrows_cluster(gang.entry) and snapshot.once(_has_slots):
+    if borrows_cluster(gang.entry) and snapshot.once(_marks_gangs_on_pods):
         problem = (
-            "has a clusterSelector, so it is no part of its cluster's gang, and would wait for a "
-            "slot beside that"
+            "has a clusterSelector, so it is no part of its cluster's gang, and would wait for "
+            "room beside that"
         )
         fix = "give it a rayClusterSpec instead, or submit to the cluster with ray job submit"
         yield gang_fault(gang, problem, fix, ("spec", "clusterSelector"))
@@ -83,8 +83,8 @@ def spec_valid(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
 @rule("rayjob-keeps-cluster", WARNING, _RAY, RAY_RELEASE)
 def keeps_cluster(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
-    """By default a finished RayJob leaves its cluster up, and so its nodes. On our YuniKorn the
-    head alone keeps a slot.
+    """By default a finished RayJob leaves its cluster up, and so its nodes. In a slot of
+    release 0.1.0 the head alone keeps the next job out.
 
     Fix: set shutdownAfterJobFinishes, or a deletionStrategy for both success and failure.
     """
@@ -114,6 +114,11 @@ def _policies_after(strategy: object, outcome: str, key: str) -> list[object]:
     rules = rules if isinstance(rules, list) else []
     met = (rule for rule in rules if outcome in str(known(dig(rule, "condition"))).lower())
     return [dig(strategy, key, "policy"), *(dig(rule, "policy") for rule in met)]
+
+
+def _marks_gangs_on_pods(snapshot: Snapshot) -> bool:
+    """Whether the platform is ours, and its scheduler has no PodGroups."""
+    return bool(snapshot.queues) and not snapshot.own_setup.family.makes_pod_groups
 
 
 def _has_slots(snapshot: Snapshot) -> bool:

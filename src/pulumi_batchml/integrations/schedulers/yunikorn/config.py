@@ -35,8 +35,15 @@ class YuniKornQueue(Queue):
         return int(self.written.get("maxapplications", 0))
 
     @property
-    def jobs_at_once(self) -> int:
-        return self.max_applications
+    def is_gated(self) -> bool:
+        """Whether it is a queue of ours behind the gate. Each slot of release 0.1.0 had a size."""
+        leaves = self.written.get("queues", ())
+        has_slots = any(labels.QUEUE_NODES in leaf.get("properties", ()) for leaf in leaves)
+        return bool(self.pool and leaves and self.parent == ROOT and not has_slots)
+
+    @property
+    def jobs_at_once(self) -> int | None:
+        return None if self.is_gated else self.max_applications
 
     def child(self, written: Manifest) -> "YuniKornQueue":
         guaranteed, most = (_resources(dig(written, "resources", k)) for k in ("guaranteed", "max"))

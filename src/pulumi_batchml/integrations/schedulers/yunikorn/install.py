@@ -13,8 +13,6 @@ from pulumi_batchml.core.kube.objects import (
     reference,
     without_none,
 )
-from pulumi_batchml.core.kube.quantity import format_quantity
-from pulumi_batchml.core.kube.resources import CPU, GPU
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.images import ChartImage, Value, image_at
 from pulumi_batchml.core.model.plan import Chart, Stages
@@ -22,16 +20,14 @@ from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.core.schedulers.setup import parse_config
-from pulumi_batchml.core.schedulers.support import Gap, Level, Promise, Support, may_evict
+from pulumi_batchml.core.schedulers.support import Level, Support, may_evict
 from pulumi_batchml.integrations.schedulers.yunikorn import exceptions
-from pulumi_batchml.integrations.schedulers.yunikorn.admission import GUARD_NEEDS
+from pulumi_batchml.integrations.schedulers.yunikorn.admission import needs_for
 from pulumi_batchml.integrations.schedulers.yunikorn.config import FILE, parse_yunikorn_config
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
-    SLOT_CPUS,
-    SLOT_GPUS,
-)
+from pulumi_batchml.integrations.schedulers.yunikorn.config_validation import ROOT
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import LARGEST_SLOT, LEAF, ONE_POD
 from pulumi_batchml.integrations.schedulers.yunikorn.prepare import mark_gang, unmark_gang
-from pulumi_batchml.integrations.schedulers.yunikorn.queues import leaves_of, queues_file
+from pulumi_batchml.integrations.schedulers.yunikorn.queues import queues_file
 from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 from pulumi_batchml.integrations.schedulers.yunikorn.release import YUNIKORN_RELEASE
 from pulumi_batchml.spec.base import SpecError
@@ -53,19 +49,12 @@ class YuniKorn(Scheduler):
     support = Support(
         Level.LIVE,
         refusals=exceptions.REFUSALS,
-        gaps=[
-            Gap(
-                Promise.NO_EXTRA_NODES,
-                "can have nodes bought for a gang that only waits for quota, up to the sum of the "
-                "pool's quotas",
-            ),
-            may_evict("its preemption is off"),
-        ],
+        gaps=[may_evict("its preemption is off")],
     )
 
     def notes(self, spec: SchedulerSpec, queues: Sequence[Queue]) -> Iterator[str]:
-        if undivided := ", ".join(queue.name for queue in queues if queue.slots is None):
-            yield f"YuniKorn runs one job at a time in {undivided}: gangSlots allows more"
+        if any(queue.slots is not None for queue in queues):
+            yield "gangSlots does nothing and can be removed: any jobs that fit a quota run at once"
         if spec.mode == "existing":
             yield (
                 f"Your YuniKorn needs the queues of ConfigMap {labels.SYSTEM_NAMESPACE}/"
@@ -95,13 +84,14 @@ class YuniKorn(Scheduler):
                 ChartImage((_PLACEHOLDER,)),
             ),
         )
-        # Without its queues it would put each job into one for its namespace, with no quota.
+        # Without its queues it would put each job into one for its namespace. The leaves of release
+        # 0.1.0 had other names, so the gangs that wait in those drain under their old limits.
         namespace = manifest("v1", "Namespace", NAMESPACE)
-        return (namespace,), self.render_queues(queues, NAMESPACE), (chart,)
+        return (namespace,), (_holder(queues, NAMESPACE, [LEAF]),), (chart,)
 
     def render_queues(self, queues: Sequence[Queue], namespace: str) -> tuple[Manifest, ...]:
-        data = {FILE: _text(queues_file(queues))}
-        return (manifest("v1", "ConfigMap", CONFIG_MAP, namespace=namespace, data=data),)
+        """With the names of release 0.1.0, so that jobs run both before and after the copy."""
+        return (_holder(queues, namespace, [LARGEST_SLOT, ONE_POD]),)
 
     def pick_queues(self, objects: Iterable[Manifest], names: Collection[str]) -> list[Manifest]:
         (holder,) = (obj for obj in objects if reference(obj) == self.queue_file)
@@ -115,16 +105,7 @@ class YuniKorn(Scheduler):
         return [merge_patch(holder, {"data": {FILE: _text(file)}})]
 
     def queue_names(self, queue: Queue) -> list[str]:
-        return [leaf.path for leaf in leaves_of(queue)]
-
-    def queue_notes(self, queue: Queue) -> dict[str, str]:
-        """YuniKorn bounds a leaf as a whole, and so no single slot of several."""
-        key, resource = (SLOT_GPUS, GPU) if queue.ceiling[GPU] else (SLOT_CPUS, CPU)
-        return {
-            key + leaf.path: format_quantity(leaf.part_of(queue.ceiling[resource]))
-            for leaf in leaves_of(queue)
-            if (leaf.slots or 0) > 1
-        }
+        return [f"{ROOT}.{queue.name}"]
 
     def enrol(self, job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
         mark_gang(job, kind, queue, priority_class)
@@ -133,7 +114,12 @@ class YuniKorn(Scheduler):
         unmark_gang(job, kind)
 
     def guard_needs(self, spec: SchedulerSpec, operators: Collection[str] = ()) -> GuardNeeds:
-        return GUARD_NEEDS
+        return needs_for(has_old_leaves=spec.mode == "existing")
+
+
+def _holder(queues: Sequence[Queue], namespace: str, leaves: Sequence[str]) -> Manifest:
+    data = {FILE: _text(queues_file(queues, leaves))}
+    return manifest("v1", "ConfigMap", CONFIG_MAP, namespace=namespace, data=data)
 
 
 def _text(file: Manifest) -> str:

@@ -17,12 +17,15 @@ YUNIKORN_MARKS = (
     "applicationId",
 )
 
-ONE_POD = "pods"
-"""How the name ends of a queue that has no slots, and so takes no gangs."""
+LEAF = "jobs"
+"""Below each of our queues, where the gate sends its pods."""
+
+LARGEST_SLOT, ONE_POD = "largest", "pods"
+"""Leaves of release 0.1.0, which a YuniKorn that someone else runs may still have."""
 
 SLOT_GPUS = "slot-gpus.batchml.io/"
 SLOT_CPUS = "slot-cpus.batchml.io/"
-"""Before a queue's name, a namespace annotation that gives the size of one slot."""
+"""Namespace annotations of release 0.1.0, which stored descriptions still have."""
 
 PLACEHOLDER_OF = "batchml.io/placeholder-of"
 """Label on placeholders, by which they keep together or apart as their pods will."""

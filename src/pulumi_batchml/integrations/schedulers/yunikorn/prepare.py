@@ -23,9 +23,9 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import leading_roles
 
-# From the first node to the last, or until a driver has asked for its other pods.
+# The timeout also frees the nodes that were held for pods which a driver never asks for.
 _LAUNCH_SECONDS = 1800
-# Pods that are made again at once after the timeout hang for good, so it must not come.
+# It fails the pods, so for other jobs it must not come. A pool's startDeadline loses no job.
 _WEEK_SECONDS = 7 * 86_400
 # YuniKorn keeps this much of a group's name in its placeholders' names.
 _NAME_LENGTH = 20
@@ -41,7 +41,7 @@ def mark_gang(job: Manifest, kind: JobKind, queue: str, priority_class: str | No
                 branch(template, "metadata", k) for k in ("labels", "annotations")
             )
             own_labels[YUNIKORN_QUEUE] = queue
-            if run:  # The guard makes this id one of a single run.
+            if run:  # The gate replaces this id with one of a single run.
                 own_labels[YUNIKORN_APP_ID] = _dns_name(gang.name)
                 annotations[labels.RUN] = run
             if shared and role.minimum:
@@ -63,7 +63,7 @@ def unmark_gang(job: Manifest, kind: JobKind) -> None:
 def _gang_annotations(gang: Gang, names: Mapping[str, str]) -> dict[str, str]:
     # One group with no members would make YuniKorn drop them all.
     groups = [_task_group(gang, role, names) for role in gang.roles if role.minimum]
-    seconds = _WEEK_SECONDS if gang.recreates_pods else _LAUNCH_SECONDS
+    seconds = _LAUNCH_SECONDS if any(role.is_spawned for role in gang.roles) else _WEEK_SECONDS
     return {
         YUNIKORN_TASK_GROUPS: json.dumps(groups, separators=(",", ":"), default=str),
         YUNIKORN_PARAMETERS: f"gangSchedulingStyle=Hard placeholderTimeoutInSeconds={seconds}",

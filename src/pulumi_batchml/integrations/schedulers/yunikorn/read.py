@@ -12,9 +12,9 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_TASK_GROUP,
     YUNIKORN_TASK_GROUPS,
 )
+from pulumi_batchml.integrations.schedulers.yunikorn.reconciler_exceptions import APP_ID_LABELS
 from pulumi_batchml.integrations.schedulers.yunikorn.release import YUNIKORN_RELEASE
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import with_task_groups
-from pulumi_batchml.integrations.schedulers.yunikorn.webhook_exceptions import APP_ID_LABELS
 
 
 class YuniKornFamily(Family):

@@ -10,7 +10,6 @@ YUNIKORN_RELEASE = SchedulerRelease(
     name="yunikorn",
     namespace="yunikorn",
     without_reconciler="ignored",
-    needs_webhook="each run on yunikorn needs a new id, which a policy cannot make",
 )
 
 PROVIDES = (YUNIKORN_RELEASE,)

@@ -1,6 +1,7 @@
 """YuniKorn's settings, and where its placement rules put a job."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -42,7 +43,7 @@ class YuniKornSetup(Setup):
         found = (inventory.find(CONFIG_MAP, f"yunikorn-{name}") for name in ("configs", "defaults"))
         self._maps = [entry for entry in found if entry]
         self.config_entry = self.holder_of(FILE)
-        self.queues = attempt(lambda: self.config.queues if self.config else {})
+        self.queues = attempt(lambda: _as_jobs_see(self.config.queues) if self.config else {})
 
     @property
     def has_settings(self) -> bool:
@@ -99,6 +100,10 @@ class YuniKornSetup(Setup):
 
     def _place(self, gang: Gang) -> YuniKornQueue | None:
         config = self.config or YuniKornConfig()
+        # The gate picks the leaf, whichever the job names.
+        named = self.queues.get(".".join((gang.queue or "").split(".")[:2]))
+        if isinstance(named, YuniKornQueue) and named.is_gated:
+            return named
         for rule in config.rules:
             queue = self._apply(rule, gang, config.queues, as_parent=False)
             if queue and queue.is_leaf and queue.admits_anyone:
@@ -124,6 +129,16 @@ class YuniKornSetup(Setup):
             else:
                 return None
         return queue
+
+
+def _as_jobs_see(queues: Mapping[str, YuniKornQueue]) -> dict[str, YuniKornQueue]:
+    """A queue behind the gate stands for its leaves."""
+    gated = {name for name, queue in queues.items() if queue.is_gated}
+    return {
+        name: replace(queue, is_leaf=True) if name in gated else queue
+        for name, queue in queues.items()
+        if queue.parent not in gated
+    }
 
 
 def _name_by(rule: Manifest, gang: Gang) -> str | None:

@@ -1,4 +1,4 @@
-"""What YuniKorn does with a gang: keeping it out of a slot, or giving up on it."""
+"""What YuniKorn does with a gang: giving up on it, or keeping it in a queue of its own."""
 
 from pulumi_batchml.commands.why import quota, status
 from pulumi_batchml.commands.why.answer import Answer, Cause, counted
@@ -8,15 +8,17 @@ from pulumi_batchml.commands.why.reader import POD
 from pulumi_batchml.commands.why.schedulers import SchedulerDiagnosis
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of
 from pulumi_batchml.core.kube.resources import Resources, passed, total
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    LEAF,
     YUNIKORN_APP_ID,
     YUNIKORN_PLACEHOLDER,
     YUNIKORN_QUEUE,
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
+from pulumi_batchml.integrations.schedulers.yunikorn.reconciler_exceptions import APP_ID_LABELS
 from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
-from pulumi_batchml.integrations.schedulers.yunikorn.webhook_exceptions import APP_ID_LABELS
 
 _TIMED_OUT, _REJECTED = "ResourceReservationTimeout", "ApplicationRejected"
 _AGAIN = "delete the job and submit it again"
@@ -44,8 +46,12 @@ def gave_up(state: JobState) -> Answer | None:
         and event.last >= since
         and (event.name in names or event.message.startswith(tuple(applications)))
     ]
+    # The gate lets pods that are made again in as a new application.
+    is_new_run = any(
+        status.is_at_gate(pod) or annotation(pod, labels.ADMITTED) for pod in state.unplaced
+    )
     for words in reversed(said):
-        if _TIMED_OUT in words:
+        if _TIMED_OUT in words and not is_new_run:
             summary = "it did not get all its nodes within its timeout, and a gang forms only once"
             return Answer(Cause.GANG_TIMED_OUT, summary, _AGAIN, [words])
         if _REJECTED in words:
@@ -58,9 +64,29 @@ def held_by_queue(state: JobState) -> Answer | None:
     name = next(filter(None, (label(pod, YUNIKORN_QUEUE) for pod in state.unplaced)), None)
     if not name:
         return None
+    own = state.snapshot.setups.of(YuniKornSetup).queues.get(".".join(name.split(".")[:2]))
+    if isinstance(own, YuniKornQueue) and own.is_gated:
+        return None if name.endswith(f".{LEAF}") else _held_by_old_leaf(state, name)
     # Where slots overlap, gangs in different ones can jam the queue above them.
     above = _held_by(state, name.rpartition(".")[0]) if name.count(".") > 1 else None
     return above if above and above.cause is Cause.PARTIAL_FIT else _held_by(state, name)
+
+
+def _held_by_old_leaf(state: JobState, name: str) -> Answer | None:
+    """It tells Karpenter nothing of a gang that has no slot."""
+    asks = [pod for pod in state.unplaced if not status.is_at_gate(pod)]
+    is_tried = "Unschedulable" in map(status.scheduling_reason, asks)
+    if is_tried or any(map(status.node_of, state.all_pods)):
+        return None
+    if not (state.is_settled and state.events_of(asks)):
+        return None
+    return Answer(
+        Cause.WAITING_FOR_QUOTA,
+        f"it is in YuniKorn's queue {name}, which may still have the slots of release 0.1.0",
+        "wait: it starts when the job before it ends. If YuniKorn is not the platform's own, have "
+        "an administrator run batchml doctor, and copy the queues",
+        is_certain=False,
+    )
 
 
 def _held_by(state: JobState, name: str) -> Answer | None:
@@ -103,8 +129,8 @@ def _held_by(state: JobState, name: str) -> Answer | None:
         return Answer(
             Cause.PARTIAL_FIT,
             f"it and other gangs each hold a part of queue {name}, and none can become whole",
-            "delete one of them. To keep it from happening, give the queue its slots back with "
-            "pulumi up --refresh",
+            "delete one of them. To keep it from happening, set maxapplications on the queue, or "
+            "on a platform run pulumi up --refresh",
             behind=behind,
         )
     if short:

@@ -79,14 +79,14 @@ def concurrency(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
 @rule("yk-gang-fits-slot", ERROR, fits_on(YUNIKORN), OURS, unless=(FITS_NODE, FITS_QUEUE))
 def fits_slot(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
-    """YuniKorn bounds a queue of several slots only as a whole, so a job that grows past its slot
+    """A platform of release 0.1.0 divides a quota into slots, and a job that grows past its slot
     leaves the next gang half of its own. A warning in a queue of one slot, where the pods beyond it
     can buy idle nodes. The nodes beside the slots take no gangs at all.
 
-    Fix: cap the job at its slot, as prepare does for an elastic one, or give it a larger slot.
+    Fix: update the platform, whose gate needs no slots, or cap the job at its slot.
     """
     gang, queue = fit.gang, snapshot.setups.of(YuniKornSetup).queue_of(fit.gang)
-    if not (queue and queue.pool and queue.is_leaf):
+    if not (queue and queue.pool and queue.is_leaf) or queue.is_gated:
         return
     if not queue.max_applications and (gang.replicas > 1 or gang.can_grow):
         problem = f"has several pods, and queue {queue.name} is for jobs of one"
