@@ -1,6 +1,7 @@
 """What the doctor asks of Kubernetes."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 import yaml
@@ -110,7 +111,9 @@ def test_what_would_clash(clinic):
     theirs = {"scheduler": {"mode": "existing"}, "operators": [{"mode": "existing"}]}
     assert not any(said(clinic.examine(theirs)[check]) for check in ("scheduler", "operators"))
     gated = {"scheduler": {"mode": "existing", "queueGates": True}}
-    assert "would stay gated" in said(clinic.examine(gated)["scheduler"])
+    assert not said(clinic.check("scheduler", gated))
+    gated["guard"] = {"reconciler": False}
+    assert "would stay gated" in said(clinic.check("scheduler", gated))
 
 
 def test_a_name_is_free_only_if_this_stack_owns_it(clinic):
@@ -234,13 +237,26 @@ def test_strict_isolation_needs_both_halves_of_the_cnis_enforcement(clinic):
     assert "no network policy controller turned on" in said(found(), "warning")
 
 
-def test_a_guard_that_does_not_answer(clinic):
+def test_a_guard_that_does_not_answer_and_a_reconciler_that_does_not_lead(clinic):
     clinic.create(manifest("v1", "Namespace", labels.SYSTEM_NAMESPACE))
     wait_for(
         lambda: clinic.api.get("v1", "ServiceAccount", "default", labels.SYSTEM_NAMESPACE), "it"
     )
     assert "came back unchanged" in said(clinic.examine()["guard"])
     assert clinic.api.list("v1", "Pod", labels.SYSTEM_NAMESPACE) == []
+
+    assert "not deployed yet" in said(clinic.check("reconciler"), "ok")
+    own = {"name": labels.RECONCILER, "namespace": labels.SYSTEM_NAMESPACE}
+    clinic.create(workload("Deployment", "r", "python", {"args": ["--gate"]}) | {"metadata": own})
+    assert "no reconciler holds the lease" in said(clinic.check("reconciler"))
+    assert clinic.check("reconciler", {"guard": {"reconciler": False}}) == []
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    held = {"holderIdentity": "one", "renewTime": now, "leaseDurationSeconds": 600}
+    lease = clinic.create(manifest("coordination.k8s.io/v1", "Lease", **own, spec=held))
+    assert "one leads with no standby" in said(clinic.check("reconciler"), "warning")
+    lapsed = {"renewTime": "2020-01-01T00:00:00.000000Z", "leaseDurationSeconds": 1}
+    clinic.api.patch(lease, {"spec": lapsed})
+    assert "no reconciler holds the lease" in said(clinic.check("reconciler"))
 
 
 def test_device_plugins_and_other_daemon_sets(clinic):

@@ -3,6 +3,7 @@
 import pytest
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.gate import pod_returns, preemptible_holds
 from pulumi_batchml.check.rules.registry import run_rules
 from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.objects import merge_patch
@@ -13,6 +14,8 @@ from tests.support.builders import (
     GPU,
     WITH_DEADLINE,
     kubeflow_job,
+    lone_pod,
+    prepared,
     pytorch_job,
     spec,
     template,
@@ -116,6 +119,7 @@ PLATFORM_CASES = [
         NO_GATE | pool_notes({labels.NODES_FOR_QUEUES: "all"}),
     ),
     ("gate-has-reconciler", reconcilers(0), reconcilers(3)),
+    ("gate-has-reconciler", reconcilers(1), reconcilers(2)),
     (
         "queues-fit-pools",
         IN_GPUS | pool({"limits": {GPU: 103}}),
@@ -277,3 +281,22 @@ def test_efa_needs_a_pool_that_offers_it(patch):
     assert gang_findings(job, patch) == []
     found = gang_findings(job, patch | {"pools": {"h100": {"efa": False}}})
     assert [finding.fault.fix for finding in found] == ["set pools.h100.efa to true"]
+
+
+def test_a_preemptible_job_that_would_not_borrow_or_come_back_gets_a_warning():
+    objects = render_platform(spec(), {}).objects()
+
+    def problems(job):
+        found = run_rules(Snapshot.of([*objects, job]), [preemptible_holds, pod_returns])
+        return " ".join(one.fault.problem for one in found)
+
+    def marked(job, value):
+        return merge_patch(job, {"metadata": {"annotations": {labels.PREEMPTIBLE: value}}})
+
+    job, pod = prepared(pytorch_job(2)), lone_pod()
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "shell"}
+    owned = merge_patch(pod, {"metadata": {"ownerReferences": [owner]}})
+    assert problems(marked(owned, "true")) == ""
+    assert problems(marked(job, "true")) == problems(marked(job, "false")) == problems(pod) == ""
+    assert "takes for false" in problems(marked(job, "yes"))
+    assert "an eviction ends it" in problems(marked(pod, "true"))

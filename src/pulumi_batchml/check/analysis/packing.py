@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from pulumi_batchml.agent.gate.model import ALONE
 from pulumi_batchml.check.analysis.machines import Choice, Machine
 from pulumi_batchml.check.analysis.pools import Pool
-from pulumi_batchml.core.kube.resources import CPU, MEMORY, Resources, times, total
+from pulumi_batchml.core.kube.quantity import UNIT
+from pulumi_batchml.core.kube.resources import CPU, MEMORY, PODS, Resources, times, total
 
 _FEW = 8
 
@@ -41,7 +43,7 @@ def pack(batches: Sequence[Batch], within_limits: bool) -> list[Launch] | None:
 
     None if the pools' limits stop that part of the way.
     """
-    batches = sorted(batches, key=lambda b: (-b.size.get(CPU, 0), -b.size.get(MEMORY, 0)))
+    batches = sorted(batches, key=_turn)
     left = [batch.pods for batch in batches]
     budgets: dict[Pool, dict[str, int]] = {}
     least = _least(batches) if len(batches) > _FEW else {}
@@ -66,6 +68,15 @@ def pack(batches: Sequence[Batch], within_limits: bool) -> list[Launch] | None:
                 budget[name] -= charge * copies
             launches.append(Launch(pool, machine, copies))
     return launches
+
+
+def _turn(batch: Batch) -> tuple[int, int, list[tuple[str, int]]]:
+    """Karpenter takes pods that tie in any order. On our pools it is the gate's that counts."""
+    tie = []
+    if any(pool.is_ours for pool in batch.machines):
+        claims = {ALONE + claim: UNIT for claim in batch.claims}
+        tie = sorted(one for one in {**batch.size, **claims}.items() if one[0] != PODS)
+    return -batch.size.get(CPU, 0), -batch.size.get(MEMORY, 0), tie
 
 
 def _least(batches: Sequence[Batch]) -> Resources:

@@ -28,8 +28,8 @@ _MARK = ("metadata", "annotations", labels.PREEMPTIBLE)
 
 
 @dataclass(frozen=True)
-class Reconciler:
-    """Its Deployment."""
+class _Object:
+    """As a rule's subject."""
 
     entry: Entry
 
@@ -56,43 +56,60 @@ def knows_pool(pool: Pool, _: Snapshot) -> Iterator[Fault]:
         yield fault(pool.entry, problem, "put them back as batchml render prints them", _MARK[:-1])
 
 
-def _reconcilers(snapshot: Snapshot) -> list[Reconciler]:
+def _reconcilers(snapshot: Snapshot) -> list[_Object]:
     found = snapshot.inventory.find(("apps", "Deployment"), labels.RECONCILER)
     lends = any(budget.lends for budget in snapshot.budgets.values())
-    return [Reconciler(found)] if found and lends else []
+    return [_Object(found)] if found and lends else []
 
 
 @rule("gate-has-reconciler", ERROR, _reconcilers, OURS)
-def has_reconciler(reconciler: Reconciler, _: Snapshot) -> Iterator[Fault]:
-    """Only the reconciler lifts the gate, so no job starts while none runs.
+def has_reconciler(reconciler: _Object, _: Snapshot) -> Iterator[Fault]:
+    """Only the reconciler lifts the gate, so no job starts while none runs. A warning where it has
+    no standby.
 
     Fix: keep its two replicas.
     """
-    if known(reconciler.entry.at(*_REPLICAS)) == 0:
-        problem = "has no replica, so every job will stay gated"
-        yield fault(reconciler.entry, problem, "set spec.replicas to 2", _REPLICAS)
+    entry, fix = reconciler.entry, "set spec.replicas to 2"
+    if (replicas := known(entry.at(*_REPLICAS))) == 0:
+        yield fault(entry, "has no replica, so every job will stay gated", fix, _REPLICAS)
+    elif replicas in (None, 1):
+        problem = "has no standby, so no job starts while it is replaced"
+        yield fault(entry, problem, fix, _REPLICAS, severity=WARNING)
 
 
 @rule("gang-preemptible-holds", WARNING, when(lambda snapshot: snapshot.queues, gangs), OURS)
 def preemptible_holds(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """A job borrows idle quota only if `batchml.io/preemptible` is exactly `true`, and our gate
-    holds its queue. An evicted job runs again only if something makes its pods again.
+    holds its queue.
 
-    Fix: write `"true"`, on a job and not on a bare pod, or remove the annotation.
+    Fix: write `"true"`, or remove the annotation.
     """
     written = gang.entry.annotations.get(labels.PREEMPTIBLE)
     if written is not None and label_text(written) not in ("true", "false"):
         problem = f"has {labels.PREEMPTIBLE}: {written}, which the gate takes for false"
         yield gang_fault(gang, problem, 'write "true" or "false"', _MARK)
-    elif not (gang.is_preemptible and (queue := snapshot.queue_of(gang)) and queue.pool):
         return
-    elif not snapshot.is_held_by_gate(queue):
+    queue = snapshot.queue_of(gang) if gang.is_preemptible else None
+    if queue and queue.pool and not snapshot.is_held_by_gate(queue):
         problem = f"is preemptible, but no gate is known to lend idle quota to queue {queue.name}"
         fix = "remove the annotation, or have the platform's owner turn guard.reconciler on"
         yield gang_fault(gang, problem, fix, _MARK, [queue.entry])
-    elif gang.entry.kind == ("", "Pod") and not known(gang.entry.at("metadata", "ownerReferences")):
-        problem = "is a preemptible pod that nothing would make again, so an eviction ends it"
-        yield gang_fault(gang, problem, "run it as a Job, or remove the annotation", _MARK)
+
+
+def _pods(snapshot: Snapshot) -> list[_Object]:
+    return list(map(_Object, snapshot.inventory.of(("", "Pod")))) if snapshot.budgets else []
+
+
+@rule("preemptible-pod-returns", WARNING, _pods, OURS)
+def pod_returns(pod: _Object, _: Snapshot) -> Iterator[Fault]:
+    """The gate evicts by deleting pods, and leaves it to their owner to make them again.
+
+    Fix: give the pod an owner such as a Deployment, or remove `batchml.io/preemptible`.
+    """
+    is_preemptible = label_text(pod.entry.annotations.get(labels.PREEMPTIBLE)) == "true"
+    if is_preemptible and not pod.entry.at("metadata", "ownerReferences"):
+        problem = "is preemptible and has no owner to make it again, so an eviction ends it"
+        yield fault(pod.entry, problem, "run it as a Deployment, or remove the annotation", _MARK)
 
 
 @rule(

@@ -8,6 +8,7 @@ from pulumi_batchml.commands.doctor import access, capacity, cluster, controller
 from pulumi_batchml.commands.doctor.dns import dns
 from pulumi_batchml.commands.doctor.images import node_images
 from pulumi_batchml.commands.doctor.network_policies import network_policies
+from pulumi_batchml.commands.doctor.reconciler import reconciler
 from pulumi_batchml.commands.doctor.reservations import reservations
 from pulumi_batchml.commands.doctor.result import Result, unchecked
 from pulumi_batchml.commands.doctor.routes import routes
@@ -28,6 +29,7 @@ _IN_ANY_CLUSTER: dict[str, Check] = {
     "DaemonSets": cluster.daemon_sets,
     "workloads": workloads,
     "guard": cluster.guard,
+    "reconciler": reconciler,
 }
 _OF_ACCOUNT: dict[str, Check] = {
     "EKS": access.eks_cluster,

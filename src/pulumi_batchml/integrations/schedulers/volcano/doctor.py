@@ -14,7 +14,8 @@ from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 
 class VolcanoChecks(SchedulerChecks):
     def as_existing(self, target: Target, found: Controller) -> Result:
-        if target.spec.scheduler.lifts_gates and not found.gate(VOLCANO_GATES_FEATURE, False):
+        needs_feature = target.spec.scheduler.lifts_gates and not target.spec.has_gate
+        if needs_feature and not found.gate(VOLCANO_GATES_FEATURE, False):
             detail = f"Volcano lacks the gate {VOLCANO_GATES_FEATURE}, so pods would stay gated"
             return problem(detail, "turn it on, or remove scheduler.queueGates")
         return super().as_existing(target, found)
