@@ -14,13 +14,14 @@ from pulumi_batchml.core.kube.objects import dig, manifest, merge_patch, name_of
 from pulumi_batchml.core.model import labels
 
 OURS = {labels.POOL: "h100"}
+INTERVAL = 10
 
 
 class Cluster:
     """Answers as the client does."""
 
     def __init__(self, notes=None):
-        self.objects, self.writes, self.jobs = {}, [], []
+        self.objects, self.writes, self.jobs, self.now = {}, [], [], 0
         self.pool = self.add("nodepools", "h100", labels=OURS, annotations=notes)
 
     def add(self, plural, name, **fields):
@@ -80,9 +81,10 @@ def _key(path):
 
 
 def release(cluster, passes, nodes=None):
-    nodes = nodes or Nodes()
+    nodes = nodes or Nodes(INTERVAL)
     for _ in range(passes):
-        nodes.release(cluster, cluster.view(), ())
+        cluster.now += INTERVAL
+        nodes.release(cluster, cluster.view(), cluster.now)
     return nodes
 
 
@@ -109,7 +111,9 @@ def test_only_an_old_node_that_is_free_and_nobody_elses_business_is_released():
 @pytest.mark.parametrize("gates", [None, [{"name": "quota"}]])
 @pytest.mark.parametrize("lost", [["second"], ["first", "second"]])
 @pytest.mark.parametrize("owner", ["same", "another"])
-def test_a_gang_that_restarts_gets_its_old_nodes_back(lost, gates, owner):
+def test_a_gang_that_restarts_gets_its_old_nodes_back_unless_it_stays_at_the_gate(
+    lost, gates, owner
+):
     def pod(name, uid, **fields):
         owners = [{"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": uid}]
         cluster.pod(name, uid, **fields)["metadata"]["ownerReferences"] = owners
@@ -125,7 +129,7 @@ def test_a_gang_that_restarts_gets_its_old_nodes_back(lost, gates, owner):
     for name in lost:
         pod(name, owner, schedulingGates=gates)
     release(cluster, 5, nodes)
-    if owner == "same":
+    if owner == "same" and not gates:
         assert (cluster.cordoned(), len(cluster.names("nodeclaims"))) == (set(), 2)
     else:
         assert cluster.names("nodeclaims").isdisjoint(lost)

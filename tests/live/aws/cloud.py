@@ -14,6 +14,7 @@ from pulumi_batchml.core.kube.objects import label, merge_patch, name_of
 from pulumi_batchml.core.kube.quantity import MIB
 from pulumi_batchml.core.kube.resources import MEMORY, PODS, STORAGE, format_resources
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.render.platform import describe_team
 from pulumi_batchml.sandbox import lifecycle
@@ -172,7 +173,7 @@ class Cloud:
             one
             for one in self.account.instances(self.region)
             if ever or one["State"]["Name"] != "terminated"
-            if pool in (None, tags_of(one).get("karpenter.sh/nodepool"))
+            if pool in (None, pool_of(tags_of(one).get(labels.NODE_POOL, "")))
         ]
 
     def state(self):

@@ -71,9 +71,11 @@ class Cluster:
             if kind.is_for_gate:
                 jobs.on_listed = partial(self._note_kind, kind.as_owner)
         if has_gate:
-            self._watch_for_gate()
+            self._watch_for_gate(absent_seconds)
 
-    def _watch_for_gate(self) -> None:
+    def _watch_for_gate(self, absent_seconds: float) -> None:
+        source = Source("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses")
+        self._node_classes = self._add(source, supply.read_reserved_zones, None, absent_seconds)
         teams = Source("v1", "Namespace", "namespaces", {"labelSelector": labels.TEAM})
         self._homes = self._add(teams, lambda one: (name_of(one), read_home(one)))
         classes = Source("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
@@ -114,9 +116,11 @@ class Cluster:
             self.index.put_settings(homes, dict(self._priorities.records.values()))
         if self._pools in self._changed:
             pools = supply.pools_in(self._pools.records.values())
-        if self._changed & {self._pools, self._claims, self._nodes}:
+        if self._changed & {self._pools, self._claims, self._nodes, self._node_classes}:
             kept = (one.records.values() for one in (self._pools, self._claims, self._nodes))
-            found = supply.supply_of(pools, *kept)
+            node_pools, claims, nodes = kept
+            reserved = dict(self._node_classes.records.values())
+            found = supply.supply_of(pools, node_pools, claims, nodes, reserved)
         self._settings = model.State(pools, budgets, {}, found)
         self._changed.clear()
         return model.State(pools, budgets, self.index.gangs(notes, now), found, notes)

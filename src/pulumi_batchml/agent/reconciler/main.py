@@ -62,7 +62,8 @@ class Replica:
         self._cluster = Cluster(scheduler, options.job_kinds, options.gate, options.interval)
         self._gate = Gatekeeper(self._client, self._cluster, scheduler, self._inbox)
         self._chores = Workers(self._inbox, 2)
-        self._nodes, self._stalls, self._reserved = Nodes(), Stalls(), ReservedWaits()
+        self._nodes = Nodes(options.interval)
+        self._stalls, self._reserved = Stalls(), ReservedWaits()
         self._lock = Lock()
         self._term, self._term_began = "", 0.0
         self._turned_at, self._tend_at, self._chores_at = time.monotonic(), 0.0, 0.0
@@ -104,8 +105,12 @@ class Replica:
             if self._gate.seconds_to_decision() <= 0:
                 with surviving("deciding"):
                     self._gate.decide(self._term)
+                    self._nodes.note(self._gate.decision, now)
             if is_second:
                 self._gate.tend()
+        if now >= self._chores_at or (is_second and self._nodes.is_urgent(now)):
+            release = partial(self._nodes.release, self._client, self._cluster.view(), now)
+            self._chores.attempt("nodes", Rank.CHORE, release)
         if now >= self._chores_at:
             self._chores_at = now + self._options.interval
             self._begin_chores()
@@ -129,7 +134,6 @@ class Replica:
             partial(self._stalls.wake, client, view),
             partial(clear_retry_times, client, view),
             partial(self._reserved.keep, client, view, now),
-            partial(self._nodes.release, client, view, self._gate.decision.given_up),
             *(partial(work, client, view, now) for work in self._scheduler.passes(self._options)),
             *([partial(self._lock.serve, client, view)] if self._options.lock else []),
         ]

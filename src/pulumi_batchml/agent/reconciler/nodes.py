@@ -1,97 +1,171 @@
-"""Releasing nodes that are old, or that a gang has given up: cordoned, then ended once free."""
+"""Releasing nodes that are old, or idle in vain: cordoned, then ended once free."""
 
-from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 
-from pulumi_batchml.agent.gate.model import Place
+from pulumi_batchml.agent.gate.actions import Decision
+from pulumi_batchml.agent.gate.model import Place, Pool
 from pulumi_batchml.agent.reconciler.client import Client
-from pulumi_batchml.agent.reconciler.view import KARPENTER, UNFINISHED, View, holds, is_going
+from pulumi_batchml.agent.reconciler.supply import pools_in
+from pulumi_batchml.agent.reconciler.surplus import surplus
+from pulumi_batchml.agent.reconciler.view import KARPENTER, UNFINISHED, Pod, View, holds, is_going
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of, timestamp
 from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.reserved_nodes import RESERVED
 
-_PASSES_TO_RESTART = 3
-"""An operator that restarts a gang whole has made its new pods by then."""
-_PASSES_TO_LAUNCH = 6
-"""Karpenter has launched by then whatever it can for a pod."""
-_PASSES_TO_SETTLE = 60
-"""A node that is still coming or going by then may be stuck."""
+_OLD, _GIVEN_UP, _IN_THE_WAY = "old", "idle past a start deadline", "idle in another zone"
+
+_CORDON_SECONDS = 1
+"""The scheduler has seen a cordon by then."""
+_GIVEN_UP_SECONDS = 30
+"""The gate forgets a zone once the gang runs elsewhere, which may be before its nodes have gone."""
 
 
 class Nodes:
     """A node that someone else cordoned, or marked do-not-disrupt, is left alone."""
 
-    def __init__(self) -> None:
-        self._waited: Counter[str] = Counter()
-        self._waited_in_vain: Counter[str] = Counter()
-        self._tenants: dict[tuple[str, str], int] = {}
-        """By node and job, the passes for which the node is still kept for that job."""
+    def __init__(self, interval: float) -> None:
+        self._restart_seconds = 3 * interval
+        """An operator that restarts a gang whole has made its new pods by then."""
+        self._launch_seconds = 6 * interval
+        """Karpenter has launched by then whatever it can for a pod."""
+        self._settle_seconds = 60 * interval
+        """A node that is still coming or going by then may be stuck."""
+        self._waits_since: dict[str, float] = {}
+        self._in_vain_since: dict[str, float] = {}
+        self._tenants: dict[tuple[str, str], float] = {}
+        """By node and job, until when the node is kept for that job."""
+        self._cordoned_since: dict[str, float] = {}
+        self._given_up: Mapping[Place, float] = {}
+        self._hurries_until = 0.0
 
-    def release(self, client: Client, view: View, given_up: Collection[Place]) -> None:
-        self._note_tenants(view)
-        kept = {node for node, _ in self._tenants}
-        for name, pool in view.pools.items():
+    def note(self, decision: Decision, now: float) -> None:
+        """Unlike `release`, it runs on the main thread."""
+        lasting = {place: until for place, until in self._given_up.items() if now < until}
+        self._given_up = lasting | dict.fromkeys(decision.given_up, now + _GIVEN_UP_SECONDS)
+        has_chosen_zone = any(one.admission.zone for one in decision.admits)
+        if has_chosen_zone or len(self._given_up) > len(lasting):
+            self._hurries_until = now + _GIVEN_UP_SECONDS
+
+    def is_urgent(self, now: float) -> bool:
+        """Whether `release` is worth a call each second."""
+        return now < self._hurries_until
+
+    def release(self, client: Client, view: View, now: float) -> None:
+        placed = {(p.node, p.owner) for p in view.pods if p.node and not p.core.is_placeholder}
+        self._note_tenants(view, placed, now)
+        displaced = {job for _, job in self._tenants.keys() - placed}
+        self._cordoned_since = {
+            name: self._cordoned_since.get(name, now)
+            for name, node in view.nodes.items()
+            if annotation(node, labels.CORDONED)
+        }
+        kept, settings = {node for node, _ in self._tenants}, pools_in(view.pools.values())
+        for name, node_pool in {label(p, labels.POOL): p for p in view.pools.values()}.items():
             claims = view.claims_of(name)
-            old = [claim for claim in claims if holds(claim, "Drifted")]
-            is_needed = self._is_stuck(view, name, old) or self._is_restarting(view, name)
-            if is_needed or annotation(pool, labels.KEEP_OLD_NODES):
+            staying = [claim for claim in claims if not is_going(claim)]
+            old = [claim for claim in staying if holds(claim, "Drifted")]
+            is_needed = self._is_stuck(view, name, old, now) or _restarts(view, name, displaced)
+            if is_needed or annotation(node_pool, labels.KEEP_OLD_NODES):
                 old = []
-            for claim in claims:
-                node = view.nodes.get(dig(claim, "status", "nodeName"))
-                if node is None or is_going(claim):
-                    continue
-                is_free = view.is_free(claim) and name_of(node) not in kept
-                places = {(name, None), (name, label(claim, ZONE))}
-                is_given_up = is_free and not places.isdisjoint(given_up)
-                why = "old" if claim in old else "idle past a start deadline" * is_given_up
-                _step(client, claim, node, "" if _is_pinned(node) else why, is_free)
+            reasons = self._idle_in_vain(view, name, settings.get(name), staying, now)
+            reasons |= dict.fromkeys(map(name_of, old), _OLD)
+            for claim in staying:
+                why = reasons.get(name_of(claim), "")
+                is_free = view.is_free(claim) and _node_name(claim) not in kept
+                if node := view.nodes.get(_node_name(claim)):
+                    is_due = now - self._cordoned_since.get(name_of(node), now) >= _CORDON_SECONDS
+                    why = "" if _is_pinned(node) or (why == _GIVEN_UP and not is_free) else why
+                    _step(client, claim, node, why, is_due and (is_free or why == _IN_THE_WAY))
+                elif why in (_GIVEN_UP, _IN_THE_WAY) and not _node_name(claim):
+                    _end(client, claim, why)
 
-    def _note_tenants(self, view: View) -> None:
-        unsettled = {pod.owner for pod in view.pods if pod.is_ending or not pod.node}
+    def _idle_in_vain(
+        self, view: View, name: str, pool: Pool | None, claims: Sequence[Manifest], now: float
+    ) -> dict[str, str]:
+        """Why, by the names of their claims."""
+        waiting = _asking_for_nodes(view, name)
+        asked = {zone for pod in waiting for zone in pod.core.zones or (None,)}
+        given_up = {zone for (of, zone), end in self._given_up.items() if of == name and now < end}
+        idle = [c for c in claims if view.is_free(c) and not _is_anothers(view, c)]
+        reasons = {}
+        if pool and pool.zones:
+            # The same ones from call to call, and reserved ones last.
+            idle.sort(key=lambda c: (_node_name(c) not in self._cordoned_since, _is_reserved(c)))
+            extra = surplus(pool, len(claims), idle, waiting)
+            reasons = dict.fromkeys(map(name_of, extra), _IN_THE_WAY)
+        for claim in idle:
+            zones = {None, label(claim, ZONE)}
+            if zones & given_up and not zones & asked:
+                reasons.setdefault(name_of(claim), _GIVEN_UP)
+        return reasons
+
+    def _note_tenants(self, view: View, placed: set[tuple[str, str]], now: float) -> None:
+        """A pod at the gate keeps no node, since it may wait there for days."""
+        unsettled = {pod.owner for pod in view.pods if pod.is_ending or pod.wants_node}
+        renewed = now + self._restart_seconds
         self._tenants = {
-            (node, job): _PASSES_TO_RESTART if job in unsettled else passes - 1
-            for (node, job), passes in self._tenants.items()
-            if node in view.nodes and (passes > 0 or job in unsettled)
-        } | dict.fromkeys(_placed(view), _PASSES_TO_RESTART)
+            (node, job): renewed if job in unsettled else until
+            for (node, job), until in self._tenants.items()
+            if node in view.nodes and (now <= until or job in unsettled)
+        } | dict.fromkeys(placed, renewed)
 
-    def _is_restarting(self, view: View, pool: str) -> bool:
-        """Whether a gang that runs, or has just run, lacks a node.
-
-        A gated pod counts only if its job has lost a node: an elastic job's may wait for ever.
-        """
-        displaced = {job for _, job in self._tenants.keys() - _placed(view)}
-        return any(
-            pod.owner in displaced or (pod.wants_node and any(p.node for p in view.gangs[pod.gang]))
-            for pod in view.unplaced
-            if pod.pool == pool
-        )
-
-    def _is_stuck(self, view: View, pool: str, old: list[Manifest]) -> bool:
+    def _is_stuck(self, view: View, pool: str, old: list[Manifest], now: float) -> bool:
         """Whether a pod gets no other node."""
         waits = any(pod.pool == pool and pod.wants_node for pod in view.unplaced)
         is_changing = any(map(view.is_free, old)) or any(
             is_going(claim) or not holds(claim, "Initialized") for claim in view.claims_of(pool)
         )
-        self._waited[pool] = self._waited[pool] + 1 if waits else 0
-        in_vain = self._waited_in_vain[pool] + 1 if waits and not is_changing else 0
-        self._waited_in_vain[pool] = in_vain
-        return in_vain > _PASSES_TO_LAUNCH or self._waited[pool] > _PASSES_TO_SETTLE
+
+        def lasted(since: dict[str, float], goes_on: bool) -> float:
+            if not goes_on:
+                since.pop(pool, None)
+            return now - since.setdefault(pool, now) if goes_on else 0
+
+        in_vain = lasted(self._in_vain_since, waits and not is_changing)
+        in_all = lasted(self._waits_since, waits)
+        return in_vain > self._launch_seconds or in_all > self._settle_seconds
 
 
-def _placed(view: View) -> set[tuple[str, str]]:
-    return {(pod.node, pod.owner) for pod in view.pods if pod.node}
+def _restarts(view: View, pool: str, displaced: set[str]) -> bool:
+    """Whether a gang that runs, or has just run, lacks a node."""
+    return any(
+        pod.owner in displaced or (pod.wants_node and any(p.node for p in view.gangs[pod.gang]))
+        for pod in view.unplaced
+        if pod.pool == pool
+    )
+
+
+def _asking_for_nodes(view: View, pool: str) -> list[Pod]:
+    """A gang's placeholders ask in place of its own pods."""
+    waiting = [pod for pod in view.unplaced if pod.pool == pool and pod.wants_node]
+    gangs = {pod.gang for pod in waiting}
+    held = {key for key in gangs if any(pod.core.is_placeholder for pod in view.gangs[key])}
+    return [pod for pod in waiting if pod.core.is_placeholder or pod.gang not in held]
+
+
+def _node_name(claim: Manifest) -> str:
+    return str(dig(claim, "status", "nodeName") or "")
+
+
+def _is_reserved(claim: Manifest) -> bool:
+    return bool(label(claim, labels.CAPACITY_TYPE) == RESERVED)
 
 
 def _is_pinned(node: Manifest) -> bool:
     return bool(annotation(node, labels.DO_NOT_DISRUPT) == "true")
 
 
-def _step(client: Client, claim: Manifest, node: Manifest, why: str, is_free: bool) -> None:
-    """One step in each pass, so that the scheduler has seen the cordon before the node goes."""
+def _is_anothers(view: View, claim: Manifest) -> bool:
+    node = view.nodes.get(_node_name(claim), {})
+    is_cordoned = dig(node, "spec", "unschedulable")
+    return _is_pinned(node) or bool(is_cordoned and not annotation(node, labels.CORDONED))
+
+
+def _step(client: Client, claim: Manifest, node: Manifest, why: str, may_end: bool) -> None:
     is_marked, is_cordoned = annotation(node, labels.CORDONED), dig(node, "spec", "unschedulable")
     if (why and not is_cordoned) or (is_marked and not why):
-        if label(claim, labels.CAPACITY_TYPE) == RESERVED:  # Admission can see only the claim.
+        if _is_reserved(claim):  # Admission can see only the claim.
             noted = {
                 "metadata": {"annotations": {labels.CORDONED_AT: timestamp() if why else None}}
             }
@@ -102,8 +176,12 @@ def _step(client: Client, claim: Manifest, node: Manifest, why: str, is_free: bo
         }
         done = f"cordoned, since it is {why}" if why else "uncordoned"
         client.patch(f"/api/v1/nodes/{name_of(node)}", patch, done)
-    elif is_marked and is_free and _has_only_daemons(client, node):
-        client.delete(f"{KARPENTER}/nodeclaims/{name_of(claim)}", f"released, since it is {why}")
+    elif is_marked and may_end and _has_only_daemons(client, node):
+        _end(client, claim, why)
+
+
+def _end(client: Client, claim: Manifest, why: str) -> None:
+    client.delete(f"{KARPENTER}/nodeclaims/{name_of(claim)}", f"released, since it is {why}")
 
 
 def _has_only_daemons(client: Client, node: Manifest) -> bool:

@@ -1,12 +1,14 @@
 """Hiding pods from Karpenter while they wait for a pool's reserved nodes to end.
 
 A policy refuses the other nodes that Karpenter would buy for them. But Karpenter takes each refusal
-for an error, and after many in a row it would pause all pools for minutes.
+for an error, and after many in a row it would pause all pools for minutes. The gate cannot hold
+them instead: only a launch shows whether the reservation has other room.
 """
 
 from pulumi_batchml.agent.reconciler.client import Client
 from pulumi_batchml.agent.reconciler.view import View
-from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.objects import Manifest, dig, label
+from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.reserved_nodes import RESERVED, is_ending
 
@@ -18,17 +20,18 @@ class ReservedWaits:
         self._seen: set[str] = set()
 
     def keep(self, client: Client, view: View, now: float) -> None:
-        held = {
-            name
-            for name, pool in view.pools.items()
-            if _has_fallback(pool) and any(is_ending(claim, now) for claim in view.claims_of(name))
-        }
+        pools = {label(pool, labels.POOL) for pool in view.pools.values() if _has_fallback(pool)}
+        ending = (claim for claim in view.claims if is_ending(claim, now))
+        held = {(label(claim, labels.POOL), label(claim, ZONE)) for claim in ending}
         waiting = [pod for pod in view.unplaced if pod.wants_node]
         for pod in waiting:
-            if pod.pool in held and pod.path in self._seen and not pod.nominated:
+            is_held = pod.pool in pools and any(
+                pool == pod.pool and zone in (pod.core.zones or (zone,)) for pool, zone in held
+            )
+            if is_held and pod.path in self._seen and not pod.nominated:
                 patch: Manifest = {"status": {"nominatedNodeName": labels.AWAITS_RESERVED}}
                 client.patch(pod.status_path, patch, "waits for reserved nodes to end")
-            elif pod.pool not in held and pod.nominated == labels.AWAITS_RESERVED:
+            elif not is_held and pod.nominated == labels.AWAITS_RESERVED:
                 patch = {"status": {"nominatedNodeName": None}}
                 client.patch(pod.status_path, patch, "asks for a node again")
         self._seen = {pod.path for pod in waiting}

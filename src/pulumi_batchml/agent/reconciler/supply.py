@@ -6,13 +6,16 @@ from collections.abc import Collection, Iterable, Mapping
 from pulumi_batchml.agent.gate.model import Place, Pool, Supply
 from pulumi_batchml.agent.gate.reading import read_pool
 from pulumi_batchml.agent.reconciler.cache import report_unreadable
-from pulumi_batchml.agent.reconciler.view import is_going
+from pulumi_batchml.agent.reconciler.view import holds, is_going
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of
 from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.reserved_nodes import RESERVED
 
 _LABELS = (labels.POOL, labels.NODE_POOL, labels.CAPACITY_TYPE, ZONE)
-_IDENTITY = ("name", "uid", "deletionTimestamp")
+_IDENTITY = ("name", "uid", "creationTimestamp", "deletionTimestamp")
+_NODE_CLASS = ("spec", "template", "spec", "nodeClassRef", "name")
+_SICK = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 def slim_pool(pool: Manifest) -> Manifest:
@@ -22,7 +25,9 @@ def slim_pool(pool: Manifest) -> Manifest:
 
 def slim_node(node: Manifest) -> Manifest:
     metadata = _metadata(node, (labels.CORDONED, labels.DO_NOT_DISRUPT))
-    return {"metadata": metadata, "spec": _only(node.get("spec"), ("unschedulable",))}
+    taints = [{"key": t["key"]} for t in dig(node, "spec", "taints") or () if t["key"] in _SICK]
+    spec = _only(node.get("spec"), ("unschedulable",)) | ({"taints": taints} if taints else {})
+    return {"metadata": metadata, "spec": spec}
 
 
 def slim_claim(claim: Manifest) -> Manifest:
@@ -32,7 +37,18 @@ def slim_claim(claim: Manifest) -> Manifest:
         for one in dig(claim, "status", "conditions") or ()
         if one["status"] == "True"
     ]
-    return {"metadata": _metadata(claim, (labels.CORDONED_AT, labels.END_AT)), "status": status}
+    metadata = _metadata(claim, (labels.CORDONED_AT, labels.END_AT))
+    for one in dig(claim, "spec", "requirements") or ():  # It gets the label only at its launch.
+        if (one["key"], one["operator"]) == (ZONE, "In") and len(one["values"]) == 1:
+            metadata["labels"].setdefault(ZONE, one["values"][0])
+    return {"metadata": metadata, "status": status}
+
+
+def read_reserved_zones(node_class: Manifest) -> tuple[str, frozenset[str]]:
+    """Its name, and where a reservation takes new nodes. Only active ones are listed."""
+    listed = dig(node_class, "status", "capacityReservations") or ()
+    zones = (one["availabilityZone"] for one in listed if one.get("state") != "expiring")
+    return name_of(node_class), frozenset(zones)
 
 
 def pools_in(node_pools: Iterable[Manifest]) -> dict[str, Pool]:
@@ -52,12 +68,19 @@ def supply_of(
     node_pools: Collection[Manifest],
     claims: Collection[Manifest],
     nodes: Collection[Manifest],
+    reserved_zones: Mapping[str, frozenset[str]],
 ) -> dict[Place, Supply]:
     """A claim stands for its node until that has joined."""
     joined = {name_of(node) for node in nodes}
     ending = {dig(claim, "status", "nodeName") for claim in claims if is_going(claim)}
+    started = {dig(claim, "status", "nodeName") for claim in claims if holds(claim, "Initialized")}
+
+    def is_closed(node: Manifest) -> bool:
+        is_sick = name_of(node) in started and dig(node, "spec", "taints")
+        return bool(is_sick or name_of(node) in ending or dig(node, "spec", "unschedulable"))
+
     usable = [
-        *(n for n in nodes if not (name_of(n) in ending or dig(n, "spec", "unschedulable"))),
+        *(node for node in nodes if not is_closed(node)),
         *(claim for claim in claims if dig(claim, "status", "nodeName") not in joined),
     ]
     names: dict[Place, set[str]] = defaultdict(set)
@@ -65,7 +88,28 @@ def supply_of(
         if (pool := label(one, labels.POOL)) in pools and not is_going(one):
             zone = label(one, ZONE) if len(pools[pool].zones) > 1 else None
             names[pool, zone].add(name_of(one))
-    return {place: Supply(frozenset(own)) for place, own in names.items()}
+    with_room: set[Place] = {
+        (label(node_pool, labels.POOL), zone)
+        for node_pool in node_pools
+        if annotation(node_pool, labels.ZONES)
+        for zone in reserved_zones.get(dig(node_pool, *_NODE_CLASS), ())
+    }
+    with_room -= _known_full(claims) if with_room else set()
+    return {at: Supply(frozenset(names[at]), at in with_room) for at in names.keys() | with_room}
+
+
+def _known_full(claims: Iterable[Manifest]) -> set[Place]:
+    """Karpenter tells nobody, but it buys another kind of node only once a reservation is full."""
+    newest: dict[Place, tuple[str, bool]] = {}
+    freeing = set()
+    for claim in claims:
+        if bought_as := label(claim, labels.CAPACITY_TYPE):
+            place = label(claim, labels.POOL), label(claim, ZONE)
+            launch = claim["metadata"].get("creationTimestamp", ""), bought_as != RESERVED
+            newest[place] = max(newest.get(place, launch), launch)
+            if bought_as == RESERVED and is_going(claim):
+                freeing.add(place)
+    return {place for place, (_, is_other) in newest.items() if is_other} - freeing
 
 
 def _metadata(obj: Manifest, annotations: Iterable[str]) -> Manifest:

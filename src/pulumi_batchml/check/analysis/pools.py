@@ -32,6 +32,7 @@ from pulumi_batchml.core.kube.inventory import Entry, Inventory
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import (
     INSTANCE_TYPE,
+    ZONE,
     Expression,
     PossibleLabels,
     Values,
@@ -95,6 +96,10 @@ class Pool:
         """Those of which the gate gives each gang one. Empty unless there are several."""
         noted = self.entry.annotations.get(labels.ZONES) if self.is_ours else None
         return frozenset(str(noted or "").replace(",", " ").split())
+
+    def in_zone(self, zone: str | None) -> "Pool":
+        """The NodePool that launches its nodes there."""
+        return next((one for one in self.other_zones if one.entry.labels.get(ZONE) == zone), self)
 
     def at(self, *path: str) -> Any:
         return dig(self.spec, *path)

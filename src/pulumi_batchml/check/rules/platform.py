@@ -217,7 +217,7 @@ def needs_reservation(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """EC2 often has only some of eight or more GPU nodes. Those then idle, and are paid for, until
     the rest come.
 
-    Fix: give the pool a reservation, or a startDeadline.
+    Fix: give the pool a reservation, or a startDeadline, or several zones, which bring one.
     """
     reserved = {"key": labels.CAPACITY_TYPE, "operator": "In", "values": ["reserved"]}
     for name, nodes in (fit.nodes or {}).items():
@@ -229,7 +229,7 @@ def needs_reservation(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         ):
             fix = f"set pools.{name}.reservation"
             if snapshot.is_held_by_gate(snapshot.queue_of(fit.gang)):
-                fix += ", or its startDeadline to release them"
+                fix += ", its startDeadline to release them, or its zones to try elsewhere"
             problem = (
                 f"needs {nodes} nodes of pool {name} at once and none is reserved, so it may hold "
                 "idle nodes while EC2 lacks the rest"

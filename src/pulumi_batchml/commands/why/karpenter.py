@@ -13,6 +13,7 @@ from pulumi_batchml.commands.why.job_state import JobState
 from pulumi_batchml.commands.why.reader import NODE_POOL
 from pulumi_batchml.commands.why.reservations import Reservations
 from pulumi_batchml.core.kube.objects import Manifest, dig, label, name_of
+from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.kube.resources import describe, parse_resources
 from pulumi_batchml.core.model import labels
 
@@ -57,17 +58,20 @@ class _PoolDemand:
     def __init__(self, state: JobState, pool: str | None, pods: list[Manifest]) -> None:
         self._state, self._pool, self._pods = state, pool, pods
         self._called = f"pool {pool}" if pool else "its pool"
-        self._live = state.reader.find(NODE_POOL, pool) if pool else None
+        known = state.snapshot.pools.get(pool or "")
+        known = known and known.in_zone(dig(pods, 0, "spec", "nodeSelector", ZONE))
+        self._node_pool = known.entry.name if known else pool
+        self._live = state.reader.find(NODE_POOL, self._node_pool) if self._node_pool else None
         self._failure = next(reversed(words.latest_events(state, pods, words.FAILED)), None)
-        self._objections = words.objections(self._failure, pool) if self._failure else []
-        self._reservations = Reservations(state, pool)
+        self._objections = words.objections(self._failure, self._node_pool) if self._failure else []
+        self._reservations = Reservations(state, pool, known)
 
     @cached_property
     def _all_claims(self) -> list[Manifest] | None:
         claims = self._state.reader.all(("karpenter.sh/v1", "NodeClaim")) if self._pool else None
         if claims is None:
             return None
-        return [claim for claim in claims if label(claim, labels.NODE_POOL) == self._pool]
+        return [claim for claim in claims if label(claim, labels.NODE_POOL) == self._node_pool]
 
     @cached_property
     def _claims(self) -> list[Manifest] | None:
@@ -105,7 +109,7 @@ class _PoolDemand:
             return Answer(Cause.MISCONFIGURED, f"{self._called} does not exist", fix)
         if status.is_false(self._live, "Ready"):
             failed = [c for c in dig(self._live, "status", "conditions") if c["status"] == "False"]
-            evidence = [f"NodePool/{self._pool}: {status.reason_of(one)}" for one in failed]
+            evidence = [f"NodePool/{self._node_pool}: {status.reason_of(one)}" for one in failed]
             summary = f"{self._called} is not ready, so Karpenter launches nothing in it"
             return Answer(Cause.LAUNCH_FAILED, summary, _READ_LOG, evidence)
         for claim in self._booting:
@@ -148,8 +152,8 @@ class _PoolDemand:
         if said is None or self._has_room():
             return None
         evidence = [self._quote(said)]
-        if self._pool and self._claims is not None:
-            sick = unusable_nodes(self._state, self._pool, self._claims)
+        if self._node_pool and self._claims is not None:
+            sick = unusable_nodes(self._state, self._node_pool, self._claims)
             for node in sick:
                 return Answer(
                     Cause.SICK_NODE,
@@ -160,7 +164,7 @@ class _PoolDemand:
                 )
         used = parse_resources(dig(self._live, "status", "resources"))
         evidence += [
-            f"NodePool/{self._pool} has {describe(name, used.get(name, 0))}, and a limit of "
+            f"NodePool/{self._node_pool} has {describe(name, used.get(name, 0))}, and a limit of "
             f"{describe(name, limit)}"
             for name, limit in parse_resources(dig(self._live, "spec", "limits")).items()
         ]
@@ -177,7 +181,7 @@ class _PoolDemand:
         state = self._state
         # Events of what belongs to no namespace go to this one.
         events = read_events(state.reader, "default", "InsufficientCapacityError") or ()
-        own = [event for event in events if event.name.rpartition("-")[0] == self._pool]
+        own = [event for event in events if event.name.rpartition("-")[0] == self._node_pool]
         if not own or state.now - own[-1].last > _SHORTAGE_SECONDS:
             return None
         launched = [claim for claim in self._claims or () if status.is_true(claim, "Launched")]
@@ -226,7 +230,7 @@ class _PoolDemand:
         has_joined = any(status.is_true(claim, "Registered") for claim in self._booting)
         if self._booting and health.get("status") == "False" and not has_joined:
             summary = f"the last nodes of {self._called} never joined, and the new ones have not"
-            evidence = [f"NodePool/{self._pool}: {status.reason_of(health)}"]
+            evidence = [f"NodePool/{self._node_pool}: {status.reason_of(health)}"]
             fix = "have an administrator check the nodes' role, subnets and security groups"
             return Answer(Cause.LAUNCH_FAILED, summary, fix, evidence, is_certain=False)
         nominations = words.latest_events(state, self._pods, words.NOMINATED)

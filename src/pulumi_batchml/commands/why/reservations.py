@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from pulumi_batchml.check.analysis.node_class_status import absent_reservations
+from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.commands.why import status
 from pulumi_batchml.commands.why.answer import Answer, Cause, counted
 from pulumi_batchml.commands.why.job_state import JobState
@@ -23,9 +24,8 @@ _AWAIT_END = "wait: a GPU instance can take many minutes to end"
 class Reservations:
     """Those of one pool. Karpenter lists only the active ones, and is silent about the rest."""
 
-    def __init__(self, state: JobState, name: str | None) -> None:
-        self._state, self._name = state, name
-        self._pool = pool = state.snapshot.pools.get(name or "")
+    def __init__(self, state: JobState, name: str | None, pool: Pool | None) -> None:
+        self._state, self._name, self._pool = state, name, pool
         requirements = pool.requirements if pool and not pool.is_fake else ()
         self._bought_as = {
             value

@@ -31,6 +31,7 @@ def files_and_rights(needs: GuardNeeds) -> list[Manifest]:
     if needs.has_quota_gate:
         watched[""].append("namespaces")
         watched["scheduling.k8s.io"] = ["priorityclasses"]
+        watched["karpenter.k8s.aws"] = ["ec2nodeclasses"]
         watched |= {group: list(names) for group, names in needs.group_targets.items()}
     for kind in watched_kinds(needs.scheduler_name):
         watched.setdefault(kind.as_owner[0], []).append(kind.plural)

@@ -1,0 +1,126 @@
+"""What the gate is told of each zone, and the idle nodes that are released for a gang."""
+
+import json
+
+import pytest
+
+from pulumi_batchml.agent.gate.actions import Decision
+from pulumi_batchml.agent.reconciler import supply
+from pulumi_batchml.agent.reconciler.nodes import Nodes
+from pulumi_batchml.agent.reconciler.reserved import ReservedWaits
+from pulumi_batchml.core.kube.placement import ZONE
+from pulumi_batchml.core.model import labels
+from tests.reconciler.test_passes import INTERVAL, OURS, Cluster
+from tests.support.builders import GPU
+
+SETTINGS = {
+    labels.ROOM: json.dumps({GPU: 8, "pods": 50}),
+    labels.NODES_FOR_QUEUES: "4",
+    labels.ZONES: "a, b",
+}
+
+
+class Zoned(Cluster):
+    """Each node's name begins with its zone."""
+
+    def __init__(self, *nodes):
+        super().__init__(SETTINGS)
+        allowed = {"key": labels.CAPACITY_TYPE, "values": ["reserved", "on-demand"]}
+        node = {"nodeClassRef": {"name": "class"}, "requirements": [allowed]}
+        self.pool["spec"], self.nodes = {"template": {"spec": node}}, Nodes(INTERVAL)
+        for name in nodes:
+            self.launch(name)
+
+    def launch(self, name, bought_as="on-demand", **spec):
+        self.node(name, **spec)
+        for plural in ("nodes", "nodeclaims"):
+            own = {ZONE: name[0], labels.CAPACITY_TYPE: bought_as}
+            self.objects[plural, name]["metadata"]["labels"] = OURS | own
+        return self.objects["nodeclaims", name]["metadata"]
+
+    def wait(self, zone, pods, gpus=8):
+        containers = [{"resources": {"limits": {GPU: gpus}}}]
+        for number in range(pods):
+            self.pod(
+                f"rank-{number}", "gang", nodeSelector=OURS | {ZONE: zone}, containers=containers
+            )
+
+    def left_after(self, seconds):
+        for _ in range(seconds):
+            self.now += 1
+            self.nodes.release(self, self.view(), self.now)
+        return sorted(self.names("nodeclaims"))
+
+    def supply(self, state="active"):
+        listed = [{"availabilityZone": "b", "state": state}]
+        node_class = {"metadata": {"name": "class"}, "status": {"capacityReservations": listed}}
+        return supply.supply_of(
+            supply.pools_in([self.pool]),
+            [self.pool],
+            [*map(supply.slim_claim, self.list("/nodeclaims"))],
+            [*map(supply.slim_node, self.list("/nodes"))],
+            dict([supply.read_reserved_zones(node_class)]),
+        )
+
+
+def test_supply_has_nodes_that_are_coming_and_none_that_is_sick_or_cordoned():
+    cluster = Zoned("a1", "b1")
+    cluster.launch("a2", unschedulable=True)
+    cluster.launch("a3", taints=[{"key": "node.kubernetes.io/unreachable"}])
+    wanted = [{"key": ZONE, "operator": "In", "values": ["b"]}]
+    cluster.add("nodeclaims", "asked", labels=OURS, spec={"requirements": wanted})
+    found = {zone: one.nodes for (_, zone), one in cluster.supply().items()}
+    assert found == {"a": {"a1"}, "b": {"b1", "asked"}}
+
+
+def test_a_reservation_has_room_until_another_kind_of_node_is_bought_beside_it():
+    def with_room(*state):
+        return [zone for (_, zone), one in cluster.supply(*state).items() if one.has_reserved_room]
+
+    cluster = Zoned("a1")
+    assert (with_room(), with_room("expiring")) == (["b"], [])
+    reserved = cluster.launch("b1", "reserved")
+    assert with_room() == ["b"]
+    cluster.launch("b2")
+    assert with_room() == []
+    reserved["deletionTimestamp"] = "now"
+    assert with_room() == ["b"]
+
+
+def test_nodes_that_a_gang_has_left_go_in_seconds_although_the_gate_has_moved_on():
+    cluster = Zoned("a1", "a2", "b1")
+    cluster.pod("other", "other", "a2")
+    cluster.add("nodeclaims", "booting", labels=OURS | {ZONE: "a"})
+    for decision in (Decision(given_up={("h100", "a")}), Decision()):
+        cluster.nodes.note(decision, cluster.now)
+    assert cluster.nodes.is_urgent(cluster.now)
+    assert cluster.left_after(3) == ["a2", "b1"]
+    assert not cluster.nodes.is_urgent(cluster.now + 60)
+
+
+def test_they_stay_for_a_gang_that_has_come_since():
+    cluster = Zoned("a1")
+    cluster.nodes.note(Decision(given_up={("h100", "a")}), cluster.now)
+    cluster.left_after(1)
+    cluster.wait("a", 2)
+    assert (cluster.left_after(5), cluster.cordoned()) == (["a1"], set())
+
+
+@pytest.mark.parametrize(
+    ("pods", "gpus", "released"), [(1, 8, 0), (2, 8, 0), (3, 8, 1), (4, 5, 2), (16, 1, 0)]
+)
+def test_only_as_many_idle_nodes_go_as_would_pass_the_pools_size(pods, gpus, released):
+    cluster = Zoned("a2", "b1")
+    cluster.launch("a1", "reserved")
+    cluster.wait("b", pods, gpus)
+    assert cluster.left_after(4) == [*["a1", "a2"][: 2 - released], "b1"]
+
+
+def test_reserved_nodes_that_end_hide_no_pod_of_another_zone():
+    cluster, waits = Zoned(), ReservedWaits()
+    cluster.launch("a1", "reserved")["deletionTimestamp"] = "1970-01-01T00:00:00Z"
+    for zone, writes in (("b", 0), ("a", 1)):
+        cluster.wait(zone, 1)
+        for _ in range(2):
+            waits.keep(cluster, cluster.view(), 1)
+        assert len(cluster.writes) == writes
