@@ -44,6 +44,20 @@ def test_a_gang_that_names_a_zone_gets_it():
     assert job.zones == {"z"}
 
 
+def test_a_gang_that_names_two_zones_pauses_after_the_second():
+    world = zoned()
+    world.ec2 = dict.fromkeys("yz", 0)
+    job = world.submit("job", "a")
+    for zone in "yz":
+        world.put(job, 0, job.pods[0]._replace(zones=frozenset("yz")))
+        world.settle()
+        assert job.zones == {zone}
+        world.now += 601
+        world.decide(), world.act()
+    world.settle()
+    assert world.wait_of(job).cause == "no-capacity"
+
+
 def test_a_lost_pod_comes_back_in_its_gangs_zone():
     world = zoned()
     job = world.submit("job", "a", 2)

@@ -205,7 +205,8 @@ class World:
             written = stored.admission_in(stored.admission_text(admit.admission))
             for index, pod in list(job.pods.items()):
                 if pod.uid in uids:
-                    self.put(job, index, pod._replace(gates=(), admission=written))
+                    zones = frozenset([written.zone]) if written.zone else pod.zones
+                    self.put(job, index, pod._replace(gates=(), admission=written, zones=zones))
                     yield
         for evict in decision.evicts:
             for pod in evict.pods:

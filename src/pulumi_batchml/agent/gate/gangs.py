@@ -46,7 +46,7 @@ def assemble(
         admission = Admission(key[1], "", min(p.created for p in present), needs, _uid(job))
     taken = {pod.uid for pod in wanted or ()}
     later = max(job.later if job else (), group.later if group else (), key=len)
-    confined = {pod.zones for pod in (*present, *held) if pod.zones is not None}
+    confined = {zones for pod in (*present, *held) if (zones := _own_zones(pod)) is not None}
     made = [pod.created for pod in pods] or [admission.at if admission else 0]
     return Gang(
         key=key,
@@ -144,3 +144,10 @@ def _title(key: Key, job: Job | None, pods: Sequence[Pod]) -> str:
     first = min(pods, key=lambda pod: (pod.created, pod.name))
     _, kind, name, _ = first.owner or ("", "Pod", first.name, "")
     return f"{kind} {key[0]}/{name}"
+
+
+def _own_zones(pod: Pod) -> frozenset[str] | None:
+    """Without the selector that the gate gave it."""
+    if pod.admission and pod.admission.zone:
+        return frozenset(pod.admission.allowed_zones) or None
+    return pod.zones

@@ -44,6 +44,8 @@ class Admission(NamedTuple):
     has_passed: bool = False
     """Whether it went ahead of its turn because it can be evicted."""
     zone: str | None = None
+    allowed_zones: tuple[str, ...] = ()
+    """Those that its job named, if any. Its pods now select `zone` in any case."""
 
 
 class Pod(NamedTuple):

@@ -106,6 +106,7 @@ class Standings:
             is_preemptible=request.is_preemptible,
             has_passed=has_passed,
             zone=zone,
+            allowed_zones=tuple(sorted(gang.zones or ())) if zone else (),
         )
         action = Admit(gang, request.pods, admission, "loan" if is_loan else "quota", True)
         self.decision.admits.append(action)
