@@ -36,7 +36,7 @@ class Cluster:
 
     def pod(self, name, gang, node=None, status=None, **spec):
         spec = {"schedulerName": "volcano", "nodeSelector": OURS, "nodeName": node, **spec}
-        spec["containers"] = []
+        spec.setdefault("containers", [])
         notes = {"scheduling.k8s.io/group-name": gang}
         return self.add(
             "pods", name, namespace="a", annotations=notes, spec=spec, status=status or {}
