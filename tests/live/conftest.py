@@ -88,7 +88,7 @@ def safeguard(request):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    report = yield
-    if call.when == "call" and report.failed and (platform := item.funcargs.get("platform")):
+    report, platform = (yield), item.funcargs.get("platform")
+    if call.when == "call" and report.failed and platform and platform.cluster:
         report.sections.append(("the sandbox", "\n".join(platform.state())))
     return report

@@ -39,20 +39,17 @@ def recipe_for(container: Manifest, around: Surroundings, folder: Path) -> Recip
         ports = {local.port("--port"): port}
         return Recipe((sys.executable, *command[1:]), listening, ports, drains=True)
     if reconciler.PROGRAM in command:
-        port = free_port()
-        listening = ("--address=127.0.0.1", f"--port={port}")
-        own = (f"--account={folder}", f"--name={folder.name}", f"--interval={RECONCILER_SECONDS}")
+        program = (sys.executable, *command[1:])
+        own = (f"--account={folder}", f"--interval={RECONCILER_SECONDS}")
         server = {
             "KUBERNETES_SERVICE_HOST": "127.0.0.1",
             "KUBERNETES_SERVICE_PORT": around.api_port,
         }
-        return Recipe(
-            (sys.executable, *command[1:]),
-            (*own, *listening),
-            {reconciler.PORT: port},
-            server,
-            drains=True,
-        )
+        if not container.get("ports"):  # That of release 0.1.0 serves nothing.
+            return Recipe(program, own, {}, server)
+        port = free_port()
+        serving = (f"--name={folder.name}", "--address=127.0.0.1", f"--port={port}")
+        return Recipe(program, (*own, *serving), {reconciler.PORT: port}, server, drains=True)
     if local.image == ("karpenter", "controller") and around.aws_endpoint:
         return _karpenter(local, around.aws_endpoint)
     for name, controller in local_controllers().items():
