@@ -236,18 +236,20 @@ def placeholder(spec):
 
 
 def test_only_a_scheduler_makes_or_changes_a_placeholder(yunikorn):
+    def other_image(pod):
+        return {"spec": {"containers": [pod["spec"]["containers"][0] | {"image": "mine"}]}}
+
     member, pod = as_member(yunikorn), placeholder(yunikorn.spec)
     assert "denied request" in refusal(member, pod)
     gated = merge_patch(pod, {"spec": {"schedulingGates": [{"name": labels.QUOTA_GATE}]}})
     assert "Only YuniKorn makes" in refusal(member, gated)
 
     held, own = yunikorn.api.create(pod), member.create(lone_pod(yunikorn.spec, "own"))
-    other_image = [held["spec"]["containers"][0] | {"image": "mine"}]
     with pytest.raises(ApiError, match="Only YuniKorn makes"):
-        member.patch(held, {"spec": {"containers": other_image}})
+        member.patch(held, other_image(held))
     with pytest.raises(ApiError, match="Only YuniKorn makes"):
         member.patch(own, {"metadata": {"annotations": {YUNIKORN_PLACEHOLDER: "true"}}})
-    assert member.patch(own, {"spec": {"containers": other_image}})
+    assert member.patch(own, other_image(own))
 
 
 def test_a_pod_stays_in_the_application_that_the_gate_chose(yunikorn):

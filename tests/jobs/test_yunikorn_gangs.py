@@ -2,6 +2,7 @@
 
 import pytest
 
+from pulumi_batchml.check.rules.finding import errors_in
 from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.documents import parse_documents
 from pulumi_batchml.core.kube.objects import dig
@@ -177,7 +178,7 @@ def test_a_file_that_names_a_slot_is_judged_by_its_quota(leaf):
         job = prepared(pytorch_job(pods), larger)
         for pod in templates(job):
             pod["metadata"]["labels"][YUNIKORN_QUEUE] += f".{leaf}"
-        return [one.rule for one in view(YUNIKORN).judge(job, kind_of(job)).findings]
+        return [one.rule for one in errors_in(view(YUNIKORN).judge(job, kind_of(job)).findings)]
 
     assert (findings(12), findings(13)) == ([], ["gang-fits-queue"])
 

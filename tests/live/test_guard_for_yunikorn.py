@@ -1,4 +1,4 @@
-"""The guard and the gate for YuniKorn, with the real API server and operators. No scheduler runs."""
+"""The guard and the gate for YuniKorn, with real operators. No scheduler runs."""
 
 import pytest
 
