@@ -46,10 +46,10 @@ def test_readme_stack_passes_the_checks():
     assert checked_plan(spec, ROOT / "stacks").warnings == []
 
 
-def test_slots_and_data_jobs_of_the_docs_pass_the_checks():
-    (slots,), (operators,) = yaml_blocks("docs/schedulers.md"), yaml_blocks("docs/ray-and-spark.md")
+def test_data_jobs_of_the_docs_pass_the_checks():
+    (operators,) = yaml_blocks("docs/ray-and-spark.md")
     jobs = {"teams": {"research": {"jobs": ["examples/data-jobs"]}}}
-    platform = config(merge_patch(slots | operators | {"scheduler": "yunikorn"}, jobs))
+    platform = config(merge_patch(operators | {"scheduler": "yunikorn"}, jobs))
     assert checked_plan(parse_platform(platform, "us-west-2"), ROOT).warnings == []
 
 

@@ -178,7 +178,6 @@ def test_a_gap_in_the_promise_is_a_warning_in_the_preview(monkeypatch):
         Recorder(preview=True).run(lambda platform=platform: BatchPlatform("ml", platform))
     Recorder().run(lambda: GangScheduler("kai", SchedulerSpec(name="kai", mode="existing")))
     assert [text.split(",")[0] for text in said] == [
-        "YuniKorn can have nodes bought for a gang that only waits for quota",
         "KAI may evict gangs",
     ]
 

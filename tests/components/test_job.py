@@ -81,17 +81,17 @@ def test_parts_make_a_yunikorn_platform_one_by_one():
     def program():
         scheduler = SchedulerSpec(name="yunikorn")
         pools = {"h100": PoolSpec(instance_types=["p5.48xlarge"], max_nodes=4)}
-        teams = {"a": TeamSpec(quota={"h100": 4}, gang_slots={"h100": [2, 2]})}
+        teams = {"a": TeamSpec(quota={"h100": 4})}
         GangScheduler("yunikorn", scheduler, pools=pools, teams=teams)
         JobOperator("ray", OperatorSpec(name="ray"), scheduler=scheduler, namespaces=["a"])
         GangJob("run", pytorch_job(2), team=Team("a", teams["a"], pools=pools, scheduler=scheduler))
 
     made = Recorder().run(program)
-    assert "maxapplications: 2" in made.of("ConfigMap")["yunikorn-configs"]["data"]["queues.yaml"]
+    assert "name: a-h100" in made.of("ConfigMap")["yunikorn-configs"]["data"]["queues.yaml"]
     assert made.of("Release")["kuberay-operator"]["values"]["batchScheduler"] == {
         "name": "yunikorn"
     }
-    assert "root.a-h100.largest" in str(made.inputs[JOB])
+    assert "root.a-h100" in str(made.inputs[JOB])
     assert ("Namespace", "a:a") in made.before(JOB)
 
 

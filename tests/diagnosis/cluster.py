@@ -55,11 +55,16 @@ def _teams(scheduler, pool, changes):
 class Cluster:
     """Answers as KubeApi does. As `member` of a team, only for that team's namespace."""
 
-    def __init__(self, scheduler="volcano", changes=None, **pool):
-        """`changes` is a patch for the platform, and `pool` has more keys of the pool h100."""
+    def __init__(self, scheduler="volcano", changes=None, described=None, **pool):
+        """`changes` is a patch for the platform, and `pool` has more keys of the pool h100.
+
+        With `described`, the platform has only that team.
+        """
         self.scheduler, self.objects = scheduler, []
         self.member, self.hidden, self.guard_answers = None, set(), True
         self._teams = _teams(scheduler, json.dumps(pool), json.dumps(changes or {}))
+        if described:
+            self._teams = {described.team: (described, TeamView(described))}
         self._gate = VOLCANO_GATE if changes == NO_GATE else labels.QUOTA_GATE
         for described, _ in self._teams.values():
             self.add(render_description(described))

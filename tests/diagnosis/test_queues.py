@@ -7,8 +7,10 @@ import pytest
 
 from pulumi_batchml.core.kube.objects import name_of
 from pulumi_batchml.core.kube.resources import GPU
+from pulumi_batchml.core.model import labels
 from tests.diagnosis.cluster import HOUR, NO_GATE, Cluster, both
 from tests.support.builders import pytorch_job
+from tests.support.slots import described_with_slots
 
 QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue", "vision-h100")
 NO_ROOM = "queue resource quota insufficient: insufficient nvidia.com/gpu"
@@ -98,6 +100,10 @@ class TestYuniKorn:
     def cluster(self):
         return Cluster("yunikorn")
 
+    @pytest.fixture
+    def with_slots(self):
+        return Cluster("yunikorn", described=described_with_slots())
+
     def reserving(self, cluster, job, state=None, team="research", age=HOUR):
         """Its placeholders belong to its first pod."""
         job = cluster.submit(job, team, age)
@@ -106,7 +112,8 @@ class TestYuniKorn:
         cluster.event(placeholders[0], "Scheduling", "is queued", source="yunikorn", warning=False)
         return job, pods, placeholders
 
-    def test_job_waits_for_a_slot_of_its_own_size(self, cluster):
+    def test_job_waits_for_a_slot_of_its_own_size(self, with_slots):
+        cluster = with_slots
         cluster.pods(cluster.submit(pytorch_job(5, "large")))
         cluster.pods(cluster.submit(pytorch_job(2, "one")))
         self.reserving(cluster, pytorch_job(2, "older"), age=2 * HOUR)
@@ -120,10 +127,22 @@ class TestYuniKorn:
             ("PyTorchJob/older", None),
         ]
 
-    def test_shared_slot_is_only_inferred_by_a_researcher(self, cluster):
-        cluster.pods(cluster.submit(pytorch_job(2, "theirs", **CPU_NODES), "vision"))
+    def test_shared_slot_is_only_inferred_by_a_researcher(self, with_slots):
+        cluster = with_slots
+        theirs = cluster.submit(pytorch_job(2, "theirs", **CPU_NODES))
+        theirs["metadata"]["namespace"] = "vision"
+        cluster.pods(theirs)
         job, _, _ = self.reserving(cluster, pytorch_job(2, **CPU_NODES))
         assert cluster.causes(job) == ("waiting-for-quota", "waiting-for-quota?")
+
+    @pytest.mark.parametrize(
+        ("leaf", "cause"), [("largest", "waiting-for-quota?"), ("jobs", "unknown?")]
+    )
+    def test_gang_past_the_gate_waits_only_in_an_old_leaf(self, cluster, leaf, cause):
+        job, pods, placeholders = self.reserving(cluster, pytorch_job(2))
+        for pod in (*pods, *placeholders):
+            pod["metadata"]["labels"]["yunikorn.apache.org/queue"] = f"root.research-h100.{leaf}"
+        assert cluster.causes(job) == both(cause)
 
     def test_placeholders_ask_for_the_nodes_and_are_no_running_pods(self, cluster):
         job, _, (first, second) = self.reserving(cluster, pytorch_job(2), "Unschedulable")
@@ -132,7 +151,8 @@ class TestYuniKorn:
         cluster.claim("h100-a", Launched="True")
         assert cluster.causes(job) == ("nodes-starting", "nodes-starting?")
 
-    def test_half_gangs_that_wait_for_each_other(self, cluster):
+    def test_half_gangs_that_wait_for_each_other(self, with_slots):
+        cluster = with_slots
         jobs = [self.reserving(cluster, pytorch_job(2, name)) for name in ("a", "b")]
         for _, pods, placeholders in jobs:
             cluster.move(placeholders[0], "Running")
@@ -148,7 +168,8 @@ class TestYuniKorn:
         cluster.objects = [obj for obj in cluster.objects if obj not in failed]
         pods = cluster.pods(job, None, age=5)
         assert cluster.causes(job) == both("gang-timed-out")
-        cluster.pods(job, None, age=5, owner=pods[0], placeholders=True)
+        for pod in pods:  # The gate has let them in, as a new application.
+            pod["metadata"]["annotations"][labels.ADMITTED] = "{}"
         assert cluster.causes(job) == both("too-early")
 
     @pytest.mark.parametrize(("nodes", "cause"), [(5, "never-fits"), (2, "misconfigured")])

@@ -15,6 +15,7 @@ from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.sandbox.processes import free_port
 from tests.doctor.test_account import said
 from tests.support.builders import spec
+from tests.support.slots import described_with_slots
 from tests.support.waiting import wait_for
 
 INSTALL = {"karpenter": {"mode": "install"}, "cluster": {"login": "kubeconfig"}}
@@ -333,5 +334,14 @@ def test_an_existing_yunikorn_must_have_the_stacks_queues(clinic):
     )
     clinic.create(merge_patch(file, {"metadata": {"namespace": "kube-system"}}))
     assert not said(clinic.examine(theirs)["scheduler"])
-    divided = theirs | {"teams": {"vision": {"gangSlots": {"h100": [2, 2]}}}}
-    assert "largest is not as the stack has it" in said(clinic.examine(divided)["scheduler"])
+    wider = theirs | {"pools": {"h100": {"maxNodes": 30}}}
+    assert "root.research-h100 is not as the stack has it" in said(
+        clinic.examine(wider)["scheduler"]
+    )
+
+    # What was copied from release 0.1.0 still runs jobs, but one at a time.
+    (slots,) = (o for o in described_with_slots().objects if name_of(o) == "yunikorn-configs")
+    clinic.api.patch(
+        merge_patch(file, {"metadata": {"namespace": "kube-system"}}), {"data": slots["data"]}
+    )
+    assert "not as the stack has it" in said(clinic.examine(theirs)["scheduler"])

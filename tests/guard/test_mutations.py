@@ -9,9 +9,13 @@ import pytest
 from pulumi_batchml.agent import webhook
 from pulumi_batchml.agent.scheduler_parts import changes_of
 from pulumi_batchml.core.kube.api import KubeApi
-from pulumi_batchml.core.kube.objects import dig, manifest, merge_patch
+from pulumi_batchml.core.kube.objects import annotation, dig, manifest, merge_patch, name_of
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_PLACEHOLDER,
+    YUNIKORN_TASK_GROUPS,
+)
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.guard import deployment
 from pulumi_batchml.plan.guard.mutations import mutating_policies
@@ -88,6 +92,11 @@ def api(tmp_path_factory):
         wait_for(lambda: api.get("v1", "ServiceAccount", "default", UNGATED), "the namespace")
         for obj in mutating_policies(WITHOUT_GATE)[:2]:
             api.create(merge_patch(obj, FOR_UNGATED[obj["kind"]]) | {"apiVersion": BETA})
+        for obj in mutating_policies(SCHEDULERS["yunikorn"].needs(SchedulerSpec(name="yunikorn"))):
+            name = f"{name_of(obj)}-yunikorn"
+            bound = {"policyName": name} if "policyName" in obj["spec"] else {}
+            renamed = merge_patch(obj, {"metadata": {"name": name}, "spec": bound})
+            api.create(renamed | {"apiVersion": BETA})
         apply_policies(api)
         yield api
 
@@ -145,6 +154,23 @@ def test_both_change_a_status_alike(api, reason, expected):
     revealed = by_webhook(plain, operation="UPDATE", subResource="status")
     assert changed["status"] == revealed["status"]
     assert changed["status"]["conditions"][1]["reason"] == expected
+
+
+@pytest.mark.parametrize(
+    "notes", [{}, {YUNIKORN_PLACEHOLDER: "true"}], ids=["member", "placeholder"]
+)
+def test_on_yunikorn_only_a_member_is_gated_and_forgets_its_task_groups(api, notes):
+    notes = notes | {YUNIKORN_TASK_GROUPS: "[]"}
+    is_member = YUNIKORN_PLACEHOLDER not in notes
+    new = made(api, pod(annotations=notes, schedulerName="yunikorn"), GUARDED)
+    assert ("schedulingGates" in new["spec"]) == is_member
+    assert annotation(new, labels.DO_NOT_DISRUPT) == "true"
+    bound = pod(
+        annotations=notes, name=f"bound-{len(notes)}", schedulerName="yunikorn", nodeName="n"
+    )
+    running = {"status": {"phase": "Running"}}
+    changed = api.patch(made(api, bound, GUARDED, dry_run=False), running, "status")
+    assert bool(annotation(changed, YUNIKORN_TASK_GROUPS)) != is_member
 
 
 def test_policies_leave_other_schedulers_pods_alone(api):

@@ -45,7 +45,7 @@ def rules_against(pods, patch=None, team="research"):
     [
         ({}, False),
         (NEW, True),
-        (NEW | YUNIKORN, False),
+        (NEW | YUNIKORN, True),
         (NEW | {"guard": {"mode": "webhook"}}, False),
         (NEW | {"overrides": {f"Deployment/{labels.GUARD}": {"spec": {"replicas": 3}}}}, False),
     ],
@@ -145,7 +145,6 @@ def test_a_lock_that_no_object_could_hold_is_refused_unless_it_is_off():
         (borrows(1, "cpu"), "no quota of pool cpu"),
         (borrows(1) | OFF | {"scheduler": {"mode": "existing"}}, "Volcano that is installed here"),
         ({"guard": {"mode": "policies"}}, "serves no MutatingAdmissionPolicy"),
-        (NEW | YUNIKORN | {"guard": {"mode": "policies"}}, "needs a new id"),
         ({"nodeRepair": True}, "gate nodeRepair is off"),
     ],
 )

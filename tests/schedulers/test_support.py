@@ -125,7 +125,7 @@ def test_gaps_are_those_of_the_platform_as_it_is():
 
     assert gaps("volcano", "ray") == gaps("kai", "ray") == gaps("coscheduling") == ""
     assert "RayCluster" in gaps("coscheduling", "ray")
-    assert "only waits for quota" in gaps("yunikorn")
+    assert gaps("yunikorn", "ray", "spark") == ""
     assert "may evict" in gaps({"name": "kai", "mode": "existing"})
 
 

@@ -61,7 +61,7 @@ def guard_is_whole(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
     """
     inventory, policies = snapshot.inventory, _policies(snapshot)
     facts = scheduler_facts(snapshot.own_setup.family)
-    hooks = ("protect", "reveal") if facts.status_cures else ("protect",)
+    hooks = ("protect", *(cure.status_hook for cure in facts.status_cures))
     mutations = [(kind, f"{labels.GUARD}-{hook}") for hook in hooks for kind in _MUTATION]
     has_mutations = any(inventory.find(*part) for part in mutations)
     own = mutations if has_mutations else [*_GUARD_PARTS, *_certificate(snapshot)]
