@@ -52,7 +52,7 @@ def rules_against(pods, patch=None, team="research"):
 )
 def test_the_guard_is_policies_wherever_it_can_be(patch, has_policies):
     made = objects(patch)
-    assert (f"MutatingAdmissionPolicy/{labels.GUARD}-reveal" in made) == has_policies
+    assert (f"MutatingAdmissionPolicy/{labels.GUARD}-protect" in made) == has_policies
     for kind in ("Deployment", "Secret", "MutatingWebhookConfiguration"):
         assert (f"{kind}/{labels.GUARD}" in made) != has_policies
 
