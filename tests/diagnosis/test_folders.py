@@ -88,6 +88,7 @@ def test_the_guard_is_probed_with_the_marks_that_admission_asks_for(scheduler, s
     first, second = cluster.pods(job, None)
     cluster.objects.remove(second)
     first["metadata"][section] = {key: "kept", "unrelated": "dropped"}
-    cluster.event(job, "FailedCreatePod", "denied request: The guard did not answer")
+    cluster.event(job, "FailedCreatePod", "denied request: and the guard did not add it")
     assert cluster.why(job)["cause"] == "guard-down"
     assert probes[0]["metadata"][section] == {key: "kept"}
+    assert probes[0]["spec"]["schedulingGates"] == [{"name": labels.QUOTA_GATE}]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pulumi_batchml.commands.why import status
 from pulumi_batchml.commands.why.answer import Answer, Cause
 from pulumi_batchml.commands.why.job_state import JobState
 from pulumi_batchml.commands.why.schedulers import group_annotations
@@ -23,7 +24,13 @@ def is_guard_answering(state: JobState) -> bool | None:
     """By a dry run of a pod like the job's. None if that cannot be tried."""
     roles = state.gang.roles if state.gang else ()
     templates = [*state.unplaced, *(role.template for role in roles)]
-    admitted = state.reader.dry_run(_probe(templates[0], state.namespace)) if templates else None
+    if not templates:
+        return None
+    probe = _probe(templates[0], state.namespace)
+    if state.budget and not status.is_at_gate(probe):  # Or it is refused while the guard is down.
+        gates = probe["spec"].get("schedulingGates") or ()
+        probe["spec"]["schedulingGates"] = [*gates, {"name": labels.QUOTA_GATE}]
+    admitted = state.reader.dry_run(probe)
     return None if admitted is None else bool(annotation(admitted, labels.DO_NOT_DISRUPT))
 
 

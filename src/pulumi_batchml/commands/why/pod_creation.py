@@ -15,7 +15,7 @@ from pulumi_batchml.core.model.labels import QUOTA_GATE
 
 # Operators give a refusal many reasons, but all pass the API server's words on.
 _REFUSED = re.compile(r"is forbidden|is invalid|denied (the )?request|failed calling webhook")
-_OF_THE_GUARD = "The guard did not answer"
+_OF_THE_GUARD = re.compile(r"[Tt]he guard did not (answer|add)")
 _CHECK_CONTROLLERS = "have an administrator run batchml doctor, and read the operator's log"
 
 
@@ -34,9 +34,9 @@ def refused(state: JobState) -> Answer | None:
     if not said:
         return None
     fix = "correct what the refusal names. If that is in the job, delete it and submit it again"
-    if _OF_THE_GUARD in said[-1]:
+    if _OF_THE_GUARD.search(said[-1]):
         if not is_guard_answering(state):
-            return guard_down("its pods are refused until the guard gives them an id", said[-1:])
+            return guard_down("its pods are refused until it is back", said[-1:])
         fix = "the guard is back: wait for the operator's next try, or submit the job again"
     summary = f"the API server refused what its operator asked for, so it has {_pods(state)}"
     return Answer(Cause.PODS_REFUSED, summary, fix, said[-1:])
