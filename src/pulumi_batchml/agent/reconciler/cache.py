@@ -18,6 +18,8 @@ Record = TypeVar("Record")
 STALE_SECONDS = 10
 """A cache whose watch has been broken for longer is not decided from."""
 
+_PROOF_SECONDS = 1
+"""A watch that lasts this long has caught up, and is not one that fails at the same event again."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5
 
 
@@ -66,12 +68,14 @@ class Cache(Generic[Record]):
         self._read, self._on_change, self._absent_seconds = read, on_change, absent_seconds
         self._written: dict[str, int] = {}
         """The versions that our own writes made, until the watch has caught up with them."""
-        self._broken_since: float | None = -math.inf
+        self._broken_since, self._resumed_at = -math.inf, math.inf
+        self._resume_at = ""
         self._is_wanted = threading.Event()
 
     @property
     def is_fresh(self) -> bool:
-        return self._broken_since is None or time.monotonic() - self._broken_since < STALE_SECONDS
+        now = time.monotonic()
+        return now - self._broken_since < STALE_SECONDS or now - self._resumed_at > _PROOF_SECONDS
 
     def start(self, client: Client, inbox: Inbox) -> None:
         threading.Thread(target=self._follow, args=(client, inbox), daemon=True).start()
@@ -87,27 +91,34 @@ class Cache(Generic[Record]):
     # The watch's own thread.
 
     def _follow(self, client: Client, inbox: Inbox) -> None:
-        self._resume_at, pause = "", _FIRST_PAUSE
+        pause = _FIRST_PAUSE
         while True:
-            began = time.monotonic()
+            began, is_absent = time.monotonic(), False
             with surviving(f"watching {self.source.plural}"):
-                try:
-                    self._resume_at = self._resume_at or self._list(client, inbox)
-                    self._watch(client, inbox)
-                except RefusedError as error:
-                    if error.status not in (HTTPStatus.GONE, HTTPStatus.NOT_FOUND):
-                        raise
-                    self._resume_at = ""
-                    if error.status == HTTPStatus.NOT_FOUND:
-                        inbox.post(self._replace, [], None)
-                        self._is_wanted.wait(self._absent_seconds)
-                        self._is_wanted.clear()
-                        time.sleep(_FIRST_PAUSE)
-                        continue
-            inbox.post(self._mark_broken, time.monotonic())
-            has_lasted = time.monotonic() - began > _LONGEST_PAUSE
-            pause = _FIRST_PAUSE if has_lasted else min(pause * 2, _LONGEST_PAUSE)
+                is_absent = not self._follow_once(client, inbox)
+            if is_absent:
+                inbox.post(self._replace, [], None)
+                self._is_wanted.wait(self._absent_seconds)
+                self._is_wanted.clear()
+            else:
+                inbox.post(self._mark_broken, time.monotonic())
+            is_well = is_absent or time.monotonic() - began > _LONGEST_PAUSE
+            pause = _FIRST_PAUSE if is_well else min(pause * 2, _LONGEST_PAUSE)
             time.sleep(pause)
+
+    def _follow_once(self, client: Client, inbox: Inbox) -> bool:
+        """Whether the server has the kind."""
+        try:
+            self._resume_at = self._resume_at or self._list(client, inbox)
+            self._watch(client, inbox)
+        except RequestError as error:
+            # After etcd was restored from a backup, our version is one that is yet to come.
+            is_ahead = "Too large resource version" in str(error)
+            if not (is_ahead or error.status in (HTTPStatus.GONE, HTTPStatus.NOT_FOUND)):
+                raise
+            self._resume_at = ""
+            return error.status != HTTPStatus.NOT_FOUND
+        return True
 
     def _list(self, client: Client, inbox: Inbox) -> str:
         seen, version = [], ""
@@ -123,15 +134,11 @@ class Cache(Generic[Record]):
     def _watch(self, client: Client, inbox: Inbox) -> None:
         for event in client.watch(self.source.path, self._resume_at, **self.source.selectors):
             if event is None:
-                inbox.post(self._mark_whole)
+                inbox.post(self._mark_resumed, time.monotonic())
                 continue
             obj = event["object"]
             if event["type"] == "ERROR":
-                # After etcd was restored from a backup, our version is one that is yet to come.
-                is_ahead = "Too large resource version" in str(obj.get("message"))
-                if obj.get("code") == HTTPStatus.GONE or is_ahead:
-                    raise RefusedError("the watch has expired", HTTPStatus.GONE)
-                raise RequestError(str(obj.get("message")))
+                raise RefusedError(str(obj.get("message")), obj.get("code", 0))
             with surviving(f"reading one of the {self.source.plural}"):
                 version = int(obj["metadata"]["resourceVersion"])
                 if event["type"] in ("BOOKMARK", "DELETED"):
@@ -158,7 +165,7 @@ class Cache(Generic[Record]):
             self._put_watched(_Seen(uid, 0, None), is_gone=True)
         for seen in listed:
             self._put_watched(seen, is_gone=False)
-        self.version, self.is_absent, self._broken_since = version or 0, version is None, None
+        self.version, self.is_absent, self._resumed_at = version or 0, version is None, -math.inf
         self.on_listed()
 
     def _put_watched(self, seen: _Seen[Record], is_gone: bool) -> None:
@@ -184,11 +191,12 @@ class Cache(Generic[Record]):
                 self._on_change(seen.uid, earlier, seen.record)
 
     def _mark_broken(self, since: float) -> None:
-        if self._broken_since is None:
+        if since - self._resumed_at > _PROOF_SECONDS:
             self._broken_since = since
+        self._resumed_at = math.inf
 
-    def _mark_whole(self) -> None:
-        self._broken_since = None
+    def _mark_resumed(self, since: float) -> None:
+        self._resumed_at = min(self._resumed_at, since)
 
 
 def report_unreadable(kind: str, obj: Manifest, error: Exception) -> None:

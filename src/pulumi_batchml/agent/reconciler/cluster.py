@@ -51,6 +51,7 @@ class Cluster:
         self._sought: set[tuple[str, str]] = set()
         self._settings = model.State({}, {}, {})
         self._changed: set[Cache[Any]] = set()
+        self._home_of: dict[str, Home] = {}
         self._view: View | None = None
 
         ours = {"fieldSelector": f"spec.schedulerName={scheduler.name}"}
@@ -111,7 +112,7 @@ class Cluster:
     def state(self, notes: dict[model.Key, model.Note], now: float) -> model.State:
         pools, budgets, found = self._settings.pools, self._settings.budgets, self._settings.supply
         if self._changed & {self._homes, self._priorities}:
-            homes: dict[str, Home] = dict(self._homes.records.values())
+            homes = self._home_of = dict(self._homes.records.values())
             budgets = {name: one for home in homes.values() for name, one in home.budgets.items()}
             self.index.put_settings(homes, dict(self._priorities.records.values()))
         if self._pools in self._changed:
@@ -126,8 +127,7 @@ class Cluster:
         return model.State(pools, budgets, self.index.gangs(notes, now), found, notes)
 
     def has_budget(self, namespace: str, queue: str) -> bool:
-        homes = self._homes.records.values()
-        return any(name == namespace and queue in home.budgets for name, home in homes)
+        return namespace in self._home_of and queue in self._home_of[namespace].budgets
 
     def view(self) -> View:
         self._view = self._view or View(

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from pulumi_batchml.agent.gate.actions import Decision, Evict
-from pulumi_batchml.agent.gate.decision import decide
 from pulumi_batchml.agent.gate.model import Gang, Key
 from pulumi_batchml.agent.reconciler.client import Client
 from pulumi_batchml.agent.reconciler.cluster import Cluster
+from pulumi_batchml.agent.reconciler.deciding import decide_safely
 from pulumi_batchml.agent.reconciler.events import Events
 from pulumi_batchml.agent.reconciler.evictions import Evictions
 from pulumi_batchml.agent.reconciler.inbox import Inbox
@@ -61,9 +61,9 @@ class Gatekeeper:
         # In case this fails.
         self._due_at = self._rests_until = began + _RETRY_SECONDS
         notes = self._notes = self._notes or Notes(self._client, leader)
-        now, cpu = time.time(), time.thread_time()
+        now, cpu, retry = time.time(), time.thread_time(), self.lifts.back_off.next_end()
         state = self._cluster.state(notes.current, now)
-        decision = decide(replace(state, gangs=self.lifts.without_failing(state.gangs)), now)
+        decision = decide_safely(replace(state, gangs=self.lifts.without_failing(state.gangs)), now)
         took = time.monotonic() - began
         METRICS.add("decisions_total")
         METRICS.add("decision_seconds_total", took)
@@ -83,7 +83,7 @@ class Gatekeeper:
         self._publish_use()
         # Under constant change, half of the time is left for watching and writing.
         self._rests_until = time.monotonic() + max(took, 0.02)
-        self._due_at = began + min(decision.wake_at - now, _LONGEST_REST)
+        self._due_at = began + min(decision.wake_at - now, retry + took, _LONGEST_REST)
 
     def open_groups(self) -> None:
         """Has the operators make the pods of waiting gangs, so that the gate can see them."""

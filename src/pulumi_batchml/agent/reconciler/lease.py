@@ -39,6 +39,10 @@ class Lease:
     def is_held(self) -> bool:
         return time.monotonic() < self._held_until
 
+    def doubt(self) -> None:
+        """Until the server has confirmed it again."""
+        self._held_until = -math.inf
+
     def contend(self) -> None:
         if self._thread.ident is None:
             self._thread.start()

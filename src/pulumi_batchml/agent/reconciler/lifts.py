@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from pulumi_batchml.agent.gate.actions import Admit, Wait
@@ -71,7 +71,7 @@ class Lifts:
         """A gang that is backing off asks for nothing, and so holds nobody back."""
         self._refusals = {k: v for k, v in self._refusals.items() if k in self.back_off}
         quiet = {
-            key: replace(gangs[key], wanted=() if gangs[key].wanted == () else None, spare=())
+            key: gangs[key]._replace(wanted=() if gangs[key].wanted == () else None, spare=())
             for key in self._refusals
             if key in gangs and self.back_off.holds(key)
         }

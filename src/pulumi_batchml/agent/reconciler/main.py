@@ -7,9 +7,10 @@ import socket
 import time
 from collections.abc import Callable
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 
-from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.reconciler.client import Client, RefusedError
 from pulumi_batchml.agent.reconciler.cluster import Cluster
 from pulumi_batchml.agent.reconciler.gatekeeper import Gatekeeper
 from pulumi_batchml.agent.reconciler.inbox import Inbox
@@ -104,7 +105,7 @@ class Replica:
                 self._gate.open_groups()
             if self._gate.seconds_to_decision() <= 0:
                 with surviving("deciding"):
-                    self._gate.decide(self._term)
+                    self._decide()
                     self._nodes.note(self._gate.decision, now)
             if is_second:
                 self._gate.tend()
@@ -116,6 +117,14 @@ class Replica:
             self._begin_chores()
         decision = self._gate.seconds_to_decision() if has_gate else math.inf
         return min(decision, min(self._tend_at, self._chores_at) - time.monotonic())
+
+    def _decide(self) -> None:
+        try:
+            self._gate.decide(self._term)
+        except RefusedError as error:
+            if error.status == HTTPStatus.CONFLICT:  # Another leader may have claimed the notes.
+                self._lease.doubt()
+            raise
 
     def _leads(self) -> bool:
         """Not before it has seen the last leader's work."""

@@ -24,6 +24,7 @@ KARPENTER = f"/apis/{KARPENTER_API}"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 _UNREADABLE = "unreadable"
+_LONGEST_WAIT = 4096  # A member can write one too.
 
 
 class Pod(NamedTuple):
@@ -133,13 +134,13 @@ def holds(obj: Manifest, condition: str) -> bool:
 def read_pod(pod: Manifest, scheduler: SchedulerAgent) -> Pod | None:
     """None for one that is on none of the pools."""
     try:
-        core = reading.read_pod(pod, scheduler)
+        core, waits = reading.read_pod(pod, scheduler), annotation(pod, labels.WAITS)
         return core and Pod(
             core,
             _shared(frozenset(pod["metadata"].get("labels") or ())),
             sys.intern(dig(pod, "status", "nominatedNodeName") or ""),
             scheduler.missed_guard(pod),
-            annotation(pod, labels.WAITS),
+            waits and waits[:_LONGEST_WAIT],
         )
     except Exception as error:
         report_unreadable("Pod", pod, error)
