@@ -13,7 +13,7 @@ from pulumi_batchml.agent.reconciler.cache import report_unreadable
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label
-from pulumi_batchml.core.kube.quantity import UNIT
+from pulumi_batchml.core.kube.resources import MEMORY, PODS
 from pulumi_batchml.core.model import labels
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ KARPENTER = f"/apis/{KARPENTER_API}"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 _UNREADABLE = "unreadable"
+_WHOLE_NODE = dict.fromkeys((MEMORY, PODS), 2**62)  # No pod is charged more than a node.
 _LONGEST_WAIT = 4096  # A member can write one too.
 
 
@@ -155,7 +156,7 @@ def _at_worst(pod: Manifest) -> model.Pod:
         metadata["namespace"],
         metadata["name"],
         metadata["uid"],
-        reading.shape_of(spec["nodeSelector"][labels.POOL], {model.ALONE + _UNREADABLE: UNIT}),
+        reading.shape_of(spec["nodeSelector"][labels.POOL], _WHOLE_NODE),
         node=spec.get("nodeName"),
         phase=dig(pod, "status", "phase") or "Pending",
         gates=(labels.QUOTA_GATE, _UNREADABLE) if is_gated else (),
