@@ -3,7 +3,7 @@
 from pulumi_batchml.check.analysis.allowance import Allowance, allowance, gpus_of
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import Snapshot
-from pulumi_batchml.check.rules.finding import Fault
+from pulumi_batchml.check.rules.finding import WARNING, Fault
 from pulumi_batchml.check.rules.subjects import gang_fault
 from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import EFA, GPU, describe
@@ -21,6 +21,13 @@ def over_budget(fit: GangFit, budget: Budget, snapshot: Snapshot) -> Fault | Non
         need, fix = _gpus(fit, budget, most, snapshot)
     elif short := most.pool_passed_by(fit):
         need, fix = _nodes(fit, budget, most, short, on_loan)
+    elif on_loan and not (budget.lendable or allowance(budget, snapshot.pools, False).holds(fit)):
+        problem = (
+            f"is larger than its quota, and starts only if all the quotas of pool {budget.pool} "
+            "add up to its nodes. Its team was deployed alone, and is not told of the others"
+        )
+        fix = "ask the platform's owner, or see what batchml why says once it is submitted"
+        return gang_fault(fit.gang, problem, fix, related=[budget.entry], severity=WARNING)
     else:
         return None
     if not on_loan and allowance(budget, snapshot.pools, True).holds(fit):
@@ -58,7 +65,7 @@ def _nodes(
     need = f"needs {needed} whole nodes of pool {pool} at once{gpus}, but "
     own = min(budget.nodes[pool], allowed)
     if on_loan:
-        need += f"all of that pool's quotas add up to {allowed}"
+        need += f"the quotas there add up to at most {allowed}"
     elif budget.gpus:
         need += f"the quotas in GPUs share {own}{_besides(allowed - own)}"
     else:

@@ -56,11 +56,13 @@ def capacities(described: Description | FederatedDescription) -> Iterator[Capaci
             continue
         pod = _largest_pod(pool, queue)
         whole = Capacity(described.team, pool.name, queue.name, queue.team is None, 0, 0, pod)
-        budget = snapshot.budget_of(queue)
+        budget, own = snapshot.budget_of(queue), _in_queue(whole, queue, pool)
         if budget and budget.lends:
-            yield _at_gate(whole, budget, snapshot)
+            # An override may have made the scheduler's queue, if there is one, the narrower.
+            is_only_queue = queue.entry is budget.entry
+            yield _at_gate(whole, budget, snapshot, None if is_only_queue else own.nodes)
         else:
-            yield _in_queue(whole, queue, pool)
+            yield own
 
 
 def _largest_pod(pool: Pool, queue: Queue) -> Resources:
@@ -70,15 +72,18 @@ def _largest_pod(pool: Pool, queue: Queue) -> Resources:
     return pod | {name: pod[name] // MIB * MIB for name in (MEMORY, STORAGE) if name in pod}
 
 
-def _at_gate(whole: Capacity, budget: Budget, snapshot: Snapshot) -> Capacity:
+def _at_gate(whole: Capacity, budget: Budget, snapshot: Snapshot, ceiling: int | None) -> Capacity:
     most, on_loan = (allowance(budget, snapshot.pools, flag) for flag in (False, True))
     pool, per_node, pod = budget.pool, gpus_of(budget, snapshot.pools), whole.pod
-    nodes, gpus = most.nodes[pool], most.nodes[pool] * per_node
+    nodes, lent = most.nodes[pool], on_loan.nodes[pool]
+    if ceiling is not None:
+        nodes, lent = min(nodes, ceiling), min(lent, ceiling)
+    gpus = nodes * per_node
     if most.gpus and most.gpus < gpus:
         nodes, gpus = max(most.gpus // per_node, 1), most.gpus
         pod = {**pod, GPU: min(gpus, per_node) * UNIT}
     quota = budget.gpus / per_node if budget.gpus and per_node else budget.nodes[pool]
-    terms = Terms(quota, budget.gpus, budget.borrow.get(pool, 0), on_loan.nodes[pool])
+    terms = Terms(quota, budget.gpus, budget.borrow.get(pool, 0), lent)
     return replace(whole, nodes=nodes, gpus=gpus, pod=pod, terms=terms)
 
 
