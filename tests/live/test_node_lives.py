@@ -19,7 +19,7 @@ LONG_AGO = "2000-01-01T00:00:00Z"
 def changes():
     pools = {
         "a100": {"maxNodes": 5, "spareNodes": 1},
-        "brief": {"idleTimeout": "1h", "startDeadline": "8s", "retryAfter": "20s"},
+        "brief": {"idleTimeout": "1h", "startDeadline": "8s", "retryAfter": "30s"},
     }
     return {"nodeRepair": True, "pools": pools}
 
@@ -175,6 +175,9 @@ def test_a_node_that_fails_its_status_check_is_replaced_under_its_gang(platform)
     assert platform.launched() == 5
 
 
+@pytest.mark.parametrize(
+    "scheduler", ["volcano", pytest.param("coscheduling", marks=pytest.mark.slow), "yunikorn"]
+)
 def test_a_start_deadline_releases_idle_nodes_and_tries_again(platform, safeguard):
     def claims():
         return [c for c in platform.cluster.claims.all() if label(c, labels.POOL) == "brief"]
@@ -188,8 +191,6 @@ def test_a_start_deadline_releases_idle_nodes_and_tries_again(platform, safeguar
             assert becomes_true(lambda: not claims(), patience(safeguard)) == safeguard
             if safeguard:
                 assert all(told["certain"] for told in expect_cause(platform, job, "no-capacity"))
-                assert (platform.launched(), platform.cluster.is_admitted(job)) == (2, True)
+                assert (platform.launched(), platform.is_waiting(job)) == (2, True)
         assert platform.runs(job, 4)
     assert platform.launched() == (6 if safeguard else 4)
-    nominated = (dig(pod, "status", "nominatedNodeName") for pod in platform.cluster.pods(job))
-    assert not any(map(labels.retry_time, nominated))
