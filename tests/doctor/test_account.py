@@ -75,10 +75,11 @@ def test_an_efa_group_needs_both_rules(clinic):
     assert not said(clinic.examine(patch)["security groups"])
 
 
-def test_a_type_that_the_zone_does_not_offer(clinic):
-    found = clinic.examine(
-        {"pools": {"h100": {"instanceTypes": ["g4dn.12xlarge"], "zone": "us-west-2d"}}}
-    )
+@pytest.mark.parametrize(
+    "where", [{"zone": "us-west-2d"}, {"zone": None, "zones": ["us-west-2a", "us-west-2d"]}]
+)
+def test_a_type_that_the_zone_does_not_offer(clinic, where):
+    found = clinic.examine({"pools": {"h100": {"instanceTypes": ["g4dn.12xlarge"]} | where}})
     assert (
         "does not offer g4dn.12xlarge of pool h100 in us-west-2d -> use a zone that has it"
         in said(found["instance types"])

@@ -55,6 +55,21 @@ def test_one_reservation(clinic, change, status, text):
     assert text in said([result], status)
 
 
+@pytest.mark.parametrize(
+    ("change", "status", "text"),
+    [
+        ({}, "ok", "can launch into cr-0a"),
+        ({"AvailabilityZone": "us-west-2b"}, "problem", "its zone in pools.h100.reservation"),
+        ({"PlacementGroupArn": "arn:r/pg"}, "problem", "placementGroups.us-west-2a to pg"),
+    ],
+)
+def test_reservation_in_the_second_of_two_zones(clinic, change, status, text):
+    zones = {"zone": None, "zones": ["us-west-2b", "us-west-2a"]}
+    pool = zones | {"reservation": {"id": "cr-0a", "zone": "us-west-2a"}}
+    (result,) = examine(clinic, {"pools": {"h100": pool}}, RESERVATION | change)
+    assert text in said([result], status)
+
+
 def test_ordinary_reservations_add_up_and_each_must_exist(clinic):
     both = {"pools": {"h100": {"reservations": ["cr-0a", "cr-0b"], "capacityTypes": ["reserved"]}}}
     first = RESERVATION | {"TotalInstanceCount": 8}

@@ -152,7 +152,8 @@ def test_zones_need_the_gate():
 
 @pytest.mark.parametrize("pool", [{}, {"placementGroup": False}, RESERVED_IN_A])
 def test_checks_see_one_pool_and_nothing_wrong(pool):
-    assert findings(platform := zoned(**pool)) == []
+    platform = zoned(**pool)
+    assert findings(platform) == []
     job = prepared(pytorch_job(12), platform)
     assert templates(job)[0]["spec"]["nodeSelector"] == {labels.POOL: "h100"}
     whole = Snapshot.of(render_platform(platform, {}).objects()).pools

@@ -81,14 +81,15 @@ def without_policy(cloud, name, when):
 
 
 @contextmanager
-def reconciler_for(cloud, is_running):
-    """It would hide the pods that wait, which is the other half of the safeguard."""
-    own = manifest("apps/v1", "Deployment", labels.RECONCILER, namespace=labels.SYSTEM_NAMESPACE)
-    cloud.api.patch(own, {"spec": {"replicas": int(is_running)}})
+def without_hiding(cloud, when):
+    """The reconciler would hide the pods that wait, which is the other half of the safeguard."""
+    role = cloud.api.get("rbac.authorization.k8s.io/v1", "Role", labels.RECONCILER, "dev")
+    kept = [rule for rule in role["rules"] if not (when and "pods/status" in rule["resources"])]
+    cloud.api.patch(role, {"rules": kept})
     try:
         yield
     finally:
-        cloud.api.patch(own, {"spec": {"replicas": 1}})
+        cloud.api.patch(role, {"rules": role["rules"]})
 
 
 def why(cloud, job):
@@ -118,19 +119,17 @@ def test_reserved_pool_comes_back_reserved_after_an_image_change(cloud, safeguar
     assert cloud.runs(first, NODES, within=0)
 
     cloud.account.control("end-seconds", seconds=3600)
-    with without_policy(cloud, "batchml-reserved-first-a10g", when=not safeguard):
-        with reconciler_for(cloud, safeguard or next_gang == "late"):
-            if next_gang == "queued":
-                second = cloud.submit(gang(NODES, "second", gpus=4), "dev", "a10g")
-            cloud.remove(first)
-            if safeguard or next_gang == "late":
-                wait_for(
-                    lambda: len(cloud.claims_with("InstanceTerminating")) == NODES, "their end"
-                )
-        with reconciler_for(cloud, safeguard):
-            if next_gang == "late":
-                second = cloud.submit(gang(NODES, "second", gpus=4), "dev", "a10g")
-            wait_for(is_answered, "Karpenter or the reconciler to act")
+    with (
+        without_policy(cloud, "batchml-reserved-first-a10g", when=not safeguard),
+        without_hiding(cloud, when=not safeguard),
+    ):
+        if next_gang == "queued":
+            second = cloud.submit(gang(NODES, "second", gpus=4), "dev", "a10g")
+        cloud.remove(first)
+        wait_for(lambda: len(cloud.claims_with("InstanceTerminating")) == NODES, "their end")
+        if next_gang == "late":
+            second = cloud.submit(gang(NODES, "second", gpus=4), "dev", "a10g")
+        wait_for(is_answered, "Karpenter or the reconciler to act")
         if safeguard:
             assert "reserved nodes still ending" in why(cloud, "second")
         cloud.account.control("end-seconds", seconds=1)

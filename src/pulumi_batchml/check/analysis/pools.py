@@ -345,4 +345,4 @@ def _with_zones_joined(node_pools: Mapping[str, Pool]) -> dict[str, Pool]:
 
 
 def _either(one: Values, other: Values) -> Values:
-    return None if one is None or other is None else one | other
+    return one | other if isinstance(one, frozenset) and isinstance(other, frozenset) else None

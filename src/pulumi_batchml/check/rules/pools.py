@@ -17,6 +17,7 @@ from pulumi_batchml.core.kube.placement import (
     ZONE,
     can_match,
     keeps_to_one_zone,
+    values_allowed,
 )
 from pulumi_batchml.core.kube.resources import EFA, GPU, NEURON, NEURON_CORE
 from pulumi_batchml.core.kube.unknown import attempt
@@ -189,7 +190,8 @@ def device_plugin(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
 
 def _against_the_gate(pool: Pool, is_grouped: bool) -> Iterator[Fault]:
     """What an override can undo of a pool whose gangs each get one of its zones."""
-    zones, own = pool.launch_labels[ZONE], pool.entry.labels.get(ZONE)
+    zones = values_allowed([[]], pool.launch_labels, ZONE)
+    own = pool.entry.labels.get(ZONE)
     if zones is not None and (lacking := ({own} if own else pool.gate_zones) - zones):
         problem = f"cannot launch in {', '.join(sorted(lacking))}, where the gate sends gangs"
         fix = f"choose zones in pools.{pool.name}.zones, not in an override"

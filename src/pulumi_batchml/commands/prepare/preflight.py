@@ -41,7 +41,7 @@ def checked_plan(
             findings += check_jobs(TeamView(described), spec.teams[name].jobs, folder)
     refuse_errors(findings)  # Before anything is downloaded.
 
-    upstream = {o.name: load_upstream(o, folder) for o in spec.operators}
+    upstream = {str(o.name): load_upstream(o, folder) for o in spec.operators}
     plan = render_platform(spec, upstream, home_zones)
     snapshot = Snapshot.of(plan.objects(), plan.charts(), plan.aws_resources())
     findings += decided(run_rules(snapshot, rules_for(spec, PLATFORM_RULES)))
