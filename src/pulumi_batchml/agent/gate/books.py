@@ -62,7 +62,8 @@ class Books:
             opened = self.assured.opened(charge)
             if (alike := (gang.queue, charge.amount, *opened.items())) in refused:
                 continue
-            if self.limits.allow(self.assured, gang, charge):
+            is_shared = self.limits.budgets[gang.queue].team is None
+            if is_shared or self.limits.allow(self.assured, gang, charge):
                 self.assured.add(gang.key, charge)
             else:
                 refused.add(alike)
@@ -84,18 +85,22 @@ class Books:
         evenly, as 1, 2 and 4 GPUs do.
         """
         limits, gang = self.limits, request.gang
-        if limits.quota(gang.queue)[limits.name] >= limits.pool.nodes:
-            return True  # It has no neighbour.
+        has_pool = limits.quota(gang.queue)[limits.name] >= limits.pool.nodes
+        if request.is_preemptible and not has_pool:
+            return True  # It would only borrow more.
         own = {self._measure(shape)[1] for shape, _ in request.shapes} - {0}
         doubtful = [
             (tenant, f"beside {node}", 0)
             for tenant in {tenant for tenant, _, _ in charge.spots if tenant.pool == limits.name}
             for amount, nodes in self._unplaced[tenant].items()
-            if any(_order_matters(amount, mine, limits.per_node) for mine in own)
+            if any(
+                _order_matters(amount, n, limits.per_node) for n in {*own, *self._unplaced[tenant]}
+            )
             for node in nodes
         ]
         worst = charge._replace(spots=[*charge.spots, *doubtful])
-        return not doubtful or limits.allow(self.firm, gang, worst, borrows=True)
+        ledger = self.whole if has_pool else self.firm
+        return not doubtful or limits.allow(ledger, gang, worst, borrows=True)
 
     def pack(
         self,

@@ -98,7 +98,7 @@ class Line:
         zone, charge = placed
         hold = self._holds.get(gang.queue)
         ahead = None if self._passes(request, charge, hold) else hold
-        if not (ahead or request.is_preemptible or books.is_certain(request, charge)):
+        if not (ahead or books.is_certain(request, charge)):
             return self._refuse(request, charge, None)
         if (not ahead or ahead.are_entitled) and self._reclaim.entitle(request, zone):
             if ahead or self._reclaim.lack(books.whole, request, charge):
