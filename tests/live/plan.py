@@ -18,7 +18,7 @@ ORDER = (
     "test_why",
     "recovery",
     "test_rehearse",
-    "test_fairness",
+    "sharing",
     "test_guest",
     "neighbours",
     "test_pulumi",
@@ -106,13 +106,11 @@ SLOW = (
     "test_unreachable_guard_admits_pods_and_fails_up",
     "test_up_fails_until_the_clusters_own_plugin_tolerates_the_pools",
     # Nodes and queues
-    "test_a_borrower_starts_from_zero_and_is_never_cut",
     "test_a_node_that_fails_its_status_check_is_replaced_under_its_gang",
     "test_a_node_that_is_due_for_maintenance_waits_for_its_gang",
     "test_gang_is_evicted_with_the_safeguards_off",
     "test_gang_starts_from_warm_nodes[safeguard-on-2",
     "test_no_spare_is_bought_for_a_node_that_falls_sick_before_it_is_initialised",
-    "test_part_node_pods_block_another_teams_gang_until_the_pool_has_spare_nodes",
     "test_policies_start_a_gang_from_warm_nodes_with_no_webhook",
     # Ray
     "test_job_takes_all_gpus_and_the_next_waits_for_it[SidecarMode",

@@ -187,9 +187,9 @@ def task_groups(template):
     return {group["name"]: group for group in json.loads(text)}
 
 
-def lone_pod(platform=None, name="shell"):
+def lone_pod(platform=None, name="shell", **options):
     """A pod with only the fields that a researcher would write."""
-    job = prepared(pytorch_job(1), platform)
+    job = prepared(pytorch_job(1), platform, **options)
     pod = templates(job)[0]
     if queue := dig(job, "spec", "runPolicy", "schedulingPolicy", "queue"):
         marks = {"annotations": {VOLCANO_QUEUE: queue}}
