@@ -193,9 +193,7 @@ def uses_own_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         due = team.annotations.get(labels.QUEUE_FOR_POOL + pool) if team else None
         is_right = queue is not None and pool in queue.nodes
         if queue and is_right and gang.namespace:
-            is_due = due in (
-                name.removeprefix("root.") for name in (queue.name, queue.parent or "")
-            )
+            is_due = due in [n.removeprefix("root.") for n in (queue.name, queue.parent or "")]
             is_right = is_due if team else queue.team in (None, gang.namespace)
         if not is_right:
             problem = (

@@ -56,13 +56,13 @@ def capacities(described: Description | FederatedDescription) -> Iterator[Capaci
             continue
         pod = _largest_pod(pool, queue)
         whole = Capacity(described.team, pool.name, queue.name, queue.team is None, 0, 0, pod)
-        budget, own = snapshot.budget_of(queue), _in_queue(whole, queue, pool)
+        budget, in_queue = snapshot.budget_of(queue), _in_queue(whole, queue, pool)
         if budget and budget.lends:
             # An override may have made the scheduler's queue, if there is one, the narrower.
             is_only_queue = queue.entry is budget.entry
-            yield _at_gate(whole, budget, snapshot, None if is_only_queue else own.nodes)
+            yield _at_gate(whole, budget, snapshot, None if is_only_queue else in_queue.nodes)
         else:
-            yield own
+            yield in_queue
 
 
 def _largest_pod(pool: Pool, queue: Queue) -> Resources:

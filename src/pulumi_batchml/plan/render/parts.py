@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from pulumi_batchml.agent.gate.books import Limits
+from pulumi_batchml.agent.gate.limits import Limits
 from pulumi_batchml.core.accelerator import accelerators_in
 from pulumi_batchml.core.cel import only_warning
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS, kinds_run_by

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pulumi_batchml.agent.gate.books import Limits
+from pulumi_batchml.agent.gate.limits import Limits
 from pulumi_batchml.agent.gate.model import Budget, Pool
 from pulumi_batchml.core.catalog.offer import allocatable, efa_hugepages, with_efa_on_first_card
 from pulumi_batchml.core.kube.quantity import MIB, UNIT

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pulumi_batchml.agent.gate.books import Limits
+from pulumi_batchml.agent.gate.limits import Limits
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, dig, manifest, merge_patch, name_of
 from pulumi_batchml.core.kube.rbac import (
