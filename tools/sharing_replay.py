@@ -1,4 +1,4 @@
-"""Playing traces in the sandbox: each job is sent on time, and ended when it has run its seconds."""
+"""Playing traces in the sandbox: each job is sent on time, and ended after its seconds."""
 
 import time
 from collections import defaultdict

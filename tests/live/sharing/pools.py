@@ -6,7 +6,6 @@ from pulumi_batchml.core.kube.objects import dig, merge_patch
 from tests.live.platform import STALL_SECONDS
 from tests.support.waiting import becomes_true, wait_for
 
-RECLAIM_SECONDS = 4
 STACK = {
     "pools": {
         "h100": {"maxNodes": 12},
@@ -18,9 +17,7 @@ STACK = {
         "speech": {"quota": {"a100": 6, "brief": None}, "gangSlots": None},
     },
 }
-GATED = STACK | {
-    "pools": merge_patch(STACK["pools"], {"h100": {"reclaimAfter": f"{RECLAIM_SECONDS}s"}})
-}
+GATED = STACK | {"pools": merge_patch(STACK["pools"], {"h100": {"reclaimAfter": "2s"}})}
 UNGATED = STACK | {"guard": {"reconciler": False}}
 
 on_each = pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import pytest
 from pulumi_batchml.core.kube.objects import branch, dig
 from pulumi_batchml.core.model import labels
 from tests.live.causes import expect_cause
-from tests.live.sharing.pools import GATED, RECLAIM_SECONDS, name, on_each, running, stays_out
+from tests.live.platform import NODE_POOL
+from tests.live.sharing.pools import GATED, name, on_each, running, stays_out
 from tests.support.builders import pytorch_job, templates
 from tests.support.waiting import wait_for
 from tools.sharing_traces import TEAMS, trace
@@ -99,12 +100,16 @@ def test_an_owner_takes_its_quota_back_from_the_fewest_preemptible_gangs(platfor
     assert all(platform.runs(job, sizes[name(job)]) for job in (ordinary, within, *loans))
     spared = [platform.uids(job) for job in (ordinary, within, loans[1])]
 
-    began = time.monotonic()
-    owner = submit(platform, pytorch_job(2, "owner"), "vision")
-    for told in expect_cause(platform, owner, "waiting-for-quota"):
-        assert "loan-3" in str(told)
+    patient = {"metadata": {"annotations": {labels.RECLAIM_AFTER: "1h"}}}
+    with platform.edited(*NODE_POOL, "h100", lambda _: patient, lag=0):
+        time.sleep(1)
+        owner = submit(platform, pytorch_job(2, "owner"), "vision")
+        for told in expect_cause(platform, owner, "waiting-for-quota"):
+            assert "loan-3" in str(told)
+        assert stays_out(platform, owner)
+        began = time.monotonic()
     assert platform.runs(owner, 2)
-    assert time.monotonic() - began >= RECLAIM_SECONDS + GRACE_SECONDS
+    assert time.monotonic() - began >= GRACE_SECONDS
     wait_for(lambda: len(platform.cluster.pods(loans[0])) == 3, "the evicted gang's new pods")
     assert platform.is_waiting(loans[0])
 

@@ -62,7 +62,8 @@ def test_a_plain_job_that_is_stopped_frees_its_quota(platform, safeguard, end):
     marks = {key: pod["metadata"].get(key) for key in ("labels", "annotations")}
     template = {"metadata": marks, "spec": pod["spec"] | {"restartPolicy": "Never"}}
     plain = manifest("batch/v1", "Job", "plain", namespace="research", spec={"template": template})
-    assert platform.runs(plain := platform.create(plain), 1)
+    plain = platform.create(plain)
+    assert platform.runs(plain, 1)
     gang = queued(platform, submit(platform, pytorch_job(4)))
     platform.api.patch(plain, {"spec": end})
     wait_for(lambda: not platform.cluster.pods(plain, "Running"), "its pod to go")
@@ -73,7 +74,8 @@ def test_a_failed_jobs_worker_counts_against_its_own_team(platform, safeguard):
     failing = platform.prepare(pytorch_job(4, "failing"), pool="h100")
     failing["spec"]["runPolicy"]["cleanPodPolicy"] = "None"
     failing["spec"]["pytorchReplicaSpecs"]["Master"]["restartPolicy"] = "Never"
-    assert platform.runs(failing := platform.create(failing), 4)
+    failing = platform.create(failing)
+    assert platform.runs(failing, 4)
     following = queued(platform, submit(platform, pytorch_job(4, "following")))
     master = next(pod for pod in platform.cluster.pods(failing) if "master" in name(pod))
     platform.api.patch(master, {"status": {"phase": "Failed"}}, "status")
