@@ -38,7 +38,7 @@ spec:
           args:
             - --batch-scheduler={{ .Values.batchScheduler.name }}
             - --watch-namespace={{ join "," .Values.watchNamespace }}
-            - --reconcile-concurrency={{ .Values.reconcileConcurrency }}
-            - --qps={{ .Values.kubeClient.qps }}
-            - --burst={{ .Values.kubeClient.burst }}
+            - --reconcile-concurrency={{ .Values.reconcileConcurrency | default 1 }}
+            - --qps={{ (.Values.kubeClient).qps | default 100 }}
+            - --burst={{ (.Values.kubeClient).burst | default 200 }}
           readinessProbe: {httpGet: {path: /readyz, port: 8082}}
