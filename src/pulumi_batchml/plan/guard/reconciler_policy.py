@@ -69,8 +69,14 @@ def _lifting(needs: GuardNeeds) -> list[str]:
     gates = "%s.spec.?schedulingGates.orValue([])"
     others = f"{gates % _OLD}.filter(g, g.name != '{labels.QUOTA_GATE}')"
     own = needs.reconciler
+    waits = f"size({others}) < size({gates % _OLD})"
+    if needs.own_gate:  # A pod from before our gate waits there, until it has an admission.
+        waits += (
+            f" || {others}.exists(g, g.name == {literal(needs.own_gate)}) && "
+            f"!oldObject.metadata.?annotations[?'{labels.ADMITTED}'].hasValue()"
+        )
     lifts = [
-        f"size({others}) < size({gates % _OLD})",
+        f"({waits})",
         f"{gates % _NEW} == {others}",
         f"object.metadata.?annotations[?'{labels.ADMITTED}'].hasValue()",
         _same_but("metadata.?annotations", [labels.WAITS, labels.ADMITTED, *own.pod_annotations]),
