@@ -15,6 +15,7 @@ ORDER = (
     "test_gangs_start",
     "test_quotas",
     "test_guard_operation",
+    "test_tenants",
     "test_why",
     "recovery",
     "test_rehearse",
@@ -112,6 +113,7 @@ SLOW = (
     "test_gang_starts_from_warm_nodes[safeguard-on-2",
     "test_no_spare_is_bought_for_a_node_that_falls_sick_before_it_is_initialised",
     "test_policies_start_a_gang_from_warm_nodes_with_no_webhook",
+    "test_tenants_that_come_together_get_nodes_of_their_own[4",
     # Ray
     "test_job_takes_all_gpus_and_the_next_waits_for_it[SidecarMode",
     "test_with_the_safeguards_off_a_job_keeps_its_nodes_and_the_next_buys_more",
