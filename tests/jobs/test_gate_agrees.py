@@ -12,22 +12,28 @@ import pytest
 
 from pulumi_batchml.agent.gate.decision import decide
 from pulumi_batchml.agent.gate.grouping import Grouping
-from pulumi_batchml.agent.gate.model import Gang, State
-from pulumi_batchml.agent.gate.reading import is_preemptible, read_home, read_pod, read_pool
+from pulumi_batchml.agent.gate.index import GangIndex
+from pulumi_batchml.agent.gate.model import Group, State
+from pulumi_batchml.agent.gate.reading import read_home, read_pod, read_pool
+from pulumi_batchml.agent.reconciler.jobs import JobReader
 from pulumi_batchml.check.rules.finding import errors_in
 from pulumi_batchml.commands.prepare.team import TeamView
 from pulumi_batchml.core.jobs.kinds import kind_of
-from pulumi_batchml.core.kube.objects import dig, label, merge_patch, name_of
+from pulumi_batchml.core.kube.objects import label, merge_patch, name_of
 from pulumi_batchml.core.kube.resources import format_resources
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.description import CONFIG_MAP, DATA_KEY, Description
+from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
+from pulumi_batchml.plan.guard.lock_jobs import watched_kinds
 from pulumi_batchml.plan.render.platform import render_platform
 from tests.support.builders import GPU, data_job, kubeflow_job, ray_job, spec, template
 
 FIRST, LAST = map(int, os.environ.get("BATCHML_SEEDS", "0-3").split("-"))
 TIES = (27, 97)
 """Seeds with a job whose nodes depend on the order of pods that have the same CPUs and memory."""
-JOBS = 30
+JOBS, NOW = 30, 2e9
+KINDS = watched_kinds("volcano")
+GATES = [{"name": labels.QUOTA_GATE}]
 # Their GPUs and CPUs, and the memory of the largest in GiB.
 MACHINES = [
     (["p5.48xlarge"], 8, 192, 2048),
@@ -134,37 +140,40 @@ class Drawn:
         return TeamView(Description.from_json(own["data"][DATA_KEY]))
 
 
-def pod_of(role, number):
+class AllAtOnce(Grouping):
+    def group_from(self, pods):
+        return Group(len(pods))
+
+
+def made(name):
+    return {"namespace": "first", "name": name, "uid": name, "creationTimestamp": "2026-01-01"}
+
+
+def pod_of(job, role, number):
     """With the containers that its operator adds, as one."""
     ports = [port for one in role.pod_spec["containers"] for port in one.get("ports") or ()]
     main = {"resources": {"requests": format_resources(role.requests)}, "ports": ports}
-    name = f"{role.name}-{number}"
-    made = {"namespace": "first", "name": name, "uid": name, "creationTimestamp": "2026-01-01"}
-    spec = {"containers": [main], "initContainers": None}
-    pod = merge_patch(role.template, {"metadata": made, "spec": spec})
-    return read_pod(pod, Grouping(dig(pod, "spec", "schedulerName")))
+    owner = {"apiVersion": job["apiVersion"], "kind": job["kind"], "name": "job", "uid": "job"}
+    metadata = made(f"{role.name}-{number}") | {"ownerReferences": [owner]}
+    spec = {"containers": [main], "initContainers": None, "schedulingGates": GATES}
+    return merge_patch(role.template, {"metadata": metadata, "spec": spec})
 
 
 def is_let_in(drawn, option):
     homes = {name_of(one): read_home(one) for one in drawn.of_kind("Namespace")}
     pools = {label(one, labels.POOL): read_pool(one) for one in drawn.of_kind("NodePool")}
     budgets = {queue: one for home in homes.values() for queue, one in home.budgets.items()}
-    first, later = [], []
+    job, scheduler = option.job, AllAtOnce(SCHEDULERS[drawn.scheduler].pod_name)
+    (kind,) = (one for one in KINDS if one.kind == job["kind"])
+    index = GangIndex(scheduler, [kind.as_owner])
+    index.put_settings(homes, {})
+    index.put_job("job", JobReader(kind)(merge_patch(job, {"metadata": made("job")})).core)
     for role in option.fit.gang.roles:
-        made = later if role.starts_later or role.is_spawned else first
-        made += (pod_of(role, number) for number in range(role.replicas))
-    gang = Gang(
-        key=("first", "job"),
-        team="first",
-        queue=homes["first"].queues["own"],
-        title="a job",
-        created=0,
-        is_preemptible=is_preemptible(option.job),
-        wanted=tuple(first),
-        later=tuple(pod.shape for pod in later),
-    )
-    decision = decide(State(pools, budgets, {gang.key: gang}), 1)
-    assert decision.admits or decision.waits[gang.key].cause == "too-large"
+        for number in range(0 if role.starts_later or role.is_spawned else role.replicas):
+            pod = read_pod(pod_of(job, role, number), scheduler)
+            index.put_pod(pod.uid, pod)
+    decision = decide(State(pools, budgets, index.gangs({}, NOW)), NOW)
+    assert [wait.cause for wait in decision.waits.values()] == ["too-large"] * (not decision.admits)
     return bool(decision.admits)
 
 
