@@ -2,6 +2,7 @@
 that of release 0.1.0. It reads each one's memory and processor time from Linux's /proc."""
 
 import argparse
+import gc
 import itertools
 import json
 import os
@@ -149,13 +150,15 @@ def measure(start: Callable[[MockPlatform, Path], Process], folder: Path) -> Non
     wider = rendered(config(GPU_NODES + BURST_GANGS * GANG))
     with closing(MockPlatform(rendered(config(GPU_NODES)), folder)) as platform:
         cluster = Cluster(platform)
+        gc.freeze()  # Or the server's pauses would count as the reconciler's.
         pods, nodes = platform.api.all("pods"), len(platform.api.all("nodes"))
         size = len(json.dumps(pods[0], separators=(",", ":"))) / 1000
         print(f"  {len(pods):,} pods of {size:.1f} kB on {nodes:,} nodes", flush=True)
         cluster.end_a_gang()
         took = cluster.seconds_to_lift(GANG, lambda: start(platform, folder))
         (process,) = platform.processes
-        print(f"  from its start to the first admission: {took:.1f} s", flush=True)
+        used = f"{cpu_seconds(process):.0f} s of processor time"
+        print(f"  from its start to the first admission: {took:.0f} s ({used})", flush=True)
 
         cluster.settle()
         began = cpu_seconds(process)

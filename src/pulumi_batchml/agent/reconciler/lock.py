@@ -1,5 +1,6 @@
 """Telling the lock which jobs use the platform, and carrying out a removal that was forced."""
 
+import heapq
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pulumi_batchml.agent.reconciler.client import Client
 from pulumi_batchml.agent.reconciler.jobs import ListedJob
 from pulumi_batchml.agent.reconciler.view import KARPENTER, View, is_going
-from pulumi_batchml.core.kube.objects import annotation, label, name_of, timestamp
+from pulumi_batchml.core.kube.objects import Manifest, annotation, label, name_of, timestamp
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.lock import (
     JOB_NAME,
@@ -30,6 +31,7 @@ class Lock:
 
     def __init__(self) -> None:
         self._once_listed: set[str] = set()
+        self._told: tuple[View | None, Manifest] = (None, {})
 
     def serve(self, client: Client, view: View) -> None:
         lock = client.get(_PATH) or {}
@@ -37,6 +39,8 @@ class Lock:
         self._once_listed = (self._once_listed & set(view.pools)) | listing.pools
         _empty_removed_pools(client, view, self._once_listed - listing.pools)
 
+        if self._told[0] is view and self._told[1] == lock:
+            return
         deployed = {part.what for part in listing.common}
         jobs = [job for job in view.jobs if job.is_unfinished and job.kind.part in deployed]
         notes = {
@@ -45,23 +49,28 @@ class Lock:
         }
         if any(annotation(lock, key) != text for key, text in notes.items()):
             client.patch(_PATH, {"metadata": {"annotations": notes}}, "")
+        else:
+            self._told = (view, lock)
 
 
 def _users(listing: Listing, view: View, jobs: Sequence[ListedJob]) -> str:
     """By part, for a refusal to name. Those with the most jobs come first."""
-    uses = {(pod.job, pod.namespace, pod.pool, pod.labels) for pod in view.pods}
+    alike: dict[tuple[str, str, frozenset[str]], set[str]] = defaultdict(set)
+    for pod in {(p.core.owner or p.core.uid, p.pool, p.labels): p for p in view.pods}.values():
+        alike[pod.namespace, pod.pool, pod.labels].add(pod.job)
     for job in jobs:
-        title, marks = f"{job.kind.kind} {job.core.namespace}/{job.core.name}", [job.kind.pod_label]
-        uses |= {(title, job.core.namespace, pool, frozenset(marks)) for pool in job.pools}
+        namespace, marks = job.core.namespace, frozenset([job.kind.pod_label])
+        for pool in job.pools:
+            alike[namespace, pool, marks].add(f"{job.kind.kind} {namespace}/{job.core.name}")
     users: dict[str, set[str]] = defaultdict(set)
-    for name, namespace, pool, keys in uses:
-        if re.fullmatch(JOB_NAME, name):
-            for what in listing.used_by(namespace, pool, keys):
-                users[what].add(name)
+    for use, names in alike.items():
+        if sound := set(filter(re.compile(JOB_NAME).fullmatch, names)):
+            for what in listing.used_by(*use):
+                users[what] |= sound
 
     def named(names: set[str]) -> str:
         more = [f"and {len(names) - _MOST_NAMED} more"] if len(names) > _MOST_NAMED else []
-        return ", ".join([*sorted(names)[:_MOST_NAMED], *more])
+        return ", ".join([*heapq.nsmallest(_MOST_NAMED, names), *more])
 
     busiest = sorted(users, key=lambda what: (-len(users[what]), what))
     return _within(ROOM_FOR_USERS, {what: named(users[what]) for what in busiest})

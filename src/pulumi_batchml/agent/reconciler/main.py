@@ -1,6 +1,7 @@
 """Lifts the gate from gangs and looks after the pools' nodes. It can be killed at any moment."""
 
 import argparse
+import gc
 import math
 import signal
 import socket
@@ -27,6 +28,7 @@ from pulumi_batchml.agent.reconciler.workers import Rank, Workers
 
 PORT = 8080
 
+_GC_THRESHOLD = 100_000  # By default, two thirds of the time to parse a list goes to the collector.
 _BURST_SECONDS = 0.01
 _HUNG_SECONDS = 300
 _FINISHING_SECONDS = 5
@@ -47,6 +49,7 @@ def main(agent: type[SchedulerAgent]) -> None:
     parser.add_argument("--account", default="/var/run/secrets/kubernetes.io/serviceaccount")
     agent.add_flags(parser)
     options = parser.parse_args()
+    gc.set_threshold(_GC_THRESHOLD)
     Replica(agent.from_flags(options), options).run()
 
 

@@ -1,0 +1,44 @@
+"""Edges that a running reconciler reaches only by chance."""
+
+import pytest
+
+from pulumi_batchml.agent.gate.model import Admission, Note
+from pulumi_batchml.agent.reconciler.client import Client, RefusedError
+from pulumi_batchml.agent.reconciler.notes import Notes
+from tools.mock_api import MockApi
+
+
+@pytest.fixture
+def api(tmp_path, monkeypatch):
+    api = MockApi(tmp_path)
+    (tmp_path / "token").write_text("test")
+    (tmp_path / "ca.crt").write_text(api.certificate)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.server_port))
+    yield api
+    api.close()
+
+
+def test_a_deposed_leader_can_store_no_notes(api, tmp_path):
+    client, noted = Client(tmp_path), {("a", "q/job"): Note(needs_since=5)}
+    deposed = Notes(client, "first")
+    deposed.store(noted)
+    assert Notes(client, "second").current == noted
+    with pytest.raises(RefusedError, match="it has changed"):
+        deposed.store({})
+
+
+def test_the_notes_of_thousands_of_gangs_fit_their_config_map(api, tmp_path):
+    kept = Note(kept=Admission("q/job", "run", 1, (), "x" * 100), lost_at=2)
+    many = {("team", f"queue/{number}"): kept for number in range(8000)}
+    for noted in (many, {("a", "q/job"): kept}):
+        Notes(Client(tmp_path), "first").store(noted)
+        assert len(str(api.all("configmaps"))) < 2**20
+        assert Notes(Client(tmp_path), "second").current == noted
+
+
+def test_a_list_of_several_pages_is_read_whole(api, tmp_path):
+    for number in range(600):
+        api.put({"apiVersion": "v1", "kind": "Node", "metadata": {"name": str(number)}})
+    assert len(list(Client(tmp_path).list("/api/v1/nodes"))) == 600
+    assert len(api.requests) == 3
