@@ -52,6 +52,33 @@ def test_a_gang_that_stalled_in_an_outage_recovers_by_itself(platform, safeguard
             platform.remove(job)
 
 
+def test_the_standby_goes_on_when_the_leading_reconciler_is_killed(platform):
+    def leader():
+        where = ("coordination.k8s.io/v1", "Lease", labels.RECONCILER, labels.SYSTEM_NAMESPACE)
+        return dig(platform.api.get(*where), "spec", "holderIdentity")
+
+    running = platform.submit(pytorch_job(4, "running"))
+    assert platform.runs(running, 4)
+    waiting = platform.submit(pytorch_job(4, "waiting"))
+    wait_for(lambda: platform.is_waiting(waiting), "the second gang's pods")
+    pods, killed = platform.uids(running), leader()
+    replicas = {name_of(pod): pod for pod in controller_pods(platform, labels.RECONCILER)}
+    assert len(replicas) == 2
+    process = process_of(platform, replicas[killed])
+    os.kill(process, signal.SIGSTOP)  # So that it neither hands over nor is started again.
+    try:
+        platform.api.delete(replicas[killed])
+        wait_for(lambda: not is_controller_there(platform, killed), "its pod to go")
+    finally:
+        os.kill(process, signal.SIGKILL)
+
+    wait_for(lambda: leader() not in (None, killed), "another to lead")
+    assert (platform.uids(running), platform.is_waiting(waiting)) == (pods, True)
+    platform.remove(running)
+    assert platform.runs(waiting, 4)
+    assert platform.launched() == 4
+
+
 def test_the_certificate_is_rotated_with_no_gap(platform):
     def served():
         pods = platform.api.list("v1", "Pod", labels.SYSTEM_NAMESPACE)

@@ -2,7 +2,10 @@
 
 import pytest
 
-from pulumi_batchml.agent.gate.model import Admission, Note
+from pulumi_batchml.agent.gate.model import Admission, Budget, Gang, Note, Pod, Pool, State
+from pulumi_batchml.agent.gate.reading import shape_of
+from pulumi_batchml.agent.reconciler.deciding import decide_safely
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.agent.reconciler.client import Client, RefusedError
 from pulumi_batchml.agent.reconciler.notes import Notes
 from tools.mock_api import MockApi
@@ -42,3 +45,18 @@ def test_a_list_of_several_pages_is_read_whole(api, tmp_path):
         api.put({"apiVersion": "v1", "kind": "Node", "metadata": {"name": str(number)}})
     assert len(list(Client(tmp_path).list("/api/v1/nodes"))) == 600
     assert len(api.requests) == 3
+
+
+def test_a_gang_on_which_the_decision_raises_stops_only_its_own_pool(capsys):
+    def gang(pool, name, priority):
+        pod = Pod("a", name, name, shape_of(pool, {"cpu": 1000}), gates=(labels.QUOTA_GATE,))
+        return Gang(("a", f"{pool}/{name}"), "a", pool, name, 0, priority, wanted=(pod,))
+
+    gangs = [gang("ill", "bad", "no number"), gang("ill", "beside", 0), gang("well", "good", 0)]
+    pools = dict.fromkeys(("ill", "well"), Pool({"cpu": 1000}, 2))
+    budgets = {name: Budget(name, "a", {name: 2}) for name in pools}
+    notes = {gangs[1].key: Note(needs_since=1)}
+    decision = decide_safely(State(pools, budgets, {one.key: one for one in gangs}, {}, notes), 2)
+    assert [admit.gang.title for admit in decision.admits] == ["good"]
+    assert decision.notes == notes
+    assert "deciding for ill: Traceback" in capsys.readouterr().err

@@ -12,6 +12,7 @@ from pulumi_batchml.agent.reconciler.cache import Cache, Record, Source
 from pulumi_batchml.agent.reconciler.client import Client
 from pulumi_batchml.agent.reconciler.inbox import Inbox
 from pulumi_batchml.agent.reconciler.jobs import JobReader, ListedJob, ListedKind
+from pulumi_batchml.agent.reconciler.log import surviving
 from pulumi_batchml.agent.reconciler.notes import NOTES, read_notes
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.agent.reconciler.view import KARPENTER_API, Pod, View, read_pod
@@ -124,6 +125,9 @@ class Cluster:
             found = supply.supply_of(pools, node_pools, claims, nodes, reserved)
         self._settings = model.State(pools, budgets, {}, found)
         self._changed.clear()
+        while self.index.has_changed:  # A gang that raises stays as it was, and the rest go on.
+            with surviving("sorting pods into gangs"):
+                self.index.gangs(notes, now)
         return model.State(pools, budgets, self.index.gangs(notes, now), found, notes)
 
     def has_budget(self, namespace: str, queue: str) -> bool:
