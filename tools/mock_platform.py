@@ -1,6 +1,5 @@
 """A rendered platform on the mock API server, with its reconciler as the ConfigMap ships it."""
 
-import subprocess
 import sys
 import urllib.request
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.integrations.schedulers.coscheduling.keys import COSCHEDULING_GROUP
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_GROUP
 from pulumi_batchml.plan.render.platform import render_platform
-from pulumi_batchml.sandbox.processes import free_port
+from pulumi_batchml.sandbox.processes import free_port, spawn
 from pulumi_batchml.spec.parse import parse_platform
 from tools.mock_api import MockApi
 
@@ -47,7 +46,7 @@ class Process:
         server["KUBERNETES_SERVICE_PORT"] = str(api.server_port)
         with self.log.open("a") as log:
             command = [*command, f"--account={folder}"]
-            self.child = subprocess.Popen(command, env=server, stdout=log, stderr=log)
+            self.child = spawn(command, env=server, stdout=log, stderr=log)
 
     def get(self, path: str) -> str:
         """Empty unless it answers with success."""

@@ -1,5 +1,8 @@
 """The pods that a deployed platform runs for itself."""
 
+from contextlib import suppress
+from pathlib import Path
+
 from pulumi_batchml.core.kube.objects import dig, name_of
 from pulumi_batchml.core.kube.priority import CLUSTER_CRITICAL
 from pulumi_batchml.sandbox.local_pods import is_controller
@@ -13,6 +16,16 @@ def controller_pods(platform, prefix=""):
         if pod["status"]["phase"] == "Running" and not dig(pod, "metadata", "deletionTimestamp")
         if name_of(pod).startswith(prefix)
     ]
+
+
+def process_of(platform, pod_name):
+    """The id of the process that this sandbox runs in that pod's folder."""
+    folder = (platform.home.run / "pods" / pod_name).resolve()
+    for link in Path("/proc").glob("[0-9]*/cwd"):
+        with suppress(OSError):
+            if link.readlink() == folder:
+                return int(link.parent.name)
+    raise AssertionError(f"nothing runs in {folder}")
 
 
 def assert_all_are_critical(platform, *among_them):

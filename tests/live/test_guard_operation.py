@@ -1,5 +1,7 @@
 """The guard through an outage and a rotation, and as policies."""
 
+import os
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,13 +11,14 @@ import pytest
 
 from pulumi_batchml.agent.webhook import DRAIN_SECONDS
 from pulumi_batchml.core.kube.api import ApiError
-from pulumi_batchml.core.kube.objects import ADMISSION_V1, annotation, merge_patch
+from pulumi_batchml.core.kube.objects import ADMISSION_V1, annotation, dig, merge_patch
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.guard.probe import is_answering
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import all_programs
 from tests.live.causes import expect_cause
+from tests.live.controllers import process_of
 from tests.live.platform import Platform
 from tests.support.builders import lone_pod, pytorch_job
 from tests.support.mutations import apply_policies, serving_policies
@@ -62,17 +65,12 @@ def test_the_standby_goes_on_when_the_leading_reconciler_is_killed(platform):
     waiting = platform.submit(pytorch_job(4, "waiting"))
     wait_for(lambda: platform.is_waiting(waiting), "the second gang's pods")
     pods, killed = platform.uids(running), leader()
-    replicas = {name_of(pod): pod for pod in controller_pods(platform, labels.RECONCILER)}
-    assert len(replicas) == 2
-    process = process_of(platform, replicas[killed])
-    os.kill(process, signal.SIGSTOP)  # So that it neither hands over nor is started again.
+    process = process_of(platform, killed)
+    os.kill(process, signal.SIGSTOP)  # As on a lost node, it is not started again at once.
     try:
-        platform.api.delete(replicas[killed])
-        wait_for(lambda: not is_controller_there(platform, killed), "its pod to go")
+        wait_for(lambda: leader() not in (None, killed), "the standby to lead")
     finally:
         os.kill(process, signal.SIGKILL)
-
-    wait_for(lambda: leader() not in (None, killed), "another to lead")
     assert (platform.uids(running), platform.is_waiting(waiting)) == (pods, True)
     platform.remove(running)
     assert platform.runs(waiting, 4)

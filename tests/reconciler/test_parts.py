@@ -4,10 +4,10 @@ import pytest
 
 from pulumi_batchml.agent.gate.model import Admission, Budget, Gang, Note, Pod, Pool, State
 from pulumi_batchml.agent.gate.reading import shape_of
-from pulumi_batchml.agent.reconciler.deciding import decide_safely
-from pulumi_batchml.core.model import labels
 from pulumi_batchml.agent.reconciler.client import Client, RefusedError
+from pulumi_batchml.agent.reconciler.deciding import decide_safely
 from pulumi_batchml.agent.reconciler.notes import Notes
+from pulumi_batchml.core.model import labels
 from tools.mock_api import MockApi
 
 

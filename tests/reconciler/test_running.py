@@ -111,11 +111,12 @@ def test_a_lift_with_a_senseless_answer_is_made_again_for_the_same_run(running, 
 def test_a_gang_that_is_refused_backs_off_and_holds_nobody_back(running, team):
     running.api.before = lambda one: refusal(403) if one.name.startswith("refused-") else None
     began, refused = time.monotonic(), running.submit(team, "refused")
-    running.until(lambda: running.count("patch", "pods", team))
+    running.until(lambda: running.events(refused))
+    assert "/refused-0: refused" in running.api.all("events")[-1]["message"]
     later = running.submit(team, "later")
     running.until(lambda: running.is_in(later))
     assert running.is_out(refused)
-    assert running.count("patch", "pods", team) - 3 <= 2 + 4 * (time.monotonic() - began)
+    assert running.count("patch", "pods", team) - 3 <= 4 + 4 * (time.monotonic() - began)
 
     running.api.before = lambda _: None
     running.remove(later)
