@@ -1,5 +1,6 @@
 """Deciding so that a fault which one job brings out stops only its own pool."""
 
+import gc
 from dataclasses import replace
 
 from pulumi_batchml.agent.gate.actions import Decision
@@ -9,8 +10,18 @@ from pulumi_batchml.agent.reconciler.log import surviving
 
 
 def decide_safely(state: State, now: float) -> Decision:
-    with surviving("deciding"):
-        return decide(state, now)
+    # A decision leaves megabytes in cycles, which would stay for long if they were seen alive.
+    gc.disable()
+    try:
+        with surviving("deciding"):
+            return decide(state, now)
+        return _pool_by_pool(state, now)
+    finally:
+        gc.collect(0)
+        gc.enable()
+
+
+def _pool_by_pool(state: State, now: float) -> Decision:
     whole = Decision(notes=dict(state.notes))
     for pool in {budget.pool for budget in state.budgets.values()}:
         budgets = {queue: one for queue, one in state.budgets.items() if one.pool == pool}

@@ -21,6 +21,8 @@ from pulumi_batchml.agent.reconciler.workers import Rank, Workers
 
 _WRITERS = 8
 _LONGEST_REST = 60
+_BUSY_REST = 5
+"""While hundreds of pods are yet to be let in, a new decision would only slow that down."""
 _RETRY_SECONDS = 1
 
 
@@ -51,10 +53,11 @@ class Gatekeeper:
 
     def seconds_to_decision(self) -> float:
         now = time.monotonic()
-        has_room = self.lifts.pods_under_way < MOST_AT_ONCE / 2
+        has_room = self.lifts.pods_under_way < MOST_AT_ONCE / 8
         is_news = self._cluster.has_changed or (self._left_some_out and has_room)
         self._due_at = min(self._due_at, now + self.lifts.back_off.next_end())
-        return max(now if is_news else self._due_at, self._rests_until) - now
+        rests_until = self._rests_until + (0 if has_room else _BUSY_REST)
+        return max(now if is_news else self._due_at, rests_until) - now
 
     def decide(self, leader: str) -> None:
         began = time.monotonic()

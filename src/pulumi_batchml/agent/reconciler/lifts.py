@@ -20,7 +20,7 @@ from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
 
-MOST_AT_ONCE = 2000
+MOST_AT_ONCE = 4000
 """In pods. Later gangs are left to a later decision, which may know of more urgent ones."""
 
 

@@ -49,7 +49,7 @@ def main(agent: type[SchedulerAgent]) -> None:
     parser.add_argument("--account", default="/var/run/secrets/kubernetes.io/serviceaccount")
     agent.add_flags(parser)
     options = parser.parse_args()
-    gc.set_threshold(_GC_THRESHOLD)
+    gc.set_threshold(_GC_THRESHOLD, 2)
     Replica(agent.from_flags(options), options).run()
 
 
