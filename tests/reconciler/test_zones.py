@@ -73,6 +73,14 @@ def test_supply_has_nodes_that_are_coming_and_none_that_is_sick_or_cordoned():
     assert found == {"a": {"a1"}, "b": {"b1", "asked"}}
 
 
+def test_the_node_pool_of_a_removed_zone_does_not_bring_that_zone_back():
+    cluster = Zoned()
+    left = cluster.add(
+        "nodepools", "h100.c", labels=OURS, annotations=SETTINGS | {labels.ZONES: "a, b, c"}
+    )
+    assert supply.pools_in([cluster.pool, left])["h100"].zones == ("a", "b")
+
+
 def test_a_reservation_has_room_until_another_kind_of_node_is_bought_beside_it():
     def with_room(*state):
         return [zone for (_, zone), one in cluster.supply(*state).items() if one.has_reserved_room]

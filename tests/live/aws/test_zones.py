@@ -176,8 +176,16 @@ def test_zones_change_under_a_running_gang(cloud):
         before = identities()
         cloud.up(zoned(*zones))
         assert before.items() < identities().items()
-    assert zones_of(cloud, run(cloud, gang(2, "next", zone=FIRST), 2)) == {FIRST}
-    result = cloud.pulumi(zoned(FIRST), "up", "--yes", "--skip-preview")
-    assert "This would take a zone of pool a100 from unfinished jobs" in result.output
+    later = run(cloud, gang(2, "later", zone=FIRST), 2)
+    assert zones_of(cloud, later) == {FIRST}
+    result = cloud.pulumi(zoned(SECOND), "up", "--yes", "--skip-preview")
+    assert "This would take a zone of pool a100 from unfinished jobs" in result.output, (
+        result.output
+    )
     assert cloud.claims_with("Drifted") == []
+    # The zone with the pool's own name goes by an update, which the lock follows.
+    result = cloud.pulumi(zoned(FIRST), "up", "--yes", "--skip-preview")
+    print(result.output)
+    assert result.exit_code != 0, result.output
     assert {pod["metadata"]["uid"] for pod in cloud.cluster.pods(job, "Running")} == pods
+    assert cloud.runs(later, 2, within=0)

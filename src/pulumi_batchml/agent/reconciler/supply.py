@@ -52,9 +52,10 @@ def read_reserved_zones(node_class: Manifest) -> tuple[str, frozenset[str]]:
 
 
 def pools_in(node_pools: Iterable[Manifest]) -> dict[str, Pool]:
-    """Those that have the gate's settings."""
+    """Those that have the gate's settings. The NodePool of a zone that is being removed has older
+    ones, so the one with the pool's own name, which sorts first, has the last word."""
     pools = {}
-    for node_pool in node_pools:
+    for node_pool in sorted(node_pools, key=name_of, reverse=True):
         try:
             if annotation(node_pool, labels.ROOM):
                 pools[label(node_pool, labels.POOL)] = read_pool(node_pool)
