@@ -73,9 +73,9 @@ def test_first_job_fits_the_first_stack_and_dev():
 def test_aws_pages_pass_the_checks_and_name_the_pinned_versions():
     stack, adoption, source = yaml_blocks("docs/existing-cluster.md")
     stack = merge_patch(stack, {"config": {"batchml:platform": adoption}})
-    described, reserved, team, _, overrides, containers = yaml_blocks("docs/aws.md")
+    described, zoned, reserved, team, _, overrides, containers = yaml_blocks("docs/aws.md")
     pool = described | reserved | {"maxNodes": 1, "zone": "us-west-2a"}
-    patch = {"cluster": source, "teams": team, "pools": {"next": pool}}
+    patch = {"cluster": source, "teams": team, "pools": {"next": pool, "wide": zoned}}
     platform = merge_patch(
         stack["config"]["batchml:platform"], patch | merge_patch(overrides, containers)
     )
