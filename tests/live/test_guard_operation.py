@@ -11,7 +11,7 @@ import pytest
 
 from pulumi_batchml.agent.webhook import DRAIN_SECONDS
 from pulumi_batchml.core.kube.api import ApiError
-from pulumi_batchml.core.kube.objects import ADMISSION_V1, annotation, dig, merge_patch
+from pulumi_batchml.core.kube.objects import ADMISSION_V1, annotation, dig, manifest, merge_patch
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.guard.probe import is_answering
@@ -19,7 +19,7 @@ from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import all_programs
 from tests.live.causes import expect_cause
 from tests.live.controllers import process_of
-from tests.live.platform import Platform
+from tests.live.platform import QUEUE, Platform
 from tests.support.builders import lone_pod, pytorch_job
 from tests.support.mutations import apply_policies, serving_policies
 from tests.support.waiting import wait_for
@@ -75,6 +75,21 @@ def test_the_standby_goes_on_when_the_leading_reconciler_is_killed(platform):
     platform.remove(running)
     assert platform.runs(waiting, 4)
     assert platform.launched() == 4
+
+
+def test_a_group_by_which_the_first_release_held_a_queue_strands_no_gang(platform):
+    whole = platform.api.get(*QUEUE, "research-h100")["spec"]["capability"]
+    hold = manifest(
+        QUEUE[0],
+        "PodGroup",
+        "batchml-hold-earlier",
+        namespace="research",
+        labels={labels.HOLDS_FOR: "earlier"},
+        spec={"queue": "research-h100", "minMember": 1, "minResources": whole},
+        status={"phase": "Inqueue"},
+    )
+    platform.create(hold)
+    assert platform.runs(platform.submit(pytorch_job(2)), 2)
 
 
 def test_the_certificate_is_rotated_with_no_gap(platform):

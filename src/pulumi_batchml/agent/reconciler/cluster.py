@@ -115,7 +115,9 @@ class Cluster:
         if self._changed & {self._homes, self._priorities}:
             homes = self._home_of = dict(self._homes.records.values())
             budgets = {name: one for home in homes.values() for name, one in home.budgets.items()}
-            self.index.put_settings(homes, dict(self._priorities.records.values()))
+            # Without their budgets, or each change of a quota would have all pods sorted again.
+            bare = {name: home._replace(budgets={}) for name, home in homes.items()}
+            self.index.put_settings(bare, dict(self._priorities.records.values()))
         if self._pools in self._changed:
             pools = supply.pools_in(self._pools.records.values())
         if self._changed & {self._pools, self._claims, self._nodes, self._node_classes}:

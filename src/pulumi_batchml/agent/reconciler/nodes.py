@@ -102,7 +102,8 @@ class Nodes:
 
     def _note_tenants(self, view: View, placed: set[tuple[str, str]], now: float) -> None:
         """A pod at the gate keeps no node, since it may wait there for days."""
-        unsettled = {pod.owner for pod in view.pods if pod.is_ending or pod.wants_node}
+        unsettled = {pod.owner for pod in view.pods if pod.is_ending}
+        unsettled.update(pod.owner for pod in view.wanting_nodes)
         renewed = now + self._restart_seconds
         self._tenants = {
             (node, job): renewed if job in unsettled else until
@@ -112,7 +113,7 @@ class Nodes:
 
     def _is_stuck(self, view: View, pool: str, old: list[Manifest], now: float) -> bool:
         """Whether a pod gets no other node."""
-        waits = any(pod.pool == pool and pod.wants_node for pod in view.unplaced)
+        waits = any(pod.pool == pool for pod in view.wanting_nodes)
         is_changing = any(map(view.is_free, old)) or any(
             is_going(claim) or not holds(claim, "Initialized") for claim in view.claims_of(pool)
         )
@@ -131,14 +132,14 @@ def _restarts(view: View, pool: str, displaced: set[str]) -> bool:
     """Whether a gang that runs, or has just run, lacks a node."""
     return any(
         pod.owner in displaced or (pod.wants_node and any(p.node for p in view.gangs[pod.gang]))
-        for pod in view.unplaced
+        for pod in (view.unplaced if displaced else view.wanting_nodes)
         if pod.pool == pool
     )
 
 
 def _asking_for_nodes(view: View, pool: str) -> list[Pod]:
     """A gang's placeholders ask in place of its own pods."""
-    waiting = [pod for pod in view.unplaced if pod.pool == pool and pod.wants_node]
+    waiting = [pod for pod in view.wanting_nodes if pod.pool == pool]
     gangs = {pod.gang for pod in waiting}
     held = {key for key in gangs if any(pod.core.is_placeholder for pod in view.gangs[key])}
     return [pod for pod in waiting if pod.core.is_placeholder or pod.gang not in held]

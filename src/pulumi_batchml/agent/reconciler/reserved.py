@@ -23,7 +23,7 @@ class ReservedWaits:
         pools = {label(pool, labels.POOL) for pool in view.pools.values() if _has_fallback(pool)}
         ending = (claim for claim in view.claims if is_ending(claim, now))
         held = {(label(claim, labels.POOL), label(claim, ZONE)) for claim in ending}
-        waiting = [pod for pod in view.unplaced if pod.wants_node]
+        waiting = view.wanting_nodes
         for pod in waiting:
             is_held = pod.pool in pools and any(
                 pool == pod.pool and zone in (pod.core.zones or (zone,)) for pool, zone in held

@@ -109,6 +109,10 @@ class View:
         return [pod for pod in self.pods if not pod.core.node]
 
     @functools.cached_property
+    def wanting_nodes(self) -> Sequence[Pod]:
+        return [pod for pod in self.unplaced if pod.wants_node]
+
+    @functools.cached_property
     def _busy(self) -> set[str]:
         return {pod.core.node for pod in self.pods if pod.core.node}
 

@@ -30,8 +30,7 @@ class CoschedulingAgent(SchedulerAgent):
     def _nudge(self, client: Client, view: View, now: float) -> None:
         """It tries a gang again when its group changes, and not when a node joins."""
         patch = {"metadata": {"annotations": {labels.NUDGED: timestamp()}}}
-        waiting = (pod for pod in view.unplaced if pod.wants_node)
-        for namespace, name in {pod.gang for pod in waiting if pod.core.group}:
+        for namespace, name in {pod.gang for pod in view.wanting_nodes if pod.core.group}:
             client.patch(self.group_path(namespace, name), patch, "")
 
 
