@@ -12,6 +12,7 @@ from pulumi_batchml import (
     GangJob,
     GangPool,
     GangScheduler,
+    GuardSpec,
     JobOperator,
     OperatorSpec,
     PoolSpec,
@@ -87,6 +88,10 @@ def test_callers_provider_reaches_every_child():
                 pools={"h100": H100},
             ),
             "gang-fits-queue",
+        ),
+        (
+            lambda: Team("a", TeamSpec(quota={"h100": {"gpus": 4}}), pools={"h100": H100}),
+            "give guard",
         ),
         (lambda: JobOperator("training", OperatorSpec(source="absent")), "cannot take"),
         (lambda: plugin.GangPool("a", {"instance_types": ["p5"], "max_nodes": 1.0}), "no instance"),
@@ -180,6 +185,15 @@ def test_a_gap_in_the_promise_is_a_warning_in_the_preview(monkeypatch):
     assert [text.split(",")[0] for text in said] == [
         "KAI may evict gangs",
     ]
+
+
+def test_on_yunikorn_the_reconciler_runs_though_it_is_turned_off_and_says_so(monkeypatch):
+    said = []
+    monkeypatch.setattr(pulumi.log, "warn", lambda text, *_: said.append(text))
+    off, scheduler = GuardSpec(reconciler=False), SchedulerSpec(name="yunikorn")
+    made = Recorder().run(lambda: GangGuard("guard", off, scheduler=scheduler))
+    assert "batchml-reconciler" in made.of("Deployment")
+    assert ["runs anyway" in text for text in said] == [True]
 
 
 @pytest.mark.parametrize("name", ["volcano", "kai", "coscheduling"])

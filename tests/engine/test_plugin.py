@@ -10,7 +10,7 @@ import pytest
 from pulumi import Output
 
 import pulumi_batchml
-from pulumi_batchml import BatchPlatform, GangPool, PoolSpec, Team, TeamSpec
+from pulumi_batchml import BatchPlatform, GangPool, GuardSpec, PoolSpec, Team, TeamSpec
 from pulumi_batchml.components import plugin, plugin_args
 from pulumi_batchml.components.plugin import descriptions
 from pulumi_batchml.components.plugin.provider import ComponentProvider
@@ -208,13 +208,23 @@ def constructed(component, inputs, name="it"):
                 operators=[],
             ),
         ),
+        (
+            "Team",
+            {"quota": {"a": {"gpus": 4.0}}, "pools": {"a": POOL}, "guard": {"reconciler": True}},
+            lambda: Team(
+                "it",
+                TeamSpec(quota={"a": {"gpus": 4}}),
+                pools={"a": PoolSpec(**POOL)},
+                guard=GuardSpec(),
+            ),
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_it_registers_what_python_does(component, inputs, in_python):
     made, expected = constructed(component, inputs), Recorder().run(in_python)
     assert sorted(made.urns) == sorted(expected.urns)
-    for kind in ("NodePool", "EC2NodeClass", "Queue", "PriorityClass"):
+    for kind in ("NodePool", "EC2NodeClass", "Queue", "PriorityClass", "Namespace"):
         assert made.of(kind) == expected.of(kind)
     declared = schema("resources")[component]
     given = {key for key, one in made.result.state.items() if one is not None}

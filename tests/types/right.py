@@ -79,7 +79,7 @@ spec = PlatformSpec(
 ClusterSpec(
     name="ml", mode="existing", kubernetes_version="1.35", subnets="cluster", from_stack="a"
 )
-TeamSpec(quota={"h100": 4}, gang_slots={"h100": [2, 2]}, jobs=["jobs"])
+TeamSpec(quota={"h100": 4, "a10": {"gpus": 2}}, gang_slots={"h100": [2, 2]}, jobs=["jobs"])
 FederationSpec(karmada="sandbox", members={"west": "acme/ml/west"}, teams={"research": "west"})
 
 assert_type(spec.scheduler, SchedulerSpec)
