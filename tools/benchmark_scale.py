@@ -157,8 +157,8 @@ def measure(start: Callable[[MockPlatform, Path], Process], folder: Path) -> Non
         cluster.end_a_gang()
         took = cluster.seconds_to_lift(GANG, lambda: start(platform, folder))
         (process,) = platform.processes
-        used = f"{cpu_seconds(process):.0f} s of processor time"
-        print(f"  from its start to the first admission: {took:.0f} s ({used})", flush=True)
+        work = f"{cpu_seconds(process):.0f} s of processor time"
+        print(f"  from its start to the first admission: {took:.0f} s ({work})", flush=True)
 
         cluster.settle()
         began = cpu_seconds(process)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pulumi_batchml.agent.reconciler.main import PORT
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.moved import serve_old_names
 from pulumi_batchml.plan.guard import deployment as guard
@@ -49,7 +50,7 @@ def recipe_for(container: Manifest, around: Surroundings, folder: Path) -> Recip
             return Recipe(program, own, {}, server)
         port = free_port()
         serving = (f"--name={folder.name}", "--address=127.0.0.1", f"--port={port}")
-        return Recipe(program, (*own, *serving), {reconciler.PORT: port}, server, drains=True)
+        return Recipe(program, (*own, *serving), {PORT: port}, server, drains=True)
     if local.image == ("karpenter", "controller") and around.aws_endpoint:
         return _karpenter(local, around.aws_endpoint)
     for name, controller in local_controllers().items():
