@@ -25,6 +25,17 @@ def test_a_large_gang_is_not_passed_and_each_is_told_who_is_ahead():
     assert world.settle() == {"large"}
 
 
+def test_a_gang_keeps_its_turn_while_its_pods_are_being_made():
+    world = World({"a": 4, "b": 1}, borrow={"b": 4})
+    large = world.submit("large", "a", 1, minimum=4)
+    world.submit("small", "a"), world.submit("own", "b"), world.submit("borrower", "b")
+    for _ in range(3):
+        assert world.after(10) == {"own"}
+        assert world.wait_of(large).cause == "incomplete"
+        large.sizes.append(8)
+    assert world.settle() == {"own", "large"}
+
+
 def test_a_job_passes_on_nodes_that_the_gang_could_not_use():
     world = World({"a": 6})
     first, _ = world.submit("first", "a", 4), world.submit("large", "a", 5)
@@ -61,7 +72,7 @@ def test_a_job_that_cannot_start_holds_nobody_back():
     needs_others = world.submit("needs-others", "a", 4, preemptible=True)
     incomplete = world.submit("incomplete", "a", 1, minimum=2)
     world.submit("fine", "a", 2)
-    assert world.settle() == {"owner", "fine"}
+    assert world.after(16) == {"owner", "fine"}
     causes = [world.wait_of(job).cause for job in (too_large, needs_others, incomplete)]
     assert causes == ["too-large", "no-idle-quota", "incomplete"]
 

@@ -110,8 +110,7 @@ def test_an_owner_takes_its_quota_back_from_the_fewest_preemptible_gangs(platfor
         began = time.monotonic()
     assert platform.runs(owner, 2)
     assert time.monotonic() - began >= GRACE_SECONDS
-    wait_for(lambda: len(platform.cluster.pods(loans[0])) == 3, "the evicted gang's new pods")
-    assert platform.is_waiting(loans[0])
+    wait_for(lambda: platform.is_waiting(loans[0]), "the evicted gang to wait at the gate")
 
     platform.cluster.finish(owner)
     assert platform.runs(loans[0], 3)

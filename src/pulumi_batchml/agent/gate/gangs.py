@@ -10,6 +10,7 @@ from pulumi_batchml.core.kube.resources import exceeded
 from pulumi_batchml.core.model import labels
 
 _FINISHED = ("Succeeded", "Failed")
+_MOST_GUESSED = 10_000  # A group's minimum is whatever its author wrote.
 
 
 def is_inside(pod: Pod) -> bool:
@@ -46,6 +47,10 @@ def assemble(
         admission = Admission(key[1], "", min(p.created for p in present), needs, _uid(job))
     taken = {pod.uid for pod in wanted or ()}
     later = max(job.later if job else (), group.later if group else (), key=len)
+    newest = max(reversed(held), key=lambda pod: pod.created, default=None)
+    first = [pod.shape for pod in (held if wanted is None and group else wanted or ())]
+    if wanted is None and group and newest:
+        first += [newest.shape] * min(group.minimum - len(held), _MOST_GUESSED)
     confined = {zones for pod in (*present, *held) if (zones := _own_zones(pod)) is not None}
     made = [pod.created for pod in pods] or [admission.at if admission else 0]
     return Gang(
@@ -63,7 +68,8 @@ def assemble(
         missing=_missing(admission, inside, done, job) if admission and is_remade else (),
         wanted=wanted,
         later=later,
-        needs=counted([*(pod.shape for pod in wanted), *later]) if wanted else (),
+        needs=counted([*first, *later]) if first else (),
+        grew_at=newest.created if newest else 0,
         zones=frozenset.intersection(*confined) if confined else None,
         spare=tuple(pod for pod in held if pod.uid not in taken),
         placeholders=placeholders,

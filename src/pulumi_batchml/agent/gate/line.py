@@ -178,7 +178,7 @@ class Line:
         due = since + self._limits.pool.reclaim_after
         victims = self._reclaim.victims_for(request, zone)
         books.assured.add(gang.key, books.plan(books.assured, request, zone))
-        if victims and standings.is_past(due):
+        if victims and request.pods and standings.is_past(due):
             self._reclaim.evict(victims, gang)
         if victims is None:
             standings.wait(gang, self._reasons.borrowed())
@@ -227,4 +227,5 @@ class Line:
 def _likeness(request: Request) -> object:
     gang = request.gang
     where = request.joins.zone if request.joins else gang.zones
-    return gang.team, gang.priority, request.need, request.is_preemptible, request.shapes, where
+    kind = request.need, request.is_preemptible, bool(request.pods)
+    return gang.team, gang.priority, kind, request.shapes, where

@@ -142,7 +142,9 @@ class Gang(NamedTuple):
     later: tuple[Shape, ...] = ()
     """What to set aside besides, when those are let in as a new run."""
     needs: Shapes = ()
-    """Those two together."""
+    """Those two together. While its pods are being made, a guess from the newest."""
+    grew_at: float = 0
+    """When the newest of its pods at the gate was made."""
     zones: frozenset[str] | None = None
     """Those to which its pods are confined."""
     spare: tuple[Pod, ...] = ()

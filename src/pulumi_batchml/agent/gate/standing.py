@@ -21,6 +21,8 @@ from pulumi_batchml.agent.gate.model import (
 
 _STUCK_SECONDS = 60
 """A pod that outlasts its grace period by this much is on a dead node, and may never go."""
+_FORMING_SECONDS = 15
+"""A gang whose last pod came within this time keeps its turn while its operator makes the rest."""
 _NO_NOTE = Note()
 
 
@@ -33,7 +35,8 @@ class Need(IntEnum):
 
 
 class Request(NamedTuple):
-    """Pods that go in together. Those of a growing gang go one by one."""
+    """Pods that go in together. Those of a growing gang go one by one, and one whose pods are
+    still being made has none."""
 
     gang: Gang
     pods: tuple[Pod, ...]
@@ -86,11 +89,14 @@ class Standings:
         return moment <= self.now
 
     def wait(self, gang: Gang, wait: Wait) -> None:
-        self.decision.waits[gang.key] = wait
+        is_forming = gang.wanted is None and wait.cause != "ending" and not gang.inside
+        self.decision.waits[gang.key] = _INCOMPLETE if is_forming and gang.needs else wait
 
     def admit(self, request: Request, zone: str | None, is_loan: bool, has_passed: bool) -> None:
         gang, admission = request.gang, request.joins
-        self.decision.waits.pop(gang.key, None)
+        if not request.pods:
+            self.wait(gang, _INCOMPLETE)
+            return
         if admission:
             is_growth = request.need is Need.GROWTH
             self._join(gang, request.pods, admission, is_growth)
@@ -145,6 +151,9 @@ class Standings:
             return [self._for_new_run(gang, gang.wanted, kept)]
         if gang.is_at_gate:
             self.wait(gang, _ENDING if is_ending else _INCOMPLETE)
+        is_forming = gang.needs and not self.is_past(gang.grew_at + _FORMING_SECONDS)
+        if is_forming and not (is_ending or kept):
+            return [Request(gang, (), gang.needs, Need.START, gang.is_preemptible)]
         return []
 
     def _carry_over(self, gang: Gang, is_ending: bool) -> None:
