@@ -10,26 +10,28 @@ import pytest
 import yaml
 
 from pulumi_batchml.core.kube.source import Source
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.rehearsal.engine import rehearse
 from pulumi_batchml.rehearsal.jobs import JobReader, Submitter
 from pulumi_batchml.rehearsal.report import Outcome, State
 from pulumi_batchml.rehearsal.scenario import Scenario
 from tests.live.platform import NODE_POOL
 from tests.support import builders
-from tests.support.builders import pytorch_job, templates, volcano_job
+from tests.support.builders import GPU, pytorch_job, templates, volcano_job
 from tests.support.stacks import FSX
 
 pytestmark = pytest.mark.live
 
 
-def read(platform, job, team):
-    reader = JobReader(platform.stack().spec)
-    (found,) = reader.read([Source("job.yaml", yaml.safe_dump(job))], Submitter(team))
+def read(platform, job, team, **wishes):
+    reader = JobReader(platform.stack(platform.deployed).spec)
+    (found,) = reader.read([Source("job.yaml", yaml.safe_dump(job))], Submitter(team, **wishes))
     return found
 
 
-def play(platform, jobs, listener=lambda _: None, **scenario):
-    return rehearse(platform.home, platform.stack().spec, jobs, Scenario(**scenario), listener)
+def play(platform, jobs, listener=lambda _: None, changes=None, **scenario):
+    spec = platform.stack(changes or platform.deployed).spec
+    return rehearse(platform.home, spec, jobs, Scenario(**scenario), listener)
 
 
 def test_command_runs_the_teams_jobs_on_the_twin_of_an_aws_stack(tmp_path):
@@ -110,7 +112,7 @@ def test_gang_keeps_the_promise_through_every_injection(platform):
 
 def test_job_that_never_starts_breaks_the_promise(platform):
     job = read(platform, pytorch_job(4), "research")
-    with platform.without_start_from_zero("research-h100"):
+    with platform.edited(*NODE_POOL, "h100", lambda _: {"spec": {"limits": {GPU: "0"}}}):
         report = play(platform, [job], timeout=5)
     assert not report.is_kept
     assert (report.jobs[0].outcome, report.jobs[0].wait) == (Outcome.NEVER_STARTED, None)
@@ -136,3 +138,38 @@ def test_eviction_extra_nodes_and_rejection_each_break_the_promise(platform):
     assert [job.outcome for job in report.jobs] == outcomes
     assert "victim-worker-0" in report.jobs[0].problem
     assert report.jobs[1].nodes_bought == {"a100": 2}
+
+
+def test_borrower_gives_way_to_the_owner_and_runs_again(platform, safeguard):
+    """With the safeguard off, the pool gives five minutes of notice where its stack says 1 s."""
+    sweep = pytorch_job(6, "borrower", terminationGracePeriodSeconds=1)
+    jobs = [
+        read(platform, pytorch_job(4, "owner"), "research"),
+        read(platform, sweep, "vision", preemptible=True),
+    ]
+    notice = {"metadata": {"annotations": {labels.RECLAIM_AFTER: "1s"}}}
+    with platform.edited(*NODE_POOL, "h100", lambda _: notice, when=safeguard, lag=0):
+        report = play(
+            platform, jobs, changes={"pools": {"h100": {"reclaimAfter": "1s"}}}, run_for=1
+        )
+
+    owner, borrower = report.jobs
+    assert (report.is_kept, borrower.evictions) == (safeguard, safeguard), report.problems
+    assert owner.outcome is (Outcome.RAN if safeguard else Outcome.NOT_RETURNED)
+    if safeguard:
+        turn = ["queued", "starting", "running"]
+        assert [span.name for span in borrower.states] == [*turn, "evicted", *turn, "ending"]
+        assert any(f"{owner.id} needs its nodes" in event.text for event in report.events)
+
+
+class TestLostNode:
+    @pytest.fixture
+    def changes(self, safeguard):
+        return {} if safeguard else {"guard": {"reconciler": False}}
+
+    def test_gang_that_loses_a_node_keeps_its_quota_from_a_rival(self, platform, safeguard):
+        # The quota holds two. Together they lose room for the third, which finds warm nodes.
+        jobs = [read(platform, pytorch_job(2, name), "research") for name in ("a", "b", "c")]
+        report = play(platform, jobs, warm_nodes={"h100": 6}, lose_node=True, run_for=1)
+        assert report.is_kept == safeguard, report.problems
+        assert (Outcome.LOST_ITS_QUOTA in {job.outcome for job in report.jobs}) != safeguard

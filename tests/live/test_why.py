@@ -80,12 +80,12 @@ def test_stalls_for_want_of_nodes(platform):
         assert (hidden_from(admins), hidden_from(members) >= OF_KARPENTER) == (set(), True)
         assert not members["certain"]
 
-        # Only an administrator sees who holds a queue that teams share.
+        # Only an administrator sees what another team's job holds.
         sharing = platform.submit(pytorch_job(2, "sharing", **whole_nodes), "vision")
         admins, members = expect_cause(platform, sharing, "waiting-for-quota")
         assert rivals(admins) == [("research", "PyTorchJob/booting", "24 CPUs")]
-        assert rivals(members) == []
-        assert "podgroups.scheduling.volcano.sh" in hidden_from(members)
+        assert rivals(members) == [("research", "PyTorchJob/booting", "some of the quota")]
+        assert "pods" in hidden_from(members)
 
         # Karpenter's message on these pods names the limit of a100 too, which is not their pool.
         expect_cause(platform, limited, "pool-at-limit")
@@ -152,6 +152,39 @@ def test_stalls_of_a_jobs_own_making_and_the_life_of_a_job(platform):
     expect_cause(platform, first, "succeeded")
     expect_cause(platform, second, "running")
     expect_cause(platform, platform.create(lone_pod(platform.stack().spec)), "running")
+
+
+def test_a_borrower_its_owners_line_and_a_reconciler_that_is_down(platform):
+    borrower = platform.submit(pytorch_job(6, "borrower"), "vision", preemptible=True)
+    for answer in expect_cause(platform, borrower, "running"):
+        assert "It borrows: its team uses 6 nodes on a quota of 4" in answer["summary"]
+    owner = platform.submit(pytorch_job(4, "owner"))
+    _, members = expect_cause(platform, owner, "waiting-for-quota")
+    assert "eviction of PyTorchJob vision/borrower is due in 5 min" in members["summary"]
+    later = platform.submit(volcano_job(2, "later"))
+    admins, members = expect_cause(platform, later, "waiting-for-quota")
+    assert rivals(admins) == [
+        ("vision", "PyTorchJob/borrower", "48 GPUs"),
+        ("research", "PyTorchJob/owner", None),
+    ]
+    assert "The first is PyTorchJob research/owner" in members["summary"]
+
+    short_notice = {"metadata": {"annotations": {labels.RECLAIM_AFTER: "1s"}}}
+    with platform.edited(*NODE_POOL, "h100", lambda _: short_notice, lag=0):
+        expect_cause(platform, owner, "running")
+    told = answer_once(platform.api, borrower, lambda one: "must borrow" in one["summary"])
+    assert "It was evicted" in told["summary"]
+    assert "PyTorchJob research/owner needs the quota" in told["evidence"][0]
+
+    answer_once(
+        platform.api, later, lambda one: rivals(one)[0][1:] == ("PyTorchJob/owner", "32 GPUs")
+    )
+    reconciler = ("apps/v1", "Deployment", labels.RECONCILER, lambda _: {"spec": {"replicas": 0}})
+    with platform.edited(*reconciler, namespace=labels.SYSTEM_NAMESPACE, lag=0):
+        assert expect_cause(platform, later, "guard-down", "waiting-for-quota")[0]["certain"]
+        platform.remove(owner)
+        assert not expect_cause(platform, later, "guard-down")[1]["certain"]
+    expect_cause(platform, later, "running")
 
 
 def test_a_gang_beside_a_warm_node_without_the_guard(platform):

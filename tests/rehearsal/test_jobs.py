@@ -44,6 +44,16 @@ def test_elastic_job_needs_nodes_for_all_replicas_that_its_quota_holds(team, nod
     assert (job.gang.minimum, job.pods, job.nodes) == (2, nodes, {"h100": nodes})
 
 
+@pytest.mark.parametrize(("preemptible", "pods", "nodes"), [("false", 3, 2), ("true", 6, 3)])
+def test_elastic_job_grows_to_a_quota_in_gpus_or_into_idle_quota(preemptible, pods, nodes):
+    plain = kubeflow_job("PyTorchJob", {"Worker": (6, template(gpus=4))})
+    plain["metadata"]["annotations"] = {"batchml.io/preemptible": preemptible}
+    plain["spec"]["elasticPolicy"] = {"minReplicas": 2, "maxReplicas": 6}
+    spec = builders.spec({"teams": {"vision": {"quota": {"h100": {"gpus": 12}}}}})
+    job = read(plain, spec, "vision")
+    assert (job.share.gpus, job.pods, job.nodes) == (12, pods, {"h100": nodes})
+
+
 def test_team_comes_from_the_namespace_unless_it_is_given():
     job = merge_patch(pytorch_job(1), {"metadata": {"namespace": "vision"}})
     assert (read(job, team=None).team, read(job).team) == ("vision", "research")

@@ -77,3 +77,18 @@ def test_overrides_apply_or_are_noted(twin):
     assert (volcano.values["basic"], volcano.values["custom"]["x"]) == ({}, 1)
     (machines,) = (obj for obj in plan.objects() if reference(obj) == "KWOKNodeClass/cpu")
     assert "us-west-2d" in machines["metadata"]["annotations"][labels.SANDBOX_MACHINES]
+
+
+@pytest.mark.parametrize(
+    ("patch", "seconds"),
+    [
+        ({}, "3s"),
+        ({"pools": {"h100": {"reclaimAfter": "1s"}}}, "1s"),
+        ({"guard": {"reconciler": False}}, "5m"),
+    ],
+)
+def test_borrowers_get_short_notice(tmp_path, patch, seconds):
+    path = write_stack(tmp_path / "Pulumi.real.yaml", config(NO_DOWNLOAD | patch))
+    made = twin_of(load_stack(path), "1.34", {"h100"})
+    assert [pool.reclaim_after for pool in made.stack.spec.pools.values()] == [seconds, "5m"]
+    assert ("pools.h100.reclaimAfter" in notes(made)) == (not patch)

@@ -1,4 +1,4 @@
-from pulumi_batchml.rehearsal.report import Outcome
+from pulumi_batchml.rehearsal.report import Outcome, Span, State
 from pulumi_batchml.rehearsal.verdict import judge, merged
 from tests.rehearsal.results import job, nodes
 
@@ -65,3 +65,14 @@ def test_a_later_round_does_not_hide_an_earlier_fault():
     one, other = job("one", 1), job("other", 3)
     (pool,) = merged(judge([one], nodes(1, one) + nodes(1)) + judge([other], nodes(3, other)))
     assert (pool.bought, pool.peak, bool(pool.problem)) == (5, 3, True)
+
+
+def test_borrower_and_owner_take_turns_on_the_same_nodes():
+    borrower, owner = job("borrower", 3, end=10), job("owner", 2, turn=11, queue="b")
+    stays = nodes(2, borrower, owner) + nodes(1, borrower, until=12)
+    again = job("borrower", 3, turn=21, end=40)
+    borrower.is_preemptible = True
+    borrower.states[3:] = [Span(State.EVICTED, 10, 10), Span(State.QUEUED, 10, 21)]
+    borrower.states += again.states[1:]
+    (pool,) = judge([borrower, owner], stays + nodes(3, again, launched=22)[:1])
+    assert (pool.needed, pool.bought, pool.problem, borrower.problem) == (3, 4, None, None)

@@ -73,6 +73,7 @@ MOVED = {
     "diagnosis.gate": "commands.why.quota_gate",
     "diagnosis.guard": "commands.why.guard",
     "diagnosis.karpenter": "commands.why.karpenter",
+    "diagnosis.karpenter:missed_deadline": "moved.retired:by_the_gate",
     "diagnosis.karpenter_events": "commands.why.karpenter_events",
     "diagnosis.karpenter_events:last_words": "commands.why.karpenter_events:latest_events",
     "diagnosis.karpenter_events:said_of": "commands.why.karpenter_events:events_on",
@@ -209,6 +210,7 @@ MOVED = {
     "model.images": "core.model.images",
     "model.late": "core.model.late",
     "model.lock": "core.model.lock",
+    "model.marks:retry_time": "moved.retired:by_the_gate",
     "model.marks": (
         "core.model.labels "
         "integrations.accelerators.nvidia.install "

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
 from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.objects import Manifest, reference
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.locations import SandboxHome
@@ -16,6 +17,7 @@ from pulumi_batchml.rehearsal.jobs import Job
 from pulumi_batchml.rehearsal.report import Event, Note, Report, State
 from pulumi_batchml.rehearsal.run import GRACE_SECONDS, Run
 from pulumi_batchml.rehearsal.scenario import Scenario, every_pool
+from pulumi_batchml.rehearsal.sharing import Sharing
 from pulumi_batchml.rehearsal.shortage import Ec2Limit, PoolLimit, Shortage
 from pulumi_batchml.rehearsal.stand_ins import missing_for
 from pulumi_batchml.rehearsal.timeline import Story
@@ -24,6 +26,7 @@ from pulumi_batchml.sandbox.aws.account import LocalAccount
 from pulumi_batchml.sandbox.lifecycle import require_running
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.spec.platform import PlatformSpec
+from pulumi_batchml.spec.shares import all_shares
 
 _TICK_SECONDS = 0.2
 
@@ -105,15 +108,19 @@ class _Round:
         is_wanted = scenario.restart_scheduler
         self._restarts = Restarts(cluster, story, spec.scheduler.name) if is_wanted else None
         self._stand_ins: list[Manifest] = []
+        notice = {name: seconds_in(one.reclaim_after) or 0 for name, one in spec.pools.items()}
+        self._sharing = Sharing(all_shares(spec.pools, spec.teams), notice, story)
+        self._unsent = list(self.runs)
 
     def play(self) -> None:
         self._begin()
-        while any(run.state for run in self.runs):
+        while self._unsent or any(run.state for run in self.runs):
             time.sleep(_TICK_SECONDS)
             require_running(self._home)  # Its end would otherwise look like a stall.
             self._look()
             self._inject()
             self._finish()
+            self._submit()
             if self._is_stalled():
                 self._give_up()
 
@@ -137,8 +144,22 @@ class _Round:
         self._look()
         for shortage in self.shortages:
             shortage.announce()
-        for run in self.runs:
+        self._submit()
+
+    def _submit(self) -> None:
+        """Preemptible jobs get a start, so that the others find their quota lent."""
+        due = [run for run in self._unsent if run.job.gang.is_preemptible]
+        if not due and self._have_borrowed():
+            due = self._unsent
+        self._unsent = [run for run in self._unsent if run not in due]
+        for run in due:
             run.submit()
+
+    def _have_borrowed(self) -> bool:
+        present = [run for run in self.runs if run.state]
+        let_in = [run for run in present if run.state is not State.QUEUED]
+        is_calm = all(self._is_ready(run) and not self._must_lose_node(run) for run in let_in)
+        return is_calm and bool(let_in or not present)
 
     def _look(self) -> None:
         self._story.tick()
@@ -148,6 +169,7 @@ class _Round:
             for node in run.nodes:
                 occupants[node].append(run.result.id)
         self.fleet.follow(occupants)
+        self._sharing.follow([standing for run in self.runs if (standing := run.standing)])
 
     def _inject(self) -> None:
         for shortage in self.shortages:
@@ -162,7 +184,8 @@ class _Round:
         calm_for = self._story.now - (self._restarts.back_at if self._restarts else 0)
         for run in filter(self._is_ready, self.runs):
             has_run = min(run.steady_for, run.in_state_for, calm_for) >= self._scenario.run_for
-            if has_run and not self._must_lose_node(run):
+            is_awaited = self._unsent or run.result.id in self._sharing.awaited
+            if has_run and not (is_awaited or self._must_lose_node(run)):
                 run.finish()
 
     def _is_ready(self, run: Run) -> bool:
@@ -184,7 +207,9 @@ class _Round:
     def _will_move(self, run: Run) -> bool:
         """Whether only the clock stands between it and its next state."""
         if run.state is State.RUNNING:
-            return not (self._is_ready(run) and self._must_lose_node(run))
+            return not (self._is_ready(run) and (self._unsent or self._must_lose_node(run)))
+        if run.state is State.EVICTED:
+            return run.in_state_for < run.job.grace + 2 * GRACE_SECONDS
         if run.state is State.RECOVERING:
             return run.is_whole and run.in_state_for < 2 * GRACE_SECONDS
         return run.state is State.ENDING and run.in_state_for < 2 * GRACE_SECONDS

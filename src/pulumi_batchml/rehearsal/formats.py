@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.messages import Lines, shown
-from pulumi_batchml.rehearsal.report import Event, Outcome, Report, Span, counted
+from pulumi_batchml.rehearsal.report import Event, JobResult, Outcome, Report, Span, counted
 
 Table = list[tuple[str, ...]]
 """Its first row is its head."""
@@ -31,7 +31,10 @@ def verdict(report: Report) -> str:
     if not report.is_kept:
         return "The promise was broken."
     ran = counted(sum(job.outcome is Outcome.RAN for job in report.jobs), "job")
-    return f"The promise was kept: {ran} started, on no more nodes than needed, with no eviction."
+    evicted = "with no eviction"
+    if borrowers := sum(bool(job.evictions) for job in report.jobs):
+        evicted = f"and {counted(borrowers, 'preemptible job')} gave way and ran again"
+    return f"The promise was kept: {ran} started, on no more nodes than needed, {evicted}."
 
 
 def job_table(report: Report) -> Table:
@@ -41,7 +44,7 @@ def job_table(report: Report) -> Table:
             "-" if job.wait is None else f"{job.wait:.1f} s",
             _by_pool(job.nodes_needed),
             _by_pool(job.nodes_bought),
-            str(job.outcome),
+            _outcome(job),
         )
         for job in report.jobs
     ]
@@ -75,6 +78,8 @@ def as_json(report: Report, stack: str) -> str:
                 "queue": job.queue,
                 "file": job.file,
                 "line": job.line,
+                "preemptible": job.is_preemptible,
+                "evictions": job.evictions,
                 "outcome": job.outcome,
                 "problem": job.problem,
                 "waitSeconds": _seconds(job.wait),
@@ -117,6 +122,12 @@ def as_json(report: Report, stack: str) -> str:
         "notes": [{"subject": note.subject, "text": note.text} for note in report.notes],
     }
     return json.dumps(document, indent=2) + "\n"
+
+
+def _outcome(job: JobResult) -> str:
+    if job.outcome is Outcome.RAN and job.evictions:
+        return f"{job.outcome}, after {counted(job.evictions, 'eviction')}"
+    return str(job.outcome)
 
 
 def _spans(key: str, spans: Sequence[Span]) -> list[dict[str, Any]]:

@@ -1,10 +1,12 @@
 """Reading the jobs of a rehearsal: each as `prepare` leaves it, with what the checks predict."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pulumi_batchml.check.analysis.allowance import allowance
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import Finding, RefusedError
 from pulumi_batchml.commands.prepare.files import KNOWN_KINDS, FileObject, jobs_in
@@ -13,14 +15,16 @@ from pulumi_batchml.commands.prepare.team import Option, TeamView
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.documents import parse_documents
 from pulumi_batchml.core.kube.objects import Manifest, dig, reference
-from pulumi_batchml.core.kube.resources import Resources
 from pulumi_batchml.core.kube.source import Source, files_under, read_source
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import InputError, suggest
 from pulumi_batchml.plan.render.platform import describe_teams
 from pulumi_batchml.rehearsal.report import Note
 from pulumi_batchml.spec.platform import PlatformSpec
+from pulumi_batchml.spec.shares import Share, team_shares
 from pulumi_batchml.spec.stack_file import Stack
+
+_USUAL_GRACE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,20 @@ class Job:
     """What those pods need, by pool."""
     file: str
     line: int
+    share: Share
+    priority: int = 0
     warnings: Sequence[Finding] = ()
     notes: Sequence[Note] = ()
 
     @property
     def id(self) -> str:
         return f"{self.gang.kind} {self.team}/{self.gang.name}"
+
+    @property
+    def grace(self) -> float:
+        """The seconds for which its pods may run on once they are evicted."""
+        stated = (role.pod_spec.get("terminationGracePeriodSeconds") for role in self.gang.roles)
+        return max(_USUAL_GRACE_SECONDS if one is None else one for one in stated)
 
 
 @dataclass(frozen=True)
@@ -54,13 +66,14 @@ class Submitter:
     pool: str | None = None
     priority: str | None = None
     spot: bool = False
+    preemptible: bool = False
 
 
 class JobReader:
     """Prepares jobs for one platform. A job that could never start is a RefusedError."""
 
     def __init__(self, spec: PlatformSpec) -> None:
-        self._described = describe_teams(spec, spec.teams)
+        self._spec, self._described = spec, describe_teams(spec, spec.teams)
 
     def read(self, sources: Iterable[Source], who: Submitter, any_pool: bool = False) -> list[Job]:
         """With `any_pool`, a job that fits several pools gets the best, as in a preview."""
@@ -73,7 +86,8 @@ class JobReader:
                 with found.blamed():
                     team = who.team or self._team_of(found.value)
                     view = TeamView(self._described[team].at_home())
-                    options = view.options(found.value, kind, who.pool, who.priority, who.spot)
+                    wishes = who.pool, who.priority, who.spot, who.preemptible
+                    options = view.options(found.value, kind, *wishes)
                     if fitting := [option for option in options if option.fits]:
                         jobs.append(self._job(found, kind, team, fitting, any_pool))
                     else:
@@ -98,8 +112,8 @@ class JobReader:
     ) -> Job:
         best = min(fitting, key=lambda option: len(option.findings))
         snapshot, gang = Snapshot.of(self._described[team].objects), best.fit.gang
-        queue = snapshot.queue_of(gang)
-        roles = tuple(_grown(role, gang, queue.ceiling if queue else {}) for role in gang.roles)
+        shares = team_shares(team, self._spec.teams[team], self._spec.pools)
+        roles = tuple(_grown(role, gang, snapshot) for role in gang.roles)
         job = Job(
             manifest=best.job,
             kind=kind,
@@ -109,6 +123,8 @@ class JobReader:
             nodes=snapshot.with_gangs(replace(gang, roles=roles)).fits[0].nodes or {},
             file=found.document.file,
             line=found.document.line(found.path),
+            share=next(share for share in shares if best.pool in share.pools()),
+            priority=self._spec.priorities.get(gang.priority_class or "", 0),
             warnings=found.locate(best.findings),
         )
         if len(fitting) == 1:
@@ -164,10 +180,21 @@ def _check_names(jobs: Sequence[Job]) -> None:
             )
 
 
-def _grown(role: Role, gang: Gang, ceiling: Resources) -> Role:
-    """With as many of its replicas for a minimum as the queue has room for."""
+def _grown(role: Role, gang: Gang, snapshot: Snapshot) -> Role:
+    """With as many of its replicas for a minimum as its queue and the gate have room for."""
+    queue = snapshot.queue_of(gang)
+    ceiling = queue.ceiling if queue else {}
     least, more = gang.minimum_requests, role.replicas - role.minimum
     for name, size in role.requests.items():
         if size and name in ceiling:
             more = min(more, (ceiling[name] - least.get(name, 0)) // size)
+    if (budget := snapshot.budget_of(queue)) and more > 0:
+        allowed = allowance(budget, snapshot.pools, gang.is_preemptible)
+
+        def is_too_many(extra: int) -> bool:
+            grown = replace(role, minimum=role.minimum + extra)
+            roles = tuple(grown if one is role else one for one in gang.roles)
+            return not allowed.holds(snapshot.with_gangs(replace(gang, roles=roles)).fits[0])
+
+        more = bisect_left(range(1, more + 1), True, key=is_too_many)
     return replace(role, minimum=role.minimum + max(more, 0))

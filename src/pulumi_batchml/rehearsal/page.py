@@ -20,6 +20,7 @@ _LEGEND = {
     "starting": "waiting for nodes, or booting",
     "running job-0": "running, in the job's colour",
     "recovering": "recovering",
+    "evicted": "evicted",
     "ending": "ending, or idle",
     "injected": "injected",
 }

@@ -16,7 +16,12 @@ class Outcome(StrEnum):
     STARTED_IN_PART = "started-in-part"
     TOO_MANY_NODES = "too-many-nodes"
     EVICTED = "evicted"
+    EVICTED_IN_PART = "evicted-in-part"
     NEVER_RECOVERED = "never-recovered"
+    LOST_ITS_QUOTA = "lost-its-quota"
+    OVER_QUOTA = "over-quota"
+    NOT_LENT = "quota-not-lent"
+    NOT_RETURNED = "quota-not-returned"
 
 
 class State(StrEnum):
@@ -26,6 +31,7 @@ class State(StrEnum):
     STARTING = "starting"
     RUNNING = "running"
     RECOVERING = "recovering"
+    EVICTED = "evicted"
     ENDING = "ending"
 
 
@@ -76,6 +82,7 @@ class JobResult:
     states: list[Span] = field(default_factory=list)
     outcome: Outcome = Outcome.RAN
     problem: str | None = None
+    is_preemptible: bool = False
 
     @property
     def id(self) -> str:
@@ -85,7 +92,19 @@ class JobResult:
     def wait(self) -> float | None:
         """From its submission until its gang ran."""
         started = self.first(State.RUNNING)
-        return None if started is None else started - self.states[0].start
+        return None if started is None else started - self.submitted
+
+    @property
+    def submitted(self) -> float:
+        return self.states[0].start
+
+    @property
+    def evictions(self) -> int:
+        """Those after which it waited to run again."""
+        return sum(span.name == State.EVICTED for span in self.states)
+
+    def last(self, state: State) -> float | None:
+        return next((span.start for span in reversed(self.states) if span.name == state), None)
 
     def first(self, state: State) -> float | None:
         return next((span.start for span in self.states if span.name == state), None)

@@ -2,11 +2,15 @@
 
 from pulumi_batchml.core.kube.api import ApiError
 from pulumi_batchml.core.kube.objects import Manifest, dig, name_of
+from pulumi_batchml.core.kube.quantity import UNIT
+from pulumi_batchml.core.kube.resources import CPU, GPU, pod_requests, total
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.rehearsal.fleet import until
 from pulumi_batchml.rehearsal.jobs import Job
 from pulumi_batchml.rehearsal.reasons import why_gone, why_waiting
 from pulumi_batchml.rehearsal.report import JobResult, Outcome, Span, State, counted
+from pulumi_batchml.rehearsal.standing import Standing
 from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.sandbox.observer import Observer
 
@@ -23,8 +27,9 @@ class Run:
         self.job, self._cluster, self._story = job, cluster, story
         gang = job.gang
         self.result = JobResult(
-            gang.kind, gang.name, job.team, gang.queue or "", job.file, job.line, job.nodes
+            gang.kind, gang.name, job.team, job.share.queue, job.file, job.line, job.nodes
         )
+        self.result.is_preemptible = job.gang.is_preemptible
         self.state: State | None = None
         """None before it is submitted, and once it has gone."""
         self.has_lost_node = False
@@ -33,6 +38,8 @@ class Run:
         self._created: Manifest | None = None
         self._running: dict[str, Manifest] = {}
         self._lost: set[str] = set()
+        self._evicted: set[str] = set()
+        """The pods that ran when it was last evicted, until they have gone."""
         self._most_running = 0
         self._changed = 0.0
         self._is_deleted = False
@@ -57,7 +64,7 @@ class Run:
 
     @property
     def is_waiting(self) -> bool:
-        return self.state in (State.QUEUED, State.STARTING, State.RECOVERING)
+        return self.state in (State.QUEUED, State.STARTING, State.RECOVERING, State.EVICTED)
 
     @property
     def holds_room(self) -> bool:
@@ -67,6 +74,30 @@ class Run:
     @property
     def is_whole(self) -> bool:
         return len(self._running) >= max(self.job.gang.minimum, 1)
+
+    @property
+    def standing(self) -> Standing | None:
+        if self.state is None:
+            return None
+        job, pool = self.job, self.job.share.pool_name
+        resource = GPU if job.share.pool.has_gpus else CPU
+
+        def is_on_pool(pod: Manifest) -> bool:
+            return bool(dig(pod, "spec", "nodeSelector", labels.POOL) == pool)
+
+        running = (pod_requests(pod["spec"]) for pod in filter(is_on_pool, self._running.values()))
+        return Standing(
+            self.result,
+            job.share,
+            self.state,
+            least=job.gang.minimum_requests.get(resource, 0) / UNIT,
+            amount=total(running).get(resource, 0) / UNIT,
+            nodes=frozenset(filter(None, map(node_of, filter(is_on_pool, self.pods)))),
+            is_whole=self.is_whole,
+            priority=job.priority,
+            grace=job.grace,
+            survivors=len(self._evicted & self._running.keys()),
+        )
 
     def submit(self) -> None:
         try:
@@ -87,13 +118,21 @@ class Run:
         self._look(self._created)
         if self.state is State.QUEUED and self.holds_room:
             self._enter(State.STARTING, "its turn has come")
+        elif self.state is State.STARTING and not self.holds_room:
+            self._enter(State.QUEUED, "sent back to wait")
         if self.state is State.STARTING and self.is_whole:
             self._enter(State.RUNNING, f"running, with {counted(len(self._running), 'pod')}")
         elif self.state is State.RECOVERING and self.is_settled:
             self._enter(State.RUNNING, f"running again, with {counted(len(self._running), 'pod')}")
         elif self.state is State.RUNNING and (gone := before.keys() - self._running.keys()):
-            self._fail(Outcome.EVICTED, why_gone(self._cluster.api, before[min(gone)]))
-            self._end()
+            if self.job.gang.is_preemptible:
+                self._evicted, self._most_running = set(before), 0
+                self._enter(State.EVICTED)
+            else:
+                self._fail(Outcome.EVICTED, why_gone(self._cluster.api, before[min(gone)]))
+                self._end()
+        elif self.state is State.EVICTED:
+            self._await_eviction(self._created)
         elif self.state is State.ENDING:
             self._wind_up(self._created)
 
@@ -124,6 +163,8 @@ class Run:
         reason = f"with {self._share()}: {why_waiting(self._cluster, self._created)}"
         if self.state is State.RECOVERING:
             self._fail(Outcome.NEVER_RECOVERED, f"lost a node and stayed {reason}")
+        elif self.result.evictions:
+            self._fail(Outcome.NEVER_RECOVERED, f"was evicted and stayed {reason}")
         else:
             self._fail(Outcome.NEVER_STARTED, f"never started, and stayed {reason}")
         self._end()
@@ -169,6 +210,13 @@ class Run:
     def _is_alive(self, pod: Manifest) -> bool:
         is_going = pod["metadata"]["uid"] in self._lost or dig(pod, "metadata", "deletionTimestamp")
         return pod["status"]["phase"] in ("Pending", "Running") and not is_going
+
+    def _await_eviction(self, job: Manifest) -> None:
+        self._evicted &= {pod["metadata"]["uid"] for pod in self._cluster.pods(job)}
+        if self.result.outcome in (Outcome.EVICTED, Outcome.EVICTED_IN_PART):
+            self._end()
+        elif not self._evicted:
+            self._enter(State.QUEUED, "waits to run again")
 
     def _wind_up(self, job: Manifest) -> None:
         is_overdue = self.in_state_for > GRACE_SECONDS

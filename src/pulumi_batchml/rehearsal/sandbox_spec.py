@@ -1,9 +1,10 @@
 """The stack that stands for another in the sandbox, and how the two differ."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.model import versions
 from pulumi_batchml.core.model.plan import Plan
@@ -19,6 +20,8 @@ from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
 from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.stack_file import Stack
 
+RECLAIM_SECONDS = 3
+
 _NO_IMAGES = "its images are left out, since none is pulled"
 
 
@@ -30,8 +33,8 @@ class Twin:
     notes: list[Note]
 
 
-def twin_of(stack: Stack, kubernetes_version: str) -> Twin:
-    """`kubernetes_version` is the minor version that the sandbox runs."""
+def twin_of(stack: Stack, kubernetes_version: str, lent_pools: Collection[str] = ()) -> Twin:
+    """The sandbox runs that minor version, and preemptible jobs are to run on `lent_pools`."""
     spec, region = stack.spec, stack.config.get("aws:region")
     config = spec.as_config()
     # Built anew, so that no way to reach a real cluster or another stack can come along.
@@ -49,6 +52,9 @@ def twin_of(stack: Stack, kubernetes_version: str) -> Twin:
     config["operators"] = [at_pinned_release(one) | installed for one in spec.operators]
     for team in config["teams"].values():
         del team["jobs"]  # They are checked against the stack itself.
+    hurried = [name for name in sorted(lent_pools) if _is_slow_to_reclaim(spec, name)]
+    for name in hurried:
+        config["pools"][name]["reclaimAfter"] = f"{RECLAIM_SECONDS}s"
 
     bare = parse_platform(config | {"overrides": {}}, region)
     config["overrides"], on_overrides = _overrides(spec, bare, stack.folder)
@@ -57,6 +63,7 @@ def twin_of(stack: Stack, kubernetes_version: str) -> Twin:
         *_on_kubernetes(spec, kubernetes_version),
         *_on_controllers(spec),
         *_on_hardware(spec),
+        *(Note(f"pools.{one}.reclaimAfter", f"shortened to {RECLAIM_SECONDS}s") for one in hurried),
         *_on_access(spec),
         *_on_volumes(spec),
         *on_overrides,
@@ -86,6 +93,10 @@ def notes_on_local_aws(spec: PlatformSpec, kubernetes_version: str) -> list[Note
         if without_images(key, patch) != patch:
             notes.append(Note(f"overrides.{key}", _NO_IMAGES))
     return notes
+
+
+def _is_slow_to_reclaim(spec: PlatformSpec, pool: str) -> bool:
+    return spec.has_gate and (seconds_in(spec.pools[pool].reclaim_after) or 0) > RECLAIM_SECONDS
 
 
 def _overrides(

@@ -47,12 +47,13 @@ def merged(pools: Iterable[PoolResult]) -> list[PoolResult]:
 def _judge_pool(pool: str, jobs: Sequence[JobResult], nodes: Sequence[NodeResult]) -> PoolResult:
     """Jobs share nodes and take over each other's, so it is their sum that is held to account."""
     users = [job for job in jobs if pool in job.nodes_needed or pool in job.nodes_used]
-    claims = {job.id: _claim_on(pool, job, jobs) for job in users}
+    claims = {job.id: _claims_on(pool, job, users) for job in users}
     bought = [node for node in nodes if not node.is_warm]
-    needed, peak = _peak(claims.values()), _peak((n.launched, n.until, 1) for n in nodes)
-    in_all = sum(job.nodes_needed.get(pool, 0) for job in users) + sum(n.is_lost for n in nodes)
+    needed = _peak(claim for own in claims.values() for claim in own)
+    peak = _peak((n.launched, n.until, 1) for n in nodes)
+    in_all = sum(_need_in_all(job, pool) for job in users) + sum(n.is_lost for n in nodes)
     unused = sum(not node.stays for node in bought)
-    is_any_early = any(n.stays and n.launched < claims[n.stays[0].name][0] for n in bought)
+    is_any_early = any(n.stays and n.launched < claims[n.stays[0].name][0][0] for n in bought)
     greedy = [job for job in users if _beyond_its_need(job, pool, nodes)]
 
     problem = None
@@ -74,26 +75,42 @@ def _judge_pool(pool: str, jobs: Sequence[JobResult], nodes: Sequence[NodeResult
 
 def _beyond_its_need(job: JobResult, pool: str, nodes: Sequence[NodeResult]) -> bool:
     lost = sum(node.is_lost and any(stay.name == job.id for stay in node.stays) for node in nodes)
-    return job.nodes_bought.get(pool, 0) > job.nodes_needed.get(pool, 0) + lost
+    return job.nodes_bought.get(pool, 0) > _need_in_all(job, pool) + lost
 
 
-def _claim_on(pool: str, job: JobResult, jobs: Sequence[JobResult]) -> Interval:
-    """From when its queue could first have let it in, until its end.
+def _need_in_all(job: JobResult, pool: str) -> int:
+    """The nodes that an evicted job had may be gone when it runs again."""
+    return job.nodes_needed.get(pool, 0) * (1 + job.evictions)
+
+
+def _claims_on(pool: str, job: JobResult, jobs: Sequence[JobResult]) -> list[Interval]:
+    """For each of its turns, from when it could first have been let in until it gave way.
 
     A scheduler without PodGroups shows a job's turn only once that has a node, which is after the
     nodes were bought.
     """
-    submitted, ended = job.states[0].start, job.states[-1].end
-    if (turn := job.first(State.STARTING)) is None:
-        return submitted, ended, 0
     # A job frees its room when it starts to end, and is seen to have gone a little later.
-    ahead = [o for o in jobs if o.queue == job.queue and _freed(o) <= turn and o is not job]
-    return max([submitted, *map(_freed, ahead)]), _freed(job), job.nodes_needed.get(pool, 0)
+    freed = [
+        end
+        for other in jobs
+        if other.queue == job.queue or other.is_preemptible or job.is_preemptible
+        for _, end in _turns(other)
+    ]
+    needs = job.nodes_needed.get(pool, 0)
+    claims = [
+        (max([job.submitted, *(at for at in freed if at <= turn and at < end)]), end, needs)
+        for turn, end in _turns(job)
+    ]
+    return claims or [(job.submitted, job.states[-1].end, 0)]
 
 
-def _freed(job: JobResult) -> float:
-    ending = job.first(State.ENDING)
-    return job.states[-1].end if ending is None else ending
+def _turns(job: JobResult) -> list[tuple[float, float]]:
+    ends = [s.start for s in job.states if s.name in (State.QUEUED, State.EVICTED, State.ENDING)]
+    return [
+        (span.start, next((at for at in ends if at > span.start), job.states[-1].end))
+        for span in job.states
+        if span.name == State.STARTING
+    ]
 
 
 def _most_used(job: JobResult, pool: str, nodes: Sequence[NodeResult]) -> int:

@@ -211,9 +211,3 @@ TOLERATION = {"key": POOL, "operator": "Exists", "effect": "NoSchedule"}
 
 def pool_taint(pool: str) -> dict[str, str]:
     return {"key": POOL, "value": pool, "effect": "NoSchedule"}
-
-
-def retry_time(nominated_node: str | None) -> int:
-    """0 for a pod that has missed no deadline."""
-    seconds = (nominated_node or "").partition(RETRY_AT)[2]
-    return int(seconds) if seconds.isdecimal() else 0
