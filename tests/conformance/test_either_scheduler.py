@@ -18,6 +18,7 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
 )
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.aws.access import member_group
+from pulumi_batchml.plan.guard.reconciler import USER
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs
 from tests.conformance.cluster import with_platform
@@ -262,3 +263,22 @@ def test_a_pod_stays_in_the_application_that_the_gate_chose(yunikorn):
     for name in ("vision-1", None):
         with pytest.raises(ApiError, match="The gate has chosen"):
             member.patch(pod, joining(name))
+
+
+def test_the_reconciler_writes_only_the_phase_that_starts_a_ray_job_over(volcano):
+    api = volcano.api
+    job = api.create(prepared(data_job("rayjob"), volcano.spec))
+    try:
+        api.patch(job, {"status": {"jobDeploymentStatus": "Running"}}, "status")
+        reconciler, restarting = api.as_user(USER), {"jobDeploymentStatus": "Suspending"}
+        for patch, subresource in (
+            ({"status": {"jobDeploymentStatus": "Failed"}}, "status"),
+            ({"status": restarting | {"failed": 1}}, "status"),
+            ({"spec": {"suspend": True}}, ""),
+        ):
+            with pytest.raises(ApiError, match="not the reconciler's"):
+                reconciler.patch(job, patch, subresource)
+        reconciler.patch(job, {"status": restarting}, "status")
+        reconciler.patch(job, {"metadata": {"annotations": {labels.STARTED: "true"}}})
+    finally:
+        api.delete(job)

@@ -84,14 +84,12 @@ def read_pod(pod: Manifest, scheduler: Grouping) -> Pod | None:
     if gates and not (written or labels.QUOTA_GATE in gates) and scheduler.own_gates & set(gates):
         # It waited there before we had a gate, and admission keeps it there until it is let in.
         gates = (*gates, labels.QUOTA_GATE)
-    claims = exclusive_claims(pod, metadata.get("labels") or {})
-    size = pod_requests(spec) | {ALONE + claim: UNIT for claim in claims}
     deleted = metadata.get("deletionTimestamp")
     return Pod(
         namespace=sys.intern(metadata["namespace"]),
         name=name_of(pod),
         uid=metadata["uid"],
-        shape=shape_of(pool, size),
+        shape=shape_in(pod, pool),
         created=seconds_at(metadata["creationTimestamp"]),
         node=sys.intern(node) if (node := spec.get("nodeName")) else None,
         phase=sys.intern(dig(pod, "status", "phase") or "Pending"),
@@ -107,6 +105,12 @@ def read_pod(pod: Manifest, scheduler: Grouping) -> Pod | None:
         is_placeholder=scheduler.is_placeholder(pod),
         marks=scheduler.marks_of(pod),
     )
+
+
+def shape_in(template: Manifest, pool: str) -> Shape:
+    claims = exclusive_claims(template, dig(template, "metadata", "labels") or {})
+    alone = {ALONE + claim: UNIT for claim in claims}
+    return shape_of(pool, pod_requests(template["spec"]) | alone)
 
 
 def shape_of(pool: str, size: Resources) -> Shape:

@@ -42,6 +42,10 @@ class RefusedError(RequestError):
         self.status = status
 
 
+class Strategic(dict[str, object]):
+    """A patch that merges lists by their keys, which only Kubernetes' own kinds can take."""
+
+
 class Client:
     """`account` is the folder of the ServiceAccount's token."""
 
@@ -165,10 +169,11 @@ class Client:
             time.sleep(pause)
         if method != "GET" and not self.may_write():
             raise RefusedError(f"{method} {path}: this replica does not lead")
+        merge = f"{'strategic-' * isinstance(body, Strategic)}merge-patch+json"
         headers = {
             # The kubelet renews the token in its file.
             "Authorization": f"Bearer {self._token.read_text().strip()}",
-            "Content-Type": f"application/{'merge-patch+json' if method == 'PATCH' else 'json'}",
+            "Content-Type": f"application/{merge if method == 'PATCH' else 'json'}",
             "User-Agent": labels.RECONCILER,
         }
         connection.request(method, path, None if body is None else json.dumps(body), headers)

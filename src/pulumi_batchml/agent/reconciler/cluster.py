@@ -48,6 +48,9 @@ class Cluster:
         self.waits: dict[str, Pod] = {}
         """By uid, the pods on which a reason to wait is published."""
         self.closed_groups: dict[str, PodGroup] = {}
+        self.readers = {kind.as_owner: JobReader(kind) for kind in kinds}
+        self.evicted_jobs: dict[str, model.Job] = {}
+        """By uid, those that an eviction has suspended."""
         self._assumed: dict[str, model.Admission] = {}
         self._sought: set[tuple[str, str]] = set()
         self._settings = model.State({}, {}, {})
@@ -68,7 +71,7 @@ class Cluster:
         self._jobs: dict[tuple[str, str], Cache[ListedJob]] = {}
         for kind in kinds:
             source = Source(kind.api_version, kind.kind, kind.plural)
-            jobs = self._add(source, JobReader(kind), self._put_job, absent_seconds)
+            jobs = self._add(source, self.readers[kind.as_owner], self._put_job, absent_seconds)
             self._jobs[kind.as_owner] = jobs
             if kind.is_for_gate:
                 jobs.on_listed = partial(self._note_kind, kind.as_owner)
@@ -188,6 +191,10 @@ class Cluster:
         self.index.put_pod(uid, core)
 
     def _put_job(self, uid: str, _: ListedJob | None, job: ListedJob | None) -> None:
+        if job and job.is_evicted:
+            self.evicted_jobs[uid] = job.core
+        else:
+            self.evicted_jobs.pop(uid, None)
         if self._has_gate and (job is None or job.kind.is_for_gate):
             self.index.put_job(uid, job.core if job else None)
             self._seek(job.core.owner if job else None)

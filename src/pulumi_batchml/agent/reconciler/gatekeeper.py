@@ -117,7 +117,7 @@ class Gatekeeper:
 
     def _evict(self) -> None:
         with surviving("evicting"):
-            self._evictions.serve(self.decision.evicts, self._gangs, self.decision.notes)
+            self._evictions.serve(self.decision.evicts)
 
     def _announce(self, evict: Evict) -> None:
         keeps_quota = self.decision.notes[evict.gang.key].kept is not None

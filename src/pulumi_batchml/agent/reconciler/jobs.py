@@ -2,15 +2,22 @@
 
 import functools
 import json
+import pkgutil
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from pulumi_batchml.agent.gate.model import Job
-from pulumi_batchml.agent.gate.reading import is_preemptible, owner_of, seconds_at
+from pulumi_batchml.agent.gate.model import Job, Shape
+from pulumi_batchml.agent.gate.reading import is_preemptible, owner_of, seconds_at, shape_in
+from pulumi_batchml.agent.gate.stored import UNREADABLE
+from pulumi_batchml.agent.reconciler.kind import KindAgent
 from pulumi_batchml.agent.reconciler.view import is_going
 from pulumi_batchml.core.jobs.status import JobStatus
-from pulumi_batchml.core.kube.objects import Manifest, dig, name_of
+from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, name_of
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.errors import InputError
+
+MOST_LATER = 1000
+"""So that one job cannot slow every decision. Further pods are let in as there is room."""
 
 
 class ListedKind(NamedTuple):
@@ -25,6 +32,8 @@ class ListedKind(NamedTuple):
     has_one_gang: bool = True
     is_for_gate: bool = True
     """False for one that makes several gangs, each of which has a job of its own."""
+    agent: str = ""
+    """Its KindAgent, as `module:class`, unless the defaults hold."""
 
     @property
     def as_owner(self) -> tuple[str, str]:
@@ -38,6 +47,8 @@ class ListedJob(NamedTuple):
     pools: frozenset[str]
     is_unfinished: bool
     is_suspended: bool
+    is_evicted: bool = False
+    """Whether it is to be resumed once its pods have gone."""
 
 
 def kinds_in(text: str) -> list[ListedKind]:
@@ -46,12 +57,17 @@ def kinds_in(text: str) -> list[ListedKind]:
 
 class JobReader:
     def __init__(self, kind: ListedKind) -> None:
-        self._kind, self._status = kind, JobStatus(**kind.status)
+        self.kind, self.status = kind, JobStatus(**kind.status)
+        self.agent: KindAgent = pkgutil.resolve_name(kind.agent)() if kind.agent else KindAgent()
+
+    def path_of(self, job: Job) -> str:
+        return f"/apis/{job.api_version}/namespaces/{job.namespace}/{self.kind.plural}/{job.name}"
 
     def __call__(self, job: Manifest) -> ListedJob:
-        kind, status, metadata = self._kind, self._status, job["metadata"]
+        kind, status, metadata = self.kind, self.status, job["metadata"]
         is_unfinished = not (status.has_ended(job) or is_going(job))
         is_suspended = status.is_suspended(job) or status.outcome(job) == "aborted"
+        is_active = is_unfinished and not (is_suspended or self.agent.is_winding_up(job))
         core = Job(
             kind.api_version,
             kind.kind,
@@ -59,13 +75,26 @@ class JobReader:
             name_of(job),
             metadata["uid"],
             created=seconds_at(metadata["creationTimestamp"]),
-            is_active=is_unfinished and not is_suspended,
+            is_active=is_active,
             is_preemptible=is_preemptible(job),
             owner=owner_of(job),
             has_one_gang=kind.has_one_gang,
+            later=self._later(job) if is_active else (),
         )
         pools = _shared(frozenset(_selected_pools(job.get("spec"))))
-        return ListedJob(kind, core, pools, is_unfinished, is_suspended)
+        is_marked = annotation(job, labels.EVICTED) is not None
+        is_evicted = is_marked and self.agent.is_evicted_by_suspension
+        return ListedJob(kind, core, pools, is_unfinished, is_suspended, is_evicted)
+
+    def _later(self, job: Manifest) -> tuple[Shape, ...]:
+        shapes: list[Shape] = []
+        try:
+            for template, count in self.agent.later_pods(job):
+                if pool := dig(template, "spec", "nodeSelector", labels.POOL):
+                    shapes += [shape_in(template, pool)] * min(count, MOST_LATER - len(shapes))
+        except (*UNREADABLE, InputError):
+            return ()  # Nor can its operator make those pods, and the job must still be known.
+        return tuple(shapes)
 
 
 def _selected_pools(value: object) -> Iterator[str]:

@@ -8,9 +8,11 @@ import json
 from dataclasses import asdict
 
 from pulumi_batchml.agent.reconciler.jobs import ListedKind
+from pulumi_batchml.agent.reconciler.kind import KindAgent
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.jobs.status import JobStatus, status_of
+from pulumi_batchml.integrations import registry
 from pulumi_batchml.plan.render.operators import known_operators
 
 
@@ -28,7 +30,7 @@ def watched_kinds(scheduler: str) -> list[ListedKind]:
         ("batch/v1", "Job"),
         *(k for one in known_operators().values() for k in one.made_kinds),
     ]
-    return [
+    kinds = [
         *map(_listed, listed_kinds(scheduler)),
         *(
             ListedKind(
@@ -37,6 +39,17 @@ def watched_kinds(scheduler: str) -> list[ListedKind]:
             for api, kind in links
         ),
     ]
+    return [kind._replace(agent=_agent_name(kind)) for kind in kinds]
+
+
+def kind_agent(kind: ListedKind) -> KindAgent:
+    known = registry.provided("reconciler", KindAgent)
+    return next((one for one in known if kind.as_owner in one.kinds), KindAgent())
+
+
+def _agent_name(kind: ListedKind) -> str:
+    own = type(kind_agent(kind))
+    return "" if own is KindAgent else f"{own.__module__}:{own.__name__}"
 
 
 def job_kinds_flag(scheduler: str) -> str:

@@ -12,7 +12,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
 from pulumi_batchml.plan.guard.lock_jobs import job_kinds_flag, watched_kinds
 from pulumi_batchml.plan.guard.python_pod import PREFERRED, stock_pod
-from pulumi_batchml.plan.guard.reconciler_policy import confinement
+from pulumi_batchml.plan.guard.reconciler_policy import confinement, eviction_rules
 from pulumi_batchml.plan.guard.shipped_code import modules_for, script_for
 from pulumi_batchml.spec.cluster import SystemNodesSpec
 from pulumi_batchml.spec.controllers import GuardSpec
@@ -69,6 +69,7 @@ def rights_in_team(team: str, needs: GuardNeeds) -> list[Manifest]:
         *rules_for({"": ["pods/status"]}, ["patch"]),
         *rules_for({"": ["pods"]}, ["patch", "delete"]),
         *rules_for({"": ["events"]}, ["create"]),
+        *eviction_rules(needs.scheduler_name),
     ]
     own = role(NAME, [*rules, *needs.reconciler.team_rules], team)
     return [own, binding(NAME, own, _ACCOUNT, team)]
@@ -127,7 +128,9 @@ def _probe(path: str) -> Manifest:
 
 def _sources(needs: GuardNeeds) -> dict[str, str]:
     """By module, since a ConfigMap's keys cannot hold a slash."""
-    script = script_for(main, type(agent_of(needs.scheduler_name)))
+    agents = sorted({kind.agent for kind in watched_kinds(needs.scheduler_name) if kind.agent})
+    imports = "".join(f"from {agent.replace(':', ' import ')}\n" for agent in agents)
+    script = imports + script_for(main, type(agent_of(needs.scheduler_name)))
     return {"main": script, **modules_for(script)}
 
 

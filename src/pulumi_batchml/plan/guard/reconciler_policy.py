@@ -1,13 +1,17 @@
 """What the reconciler may change. RBAC cannot tell our nodes from others, nor one field from
 another, and this holds even if someone widens its roles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from pulumi_batchml.agent.reconciler.jobs import ListedKind
 from pulumi_batchml.core.cel import Check, literal, policy, selected_pool
+from pulumi_batchml.core.jobs.status import JobStatus
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.kube.placement import ZONE
+from pulumi_batchml.core.kube.rbac import rules_for
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.schedulers.guard_needs import GuardNeeds
+from pulumi_batchml.plan.guard.lock_jobs import kind_agent, watched_kinds
 
 _OLD, _NEW = "dyn(oldObject)", "dyn(object)"
 _IN_TEAM = f"namespaceObject.metadata.?labels[?'{labels.TEAM}'].hasValue()"
@@ -40,11 +44,13 @@ def confinement(user: str, needs: GuardNeeds) -> list[Manifest]:
             ("Pod", "UPDATE", [*on_pool, *_lifting(needs)]),
             ("PodGroup", "UPDATE", [_IN_TEAM, *kept]),
         ]
-    cases = (
+    cases = [
         f"request.kind.kind == '{kind}' && request.operation in {literal(operations.split())} && "
         + " && ".join(conditions)
         for kind, operations, conditions in allowed
-    )
+    ]
+    if needs.has_quota_gate:
+        cases += _evicting(needs.scheduler_name)
     targets = {
         "": ["nodes", "configmaps", "pods", "pods/eviction"],
         "karpenter.sh": ["nodeclaims"],
@@ -52,7 +58,7 @@ def confinement(user: str, needs: GuardNeeds) -> list[Manifest]:
     }
     return policy(
         "reconciler",
-        {**targets, **needs.group_targets},
+        {**targets, **needs.group_targets, **_job_targets(needs.scheduler_name)},
         in_teams=None,
         variables={},
         checks=[Check(" || ".join(cases), "This is not the reconciler's to change")],
@@ -61,8 +67,58 @@ def confinement(user: str, needs: GuardNeeds) -> list[Manifest]:
     )
 
 
+def eviction_rules(scheduler: str) -> list[Manifest]:
+    """The rights over a team's jobs."""
+    return rules_for(_job_targets(scheduler), ["get", "patch"])
+
+
+def _evicted_kinds(scheduler: str) -> list[ListedKind]:
+    return [kind for kind in watched_kinds(scheduler) if kind.part and kind.is_for_gate]
+
+
+def _job_targets(scheduler: str) -> dict[str, list[str]]:
+    targets: dict[str, list[str]] = {}
+    for kind in _evicted_kinds(scheduler):
+        status = [f"{kind.plural}/status"] if kind_agent(kind).restart_phase else []
+        targets.setdefault(kind.as_owner[0], []).extend([kind.plural, *status])
+    return targets
+
+
+def _evicting(scheduler: str) -> Iterator[str]:
+    """Of a job it changes its own two marks, and the one field by which that kind is evicted."""
+    resources: dict[str, list[str]] = {}
+    for kind in _evicted_kinds(scheduler):
+        agent, status = kind_agent(kind), JobStatus(**kind.status)
+        holds = [
+            *(_same(f"metadata.?{key}") for key in ("labels", "ownerReferences", "finalizers")),
+            _same_but("metadata.?annotations", [labels.EVICTED, labels.STARTED]),
+        ]
+        if agent.is_evicted_by_suspension:
+            # So it resumes no job that its owner has suspended.
+            mark = f"%s.metadata.?annotations[?'{labels.EVICTED}'].hasValue()"
+            is_on = f"%s.{_optional(status.suspend)}.orValue(false)"
+            suspends = f"{mark % _NEW} && {is_on % _NEW} && !{is_on % _OLD}"
+            leaves = f"!{mark % _NEW} && {_same('?spec')}"
+            holds += [*_same_around(status.suspend), f"({mark % _OLD} || {suspends} || {leaves})"]
+        else:
+            holds.append(_same("?spec"))
+        if agent.restart_phase:
+            phase = _optional(status.phase)
+            restarts = f"{_NEW}.{phase}.orValue('') == {literal(agent.restart_phase)}"
+            holds += [*_same_around(status.phase), f"({restarts} || {_same(phase)})"]
+        else:
+            holds.append(_same("?status"))
+        resources.setdefault(" && ".join(holds), []).append("/".join(kind.as_owner))
+    for conditions, names in resources.items():
+        yield (
+            f"request.kind.group + '/' + request.kind.kind in {literal(names)} && "
+            f"request.operation == 'UPDATE' && {_IN_TEAM} && {conditions}"
+        )
+
+
 def _lifting(needs: GuardNeeds) -> list[str]:
-    """All but the reason to wait changes only as our gate is lifted, and with an admission.
+    """All but the reason to wait and an eviction's marks changes only as our gate is lifted, and
+    with an admission.
 
     That also stops the reconciler of release 0.1.0, which knows no Lease, during an update.
     """
@@ -82,9 +138,16 @@ def _lifting(needs: GuardNeeds) -> list[str]:
         _same_but("metadata.?annotations", [labels.WAITS, labels.ADMITTED, *own.pod_annotations]),
         _same_but("metadata.?labels", own.pod_labels),
         _same_but("spec.?nodeSelector", [ZONE]),
+        _same("metadata.?finalizers"),
     ]
+    agents = list(map(kind_agent, watched_kinds(needs.scheduler_name)))
+    marks = [key for agent in agents for key in agent.pod_annotations]
+    counting = literal(agent.pod_finalizer for agent in agents if agent.pod_finalizer)
+    finalizers = "%s.metadata.?finalizers.orValue([])"
     explains = [
-        _same_but("metadata.?annotations", [labels.WAITS]),
+        _same_but("metadata.?annotations", [labels.WAITS, *marks]),
+        f"({_same('metadata.?finalizers')} || "
+        f"{finalizers % _NEW} == {finalizers % _OLD}.filter(f, !(f in {counting})))",
         *map(_same, ("metadata.?labels", "spec.?nodeSelector", "spec.?schedulingGates")),
     ]
     # Kubernetes lets nothing else of a pod change.
@@ -98,7 +161,7 @@ def _lifting(needs: GuardNeeds) -> list[str]:
     )
     return [
         *(_same(f"spec.{field}") for field in fields),
-        *map(_same, ("metadata.?ownerReferences", "metadata.?finalizers")),
+        _same("metadata.?ownerReferences"),
         f"({' && '.join(lifts)} || {' && '.join(explains)})",
     ]
 
@@ -109,6 +172,15 @@ def _named(name: str) -> str:
 
 def _same(field: str) -> str:
     return f"{_NEW}.{field} == {_OLD}.{field}"
+
+
+def _optional(path: Sequence[str]) -> str:
+    return ".".join(f"?{key}" for key in path)
+
+
+def _same_around(path: Sequence[str]) -> list[str]:
+    """All of the section with which that path begins, but the field at its end."""
+    return [_same_but(_optional(path[:depth]), [path[depth]]) for depth in range(1, len(path))]
 
 
 def _same_but(field: str, keys: Sequence[str]) -> str:

@@ -4,8 +4,8 @@ from pulumi_batchml.core.jobs.status import JobStatus
 
 _KINDS = ("PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "PaddleJob", "JAXJob")
 
-PROVIDES = (
-    JobStatus(
-        [("kubeflow.org", kind) for kind in _KINDS], suspend=("spec", "runPolicy", "suspend")
-    ),
+KUBEFLOW_STATUS = JobStatus(
+    [("kubeflow.org", kind) for kind in _KINDS], suspend=("spec", "runPolicy", "suspend")
 )
+
+PROVIDES = (KUBEFLOW_STATUS,)

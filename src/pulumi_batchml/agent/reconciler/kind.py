@@ -1,0 +1,34 @@
+"""What the reconciler must know of a kind of job. Its folder's `reconciler` provides a subclass."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from pulumi_batchml.core.kube.objects import Manifest
+
+
+class KindAgent:
+    """By default its pods are all made at once, and a deleted one is made again at no cost."""
+
+    kinds: Sequence[tuple[str, str]] = ()
+    """Each as its API group and kind."""
+
+    # How an eviction keeps its operator from counting the pods' end as a failure.
+    is_evicted_by_suspension = False
+    """Whether it is suspended until its pods have gone."""
+    restart_phase: str | None = None
+    """The phase, written to its status, from which its operator starts it over."""
+    pod_annotations: Mapping[str, str] = {}
+    """With which its operator takes a pod's end for its own doing."""
+    pod_finalizer: str | None = None
+    """Without which its operator does not count a pod's end."""
+
+    def may_restart(self, job: Manifest) -> bool:
+        """Whether `restart_phase` may follow the one that it is in."""
+        return False
+
+    def is_winding_up(self, job: Manifest) -> bool:
+        """Whether it will make no more pods, although it has yet to end."""
+        return False
+
+    def later_pods(self, job: Manifest) -> Iterable[tuple[Manifest, int]]:
+        """The templates of the pods that it needs and makes only once others run, and how many."""
+        return ()

@@ -1,0 +1,19 @@
+"""A Job in the reconciler: one that stands alone, or through which another kind makes its pods."""
+
+from pulumi_batchml.agent.reconciler.kind import KindAgent
+from pulumi_batchml.core.kube.objects import Manifest, dig
+
+_DECIDED = ("FailureTarget", "SuccessCriteriaMet")
+
+
+class JobAgent(KindAgent):
+    kinds = (("batch", "Job"),)
+    # Its controller removes this too, from the pods of a Job that is suspended.
+    pod_finalizer = "batch.kubernetes.io/job-tracking"
+
+    def is_winding_up(self, job: Manifest) -> bool:
+        conditions = dig(job, "status", "conditions") or ()
+        return any(one["type"] in _DECIDED and one["status"] == "True" for one in conditions)
+
+
+PROVIDES = (JobAgent(),)

@@ -1,0 +1,24 @@
+"""Volcano's Job in the reconciler."""
+
+from collections.abc import Iterator
+
+from pulumi_batchml.agent.reconciler.kind import KindAgent
+from pulumi_batchml.core.kube.objects import Manifest, dig
+
+
+class VolcanoJobAgent(KindAgent):
+    kinds = (("batch.volcano.sh", "Job"),)
+    # Its controller marks the pods that it deletes itself, and applies no policy to those.
+    pod_annotations = {"volcano.sh/controller-out-of-sync": "true"}  # noqa: RUF012
+
+    def is_winding_up(self, job: Manifest) -> bool:
+        return dig(job, "status", "state", "phase") in ("Completing", "Terminating", "Aborting")
+
+    def later_pods(self, job: Manifest) -> Iterator[tuple[Manifest, int]]:
+        has_pods = dig(job, "status", "taskStatusCount") or {}
+        for task in dig(job, "spec", "tasks") or ():
+            if dig(task, "dependsOn", "name") and task.get("name") not in has_pods:
+                yield task["template"], task.get("replicas") or 0
+
+
+PROVIDES = (VolcanoJobAgent(),)
