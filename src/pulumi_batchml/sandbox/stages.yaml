@@ -77,19 +77,23 @@ spec:
         .metadata | (.deletionTimestamp | fromdate)
         + ([(.annotations["$stop"] | tonumber) + 1 - .deletionGracePeriodSeconds, 0] | min)
         | todate
-  next:
-    statusTemplate: |
-      {{ $$code := or (index .metadata.annotations "$exit_code") "143" }}
-      phase: {{ if eq $$code "0" }}Succeeded{{ else }}Failed{{ end }}
-      conditions:
-        - {type: Ready, status: "False", lastTransitionTime: {{ Now | Quote }}}
-      containerStatuses:
-      {{ range .spec.containers }}
-        - name: {{ .name | Quote }}
-          image: {{ .image | Quote }}
-          ready: false
-          state: {terminated: {exitCode: {{ $$code }}, finishedAt: {{ Now | Quote }}}}
-      {{ end }}
+  steps:
+    - patch:
+        subresource: status
+        root: status
+        type: strategic  # Its other conditions stay.
+        template: |
+          {{ $$code := or (index .metadata.annotations "$exit_code") "143" }}
+          phase: {{ if eq $$code "0" }}Succeeded{{ else }}Failed{{ end }}
+          conditions:
+            - {type: Ready, status: "False", lastTransitionTime: {{ Now | Quote }}}
+          containerStatuses:
+          {{ range .spec.containers }}
+            - name: {{ .name | Quote }}
+              image: {{ .image | Quote }}
+              ready: false
+              state: {terminated: {exitCode: {{ $$code }}, finishedAt: {{ Now | Quote }}}}
+          {{ end }}
 ---
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage

@@ -20,7 +20,7 @@ from tests.support.waiting import becomes_true, wait_for
 pytestmark = pytest.mark.live
 
 KINDS = {kind.title: kind for kind in JOB_KINDS}
-IN_CI = ("PyTorchJob", "Volcano Job", "plain Job")
+IN_CI = ("PyTorchJob", "Volcano Job")
 VARIANTS = ("plain Job", "RayJob with a submitter", "RayJob that keeps its cluster")
 EVERY_KIND = [
     pytest.param(title, marks=() if title in IN_CI else pytest.mark.slow)
@@ -131,7 +131,7 @@ def test_an_evicted_job_runs_again_and_spends_no_retry(platform, title):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "title", [*IN_CI, "RayJob with a submitter", "SparkApplication", "TrainJob"]
+    "title", [*IN_CI, "plain Job", "RayJob with a submitter", "SparkApplication", "TrainJob"]
 )
 def test_with_the_safeguard_off_deleting_its_pods_costs_a_retry(platform, title):
     gang, pods = borrower(platform, title)
