@@ -20,6 +20,7 @@ ORDER = (
     "recovery",
     "test_rehearse",
     "sharing",
+    "evictions",
     "test_guest",
     "neighbours",
     "test_pulumi",

@@ -17,7 +17,7 @@ from tests.support.builders import (
 )
 from tests.support.waiting import becomes_true, wait_for
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.group("evictions")]
 
 KINDS = {kind.title: kind for kind in JOB_KINDS}
 IN_CI = ("PyTorchJob", "Volcano Job")

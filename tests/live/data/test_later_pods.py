@@ -4,7 +4,7 @@ import pytest
 
 from pulumi_batchml.agent.gate.model import KEPT_SECONDS
 from pulumi_batchml.core.kube.objects import label, name_of
-from tests.live.sharing.kind_agents import without_kind_agents
+from tests.live.kind_agents import without_kind_agents
 from tests.support.builders import data_job, ray_job, renamed, template, volcano_job
 from tests.support.waiting import becomes_true, wait_for
 
@@ -12,9 +12,9 @@ pytestmark = pytest.mark.live
 
 
 @pytest.fixture
-def changes(request):
+def changes(changes, request):
     is_slow = request.node.get_closest_marker("slow")
-    return {"operators": ["training", "ray", *(["spark"] if is_slow else [])]}
+    return changes | {"operators": [*changes["operators"], *(["spark"] if is_slow else [])]}
 
 
 @pytest.mark.slow
