@@ -28,4 +28,4 @@ PAIRINGS: Mapping[str | None, Pairing] = {
     ),
 }
 
-REFUSALS = {"TrainJob": "its pods have no owner in common from which to name each run"}
+REFUSALS = {"TrainJob": "its pods come from a runtime, which has no task groups for them"}
