@@ -12,6 +12,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     PLACEHOLDER_OF,
+    YUNIKORN_APP_ID,
     YUNIKORN_PARAMETERS,
     YUNIKORN_QUEUE,
 )
@@ -181,6 +182,15 @@ def test_a_file_that_names_a_slot_is_judged_by_its_quota(leaf):
         return [one.rule for one in errors_in(view(YUNIKORN).judge(job, kind_of(job)).findings)]
 
     assert (findings(12), findings(13)) == ([], ["gang-fits-queue"])
+
+
+def test_behind_the_gate_a_job_needs_no_id_and_may_time_out():
+    job = prepared(pytorch_job(2), YUNIKORN)
+    for pod in templates(job):
+        del pod["metadata"]["labels"][YUNIKORN_APP_ID], pod["metadata"]["annotations"][labels.RUN]
+        parameters = "gangSchedulingStyle=Hard placeholderTimeoutInSeconds=1800"
+        pod["metadata"]["annotations"][YUNIKORN_PARAMETERS] = parameters
+    assert view(YUNIKORN).judge(job, kind_of(job)).findings == []
 
 
 def test_a_volcano_job_is_refused():

@@ -94,6 +94,11 @@ class YuniKornSetup(Setup):
             return None
         return self._place(gang) or self.config.queues.get(name)
 
+    def is_gated(self, gang: Gang) -> bool:
+        """Whether our gate lets it in, and so gives each of its runs an application."""
+        queue = self.queue_of(gang)
+        return bool(queue and queue.is_gated)
+
     def fallback(self) -> YuniKornQueue | None:
         """Where a job goes that no rule places."""
         return self.config.queues.get(_FALLBACK) if self.config else None

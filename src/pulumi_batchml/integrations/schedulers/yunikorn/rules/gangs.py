@@ -156,13 +156,16 @@ def timeout_covers_launch(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     *RECREATE_PODS,
     unless=("yk-timeout-covers-launch",),
 )
-def recreated_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+def recreated_pods(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """When Hard fails a gang's pods, KubeRay makes them again at once, as does the training
-    operator under restartPolicy OnFailure. Those hang for good, whatever the capacity.
+    operator under restartPolicy OnFailure. Those hang for good, whatever the capacity, unless
+    our gate lets them in as a new application.
 
     Fix: give it a timeout of days.
     """
     if not (task_groups_of(gang) and gang.recreates_pods):
+        return
+    if snapshot.setups.of(YuniKornSetup).is_gated(gang):
         return
     if _parameters(gang).get(_STYLE) == "Hard" and (timeout := _timeout(gang)) < _DAY:
         problem = f"hangs for good if it is not whole within {timeout} s of its first node"

@@ -36,6 +36,7 @@ from pulumi_batchml.integrations.schedulers.yunikorn.rules.exceptions import (
     WRITE_TASK_GROUPS,
     derived_groups_fix,
 )
+from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import (
     TaskGroup,
     members_of,
@@ -67,11 +68,13 @@ def task_groups_valid(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 @rule("yk-gang-app-id", ERROR, _GANGS, YUNIKORN)
 def unique_app_id(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """A gang forms once for each application. Pods with no id share one for their namespace, so
-    later gangs get no placeholders.
+    later gangs get no placeholders. Our gate writes the id itself.
 
     Fix: give all pods of a run one fresh yunikorn.apache.org/app-id.
     """
     if not task_groups_of(gang) or gang.operator in NAME_EACH_RUN or _is_named_by_guard(gang):
+        return
+    if snapshot.setups.of(YuniKornSetup).is_gated(gang):
         return
     ids = {app_id(role) for role in gang.active_roles if not role.is_replaceable}
     fix = f"label all its pods with a {YUNIKORN_APP_ID} that no other run has"
