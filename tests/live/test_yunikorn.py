@@ -204,9 +204,10 @@ def test_a_gang_that_loses_a_node_before_it_is_whole_forms_again(platform):
     with limited(platform, 3):
         job = platform.submit(pytorch_job(4), "vision")
         wait_for(lambda: len(held_by(platform, job)) == 3, "its placeholders")
-        lost = held_by(platform, job)[0]
-        platform.vanish(platform.cluster.all_nodes.get(lost["spec"]["nodeName"]))
-        wait_for(lambda: len(platform.cluster.placeholders(job)) == 3, "the placeholder to go")
+        first, lost = applications(platform, job), held_by(platform, job)[0]
+        with limited(platform, 2):
+            platform.vanish(platform.cluster.all_nodes.get(lost["spec"]["nodeName"]))
+            wait_for(lambda: first.isdisjoint(applications(platform, job)), "its end", within=90)
     assert platform.runs(job, 4)
 
 

@@ -254,6 +254,15 @@ def test_a_gang_that_lost_a_placeholder_is_sent_back_but_not_one_that_is_startin
     assert [len(evict.pods) for evict in cluster.decide(after=31).evicts] == [3] * (not is_swapped)
 
 
+def test_pods_that_one_by_one_join_a_run_that_has_timed_out_are_sent_back():
+    cluster = Cluster(pods_of(pytorch_job(3), owner="job"))
+    for failed, remade in zip(cluster.lift(), pods_of(pytorch_job(3), owner="job"), strict=True):
+        cluster.remove(failed)
+        cluster.put(remade)
+        assert applications(cluster.lift()) == applications([failed])
+    assert [len(evict.pods) for evict in cluster.decide(after=31).evicts] == [3]
+
+
 def test_a_gang_that_waited_before_the_gate_is_not_taken_for_stalled():
     pods = [merge_patch(p, {"spec": {"schedulingGates": None}}) for p in pods_of(pytorch_job(3))]
     cluster = Cluster(pods)

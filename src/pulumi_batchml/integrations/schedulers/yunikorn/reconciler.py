@@ -116,9 +116,10 @@ class YuniKornAgent(SchedulerAgent):
             YUNIKORN_APP_ID: _application_for(pod, admit),
             YUNIKORN_QUEUE: self._leaf(pod, admit),
         }
-        # If YuniKorn has forgotten the application, a later pod's groups would begin a second gang.
+        # If YuniKorn forgets a gang that has formed, a later pod's groups would begin a second one.
         notes: dict[str, str | None] = {YUNIKORN_TASK_GROUPS: None}
-        if admit.is_new and placeholders_in(groups := pod.marks.get(YUNIKORN_TASK_GROUPS, "")):
+        is_forming = admit.is_new or not any(one.node for one in admit.gang.inside)
+        if is_forming and placeholders_in(groups := pod.marks.get(YUNIKORN_TASK_GROUPS, "")):
             zone, age = admit.admission.zone, max(math.ceil(now - pod.created), 0)
             notes = {
                 YUNIKORN_TASK_GROUPS: in_zone(groups, zone) if zone else groups,
