@@ -23,6 +23,7 @@ SMALL = {
     "teams": {"research": {"quota": {"h100": 2}}, "robotics": None, "speech": None},
 }
 BORROWS = {"vision": {"borrow": {"h100": 1}}}
+SLOTS = {"research": {"quota": {"h100": 2}, "gangSlots": {"h100": [2]}}}
 OFF = {"guard": {"reconciler": False}}
 
 
@@ -58,7 +59,7 @@ def run_in_turn(platform, waiting):
 def test_an_update_from_the_last_release_loses_no_gang(platform, tmp_path):
     release = last_release(tmp_path / "release")
     # That release refused `borrow` on any other scheduler.
-    changes = SMALL | {"teams": SMALL["teams"] | (BORROWS if platform.is_volcano else {})}
+    changes = SMALL | {"teams": SMALL["teams"] | (BORROWS if platform.is_volcano else SLOTS)}
     stack = platform.stack(changes)
     deploy_by(release, platform.engine, stack)
     platform.cluster = Observer(platform.api)
