@@ -37,23 +37,21 @@ def test_two_spark_applications_that_each_need_the_whole_quota_take_turns(platfo
             assert platform.launched("h100") == 4
 
 
-def test_a_ray_jobs_submitter_is_not_stuck_behind_a_gang_that_waits_for_that_job(
-    platform, safeguard
-):
-    """The submitter needs a helper node of its own, and the later job needs all four."""
+def test_a_ray_jobs_submitter_is_not_stuck_behind_a_later_gang(platform, safeguard):
+    """The submitter needs a helper node of its own, and the later job needs three of the four."""
     helper = template(0, {"cpu": "6", "memory": "8Gi"}, restartPolicy="Never")
     gang = ray_job("RayJob")
     gang["spec"] |= {"submissionMode": "K8sJobMode", "submitterPodTemplate": helper}
     later = ray_job(workers=1, name="later")
     workers = later["spec"]["workerGroupSpecs"]
-    workers.append({"groupName": "cpu", "replicas": 3, "template": template(0)})
+    workers.append({"groupName": "cpu", "replicas": 2, "template": template(0)})
     with without_kind_agents(platform, when=not safeguard):
         job = platform.submit(gang)
         wait_for(lambda: platform.cluster.is_admitted(job), "the job to be let in")
         waiting = platform.submit(later)
         wait_for(lambda: len(platform.cluster.pods(job)) == 4, "its submitter")
         assert platform.starts(job, 4, safeguard) == safeguard
-        assert platform.is_waiting(waiting)
+        assert platform.is_waiting(waiting) == safeguard
 
 
 def test_an_autoscaling_ray_cluster_grows_and_frees_its_quota_when_it_shrinks(platform):
