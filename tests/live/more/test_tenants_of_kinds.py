@@ -8,7 +8,7 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.core.schedulers.support import Level
 from tests.live.test_tenants import nodes_of
-from tests.support.builders import GPU, job_of_kind, pytorch_job
+from tests.support.builders import GPU, job_of_kind, pytorch_job, view
 
 pytestmark = [pytest.mark.live, pytest.mark.slow]
 
@@ -45,4 +45,5 @@ def test_kind_keeps_out_of_a_neighbours_holes(platform, kind):
     assert platform.runs(job, pods)
     assert {label(pod, labels.TENANT) for pod in platform.cluster.pods(job)} == {"research"}
     assert not nodes_of(platform, job) & nodes_of(platform, holes)
-    assert platform.launched("h100") == 3
+    fit = view(platform.stack(platform.deployed).spec).judge(job, kind).fit
+    assert platform.launched("h100") == 2 + fit.nodes["h100"]
