@@ -52,7 +52,9 @@ def broken_rule(state: JobState) -> Answer | None:
     snapshot, schedulers = state.snapshot, scheduler_diagnoses()
     stopping = {**STOPPING, **state.kind.stopping_rules}
     stopping |= {rule: cause for one in schedulers for rule, cause in one.stopping_rules.items()}
-    of_admission = {*_OF_ADMISSION, *(rule for one in schedulers for rule in one.admission_rules)}
+    of_admission = {*_OF_ADMISSION}
+    if state.budget is None:  # Behind the gate, a group's phase is no sign that its queue has room.
+        of_admission |= {rule for one in schedulers for rule in one.admission_rules}
     queue = snapshot.queue_of(state.gang)
     about = [gang.entry for gang in snapshot.gangs] + ([queue.entry] if queue else [])
     found = {
