@@ -3,9 +3,10 @@
 These need no sandbox, but start too many processes for the quick tests.
 """
 
-import itertools
+import math
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -19,6 +20,7 @@ from tools.mock_platform import is_gated
 
 pytestmark = [pytest.mark.live, pytest.mark.group("busy")]
 
+SUSPEND = ("spec", "runPolicy", "suspend")
 SHORT_LEASE = "--lease-seconds=2"
 
 
@@ -32,7 +34,8 @@ def is_step(request):
     """Whether it is a write of an admission or an eviction."""
     is_notes = labels.GATE_NOTES in (request.name, dig(request.body, "metadata", "name"))
     is_lift = request.plural == "pods" and "spec" in request.body
-    return request.is_write and (is_notes or is_lift or request.verb == "delete")
+    is_eviction = request.verb == "delete" or request.plural == "pytorchjobs"
+    return request.is_write and (is_notes or is_lift or is_eviction)
 
 
 class Story:
@@ -43,7 +46,7 @@ class Story:
 
     def __init__(self, running, last_step, has_standby):
         self.running, self.api, self.last_step = running, running.api, last_step
-        self.steps, self.evicted, self.faults = [], [], []
+        self.steps, self.evicted, self.lost_ranks, self.faults = [], [], [], []
         self.api.before, self.api.after = self._before, self._after
         self.successor = None
         self.victim = running.start("first", SHORT_LEASE)
@@ -93,7 +96,9 @@ class Story:
                 self.successor = self.running.start("again", SHORT_LEASE, "--name=first")
             for pod in self.api.all("pods"):
                 self._tend(pod)
-            return condition()
+            while self.lost_ranks and not dig(self.api.now(self.borrower), *SUSPEND):
+                self.api.put(self.running.pod(self.borrower, self.lost_ranks.pop()))
+            return not self.lost_ranks and condition()
 
         self.running.until(holds)
 
@@ -101,7 +106,7 @@ class Story:
         if "deletionTimestamp" in pod["metadata"]:
             self.evicted.append(pod["metadata"]["uid"])
             self.api.remove(pod)
-            self.api.put(self.running.pod(self.borrower, name_of(pod).rpartition("-")[2]))
+            self.lost_ranks.append(name_of(pod).rpartition("-")[2])
         elif not is_gated(pod) and "nodeName" not in pod["spec"]:
             placed = {"spec": {"nodeName": name_of(pod)}, "status": {"phase": "Running"}}
             self.api.patch(pod, placed)
@@ -109,16 +114,18 @@ class Story:
 
 @pytest.mark.parametrize("has_standby", [False, True], ids=["restarted", "standby"])
 def test_killing_it_after_any_write_loses_nothing(tmp_path, has_standby):
-    for last_step in itertools.count(1):
+    def steps_until_killed(last_step):
         (folder := tmp_path / str(last_step)).mkdir()
         with closing(Running(folder, "owner", "borrower")) as running:
             story = Story(running, last_step, has_standby)
             story.tell()
-        if len(story.steps) < last_step:
-            break
-    verbs = [(step.verb, step.plural) for step in story.steps]
-    assert (verbs.count(("patch", "pods")), verbs.count(("delete", "pods"))) == (4 * QUOTA, QUOTA)
-    assert ("patch", "configmaps") in verbs
+        return [(step.verb, step.plural) for step in story.steps]
+
+    steps = steps_until_killed(math.inf)
+    assert (steps.count(("patch", "pods")), steps.count(("delete", "pods"))) == (4 * QUOTA, QUOTA)
+    assert ("patch", "configmaps") in steps
+    with ThreadPoolExecutor(4) as stories:  # Each spends most of its time waiting.
+        list(stories.map(steps_until_killed, range(1, len(steps) + 1)))
 
 
 def pair(running, *flags):
