@@ -17,6 +17,13 @@ def lent(sizes, **settings):
     return world
 
 
+def test_a_job_that_gets_a_loan_is_not_also_said_to_wait():
+    world = World({"a": 2, "b": 6})
+    world.submit("loan", "a", 4, preemptible=True)
+    decision = world.decide()
+    assert ([admit.why for admit in decision.admits], decision.waits) == (["loan"], {})
+
+
 def test_an_owner_gets_its_quota_after_the_notice_and_the_grace_period():
     world = lent([2, 3, 3])
     world.grace = 30

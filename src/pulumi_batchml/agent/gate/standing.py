@@ -97,6 +97,7 @@ class Standings:
         if not request.pods:
             self.wait(gang, _INCOMPLETE)
             return
+        self.decision.waits.pop(gang.key, None)  # From the round for requests within their quota.
         if admission:
             is_growth = request.need is Need.GROWTH
             self._join(gang, request.pods, admission, is_growth)
