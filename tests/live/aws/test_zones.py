@@ -185,7 +185,6 @@ def test_zones_change_under_a_running_gang(cloud):
     assert cloud.claims_with("Drifted") == []
     # The zone with the pool's own name goes by an update, which the lock follows.
     result = cloud.pulumi(zoned(FIRST), "up", "--yes", "--skip-preview")
-    print(result.output)
     assert result.exit_code != 0, result.output
     assert {pod["metadata"]["uid"] for pod in cloud.cluster.pods(job, "Running")} == pods
     assert cloud.runs(later, 2, within=0)
