@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 
 from tests.conformance.cluster import with_platform
@@ -52,3 +54,15 @@ def platform_spec():
 def api(bare_api, platform_spec):
     """An API server with upstream's CRDs and all objects of an EKS platform, and no controller."""
     return with_platform(bare_api, platform_spec)
+
+
+@pytest.fixture
+def made(api):
+    """Creates objects that end with the test."""
+    with ExitStack() as stack:
+
+        def create(obj):
+            stack.callback(api.delete, created := api.create(obj))
+            return created
+
+        yield create

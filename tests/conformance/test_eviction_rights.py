@@ -1,7 +1,5 @@
 """What the reconciler's account may do to a job and its pods in order to evict it."""
 
-from contextlib import ExitStack
-
 import pytest
 
 from pulumi_batchml.core.kube.api import ApiError
@@ -11,17 +9,6 @@ from pulumi_batchml.plan.guard.reconciler import USER
 from tests.support.builders import lone_pod, prepared, pytorch_job
 
 MARK = {"metadata": {"annotations": {labels.EVICTED: "true"}}}
-
-
-@pytest.fixture
-def made(api):
-    with ExitStack() as stack:
-
-        def create(obj):
-            stack.callback(api.delete, created := api.create(obj))
-            return created
-
-        yield create
 
 
 def refuses(api, obj, patch, subresource=""):

@@ -1,7 +1,5 @@
 """What the reconciler's account may do. The live tests run it under that account."""
 
-from contextlib import ExitStack
-
 import pytest
 
 from pulumi_batchml.agent.reconciler.lifts import combined
@@ -15,18 +13,6 @@ from tests.support.builders import lone_pod
 from tests.support.waiting import wait_for
 
 CORDON = {"spec": {"unschedulable": True}}
-
-
-@pytest.fixture
-def made(api):
-    """Creates objects that end with the test."""
-    with ExitStack() as stack:
-
-        def create(obj):
-            stack.callback(api.delete, created := api.create(obj))
-            return created
-
-        yield create
 
 
 def test_it_cordons_only_our_nodes_and_changes_nothing_else_of_them(api):
