@@ -173,4 +173,6 @@ def test_neither_a_long_grace_period_nor_resuming_the_job_keeps_the_nodes(platfo
         pods = platform.cluster.pods(job)
         return {dig(pod, "metadata", "deletionGracePeriodSeconds") for pod in pods}
 
-    wait_for(lambda: graces() == {LONGEST_GRACE_SECONDS}, "an hour's grace", within=90)
+    is_cut = becomes_true(lambda: graces() == {LONGEST_GRACE_SECONDS}, 90)
+    slow_to_stop(platform, job, 0)
+    assert is_cut
