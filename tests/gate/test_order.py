@@ -14,6 +14,16 @@ def test_priority_and_then_age():
         world.end(job)
 
 
+def test_jobs_of_one_second_go_as_they_came():
+    world, jobs = World({"a": 1}), []
+    for name in "zxy":
+        world.now = 1000
+        jobs.append(world.submit(name, "a"))
+    for job in jobs:
+        assert world.settle() == {job.name}
+        world.end(job)
+
+
 def test_a_large_gang_is_not_passed_and_each_is_told_who_is_ahead():
     world = World({"a": 4})
     first, _ = world.submit("first", "a"), world.submit("large", "a", 4)

@@ -37,7 +37,9 @@ def running(platform, jobs):
 
 
 def is_queued(platform, job):
-    return platform.is_waiting(job) or platform.cluster.group_phase(job) == "Pending"
+    if platform.deployed == UNGATED:
+        return platform.cluster.group_phase(job) == "Pending"
+    return platform.is_waiting(job)
 
 
 def queued(platform, job):

@@ -53,7 +53,7 @@ class Books:
                 if team not in own and request.need is Need.START and not self.needs_loan(request):
                     own[team] = request.gang
         self.assured, refused = self.firm.without(), set()
-        for gang in sorted(self.loose, key=lambda one: (-one.priority, one.since, one.key)):
+        for gang in sorted(self.loose, key=lambda one: one.seniority):
             charge, waiting = self.whole.charges[gang.key], firsts.get(gang.queue)
             if gang.key in leaving or (
                 waiting and any(_has_passed(gang, w) for w in waiting.values())
@@ -191,4 +191,8 @@ def _has_passed(running: Gang, waiting: Gang) -> bool:
         return False
     if running.team != waiting.team:
         return waiting.created <= running.since
-    return (-waiting.priority, waiting.created) <= (-running.priority, running.created)
+    return _turn(waiting) <= _turn(running)
+
+
+def _turn(gang: Gang) -> tuple[int, float, int]:
+    return -gang.priority, gang.created, gang.arrival

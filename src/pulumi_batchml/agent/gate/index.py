@@ -1,5 +1,6 @@
 """Pods, jobs and groups, sorted into gangs. Only a gang that has changed is put together again."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -28,6 +29,8 @@ class GangIndex:
         self._scheduler, self._kinds = scheduler, kinds
         self.pods: dict[str, Pod] = {}
         self.jobs: dict[str, Job] = {}
+        self._arrivals: dict[str, int] = {}
+        self._numbers = itertools.count()
         self._groups: dict[tuple[str, str], Group] = {}
         self._homes: Mapping[str, Home] = {}
         self._priorities: Mapping[str, int] = {}
@@ -60,6 +63,7 @@ class GangIndex:
     def put_job(self, uid: str, job: Job | None) -> None:
         if job != self.jobs.get(uid):
             _put(self.jobs, uid, job)
+            _put(self._arrivals, uid, job and self._arrivals.get(uid, next(self._numbers)))
             self._sort_again(self._readers.get(uid, ()))
 
     def put_group(self, namespace: str, name: str, group: Group | None) -> None:
@@ -188,7 +192,7 @@ class GangIndex:
         )
         if gang.admission and key not in self._admissions:
             self._admissions[key] = gang.admission
-        return gang
+        return gang._replace(arrival=self._arrivals[job.uid]) if job else gang
 
     def _admission(self, key: Key, pods: list[Pod], now: float) -> Admission | None:
         inside = [pod for pod in pods if is_inside(pod)]

@@ -151,12 +151,19 @@ class Gang(NamedTuple):
     """Its other pods at the gate."""
     placeholders: tuple[Pod, ...] = ()
     is_stalled: bool = False
+    arrival: int = 0
+    """Orders the jobs of one second, which is all that a timestamp tells."""
     is_at_gate: bool = False
     """Whether any of its pods is."""
 
     @property
     def since(self) -> float:
         return self.admission.at if self.admission else 0
+
+    @property
+    def seniority(self) -> tuple[int, float, float, int, Key]:
+        """Among gangs that are in. The least is the last to be evicted."""
+        return -self.priority, self.since, self.created, self.arrival, self.key
 
     @property
     def zone(self) -> str | None:

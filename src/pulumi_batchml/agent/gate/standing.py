@@ -50,9 +50,10 @@ class Request(NamedTuple):
     more: tuple[Pod, ...] = ()
 
     @property
-    def turn(self) -> tuple[bool, int, Need, float, Key]:
-        gang = self.gang
-        return self.need > Need.REPAIR, -gang.priority, self.need, gang.created, gang.key
+    def turn(self) -> tuple[bool, int, Need, float, int, str, Key]:
+        gang, need = self.gang, self.need
+        age = gang.created, gang.arrival, gang.title, gang.key
+        return need > Need.REPAIR, -gang.priority, need, *age
 
 
 def joining(gang: Gang, run: Admission, pods: tuple[Pod, ...], need: Need) -> Request:

@@ -60,5 +60,5 @@ class Candidates:
         seniority = min(map(self._seniority, self._bundles[kind][-1]))
         return useful / gangs, -sum(nodes for _, nodes in freed), seniority
 
-    def _seniority(self, key: Key) -> tuple[int, float, Key]:
-        return -self._gangs[key].priority, self._gangs[key].since, key
+    def _seniority(self, key: Key) -> tuple[int, float, float, int, Key]:
+        return self._gangs[key].seniority
