@@ -8,7 +8,6 @@ from itertools import chain
 
 import pytest
 
-from pulumi_batchml.check.rules.quotas import BEYOND_QUOTA
 from pulumi_batchml.commands.check.stack import best_of
 from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.api import ApiError
@@ -23,9 +22,10 @@ from tests.support.waiting import becomes_true
 
 pytestmark = pytest.mark.live
 
-ONCE_DISAGREED = (21, 53, 54, 66)
+BEYOND_QUOTA = (21, 53, 54, 66)
+"""Jobs that need more nodes than their quota, and that a queue which counts requests lets in."""
 FIRST, _, LAST = os.environ.get("BATCHML_SEEDS", "0-9").partition("-")
-SEEDS = list(dict.fromkeys(chain(range(int(FIRST), int(LAST or FIRST) + 1), ONCE_DISAGREED)))
+SEEDS = list(dict.fromkeys(chain(range(int(FIRST), int(LAST or FIRST) + 1), BEYOND_QUOTA)))
 AT_ONCE = 20
 
 
@@ -47,9 +47,7 @@ class Trial:
     def disagreement(self, platform):
         name, used = self.drawn.name, self.used(platform)
         if not self.option.fits:
-            may_start = any(BEYOND_QUOTA in found.fault.problem for found in self.option.findings)
-            is_foreseen = used is None or (may_start and used == dict(self.option.fit.nodes))
-            return None if is_foreseen else f"cannot fit, and ran on {used}"
+            return None if used is None else f"cannot fit, and ran on {used}"
         predicted = dict(self.option.fit.nodes)
         launched = {pool: platform.launched(pool) for pool in predicted}
         due = predicted | {name: max(predicted[name], self.drawn.warm)}
