@@ -22,6 +22,7 @@ from pulumi_batchml.sandbox.engine import Engine
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.programs import all_programs
 from pulumi_batchml.spec.stack_file import load_stack
+from tools import benchmark_backlog
 from tools.sharing_replay import GRACE_SECONDS, pytorch_job, replay
 from tools.sharing_traces import (
     NODES,
@@ -182,6 +183,8 @@ def main() -> None:
             runs = bench.play(cases)
         for case in cases:
             report(who, case, [runs[case.pool(seed)] for seed in SEEDS])
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark_backlog.report(Path(scratch))
 
 
 if __name__ == "__main__":
