@@ -56,7 +56,10 @@ class Lock:
 def _users(listing: Listing, view: View, jobs: Sequence[ListedJob]) -> str:
     """By part, for a refusal to name. Those with the most jobs come first."""
     alike: dict[tuple[str, str, frozenset[str]], set[str]] = defaultdict(set)
-    for pod in {(p.core.owner or p.core.uid, p.pool, p.labels): p for p in view.pods}.values():
+    unlike = {
+        (p.core.namespace, p.core.owner or p.core.uid, p.pool, p.labels): p for p in view.pods
+    }
+    for pod in unlike.values():
         alike[pod.namespace, pod.pool, pod.labels].add(pod.job)
     for job in jobs:
         namespace, marks = job.core.namespace, frozenset([job.kind.pod_label])
