@@ -276,20 +276,6 @@ class Platform:
         """Research may have all of its pool."""
         return self.with_quota({"h100": 8, "h100-helpers": 8}, when=when)
 
-    def with_budget(self, queue, budget, *, when=True):
-        """On YuniKorn that also ends its slots."""
-        if self.is_volcano:
-            spec = {"capability": budget, "deserved": budget, "guarantee": {"resource": budget}}
-            return self.edited(*QUEUE, queue, lambda _: {"spec": spec}, when=when)
-
-        def resize(parent):
-            most = {"vcore" if name == "cpu" else name: amount for name, amount in budget.items()}
-            for one in (parent, *parent["queues"]):
-                one.pop("maxapplications", None)
-                one["resources"]["max"] = dict(most)
-
-        return self.with_yunikorn_queue(queue, resize, when=when)
-
     def with_yunikorn_queue(self, name, change, *, when=True):
         def edit(holder):
             file = yaml.safe_load(holder["data"]["queues.yaml"])
@@ -313,7 +299,9 @@ class Platform:
         wait_for(lambda: self.api.get("v1", "ServiceAccount", "default", name), "the namespace")
 
 
-def with_timeout(job, seconds):
+def with_timeout(job, seconds, restarts="OnFailure"):
+    for role in job["spec"]["pytorchReplicaSpecs"].values():
+        role["restartPolicy"] = restarts
     for pod in builders.templates(job):
         parameters = f"gangSchedulingStyle=Hard placeholderTimeoutInSeconds={seconds}"
         pod["metadata"]["annotations"][YUNIKORN_PARAMETERS] = parameters

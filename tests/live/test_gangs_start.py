@@ -28,7 +28,9 @@ def test_gang_starts_from_warm_nodes(platform, warm, safeguard):
     platform.warm(warm)
     gang = platform.prepare(pytorch_job(4))
     with platform.without_webhook("reveal", when=not safeguard):
-        job = platform.create(gang if safeguard or platform.is_volcano else with_timeout(gang, 1))
+        if not (safeguard or platform.is_volcano):
+            gang = with_timeout(gang, 1, restarts="Never")
+        job = platform.create(gang)
         assert platform.starts(job, 4, safeguard) == safeguard
         if not safeguard:
             expect_cause(platform, job, "partial-fit" if platform.is_volcano else "gang-timed-out")

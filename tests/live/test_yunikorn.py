@@ -142,9 +142,7 @@ def test_restart_buys_no_node_and_fails_no_job(platform, safeguard):
 
 def test_restart_spares_a_job_that_is_older_than_its_timeout(platform, safeguard):
     platform.warm(3, "vision")  # One of its second set of placeholders then lands at once.
-    gang = with_timeout(platform.prepare(pytorch_job(2), "vision"), 10)
-    for role in gang["spec"]["pytorchReplicaSpecs"].values():
-        role["restartPolicy"] = "Never"
+    gang = with_timeout(platform.prepare(pytorch_job(2), "vision"), 10, restarts="Never")
     with platform.without_webhook("forget", when=not safeguard):
         job = platform.create(gang)
         assert platform.runs(job, 2)

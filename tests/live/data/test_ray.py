@@ -31,10 +31,9 @@ def test_cluster_and_service_start_whole_from_zero(platform):
     assert platform.launched() == 5
     assert platform.cluster.placeholders(cluster) == []
 
-    # The autoscaler asks for all that it may, which on YuniKorn is never more than the quota.
-    most = 6 if platform.is_volcano else 4
+    # The autoscaler asks for more than the quota.
     groups = platform.api.get("ray.io/v1", "RayCluster", "workbench", "research")["spec"]
-    grown = [groups["workerGroupSpecs"][0] | {"replicas": 6, "maxReplicas": most}]
+    grown = [groups["workerGroupSpecs"][0] | {"replicas": 6, "maxReplicas": 6}]
     platform.api.patch(cluster, {"spec": {"workerGroupSpecs": grown}})
     assert platform.runs(cluster, 5)
     assert not becomes_true(lambda: platform.launched("h100") > 4, 5)
