@@ -205,6 +205,7 @@ def test_a_gang_that_loses_a_node_before_it_is_whole_forms_again(platform):
         first, lost = applications(platform, job), held_by(platform, job)[0]
         with limited(platform, 2):
             platform.vanish(platform.cluster.all_nodes.get(lost["spec"]["nodeName"]))
+            platform.cluster.orphan(lost)
             wait_for(lambda: first.isdisjoint(applications(platform, job)), "its end", within=90)
     assert platform.runs(job, 4)
 
