@@ -6,12 +6,13 @@ import ryaml
 
 from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.core.kube.api import ApiError
-from pulumi_batchml.core.kube.objects import annotation, manifest
+from pulumi_batchml.core.kube.objects import annotation, manifest, reference
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.late import resolve, sketch
 from pulumi_batchml.core.model.plan import PATCHES
 from pulumi_batchml.plan.guard import deployment
 from pulumi_batchml.plan.guard.certificate import self_signed
+from pulumi_batchml.plan.guard.reconciler import USER
 from tests.support import upstream
 from tests.support.builders import pytorch_job
 from tests.support.waiting import wait_for
@@ -50,6 +51,15 @@ def is_served(api, crd):
         return False
 
 
+def _confines_the_reconciler(api):
+    other = manifest("v1", "ConfigMap", "other", namespace=labels.SYSTEM_NAMESPACE)
+    try:
+        api.as_user(USER).create(other, dry_run=True)
+    except ApiError as error:
+        return "not the reconciler's" in str(error)
+    return False
+
+
 def with_platform(api, spec, projects=("karpenter", "volcano")):
     data = self_signed(deployment.HOST).secret_data()
     late = dict.fromkeys([deployment.NEW_KEY_PAIR, deployment.NEXT_KEY_PAIR], data)
@@ -74,5 +84,7 @@ def with_platform(api, spec, projects=("karpenter", "volcano")):
         plain = pytorch_job(tolerations=[labels.pool_taint("h100")])
         plain["metadata"]["namespace"] = namespace
         wait_for(lambda job=plain: is_refused(api, job), "the policies")
+    if any(reference(obj) == f"Deployment/{labels.RECONCILER}" for obj in objects):
+        wait_for(lambda: _confines_the_reconciler(api), "the reconciler's policy")
     wait_for(lambda: api.get("v1", "ServiceAccount", "default", "elsewhere"), "the namespace")
     return api

@@ -163,7 +163,7 @@ def owned(obj, kind, name):
 
 
 def pod(namespace="research", pool="h100", job="llama", name="rank"):
-    spec = template(nodeSelector=pool and {labels.POOL: pool})["spec"]
+    spec = template(schedulerName="volcano", nodeSelector=pool and {labels.POOL: pool})["spec"]
     marks = {"training.kubeflow.org/job-name": "job"}
     made = manifest("v1", "Pod", name, namespace=namespace, labels=marks, spec=spec)
     return owned(made, "PyTorchJob", job)
