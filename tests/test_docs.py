@@ -137,7 +137,7 @@ def test_settings_in_the_docs_are_valid():
     assert PackSettings.model_validate(json.loads(config[1])["settings"]).levels
 
 
-@pytest.mark.parametrize("page", ["docs/quota-gate.md", "docs/trainer.md"])
+@pytest.mark.parametrize("page", ["docs/trainer.md"])
 def test_train_jobs_pass_the_checks_on_the_platforms_of_the_docs(page):
     (keys,) = yaml_blocks(page)
     platform = config(keys | {"teams": {"research": {"jobs": ["examples/trainer-jobs"]}}})

@@ -1,4 +1,4 @@
-"""The order of an eviction's steps, on a clock that the test moves. Live tests run the operators."""
+"""The order of an eviction's steps, on a clock that the test moves."""
 
 from types import SimpleNamespace
 

@@ -6,9 +6,9 @@ from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, dig, label
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.traits import kind_traits, scheduler_traits, traits_of
+from pulumi_batchml.spec.zone_names import pool_of
 
 _ADMITTED = ("Inqueue", "Running")
 

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH
-from pulumi_batchml.core.model.zones import in_zone
 from pulumi_batchml.core.release import operator_releases, scheduler_releases
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.moved import serve_old_names
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.team import GpuQuotaSpec, TeamSpec
+from pulumi_batchml.spec.zone_names import in_zone
 
 # Those of the default scheduler and operator are kept also on a platform that has others.
 _TAKEN_NAMESPACES = (

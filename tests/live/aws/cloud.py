@@ -14,7 +14,6 @@ from pulumi_batchml.core.kube.objects import label, merge_patch, name_of
 from pulumi_batchml.core.kube.quantity import MIB
 from pulumi_batchml.core.kube.resources import MEMORY, PODS, STORAGE, format_resources
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.render.platform import describe_team
 from pulumi_batchml.sandbox import lifecycle
@@ -26,6 +25,7 @@ from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.processes import log_tail
 from pulumi_batchml.spec.parse import PLATFORM_KEY, parse_platform
 from pulumi_batchml.spec.stack_file import load_stack
+from pulumi_batchml.spec.zone_names import pool_of
 from tests.live.platform import START_SECONDS, remove_job
 from tests.support import builders
 from tests.support.stacks import STACKS

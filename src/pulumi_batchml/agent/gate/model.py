@@ -123,7 +123,7 @@ class Gang(NamedTuple):
     team: str
     queue: str
     title: str
-    """Such as `PyTorchJob research/llama`."""
+    """Its job's kind, namespace and name, for people to read."""
     created: float
     priority: int = 0
     is_preemptible: bool = False

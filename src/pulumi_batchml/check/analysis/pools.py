@@ -54,7 +54,7 @@ from pulumi_batchml.core.kube.resources import (
 from pulumi_batchml.core.kube.shapes import EXPRESSIONS, check_shape, quantities
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.zones import pool_of
+from pulumi_batchml.spec.zone_names import pool_of
 
 NODE = ("template", "spec")
 

@@ -12,7 +12,7 @@ from pulumi_batchml.commands.doctor.result import Result, Status, unchecked
 from pulumi_batchml.commands.doctor.run import unanswered
 from pulumi_batchml.commands.doctor.target import Target
 from pulumi_batchml.core.kube.objects import Manifest, name_of
-from pulumi_batchml.core.model.zones import pool_of
+from pulumi_batchml.spec.zone_names import pool_of
 
 NodeClasses = Callable[[], list[Manifest] | None]
 """Gives those that are deployed, or None if that is not known. It is called only for a fault."""

@@ -7,8 +7,8 @@ from pulumi_batchml.check.analysis.node_class_status import named_reservations
 from pulumi_batchml.commands.doctor.result import Result, ok, problem, warning
 from pulumi_batchml.commands.doctor.target import Target
 from pulumi_batchml.core.kube.objects import Manifest
-from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.spec.pool import PoolSpec
+from pulumi_batchml.spec.zone_names import pool_of
 
 _SOON = timedelta(days=7)
 _NOT_BEGUN = ("pending", "scheduled", "payment-pending", "assessing", "delayed")

@@ -64,7 +64,7 @@ ARGUMENTS = {
     "Karpenter.pools": "The pools that it will serve, by name. They decide its feature gates.",
     "Team.borrow": "Refused here, since it needs every team's quota. Use BatchPlatform.",
     "Team.clusterName": "The EKS cluster. Needed for buckets and ARNs.",
-    "Team.guard": "The cluster's guard. Unset: on Volcano, the team's jobs cannot borrow.",
+    "Team.guard": "The cluster's guard. Unset: the team's jobs may be unable to borrow.",
     "Team.operators": "The cluster's job operators. Unset: `training`.",
     "Team.pools": "The pools that the team uses, by name.",
     "Team.priorities": "The cluster's priority classes, by name.",

@@ -1,8 +1,8 @@
 """What EFA needs of EC2 besides its interfaces."""
 
 from pulumi_batchml.core.model.plan import AwsResource
-from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.plan.aws.context import EksCluster
+from pulumi_batchml.spec.zone_names import pool_of
 
 _MAX_GROUP_PREFIX, _MAX_PLACEMENT_NAME = 100, 255
 

@@ -12,13 +12,13 @@ from pulumi_batchml.core.kube.resources import Resources, format_resources
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.late import Late, Text, derive
 from pulumi_batchml.core.model.plan import UNKNOWN_TEXT, WAIT_FOR, AwsResource, Stages
-from pulumi_batchml.core.model.zones import in_zone
 from pulumi_batchml.plan.aws import efa
 from pulumi_batchml.plan.aws.context import EksCluster
 from pulumi_batchml.plan.aws.network import LASTING_SUBNET
 from pulumi_batchml.spec.karpenter import INTERFACES, PLACEMENT_GROUPS, KarpenterSpec
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import with_helpers
+from pulumi_batchml.spec.zone_names import in_zone
 
 NODE_CLASS_GROUP = "karpenter.k8s.aws"
 READY = {WAIT_FOR: "condition=Ready"}

@@ -8,12 +8,12 @@ from pulumi_batchml.core.kube.objects import dig, label, merge_patch, reference
 from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import AwsResource, Chart, Item, Plan, Wait
-from pulumi_batchml.core.model.zones import in_zone
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.plan.render.pod_patch import as_merge_patch, with_nulls
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.outputs import holds_output
 from pulumi_batchml.spec.placeholders import placeholders_in
+from pulumi_batchml.spec.zone_names import in_zone
 
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 # What the rules read of a node class.

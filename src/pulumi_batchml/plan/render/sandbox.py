@@ -20,10 +20,10 @@ from pulumi_batchml.core.kube.placement import INSTANCE_TYPE, ZONE
 from pulumi_batchml.core.kube.resources import Resources, format_resources, parse_resources, total
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import AwsResource, Chart, Item, Plan, sketched
-from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.plan.render.node_classes import disks_of
 from pulumi_batchml.spec.pool import PoolSpec
 from pulumi_batchml.spec.shares import all_pools
+from pulumi_batchml.spec.zone_names import pool_of
 
 NODE_CLASS_GROUP = "karpenter.kwok.sh"
 BOOT_TIME = "3s"

@@ -17,7 +17,6 @@ from pulumi_batchml.core.model import description, labels
 from pulumi_batchml.core.model.description import Description
 from pulumi_batchml.core.model.late import sketch
 from pulumi_batchml.core.model.plan import PATCHES
-from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
 from pulumi_batchml.plan.aws.access import member_group
@@ -26,6 +25,7 @@ from pulumi_batchml.plan.render.operators import operators_named, template_kinds
 from pulumi_batchml.plan.render.queues import budget_note, derive_queue
 from pulumi_batchml.spec.shares import Share
 from pulumi_batchml.spec.team import TeamSpec
+from pulumi_batchml.spec.zone_names import pool_of
 
 _OF_A_POOL = ("NodePool", "EC2NodeClass", "NodeOverlay")
 _OF_A_NAMESPACE = ("Namespace", "ResourceQuota")

@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.zones import pool_of
 from pulumi_batchml.sandbox.aws.account import ACCOUNT
 from pulumi_batchml.sandbox.aws.front.instances import Instances
 from pulumi_batchml.sandbox.aws.front.wire import Call, named, new_id
+from pulumi_batchml.spec.zone_names import pool_of
 
 _BLOCK_LENGTH = timedelta(days=14)
 
