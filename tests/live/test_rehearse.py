@@ -12,6 +12,7 @@ import yaml
 from pulumi_batchml.core.kube.source import Source
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.rehearsal.engine import rehearse
+from pulumi_batchml.rehearsal.formats import event_line
 from pulumi_batchml.rehearsal.jobs import JobReader, Submitter
 from pulumi_batchml.rehearsal.report import Outcome, State
 from pulumi_batchml.rehearsal.scenario import Scenario
@@ -168,8 +169,21 @@ class TestLostNode:
         return {} if safeguard else {"guard": {"reconciler": False}}
 
     def test_gang_that_loses_a_node_keeps_its_quota_from_a_rival(self, platform, safeguard):
-        # The quota holds two. Together they lose room for the third, which finds warm nodes.
-        jobs = [read(platform, pytorch_job(2, name), "research") for name in ("a", "b", "c")]
-        report = play(platform, jobs, warm_nodes={"h100": 6}, lose_node=True, run_for=1)
-        assert report.is_kept == safeguard, report.problems
-        assert (Outcome.LOST_ITS_QUOTA in {job.outcome for job in report.jobs}) != safeguard
+        # It makes all its pods again, and so asks for its whole quota anew.
+        restarting = volcano_job(4, "gang")
+        restarting["spec"]["policies"] = [
+            {"events": ["PodEvicted", "PodFailed"], "action": "RestartJob"}
+        ]
+        gang = read(platform, restarting, "research")
+        rival = read(platform, pytorch_job(1, "rival"), "research", priority="urgent")
+
+        def let_the_gang_in_first(event):
+            if event.text == f"{gang.id}: submitted":
+                job = platform.api.get(restarting["apiVersion"], "Job", "gang", "research")
+                assert platform.runs(job, 4)
+
+        scenario = {"warm_nodes": {"h100": 4}, "lose_node": True, "run_for": 1}
+        report = play(platform, [gang, rival], let_the_gang_in_first, **scenario)
+        outcome = Outcome.RAN if safeguard else Outcome.LOST_ITS_QUOTA
+        story = "\n".join(map(event_line, report.events))
+        assert (report.is_kept, report.jobs[0].outcome) == (safeguard, outcome), story
