@@ -169,3 +169,63 @@ def test_a_restart_at_any_write_loses_nothing(first, second):
     assert world.settle() == {"loan-0", "loan-1", "owner"}
     assert world.evicted == ["loan-2"]
     assert not world.jobs["loan-2"].inside()
+
+
+@pytest.mark.parametrize("team", "ab")
+def test_a_borrower_is_evicted_once_even_if_an_older_job_waits_to_borrow(team):
+    world = lent([4], quotas={"a": 2, "b": 2})
+    world.grace = 30
+    world.submit("older", "b", 3, preemptible=True)
+    world.submit("owner", team)
+    assert "owner" in world.after(3600)
+    assert world.evicted == ["loan-0"]
+
+
+def test_an_elastic_borrower_takes_nothing_back_for_its_further_pods():
+    world = lent([3], quotas={"a": 1, "b": 1, "idle": 6})
+    elastic = world.submit("elastic", "b", 9, minimum=1, preemptible=True)
+    world.after(3600)
+    assert (len(elastic.running()), world.evicted) == (5, [])
+
+
+def test_an_owner_that_ec2_has_no_nodes_for_is_not_starved_by_short_loans():
+    world = lent([1] * 6, reclaim_after=300)
+    world.ec2[None] = 6
+    owner = world.submit("owner", "b", 4)
+    for number in range(5):
+        world.submit(f"next-{number}", "a", preemptible=True)
+        world.after(40)
+        world.end(next(job for job in world.jobs.values() if job.runs and job.team == "a"))
+    assert owner.runs
+
+
+def test_another_borrower_goes_if_the_first_never_does():
+    world = lent([2, 3, 3])
+    world.grace = 30
+    owner = world.submit("owner", "b")
+    world.after(60)
+    world.jobs["loan-2"].pods = {}  # Its nodes are dead, so the gate never sees its pods go.
+    world.jobs["loan-2"].is_paused = True
+    world.after(200)
+    assert owner.inside()
+    assert world.evicted == ["loan-2", "loan-1"]
+
+
+def test_a_job_that_passed_within_its_quota_is_not_evicted_for_another_team():
+    world = World({"a": 4, "b": 2, "c": 1}, reclaim_after=60)
+    world.submit("first", "a"), world.submit("large", "a", 4)
+    world.submit("guest", "a", preemptible=True)
+    world.after(1)
+    world.submit("hog", "c", 5, preemptible=True)
+    world.after(1)
+    world.submit("owner", "b")
+    assert world.after(60) == {"first", "guest", "owner"}
+
+
+def test_a_later_owner_does_not_take_the_nodes_that_the_first_counts_on():
+    world = lent([1, 2, 2], quotas={"a": 1, "b": 4, "c": 2})
+    world.grace = 300
+    world.submit("owner", "b", 4)
+    world.after(355)
+    world.submit("later", "c", 2)
+    assert "owner" in world.after(5)

@@ -133,3 +133,22 @@ def test_two_gangs_that_hold_nodes_do_not_split_them(nodes, running):
     assert world.after(LAUNCH_SECONDS) == running
     assert world.evicted == ["new"]
     assert {pod.group for pod in world.placeholders.values()} <= {"old"}
+
+
+def test_a_driver_whose_first_workers_get_no_nodes_moves_with_them():
+    world = zoned()
+    world.ec2 = {"x": 1}
+    job = world.submit("job", "a", sizes=[0, 8, 8], later=2)
+    assert world.after(601) == {"job"}
+    assert job.zones == {"y"}
+
+
+def test_a_gang_that_has_lost_all_its_nodes_gets_a_whole_deadline():
+    world = zoned()
+    job = world.submit("job", "a", 2)
+    world.after(86_400)
+    world.ec2 = {"x": 0}
+    for index in range(2):
+        world.lose(job.pods[index].node)
+        world.after(2)
+    assert not world.evicted

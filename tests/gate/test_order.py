@@ -127,5 +127,5 @@ def test_small_loans_do_not_starve_a_large_one():
     world.submit("large", "b", 3, preemptible=True)
     for job in sweep[:3]:
         world.end(job)
-        running = world.settle()
-    assert running == {"sweep-3", "large"}
+        assert len(world.settle()) >= 3, "later loans use the nodes meanwhile"
+    assert world.after(300) == {"sweep-3", "large"}

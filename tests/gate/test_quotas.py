@@ -2,8 +2,8 @@
 
 import pytest
 
-from pulumi_batchml.agent.gate.model import KEPT_SECONDS
-from tests.gate.world import World
+from pulumi_batchml.agent.gate.model import KEPT_SECONDS, Group, Job
+from tests.gate.world import KIND, World
 
 
 def test_a_gang_waits_whole_and_other_teams_go_on():
@@ -170,3 +170,80 @@ def test_pods_that_got_in_before_the_gate_are_charged_and_replaced():
     assert world.after(1000) == {"old"}
     world.lose(old.pods[0].node)
     assert world.settle() == {"old"}
+
+
+def test_a_gang_that_has_outgrown_its_quota_holds_nobody_back():
+    world = World({"a": 4})
+    grown = world.submit("grown", "a", 2)
+    world.settle()
+    grown.sizes, grown.minimum = [8] * 5, 5
+    world.show(grown)
+    world.submit("next", "a", 2)
+    assert "next" in world.after(20)
+    assert world.wait_of(grown).cause == "too-large"
+
+
+def test_two_broken_gangs_do_not_wait_for_each_other():
+    world = World({"a": 4})
+    gangs = world.submit("first", "a", 4), world.submit("second", "a", 2)
+    for gang, lost in zip(gangs, (2, 1), strict=True):
+        world.settle()
+        gang.is_paused = True
+        for pod in gang.running()[:lost]:
+            world.lose(pod.node)
+        world.after(KEPT_SECONDS)
+    gangs[0].is_paused = gangs[1].is_paused = False
+    assert world.settle() == {"second"}
+
+
+def test_a_later_pod_that_is_larger_than_its_place_still_gets_in():
+    world = World({"a": 1})
+    job = world.submit("job", "a", sizes=[0, 4], later=1)
+    job.sizes = [0, 8]
+    assert world.settle() == {"job"}
+
+
+def test_the_nodes_of_a_queue_that_has_gone_are_not_given_twice():
+    world = World({"a": 2, "b": 2})
+    world.submit("left", "a", 2)
+    world.settle()
+    world.quotas["b"], budget = 4, world.budget
+    world.budget = lambda team: budget(team) if team == "b" else ("other", budget("b")[1])
+    owner = world.submit("owner", "b", 4)
+    world.settle()
+    assert not owner.inside()
+
+
+class PlainJobs(World):
+    """Each names the group `train`, or none."""
+
+    group = "train"
+
+    def show(self, job):
+        facts = (job.created, job.is_active, job.is_preemptible)
+        self.index.put_job(job.name, Job("batch/v1", KIND[1], job.team, job.name, job.name, *facts))
+        self.index.put_group(job.team, "train", Group(job.minimum))
+
+    def put(self, job, index, pod):
+        super().put(job, index, pod and pod._replace(group=self.group))
+
+
+def test_a_job_that_is_made_anew_inherits_nothing_with_its_group():
+    world = PlainJobs({"a": 1, "b": 3})
+    world.grace = 30
+    old = world.submit("old", "a", preemptible=True)
+    world.settle()
+    world.end(old), world.index.put_job("old", None)
+    new = world.submit("new", "a")
+    assert world.after(30) == {"new"}
+    assert not new.pods[0].admission.is_preemptible
+
+
+def test_a_job_without_a_group_gets_a_lost_pod_back():
+    world = PlainJobs({"a": 1})
+    world.group = None
+    job = world.submit("job", "a")
+    world.settle()
+    world.submit("rival", "a", priority=9)
+    world.lose(job.pods[0].node)
+    assert world.settle() == {"job"}

@@ -1,6 +1,7 @@
 """Thousands of arrivals, failures and restarts, with the promise checked after each decision."""
 
 import random
+import re
 from collections import Counter, defaultdict
 
 import pytest
@@ -34,6 +35,9 @@ class Run:
         quota = self.world.quotas.get(team, self.world.most)
         return int(quota.split()[0]) if isinstance(quota, str) else 8 * quota
 
+    def needs_loan(self, job):
+        return sum(job.sizes[: job.minimum]) > self.gpus_due(job.team)
+
     def arrive(self):
         draw, world = self.random, self.world
         teams = [*world.quotas, *world.shared]
@@ -45,6 +49,9 @@ class Run:
         due = self.gpus_due(team)
         gpus = draw.choice([one for one in (1, 2, 4, 5, 8, 8, 8) if one <= due])
         pods = draw.choice([1, 1, draw.randint(1, max(due // 8, 1))])
+        is_elastic = pods > 1 and draw.random() < 0.2
+        if is_preemptible and gpus == 8 and draw.random() < 0.15:
+            pods = min(pods + 2, 6)  # It may be larger than its quota.
         sizes = [0] * (draw.random() < 0.15) + [gpus] * pods
         job = world.submit(
             f"job-{len(self.jobs)}",
@@ -52,6 +59,8 @@ class Run:
             sizes=sizes,
             priority=draw.choice([0, 0, 0, 5]),
             preemptible=is_preemptible,
+            minimum=len(sizes) - is_elastic,
+            slow=draw.random() < 0.2,
             seconds=draw.choice([20, 40, 150 if is_preemptible else 60]),
         )
         self.jobs.append(job)
@@ -97,7 +106,9 @@ class Run:
             world.act()
             self.check_quotas()
         world.now += STEP
-        ages = {job.name: world.now - job.created for job in world.jobs.values()}
+        # One that is larger than its quota is owed nothing while the owners have work.
+        owed = (job for job in world.jobs.values() if not self.needs_loan(job))
+        ages = {job.name: world.now - job.created for job in owed}
         assert max(ages.values(), default=0) < STARVED, max(ages, key=ages.get)
         for job in [job for job in world.jobs.values() if job.runs and job.is_active]:
             job.worked += STEP
@@ -126,7 +137,13 @@ class Run:
             present = [pod for pod in job.inside() if pod.gone_by is None]
             if job.name in self.evicted:
                 assert not present, "it was evicted by half"
-            assert not present or not any(pod.gates for pod in job.pods.values()), "half is in"
+        for admit in decision.admits:
+            job = self.world.jobs[admit.gang.job.name]
+            assert not admit.is_new or len(admit.pods) >= job.minimum, "too few were let in"
+        for job in self.world.jobs.values():
+            present = sum(pod.gone_by is None for pod in job.inside())
+            is_held = any(pod.gates for pod in job.pods.values())
+            assert not (0 < present < job.minimum and is_held), "half is in"
 
     def check_eviction(self, evict, before):
         world, name = self.world, evict.gang.job.name
@@ -139,15 +156,25 @@ class Run:
         team = [one for one in before if one.team == job.team]
         pods = [pod for one in team for pod in before[one]]
         lost = sum(len(one.sizes) - len(before[one]) for one in team if one.started)
+        # Its team's jobs that get their quota in this decision have displaced it.
+        entitled = {admit.gang.job.name for admit in world.decision.admits}
+        entitled |= {
+            key[1].split("/")[1] for key, note in world.decision.notes.items() if note.needs_since
+        }
+        lost += sum(len(one.sizes) for one in team if one.name in entitled and one is not job)
         quota = world.quotas.get(job.team, world.most)
         helpers = {pod.node or pod.uid for pod in pods if pod.shape.pool != POOL}
         if isinstance(quota, int):
             is_over = max(self.nodes_of(pods), len(helpers)) + lost > quota
         else:
             is_over = sum(map(gpus_of, pods)) + 8 * lost > self.gpus_due(job.team) - 8
-        waiting = [one for one in team if one.is_active and not one.runs]
-        is_displaced = any(one.priority > job.priority for one in waiting)
-        assert is_over or is_displaced or evict.gang.admission.has_passed, "it was within quota"
+        owner = world.jobs[re.search(r"/(job-\d+)", evict.because)[1]]
+        assert world.now - owner.created >= NOTICE, "it had no notice"
+        is_ahead = owner.created < job.created or owner.team != job.team
+        is_same_queue = world.budget(owner.team)[0] == world.budget(job.team)[0]
+        had_passed = evict.gang.admission.has_passed and is_same_queue and is_ahead
+        is_displaced = owner.team == job.team and owner.priority > job.priority
+        assert is_over or is_displaced or had_passed, "it was within quota"
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
@@ -163,4 +190,29 @@ def simulated(platform, seed):
         run.step(is_open=len(run.world.jobs) < 25)
     while run.world.jobs:
         run.step(is_open=False)
+        assert run.world.now < 20_000, "some never ran"
     return run
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_evictions_end_among_jobs_that_never_do(platform):
+    for seed in range(12):
+        draw, world = random.Random(seed), World(**PLATFORMS[platform], reclaim_after=60)
+        world.grace = 30
+        for number in range(draw.randint(2, 9)):
+            pods = draw.choice([1, 1, 2, 3, 4, 6])
+            world.submit(
+                f"job-{number}",
+                draw.choice([*world.quotas, *world.shared]),
+                pods,
+                gpus=draw.choice([2, 3, 5, 8, 8]),
+                priority=draw.choice([0, 0, 5]),
+                preemptible=draw.random() < 0.65,
+                minimum=draw.choice([pods, pods, 1]),
+            )
+            world.after(draw.choice([1, 1, 100]))
+        world.after(1000)
+        evicted = len(world.evicted)
+        world.after(400)
+        assert len(world.evicted) == evicted, seed
+        assert "reclaiming" not in {wait.cause for wait in world.decision.waits.values()}, seed

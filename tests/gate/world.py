@@ -49,6 +49,8 @@ class Training:
     pods: dict = field(default_factory=dict)
     worked: float = 0
     is_active: bool = True
+    is_slow: bool = False
+    """Whether its operator makes one pod at a time."""
     is_paused: bool = False
     """Whether its operator makes no pod."""
     started: float | None = None
@@ -95,7 +97,7 @@ class World:
         """A new reconciler, which knows only what is written on objects."""
         self.index = GangIndex(Grouped("any"), [KIND])
         for job in self.jobs.values():
-            self._show(job)
+            self.show(job)
             for pod in job.pods.values():
                 self.index.put_pod(pod.uid, pod)
         for pod in self.placeholders.values():
@@ -107,8 +109,8 @@ class World:
         later = more.get("later", 0)
         minimum, seconds = more.get("minimum") or len(sizes) - later, more.get("seconds", 10**9)
         job = Training(name, team, sizes, minimum, priority, preemptible, seconds, self.now, later)
-        self.jobs[name] = job
-        self._show(job)
+        self.jobs[name], job.is_slow = job, more.get("slow", False)
+        self.show(job)
         self._operate(job)
         return job
 
@@ -128,7 +130,7 @@ class World:
 
     def end(self, job, keeps_pods=False):
         job.is_active = False
-        self._show(job)
+        self.show(job)
         if not keeps_pods:
             self.stop(job)
 
@@ -216,7 +218,7 @@ class World:
             for node in set(self.nodes_in(pool, zone)) - self._loads().keys():
                 del self.nodes[node]
 
-    def _show(self, job):
+    def show(self, job):
         later = tuple(map(shape, job.sizes[len(job.sizes) - job.later :]))
         facts = (job.created, job.is_active, job.is_preemptible, None, True, later)
         self.index.put_job(
@@ -236,6 +238,8 @@ class World:
                 self.put(
                     job, index, pod._replace(priority=job.priority, group=job.name, owner=owner)
                 )
+                if job.is_slow:
+                    return
 
     def _tenant(self, job):
         """As the anti-affinity that `prepare` writes."""

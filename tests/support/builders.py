@@ -14,7 +14,6 @@ from pulumi_batchml.core.schedulers.pod_gate import set_gate
 from pulumi_batchml.integrations.kinds.kubeflow.kind import KUBEFLOW_KINDS
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_QUEUE
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
-    YUNIKORN_QUEUE,
     YUNIKORN_TASK_GROUPS,
 )
 from pulumi_batchml.plan.render.platform import describe_team
@@ -194,5 +193,6 @@ def lone_pod(platform=None, name="shell", **options):
     if queue := dig(job, "spec", "runPolicy", "schedulingPolicy", "queue"):
         marks = {"annotations": {VOLCANO_QUEUE: queue}}
     else:
-        marks = {"labels": {YUNIKORN_QUEUE: pod["metadata"]["labels"][YUNIKORN_QUEUE]}}
+        own = pod["metadata"]["labels"]
+        marks = {"labels": {key: own[key] for key in own if key.endswith("/queue")}}
     return manifest("v1", "Pod", name, namespace="research", spec=pod["spec"], **marks)

@@ -4,6 +4,7 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from pulumi_batchml.agent.gate.gangs import counted
 from pulumi_batchml.agent.gate.ledger import Charge, Ledger, Node, Scale, Spot, Tenant
 from pulumi_batchml.agent.gate.limits import Limits
 from pulumi_batchml.agent.gate.model import Gang, Key, Pool, Shape
@@ -44,25 +45,17 @@ class Books:
             self._add_unplaced(gang, kept.get(gang.key, ()))
         self.assured = self.firm
 
-    def assure(self, requests: Sequence[Request], leaving: set[Key]) -> None:
+    def assure(self, leaving: set[Key]) -> None:
         """A quota covers its preemptible gangs by priority and age, as far as they fit."""
-        firsts: dict[str, dict[str, Gang]] = defaultdict(dict)
-        if any(gang.admission and gang.admission.has_passed for gang in self.loose):
-            for request in requests:
-                own, team = firsts[request.gang.queue], request.gang.team
-                if team not in own and request.need is Need.START and not self.needs_loan(request):
-                    own[team] = request.gang
         self.assured, refused = self.firm.without(), set()
         for gang in sorted(self.loose, key=lambda one: one.seniority):
-            charge, waiting = self.whole.charges[gang.key], firsts.get(gang.queue)
-            if gang.key in leaving or (
-                waiting and any(_has_passed(gang, w) for w in waiting.values())
-            ):
+            charge, is_shared = (
+                self.whole.charges[gang.key],
+                not self.limits.budgets[gang.queue].team,
+            )
+            alike = (gang.queue, charge.amount, *self.assured.opened(charge).items())
+            if gang.key in leaving or alike in refused:
                 continue
-            opened = self.assured.opened(charge)
-            if (alike := (gang.queue, charge.amount, *opened.items())) in refused:
-                continue
-            is_shared = self.limits.budgets[gang.queue].team is None
             if is_shared or self.limits.allow(self.assured, gang, charge):
                 self.assured.add(gang.key, charge)
             else:
@@ -125,9 +118,12 @@ class Books:
         return self.pack(ledger, request.gang, request.shapes, request.is_preemptible, zone)
 
     def alone(self, request: Request) -> Charge:
-        """What it would take of an empty pool."""
-        if (key := (request.gang.queue, request.shapes)) not in self._alone:
-            self._alone[key] = self.plan(self.empty, request, None)
+        """What it would take of an empty pool, with the pods that it is to make whole."""
+        gang, shapes = request.gang, request.shapes
+        if request.joins and request.need is Need.REPAIR:
+            shapes = counted(pod.shape for pod in (*gang.inside, *request.pods))
+        if (key := (gang.queue, shapes)) not in self._alone:
+            self._alone[key] = self.pack(self.empty, gang, shapes, False, None)
         return self._alone[key]
 
     def needs_loan(self, request: Request) -> bool:
@@ -183,16 +179,3 @@ class Books:
 def _order_matters(one: int, other: int, node: int) -> bool:
     small, large = sorted((one, other))
     return small < large <= node - small and bool(large % small or node % large)
-
-
-def _has_passed(running: Gang, waiting: Gang) -> bool:
-    """Then the quota that it uses is the other's, and only lent."""
-    if not (running.admission and running.admission.has_passed):
-        return False
-    if running.team != waiting.team:
-        return waiting.created <= running.since
-    return _turn(waiting) <= _turn(running)
-
-
-def _turn(gang: Gang) -> tuple[int, float, int]:
-    return -gang.priority, gang.created, gang.arrival

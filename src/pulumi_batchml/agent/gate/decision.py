@@ -21,15 +21,24 @@ def decide(state: State, now: float) -> Decision:
         if budget.nodes.keys() <= state.pools.keys():
             budgets[budget.pool][queue] = budget
     pool_of = {queue: pool for pool, own in budgets.items() for queue in own}
+    unknown = [gang for gang in state.gangs.values() if gang.queue not in pool_of]
+    for gang in unknown:
+        pools = {pod.shape.pool for pod in gang.inside}
+        for pool in pools & budgets.keys() if gang.queue not in pool_of else ():
+            # Its queue has gone, and its nodes have not.
+            budgets[pool][gang.queue], pool_of[gang.queue] = (
+                Budget(pool, gang.team, {pool: 0}),
+                pool,
+            )
     gangs: dict[str | None, list[Gang]] = defaultdict(list)
     for gang in state.gangs.values():
         gangs[pool_of.get(gang.queue)].append(gang)
-    for gang in gangs[None]:
-        if gang.is_at_gate:
-            standings.wait(gang, NO_BUDGET)
     for pool, own in budgets.items():
         _decide_pool(state, Limits(pool, state.pools, own), gangs[pool], standings)
-    return standings.decision
+    admitted = {admit.gang.key for admit in standings.decision.admits}
+    waits = (gang.key for gang in unknown if gang.is_at_gate and gang.key not in admitted)
+    standings.decision.waits.update(dict.fromkeys(waits, NO_BUDGET))
+    return standings.result()
 
 
 def _decide_pool(state: State, limits: Limits, gangs: Sequence[Gang], standings: Standings) -> None:
@@ -38,7 +47,7 @@ def _decide_pool(state: State, limits: Limits, gangs: Sequence[Gang], standings:
     books = Books(limits, state.pools, gangs, standings.kept)
     launches = Launches(books, state.supply, standings)
     if requests or launches.is_short:
-        books.assure(requests, standings.leaving)
+        books.assure(standings.leaving)
     reclaim = Reclaim(books, standings)
     launches.watch(reclaim)
     Line(books, launches, reclaim, standings).serve(requests)

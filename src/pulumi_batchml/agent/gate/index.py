@@ -50,6 +50,8 @@ class GangIndex:
     def put_pod(self, uid: str, pod: Pod | None) -> None:
         if pod == self.pods.get(uid):
             return
+        if uid not in self.pods:  # It may own pods that came before it.
+            self._sort_again(self._readers.get(uid, ()))
         if key := self._key_of.pop(uid, None):
             del self._members[key][uid]
             self._changed.add(key)
@@ -135,7 +137,8 @@ class GangIndex:
         if owner and not owner.is_placeholder and owner.namespace == pod.namespace:
             return self._gang_name(owner, home)
         jobs, _ = self._jobs_of(pod, [])
-        name = jobs[-1].uid if jobs and jobs[-1].has_one_gang else pod.group or pod.uid
+        is_jobs = jobs and (jobs[-1].has_one_gang or not pod.group)
+        name = jobs[-1].uid if is_jobs else pod.group or pod.uid
         return f"{home.queues.get(pod.shape.pool, '')}/{name}"
 
     def _jobs_of(self, pod: Pod, read: list[object]) -> tuple[list[Job], bool]:
@@ -185,6 +188,10 @@ class GangIndex:
             job = job or self.jobs.get(admission.job)
         if not (pods or (admission and (not admission.job or (job and job.is_active)))):
             return None
+        if admission and admission.job and job and admission.job not in self.jobs:
+            # A new job has the group of one that was deleted, and waits for its pods to go.
+            admission = admission._replace(needs=())
+            is_orphan |= any(is_inside(pod) and pod.gone_by is None for pod in pods)
         group = None if is_orphan else self._group(key[0], pods, read)
         priority = self._priorities.get(group.priority_class or "") if group else None
         gang = assemble(

@@ -29,6 +29,9 @@ class Launches:
         )
         self._waiting: dict[str | None, list[Gang]] = defaultdict(list)
         self._short: dict[Key, int] = {}
+        self.holds_loans = False
+        """Whether an owner lacks nodes that EC2 does not have. That lasts only until it has had
+        its chance to take some, or one pod that fits nowhere would end all lending."""
         for key, nodes in books.lacking.items():
             gang = books.gangs[key]
             if not (standings.is_ended(gang) or key in standings.leaving):
@@ -74,7 +77,7 @@ class Launches:
         for zone, gangs in self._waiting.items():
             for gang in gangs:
                 self._reclaim_nodes(gang, reclaim)
-            starting = [gang for gang in gangs if _can_be_sent_back(gang)]
+            starting = [gang for gang in gangs if self._can_be_sent_back(gang)]
             for gang in starting:
                 self._keep_deadline(gang, bool(self._idle[zone]) or _holds_nodes(gang))
             self._end_splits([one for one in starting if not self._standings.is_ended(one)], gangs)
@@ -94,21 +97,23 @@ class Launches:
         return [z for z in self._pool.zones if gang.zones is None or z in gang.zones] or [None]
 
     def _reclaim_nodes(self, gang: Gang, reclaim: Reclaim) -> None:
-        """Once in a run, since the gang may lack nodes for a reason of its own."""
-        standings, run = self._standings, gang.admission.run if gang.admission else None
-        if standings.earlier(gang).reclaimed_in == run:
-            standings.note(gang, reclaimed_in=run)
-            return
-        since = max(gang.since, *(pod.created for pod in gang.inside if not pod.node))
-        due = since + max(self._pool.reclaim_after, LAUNCH_SECONDS)
+        """Once for the same pods, since they may lack nodes for a reason of their own."""
+        standings, since = self._standings, _asks_since(gang)
+        if is_done := standings.earlier(gang).reclaimed_for == since:
+            standings.note(gang, reclaimed_for=since)
         is_owner = gang.key in self._books.assured.charges
-        if gang.key in self._short and is_owner and standings.is_past(due):
-            victims = reclaim.victims_with_nodes(gang, self._short[gang.key], since) or ()
+        if not (gang.key in self._short and is_owner and standings.is_past(since + LAUNCH_SECONDS)):
+            return
+        due = since + max(self._pool.reclaim_after, LAUNCH_SECONDS)
+        if not is_done and standings.is_past(due):
+            victims = reclaim.victims_with_nodes(gang, self._short[gang.key]) or ()
             reclaim.evict(victims, gang)
             for victim in victims:
                 standings.note(victim, retry_at=standings.now + _YIELD_SECONDS)
             if victims:
-                standings.note(gang, reclaimed_in=run)
+                standings.note(gang, reclaimed_for=since)
+        is_served = standings.noted(gang).reclaimed_for and standings.decision.evicts
+        self.holds_loans |= bool(is_served) or not standings.is_past(due + _YIELD_SECONDS)
 
     def _keep_deadline(self, gang: Gang, has_idle_nodes: bool) -> None:
         standings, deadline, zones = (
@@ -127,7 +132,7 @@ class Launches:
         if deadline is None:
             return
         if len(zones) > 1:
-            since = gang.since
+            since = _asks_since(gang)
         elif has_idle_nodes or not is_short:
             # A launch that fails counts as a node for a moment, which must not restart this clock.
             standings.note(
@@ -166,10 +171,16 @@ class Launches:
             standings.end_run(gang, because, keeps_quota=True)
             standings.note(gang, retry_at=standings.now + _YIELD_SECONDS)
 
+    def _can_be_sent_back(self, gang: Gang) -> bool:
+        """Whether it loses nothing by that. A driver has done nothing before its first workers."""
+        placed = {pod.shape.pool for pod in gang.inside if pod.node}
+        is_early = self._standings.now < gang.since + 2 * (self._pool.start_deadline or 0)
+        is_driver = bool(gang.later) and is_early and self._name not in placed
+        return bool(gang.admission) and gang.is_remade and (not placed or is_driver)
 
-def _can_be_sent_back(gang: Gang) -> bool:
-    """Whether it loses nothing by that."""
-    return gang.is_remade and not any(pod.node for pod in gang.inside)
+
+def _asks_since(gang: Gang) -> float:
+    return max([gang.since, *(pod.created for pod in gang.inside if not pod.node)])
 
 
 def _holds_nodes(gang: Gang) -> bool:

@@ -31,6 +31,11 @@ class Limits:
     def block(self, queue: str) -> str:
         return _REMAINDERS if self.budgets[queue].gpus else queue
 
+    def queues_of(self, block: str) -> list[str]:
+        return (
+            [q for q in self.budgets if self.block(q) == block] if block == _REMAINDERS else [block]
+        )
+
     def quota(self, queue: str) -> Mapping[str, int]:
         budget = self.budgets[queue]
         return self.remainders if budget.gpus else budget.nodes

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
@@ -63,7 +63,8 @@ class Line:
 
         def rank(team: str) -> tuple[bool, float, object, str]:
             gang, turn = lines[team][0].gang, lines[team][0].turn
-            is_first = self._standings.earlier(gang).holds_others
+            note = self._standings.earlier(gang)
+            is_first = note.holds_others or note.needs_since is not None
             return not is_first, self._books.share(gang), turn, team
 
         left: dict[str, deque[Request]] = defaultdict(deque)
@@ -77,8 +78,8 @@ class Line:
             elif outcome in (Outcome.HOLDS, Outcome.STANDS_ASIDE):
                 left[team].append(request)
                 wait = self._standings.decision.waits[request.gang.key]
-                refused[_likeness(request)] = None if outcome is Outcome.HOLDS else wait
-            while line and (likeness := _likeness(line[0])) in refused:
+                refused[self._likeness(request)] = None if outcome is Outcome.HOLDS else wait
+            while line and (likeness := self._likeness(line[0])) in refused:
                 left[team].append(request := line.popleft())
                 self._follow(request.gang, refused[likeness])
             if line:
@@ -101,38 +102,55 @@ class Line:
         if not (ahead or books.is_certain(request, charge)):
             return self._refuse(request, charge, None)
         if (not ahead or ahead.are_entitled) and self._reclaim.entitle(request, zone):
-            if ahead or self._reclaim.lack(books.whole, request, charge):
+            lack = self._reclaim.lack(books.whole, request, charge)
+            if ahead or lack or (self._owners and self._reclaim.is_counted_on(request, zone)):
                 return self._claim(request, zone, ahead)
             return self._admit(request, zone, charge)
-        may_pass = not ahead or (ahead.can_evict and request.is_preemptible and not request.joins)
-        if self._lends and may_pass and books.may_borrow(request, charge, books.firm, books.whole):
-            if self._can_lend(request, charge):
-                return self._admit(request, zone, charge, is_loan=True, has_passed=bool(ahead))
-            # Idle quota is saved up for it only if it can start once the other loans have ended.
-            is_in_reach = not excess(books.assured, books.alone(request), self._limits.lendable)
-            if is_in_reach and request.need is not Need.GROWTH:
-                self._hold(_LOANS, gang)
+        may_borrow = self._lends and books.may_borrow(request, charge, books.firm, books.whole)
+        if may_borrow and (not ahead or _can_be_guest(request, ahead)):
+            return self._lend(request, zone, charge, ahead)
         return self._refuse(request, charge, ahead)
 
     def _passes(self, request: Request, charge: Charge, hold: Hold | None) -> bool:
         nodes = charge.nodes(self._limits.name)
         if (
             hold is None
+            or request.need is Need.REPAIR  # Its other pods hold their nodes in any case.
             or (request.joins is not None and not nodes)  # A helper, on which its gang may wait.
             or (0 < nodes <= hold.slack and nodes == len(charge.spots))
             or self._standings.now < hold.oldest + self._limits.pool.overtake_for
+            # Or gangs could be evicted for it again and again, while another took their place.
+            or (self._standings.earlier(request.gang).needs_since and not hold.are_entitled)
         ):
             return True
         if hold.first.team != request.gang.team:
             self._standings.note(hold.first, holds_others=True)
         return False
 
-    def _can_lend(self, request: Request, charge: Charge) -> bool:
-        return (
-            not self._owners
-            and self._passes(request, charge, self._holds.get(_LOANS))
-            and not excess(self._books.whole, charge, self._limits.lendable)
-        )
+    def _lend(
+        self, request: Request, zone: str | None, charge: Charge, ahead: Hold | None
+    ) -> Outcome:
+        gang, books, lendable = request.gang, self._books, self._limits.lendable
+        hold = self._holds.get(_LOANS)
+        first = None if self._passes(request, charge, hold) else hold
+        if self._owners or self._launches.holds_loans:
+            return self._refuse(request, charge, ahead)
+        if not excess(books.whole, charge, lendable):
+            if not first or _can_be_guest(request, first):
+                return self._admit(request, zone, charge, True, has_passed=bool(ahead or first))
+            return self._refuse(request, charge, ahead, reasons.behind(first.first))
+        # Idle quota is saved up for it only if it can start once the other loans have ended.
+        if request.need is Need.GROWTH or excess(books.assured, books.alone(request), lendable):
+            return self._refuse(request, charge, ahead)
+        wait = None
+        if (
+            hold is None
+            and not ahead
+            and (guests := self._reclaim.passers_of(request, zone)) is not None
+        ):
+            wait = self._reasons.reclaiming(guests, self._give_notice(request, guests))
+        self._hold(_LOANS, gang).can_evict &= wait is None
+        return self._refuse(request, charge, ahead, wait)
 
     def _could_ever_fit(self, request: Request) -> bool:
         books, charge = self._books, self._books.alone(request)
@@ -173,13 +191,9 @@ class Line:
     def _claim(self, request: Request, zone: str | None, ahead: Hold | None) -> Outcome:
         """For a request whose quota is lent. Nothing more is lent until it is in."""
         gang, books, standings = request.gang, self._books, self._standings
-        since = standings.earlier(gang).needs_since or standings.now
-        standings.note(gang, needs_since=since)
-        due = since + self._limits.pool.reclaim_after
         victims = self._reclaim.victims_for(request, zone)
         books.assured.add(gang.key, books.plan(books.assured, request, zone))
-        if victims and request.pods and standings.is_past(due):
-            self._reclaim.evict(victims, gang)
+        due = self._give_notice(request, victims or ())
         if victims is None:
             standings.wait(gang, self._reasons.borrowed())
         elif ahead and not victims:
@@ -191,24 +205,48 @@ class Line:
         self._owners[gang.queue] = replace(hold)
         return Outcome.SETTLED
 
-    def _refuse(self, request: Request, charge: Charge, ahead: Hold | None) -> Outcome:
-        """Later jobs wait for it only if it can start once its own queue's jobs have ended."""
-        gang, books, wait = request.gang, self._books, self._standings.wait
-        needs_loan, block = books.needs_loan(request), self._limits.block(gang.queue)
-        if needs_loan and any(
-            books.whole.nodes(pool) - books.whole.nodes(pool, block) + nodes
-            > self._limits.lendable[pool]
-            for pool, nodes in books.empty.opened(books.alone(request)).items()
+    def _give_notice(self, request: Request, victims: Sequence[Gang]) -> float:
+        """Evicts them once it has needed their room for the pool's `reclaimAfter`."""
+        gang, standings = request.gang, self._standings
+        since = standings.earlier(gang).needs_since or standings.now
+        standings.note(gang, needs_since=since)
+        due = since + self._limits.pool.reclaim_after
+        if victims and request.pods and standings.is_past(due):
+            self._reclaim.evict(victims, gang)
+        return due
+
+    def _refuse(
+        self, request: Request, charge: Charge, ahead: Hold | None, wait: Wait | None = None
+    ) -> Outcome:
+        """Later jobs wait for it only if it can start once its own queue's jobs have ended.
+
+        One that is preemptible and larger than its quota would have to make way for them anyway.
+        """
+        gang, books, limits = request.gang, self._books, self._limits
+        needs_loan, block = books.needs_loan(request), limits.block(gang.queue)
+        if needs_loan and (
+            request.is_preemptible
+            or any(
+                books.whole.nodes(pool) - books.whole.nodes(pool, block) + nodes
+                > limits.lendable[pool]
+                for pool, nodes in books.empty.opened(books.alone(request)).items()
+            )
         ):
-            wait(gang, self._reasons.no_idle_quota())
+            self._standings.wait(gang, wait or self._reasons.no_idle_quota())
             return Outcome.STANDS_ASIDE
-        wait(gang, reasons.behind(ahead.last) if ahead else self._reasons.quota(gang))
+        wait = reasons.behind(ahead.last) if ahead else wait or self._reasons.quota(gang)
+        self._standings.wait(gang, wait)
         if request.need is Need.GROWTH:
             return Outcome.STANDS_ASIDE
         slack = 0 if gang.queue in self._holds else slack_of(request, charge, books)
-        hold = self._hold(gang.queue, gang)
-        hold.slack, hold.are_entitled = slack, False
-        hold.can_evict &= not needs_loan
+        # With GPUs left of its quota, it waits for the nodes that it shares with other quotas.
+        has_gpus = books.assured.amounts.get(gang.team, 0) + charge.amount <= limits.amount(
+            gang.queue
+        )
+        for queue in limits.queues_of(block) if has_gpus and not ahead else (gang.queue,):
+            hold = self._hold(queue, gang)
+            hold.slack, hold.are_entitled = slack, False
+            hold.can_evict &= not needs_loan and queue == gang.queue
         return Outcome.HOLDS
 
     def _follow(self, gang: Gang, wait: Wait | None) -> None:
@@ -223,9 +261,15 @@ class Line:
         hold.extend(gang)
         return hold
 
+    def _likeness(self, request: Request) -> object:
+        gang = request.gang
+        if request.need is Need.REPAIR or self._standings.earlier(gang).needs_since:
+            return gang.key
+        where = request.joins.zone if request.joins else gang.zones
+        kind = request.need, request.is_preemptible, bool(request.pods)
+        return gang.team, gang.priority, kind, request.shapes, where
 
-def _likeness(request: Request) -> object:
-    gang = request.gang
-    where = request.joins.zone if request.joins else gang.zones
-    kind = request.need, request.is_preemptible, bool(request.pods)
-    return gang.team, gang.priority, kind, request.shapes, where
+
+def _can_be_guest(request: Request, hold: Hold) -> bool:
+    """Whether it may pass, to be evicted when the others have room."""
+    return hold.can_evict and request.is_preemptible and not request.joins

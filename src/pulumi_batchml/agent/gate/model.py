@@ -246,8 +246,8 @@ class Note(NamedTuple):
     retry_at: float | None = None
     tried: tuple[str, ...] = ()
     """The zones that did not have its nodes."""
-    reclaimed_in: str | None = None
-    """The run for which borrowers were evicted because EC2 had no nodes."""
+    reclaimed_for: float | None = None
+    """The time of the pods for which borrowers were evicted because EC2 had no nodes."""
 
 
 @dataclass(frozen=True)

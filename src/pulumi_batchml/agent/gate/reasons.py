@@ -50,7 +50,7 @@ class Reasons:
     def quota(self, gang: Gang) -> Wait:
         books, block = self._books, self._limits.block(gang.queue)
         if block not in self._users:
-            queues = (queue for queue in books.running if self._limits.block(queue) == block)
+            queues = self._limits.queues_of(block)
             running = (one for queue in queues for one in books.running[queue])
             self._users[block] = self._largest(g for g in running if g.key in books.assured.charges)
         names = self._users[block]

@@ -7,7 +7,7 @@ from pulumi_batchml.agent.gate.books import Books
 from pulumi_batchml.agent.gate.ledger import Charge, Ledger
 from pulumi_batchml.agent.gate.limits import excess
 from pulumi_batchml.agent.gate.model import Gang, Key
-from pulumi_batchml.agent.gate.standing import Request, Standings
+from pulumi_batchml.agent.gate.standing import Need, Request, Standings
 from pulumi_batchml.agent.gate.victims import Candidates
 
 
@@ -46,13 +46,14 @@ class Reclaim:
                 for pool, opened in books.assured.opened(charge).items()
             }
 
-        alike = (gang.team, gang.priority, request.shapes)
+        if request.joins and gang.key not in books.assured.charges:
+            return False  # Its other pods are borrowed already.
         if not lack():
             return True
+        alike = (gang.team, gang.priority, request.shapes)
         if alike in self._cannot_displace or books.needs_loan(request):
             return False
-        own = (one for one in books.running[gang.queue] if one.team == gang.team)
-        lower = (one for one in own if one.priority < gang.priority and one.is_evictable)
+        lower = (one for one in books.running[gang.queue] if _yields(one, request))
         if Candidates(books.assured, lower).take(lack) is None:
             self._cannot_displace.add(alike)
             return False
@@ -69,7 +70,7 @@ class Reclaim:
 
         victims = None
         if gang.key in self._displacing:
-            own = (one for one in self._lent_to() if one.team == gang.team)
+            own = (one for one in self._lent_to() if one.queue == gang.queue)
             victims = Candidates(future, own).take(lack)
         if victims is None:
             victims = self._borrowers.take(lack)
@@ -88,23 +89,36 @@ class Reclaim:
             return {limits.name: 1}  # The scheduler's own queue would hold it back.
         return excess(ledger, charge, limits.most)
 
-    def victims_with_nodes(self, gang: Gang, nodes: int, since: float) -> Sequence[Gang] | None:
+    def is_counted_on(self, request: Request, zone: str | None) -> bool:
+        """Whether it would take nodes that an earlier owner needs beside those that it reclaims."""
+        if not (future := self._future):
+            return False
+        return bool(self.lack(future, request, self._books.plan(future, request, zone)))
+
+    def passers_of(self, request: Request, zone: str | None) -> Sequence[Gang] | None:
+        """The borrowers that went ahead of one that waits to borrow, if their going makes room."""
+        books, future = self._books, self.future
+        passers = (one for one in self._lent_to() if _has_passed(one, request.gang))
+        return Candidates(future, passers).take(
+            lambda: excess(future, books.plan(future, request, zone), books.limits.lendable)
+        )
+
+    def victims_with_nodes(self, gang: Gang, nodes: int) -> Sequence[Gang] | None:
         """For a gang that was let in, and for which EC2 lacks that many."""
         future, pool = self.future, self._books.limits.name
         most = future.nodes(pool) - nodes
-        earlier = (
-            one
-            for one in self._lent_to()
-            if one.zone == gang.zone and one.since <= since and one.is_placed
-        )
-        return Candidates(future, earlier).take(
+        placed = (one for one in self._lent_to() if one.zone == gang.zone and one.is_placed)
+        return Candidates(future, placed).take(
             lambda: {pool: over} if (over := future.nodes(pool) - most) > 0 else {}
         )
 
     def evict(self, victims: Sequence[Gang], owner: Gang) -> None:
         for victim in victims:
-            is_own = victim.team == owner.team
-            reason = "goes first in its team" if is_own else "needs the quota that it borrowed"
+            reason = "needs the quota that it borrowed"
+            if _has_passed(victim, owner) and victim.queue == owner.queue:
+                reason = "has its turn now"
+            elif victim.team == owner.team:
+                reason = "needs its team's quota"
             self._standings.end_run(victim, f"It is preemptible, and {owner.title} {reason}.")
 
     @cached_property
@@ -112,4 +126,22 @@ class Reclaim:
         return Candidates(self.future, self._lent_to())
 
     def _lent_to(self) -> list[Gang]:
-        return [gang for gang in self._books.loose if gang.key not in self._books.assured.charges]
+        assured, is_ended = self._books.assured.charges, self._standings.is_ended
+        return [one for one in self._books.loose if not (one.key in assured or is_ended(one))]
+
+
+def _yields(running: Gang, request: Request) -> bool:
+    """Whether its queue's quota is the request's before it is its own."""
+    gang = request.gang
+    is_lower = running.team == gang.team and running.priority < gang.priority
+    was_passed = request.need is Need.START and _has_passed(running, gang)
+    return running.is_evictable and (is_lower or was_passed)
+
+
+def _has_passed(running: Gang, waiting: Gang) -> bool:
+    if not (running.admission and running.admission.has_passed):
+        return False
+    if running.team != waiting.team:
+        return waiting.created <= running.since
+    turns = ((-one.priority, one.created, one.arrival) for one in (waiting, running))
+    return next(turns) < next(turns)

@@ -71,6 +71,13 @@ class Standings:
         """The room of pods that do not exist."""
         self.leaving: set[Key] = set()
         """The gangs whose room is about to be free."""
+        self._joined: dict[Key, int] = {}
+        self._ended: set[Key] = set()
+
+    def result(self) -> Decision:
+        """No pod joins a run that has just been ended."""
+        self.decision.admits = [a for a in self.decision.admits if a.gang.key not in self._ended]
+        return self.decision
 
     def earlier(self, gang: Gang) -> Note:
         return self._earlier.get(gang.key, _NO_NOTE)
@@ -123,7 +130,7 @@ class Standings:
         assert gang.admission
         kept = gang.admission if keeps_quota else None
         self.note(gang, ends_run=gang.admission.run, ends_because=because, kept=kept)
-        self.decision.admits = [one for one in self.decision.admits if one.gang.key != gang.key]
+        self._ended.add(gang.key)
         if gang.inside:
             self.decision.evicts.append(Evict(gang, gang.inside, because, True))
 
@@ -188,16 +195,23 @@ class Standings:
     def _for_running(self, gang: Gang, kept: Sequence[Shape]) -> list[Request]:
         admission, wanted = gang.admission, gang.wanted or ()
         assert admission
-        self.kept[gang.key] = kept
         places = Counter(gang.missing)
         placed = tuple(pod for pod in (*wanted, *gang.spare) if take_place(places, pod.shape))
         if kept and placed:
             self._join(gang, placed, admission, is_growth=False)
         taken = {pod.uid for pod in placed}
-        lacking = (*(() if kept else placed), *(pod for pod in wanted if pod.uid not in taken))
+        lacking = [*(() if kept else placed), *(pod for pod in wanted if pod.uid not in taken)]
         spare = tuple(pod for pod in gang.spare if pod.uid not in taken)
+        # A pod that is larger than its place must ask for its room, and the place is given up.
+        self.kept[gang.key] = left = list(kept)
+        for pod in (*lacking, *spare) if +places else ():
+            if place := next((one for one in +places if one.pool == pod.shape.pool), None):
+                places[place] -= 1
+                lacking += [pod] * (pod not in lacking)
+                if kept:
+                    left.remove(place)
         if lacking:
-            return [joining(gang, admission, lacking, Need.REPAIR)]
+            return [joining(gang, admission, tuple(lacking), Need.REPAIR)]
         if spare and gang.wanted is None:
             self.wait(gang, _INCOMPLETE)
         elif spare:
@@ -213,8 +227,11 @@ class Standings:
         return Request(gang, pods, gang.needs, need, gang.is_preemptible)
 
     def _join(self, gang: Gang, pods: tuple[Pod, ...], run: Admission, is_growth: bool) -> None:
-        action = Admit(gang, pods, run, "growth" if is_growth else "replacement", False)
-        self.decision.admits.append(action)
+        admits = self.decision.admits
+        if (index := self._joined.setdefault(gang.key, len(admits))) < len(admits):
+            admits[index] = admits[index]._replace(pods=admits[index].pods + pods)
+        else:
+            admits.append(Admit(gang, pods, run, "growth" if is_growth else "replacement", False))
 
 
 _ENDING = Wait("ending", "It is let in again once the pods of its last run have gone.")
