@@ -24,10 +24,15 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def rendered(config: dict[str, Any]) -> dict[str, Manifest]:
-    """By kind and name."""
+    """By kind and name. Outside the platform's own namespace, that comes first."""
     cluster = {"name": "mock", "mode": "sandbox", "kubernetesVersion": "1.34"}
     spec = parse_platform({"cluster": cluster, "operators": ["training"], **config}, "us-west-2")
-    return {reference(obj): obj for obj in render_platform(spec, {}).objects()}
+    return {_key_of(obj): obj for obj in render_platform(spec, {}).objects()}
+
+
+def _key_of(obj: Manifest) -> str:
+    home = obj["metadata"].get("namespace", labels.SYSTEM_NAMESPACE)
+    return f"{home}/{reference(obj)}".removeprefix(f"{labels.SYSTEM_NAMESPACE}/")
 
 
 def is_gated(pod: Manifest) -> bool:
@@ -82,8 +87,9 @@ class MockPlatform:
         self.install(objects)
 
     def install(self, objects: dict[str, Manifest]) -> None:
+        named = (f"ConfigMap/{labels.LOCK}", f"RoleBinding/{labels.JOBS_ROLE}")
         for obj in objects.values():
-            if obj["kind"] in _READ or reference(obj) == f"ConfigMap/{labels.LOCK}":
+            if obj["kind"] in _READ or reference(obj) in named:
                 earlier = self.api.now(obj) or {"metadata": {}}
                 self.api.put(obj | {"metadata": earlier["metadata"] | obj["metadata"]})
 

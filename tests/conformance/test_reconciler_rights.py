@@ -53,6 +53,15 @@ def test_it_makes_only_its_own_notes_and_lease_and_reads_no_secret(api):
         reconciler.list("v1", "Secret", labels.SYSTEM_NAMESPACE)
 
 
+def test_it_sees_which_teams_exist_by_one_binding_and_reads_no_other(api):
+    def bindings(name):
+        return api.as_user(USER).list(f"{RBAC}/v1", "RoleBinding", fields=f"metadata.name={name}")
+
+    assert "research" in [one["metadata"]["namespace"] for one in bindings(labels.JOBS_ROLE)]
+    with pytest.raises(ApiError, match="forbidden"):
+        bindings("batchml-edit")
+
+
 def test_it_lifts_our_gate_with_an_admission_and_changes_nothing_else_of_a_pod(api, made):
     gates = [{"name": labels.QUOTA_GATE}, {"name": "example.com/other"}]
     pod = made(merge_patch(lone_pod(name="rights"), {"spec": {"schedulingGates": gates}}))

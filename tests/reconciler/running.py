@@ -20,8 +20,8 @@ def _objects(teams):
 
 
 class Running(MockPlatform):
-    def __init__(self, folder, *teams):
-        super().__init__(_objects(teams), folder)
+    def __init__(self, folder, *teams, objects=None):
+        super().__init__(objects or _objects(teams), folder)
 
     def until(self, condition, within=60):
         logs = (f"{one.name}:\n{one.log.read_text()}" for one in self.processes)

@@ -16,10 +16,17 @@ from pulumi_batchml.agent.reconciler.log import surviving
 from pulumi_batchml.agent.reconciler.notes import NOTES, read_notes
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.agent.reconciler.view import KARPENTER_API, Pod, View, read_pod
-from pulumi_batchml.core.kube.objects import Manifest, name_of
+from pulumi_batchml.core.kube.objects import RBAC, Manifest, name_of
 from pulumi_batchml.core.model import labels
 
 _OURS = {"labelSelector": labels.POOL}
+# A namespace that outlasts its team keeps its budgets. This goes, and no member can write one.
+_ACCESS = Source(
+    f"{RBAC}/v1",
+    "RoleBinding",
+    "rolebindings",
+    {"fieldSelector": f"metadata.name={labels.JOBS_ROLE}"},
+)
 _FINISHED = ("Succeeded", "Failed")
 
 
@@ -56,6 +63,8 @@ class Cluster:
         self._settings = model.State({}, {}, {})
         self._changed: set[Cache[Any]] = set()
         self._home_of: dict[str, Home] = {}
+        self._teamless: set[str] = set()
+        """The namespaces whose team was removed, or is still being made."""
         self._view: View | None = None
 
         ours = {"fieldSelector": f"spec.schedulerName={scheduler.name}"}
@@ -83,6 +92,7 @@ class Cluster:
         self._node_classes = self._add(source, supply.read_reserved_zones, None, absent_seconds)
         teams = Source("v1", "Namespace", "namespaces", {"labelSelector": labels.TEAM})
         self._homes = self._add(teams, lambda one: (name_of(one), read_home(one)))
+        self._access = self._add(_ACCESS, lambda one: str(one["metadata"]["namespace"]))
         classes = Source("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
         self._priorities = self._add(classes, lambda one: (name_of(one), int(one["value"])))
         self._notes = self._add(NOTES, read_notes, lambda *_: None)
@@ -115,9 +125,11 @@ class Cluster:
 
     def state(self, notes: dict[model.Key, model.Note], now: float) -> model.State:
         pools, budgets, found = self._settings.pools, self._settings.budgets, self._settings.supply
-        if self._changed & {self._homes, self._priorities}:
-            homes = self._home_of = dict(self._homes.records.values())
-            budgets = {name: one for home in homes.values() for name, one in home.budgets.items()}
+        if self._changed & {self._homes, self._access, self._priorities}:
+            homes = dict(self._homes.records.values())
+            self._teamless = homes.keys() - self._access.records.values()
+            live = self._home_of = {k: v for k, v in homes.items() if k not in self._teamless}
+            budgets = {name: one for home in live.values() for name, one in home.budgets.items()}
             # Without their budgets, or each change of a quota would have all pods sorted again.
             bare = {name: home._replace(budgets={}) for name, home in homes.items()}
             self.index.put_settings(bare, dict(self._priorities.records.values()))
@@ -133,7 +145,11 @@ class Cluster:
         while self.index.has_changed:  # A gang that raises stays as it was, and the rest go on.
             with surviving("sorting pods into gangs"):
                 self.index.gangs(notes, now)
-        return model.State(pools, budgets, self.index.gangs(notes, now), found, notes)
+        gangs = self.index.gangs(notes, now)
+        if self._teamless:
+            left = {k: _without_team(one) for k, one in gangs.items() if k[0] in self._teamless}
+            gangs = {**gangs, **left}
+        return model.State(pools, budgets, gangs, found, notes)
 
     def has_budget(self, namespace: str, queue: str) -> bool:
         return namespace in self._home_of and queue in self._home_of[namespace].budgets
@@ -228,3 +244,8 @@ class Cluster:
             self.closed_groups[uid] = group
         else:
             self.closed_groups.pop(uid, None)
+
+
+def _without_team(gang: model.Gang) -> model.Gang:
+    """It may finish, and neither start nor grow, even in a shared queue that others still have."""
+    return gang._replace(spare=()) if gang.inside else gang._replace(queue="")

@@ -194,6 +194,8 @@ DISCOVERY = "karpenter.sh/discovery"
 
 JOBS_ACCOUNT = "batchml-jobs"
 """The ServiceAccount that has a team's IAM role."""
+JOBS_ROLE = "batchml-jobs"
+"""The members' Role, and its binding, by which the gate knows that a namespace's team exists."""
 
 INGRESS_POLICY = "batchml-ingress"
 """The NetworkPolicy that keeps other teams out of a team's namespace."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from pulumi_batchml.agent.reconciler.main import PORT, main
 from pulumi_batchml.agent.scheduler_parts import agent_of
-from pulumi_batchml.core.kube.objects import Manifest, manifest
+from pulumi_batchml.core.kube.objects import RBAC, Manifest, manifest
 from pulumi_batchml.core.kube.placement import HOSTNAME
 from pulumi_batchml.core.kube.rbac import binding, role, rules_for
 from pulumi_batchml.core.model import labels
@@ -40,6 +40,9 @@ def files_and_rights(needs: GuardNeeds) -> list[Manifest]:
         *rules_for({"": ["nodes"]}, ["patch"]),
         *rules_for({"karpenter.sh": ["nodeclaims"]}, ["patch", "delete"]),
     ]
+    if needs.has_quota_gate:
+        (bindings,) = rules_for({RBAC: ["rolebindings"]}, ["list", "watch"])
+        rules.append(bindings | {"resourceNames": [labels.JOBS_ROLE]})
     maps, leases = {"": ["configmaps"]}, {_LEASES: ["leases"]}
     named = {
         labels.LOCK: rules_for(maps, ["get", "patch"]),

@@ -84,7 +84,7 @@ def render_access(
     rules = [rule for kind in kinds for rule in rules_for({kind.group: [kind.plural]}, WRITE_VERBS)]
     operators = operators_named(kind.operator for kind in kinds)
     rules += [rule for one in operators for rule in one.member_rules()]
-    jobs = role("batchml-jobs", [*rules, *scheduler.member_rules()], namespace)
+    jobs = role(labels.JOBS_ROLE, [*rules, *scheduler.member_rules()], namespace)
     return [
         manifest(
             "v1",
