@@ -265,6 +265,23 @@ def test_a_pod_stays_in_the_application_that_the_gate_chose(yunikorn):
             member.patch(pod, joining(name))
 
 
+def test_task_groups_may_go_with_the_reconcilers_write_of_a_status(yunikorn):
+    api, job = yunikorn.api, prepared(pytorch_job(2), yunikorn.spec)
+    pod = api.create(as_pod(templates(job)[0]))
+
+    def write(groups):
+        patch = {"metadata": {"annotations": {YUNIKORN_TASK_GROUPS: groups}}}
+        api.as_user(USER).patch(pod, patch, "status")
+
+    try:
+        with pytest.raises(ApiError):
+            write("[]")
+        write("")
+        write(None)
+    finally:
+        api.delete(pod)
+
+
 def test_the_reconciler_writes_only_the_phase_that_starts_a_ray_job_over(volcano):
     api = volcano.api
     job = api.create(prepared(data_job("rayjob"), volcano.spec))

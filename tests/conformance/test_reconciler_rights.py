@@ -88,6 +88,23 @@ def test_it_lifts_our_gate_with_an_admission_and_changes_nothing_else_of_a_pod(a
     reconciler.patch(pod, {}, "status")
 
 
+def test_of_a_pods_status_it_changes_neither_the_phase_nor_the_metadata(api, made):
+    pod, reconciler = made(lone_pod(name="rights-status")), api.as_user(USER)
+    disrupted = {"type": "DisruptionTarget", "status": "True"}
+    for status in ({"nominatedNodeName": None}, {"conditions": [disrupted]}):
+        reconciler.patch(pod, {"status": status}, "status")
+    spec = {"containers": [{"name": "web", "image": "web"}]}
+    notebook = made(manifest("v1", "Pod", "rights-notebook", namespace="research", spec=spec))
+    for target, patch in (
+        (pod, {"status": {"phase": "Failed"}}),
+        (pod, {"metadata": {"labels": {"other": "label"}}}),
+        (pod, {"metadata": {"annotations": {labels.WAITS: "{}"}}}),
+        (notebook, {"status": {"conditions": [disrupted]}}),
+    ):
+        with pytest.raises(ApiError, match="not the reconciler's"):
+            reconciler.patch(target, patch, "status")
+
+
 def test_it_opens_a_group_and_neither_changes_nor_ends_one(api, made):
     group = manifest("scheduling.volcano.sh/v1beta1", "PodGroup", "rights", namespace="research")
     group, reconciler = made(group | {"spec": {"queue": "research-h100"}}), api.as_user(USER)

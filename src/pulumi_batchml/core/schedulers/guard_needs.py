@@ -50,6 +50,8 @@ class StatusHook:
     """CEL, by name: when a pod needs it."""
     mutations: Sequence[str]
     """The same change in CEL."""
+    clears: Sequence[str] = ()
+    """The annotations that it removes or empties, as part of anyone's write."""
 
 
 @dataclass(frozen=True)

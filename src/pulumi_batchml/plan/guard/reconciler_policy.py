@@ -16,15 +16,18 @@ from pulumi_batchml.plan.guard.lock_jobs import kind_agent, watched_kinds
 _OLD, _NEW = "dyn(oldObject)", "dyn(object)"
 _IN_TEAM = f"namespaceObject.metadata.?labels[?'{labels.TEAM}'].hasValue()"
 _AT_HOME = f"request.namespace == '{labels.SYSTEM_NAMESPACE}'"
+_OF_STATUS = "request.?subResource.orValue('') == 'status'"
 _IS_OURS = f"oldObject.metadata.?labels[?'{labels.POOL}'].hasValue()"
 
 
 def confinement(user: str, needs: GuardNeeds) -> list[Manifest]:
     lock = (labels.PARTS, labels.LOCKED, labels.COMMON, labels.INDEX)
     its_own = {"ConfigMap": labels.GATE_NOTES, "Lease": labels.RECONCILER}
+    on_pool = [_IN_TEAM, f"{selected_pool(f'{_OLD}.spec')} != ''"]
     allowed: list[tuple[str, str, Sequence[str]]] = [
         ("Node", "UPDATE", [_IS_OURS, _same("metadata.?labels"), _same("?spec.?taints")]),
         ("NodeClaim", "UPDATE DELETE", [_IS_OURS]),
+        ("Pod", "UPDATE", [_OF_STATUS, *on_pool, *_writing_status(needs)]),
         (
             "ConfigMap",
             "UPDATE",
@@ -33,7 +36,6 @@ def confinement(user: str, needs: GuardNeeds) -> list[Manifest]:
         *((kind, "CREATE UPDATE", [_named(name)]) for kind, name in its_own.items()),
     ]
     if needs.has_quota_gate:
-        on_pool = [_IN_TEAM, f"{selected_pool(f'{_OLD}.spec')} != ''"]
         kept = map(_same, ("metadata.?labels", "metadata.?ownerReferences", "?spec"))
         allowed += [
             (
@@ -41,7 +43,7 @@ def confinement(user: str, needs: GuardNeeds) -> list[Manifest]:
                 "DELETE",
                 [*on_pool, f"{_OLD}.spec.schedulerName == {literal(needs.scheduler_name)}"],
             ),
-            ("Pod", "UPDATE", [*on_pool, *_lifting(needs)]),
+            ("Pod", "UPDATE", [f"!({_OF_STATUS})", *on_pool, *_lifting(needs)]),
             ("PodGroup", "UPDATE", [_IN_TEAM, *kept]),
         ]
     cases = [
@@ -52,7 +54,7 @@ def confinement(user: str, needs: GuardNeeds) -> list[Manifest]:
     if needs.has_quota_gate:
         cases += _evicting(needs.scheduler_name)
     targets = {
-        "": ["nodes", "configmaps", "pods", "pods/eviction"],
+        "": ["nodes", "configmaps", "pods", "pods/status", "pods/eviction"],
         "karpenter.sh": ["nodeclaims"],
         "coordination.k8s.io": ["leases"],
     }
@@ -114,6 +116,18 @@ def _evicting(scheduler: str) -> Iterator[str]:
             f"request.kind.group + '/' + request.kind.kind in {literal(names)} && "
             f"request.operation == 'UPDATE' && {_IN_TEAM} && {conditions}"
         )
+
+
+def _writing_status(needs: GuardNeeds) -> list[str]:
+    """A write to a pod's status can change its metadata too, and its phase can end it."""
+    cleared = needs.status_hook.clears if needs.status_hook else ()
+    notes = [f"metadata.?annotations[?'{key}']" for key in cleared]
+    return [
+        *(_same(f"metadata.?{key}") for key in ("labels", "ownerReferences", "finalizers")),
+        _same("?status.?phase"),
+        _same_but("metadata.?annotations", cleared),
+        *(f"({_same(note)} || {_NEW}.{note}.orValue('') == '')" for note in notes),
+    ]
 
 
 def _lifting(needs: GuardNeeds) -> list[str]:

@@ -38,6 +38,7 @@ _FORGET = StatusHook(
     mutations=[
         f"Object{{metadata: Object.metadata{{annotations: {{'{YUNIKORN_TASK_GROUPS}': ''}}}}}}"
     ],
+    clears=[YUNIKORN_TASK_GROUPS],
 )
 
 _HAS_TASK_GROUPS = Check(
