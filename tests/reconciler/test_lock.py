@@ -1,5 +1,7 @@
 """What the reconciler tells the lock."""
 
+from dataclasses import replace
+
 import pytest
 
 from pulumi_batchml.agent.reconciler.jobs import JobReader, kinds_in
@@ -84,6 +86,16 @@ def test_jobs_of_an_operator_that_is_not_the_platforms_are_not_listed():
     cluster = Cluster(config({"operators": []}))
     cluster.submit(suspended(prepared(pytorch_job())))
     assert cluster.told() == ["", ""]
+
+
+@pytest.mark.parametrize(("kind", "is_kept"), [("PyTorchJob", True), ("RayJob", False)])
+def test_the_last_list_stays_while_a_kind_of_the_platforms_is_not_listed(kind, is_kept):
+    cluster = Cluster(config({"operators": ["training"]}))
+    cluster.submit(suspended(prepared(pytorch_job())))
+    assert all(cluster.told())
+    stale = frozenset(one.part for one in KINDS if one.kind == kind)
+    Lock().serve(cluster, replace(cluster.view(), jobs=[], stale_parts=stale))
+    assert bool(annotation(cluster.objects["configmaps", labels.LOCK], labels.SUSPENDED)) == is_kept
 
 
 def test_the_lists_fit_beside_the_longest_list_of_parts():

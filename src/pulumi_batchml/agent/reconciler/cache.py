@@ -64,6 +64,8 @@ class Cache(Generic[Record]):
         self.version = 0
         """The server's, up to which all has been taken in."""
         self.is_absent = False
+        self.was_tried = False
+        """Whether its first list has come, or has failed."""
         self.on_listed: Callable[[], None] = lambda: None
         self._read, self._on_change, self._absent_seconds = read, on_change, absent_seconds
         self._written: dict[str, int] = {}
@@ -166,6 +168,7 @@ class Cache(Generic[Record]):
         for seen in listed:
             self._put_watched(seen, is_gone=False)
         self.version, self.is_absent, self._resumed_at = version or 0, version is None, -math.inf
+        self.was_tried = True
         self.on_listed()
 
     def _put_watched(self, seen: _Seen[Record], is_gone: bool) -> None:
@@ -193,7 +196,7 @@ class Cache(Generic[Record]):
     def _mark_broken(self, since: float) -> None:
         if since - self._resumed_at > _PROOF_SECONDS:
             self._broken_since = since
-        self._resumed_at = math.inf
+        self._resumed_at, self.was_tried = math.inf, True
 
     def _mark_resumed(self, since: float) -> None:
         self._resumed_at = min(self._resumed_at, since)

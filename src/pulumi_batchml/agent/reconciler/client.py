@@ -1,5 +1,6 @@
 """The API server, as a pod reaches it. Any thread may use a client."""
 
+import copy
 import json
 import os
 import queue
@@ -59,11 +60,17 @@ class Client:
         self._tls.load_verify_locations(account / "ca.crt")
         self._host, self._port = (os.environ[f"KUBERNETES_SERVICE_{k}"] for k in ("HOST", "PORT"))
         self._idle: queue.LifoQueue[HTTPSConnection] = queue.LifoQueue()
-        self._paused_until = 0.0
+        self._paused_until, self._tries = 0.0, _TRIES
+
+    def apart(self) -> "Client":
+        """One that tries nothing twice, and whose pauses do not hold up this one's requests."""
+        other = copy.copy(self)
+        other._tries = 1
+        return other
 
     def request(self, method: str, path: str, body: Manifest | None = None) -> Manifest:
         """The server's answer. It raises for any but success."""
-        for tries_left in reversed(range(_TRIES)):
+        for tries_left in reversed(range(self._tries)):
             try:
                 answer = self._exchange(method, path, body)
                 break

@@ -15,6 +15,7 @@ from pulumi_batchml.agent.reconciler.jobs import JobReader, ListedJob, ListedKin
 from pulumi_batchml.agent.reconciler.log import surviving
 from pulumi_batchml.agent.reconciler.notes import NOTES, read_notes
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
+from pulumi_batchml.agent.reconciler.stale_kinds import StaleKinds
 from pulumi_batchml.agent.reconciler.view import KARPENTER_API, Pod, View, read_pod
 from pulumi_batchml.core.kube.objects import RBAC, Manifest, name_of
 from pulumi_batchml.core.model import labels
@@ -52,6 +53,7 @@ class Cluster:
         self._caches: list[Cache[Any]] = []
         self._served = {kind.as_owner for kind in kinds if kind.is_for_gate}
         self.index = GangIndex(scheduler, frozenset(self._served))
+        self.stale = StaleKinds(self.index)
         self.waits: dict[str, Pod] = {}
         """By uid, the pods on which a reason to wait is published."""
         self.closed_groups: dict[str, PodGroup] = {}
@@ -108,16 +110,20 @@ class Cluster:
 
         client.on_written = take_reply
         for cache in self._caches:
-            cache.start(client, inbox)
+            # The server answers 429 for a kind that it cannot read.
+            cache.start(client.apart() if cache in self._jobs.values() else client, inbox)
 
     @property
     def is_fresh(self) -> bool:
-        return all(cache.is_fresh for cache in self._caches)
+        """A kind of job that cannot be listed holds up only its own gangs."""
+        jobs = set(self._jobs.values())
+        return all(one.was_tried if one in jobs else one.is_fresh for one in self._caches)
 
     @property
     def has_changed(self) -> bool:
         """Since the last `state`."""
-        return bool(self._changed) or self.index.has_changed
+        is_same = not self._changed and self._stale_kinds() == self.stale.kinds
+        return self.index.has_changed or not is_same
 
     @property
     def stored_notes(self) -> dict[model.Key, model.Note]:
@@ -142,6 +148,7 @@ class Cluster:
             found = supply.supply_of(pools, node_pools, claims, nodes, reserved)
         self._settings = model.State(pools, budgets, {}, found)
         self._changed.clear()
+        self.stale.take(self._stale_kinds())
         while self.index.has_changed:  # A gang that raises stays as it was, and the rest go on.
             with surviving("sorting pods into gangs"):
                 self.index.gangs(notes, now)
@@ -155,12 +162,16 @@ class Cluster:
         return namespace in self._home_of and queue in self._home_of[namespace].budgets
 
     def view(self) -> View:
-        self._view = self._view or View(
+        stale_parts = frozenset(kind.part for kind in self._stale_kinds().values())
+        if self._view and self._view.stale_parts == stale_parts:
+            return self._view
+        self._view = View(
             {name_of(pool): pool for pool in self._pools.records.values()},
             list(self._claims.records.values()),
             {name_of(node): node for node in self._nodes.records.values()},
             [pod for pod in self.pods.records.values() if pod.core.phase not in _FINISHED],
             [job for jobs in self._jobs.values() for job in jobs.records.values()],
+            stale_parts,
         )
         return self._view
 
@@ -189,6 +200,9 @@ class Cluster:
         cache = Cache(source, read, on_change, absent_seconds)
         self._caches.append(cache)
         return cache
+
+    def _stale_kinds(self) -> dict[tuple[str, str], ListedKind]:
+        return {key: self.readers[key].kind for key, one in self._jobs.items() if not one.is_fresh}
 
     def _put_pod(self, uid: str, _: Pod | None, pod: Pod | None) -> None:
         if pod and pod.waits is not None:

@@ -66,7 +66,8 @@ class Gatekeeper:
         notes = self._notes = self._notes or Notes(self._client, leader)
         now, cpu, retry = time.time(), time.thread_time(), self.lifts.back_off.next_end()
         state = self._cluster.state(notes.current, now)
-        decision = decide_safely(replace(state, gangs=self.lifts.without_failing(state.gangs)), now)
+        gangs, unlisted = self._cluster.stale.hold(self.lifts.without_failing(state.gangs))
+        decision = decide_safely(replace(state, gangs=gangs), now)
         took = time.monotonic() - began
         METRICS.add("decisions_total")
         METRICS.add("decision_seconds_total", took)
@@ -82,7 +83,7 @@ class Gatekeeper:
             if evict.is_new:
                 self._announce(evict)
         self._evict()
-        self._waits.take(decision.waits | self.lifts.waits(), self._gangs)
+        self._waits.take(decision.waits | unlisted | self.lifts.waits(), self._gangs)
         self._publish_use()
         # Under constant change, half of the time is left for watching and writing.
         self._rests_until = time.monotonic() + max(took, 0.02)

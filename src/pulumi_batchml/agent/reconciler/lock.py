@@ -42,6 +42,8 @@ class Lock:
         if self._told[0] is view and self._told[1] == lock:
             return
         deployed = {part.what for part in listing.common}
+        if deployed & view.stale_parts:
+            return
         jobs = [job for job in view.jobs if job.is_unfinished and job.kind.part in deployed]
         notes = {
             labels.USERS: _users(listing, view, jobs) or None,

@@ -96,6 +96,8 @@ class View:
     pods: Sequence[Pod]
     """The unfinished ones."""
     jobs: Sequence["ListedJob"] = ()
+    stale_parts: frozenset[str] = frozenset()
+    """Those, as the lock names them, of whose jobs some may be missing or out of date."""
 
     @functools.cached_property
     def gangs(self) -> Mapping[tuple[str, str], list[Pod]]:
