@@ -1,13 +1,19 @@
 """Edges that a running reconciler reaches only by chance."""
 
+from argparse import Namespace
+
 import pytest
 
 from pulumi_batchml.agent.gate.model import Admission, Budget, Gang, Note, Pod, Pool, State
 from pulumi_batchml.agent.gate.reading import shape_of
 from pulumi_batchml.agent.reconciler.client import Client, RefusedError
+from pulumi_batchml.agent.reconciler.cluster import Cluster
 from pulumi_batchml.agent.reconciler.deciding import decide_safely
+from pulumi_batchml.agent.reconciler.main import Replica
 from pulumi_batchml.agent.reconciler.notes import Notes
+from pulumi_batchml.agent.scheduler_parts import agent_of
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.sandbox.waiting import becomes_true
 from tools.mock_api import MockApi
 
 
@@ -29,6 +35,29 @@ def test_a_deposed_leader_can_store_no_notes(api, tmp_path):
     assert Notes(client, "second").current == noted
     with pytest.raises(RefusedError, match="it has changed"):
         deposed.store({})
+
+
+def test_a_leader_that_cannot_watch_leaves_the_lead_to_the_standby(api, tmp_path, monkeypatch):
+    def replica(name):
+        flags = {"job_kinds": [], "gate": False, "lock": False, "interval": 3600}
+        options = Namespace(name=name, account=tmp_path, lease_seconds=3, **flags)
+        return Replica(agent_of("volcano"), options)
+
+    def comes_to_lead(leader, other):
+        for one in (leader, other):
+            one._turn()
+        return becomes_true(leader._lease.is_held, 10, every=0.01) and not other._lease.is_held()
+
+    first, second = replica("first"), replica("second")
+    monkeypatch.setattr(Replica, "_leads", lambda _: False)  # It has no cluster to do chores on.
+    try:
+        for leader, other in ((first, second), (second, first), (first, second)):
+            is_fresh = property(lambda cluster, leader=leader: cluster is leader._cluster)
+            monkeypatch.setattr(Cluster, "is_fresh", is_fresh)
+            assert comes_to_lead(leader, other)
+    finally:
+        first._lease.release()
+        second._lease.release()
 
 
 def test_the_notes_of_thousands_of_gangs_fit_their_config_map(api, tmp_path):

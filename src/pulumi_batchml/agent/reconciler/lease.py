@@ -33,7 +33,7 @@ class Lease:
         self.inherited_version = 0
         self._held_until = self._seen_at = -math.inf
         self._seen_version: str | None = None
-        self._is_ending = threading.Event()
+        self._is_candidate, self._is_ending = False, threading.Event()
         self._thread = threading.Thread(target=self._contend, daemon=True)
 
     def is_held(self) -> bool:
@@ -44,24 +44,33 @@ class Lease:
         self._held_until = -math.inf
 
     def contend(self) -> None:
+        self._is_candidate = True
         if self._thread.ident is None:
             self._thread.start()
+
+    def withdraw(self) -> None:
+        """Leaves the lead to another replica, until the next `contend`."""
+        self._is_candidate = False
 
     def release(self) -> None:
         self._is_ending.set()
         if self._thread.ident is not None:
             self._thread.join()
-        self._held_until = -math.inf
         with surviving("giving up the lead"):
-            lease = self._client.get(_PATH)
-            if lease and dig(lease, "spec", "holderIdentity") == self._name:
-                self._write(lease, {"holderIdentity": None})
+            self._give_up()
+
+    def _give_up(self) -> None:
+        self._held_until = -math.inf
+        lease = self._client.get(_PATH)
+        if lease and dig(lease, "spec", "holderIdentity") == self._name:
+            self._write(lease, {"holderIdentity": None})
+            say(f"{self._name} gives up the lead")
 
     def _contend(self) -> None:
         while not self._is_ending.is_set():
             with surviving("keeping the lease"):
                 try:
-                    self._try()
+                    (self._try if self._is_candidate else self._give_up)()
                 except RefusedError as error:
                     if error.status not in CHANGED_MEANWHILE:
                         raise

@@ -92,10 +92,12 @@ class Replica:
     def _turn(self) -> float:
         """How long there is nothing to do, unless something changes."""
         METRICS.set("leader", int(self._lease.is_held()))
+        self._lease.pods_version = self._gate.lifts.last_version
         if not self._cluster.is_fresh:
+            if not self._gate.lifts.under_way:  # The next leader must be told of their pods.
+                self._lease.withdraw()
             return 1
         self._lease.contend()
-        self._lease.pods_version = self._gate.lifts.last_version
         now, has_gate, leads = time.monotonic(), self._options.gate, self._leads()
         if is_second := now >= self._tend_at:
             self._tend_at = now + 1
