@@ -178,10 +178,12 @@ def test_few_pods_are_written_while_the_guard_stays_down():
     ("listings", "is_deleted", "ends"),
     [([1, 1], True, False), ([1, 0], False, False), ([1, 0], True, True), ([0, 0], True, False)],
 )
+@pytest.mark.parametrize("node_pool", ["h100", "h100.us-west-2b"])
 def test_gangs_are_ended_only_on_a_deleted_pool_that_the_lock_has_let_go(
-    listings, is_deleted, ends
+    listings, is_deleted, ends, node_pool
 ):
     cluster, lock = Cluster(), Lock()
+    cluster.pool["metadata"]["name"] = node_pool  # That of its first zone may have gone already.
     cluster.node("busy")
     for obj in (cluster.objects["nodeclaims", "busy"], *[cluster.pool] * is_deleted):
         obj["metadata"]["deletionTimestamp"] = "now"

@@ -36,7 +36,8 @@ class Lock:
     def serve(self, client: Client, view: View) -> None:
         lock = client.get(_PATH) or {}
         listing = Listing(parts_in(annotation(lock, labels.PARTS) or ""))
-        self._once_listed = (self._once_listed & set(view.pools)) | listing.pools
+        pools = {label(pool, labels.POOL) for pool in view.pools.values()}
+        self._once_listed = (self._once_listed & pools) | listing.pools
         _empty_removed_pools(client, view, self._once_listed - listing.pools)
 
         if self._told[0] is view and self._told[1] == lock:
@@ -108,9 +109,9 @@ def _within(room: int, entries: Mapping[str, str]) -> str:
 def _empty_removed_pools(client: Client, view: View, let_go: set[str]) -> None:
     """Karpenter would wait for their gangs to end. A pool that the lock has let go, and that Pulumi
     is deleting, has gangs only if its removal was forced."""
+    removed = let_go & {label(pool, labels.POOL) for pool in view.pools.values() if is_going(pool)}
     for claim in view.claims:
-        name = label(claim, labels.POOL)
-        is_removed = name in let_go and is_going(view.pools[name])
+        is_removed = label(claim, labels.POOL) in removed
         if is_removed and is_going(claim) and not annotation(claim, labels.END_AT):
             patch = {"metadata": {"annotations": {labels.END_AT: timestamp()}}}
             client.patch(f"{KARPENTER}/nodeclaims/{name_of(claim)}", patch, "its pool was removed")
