@@ -189,6 +189,18 @@ def test_a_gang_does_not_wait_for_the_next_search_for_its_kind(running, team, ki
     assert admission.job == (job["metadata"]["uid"] if kind == "TFJob" else "")
 
 
+def test_events_that_are_throttled_hold_up_no_lift(running, team):
+    running.api.before = lambda one: refusal(429, retry_after=2) if one.plural == "events" else None
+    running.submit(team, "told", 1)
+    running.until(lambda: running.count("create", "events", team))
+    later = running.submit(team, "told-later", 1)
+    running.until(lambda: running.is_in(later))
+    assert running.count("create", "events", team) == 1
+    running.api.before = lambda _: None
+    running.until(lambda: running.events(later))
+    assert running.count("create", "events", team) == 2
+
+
 def test_nothing_was_listed_twice_without_cause_and_no_work_raised(running):
     lists = (one for one in running.api.requests if one.verb == "list")
     kinds = sorted((one.api_version, one.plural) for one in lists)

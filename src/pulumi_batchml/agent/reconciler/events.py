@@ -4,6 +4,7 @@ from functools import partial
 
 from pulumi_batchml.agent.gate.model import Gang
 from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.reconciler.inbox import Inbox
 from pulumi_batchml.agent.reconciler.log import METRICS, say
 from pulumi_batchml.agent.reconciler.workers import Rank, Workers
 from pulumi_batchml.core.kube.objects import timestamp
@@ -14,10 +15,10 @@ _LONGEST_MESSAGE = 1024
 
 
 class Events:
-    """Each is also a line of the log. They are sent when nothing else is, and only once."""
+    """Each is also a line of the log. They are sent only once, and nothing else waits for them."""
 
-    def __init__(self, client: Client, workers: Workers) -> None:
-        self._client, self._workers = client, workers
+    def __init__(self, client: Client, inbox: Inbox) -> None:
+        self._client, self._workers = client.apart(), Workers(inbox, 1)
 
     def tell(self, gang: Gang, reason: str, message: str, is_warning: bool = False) -> None:
         say(f"{gang.title}: {reason}: {message}")

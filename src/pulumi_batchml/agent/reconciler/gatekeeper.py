@@ -34,7 +34,7 @@ class Gatekeeper:
     ) -> None:
         self._client, self._cluster, self._scheduler = client, cluster, scheduler
         self._workers = workers = Workers(inbox, _WRITERS)
-        self._events = events = Events(client, workers)
+        self._events = events = Events(client, inbox)
         self.lifts = Lifts(client, cluster, scheduler, inbox, workers, events)
         self._evictions = Evictions(client, cluster, workers)
         self._waits = Waits(client, cluster, workers, events)
