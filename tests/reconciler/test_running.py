@@ -13,7 +13,7 @@ from tests.reconciler.running import Running
 from tools.mock_api import Reply, refusal
 from tools.mock_platform import GATE
 
-TEAMS = [f"team-{number}" for number in range(20)]
+TEAMS = [f"team-{number}" for number in range(24)]
 UNUSED = iter(TEAMS)
 
 
@@ -87,6 +87,22 @@ def test_only_a_pending_group_in_a_queue_with_a_budget_is_opened(running, team):
     ours = group("ours", f"{team}-h100", "Pending")
     running.until(lambda: running.api.now(ours)["status"]["phase"] == "Inqueue")
     assert list(map(running.api.now, others)) == others
+
+
+def test_a_group_that_stays_pending_is_tried_again_after_pauses(running, team):
+    fields = {"namespace": team, "spec": {"queue": f"{team}-h100"}, "status": {"phase": "Pending"}}
+    group, times = manifest(VOLCANO_API, "PodGroup", "undone", **fields), []
+
+    def before(request):
+        if request.name != "undone":
+            return None
+        times.append(time.monotonic())
+        return Reply(200, running.api.now(group)) if len(times) == 1 else None
+
+    running.api.before = before
+    running.api.put(group)
+    running.until(lambda: running.api.now(group)["status"]["phase"] == "Inqueue")
+    assert times[1] - times[0] >= 0.25
 
 
 def test_it_waits_for_as_long_as_the_server_asks(running, team):

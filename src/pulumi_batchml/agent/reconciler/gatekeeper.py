@@ -6,7 +6,7 @@ from functools import partial
 
 from pulumi_batchml.agent.gate.actions import Decision, Evict
 from pulumi_batchml.agent.gate.model import Gang, Key
-from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.reconciler.client import CHANGED_MEANWHILE, Client, RefusedError
 from pulumi_batchml.agent.reconciler.cluster import Cluster
 from pulumi_batchml.agent.reconciler.deciding import decide_safely
 from pulumi_batchml.agent.reconciler.events import Events
@@ -18,6 +18,7 @@ from pulumi_batchml.agent.reconciler.notes import Notes
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.agent.reconciler.waits import Waits
 from pulumi_batchml.agent.reconciler.workers import Rank, Workers
+from pulumi_batchml.core.kube.objects import Manifest
 
 _WRITERS = 8
 _LONGEST_REST = 60
@@ -96,8 +97,7 @@ class Gatekeeper:
             if self._cluster.has_budget(group.namespace, queue):
                 path = self._scheduler.group_path(group.namespace, group.name)
                 patch = {"metadata": {"resourceVersion": version}, **self._scheduler.opening_patch}
-                work = partial(self._client.patch, path, patch, "")
-                self._workers.attempt(("open", uid), Rank.GROUP, work)
+                self._workers.attempt(("open", uid), Rank.GROUP, partial(self._open, path, patch))
 
     def tend(self) -> None:
         """Once a second."""
@@ -105,6 +105,15 @@ class Gatekeeper:
         self._evict()
         with surviving("publishing waits"):
             self._waits.publish()
+
+    def _open(self, path: str, patch: Manifest) -> bool:
+        """By the answer, since someone's webhook may undo a patch that succeeds."""
+        try:
+            return not self._scheduler.queue_awaited_by(self._client.request("PATCH", path, patch))
+        except RefusedError as error:
+            if error.status not in CHANGED_MEANWHILE:
+                raise
+            return False
 
     def _spare_those_under_way(self, decision: Decision, notes: Notes) -> bool:
         """Their pods only count as let in, so nothing is noted of them. Whether any had to be."""
