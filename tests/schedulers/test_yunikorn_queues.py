@@ -55,12 +55,10 @@ def test_an_existing_yunikorn_keeps_the_names_that_it_has_until_the_copy():
 @pytest.mark.parametrize(
     ("patch", "message"),
     [
-        (slots([8, 8]), "gangSlots.h100: the slots add up to 16 nodes and the queue has 12"),
         (slots([0]), "gangSlots"),
         ({"teams": {"vision": {"gangSlots": {"cpu": [1]}}}}, "set pools.cpu.gangSlots instead"),
         ({"teams": {"vision": {"gangSlots": {"h10": [1]}}}}, "did you mean h100"),
         ({"pools": {"h100": {"gangSlots": [1]}}}, "only for a shared pool"),
-        ({"pools": {"cpu": {"gangSlots": [21]}}}, "pools.cpu.gangSlots: the slots add up to 21"),
         (
             {"teams": {"vision": {"quota": {"h100": 3}}, "v" * 50: {"quota": {"h100": 1}}}},
             "by 2 char",
@@ -144,3 +142,11 @@ def test_every_value_is_one_of_its_chart(name):
     assert list(unknown_keys(charts[name].values, defaults)) == []
     assert charts["kuberay-operator"].values["watchNamespace"] == ["research", "vision"]
     assert dig(charts["spark-operator"].values, "spark", "jobNamespaces") == ["research", "vision"]
+
+
+def test_a_quota_may_be_below_the_sum_of_the_slots():
+    platform = spec_on("yunikorn", slots([8, 8]) | {"pools": {"cpu": {"gangSlots": [21]}}})
+    assert (
+        sum(platform.teams["research"].gang_slots["h100"])
+        > platform.teams["research"].quota["h100"]
+    )

@@ -30,7 +30,7 @@ class Share:
     team: str | None = None
     """None when several teams share it."""
     slots: tuple[int, ...] | None = None
-    """The nodes of each job that may run at once, for a scheduler that must be told."""
+    """Its `gangSlots`, which are only warned of."""
     borrowed: int = 0
     """Nodes that it may use besides, while they are idle."""
     gpus: int | None = None
@@ -190,14 +190,6 @@ def _check_slots(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -
                 fix = f"set pools.{pool}.gangSlots instead"
             cause = f"the team has no quota of pool {pool}"
             raise SpecError(cause, fix, "teams", name, "gangSlots", pool)
-    for share in all_shares(pools, teams):
-        if (divided := sum(share.slots or ())) > share.nodes:
-            path = ("teams", share.team, "gangSlots", share.pool_name) if share.team else ()
-            raise SpecError(
-                f"the slots add up to {divided} nodes and the queue has {share.nodes}",
-                f"remove {divided - share.nodes} nodes of slots, or gangSlots, which has no effect",
-                *(path or ("pools", share.pool_name, "gangSlots")),
-            )
 
 
 def _check_joined_names(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSpec]) -> None:
