@@ -11,7 +11,6 @@ from pulumi_batchml.agent.gate import model, reading
 from pulumi_batchml.agent.gate.stored import admission_in
 from pulumi_batchml.agent.reconciler.cache import report_unreadable
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
-from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label
 from pulumi_batchml.core.kube.resources import MEMORY, PODS
 from pulumi_batchml.core.model import labels
@@ -117,10 +116,6 @@ class View:
     @functools.cached_property
     def _busy(self) -> set[str]:
         return {pod.core.node for pod in self.pods if pod.core.node}
-
-    def seconds(self, pool: str, key: str) -> float | None:
-        """One of the pool's settings."""
-        return seconds_in(annotation(self.pools.get(pool, {}), key))
 
     def claims_of(self, pool: str) -> list[Manifest]:
         return [claim for claim in self.claims if label(claim, labels.POOL) == pool]
