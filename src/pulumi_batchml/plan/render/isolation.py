@@ -17,6 +17,8 @@ JOB_COUNTS = "batchml-job-counts"
 _EXTERNAL_ACCESS = "externalAccess"
 _MANY, _SOME, _FEW = 5000, 500, 10
 _PODS_PER_NODE = 50
+_BACKLOG_PODS = 10_000
+"""Jobs that wait have their pods: 1,000 of one node, with a pod for each GPU and a launcher."""
 # All that the role `edit` can create, but for Events, which no quota counts and which expire.
 _ONE_FOR_EACH_POD = ("pods", "services", "configmaps", "persistentvolumeclaims", "jobs.batch")
 _COUNTS = {
@@ -60,7 +62,7 @@ class Walls:
         """`nodes` is the most that the team can have."""
         if not self.stand:
             return []
-        pods = ROOM_FACTOR * max(_MANY, _PODS_PER_NODE * nodes)
+        pods = ROOM_FACTOR * max(_BACKLOG_PODS, _PODS_PER_NODE * nodes)
         counts = _COUNTS | dict.fromkeys(_ONE_FOR_EACH_POD, pods)
         hard = {f"count/{resource}": most for resource, most in counts.items()}
         hard |= dict.fromkeys(WAYS_IN, _FEW * (_EXTERNAL_ACCESS in team.exceptions))
