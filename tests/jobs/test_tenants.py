@@ -15,6 +15,7 @@ from tests.support.builders import (
     job_of_kind,
     prepared,
     pytorch_job,
+    ray_job,
     spec,
     task_groups,
     templates,
@@ -80,8 +81,23 @@ def test_a_queue_with_no_neighbours_at_the_gate_needs_nothing(job, platform):
     assert labels.TENANT not in str(prepared(job, platform))
 
 
-@pytest.mark.parametrize("kind", JOB_KINDS, ids=lambda kind: kind.title)
-def test_every_kind_gets_it_and_loses_it_again(kind):
+@pytest.mark.parametrize(
+    "job",
+    [
+        ray_job("RayService"),
+        merge_patch(ray_job("RayCluster"), {"spec": {"upgradeStrategy": {"type": "Recreate"}}}),
+    ],
+    ids=["service", "recreated-cluster"],
+)
+def test_a_new_neighbour_changes_nothing_that_kuberay_would_redeploy(job):
+    (option,) = view(WITH_NEIGHBOUR).options(job, kind_of(job), "h100")
+    assert (option.job, option.findings) == (prepared(job, ALONE), [])
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in JOB_KINDS if kind.kind != "RayService"], ids=lambda kind: kind.title
+)
+def test_every_other_kind_gets_it_and_loses_it_again(kind):
     plain = job_of_kind(kind)[0]
     (option,) = view(WITH_NEIGHBOUR).options(plain, kind, "h100", preemptible=True)
     assert option.findings == []

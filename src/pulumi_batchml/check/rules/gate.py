@@ -13,6 +13,7 @@ from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
 from pulumi_batchml.check.rules.quotas import FITS_QUEUE
 from pulumi_batchml.check.rules.rule import OURS, rule
 from pulumi_batchml.check.rules.subjects import fits, gang_fault, gangs, when
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import label_text
@@ -128,6 +129,9 @@ def keeps_to_own_nodes(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     budget = snapshot.budget_of(snapshot.queue_of(fit.gang))
     if budget is None or budget.team is None or not has_neighbours(budget, snapshot.pools):
         return
+    job = fit.gang.entry
+    if any(job.kind == (k.group, k.kind) and k.restarts_on_change(job.value) for k in JOB_KINDS):
+        return  # `prepare` leaves these as they are.
     tenant = tenant_of(budget, fit.gang.is_preemptible)
     for one in fit.roles:
         role = one.role

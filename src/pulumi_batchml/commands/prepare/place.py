@@ -73,7 +73,9 @@ def place(
         with kind.template(job, role) as template:
             pod = template["spec"]
             _pin(pod, own)
-            set_tenant(template, tenant, role.requests, pools.get(own, pool))
+            # Or another team's new quota would redeploy it, beside itself and beyond its own quota.
+            if not kind.restarts_on_change(job):
+                set_tenant(template, tenant, role.requests, pools.get(own, pool))
             if kind.has_spare_pods and own in pools:
                 _choose_capacity(pod, role, pools[own], wishes.spot)
             pod["schedulerName"] = scheduler.pod_name

@@ -142,6 +142,10 @@ class JobKind(ABC):
         """What tells the pods of one run from the next. None: they come with an id of their own."""
         return labels.RUN_OF_OWNER
 
+    def restarts_on_change(self, job: Manifest) -> bool:
+        """Whether its operator replaces all that runs when a template changes."""
+        return False
+
     @abstractmethod
     def set_lifecycle(self, job: Manifest) -> None:
         """Makes the job survive a lost node, and free its nodes when it ends."""

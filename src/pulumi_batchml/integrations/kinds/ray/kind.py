@@ -91,6 +91,10 @@ class RayKind(JobKind):
             raise FieldError(path, problem)
         return RUN_OF_RAY_CLUSTER
 
+    def restarts_on_change(self, job: Manifest) -> bool:
+        is_recreated = dig(job, "spec", "upgradeStrategy", "type") == "Recreate"
+        return self.kind == "RayService" or (self.is_lasting and is_recreated)
+
     def set_lifecycle(self, job: Manifest) -> None:
         # KubeRay refuses this beside deletion rules.
         if not (self.is_lasting or dig(job, "spec", "deletionStrategy")):
