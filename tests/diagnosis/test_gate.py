@@ -206,3 +206,36 @@ def test_a_member_can_write_anything_there(cluster, text, cause):
     answer = cluster.why(job, as_member=True)
     assert (answer["cause"], answer["behind"]) == (cause, [])
     assert {one["namespace"] for one in answer["notAllowed"]} <= {None, labels.SYSTEM_NAMESPACE}
+
+
+@pytest.mark.parametrize(("late", "cause"), [(50, "waiting-for-quota"), (70, "sick-node?")])
+def test_pod_that_does_not_go_blocks_its_evicted_job(cluster, late, cause):
+    job = arrive(cluster, pytorch_job(2), preemptible=True)
+    job["spec"]["runPolicy"]["suspend"] = True
+    job["metadata"]["annotations"][labels.EVICTED] = "true"
+    left, gone = pods_of(cluster, job)
+    cluster.objects.remove(gone)
+    left["metadata"]["deletionTimestamp"] = ago(late)
+    assert cluster.causes(job) == both(cause)
+    assert (left["metadata"]["name"] in cluster.why(job)["summary"]) == (late > 60)
+
+
+@pytest.mark.parametrize("finalizers", [[], ["example.com/stay"]])
+def test_pod_that_does_not_go_blocks_the_job_that_waits_for_its_quota(cluster, finalizers):
+    holder, job = (
+        arrive(cluster, pytorch_job(4, "holder"), age=900),
+        arrive(cluster, pytorch_job(2)),
+    )
+    for late, cause in ((50, "waiting-for-quota"), (70, "behind-blocked-job?")):
+        for pod in pods_of(cluster, holder):
+            pod["metadata"] |= {"deletionTimestamp": ago(late), "finalizers": finalizers}
+        reconcile(cluster)
+        assert cluster.causes(job) == both(cause)
+    fix = cluster.why(job)["fix"]
+    assert pods_of(cluster, holder)[0]["metadata"]["name"] in fix
+    assert ("example.com/stay" if finalizers else "--force") in fix
+
+
+def test_preemptible_job_on_a_shared_pool_is_told_of_no_quota(cluster):
+    summary = cluster.why(arrive(cluster, pytorch_job(2, **CPU_NODES), preemptible=True))["summary"]
+    assert ("can be evicted" in summary, "quota" in summary) == (True, False)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pulumi_batchml.commands.why import status
 from pulumi_batchml.commands.why.answer import Answer, Cause, JobAhead
 from pulumi_batchml.commands.why.job_state import JobState
+from pulumi_batchml.commands.why.stuck_pods import stuck_pod
 
 _MOST_ASKED = 20
 
@@ -17,12 +18,21 @@ def with_blocked_holders(
     if answer.cause is not Cause.WAITING_FOR_QUOTA:
         return answer
     holders = [one for one in answer.behind if one.holds]
-    faults = {one: f for one in holders[:_MOST_ASKED] if (f := _fault(state, one, diagnose))}
+    seen = {
+        one: JobState(state.reader, one.part, state.now)
+        for one in holders[:_MOST_ASKED]
+        if one.part
+    }
+    stuck = {one: fault for one, theirs in seen.items() if (fault := _stuck(theirs))}
+    faults = {one: f for one in seen if (f := stuck.get(one) or _fault(seen[one], diagnose))}
     if not faults:
         return answer
     evidence = [f"{_title(one)} is {f.cause}: {f.summary}" for one, f in faults.items()]
     answer = replace(answer, evidence=[*evidence, *answer.evidence])
-    fix = f"have {', '.join(map(_title, faults))} corrected or deleted"
+    fixes = [str(fault.fix) for fault in stuck.values()]
+    if others := [_title(one) for one in faults if one not in stuck]:
+        fixes.append(f"have {', '.join(others)} corrected or deleted")
+    fix = "; ".join(fixes)
     if len(faults) < len(holders):
         return replace(answer, fix=f"{fix}. Until then it starts only if other jobs free enough")
     return replace(
@@ -34,12 +44,14 @@ def with_blocked_holders(
     )
 
 
-def _fault(
-    state: JobState, holder: JobAhead, diagnose: Callable[[JobState], Answer]
-) -> Answer | None:
-    if holder.part is None:
+def _stuck(theirs: JobState) -> Answer | None:
+    """Where only pods that were deleted hold its quota."""
+    if any(map(status.holds_room, theirs.pods)):
         return None
-    theirs = JobState(state.reader, holder.part, state.now)
+    return stuck_pod((pod for pod in theirs.all_pods if not status.is_over(pod)), theirs.now)
+
+
+def _fault(theirs: JobState, diagnose: Callable[[JobState], Answer]) -> Answer | None:
     live = [pod for pod in theirs.pods if not status.is_over(pod)]
     if theirs.all_pods and not live:  # Its pods are on their way out.
         return None

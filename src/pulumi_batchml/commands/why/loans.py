@@ -22,7 +22,7 @@ def with_loans(state: JobState, answer: Answer) -> Answer:
         evidence.insert(0, state.quote(stop))
         if stop.reason == "Evicted" and answer.cause is not Cause.RUNNING:
             ago = status.duration_text(state.now - stop.last)
-            summary += f". It was evicted {ago} ago, which used none of its retries"
+            summary += f". It was evicted {ago} ago"
     return replace(answer, summary=summary, evidence=evidence)
 
 
@@ -31,6 +31,8 @@ def _borrowing(state: JobState) -> str | None:
     own, budget = list(filter(status.holds_room, state.pods)), state.budget
     if not (budget and any(map(_is_preemptible, own))):
         return None
+    if budget.team is None:
+        return "It is preemptible, so it can be evicted for a job that comes before it in its pool"
     pods = [
         pod
         for pod in state.reader.all(POD, state.namespace) or ()

@@ -7,6 +7,7 @@ from pulumi_batchml.commands.why import quota, reconciler, status
 from pulumi_batchml.commands.why.answer import Answer, Cause, counted
 from pulumi_batchml.commands.why.job_state import JobState
 from pulumi_batchml.commands.why.line import Line, wait_on
+from pulumi_batchml.commands.why.stuck_pods import stuck_pod
 from pulumi_batchml.core.kube.objects import annotation
 from pulumi_batchml.core.kube.resources import describe
 from pulumi_batchml.core.model import labels
@@ -59,6 +60,8 @@ def being_evicted(state: JobState) -> Answer | None:
     if annotation(state.job, labels.EVICTED) is None or status.is_deleting(state.job):
         return None
     summary = "the reconciler has suspended it until its pods have stopped"
+    if stuck := stuck_pod(state.all_pods, state.now):
+        return replace(stuck, summary=f"{summary}, and {stuck.summary}")
     waiting = Answer(Cause.WAITING_FOR_QUOTA, summary, "wait: it is resumed, and takes its turn")
     return reconciler.no_leader(state, [summary]) or waiting
 
