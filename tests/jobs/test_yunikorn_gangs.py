@@ -27,6 +27,7 @@ from tests.support.builders import (
     example,
     prepared,
     pytorch_job,
+    ray_job,
     spec_on,
     task_groups,
     templates,
@@ -212,3 +213,12 @@ def test_upstreams_examples_are_prepared_alike_on_both():
     assert outcomes == [outcome(job, VOLCANO) for job in jobs]
     assert sum(bool(one and one[0][1]) for one in outcomes) > 0.8 * len(jobs)
     assert any(GPU in read(job).minimum_requests for job in jobs)
+
+
+def test_a_ray_service_keeps_the_queue_of_release_0_1_0_so_that_it_is_not_redeployed():
+    platform = spec_on("yunikorn")
+    job = prepared(ray_job("RayService"), platform)
+    queues = {role.labels[YUNIKORN_QUEUE] for role in kind_of(job).read(job).roles}
+    assert queues == {"root.research-h100.largest"}
+    (again,) = view(platform).options(job, kind_of(job))
+    assert (again.job, again.findings) == (job, [])

@@ -13,6 +13,7 @@ from pulumi_batchml.core.kube.shapes import REQUIRED
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    LARGEST_SLOT,
     PLACEHOLDER_OF,
     YUNIKORN_APP_ID,
     YUNIKORN_MARKS,
@@ -34,6 +35,9 @@ _NAME_LENGTH = 20
 def mark_gang(job: Manifest, kind: JobKind, queue: str, priority_class: str | None) -> None:
     gang, run = kind.read(job), kind.run_mark(job)
     names = _group_names(gang)
+    if kind.restarts_on_change(job) and queue.count(".") == 1:
+        # As release 0.1.0 wrote it, so that an update redeploys nothing. The gate sets the leaf.
+        queue += f".{LARGEST_SLOT}"
     shared = _gang_annotations(gang, names) if gang.replicas > 1 or gang.can_grow else {}
     for role in gang.roles:
         with kind.template(job, role) as template:
