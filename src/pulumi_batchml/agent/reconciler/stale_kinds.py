@@ -1,11 +1,10 @@
 """Going on while the API server does not list a kind of job, as when its webhook is down."""
 
-import itertools
 from collections.abc import Mapping
 
 from pulumi_batchml.agent.gate.actions import Wait
 from pulumi_batchml.agent.gate.index import GangIndex
-from pulumi_batchml.agent.gate.model import Gang, Job, Key
+from pulumi_batchml.agent.gate.model import Gang, Job, Key, Pod
 from pulumi_batchml.agent.reconciler.jobs import ListedKind
 
 
@@ -22,7 +21,8 @@ class StaleKinds:
         deleted, and its gang would lose the quota of any pod that is missing."""
         index, earlier = self._index, self._stand_ins
         self.kinds, self._stand_ins = kinds, {}
-        for one in itertools.chain(index.pods.values(), index.jobs.values()) if kinds else ():
+        owned: list[Pod | Job] = [*index.pods.values(), *index.jobs.values()] if kinds else []
+        for one in owned:
             if one.owner and (kind := kinds.get(one.owner[:2])) and kind.is_for_gate:
                 _, _, name, uid = one.owner
                 if index.jobs.get(uid) == earlier.get(uid) or uid not in index.jobs:
