@@ -1,22 +1,19 @@
-"""One team's backlog does not hold up another team's start."""
+"""One team's backlog does not hold up another team's start. `./dev bench sharing` times that."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pulumi_batchml.integrations.kinds.kubeflow.operator import NAME, NAMESPACE
+from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.integrations.schedulers.volcano.keys import VOLCANO_API
-from tests.live.controllers import redeployed
+from tests.live.platform import START_SECONDS
 from tests.live.sharing.pools import GATED
 from tests.support.builders import pytorch_job, renamed
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.live
 
-BACKLOG, PODS = 300, 2
-# The operator makes a group for each job, and a Service for each pod. At upstream's 20 requests a
-# second, those alone take this long, and it makes several times as many others.
-UPSTREAMS_SECONDS = BACKLOG * (1 + 2 * PODS) / 20
-TUNING = ("--controller-threads", "--kube-api-")
+BACKLOG = 300
 
 
 @pytest.fixture
@@ -24,26 +21,30 @@ def changes():
     return GATED
 
 
-def untuned(words):
-    return [word for word in words if not word.startswith(TUNING)]
+def test_a_backlog_gives_the_operator_no_work_while_another_teams_gang_starts(platform):
+    queued = platform.prepare(pytorch_job(1), pool="h100")
+    kind = (queued["apiVersion"], queued["kind"])
 
+    def versions():
+        jobs = platform.api.list(*kind, "research")
+        return {dig(job, "metadata", "resourceVersion") for job in jobs}
 
-def test_a_gang_starts_behind_another_teams_backlog(platform, safeguard):
-    platform.warm(PODS, "vision")
-    queued = platform.prepare(pytorch_job(PODS))
+    def has_its_pods():
+        pods = platform.cluster.all_pods.all()
+        return sum(pod["metadata"]["namespace"] == "research" for pod in pods) == BACKLOG
+
     try:
-        with redeployed(platform, NAME, NAMESPACE, untuned, when=not safeguard):
-            with ThreadPoolExecutor(4) as senders:
-                jobs = (renamed(queued, f"queued-{number}") for number in range(BACKLOG))
-                list(senders.map(platform.api.create, jobs))
-            job = platform.submit(pytorch_job(PODS), "vision")
-            assert platform.runs(job, PODS, within=1.5 * UPSTREAMS_SECONDS) == safeguard
+        with ThreadPoolExecutor(4) as senders:
+            jobs = (renamed(queued, f"queued-{number}") for number in range(BACKLOG))
+            list(senders.map(platform.api.create, jobs))
+        wait_for(has_its_pods, "the backlog to reach the gate", within=3 * START_SECONDS)
+        # The operator serves one line, so it has been through the backlog once this has run.
+        assert platform.runs(platform.submit(pytorch_job(2, "first"), "vision", pool="h100"), 2)
+        before = versions()
+        assert platform.runs(platform.submit(pytorch_job(2, "next"), "vision", pool="h100"), 2)
+        assert len(versions() - before) < BACKLOG / 10
+        assert platform.launched() == 8
     finally:
         # The garbage collector would take minutes, at its 20 requests a second.
-        for api_version, kind in (
-            (queued["apiVersion"], queued["kind"]),
-            (VOLCANO_API, "PodGroup"),
-            ("v1", "Service"),
-            ("v1", "Pod"),
-        ):
-            platform.api.request("DELETE", platform.api.path(api_version, kind, "research"))
+        for made in (kind, (VOLCANO_API, "PodGroup"), ("v1", "Service"), ("v1", "Pod")):
+            platform.api.request("DELETE", platform.api.path(*made, "research"))
