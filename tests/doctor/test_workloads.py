@@ -209,7 +209,7 @@ def test_it_lists_what_the_policies_then_refuse_and_no_more(api, target):
     assert ("services.nodeports" in full.detail, "externalAccess" in full.fix) == (True, True)
     warned = list(workloads(target({"guard": {"enforce": "warn"}})))
     assert about(warned, "Deployment legacy/mounts")
-    assert not any("refused" in one.detail for one in warned)
+    assert [one.detail for one in warned if "refused" in one.detail] == []
 
     assert not any(
         is_stopped(api, obj) for obj in [service, *pods.values(), *(o for o, _ in cases)]

@@ -17,8 +17,9 @@ def test_gang_starts_from_zero_nodes(platform, safeguard):
         assert platform.starts(job, 4, safeguard) == safeguard
         if safeguard:
             assert platform.launched() == 4
-        else:  # A member cannot read Volcano's queue.
-            expect_cause(platform, job, "misconfigured", "unknown" if platform.is_volcano else None)
+        else:  # A member cannot read Volcano's queue, and so can only guess.
+            guess = "nodes-starting" if platform.is_volcano else None
+            expect_cause(platform, job, "misconfigured", guess)
 
 
 @on_both

@@ -127,7 +127,7 @@ def test_up_status_down_and_open_ports(home, network):
     up = batchml("up")
     assert up.returncode == 0, up.stderr
     status = batchml("status").stdout
-    assert (status.count(": ready"), "pool h100: 0 nodes" in status) == (7, True)
+    assert (status.count(": ready"), "pool h100: 0 nodes" in status) == (8, True)
     assert "research-h100" in batchml("kubectl", "get", "queues").stdout
 
     addresses = listening_addresses(home)
