@@ -140,7 +140,7 @@ def affinity_in_namespace(source: PodSource, snapshot: Snapshot) -> Iterator[Fau
                 template.holder,
                 (*template.path, "spec", *path),
                 f"has {path[-1]} in its {path[1]}, and {who} allows no such pod, so "
-                "its pods will be refused",
+                f"its pods will {'get a warning' if _only_warns(barrier) else 'be refused'}",
                 f"remove {path[-1]}; the term then applies to the pod's own namespace",
                 error_if(not _only_warns(barrier)),
                 barrier,
