@@ -39,7 +39,7 @@ SEEDS, STARTS, RECLAIM_SECONDS = (1, 2, 3), 7, 10
 
 
 class Case(NamedTuple):
-    """Each has a pool for each seed, and all are played at once."""
+    """Each has a pool for each seed. More than those at once would keep two cores busy."""
 
     name: str
     borrow: int = 0
@@ -131,14 +131,16 @@ class Bench:
             self.end(job)
         return max(times)
 
-    def play(self, cases: tuple[Case, ...]) -> dict[str, list[Run]]:
+    def play(self, case: Case) -> list[list[Run]]:
         jobs = {
             (case.pool(seed), job): self.prepared(job, case.pool(seed), case.is_preemptible)
-            for case in cases
             for seed in SEEDS
             for job in trace(seed)
         }
-        return replay(self.cluster, jobs)
+        runs = replay(self.cluster, jobs)
+        for job in jobs.values():
+            self.cluster.api.delete(job)
+        return [runs[case.pool(seed)] for seed in SEEDS]
 
 
 @contextmanager
@@ -180,9 +182,8 @@ def main() -> None:
                     f"of {RECLAIM_SECONDS} s and a grace period of {GRACE_SECONDS} s",
                     flush=True,
                 )
-            runs = bench.play(cases)
-        for case in cases:
-            report(who, case, [runs[case.pool(seed)] for seed in SEEDS])
+            for case in cases:
+                report(who, case, bench.play(case))
     with tempfile.TemporaryDirectory() as scratch:
         benchmark_backlog.report(Path(scratch))
 
