@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 TEAMS = ("steady", "heavy", "late")
 QUOTA, NODES, GPUS = 4, 12, 8
+STARTING_SECONDS = 3
+"""A job that runs within this time has not waited. Otherwise an empty pool would count as waste."""
 
 
 class Job(NamedTuple):
@@ -40,14 +42,12 @@ def trace(seed: int, count: int = 60) -> list[Job]:
 
 
 def use_while_waiting(runs: Sequence[Run]) -> float:
-    """The part of all GPUs in use, over the time in which some job had come and did not run."""
-    ends = {run.job: run.ended for run in sorted(runs, key=lambda run: run.ended)}
-    changes = [
-        (at, jobs, 0) for job, end in ends.items() for at, jobs in ((job.arrives, 1), (end, -1))
-    ]
-    for run in runs:
-        size = run.job.pods * run.job.gpus
-        changes += [(run.began, -1, size), (run.ended, 1, -size)]
+    """The part of all GPUs in use, over the time in which some job waited."""
+    changes, ready = [], {run.job: run.job.arrives + STARTING_SECONDS for run in runs}
+    for job, began, ended in sorted(runs, key=lambda run: run.began):
+        changes += [(began, 0, job.pods * job.gpus), (ended, 0, -job.pods * job.gpus)]
+        changes += [(ready[job], 1, 0), (began, -1, 0)] if ready[job] < began else []
+        ready[job] = ended
     waiting = used = 0
     last = seconds = gpu_seconds = 0.0
     for at, jobs, gpus in sorted(changes):
