@@ -154,6 +154,10 @@ class GuardNeeds:
         """The team's queue that `queue` is, or is a part of."""
         return queue
 
+    def listed_as(self, queue: str) -> str:
+        """The name under which a namespace lists that team's queue. It takes text, not CEL."""
+        return queue
+
     def pod_queue_check(self, share: str, in_group: str) -> tuple[str, str]:
         """Whether the pod in `variables.template` uses that share, and the queues that would."""
         return f"{in_group} || {self.queue_in('variables.template')} == {share}", share

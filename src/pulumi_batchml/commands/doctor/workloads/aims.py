@@ -27,10 +27,11 @@ class Aims:
 
     def queue(self, workload: Workload) -> str | None:
         source = workload.source
-        if source.gang and self.needs.jobs_name_queue:
-            return source.gang.queue
         marks = (dig(one.value, "metadata", *self.needs.queue_mark) for one in source.templates)
-        return next(marks, None)
+        named = (
+            source.gang.queue if source.gang and self.needs.jobs_name_queue else next(marks, None)
+        )
+        return named and self.needs.listed_as(named)
 
 
 def selected_pool(pod: Manifest) -> str | None:

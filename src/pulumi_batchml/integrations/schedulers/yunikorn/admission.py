@@ -88,6 +88,9 @@ class LeafNeeds(GuardNeeds):
     def share_of(self, queue: str) -> str:
         return f"({queue} + '.').split('.')[1]"
 
+    def listed_as(self, queue: str) -> str:
+        return ".".join(queue.split(".")[:2])
+
     def pod_queue_check(self, share: str, in_group: str) -> tuple[str, str]:
         named = self.share_of(self.queue_in("variables.template"))
         return f"{named} == {share}", f"'root.' + {share}"
