@@ -47,4 +47,5 @@ def test_a_backlog_gives_the_operator_no_work_while_another_teams_gang_starts(pl
     finally:
         # The garbage collector would take minutes, at its 20 requests a second.
         for made in (kind, (VOLCANO_API, "PodGroup"), ("v1", "Service"), ("v1", "Pod")):
-            platform.api.request("DELETE", platform.api.path(*made, "research"))
+            with ThreadPoolExecutor(4) as senders:
+                list(senders.map(platform.api.delete, platform.api.list(*made, "research")))
