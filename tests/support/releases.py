@@ -31,9 +31,9 @@ def deploy_by(release, engine, stack):
     engine.check(engine.run(["up", "--yes", "--skip-preview"]))
 
 
-def prepared_by(release, stack, job, team):
+def prepared_by(release, stack, job, team, *flags):
     program = f"{_importing(release)}from pulumi_batchml.cli.main import main\nmain()"
-    arguments = ["prepare", "-", f"--team={team}", f"--stack={stack.path}"]
+    arguments = ["prepare", "-", f"--team={team}", f"--stack={stack.path}", *flags]
     command = [sys.executable, "-c", program, *arguments]
     done = subprocess.run(command, input=yaml.safe_dump(job), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -95,11 +95,12 @@ class Cloud:
         done = self.batchml("doctor", "--stack", self.write(chosen), "--format", "json")
         return [one for one in json.loads(done.stdout)["results"] if one["status"] != "ok"]
 
+    def create(self, job):
+        self._jobs.append(created := self.api.create(job))
+        return created
+
     def submit(self, job, team, pool):
-        self._jobs.append(
-            self.api.create(builders.prepared(job, self.deployed.spec, team, pool=pool))
-        )
-        return self._jobs[-1]
+        return self.create(builders.prepared(job, self.deployed.spec, team, pool=pool))
 
     def runs(self, job, pods, within=START_SECONDS):
         return becomes_true(lambda: len(self.cluster.pods(job, "Running")) == pods, within)

@@ -10,7 +10,7 @@ from pulumi_batchml.spec.parse import PLATFORM_KEY
 from pulumi_batchml.spec.stack_file import load_stack
 from tests.live.aws.cloud import empty_account, paid_as, stack
 from tests.support import builders
-from tests.support.releases import last_release
+from tests.support.releases import last_release, prepared_by
 
 pytestmark = pytest.mark.live
 
@@ -47,7 +47,10 @@ def test_prod_of_the_last_release_updates_under_a_running_gang(release, tmp_path
         )
         cloud.engine.check(cloud.engine.run(["up", "--yes", "--skip-preview"]))
         cloud.deployed = released
-        job = cloud.submit(builders.pytorch_job(4), "research", "h100")
+        old_file = prepared_by(
+            release, released, builders.pytorch_job(4), "research", "--pool=h100"
+        )
+        job = cloud.create(old_file)
         assert cloud.runs(job, 4), cloud.state()
 
         def living():
