@@ -186,6 +186,9 @@ SANDBOX_STOP_SECONDS = "batchml.io/sandbox-stop-seconds"
 SANDBOX_EXIT_CODE = "batchml.io/sandbox-exit-code"
 """Pod annotations: how long it runs on once it is deleted, and how it then ends (143 if unset)."""
 
+SANDBOX_EXECUTE = "batchml.io/sandbox-execute"
+"""Pod annotation: with `true`, its containers' commands run as local processes."""
+
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 END_AT = "karpenter.sh/nodeclaim-termination-timestamp"
 NODE_POOL = "karpenter.sh/nodepool"
