@@ -48,7 +48,7 @@ def test_a_deleted_pod_takes_its_time_within_its_grace_period_and_then_ends(sand
         if len(ends) == len(pods):
             break
     assert ends == {
-        "plain": ("Running", None),
+        "plain": ("Failed", 143),
         "slow": ("Succeeded", 0),
         "stubborn": ("Failed", 143),
     }

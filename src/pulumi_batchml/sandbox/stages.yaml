@@ -28,11 +28,7 @@ spec:
     matchExpressions:
       - {key: .status.phase, operator: In, values: [Pending]}
       - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
-      # Pods here run as real processes, which report for themselves.
-      - key: .metadata.namespace
-        operator: NotIn
-        values: $namespaces
-      - {key: '.metadata.labels["app.kubernetes.io/name"]', operator: NotIn, values: [karpenter]}
+      - {key: '$sort', operator: In, values: [fake]}
   next:
     statusTemplate: |
       phase: Running
@@ -48,18 +44,7 @@ spec:
           state: {running: {startedAt: {{ Now | Quote }}}}
       {{ end }}
 ---
-apiVersion: kwok.x-k8s.io/v1alpha1
-kind: Stage
-metadata: {name: remove-pod}
-spec:
-  resourceRef: {apiGroup: v1, kind: Pod}
-  selector:
-    matchExpressions:
-      - {key: .metadata.deletionTimestamp, operator: Exists}
-      - {key: '.metadata.annotations["$stop"]', operator: DoesNotExist}
-  next: {delete: true}
----
-# As under a real kubelet, a deleted pod runs on and then ends, which its operator sees.
+# A deleted pod ends before it goes, which its operator sees.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata: {name: stop-pod}
@@ -68,32 +53,34 @@ spec:
   selector:
     matchExpressions:
       - {key: .metadata.deletionTimestamp, operator: Exists}
-      - {key: '.metadata.annotations["$stop"]', operator: Exists}
-      - {key: .status.phase, operator: In, values: [Running]}
+      - {key: .status.phase, operator: In, values: [Pending, Running]}
+      - {key: '$sort', operator: In, values: [fake]}
   delay:
     # A time, since kwok starts a duration anew whenever the pod changes. Timestamps round down.
     durationFrom:
       expressionFrom: >-
+        if .status.phase == "Running" and .metadata.annotations["$stop"] then
         .metadata | (.deletionTimestamp | fromdate)
         + ([(.annotations["$stop"] | tonumber) + 1 - .deletionGracePeriodSeconds, 0] | min)
-        | todate
+        | todate else "0s" end
   steps:
     - patch:
         subresource: status
-        root: status
         type: strategic  # Its other conditions stay.
         template: |
-          {{ $$code := or (index .metadata.annotations "$exit_code") "143" }}
-          phase: {{ if eq $$code "0" }}Succeeded{{ else }}Failed{{ end }}
-          conditions:
-            - {type: Ready, status: "False", lastTransitionTime: {{ Now | Quote }}}
-          containerStatuses:
-          {{ range .spec.containers }}
-            - name: {{ .name | Quote }}
-              image: {{ .image | Quote }}
-              ready: false
-              state: {terminated: {exitCode: {{ $$code }}, finishedAt: {{ Now | Quote }}}}
-          {{ end }}
+          {{ $$code := dig "annotations" "$exit_code" "143" .metadata }}
+          metadata: {uid: {{ .metadata.uid | Quote }}}  # Not a later pod of the same name.
+          status:
+            phase: {{ if eq $$code "0" }}Succeeded{{ else }}Failed{{ end }}
+            conditions:
+              - {type: Ready, status: "False", lastTransitionTime: {{ Now | Quote }}}
+            containerStatuses:
+            {{ range .spec.containers }}
+              - name: {{ .name | Quote }}
+                image: {{ .image | Quote }}
+                ready: false
+                state: {terminated: {exitCode: {{ $$code }}, finishedAt: {{ Now | Quote }}}}
+            {{ end }}
 ---
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
@@ -103,7 +90,18 @@ spec:
   selector:
     matchExpressions:
       - {key: .metadata.deletionTimestamp, operator: Exists}
-      - {key: '.metadata.annotations["$stop"]', operator: Exists}
-      - {key: .status.phase, operator: NotIn, values: [Running]}
-  delay: {durationMilliseconds: 500}
+      - {key: .status.phase, operator: NotIn, values: [Pending, Running]}
+      - {key: '$sort', operator: In, values: [fake]}
+  delay: {durationMilliseconds: 250}
+  next: {delete: true}
+---
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: remove-controller}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - {key: .metadata.deletionTimestamp, operator: Exists}
+      - {key: '$sort', operator: In, values: [controller]}
   next: {delete: true}
