@@ -34,6 +34,16 @@ def require_installer() -> None:
 
 
 def install(prefix: Path, packages: Mapping[str, str] = PACKAGES) -> None:
+    """Go programs, whose dependencies would be a second Python and a kubelet."""
+    _install(prefix, packages, f"put these on PATH: {', '.join(PROGRAMS)}", whole=False)
+
+
+def install_whole(prefix: Path, packages: Mapping[str, str], other_fix: str) -> None:
+    """With all that they depend on."""
+    _install(prefix, packages, other_fix, whole=True)
+
+
+def _install(prefix: Path, packages: Mapping[str, str], other_fix: str, *, whole: bool) -> None:
     require_installer()
     import rattler
 
@@ -44,8 +54,7 @@ def install(prefix: Path, packages: Mapping[str, str] = PACKAGES) -> None:
             gateway=rattler.Gateway(cache_dir=cache_dir() / "conda-downloads"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
-        # They are Go programs. Their dependencies are a second Python and a kubelet.
-        wanted = [record for record in records if record.name.normalized in packages]
+        wanted = [record for record in records if whole or record.name.normalized in packages]
         await rattler.install(
             wanted, prefix, cache_dir=cache_dir() / "conda-downloads", show_progress=False
         )
@@ -55,5 +64,5 @@ def install(prefix: Path, packages: Mapping[str, str] = PACKAGES) -> None:
     except Exception as error:  # Its errors share no base class.
         raise BatchmlError(
             f"could not install programs from conda-forge: {error}\n"
-            f"  fix: check the network, or put these on PATH: {', '.join(PROGRAMS)}"
+            f"  fix: check the network, or {other_fix}"
         ) from None
