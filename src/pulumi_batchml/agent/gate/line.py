@@ -97,8 +97,7 @@ class Line:
             standings.wait(gang, reasons.no_capacity(standings.noted(gang).retry_at))
             return Outcome.SETTLED
         zone, charge = placed
-        hold = self._holds.get(gang.queue)
-        ahead = None if self._passes(request, charge, hold) else hold
+        ahead = self._ahead_of(request, charge, gang.queue)
         if not (ahead or books.is_certain(request, charge)):
             return self._refuse(request, charge, None)
         if (not ahead or ahead.are_entitled) and self._reclaim.entitle(request, zone):
@@ -111,8 +110,9 @@ class Line:
             return self._lend(request, zone, charge, ahead)
         return self._refuse(request, charge, ahead)
 
-    def _passes(self, request: Request, charge: Charge, hold: Hold | None) -> bool:
-        nodes = charge.nodes(self._limits.name)
+    def _ahead_of(self, request: Request, charge: Charge, key: str) -> Hold | None:
+        """The hold of that key, unless the request may simply pass it."""
+        hold, nodes = self._holds.get(key), charge.nodes(self._limits.name)
         if (
             hold is None
             or request.need is Need.REPAIR  # Its other pods hold their nodes in any case.
@@ -122,35 +122,39 @@ class Line:
             # Or gangs could be evicted for it again and again, while another took their place.
             or (self._standings.earlier(request.gang).needs_since and not hold.are_entitled)
         ):
-            return True
+            return None
         if hold.first.team != request.gang.team:
             self._standings.note(hold.first, holds_others=True)
-        return False
+        return hold
 
     def _lend(
         self, request: Request, zone: str | None, charge: Charge, ahead: Hold | None
     ) -> Outcome:
-        gang, books, lendable = request.gang, self._books, self._limits.lendable
-        hold = self._holds.get(_LOANS)
-        first = None if self._passes(request, charge, hold) else hold
+        """`ahead` is the hold on its queue, which it may pass if it gets the loan."""
+        borrowers = self._ahead_of(request, charge, _LOANS)
         if self._owners or self._launches.holds_loans:
             return self._refuse(request, charge, ahead)
-        if not excess(books.whole, charge, lendable):
-            if not first or _can_be_guest(request, first):
-                return self._admit(request, zone, charge, True, has_passed=bool(ahead or first))
-            return self._refuse(request, charge, ahead, reasons.behind(first.first))
-        # Idle quota is saved up for it only if it can start once the other loans have ended.
+        if excess(self._books.whole, charge, self._limits.lendable):
+            return self._refuse(request, charge, ahead, self._save_up(request, zone, ahead))
+        if borrowers and not _can_be_guest(request, borrowers):
+            return self._refuse(request, charge, ahead, reasons.behind(borrowers.first))
+        return self._admit(request, zone, charge, is_loan=True, has_passed=bool(ahead or borrowers))
+
+    def _save_up(self, request: Request, zone: str | None, ahead: Hold | None) -> Wait | None:
+        """Keeps idle quota for it, if it can start once the other loans have ended.
+
+        The first in line has the borrowers that passed it evicted, and is then told so.
+        """
+        books, lendable = self._books, self._limits.lendable
         if request.need is Need.GROWTH or excess(books.assured, books.alone(request), lendable):
-            return self._refuse(request, charge, ahead)
-        wait = None
-        if (
-            hold is None
-            and not ahead
-            and (guests := self._reclaim.passers_of(request, zone)) is not None
-        ):
-            wait = self._reasons.reclaiming(guests, self._give_notice(request, guests))
-        self._hold(_LOANS, gang).can_evict &= wait is None
-        return self._refuse(request, charge, ahead, wait)
+            return None
+        is_first = not (ahead or _LOANS in self._holds)
+        guests = self._reclaim.passers_of(request, zone) if is_first else None
+        hold = self._hold(_LOANS, request.gang)
+        if guests is None:
+            return None
+        hold.can_evict = False
+        return self._reasons.reclaiming(guests, self._give_notice(request, guests))
 
     def _could_ever_fit(self, request: Request) -> bool:
         books, charge = self._books, self._books.alone(request)
@@ -218,36 +222,44 @@ class Line:
     def _refuse(
         self, request: Request, charge: Charge, ahead: Hold | None, wait: Wait | None = None
     ) -> Outcome:
-        """Later jobs wait for it only if it can start once its own queue's jobs have ended.
-
-        One that is preemptible and larger than its quota would have to make way for them anyway.
-        """
-        gang, books, limits = request.gang, self._books, self._limits
-        needs_loan, block = books.needs_loan(request), limits.block(gang.queue)
-        if needs_loan and (
-            request.is_preemptible
-            or any(
-                books.whole.nodes(pool) - books.whole.nodes(pool, block) + nodes
-                > limits.lendable[pool]
-                for pool, nodes in books.empty.opened(books.alone(request)).items()
-            )
-        ):
+        gang = request.gang
+        if self._waits_for_other_queues(request):
             self._standings.wait(gang, wait or self._reasons.no_idle_quota())
             return Outcome.STANDS_ASIDE
         wait = reasons.behind(ahead.last) if ahead else wait or self._reasons.quota(gang)
         self._standings.wait(gang, wait)
         if request.need is Need.GROWTH:
             return Outcome.STANDS_ASIDE
-        slack = 0 if gang.queue in self._holds else slack_of(request, charge, books)
-        # With GPUs left of its quota, it waits for the nodes that it shares with other quotas.
-        has_gpus = books.assured.amounts.get(gang.team, 0) + charge.amount <= limits.amount(
-            gang.queue
+        self._hold_back(request, charge, ahead)
+        return Outcome.HOLDS
+
+    def _waits_for_other_queues(self, request: Request) -> bool:
+        """Whether it could not count on starting even once its own queue's jobs have ended.
+
+        One that is preemptible and larger than its quota would have to make way for them anyway.
+        """
+        books, limits = self._books, self._limits
+        if not books.needs_loan(request):
+            return False
+        block = limits.block(request.gang.queue)
+        return request.is_preemptible or any(
+            books.whole.nodes(pool) - books.whole.nodes(pool, block) + nodes > limits.lendable[pool]
+            for pool, nodes in books.empty.opened(books.alone(request)).items()
         )
-        for queue in limits.queues_of(block) if has_gpus and not ahead else (gang.queue,):
+
+    def _hold_back(self, request: Request, charge: Charge, ahead: Hold | None) -> None:
+        """Has the later jobs wait for it."""
+        gang, books, limits = request.gang, self._books, self._limits
+        slack = 0 if gang.queue in self._holds else slack_of(request, charge, books)
+        queues = [gang.queue]
+        used = books.assured.amounts.get(gang.team, 0)
+        if not ahead and used + charge.amount <= limits.amount(gang.queue):
+            # With GPUs left of its quota, it waits for the nodes that it shares with other quotas.
+            queues = limits.queues_of(limits.block(gang.queue))
+        for queue in queues:
             hold = self._hold(queue, gang)
             hold.slack, hold.are_entitled = slack, False
-            hold.can_evict &= not needs_loan and queue == gang.queue
-        return Outcome.HOLDS
+            hold.can_evict &= queue == gang.queue and not books.needs_loan(request)
 
     def _follow(self, gang: Gang, wait: Wait | None) -> None:
         """As a request that is alike was refused. This is most of a long line."""
