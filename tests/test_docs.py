@@ -24,6 +24,7 @@ from tests.support.docs import blocks
 from tests.support.mocks import Recorder
 from tests.support.paths import ROOT
 from tests.support.stacks import stack_config
+from tools.embed_scripts import embedded
 from tools.generate_reference import generated
 
 FOLDERS = ("components", "examples", "policies", "stacks")
@@ -38,6 +39,13 @@ def yaml_blocks(page):
 def test_reference_pages_are_current():
     for name, text in generated().items():
         assert (ROOT / "docs" / name).read_text() == text, "run ./dev generate"
+
+
+def test_each_copy_of_an_example_script_is_current():
+    copies = embedded()
+    assert ROOT / "examples/jobs/pytorchjob.yaml" in copies
+    for file, text in copies.items():
+        assert file.read_text() == text, "run python -m tools.embed_scripts"
 
 
 def test_readme_stack_passes_the_checks():

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from pulumi_batchml import messages
 from pulumi_batchml.cli.main import main
+from tests.support.builders import job_in
 from tests.support.forgeries import FORGERIES, forged_in
 from tests.support.paths import EXAMPLES, ROOT
 
@@ -113,7 +114,7 @@ def test_nor_does_a_files_name_or_an_argument(forgery):
 
 
 def test_files_and_json_keep_the_exact_text_and_any_script_stays_readable():
-    job = yaml.safe_load(JOB.read_text())
+    job = job_in(JOB.read_text())
     job["metadata"] |= {"namespace": "研究\u3000café\u200c\n  fix: b"}
     job["metadata"]["annotations"] = {"note": (note := "".join(FORGERIES) + "研究")}
     for file, text in {"job.yaml": yaml.safe_dump(job), "job.json": json.dumps(job)}.items():

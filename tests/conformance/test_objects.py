@@ -10,7 +10,7 @@ from pulumi_batchml.core.kube.api import ApiError
 from pulumi_batchml.core.kube.objects import dig, manifest, reference
 from pulumi_batchml.plan.render.text import plan_as_yaml
 from tests.support import upstream
-from tests.support.builders import prepared, spec
+from tests.support.builders import job_in, prepared, spec
 from tests.support.paths import EXAMPLES
 
 
@@ -40,7 +40,7 @@ def test_prepared_examples_are_valid_and_admitted(api, platform_spec):
     files = upstream.example_files(upstream.TRAINING_OPERATOR, upstream.VOLCANO)
     for file in [*files, *(EXAMPLES / "jobs").iterdir()]:
         if file.name != "queues.yaml":
-            job = prepared(yaml.safe_load(file.read_text()), spec())
+            job = prepared(job_in(file.read_text()), spec())
             assert api.create(job, dry_run=True)["metadata"]["namespace"] == "research"
 
 

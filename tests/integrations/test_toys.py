@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 import pulumi_batchml
+from tests.support.builders import job_in
 from tests.support.paths import EXAMPLES, ROOT
 
 TOYS = Path(__file__).with_name("toys")
@@ -114,7 +115,7 @@ def test_its_own_rule_runs(python, choir):
 
 
 def test_toy_scheduler_takes_a_real_kind(batchml):
-    job = yaml.safe_load(batchml("prepare", EXAMPLES / "jobs/pytorchjob.yaml", "--team=research"))
+    job = job_in(batchml("prepare", EXAMPLES / "jobs/pytorchjob.yaml", "--team=research"))
     roles = job["spec"]["pytorchReplicaSpecs"].values()
     assert {role["template"]["spec"]["schedulerName"] for role in roles} == {"abacus"}
 

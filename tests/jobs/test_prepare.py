@@ -11,6 +11,7 @@ from pulumi_batchml.errors import InputError
 from tests.support import upstream
 from tests.support.builders import (
     GPU,
+    job_in,
     kubeflow_job,
     prepared,
     pytorch_job,
@@ -122,7 +123,7 @@ def test_examples_only_gain_lines_and_a_second_run_changes_nothing():
             line.strip() for line in source.text.splitlines() if line.strip().startswith("#")
         ]
         assert added_only("\n".join(comments), "\n".join(map(str.strip, once.text.splitlines())))
-        assert keeps_order(yaml.safe_load(source.text), yaml.safe_load(once.text)), file
+        assert keeps_order(job_in(source.text), job_in(once.text)), file
 
 
 def keeps_order(old, new):

@@ -7,13 +7,12 @@ import subprocess
 import sys
 
 import pytest
-import yaml
 
 from pulumi_batchml.core.kube.objects import ADMISSION_V1, annotation
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import BatchmlError
 from tests.live.platform import CONFIG, on_both
-from tests.support.builders import lone_pod, pytorch_job
+from tests.support.builders import job_in, lone_pod, pytorch_job
 from tests.support.paths import EXAMPLES
 from tests.support.waiting import wait_for
 
@@ -87,7 +86,7 @@ def test_researcher_prepares_and_applies_without_a_stack_file(platform):
     job = str(EXAMPLES / "jobs/pytorchjob.yaml")
     batchml = [sys.executable, "-m", "pulumi_batchml.cli", "prepare", job, "--team", "vision"]
     text = subprocess.run(batchml, env=environment, capture_output=True, check=True).stdout
-    assert yaml.safe_load(text) == platform.prepare(yaml.safe_load(text), "vision")
+    assert job_in(text) == platform.prepare(job_in(text), "vision")
 
     kubectl = ["kubectl", "--as=someone", "--as-group=batchml:vision", "apply", "--dry-run=server"]
     done = subprocess.run([*kubectl, "-f", "-"], env=environment, input=text, capture_output=True)

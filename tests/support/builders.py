@@ -132,8 +132,13 @@ def prepared(job, platform=None, team="research", **options):
     return yaml.load(prepare(source, view(platform, team), **options).text, yaml.CSafeLoader)
 
 
+def job_in(text):
+    """Without the ConfigMap beside it."""
+    return next(filter(kind_of, yaml.load_all(text, yaml.CSafeLoader)))
+
+
 def example(name, folder="jobs", **spec):
-    job = yaml.safe_load((EXAMPLES / folder / f"{name}.yaml").read_text())
+    job = job_in((EXAMPLES / folder / f"{name}.yaml").read_text())
     return merge_patch(job, {"spec": spec})
 
 
@@ -142,7 +147,8 @@ def data_job(name, **spec):
 
 
 def train_job(nodes=4, name="train", runtime="torch", **spec):
-    job = example(runtime, "trainer-jobs", trainer={"numNodes": nodes}, **spec)
+    bare = {"trainer": {"numNodes": nodes, "env": None}, "runtimePatches": None}
+    job = example(runtime, "trainer-jobs", **bare | spec)
     return renamed(job, name)
 
 
