@@ -17,6 +17,7 @@ Cause = Literal[
     "no-idle-quota",  # It needs to borrow, and nothing is to be had.
     "no-capacity",  # EC2 did not have its nodes, and it asks again at `until`.
     "ending",  # The pods of its last run have yet to go.
+    "ended",  # The gate has ended its job, and lets in no more of its pods.
 ]
 
 
@@ -36,6 +37,17 @@ class Evict(NamedTuple):
 
     gang: Gang
     pods: tuple[Pod, ...]
+    because: str
+    is_new: bool
+
+
+class End(NamedTuple):
+    """Have its job fail, and these pods stopped. It is repeated until both are done."""
+
+    gang: Gang
+    pods: tuple[Pod, ...]
+    reason: str
+    """One word, as an Event has it."""
     because: str
     is_new: bool
 
@@ -67,6 +79,7 @@ class Decision:
     admits: list[Admit] = field(default_factory=list)
     """In turn. Leave out only the last."""
     evicts: list[Evict] = field(default_factory=list)
+    ends: list[End] = field(default_factory=list)
     waits: dict[Key, Wait] = field(default_factory=dict)
     notes: dict[Key, Note] = field(default_factory=dict)
     given_up: set[Place] = field(default_factory=set)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from pulumi_batchml.agent.gate.actions import Decision, Use
 from pulumi_batchml.agent.gate.books import Books
+from pulumi_batchml.agent.gate.deadlines import keep_deadlines
 from pulumi_batchml.agent.gate.launches import Launches
 from pulumi_batchml.agent.gate.limits import Limits
 from pulumi_batchml.agent.gate.line import Line
@@ -43,6 +44,10 @@ def decide(state: State, now: float) -> Decision:
 
 def _decide_pool(state: State, limits: Limits, gangs: Sequence[Gang], standings: Standings) -> None:
     requests = [request for gang in gangs for request in standings.review(gang)]
+    for gang in gangs:
+        keep_deadlines(gang, limits.pool, standings)
+    if standings.decision.ends:
+        requests = [request for request in requests if not standings.is_over(request.gang)]
     requests.sort(key=lambda one: one.turn)
     books = Books(limits, state.pools, gangs, standings.kept)
     launches = Launches(books, state.supply, standings)

@@ -4,8 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from pulumi_batchml.agent.gate.grouping import Grouping
-from pulumi_batchml.agent.gate.model import Admission, Gang, Group, Job, Key, Pod, Shape, Shapes
-from pulumi_batchml.agent.gate.reading import Home, shared
+from pulumi_batchml.agent.gate.model import (
+    USUAL_GRACE_SECONDS,
+    Admission,
+    Gang,
+    Group,
+    Job,
+    Key,
+    Pod,
+    Shape,
+    Shapes,
+)
+from pulumi_batchml.agent.gate.reading import Home, least, shared
 from pulumi_batchml.core.kube.resources import exceeded
 from pulumi_batchml.core.model import labels
 
@@ -75,6 +85,9 @@ def assemble(
         placeholders=placeholders,
         is_stalled=bool(group and group.is_stalled),
         is_at_gate=any(labels.QUOTA_GATE in pod.gates and pod.gone_by is None for pod in pods),
+        limit=least(_teams_limit(home, admission), job and job.limit, *{p.limit for p in pods}),
+        max_run_time=home.max_run_time,
+        grace=max((pod.grace for pod in pods), default=USUAL_GRACE_SECONDS),
     )
 
 
@@ -89,6 +102,14 @@ def take_place(free: Counter[Shape], shape: Shape) -> bool:
         shape = min(larger)
     free[shape] -= 1
     return True
+
+
+def _teams_limit(home: Home, admission: Admission | None) -> float | None:
+    """A job that is in gains by a maximum that is raised, and keeps one that is lowered."""
+    if admission is None:
+        return home.max_run_time
+    then, now = admission.max_run_time, home.max_run_time
+    return max(then, now) if then and now else None
 
 
 def _held(pods: Sequence[Pod], scheduler: Grouping) -> list[Pod]:
@@ -124,7 +145,8 @@ def _missing(
     admission: Admission, inside: Sequence[Pod], done: Sequence[Pod], job: Job | None
 ) -> tuple[Shape, ...]:
     size = sum(count for _, count in admission.needs)
-    own = [*inside, *(pod for pod in done if pod.admission == admission or not admission.run)]
+    run = admission.run
+    own = [*inside, *(p for p in done if not run or (p.admission and p.admission.run == run))]
     # Nothing says whether a lone pod of an unknown owner is to come back.
     if len(own) >= size or (size == 1 and not job):
         return ()

@@ -17,7 +17,8 @@ from pulumi_batchml.agent.gate.model import (
     Note,
     Pod,
 )
-from pulumi_batchml.agent.gate.reading import Home
+from pulumi_batchml.agent.gate.progress import with_progress
+from pulumi_batchml.agent.gate.reading import Home, least
 
 _DEEPEST = 5  # Owners can be made to form a ring.
 
@@ -178,10 +179,12 @@ class GangIndex:
         if home is None:
             return None
         job, is_orphan, is_preemptible = None, False, False
+        limits: list[float | None] = []
         for pod in {pod.owner: pod for pod in pods if not pod.is_placeholder}.values():
             jobs, lacks_owner = self._jobs_of(pod, read)
             is_orphan |= lacks_owner and not is_inside(pod)
             is_preemptible |= any(one.is_preemptible for one in jobs)
+            limits += [one.limit for one in jobs]
             job = jobs[-1] if jobs and not (job and job.is_active) else job
         if admission and admission.job:
             read.append(admission.job)
@@ -190,14 +193,17 @@ class GangIndex:
             return None
         if admission and admission.job and job and admission.job not in self.jobs:
             # A new job has the group of one that was deleted, and waits for its pods to go.
-            admission = admission._replace(needs=())
+            admission = admission._replace(needs=(), started=None)
             is_orphan |= any(is_inside(pod) and pod.gone_by is None for pod in pods)
         group = None if is_orphan else self._group(key[0], pods, read)
         priority = self._priorities.get(group.priority_class or "") if group else None
         gang = assemble(
             key, home, pods, job, group, admission, priority, is_preemptible, self._scheduler
         )
-        if gang.admission and key not in self._admissions:
+        gang = with_progress(gang, pods, group.minimum if group else 1)
+        if limit := least(gang.limit, *limits):
+            gang = gang._replace(limit=limit)
+        if gang.admission and (gang.admission.needs or key not in self._admissions):
             self._admissions[key] = gang.admission
         return gang._replace(arrival=self._arrivals[job.uid]) if job else gang
 
@@ -208,7 +214,7 @@ class GangIndex:
             known.append(self._admissions[key])
         if not known:
             return None
-        self._admissions[key] = latest = max(known, key=lambda one: one.at)
+        self._admissions[key] = latest = max(known, key=_recency)
         if inside:
             self._emptied_at.pop(key, None)
         else:
@@ -224,6 +230,11 @@ class GangIndex:
             return None if self._scheduler.groups_every_pod else Group()
         read.append((namespace, newest.group))
         return self._groups.get((namespace, newest.group))
+
+
+def _recency(admission: Admission) -> tuple[float, bool, bool]:
+    """Of one run's, the one that knows most."""
+    return admission.at, admission.was_whole, admission.started is not None
 
 
 def _put(entries: dict[Any, Any], key: object, value: object) -> None:

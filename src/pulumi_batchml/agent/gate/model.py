@@ -12,6 +12,13 @@ Key = tuple[str, str]
 KEPT_SECONDS = 120
 """How long a gang that has lost pods keeps their quota, for its operator to make them again."""
 
+USUAL_GRACE_SECONDS = 30
+LONGEST_GRACE_SECONDS = 3600
+"""Or a gang that is told to go could keep its nodes for as long as it likes."""
+
+ENDING_SECONDS = 5
+"""From the decision to end a job until its pods are told to stop."""
+
 ALONE = "alone/"
 """Before the name of something that only one pod on a node can have, such as a host port."""
 
@@ -46,6 +53,14 @@ class Admission(NamedTuple):
     zone: str | None = None
     allowed_zones: tuple[str, ...] = ()
     """Those that its job named, if any. Its pods now select `zone` in any case."""
+    has_deadline: bool = False
+    """False for a run from before there was a readyDeadline."""
+    max_run_time: float | None = None
+    """Its team's, when its job was let in."""
+    started: float | None = None
+    """When its job began to run. The pods that were let in before then tell it themselves."""
+    was_whole: bool = False
+    """Whether all of `needs` have run at once. As with `started`, only later pods carry it."""
 
 
 class Pod(NamedTuple):
@@ -75,6 +90,13 @@ class Pod(NamedTuple):
     """Whether the scheduler made it to hold a node for another pod."""
     marks: Mapping[str, str] = {}
     """The labels and annotations that its scheduler's agent asked to keep."""
+    placed: float | None = None
+    """When it got its node."""
+    started: float | None = None
+    """When the last of its containers first ran."""
+    grace: float = USUAL_GRACE_SECONDS
+    limit: float | None = None
+    """The seconds for which it says that it may run."""
 
     @property
     def path(self) -> str:
@@ -99,6 +121,10 @@ class Job(NamedTuple):
     """Whether all its pods are one gang, whatever groups they name from run to run."""
     later: tuple[Shape, ...] = ()
     """Pods that it needs, and that are made only once others run."""
+    limit: float | None = None
+    """The seconds for which it says that it may run."""
+    ended: str = ""
+    """Why the reconciler ended it, unless it is active again."""
 
 
 class Group(NamedTuple):
@@ -155,6 +181,32 @@ class Gang(NamedTuple):
     """Orders the jobs of one second, which is all that a timestamp tells."""
     is_at_gate: bool = False
     """Whether any of its pods is."""
+    limit: float | None = None
+    """The seconds for which it may run: the least of its own limits and its team's."""
+    max_run_time: float | None = None
+    """Its team's, as that is now."""
+    grace: float = USUAL_GRACE_SECONDS
+    """The longest that any of its pods is given to stop."""
+    stuck: tuple[Pod, ...] = ()
+    """The pods that it needs and that have not started, once none of those lacks a node."""
+    stuck_since: float | None = None
+    refusal: str = ""
+    """Why its operator cannot make the pods that it lacks."""
+
+    @property
+    def started(self) -> float | None:
+        """When its running time began. A restart on kept quota leaves that as it is."""
+        return self.admission.started if self.admission else None
+
+    @property
+    def ends_at(self) -> float | None:
+        """When its time is up. None if it has no limit, or has yet to start."""
+        return None if self.started is None or self.limit is None else self.started + self.limit
+
+    @property
+    def gone_by(self) -> float | None:
+        """When its pods are sure to have gone, unless its limit is raised."""
+        return None if self.ends_at is None else self.ends_at + ENDING_SECONDS + self.grace
 
     @property
     def since(self) -> float:
@@ -208,6 +260,7 @@ class Pool:
     retry_after: float = 1800
     zones: tuple[str, ...] = ()
     """Those among which the gate chooses, if there are several."""
+    ready_deadline: float | None = None
 
     @property
     def resource(self) -> str:
@@ -248,6 +301,11 @@ class Note(NamedTuple):
     """The zones that did not have its nodes."""
     reclaimed_for: float | None = None
     """The time of the pods for which borrowers were evicted because EC2 had no nodes."""
+    ends_job: str | None = None
+    """The uid of the job or other owner that is to end for good. Empty for bare pods."""
+    ends_reason: str = ""
+    refused_since: float | None = None
+    """When its operator was first seen to be refused a pod."""
 
 
 @dataclass(frozen=True)

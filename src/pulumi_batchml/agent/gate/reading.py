@@ -8,7 +8,15 @@ from datetime import datetime
 from typing import NamedTuple, TypeVar, cast
 
 from pulumi_batchml.agent.gate.grouping import Grouping
-from pulumi_batchml.agent.gate.model import ALONE, Budget, Pod, Pool, Shape
+from pulumi_batchml.agent.gate.model import (
+    ALONE,
+    LONGEST_GRACE_SECONDS,
+    USUAL_GRACE_SECONDS,
+    Budget,
+    Pod,
+    Pool,
+    Shape,
+)
 from pulumi_batchml.agent.gate.stored import UNREADABLE, admission_in
 from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of
@@ -28,6 +36,7 @@ class Home(NamedTuple):
     """By pool."""
     budgets: Mapping[str, Budget]
     """By queue."""
+    max_run_time: float | None = None
 
 
 def read_home(namespace: Manifest) -> Home:
@@ -38,7 +47,8 @@ def read_home(namespace: Manifest) -> Home:
 
     budgets = {queue: _budget(text) for queue, text in after(labels.BUDGET).items()}
     readable = {queue: budget for queue, budget in budgets.items() if budget}
-    return Home(label(namespace, labels.TEAM), after(labels.QUEUE_FOR_POOL), readable)
+    most = seconds_in(notes.get(labels.MAX_RUN_TIME)) or None
+    return Home(label(namespace, labels.TEAM), after(labels.QUEUE_FOR_POOL), readable, most)
 
 
 def _budget(text: str) -> Budget | None:
@@ -61,6 +71,7 @@ def read_pool(node_pool: Manifest) -> Pool:
         "reclaim_after": labels.RECLAIM_AFTER,
         "overtake_for": labels.OVERTAKE_FOR,
         "start_deadline": labels.START_DEADLINE,
+        "ready_deadline": labels.READY_DEADLINE,
         "retry_after": labels.RETRY_AFTER,
     }
     seconds = {name: seconds_in(annotation(node_pool, key)) for name, key in timers.items()}
@@ -85,6 +96,7 @@ def read_pod(pod: Manifest, scheduler: Grouping) -> Pod | None:
         # It waited there before we had a gate, and admission keeps it there until it is let in.
         gates = (*gates, labels.QUOTA_GATE)
     deleted = metadata.get("deletionTimestamp")
+    grace = spec.get("terminationGracePeriodSeconds", USUAL_GRACE_SECONDS)
     return Pod(
         namespace=sys.intern(metadata["namespace"]),
         name=name_of(pod),
@@ -104,7 +116,45 @@ def read_pod(pod: Manifest, scheduler: Grouping) -> Pod | None:
         is_preemptible=is_preemptible(pod),
         is_placeholder=scheduler.is_placeholder(pod),
         marks=scheduler.marks_of(pod),
+        placed=_since(pod, "PodScheduled") if node else None,
+        started=_started(pod),
+        grace=min(grace, LONGEST_GRACE_SECONDS),
+        limit=shared(limit_of(pod, spec.get("activeDeadlineSeconds"))),
     )
+
+
+def limit_of(obj: Manifest, deadline: object) -> float | None:
+    """The less of its annotation and its own `deadline`. One that cannot be read is no limit."""
+    written = annotation(obj, labels.TIME)
+    return least(written and seconds_in(written), deadline)
+
+
+def least(*limits: object) -> float | None:
+    return min((one for one in limits if isinstance(one, int | float) and one > 0), default=None)
+
+
+def _started(pod: Manifest) -> float | None:
+    """A pod is Pending until each of its containers has run."""
+    if (dig(pod, "status", "phase") or "Pending") == "Pending":
+        return None
+    starts = [_first_start(one) for one in pod["status"].get("containerStatuses") or ()]
+    if starts and all(starts):
+        return shared(seconds_at(max(starts)))
+    return _since(pod, "Initialized") or seconds_at(pod["metadata"]["creationTimestamp"])
+
+
+def _first_start(container: Manifest) -> str:
+    """Empty once it has restarted so often that its status no longer says."""
+    states = (*container.get("state", {}).values(), *container.get("lastState", {}).values())
+    starts = [state["startedAt"] for state in states if state.get("startedAt")]
+    return min(starts) if len(starts) > container.get("restartCount", 0) else ""
+
+
+def _since(pod: Manifest, condition: str) -> float | None:
+    for one in dig(pod, "status", "conditions") or ():
+        if (one["type"], one["status"]) == (condition, "True") and one.get("lastTransitionTime"):
+            return shared(seconds_at(one["lastTransitionTime"]))
+    return None
 
 
 def shape_in(template: Manifest, pool: str) -> Shape:

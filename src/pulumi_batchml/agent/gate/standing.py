@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from pulumi_batchml.agent.gate.actions import Admit, Decision, Evict, Wait
+from pulumi_batchml.agent.gate.actions import Admit, Decision, End, Evict, Wait
 from pulumi_batchml.agent.gate.gangs import counted, take_place
 from pulumi_batchml.agent.gate.model import (
     KEPT_SECONDS,
@@ -73,10 +73,12 @@ class Standings:
         """The gangs whose room is about to be free."""
         self._joined: dict[Key, int] = {}
         self._ended: set[Key] = set()
+        self._ended_owners = {note.ends_job: note for note in notes.values() if note.ends_job}
 
     def result(self) -> Decision:
         """No pod joins a run that has just been ended."""
         self.decision.admits = [a for a in self.decision.admits if a.gang.key not in self._ended]
+        self.decision.evicts = [e for e in self.decision.evicts if not self.is_over(e.gang)]
         return self.decision
 
     def earlier(self, gang: Gang) -> Note:
@@ -112,6 +114,7 @@ class Standings:
             return
         # Of what no other team can know, and the same if this decision is made again.
         seed = f"{request.pods[0].uid} {self.noted(gang).ends_run}"
+        last = gang.admission if request.need is Need.REPAIR else None
         admission = Admission(
             gang=gang.key[1],
             run=hashlib.sha256(seed.encode()).hexdigest()[:12],
@@ -122,23 +125,51 @@ class Standings:
             has_passed=has_passed,
             zone=zone,
             allowed_zones=tuple(sorted(gang.zones or ())) if zone else (),
+            has_deadline=True,
+            max_run_time=last.max_run_time if last else gang.max_run_time,
+            started=last.started if last else None,
         )
         action = Admit(gang, request.pods, admission, "loan" if is_loan else "quota", True)
         self.decision.admits.append(action)
 
     def end_run(self, gang: Gang, because: str, keeps_quota: bool = False) -> None:
         assert gang.admission
+        if self.is_over(gang):
+            return
         kept = gang.admission if keeps_quota else None
         self.note(gang, ends_run=gang.admission.run, ends_because=because, kept=kept)
         self._ended.add(gang.key)
         if gang.inside:
             self.decision.evicts.append(Evict(gang, gang.inside, because, True))
 
+    def end_job(self, gang: Gang, reason: str, because: str, is_new: bool = True) -> None:
+        """For good: its job fails, it keeps no quota, and none of its pods is let in again."""
+        if self.is_over(gang):
+            return
+        run = gang.admission.run if gang.admission else None
+        self.decision.notes[gang.key] = Note(
+            run, because, ends_job=_maker_of(gang) or self._ended_maker(gang), ends_reason=reason
+        )
+        self._ended.add(gang.key)
+        self.kept.pop(gang.key, None)
+        self.leaving.add(gang.key)
+        # An owner that the gate cannot stop would only make those at the gate again.
+        held = (*(gang.wanted or ()), *gang.spare) if gang.job else ()
+        self.decision.ends.append(End(gang, (*gang.inside, *held), reason, because, is_new))
+        if gang.is_at_gate:
+            self.decision.waits[gang.key] = Wait("ended", f"Its job was ended. {because}")
+
+    def is_over(self, gang: Gang) -> bool:
+        """Whether its job is being ended."""
+        return self.noted(gang).ends_job is not None
+
     def is_ended(self, gang: Gang) -> bool:
         return bool(gang.admission and self.noted(gang).ends_run == gang.admission.run)
 
     def review(self, gang: Gang) -> list[Request]:
         """Lets in the pods that take the places of lost ones, and returns what else it asks for."""
+        if self._goes_on_ending(gang):
+            return []
         if gang.key not in self._earlier:  # Most gangs simply run, or simply wait.
             if gang.inside and gang.is_remade and not (gang.missing or gang.is_at_gate):
                 return []
@@ -164,6 +195,30 @@ class Standings:
         if is_forming and not (is_ending or kept):
             return [Request(gang, (), gang.needs, Need.START, gang.is_preemptible)]
         return []
+
+    def _goes_on_ending(self, gang: Gang) -> bool:
+        job = gang.job
+        if not (self._ended_owners or gang.key in self._earlier or (job and job.ended)):
+            return False
+        note, has_pods = self.earlier(gang), bool(gang.inside or gang.is_at_gate)
+        if job:
+            is_ending = note.ends_job == job.uid and (has_pods or job.is_active)
+            if job.ended and has_pods and not is_ending:  # Its operator made them as it ended.
+                reason, _, because = job.ended.partition(": ")
+                note, is_ending = Note(ends_because=because, ends_reason=reason), True
+        elif gang.inside:
+            is_ending = note.ends_job is not None
+        else:
+            # The note outlasts its pods, for those that their owner makes next.
+            maker = _maker_of(gang) if gang.is_at_gate else self._ended_maker(gang)
+            note = self._ended_owners.get(maker, _NO_NOTE)
+            is_ending = bool(note.ends_job)
+        if is_ending:
+            self.end_job(gang, note.ends_reason, note.ends_because, is_new=False)
+        return is_ending
+
+    def _ended_maker(self, gang: Gang) -> str:
+        return self.earlier(gang).ends_job or ""
 
     def _carry_over(self, gang: Gang, is_ending: bool) -> None:
         note = self.earlier(gang)
@@ -232,6 +287,12 @@ class Standings:
             admits[index] = admits[index]._replace(pods=admits[index].pods + pods)
         else:
             admits.append(Admit(gang, pods, run, "growth" if is_growth else "replacement", False))
+
+
+def _maker_of(gang: Gang) -> str:
+    """The uid of its job or other owner."""
+    pods = (*gang.inside, *(gang.wanted or ()), *gang.spare)
+    return gang.job.uid if gang.job else next((pod.owner[3] for pod in pods if pod.owner), "")
 
 
 _ENDING = Wait("ending", "It is let in again once the pods of its last run have gone.")

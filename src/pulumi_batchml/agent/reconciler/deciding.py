@@ -30,6 +30,7 @@ def _pool_by_pool(state: State, now: float) -> Decision:
             part = decide(replace(state, budgets=budgets, gangs=gangs), now)
             whole.admits += part.admits
             whole.evicts += part.evicts
+            whole.ends += part.ends
             whole.waits |= part.waits
             whole.notes = {k: one for k, one in whole.notes.items() if k not in gangs} | part.notes
             whole.given_up |= part.given_up

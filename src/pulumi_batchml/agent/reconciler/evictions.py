@@ -10,16 +10,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from pulumi_batchml.agent.gate.actions import Evict
-from pulumi_batchml.agent.gate.model import Job, Pod
+from pulumi_batchml.agent.gate.model import LONGEST_GRACE_SECONDS, Job, Pod
 from pulumi_batchml.agent.reconciler.client import Client, Strategic
 from pulumi_batchml.agent.reconciler.cluster import Cluster
 from pulumi_batchml.agent.reconciler.jobs import JobReader
 from pulumi_batchml.agent.reconciler.workers import Rank, Workers
 from pulumi_batchml.core.kube.objects import Manifest, annotation, branch, dig, label
 from pulumi_batchml.core.model import labels
-
-LONGEST_GRACE_SECONDS = 3600
-"""Or a borrower could keep its nodes for as long as it likes."""
 
 NOTICE_SECONDS = 2
 """An operator watches jobs and pods apart, and must see their changes in the order of ours."""
@@ -50,7 +47,7 @@ class Evictions:
         """On the main thread: after each decision, whose notes are stored, and once a second."""
         now, earlier, self._progress = time.monotonic(), self._progress, {}
         for evict in evicts:
-            run = (evict.gang.key, evict.gang.admission)
+            run = (evict.gang.key, evict.gang.since)
             self._progress[run] = earlier.get(run) or _Progress(now + PATIENCE_SECONDS)
             self._advance(evict, self._progress[run], now)
         self._resume_emptied({evict.gang.job.uid for evict in evicts if evict.gang.job}, now)

@@ -123,6 +123,7 @@ class Gatekeeper:
             if key in notes.current:
                 decision.notes[key] = notes.current[key]
         decision.evicts = [e for e in decision.evicts if e.gang.key not in self.lifts.under_way]
+        decision.ends = [e for e in decision.ends if e.gang.key not in self.lifts.under_way]
         return is_changed
 
     def _evict(self) -> None:

@@ -7,7 +7,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pulumi_batchml.agent.gate.model import Job, Shape
-from pulumi_batchml.agent.gate.reading import is_preemptible, owner_of, seconds_at, shape_in
+from pulumi_batchml.agent.gate.reading import (
+    is_preemptible,
+    limit_of,
+    owner_of,
+    seconds_at,
+    shape_in,
+)
 from pulumi_batchml.agent.gate.stored import UNREADABLE
 from pulumi_batchml.agent.reconciler.kind import KindAgent
 from pulumi_batchml.agent.reconciler.view import is_going
@@ -18,6 +24,8 @@ from pulumi_batchml.errors import InputError
 
 MOST_LATER = 1000
 """So that one job cannot slow every decision. Further pods are let in as there is room."""
+
+LONGEST_CAUSE = 1024
 
 
 class ListedKind(NamedTuple):
@@ -80,6 +88,8 @@ class JobReader:
             owner=owner_of(job),
             has_one_gang=kind.has_one_gang,
             later=self._later(job) if is_active else (),
+            limit=limit_of(job, dig(job, *self.agent.deadline)),
+            ended="" if is_active else (annotation(job, labels.ENDED) or "")[:LONGEST_CAUSE],
         )
         pools = _shared(frozenset(_selected_pools(job.get("spec"))))
         is_marked = annotation(job, labels.EVICTED) is not None

@@ -21,6 +21,9 @@ class KindAgent:
     pod_finalizer: str | None = None
     """Without which its operator does not count a pod's end."""
 
+    deadline: Sequence[str] = ("spec", "activeDeadlineSeconds")
+    """Where it has a time limit of its own."""
+
     def may_restart(self, job: Manifest) -> bool:
         """Whether `restart_phase` may follow the one that it is in."""
         return False

@@ -51,6 +51,7 @@ _ADVICE = {
         "wait: it asks for nodes again by itself. If it lasts, have the pool given a reservation "
         "or another zone",
     ),
+    "ended": (Cause.FAILED, "mend the cause, and submit it again"),
     "ending": (Cause.WAITING_FOR_QUOTA, "wait: it takes its turn once those pods have stopped"),
 }
 

@@ -69,6 +69,15 @@ PREEMPTIBLE = "batchml.io/preemptible"
 EVICTED = "batchml.io/evicted"
 """Job annotation: the reconciler has suspended it, and resumes it once its pods have gone."""
 
+TIME = "batchml.io/time"
+"""Job annotation: for how long it may run, such as `4h`."""
+
+MAX_RUN_TIME = "batchml.io/max-run-time"
+"""Namespace annotation: the team's key of that name."""
+
+ENDED = "batchml.io/ended"
+"""Job annotation: why the reconciler has ended it, as a reason, a colon and a sentence."""
+
 STARTED = "batchml.io/started"
 """Annotation on a member's copy of a job with a standby: it has run there."""
 
@@ -142,6 +151,7 @@ ZONES = "batchml.io/zones"
 
 RECLAIM_AFTER = "batchml.io/reclaim-after"
 START_DEADLINE = "batchml.io/start-deadline"
+READY_DEADLINE = "batchml.io/ready-deadline"
 RETRY_AFTER = "batchml.io/retry-after"
 OVERTAKE_FOR = "batchml.io/overtake-for"
 KEEP_OLD_NODES = "batchml.io/keep-old-nodes"

@@ -9,6 +9,7 @@ class KubeflowAgent(KindAgent):
 
     kinds = KUBEFLOW_STATUS.kinds
     is_evicted_by_suspension = True
+    deadline = ("spec", "runPolicy", "activeDeadlineSeconds")
 
 
 PROVIDES = (KubeflowAgent(),)

@@ -1,0 +1,46 @@
+"""Ending the jobs that do not start, and those whose time is up."""
+
+from pulumi_batchml.agent.gate.model import Gang, Pool
+from pulumi_batchml.agent.gate.standing import Standings
+from pulumi_batchml.core.kube.duration import duration_text
+
+TIME_LIMIT, NOT_STARTED, PODS_REFUSED = "TimeLimit", "NotStarted", "PodsRefused"
+
+
+def keep_deadlines(gang: Gang, pool: Pool, standings: Standings) -> None:
+    """After its review. A job that has finished, or is suspended, is its operator's to wind up."""
+    if gang.job and not gang.job.is_active:
+        return
+    if gang.limit:
+        _keep_time_limit(gang, gang.limit, standings)
+    if gang.stuck or gang.refusal:
+        _keep_ready_deadline(gang, pool, standings)
+
+
+def _keep_time_limit(gang: Gang, limit: float, standings: Standings) -> None:
+    runs = not standings.is_ended(gang) and any(pod.gone_by is None for pod in gang.inside)
+    holds_quota = runs or standings.noted(gang).kept
+    if gang.ends_at and holds_quota and standings.is_past(gang.ends_at):
+        whose = "its team's maxRunTime" if limit == gang.max_run_time else "its time limit"
+        standings.end_job(gang, TIME_LIMIT, f"It has run for {whose} of {duration_text(limit)}.")
+
+
+def _keep_ready_deadline(gang: Gang, pool: Pool, standings: Standings) -> None:
+    run = gang.admission
+    if standings.is_over(gang) or (run and run.started and not run.has_deadline):
+        return
+    # Or a job that works in an init container would escape its team's maximum.
+    seconds = pool.ready_deadline or (None if gang.started else gang.max_run_time)
+    if not seconds:
+        return
+    key = "the pool's readyDeadline" if pool.ready_deadline else "its team's maxRunTime"
+    deadline = f"{key} of {duration_text(seconds)}"
+    if gang.refusal:
+        since = standings.earlier(gang).refused_since or standings.now
+        standings.note(gang, refused_since=since)
+        if standings.is_past(since + seconds):
+            because = f"Its pods could not be made within {deadline}: {gang.refusal}"
+            standings.end_job(gang, PODS_REFUSED, because)
+    placed = None if standings.is_ended(gang) else gang.stuck_since
+    if placed and standings.is_past(placed + seconds):
+        standings.end_job(gang, NOT_STARTED, f"It had its nodes, and did not start by {deadline}.")
