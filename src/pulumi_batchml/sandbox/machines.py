@@ -53,6 +53,7 @@ def kwok(home: SandboxHome, control_plane: ControlPlane) -> Service:
     stages, file = Path(__file__).with_name("stages.yaml"), home.run / "stages.yaml"
     text = Template(stages.read_text()).substitute(
         sort=_SORT,
+        fail_pull=labels.SANDBOX_FAIL_PULL,
         stop=labels.SANDBOX_STOP_SECONDS,
         exit_code=labels.SANDBOX_EXIT_CODE,
     )

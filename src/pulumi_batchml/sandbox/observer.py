@@ -4,13 +4,14 @@ from contextlib import suppress
 
 from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
-from pulumi_batchml.core.kube.objects import Manifest, dig, label
+from pulumi_batchml.core.kube.objects import Manifest, dig, label, name_of, timestamp
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.traits import kind_traits, scheduler_traits, traits_of
 from pulumi_batchml.spec.zone_names import pool_of
 
 _ADMITTED = ("Inqueue", "Running")
+_STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 
 
 class Observer:
@@ -99,12 +100,20 @@ class Observer:
                     raise
 
     def orphan(self, pod: Manifest) -> None:
-        """What Kubernetes does to a pod about a minute after its node has gone."""
+        """What Kubernetes' pod collector does to a pod about a minute after its node has gone."""
+        disruption = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "DeletionByPodGC",
+            "message": "PodGC: node no longer exists",
+            "lastTransitionTime": timestamp(),
+        }
+        only_it = {"uid": pod["metadata"]["uid"]}
+        failed = {"metadata": only_it, "status": {"phase": "Failed", "conditions": [disruption]}}
+        path = f"{self.api.path('v1', 'Pod', pod['metadata']['namespace'])}/{name_of(pod)}"
         with suppress(ApiError):  # Its operator may be quicker.
-            self.api.patch(pod, {"status": {"phase": "Failed"}}, "status")
-            path = self.api.path("v1", "Pod", pod["metadata"]["namespace"])
-            only_it = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
-            self.api.request("DELETE", f"{path}/{pod['metadata']['name']}", only_it)
+            self.api.request("PATCH", f"{path}/status", failed, _STRATEGIC_MERGE)
+            self.api.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": only_it})
 
     def has_succeeded(self, job: Manifest) -> bool:
         metadata = job["metadata"]

@@ -23,6 +23,7 @@ from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import machines, tunnels
 from pulumi_batchml.sandbox.control_plane import SERVICES_SOCKET, ControlPlane
 from pulumi_batchml.sandbox.controllers import Fake, local_controllers
+from pulumi_batchml.sandbox.fake_pods import FakePods
 from pulumi_batchml.sandbox.hub import hub
 from pulumi_batchml.sandbox.isolation import enter_private_network
 from pulumi_batchml.sandbox.local_pods import LocalPods
@@ -46,6 +47,7 @@ class Supervisor:
         self._services: list[Service] = []
         self._machines: machines.Machines | None = None
         self._pods: LocalPods | None = None
+        self._fake_pods: FakePods | None = None
         self._fakes: dict[str, Fake] = {}
 
     def request_stop(self) -> None:
@@ -70,6 +72,7 @@ class Supervisor:
                 self._machines = machines.Machines(api, self._home, control_plane)
                 self._services += self._machines.services
             pods = Mirror(api, "v1", "Pod")
+            self._fake_pods = FakePods(api, pods)
             for name, controller in local_controllers().items():
                 if fake := controller.start_fake(api, pods, self._home):
                     self._fakes[name] = fake
@@ -104,6 +107,8 @@ class Supervisor:
                 self._machines.sync()
             if self._pods:
                 self._pods.sync()
+            if self._fake_pods:
+                self._fake_pods.sync()
             for fake in self._fakes.values():
                 fake.sync()
 

@@ -3,11 +3,13 @@
 Each folder's `sandbox` provides its own, where the defaults do not hold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
-from pulumi_batchml.core.kube.objects import Manifest, api_group, timestamp
+from pulumi_batchml.core.kube.objects import Manifest, api_group
 from pulumi_batchml.integrations import registry
+from pulumi_batchml.sandbox.pod_status import exited
 
 
 class SchedulerTraits:
@@ -34,6 +36,8 @@ class KindTraits:
     """The API versions and kinds through which they make their pods."""
     role_label: str | None = None
     """The one that is `worker` on a worker's pod."""
+    awaited_roles: ClassVar[Mapping[str, str]] = {}
+    """By the name of an init container that its operator adds, the role that this waits for."""
     why_it_cannot_recover: str | None = None
     """From a lost node, in the sandbox alone."""
 
@@ -58,11 +62,6 @@ class GpuTraits:
     manufacturer: str
     image_variant: str
     """Of the EKS node image that has its driver."""
-
-
-def exited(container_status: Manifest) -> Manifest:
-    state = {"terminated": {"exitCode": 0, "finishedAt": timestamp()}}
-    return container_status | {"ready": False, "state": state}
 
 
 def scheduler_traits() -> tuple[SchedulerTraits, ...]:

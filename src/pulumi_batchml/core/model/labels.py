@@ -196,6 +196,12 @@ SANDBOX_STOP_SECONDS = "batchml.io/sandbox-stop-seconds"
 SANDBOX_EXIT_CODE = "batchml.io/sandbox-exit-code"
 """Pod annotations: how long it runs on once it is deleted, and how it then ends (143 if unset)."""
 
+SANDBOX_CRASH_AFTER = "batchml.io/sandbox-crash-after"
+"""Pod annotation: its first container crashes whenever it has run for that many seconds."""
+
+SANDBOX_FAIL_PULL = "batchml.io/sandbox-fail-pull"
+"""Pod annotation: with `true`, its images can never be pulled."""
+
 SANDBOX_EXECUTE = "batchml.io/sandbox-execute"
 """Pod annotation: with `true`, its containers' commands run as local processes."""
 

@@ -1,6 +1,7 @@
 """The training operator and its jobs in the sandbox."""
 
 from pathlib import Path
+from typing import ClassVar
 
 from pulumi_batchml.integrations.kinds.kubeflow import operator
 from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
@@ -42,6 +43,7 @@ class LocalTrainingOperator(LocalController):
 class KubeflowTraits(KindTraits):
     group = "kubeflow.org"
     role_label = "training.kubeflow.org/replica-type"
+    awaited_roles: ClassVar = {"init-pytorch": "master", "kubectl-delivery": "worker"}
 
 
 def own_certificates(folder: Path) -> dict[str, str]:

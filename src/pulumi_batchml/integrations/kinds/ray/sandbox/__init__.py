@@ -1,6 +1,7 @@
 """KubeRay and its jobs in the sandbox."""
 
 from pathlib import Path
+from typing import ClassVar
 
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, label
@@ -12,8 +13,9 @@ from pulumi_batchml.sandbox import go_build
 from pulumi_batchml.sandbox.controllers import Container, LocalController, Recipe
 from pulumi_batchml.sandbox.extras import Extra
 from pulumi_batchml.sandbox.mirror import Mirror
+from pulumi_batchml.sandbox.pod_status import exited
 from pulumi_batchml.sandbox.processes import free_port
-from pulumi_batchml.sandbox.traits import KindTraits, exited
+from pulumi_batchml.sandbox.traits import KindTraits
 
 _MODULE = "github.com/ray-project/kuberay/ray-operator"
 _SOURCE = Path(__file__).with_name("kuberay")
@@ -53,6 +55,7 @@ class RayTraits(KindTraits):
     group = "ray.io"
     makes = (("ray.io/v1", "RayCluster"),)
     role_label = NODE_TYPE_LABEL
+    awaited_roles: ClassVar = {"wait-gcs-ready": "head"}
 
     def exit_patches(self, pod: Manifest) -> tuple[Manifest | None, Manifest]:
         """Ray outlasts its job: only the submitter ends, and the head reports the success."""
