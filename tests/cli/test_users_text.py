@@ -75,7 +75,7 @@ def variants(value, draw):
 
 def outputs(name):
     sample, commands = SAMPLES[name]
-    value = yaml.safe_load(sample.read_text()) if isinstance(sample, Path) else sample
+    value = next(yaml.safe_load_all(sample.read_text())) if isinstance(sample, Path) else sample
     draw, file = random.Random(name), Path("sample.yaml")
     for variant in variants(value, draw):
         file.write_text(yaml.safe_dump(variant, sort_keys=False))
