@@ -97,6 +97,13 @@ class LocalController(ABC):
         """Does the work of a pod that its chart runs once. False for any other pod."""
         return False
 
+    def entry_point(self, container: Manifest, kubectl: str) -> list[str] | None:
+        """What stands for the image of a container that it adds to an executed pod.
+
+        `kubectl` is the path there of a program that can `exec`.
+        """
+        return None
+
 
 @dataclass(frozen=True)
 class Unavailable:

@@ -23,6 +23,7 @@ from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import machines, tunnels
 from pulumi_batchml.sandbox.control_plane import SERVICES_SOCKET, ControlPlane
 from pulumi_batchml.sandbox.controllers import Fake, local_controllers
+from pulumi_batchml.sandbox.execution.control import kubelet_if_enabled
 from pulumi_batchml.sandbox.fake_pods import FakePods
 from pulumi_batchml.sandbox.hub import hub
 from pulumi_batchml.sandbox.isolation import enter_private_network
@@ -48,6 +49,7 @@ class Supervisor:
         self._machines: machines.Machines | None = None
         self._pods: LocalPods | None = None
         self._fake_pods: FakePods | None = None
+        self._kubelet: Service | None = None
         self._fakes: dict[str, Fake] = {}
 
     def request_stop(self) -> None:
@@ -102,6 +104,9 @@ class Supervisor:
 
     def serve(self) -> None:
         while not self._stopping.wait(_TICK_SECONDS):
+            if self._kubelet is None and (kubelet := kubelet_if_enabled(self._home)):
+                self._kubelet = kubelet
+                self._services.insert(0, kubelet)  # Jobs stop first.
             self._keep_running()
             if self._machines:
                 self._machines.sync()

@@ -10,7 +10,7 @@ FindPort = Callable[[str, int], int | None]
 
 def forward(listener: socket.socket, port: int) -> None:
     """Lets clients outside the private network reach one of its servers."""
-    _serve(listener, lambda client: _relay(client, port))
+    serve(listener, lambda client: _relay(client, port))
 
 
 def route_services(listener: socket.socket, find_port: FindPort) -> None:
@@ -26,17 +26,21 @@ def route_services(listener: socket.socket, find_port: FindPort) -> None:
         else:
             _relay(client, local, greeting=b"HTTP/1.1 200 OK\r\n\r\n")
 
-    _serve(listener, connect)
+    serve(listener, connect)
 
 
-def _serve(listener: socket.socket, handle: Callable[[socket.socket], None]) -> None:
+def serve(listener: socket.socket, handle: Callable[[socket.socket], None]) -> None:
+    """Handles each client in a thread, until the listener is shut down."""
+
     def handle_one(client: socket.socket) -> None:
         with client, contextlib.suppress(OSError, IndexError):
             handle(client)
 
     def accept() -> None:
-        while True:
-            threading.Thread(target=handle_one, args=(listener.accept()[0],), daemon=True).start()
+        while listener.fileno() >= 0:
+            with contextlib.suppress(OSError):
+                client, _ = listener.accept()
+                threading.Thread(target=handle_one, args=(client,), daemon=True).start()
 
     threading.Thread(target=accept, daemon=True).start()
 

@@ -13,7 +13,6 @@ from tools.frameworks import path_with
 @pytest.fixture
 def framework():
     """A module may name one of tools/frameworks.py. Unset, pods get the tests' own Python."""
-    return None
 
 
 @pytest.fixture

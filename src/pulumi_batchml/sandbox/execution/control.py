@@ -25,10 +25,7 @@ _LOG = "kubelet.log"
 _BUBBLEWRAP = "0.11.1"
 _START_SECONDS = 60
 # The kubelet is root of namespaces of its own. When it ends, the kernel ends all that it started.
-_OWN_NAMESPACES = (
-    *("--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL"),
-    *("--unshare-pid", "--die-with-parent", "--dev-bind", "/", "/", "--proc", "/proc"),
-)
+_OWN_NAMESPACES = ("--map-root-user", "--pid", "--kill-child", "--mount-proc")
 
 
 def enable(home: SandboxHome, path: str, folder: Path) -> None:
@@ -44,6 +41,7 @@ def enable(home: SandboxHome, path: str, folder: Path) -> None:
         gid=os.getgid(),
         ip=_system_tool("ip", "iproute2"),
         nsenter=_system_tool("nsenter", "util-linux"),
+        unshare=_system_tool("unshare", "util-linux"),
         bwrap=_bubblewrap(),
     )
     _require_namespaces(settings)
@@ -76,7 +74,7 @@ def kubelet_if_enabled(home: SandboxHome) -> Service | None:
     if not Settings.file(home).exists():
         return None
     program = (sys.executable, "-P", "-m", f"{__package__}.kubelet", str(home.root))
-    command = (Settings.read(home).bwrap, *_OWN_NAMESPACES, *program)
+    command = (Settings.read(home).unshare, *_OWN_NAMESPACES, *program)
     own = {name: os.environ[name] for name in ("HOME", "PYTHONPATH") if name in os.environ}
     return Service(command, kubelet_folder(home), home.logs / _LOG, own)
 
@@ -100,7 +98,7 @@ def _bubblewrap() -> str:
 
 def _require_namespaces(settings: Settings) -> None:
     link = (settings.ip, "link", "add", "name", "trial", "type", "veth")
-    command = (settings.bwrap, *_OWN_NAMESPACES, "--unshare-net", *link)
+    command = (settings.unshare, *_OWN_NAMESPACES, "--net", *link)
     trial = subprocess.run(command, capture_output=True, text=True)
     if trial.returncode != 0:
         raise BatchmlError(

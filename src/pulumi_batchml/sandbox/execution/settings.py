@@ -20,6 +20,7 @@ class Settings:
     bwrap: str
     ip: str
     nsenter: str
+    unshare: str
 
     @staticmethod
     def file(home: SandboxHome) -> Path:

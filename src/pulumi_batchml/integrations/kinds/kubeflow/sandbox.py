@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
+from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.integrations.kinds.kubeflow import operator
 from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
 from pulumi_batchml.plan.render.releases import load_release
@@ -13,6 +14,13 @@ from pulumi_batchml.sandbox.traits import KindTraits
 
 _PROGRAM = "training-operator"
 _PACKAGES = {_PROGRAM: "github.com/kubeflow/training-operator/cmd/training-operator.v1"}
+# As the image does, it gives an MPIJob's launcher kubectl, and waits for the workers.
+_DELIVER_KUBECTL = """
+cp "$0" "$TARGET_DIR/kubectl" || exit
+while read -r host _; do
+  until [ "$host" = "$HOSTNAME" ] || "$0" exec "$host" -- true 2>/dev/null; do sleep 0.5; done
+done < /etc/mpi/hostfile
+"""
 
 
 class LocalTrainingOperator(LocalController):
@@ -33,6 +41,10 @@ class LocalTrainingOperator(LocalController):
         ports = {operator.WEBHOOK_PORT: webhook, operator.HEALTH_PORT: health}
         env = own_certificates(container.folder)
         return Recipe((container.programs[_PROGRAM],), tail, ports, env)
+
+    def entry_point(self, container: Manifest, kubectl: str) -> list[str] | None:
+        is_delivery = container["name"] == "kubectl-delivery"
+        return ["/bin/sh", "-c", _DELIVER_KUBECTL, kubectl] if is_delivery else None
 
     def copy_data(self, charts: Path) -> None:
         """Its manifests go to the cache of releases, where a stack finds them."""

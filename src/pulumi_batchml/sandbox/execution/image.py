@@ -1,0 +1,93 @@
+"""What stands for a container's image: the user's programs, and the few that operators count on."""
+
+import os
+import shlex
+import site
+import sys
+from pathlib import Path
+
+from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.sandbox.controllers import local_controllers
+from pulumi_batchml.sandbox.execution import file_system, kubectl, names
+from pulumi_batchml.sandbox.execution.environment import expand
+from pulumi_batchml.sandbox.execution.process import Launch, StartError
+from pulumi_batchml.sandbox.execution.settings import Settings
+from pulumi_batchml.sandbox.execution.volumes import Mount
+
+_HOME = "/run/sandbox/home"
+_PROGRAMS = "/run/sandbox/bin"
+_KUBECTL = "/run/sandbox/kubectl"
+_DEFAULTS = {
+    "PYTHONUNBUFFERED": "1",  # So that logs can be followed.
+    "PYTHONUSERBASE": site.getuserbase(),  # Python would look below the container's home.
+    # Open MPI leaves out all of 127.0.0.0/8 unless it is told, and the pods' addresses lie there.
+    "OMPI_MCA_btl_tcp_if_exclude": "lo",
+}
+
+
+def launch_of(
+    container: Manifest,
+    pod: Manifest,
+    env: dict[str, str],
+    mounts: list[Mount],
+    root: Path,
+    settings: Settings,
+) -> Launch:
+    words = [*(container.get("command") or _entry_point(container)), *container.get("args", ())]
+    hostname, home = names.hostname_of(pod), _home(mounts)
+    files = names.resolver_files(pod) | _accounts(settings, home) | _programs()
+    layout = file_system.lay_out(root, files, mounts, settings)
+    folder = container.get("workingDir")
+    if not (folder and file_system.has_folder(folder, mounts)):
+        folder = settings.folder
+    layout += ["--dir", _HOME, "--dir", folder, "--chdir", folder, "--hostname", hostname]
+    path = os.pathsep.join(filter(None, (settings.path, env.get("PATH"), _PROGRAMS)))
+    everything = _DEFAULTS | {"HOME": home, "HOSTNAME": hostname} | env | {"PATH": path}
+    if "OMPI_MCA_btl_tcp_if_include" in env:  # It refuses to have both.
+        everything = {k: v for k, v in everything.items() if k in env or "OMPI" not in k}
+    return Launch([expand(word, env) for word in words], everything, layout, settings)
+
+
+def explain(error: Exception, launch: Launch | None) -> str:
+    """Why a container did not start, and what to do."""
+    if launch is None or "execvp" not in str(error):
+        return str(error)
+    reason = str(error).rpartition(": ")[2]
+    return (
+        f'cannot run "{launch.command[0]}": {reason}. No image is pulled, so programs come from '
+        "this machine. Fix: put it on PATH, or mount it"
+    )
+
+
+def _entry_point(container: Manifest) -> list[str]:
+    for controller in local_controllers().values():
+        if command := controller.entry_point(container, _KUBECTL):
+            return command
+    raise StartError(
+        f"the container has no command, and the entry point of {container['image']} is unknown, "
+        "since no image is pulled. Fix: set its command"
+    )
+
+
+def _home(mounts: list[Mount]) -> str:
+    """A pod that mounts keys for ssh tells where its image has the home folder."""
+    targets = (Path(mount.target) for mount in mounts)
+    return next((str(path.parent) for path in targets if path.name == ".ssh"), _HOME)
+
+
+def _accounts(settings: Settings, home: str) -> dict[str, str]:
+    name = "user" if settings.uid else "root"
+    return {
+        "/etc/passwd": f"{name}:x:{settings.uid}:{settings.gid}::{home}:/bin/sh\n",
+        "/etc/group": f"{name}:x:{settings.gid}:\n",
+    }
+
+
+def _programs() -> dict[str, str]:
+    python = shlex.quote(str(Path(sys.executable).resolve()))
+    return {
+        # Init containers wait with it, and many machines lack it.
+        f"{_PROGRAMS}/nslookup": '#!/bin/sh\nexec getent hosts "$1"\n',
+        _KUBECTL: f'#!/bin/sh\nexec {python} -I -S {_KUBECTL}.py "$@"\n',
+        f"{_KUBECTL}.py": Path(kubectl.__file__).read_text(),
+    }
