@@ -54,6 +54,9 @@ class Training:
     is_paused: bool = False
     """Whether its operator makes no pod."""
     started: float | None = None
+    limit: float | None = None
+    pull: float = 0
+    """For how long its pods stay Pending on their nodes."""
 
     def inside(self):
         return [pod for pod in self.pods.values() if not pod.gates and pod.phase != "Succeeded"]
@@ -110,6 +113,7 @@ class World:
         minimum, seconds = more.get("minimum") or len(sizes) - later, more.get("seconds", 10**9)
         job = Training(name, team, sizes, minimum, priority, preemptible, seconds, self.now, later)
         self.jobs[name], job.is_slow = job, more.get("slow", False)
+        job.limit, job.pull = more.get("limit"), more.get("pull", 0)
         self.show(job)
         self._operate(job)
         return job
@@ -166,19 +170,22 @@ class World:
         for _ in range(50):
             decision = self.decide()
             changed = self.act()
-            if not (changed or decision.admits or any(one.is_new for one in decision.evicts)):
+            stops = (*decision.evicts, *decision.ends)
+            if not (changed or decision.admits or any(one.is_new for one in stops)):
                 return {job.name for job in self.jobs.values() if job.runs}
         raise AssertionError("it never came to rest")
 
     def after(self, seconds):
-        """Decides only when the last decision asked for that, or a pod goes."""
+        """Decides only when the last decision asked for that, or a pod starts or goes."""
         end = self.now + seconds
         while True:
             running = self.settle()
-            going = [p.gone_by for j in self.jobs.values() for p in j.pods.values() if p.gone_by]
+            pods = [(job, pod) for job in self.jobs.values() for pod in job.pods.values()]
+            going = [pod.gone_by for _, pod in pods if pod.gone_by]
+            pulled = [pod.placed + job.pull for job, pod in pods if pod.placed and not pod.started]
             if self.now >= end:
                 return running
-            self.now = min(end, self.decision.wake_at, *going)
+            self.now = min(end, self.decision.wake_at, *going, *pulled)
 
     def wait_of(self, job):
         return next(wait for key, wait in self.decision.waits.items() if key[1].endswith(job.name))
@@ -214,6 +221,9 @@ class World:
             for pod in evict.pods:
                 self.stop(self.jobs[evict.gang.job.name], only={pod.uid})
                 yield
+        for end in decision.ends:
+            self.end(self.jobs[end.gang.job.name])
+            yield
         for pool, zone in decision.given_up:
             for node in set(self.nodes_in(pool, zone)) - self._loads().keys():
                 del self.nodes[node]
@@ -221,9 +231,8 @@ class World:
     def show(self, job):
         later = tuple(map(shape, job.sizes[len(job.sizes) - job.later :]))
         facts = (job.created, job.is_active, job.is_preemptible, None, True, later)
-        self.index.put_job(
-            job.name, Job("example.com/v1", KIND[1], job.team, job.name, job.name, *facts)
-        )
+        shown = Job("example.com/v1", KIND[1], job.team, job.name, job.name, *facts)
+        self.index.put_job(job.name, shown._replace(limit=job.limit))
         self.index.put_group(job.team, job.name, Group(job.minimum))
 
     def _operate(self, job):
@@ -231,13 +240,14 @@ class World:
             pod = job.pods.get(index)
             if pod and pod.gone_by is not None and pod.gone_by <= self.now:
                 self.put(job, index, pod := None)
+            if pod and pod.placed and not pod.started and pod.placed + job.pull <= self.now:
+                self.put(job, index, pod._replace(phase="Running", started=self.now))
             is_due = index < len(job.sizes) - job.later or job.running()
             if not pod and job.is_active and is_due and not job.is_paused:
                 uid, owner = f"uid-{next(self._numbers)}", (*KIND, job.name, job.name)
                 pod = Pod(job.team, f"{job.name}-{index}", uid, shape(gpus), self.now, gates=GATED)
-                self.put(
-                    job, index, pod._replace(priority=job.priority, group=job.name, owner=owner)
-                )
+                pod = pod._replace(priority=job.priority, group=job.name, owner=owner)
+                self.put(job, index, pod._replace(grace=self.grace))
                 if job.is_slow:
                     return
 
@@ -276,7 +286,9 @@ class World:
             for uid in own.values():
                 self.index.put_pod(self.placeholders.pop(uid).uid, None)
             for index, node in chosen.items():
-                self.put(job, index, waiting[index]._replace(node=node, phase="Running"))
+                pod = waiting[index]._replace(node=node, placed=self.now)
+                runs = {} if job.pull else {"phase": "Running", "started": self.now}
+                self.put(job, index, pod._replace(**runs))
             job.started = job.started or self.now
         free = [node for node in self.nodes if node not in loads]
         for node, pod in zip(

@@ -10,7 +10,7 @@ Cause = Literal[
     "no-budget",  # Its queue or its pool has no settings for the gate.
     "incomplete",  # Too few of its pods exist.
     "too-large",  # It could never fit.
-    "quota",  # The jobs in `on` use its queue.
+    "quota",  # The jobs in `on` use its queue. Their limits make room by `until`.
     "behind",  # It is the turn of the job in `on`.
     "reclaiming",  # The jobs in `on` are evicted for it, at `until` or already.
     "borrowed",  # The jobs in `on` have borrowed its quota, and cannot be evicted.

@@ -85,7 +85,12 @@ def assemble(
         placeholders=placeholders,
         is_stalled=bool(group and group.is_stalled),
         is_at_gate=any(labels.QUOTA_GATE in pod.gates and pod.gone_by is None for pod in pods),
-        limit=least(_teams_limit(home, admission), job and job.limit, *{p.limit for p in pods}),
+        limit=least(
+            _teams_limit(home, admission),
+            admission and admission.limit,
+            job and job.limit,
+            *{p.limit for p in pods},
+        ),
         max_run_time=home.max_run_time,
         grace=max((pod.grace for pod in pods), default=USUAL_GRACE_SECONDS),
     )

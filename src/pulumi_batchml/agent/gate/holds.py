@@ -15,6 +15,8 @@ class Hold:
     first: Gang
     last: Gang
     oldest: float
+    front: Request | None = None
+    """The one before which none of the others can start, if there is such a one."""
     slack: int = 0
     """The nodes that a later job can take without delaying them."""
     are_entitled: bool = True

@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 from pulumi_batchml.agent.gate import reasons
 from pulumi_batchml.agent.gate.actions import Wait
+from pulumi_batchml.agent.gate.backfill import Backfill
 from pulumi_batchml.agent.gate.books import Books
 from pulumi_batchml.agent.gate.holds import Hold, slack_of
 from pulumi_batchml.agent.gate.launches import Launches
@@ -41,6 +42,7 @@ class Line:
         self._books, self._limits, self._launches = books, books.limits, launches
         self._reclaim, self._standings = reclaim, standings
         self._reasons = reasons.Reasons(books, standings)
+        self._backfill = Backfill(books, standings)
         self._holds: dict[str, Hold] = {}
         self._owners: dict[str, Hold] = {}
         """The holds of requests that wait for their own quota to come back."""
@@ -57,6 +59,8 @@ class Line:
         left = self._round(lines)
         self._holds, self._lends = dict(self._owners), True
         self._round(left)
+        for queue in self._holds.keys() - {_LOANS}:
+            self._backfill.send_back_late(self._holds[queue], self._books.running[queue])
 
     def _round(self, lines: dict[str, deque[Request]]) -> dict[str, deque[Request]]:
         """Each time, the next of the team with the least of its share. Returns those left over."""
@@ -101,13 +105,41 @@ class Line:
         if not (ahead or books.is_certain(request, charge)):
             return self._refuse(request, charge, None)
         if (not ahead or ahead.are_entitled) and self._reclaim.entitle(request, zone):
-            lack = self._reclaim.lack(books.whole, request, charge)
-            if ahead or lack or (self._owners and self._reclaim.is_counted_on(request, zone)):
+            if ahead or not self._has_own_room(request, zone, charge):
                 return self._claim(request, zone, ahead)
             return self._admit(request, zone, charge)
-        may_borrow = self._lends and books.may_borrow(request, charge, books.firm, books.whole)
-        if may_borrow and (not ahead or _can_be_guest(request, ahead)):
+        if ahead and not _can_be_guest(request, ahead):
+            return self._backfill_past(request, zone, charge, ahead)
+        if self._may_borrow(request, charge):
             return self._lend(request, zone, charge, ahead)
+        return self._refuse(request, charge, ahead)
+
+    def _has_own_room(self, request: Request, zone: str | None, charge: Charge) -> bool:
+        """Whether its quota has room, on nodes that nobody has to give back."""
+        reclaim = self._reclaim
+        if reclaim.lack(self._books.whole, request, charge):
+            return False
+        return not (self._owners and reclaim.is_counted_on(request, zone))
+
+    def _may_borrow(self, request: Request, charge: Charge) -> bool:
+        """Whether it is allowed a loan now, be the nodes idle or not."""
+        books = self._books
+        if not self._lends or self._owners or self._launches.holds_loans:
+            return False
+        return books.may_borrow(request, charge, books.firm, books.whole)
+
+    def _backfill_past(
+        self, request: Request, zone: str | None, charge: Charge, ahead: Hold
+    ) -> Outcome:
+        """Lets it onto idle nodes, if it will have gone before those ahead of it could start."""
+        books, start_by = self._books, self._backfill.start_by(request, ahead)
+        if start_by is None or not books.is_certain(request, charge):
+            return self._refuse(request, charge, ahead)
+        if self._has_own_room(request, zone, charge):
+            return self._admit(request, zone, charge, start_by=start_by)
+        is_idle = not (_LOANS in self._holds or excess(books.whole, charge, self._limits.lendable))
+        if is_idle and self._may_borrow(request, charge):
+            return self._admit(request, zone, charge, is_loan=True, start_by=start_by)
         return self._refuse(request, charge, ahead)
 
     def _ahead_of(self, request: Request, charge: Charge, key: str) -> Hold | None:
@@ -132,8 +164,6 @@ class Line:
     ) -> Outcome:
         """`ahead` is the hold on its queue, which it may pass if it gets the loan."""
         borrowers = self._ahead_of(request, charge, _LOANS)
-        if self._owners or self._launches.holds_loans:
-            return self._refuse(request, charge, ahead)
         if excess(self._books.whole, charge, self._limits.lendable):
             return self._refuse(request, charge, ahead, self._save_up(request, zone, ahead))
         if borrowers and not _can_be_guest(request, borrowers):
@@ -168,13 +198,14 @@ class Line:
         charge: Charge,
         is_loan: bool = False,
         has_passed: bool = False,
+        start_by: float | None = None,
     ) -> Outcome:
         if hold := self._holds.get(request.gang.queue):
             hold.slack -= charge.nodes(self._limits.name)
         self._launches.take(zone, charge)
         self._books.enter(request, charge, is_assured=not is_loan)
         self._reclaim.enter(request, charge)
-        self._standings.admit(request, zone, is_loan, has_passed)
+        self._standings.admit(request, zone, is_loan, has_passed, start_by)
         return Outcome.ADMITTED
 
     def _restart(self, request: Request) -> None:
@@ -206,6 +237,7 @@ class Line:
             standings.wait(gang, self._reasons.reclaiming(victims, due))
         hold = self._hold(gang.queue, gang)
         hold.are_entitled &= victims is not None
+        hold.front = None
         self._owners[gang.queue] = replace(hold)
         return Outcome.SETTLED
 
@@ -226,7 +258,12 @@ class Line:
         if self._waits_for_other_queues(request):
             self._standings.wait(gang, wait or self._reasons.no_idle_quota())
             return Outcome.STANDS_ASIDE
-        wait = reasons.behind(ahead.last) if ahead else wait or self._reasons.quota(gang)
+        if ahead:
+            wait = reasons.behind(ahead.last)
+        elif wait is None:
+            is_first = gang.queue not in self._holds and request.need is not Need.GROWTH
+            until = self._backfill.latest_room(request) if is_first else None
+            wait = self._reasons.quota(gang, until)
         self._standings.wait(gang, wait)
         if request.need is Need.GROWTH:
             return Outcome.STANDS_ASIDE
@@ -251,13 +288,18 @@ class Line:
         """Has the later jobs wait for it."""
         gang, books, limits = request.gang, self._books, self._limits
         slack = 0 if gang.queue in self._holds else slack_of(request, charge, books)
+        if not ahead and self._standings.earlier(gang).holds_others:
+            # Also once those that it held have passed it, or the next to come would go first.
+            self._standings.note(gang, holds_others=True)
         queues = [gang.queue]
         used = books.assured.amounts.get(gang.team, 0)
         if not ahead and used + charge.amount <= limits.amount(gang.queue):
             # With GPUs left of its quota, it waits for the nodes that it shares with other quotas.
             queues = limits.queues_of(limits.block(gang.queue))
         for queue in queues:
+            front = None if queue in self._holds else request
             hold = self._hold(queue, gang)
+            hold.front = hold.front if ahead else front
             hold.slack, hold.are_entitled = slack, False
             hold.can_evict &= queue == gang.queue and not books.needs_loan(request)
 
@@ -279,7 +321,10 @@ class Line:
             return gang.key
         where = request.joins.zone if request.joins else gang.zones
         kind = request.need, request.is_preemptible, bool(request.pods)
-        return gang.team, gang.priority, kind, request.shapes, where
+        # By their limits themselves, few jobs of a long line would be alike.
+        hold = self._holds.get(gang.queue) if gang.limit else None
+        is_short = bool(hold and self._backfill.start_by(request, hold))
+        return gang.team, gang.priority, kind, request.shapes, where, is_short
 
 
 def _can_be_guest(request: Request, hold: Hold) -> bool:

@@ -19,6 +19,9 @@ LONGEST_GRACE_SECONDS = 3600
 ENDING_SECONDS = 5
 """From the decision to end a job until its pods are told to stop."""
 
+START_SECONDS = 600
+"""What is allowed for a gang's nodes to boot and pull its images, before its limit counts."""
+
 ALONE = "alone/"
 """Before the name of something that only one pod on a node can have, such as a host port."""
 
@@ -53,6 +56,10 @@ class Admission(NamedTuple):
     zone: str | None = None
     allowed_zones: tuple[str, ...] = ()
     """Those that its job named, if any. Its pods now select `zone` in any case."""
+    start_by: float | None = None
+    """If it went ahead of its turn by its time limit, when it must have started."""
+    limit: float | None = None
+    """That limit, which it cannot raise."""
     has_deadline: bool = False
     """False for a run from before there was a readyDeadline."""
     max_run_time: float | None = None
@@ -202,6 +209,11 @@ class Gang(NamedTuple):
     def ends_at(self) -> float | None:
         """When its time is up. None if it has no limit, or has yet to start."""
         return None if self.started is None or self.limit is None else self.started + self.limit
+
+    @property
+    def stay(self) -> float | None:
+        """The most seconds from its start until its pods have gone."""
+        return None if self.limit is None else self.limit + ENDING_SECONDS + self.grace
 
     @property
     def gone_by(self) -> float | None:

@@ -47,7 +47,7 @@ class Reasons:
             ) // UNIT
         return Wait("too-large", f"It needs {needs}, and can have at most {most} in {queue}.")
 
-    def quota(self, gang: Gang) -> Wait:
+    def quota(self, gang: Gang, until: float | None) -> Wait:
         books, block = self._books, self._limits.block(gang.queue)
         if block not in self._users:
             queues = self._limits.queues_of(block)
@@ -55,7 +55,8 @@ class Reasons:
             self._users[block] = self._largest(g for g in running if g.key in books.assured.charges)
         names = self._users[block]
         others = tuple(name for name in names if name != gang.title)
-        return Wait("quota", f"Queue {gang.queue} has no room for it until jobs end.", others)
+        message = f"Queue {gang.queue} has no room for it until jobs end."
+        return Wait("quota", message, others, until)
 
     def no_idle_quota(self) -> Wait:
         message = f"It must borrow, and too little of pool {self._limits.name} is idle."

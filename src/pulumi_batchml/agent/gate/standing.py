@@ -102,7 +102,14 @@ class Standings:
         is_forming = gang.wanted is None and wait.cause != "ending" and not gang.inside
         self.decision.waits[gang.key] = _INCOMPLETE if is_forming and gang.needs else wait
 
-    def admit(self, request: Request, zone: str | None, is_loan: bool, has_passed: bool) -> None:
+    def admit(
+        self,
+        request: Request,
+        zone: str | None,
+        is_loan: bool,
+        has_passed: bool,
+        start_by: float | None = None,
+    ) -> None:
         gang, admission = request.gang, request.joins
         if not request.pods:
             self.wait(gang, _INCOMPLETE)
@@ -129,6 +136,8 @@ class Standings:
             max_run_time=last.max_run_time if last else gang.max_run_time,
             started=last.started if last else None,
         )
+        if start_by := start_by or (last.start_by if last else None):
+            admission = admission._replace(start_by=start_by, limit=gang.limit)
         action = Admit(gang, request.pods, admission, "loan" if is_loan else "quota", True)
         self.decision.admits.append(action)
 

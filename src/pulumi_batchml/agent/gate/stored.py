@@ -72,7 +72,8 @@ def _admission(fields: Mapping[str, Any]) -> Admission:
     texts = {key: str(fields[key]) for key in ("gang", "run", "job", "zone") if key in fields}
     own: dict[str, Any] = {**texts, "needs": needs, "at": float(fields["at"])}
     own["allowed_zones"] = tuple(map(str, fields.get("allowed_zones", ())))
-    own |= {key: float(fields[key]) for key in ("max_run_time", "started") if key in fields}
+    times = ("max_run_time", "started", "start_by", "limit")
+    own |= {key: float(fields[key]) for key in times if key in fields}
     return Admission(**_known(fields, Admission._fields) | own)
 
 
