@@ -60,7 +60,7 @@ class Backfill:
                 standings.end_run(gang, because)
 
     def _earliest_room(self, request: Request) -> float | None:
-        """If jobs use all of their limits, and those that have none or can be evicted go now."""
+        """If jobs use all of their limits, and those of which that cannot be said go now."""
         books, limits, gang = self._books, self._limits, request.gang
         if gang.key in self._earliest:
             return self._earliest[gang.key]
@@ -74,8 +74,9 @@ class Backfill:
             busy = len(self._node_ends) - bisect.bisect(self._node_ends, moment)
             return busy + ledger.opened(charge).get(limits.name, 0) <= limits.lendable[limits.name]
 
-        firm = self._neighbours(gang) & self._ends.keys() & books.firm.charges.keys()
-        ends = {key: self._ends[key] for key in firm}
+        ends = {
+            key: self._firm_ends[key] for key in self._neighbours(gang) & self._firm_ends.keys()
+        }
         moments = [*ends.values(), *(self._node_ends if can_borrow else ())]
         self._earliest[gang.key] = room = self._first_room(request, ends, moments, has_room)
         return room
@@ -115,13 +116,19 @@ class Backfill:
         return {key: end for key, end in ends if end is not None}
 
     @cached_property
+    def _firm_ends(self) -> Mapping[Key, float]:
+        """Those of the gangs that have started and cannot be evicted, and so may stay that long."""
+        firm = self._ends.keys() & self._books.firm.charges.keys()
+        return {key: self._ends[key] for key in firm if self._books.gangs[key].started}
+
+    @cached_property
     def _node_ends(self) -> Sequence[float]:
-        """In order, when the last gang that cannot be evicted leaves each node of the pool."""
+        """In order, when the last of those leaves each node of the pool."""
         ends: dict[Node, float] = {}
-        for key in self._ends.keys() & self._books.firm.charges.keys():
+        for key, end in self._firm_ends.items():
             for tenant, node, _ in self._books.firm.charges[key].spots:
                 if tenant.pool == self._limits.name:
-                    ends[node] = max(ends.get(node, 0), self._ends[key])
+                    ends[node] = max(ends.get(node, 0), end)
         return sorted(ends.values())
 
     def _gone_by(self, gang: Gang) -> float | None:
