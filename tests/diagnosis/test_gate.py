@@ -129,6 +129,7 @@ def test_nobody_is_told_to_wait_behind_a_job_that_cannot_start(cluster):
 
 
 FAULTS = {"no-budget": "misconfigured", "too-large": "never-fits", "incomplete": "misconfigured?"}
+FAULTS["ended"] = "failed"
 
 
 @pytest.mark.parametrize("cause", Cause.__args__)

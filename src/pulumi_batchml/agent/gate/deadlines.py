@@ -8,9 +8,7 @@ TIME_LIMIT, NOT_STARTED, PODS_REFUSED = "TimeLimit", "NotStarted", "PodsRefused"
 
 
 def keep_deadlines(gang: Gang, pool: Pool, standings: Standings) -> None:
-    """After its review. A job that has finished, or is suspended, is its operator's to wind up."""
-    if gang.job and not gang.job.is_active:
-        return
+    """After its review. They also hold for the pods that a finished job has left running."""
     if gang.limit:
         _keep_time_limit(gang, gang.limit, standings)
     if gang.stuck or gang.refusal:
@@ -43,4 +41,6 @@ def _keep_ready_deadline(gang: Gang, pool: Pool, standings: Standings) -> None:
             standings.end_job(gang, PODS_REFUSED, because)
     placed = None if standings.is_ended(gang) else gang.stuck_since
     if placed and standings.is_past(placed + seconds):
-        standings.end_job(gang, NOT_STARTED, f"It had its nodes, and did not start by {deadline}.")
+        standings.end_job(
+            gang, NOT_STARTED, f"It had its nodes and did not start within {deadline}."
+        )

@@ -88,8 +88,7 @@ def assemble(
         limit=least(
             _teams_limit(home, admission),
             admission and admission.limit,
-            job and job.limit,
-            *{p.limit for p in pods},
+            *_own_limits(job, pods, later, admission),
         ),
         max_run_time=home.max_run_time,
         grace=max((pod.grace for pod in pods), default=USUAL_GRACE_SECONDS),
@@ -115,6 +114,17 @@ def _teams_limit(home: Home, admission: Admission | None) -> float | None:
         return home.max_run_time
     then, now = admission.max_run_time, home.max_run_time
     return max(then, now) if then and now else None
+
+
+def _own_limits(
+    job: Job | None, pods: Sequence[Pod], later: Sequence[Shape], admission: Admission | None
+) -> set[float | None]:
+    """Where pods come and go while the job goes on, a pod's limit is only that pod's."""
+    if job is None:
+        return {pod.limit for pod in pods}
+    if not job.has_one_gang or (admission and not admission.has_deadline):
+        return {job.limit}
+    return {job.limit, *(pod.limit for pod in pods if pod.limit and pod.shape not in later)}
 
 
 def _held(pods: Sequence[Pod], scheduler: Grouping) -> list[Pod]:

@@ -18,7 +18,7 @@ from pulumi_batchml.agent.gate.model import (
     Pod,
 )
 from pulumi_batchml.agent.gate.progress import with_progress
-from pulumi_batchml.agent.gate.reading import Home, least
+from pulumi_batchml.agent.gate.reading import Home
 
 _DEEPEST = 5  # Owners can be made to form a ring.
 
@@ -116,6 +116,14 @@ class GangIndex:
             self._assemble(self._changed.pop(), now)
         return self._gangs
 
+    def jobs_from(self, uid: str) -> list[Job]:
+        """The job of that uid, and those above it."""
+        jobs: list[Job] = []
+        while len(jobs) < _DEEPEST and (job := self.jobs.get(uid)):
+            jobs.append(job)
+            uid = job.owner[3] if job.owner else ""
+        return [job for job in jobs if job.namespace == jobs[0].namespace]
+
     def _sort_again(self, keys: Iterable[Key]) -> None:
         for key in keys:
             self._changed.add(key)
@@ -179,12 +187,10 @@ class GangIndex:
         if home is None:
             return None
         job, is_orphan, is_preemptible = None, False, False
-        limits: list[float | None] = []
         for pod in {pod.owner: pod for pod in pods if not pod.is_placeholder}.values():
             jobs, lacks_owner = self._jobs_of(pod, read)
             is_orphan |= lacks_owner and not is_inside(pod)
             is_preemptible |= any(one.is_preemptible for one in jobs)
-            limits += [one.limit for one in jobs]
             job = jobs[-1] if jobs and not (job and job.is_active) else job
         if admission and admission.job:
             read.append(admission.job)
@@ -201,8 +207,6 @@ class GangIndex:
             key, home, pods, job, group, admission, priority, is_preemptible, self._scheduler
         )
         gang = with_progress(gang, pods, group.minimum if group else 1)
-        if limit := least(gang.limit, *limits):
-            gang = gang._replace(limit=limit)
         if gang.admission and (gang.admission.needs or key not in self._admissions):
             self._admissions[key] = gang.admission
         return gang._replace(arrival=self._arrivals[job.uid]) if job else gang

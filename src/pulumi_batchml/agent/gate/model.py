@@ -132,6 +132,8 @@ class Job(NamedTuple):
     """The seconds for which it says that it may run."""
     ended: str = ""
     """Why the reconciler ended it, unless it is active again."""
+    is_starting: bool = False
+    """Whether its operator waits for its pods to be ready, before it gives them any work."""
 
 
 class Group(NamedTuple):
@@ -199,6 +201,19 @@ class Gang(NamedTuple):
     stuck_since: float | None = None
     refusal: str = ""
     """Why its operator cannot make the pods that it lacks."""
+
+    @property
+    def owner(self) -> tuple[str, str, str, str] | None:
+        """What made its pods."""
+        pods = (*self.inside, *(self.wanted or ()), *self.spare)
+        return next((pod.owner for pod in pods if pod.owner), None)
+
+    @property
+    def maker(self) -> str:
+        """The uid of its job, or else of its owner. Empty for bare pods."""
+        if self.job:
+            return self.job.uid
+        return owner[3] if (owner := self.owner) else ""
 
     @property
     def started(self) -> float | None:

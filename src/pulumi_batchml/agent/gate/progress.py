@@ -19,8 +19,12 @@ def with_progress(gang: Gang, pods: Sequence[Pod], minimum: int) -> Gang:
         run = run._replace(started=_start_of(run, needed))
     if not (pending or run.was_whole) and len(needed) == sum(count for _, count in run.needs):
         run = run._replace(was_whole=True)
-    has_enough = run.was_whole and sum(pod.started is not None for pod in own) >= minimum
-    if has_enough or not pending or gang.wanted or not all(pod.node for pod in pending):
+    started = sum(pod.started is not None for pod in own)
+    if gang.job and gang.job.is_starting and started == len(own) and not gang.is_at_gate:
+        pending = needed = own
+    elif run.was_whole and started >= minimum:
+        pending = []
+    if not pending or gang.wanted or not all(pod.node for pod in pending):
         return gang._replace(admission=run)
     since = max(run.at, *(pod.placed or pod.created for pod in needed))
     return gang._replace(admission=run, stuck=tuple(pending), stuck_since=since)

@@ -157,7 +157,7 @@ class Standings:
             return
         run = gang.admission.run if gang.admission else None
         self.decision.notes[gang.key] = Note(
-            run, because, ends_job=_maker_of(gang) or self._ended_maker(gang), ends_reason=reason
+            run, because, ends_job=gang.maker or self._ended_maker(gang), ends_reason=reason
         )
         self._ended.add(gang.key)
         self.kept.pop(gang.key, None)
@@ -219,7 +219,7 @@ class Standings:
             is_ending = note.ends_job is not None
         else:
             # The note outlasts its pods, for those that their owner makes next.
-            maker = _maker_of(gang) if gang.is_at_gate else self._ended_maker(gang)
+            maker = gang.maker if gang.is_at_gate else self._ended_maker(gang)
             note = self._ended_owners.get(maker, _NO_NOTE)
             is_ending = bool(note.ends_job)
         if is_ending:
@@ -296,12 +296,6 @@ class Standings:
             admits[index] = admits[index]._replace(pods=admits[index].pods + pods)
         else:
             admits.append(Admit(gang, pods, run, "growth" if is_growth else "replacement", False))
-
-
-def _maker_of(gang: Gang) -> str:
-    """The uid of its job or other owner."""
-    pods = (*gang.inside, *(gang.wanted or ()), *gang.spare)
-    return gang.job.uid if gang.job else next((pod.owner[3] for pod in pods if pod.owner), "")
 
 
 _ENDING = Wait("ending", "It is let in again once the pods of its last run have gone.")

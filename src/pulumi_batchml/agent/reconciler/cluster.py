@@ -14,6 +14,7 @@ from pulumi_batchml.agent.reconciler.inbox import Inbox
 from pulumi_batchml.agent.reconciler.jobs import JobReader, ListedJob, ListedKind
 from pulumi_batchml.agent.reconciler.log import surviving
 from pulumi_batchml.agent.reconciler.notes import NOTES, read_notes
+from pulumi_batchml.agent.reconciler.refusals import WARNINGS, read_refusal, with_refusals
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.agent.reconciler.stale_kinds import StaleKinds
 from pulumi_batchml.agent.reconciler.view import KARPENTER_API, Pod, View, read_pod
@@ -60,6 +61,8 @@ class Cluster:
         self.readers = {kind.as_owner: JobReader(kind) for kind in kinds}
         self.evicted_jobs: dict[str, model.Job] = {}
         """By uid, those that an eviction has suspended."""
+        self.revived: dict[str, model.Job] = {}
+        """By uid, those that are active and say why they were ended."""
         self._assumed: dict[str, model.Admission] = {}
         self._sought: set[tuple[str, str]] = set()
         self._settings = model.State({}, {}, {})
@@ -86,6 +89,7 @@ class Cluster:
             self._jobs[kind.as_owner] = jobs
             if kind.is_for_gate:
                 jobs.on_listed = partial(self._note_kind, kind.as_owner)
+        self._dispensable: set[Cache[Any]] = set(self._jobs.values())
         if has_gate:
             self._watch_for_gate(absent_seconds)
 
@@ -97,6 +101,8 @@ class Cluster:
         self._access = self._add(_ACCESS, lambda one: str(one["metadata"]["namespace"]))
         classes = Source("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
         self._priorities = self._add(classes, lambda one: (name_of(one), int(one["value"])))
+        self._refusals = self._add(WARNINGS, read_refusal)
+        self._dispensable.add(self._refusals)
         self._notes = self._add(NOTES, read_notes, lambda *_: None)
         if api := self._scheduler.pod_groups:
             self._add(Source(api, "PodGroup", "podgroups"), self._read_group, self._put_group)
@@ -111,13 +117,13 @@ class Cluster:
         client.on_written = take_reply
         for cache in self._caches:
             # The server answers 429 for a kind that it cannot read.
-            cache.start(client.apart() if cache in self._jobs.values() else client, inbox)
+            cache.start(client.apart() if cache in self._dispensable else client, inbox)
 
     @property
     def is_fresh(self) -> bool:
         """A kind of job that cannot be listed holds up only its own gangs."""
-        jobs = set(self._jobs.values())
-        return all(one.was_tried if one in jobs else one.is_fresh for one in self._caches)
+        spare = self._dispensable
+        return all(one.was_tried if one in spare else one.is_fresh for one in self._caches)
 
     @property
     def has_changed(self) -> bool:
@@ -153,10 +159,18 @@ class Cluster:
             with surviving("sorting pods into gangs"):
                 self.index.gangs(notes, now)
         gangs = self.index.gangs(notes, now)
+        refusals = self._refusals.records.values()
+        gangs = with_refusals(gangs, refusals, self._top_job, self._home_of)
         if self._teamless:
             left = {k: _without_team(one) for k, one in gangs.items() if k[0] in self._teamless}
             gangs = {**gangs, **left}
         return model.State(pools, budgets, gangs, found, notes)
+
+    def above(self, job: model.Job) -> model.Job | None:
+        """The one that made it, if that makes several gangs and so is no job to the gate."""
+        found = self._listed(job.owner[3]) if job.owner else None
+        is_above = found and not found.kind.is_for_gate and found.core.namespace == job.namespace
+        return found.core if found and is_above else None
 
     def has_budget(self, namespace: str, queue: str) -> bool:
         return namespace in self._home_of and queue in self._home_of[namespace].budgets
@@ -201,6 +215,13 @@ class Cluster:
         self._caches.append(cache)
         return cache
 
+    def _listed(self, uid: str) -> ListedJob | None:
+        return next((one.records[uid] for one in self._jobs.values() if uid in one.records), None)
+
+    def _top_job(self, uid: str) -> ListedJob | None:
+        jobs = self.index.jobs_from(uid)
+        return self._listed(jobs[-1].uid) if jobs else None
+
     def _stale_kinds(self) -> dict[tuple[str, str], ListedKind]:
         return {key: self.readers[key].kind for key, one in self._jobs.items() if not one.is_fresh}
 
@@ -225,9 +246,23 @@ class Cluster:
             self.evicted_jobs[uid] = job.core
         else:
             self.evicted_jobs.pop(uid, None)
-        if self._has_gate and (job is None or job.kind.is_for_gate):
-            self.index.put_job(uid, job.core if job else None)
-            self._seek(job.core.owner if job else None)
+        if job and job.has_stale_cause:
+            self.revived[uid] = job.core
+        else:
+            self.revived.pop(uid, None)
+        if not self._has_gate:
+            return
+        if job is None:
+            self.index.put_job(uid, None)
+        elif job.kind.is_for_gate:
+            # It has a copy of the annotation, which no edit reaches.
+            limit = (self.above(job.core) or job.core).limit
+            self.index.put_job(uid, job.core._replace(limit=limit))
+            self._seek(job.core.owner)
+        else:
+            for part in list(self.index.jobs.values()):
+                if part.owner and part.owner[3] == uid:
+                    self.index.put_job(part.uid, part._replace(limit=job.core.limit))
 
     def _seek(self, owner: tuple[str, str, str, str] | None) -> None:
         """An owner shows that its kind has been installed since it was last looked for."""

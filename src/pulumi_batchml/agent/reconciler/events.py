@@ -20,7 +20,15 @@ class Events:
     def __init__(self, client: Client, inbox: Inbox) -> None:
         self._client, self._workers = client.apart(), Workers(inbox, 1)
 
-    def tell(self, gang: Gang, reason: str, message: str, is_warning: bool = False) -> None:
+    def tell(
+        self,
+        gang: Gang,
+        reason: str,
+        message: str,
+        is_warning: bool = False,
+        outlasts_pods: bool = False,
+    ) -> None:
+        """With `outlasts_pods` it is about their owner, even if that is of an unknown kind."""
         say(f"{gang.title}: {reason}: {message}")
         pods = (*gang.inside, *(gang.wanted or ()), *gang.spare)
         about = gang.job or min(pods, key=lambda pod: pod.name, default=None)
@@ -31,6 +39,11 @@ class Events:
             return
         api_version, kind = (gang.job.api_version, gang.job.kind) if gang.job else ("v1", "Pod")
         named = {"namespace": about.namespace, "name": about.name, "uid": about.uid}
+        if not gang.job and (owner := gang.owner) and outlasts_pods:
+            api_version, kind, named["name"], named["uid"] = (
+                f"{owner[0]}/v1".lstrip("/"),
+                *owner[1:],
+            )
         event = {
             "metadata": {"generateName": f"{about.name[:200].rstrip('.-')}-"},
             "involvedObject": {"apiVersion": api_version, "kind": kind, **named},

@@ -9,6 +9,7 @@ from pulumi_batchml.agent.gate.model import Gang, Key
 from pulumi_batchml.agent.reconciler.client import CHANGED_MEANWHILE, Client, RefusedError
 from pulumi_batchml.agent.reconciler.cluster import Cluster
 from pulumi_batchml.agent.reconciler.deciding import decide_safely
+from pulumi_batchml.agent.reconciler.endings import Endings
 from pulumi_batchml.agent.reconciler.events import Events
 from pulumi_batchml.agent.reconciler.evictions import Evictions
 from pulumi_batchml.agent.reconciler.inbox import Inbox
@@ -38,6 +39,7 @@ class Gatekeeper:
         self._events = events = Events(client, inbox)
         self.lifts = Lifts(client, cluster, scheduler, inbox, workers, events)
         self._evictions = Evictions(client, cluster, workers)
+        self._endings = Endings(client, cluster, workers, events)
         self._waits = Waits(client, cluster, workers, events)
         self.decision = Decision()
         """The last one."""
@@ -129,6 +131,9 @@ class Gatekeeper:
     def _evict(self) -> None:
         with surviving("evicting"):
             self._evictions.serve(self.decision.evicts)
+        if self._notes:  # Before its first decision, it cannot tell which jobs are being ended.
+            with surviving("ending jobs"):
+                self._endings.serve(self.decision.ends)
 
     def _announce(self, evict: Evict) -> None:
         keeps_quota = self.decision.notes[evict.gang.key].kept is not None

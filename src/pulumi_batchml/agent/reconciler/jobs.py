@@ -57,6 +57,8 @@ class ListedJob(NamedTuple):
     is_suspended: bool
     is_evicted: bool = False
     """Whether it is to be resumed once its pods have gone."""
+    has_stale_cause: bool = False
+    """Whether it says why it was ended, although it is active."""
 
 
 def kinds_in(text: str) -> list[ListedKind]:
@@ -76,6 +78,7 @@ class JobReader:
         is_unfinished = not (status.has_ended(job) or is_going(job))
         is_suspended = status.is_suspended(job) or status.outcome(job) == "aborted"
         is_active = is_unfinished and not (is_suspended or self.agent.is_winding_up(job))
+        cause = (annotation(job, labels.ENDED) or "")[:LONGEST_CAUSE]
         core = Job(
             kind.api_version,
             kind.kind,
@@ -89,12 +92,15 @@ class JobReader:
             has_one_gang=kind.has_one_gang,
             later=self._later(job) if is_active else (),
             limit=limit_of(job, dig(job, *self.agent.deadline)),
-            ended="" if is_active else (annotation(job, labels.ENDED) or "")[:LONGEST_CAUSE],
+            ended="" if is_active else cause,
+            is_starting=self.agent.is_starting(job),
         )
         pools = _shared(frozenset(_selected_pools(job.get("spec"))))
         is_marked = annotation(job, labels.EVICTED) is not None
         is_evicted = is_marked and self.agent.is_evicted_by_suspension
-        return ListedJob(kind, core, pools, is_unfinished, is_suspended, is_evicted)
+        return ListedJob(
+            kind, core, pools, is_unfinished, is_suspended, is_evicted, is_active and bool(cause)
+        )
 
     def _later(self, job: Manifest) -> tuple[Shape, ...]:
         shapes: list[Shape] = []

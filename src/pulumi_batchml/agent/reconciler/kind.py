@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.core.kube.objects import Manifest, dig, timestamp
 
 
 class KindAgent:
@@ -24,6 +24,20 @@ class KindAgent:
     deadline: Sequence[str] = ("spec", "activeDeadlineSeconds")
     """Where it has a time limit of its own."""
 
+    # How it is ended for good. With neither, its operator learns of that from its parts.
+    failure_keys: Sequence[str] = ()
+    """The keys of its status that `failed_status` writes."""
+    is_ended_by_suspension = False
+    """For a kind that cannot fail."""
+
+    def failed_status(self, job: Manifest, reason: str, message: str) -> Manifest:
+        """What to merge into its status, for its operator to take it as failed."""
+        return {}
+
+    def is_starting(self, job: Manifest) -> bool:
+        """Whether its operator waits for its pods to be ready, before it gives them any work."""
+        return False
+
     def may_restart(self, job: Manifest) -> bool:
         """Whether `restart_phase` may follow the one that it is in."""
         return False
@@ -35,3 +49,10 @@ class KindAgent:
     def later_pods(self, job: Manifest) -> Iterable[tuple[Manifest, int]]:
         """The templates of the pods that it needs and makes only once others run, and how many."""
         return ()
+
+
+def with_condition(job: Manifest, name: str, reason: str, message: str) -> list[Manifest]:
+    """Its conditions, with that one true and last."""
+    others = [one for one in dig(job, "status", "conditions") or () if one["type"] != name]
+    own = {"type": name, "status": "True", "reason": reason, "message": message}
+    return [*others, own | {"lastTransitionTime": timestamp()}]

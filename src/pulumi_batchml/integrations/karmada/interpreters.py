@@ -79,7 +79,7 @@ def _sources(own: FederatedKind, failover: bool) -> dict[str, list[str]]:
 def _script(own: FederatedKind, sources: list[str]) -> str:
     code = "\n".join([_shared("tables"), *sources])
     constants = {"KIND": own.kind.kind, "STANDBY": labels.STANDBY, "STARTED": labels.STARTED}
-    constants |= {"EVICTED": labels.EVICTED, **own.constants}
+    constants |= {"EVICTED": labels.EVICTED, "ENDED": labels.ENDED, **own.constants}
     header = (f"local {name} = {json.dumps(v)}\n" for name, v in constants.items() if name in code)
     return f"{''.join(header)}\n{code}".lstrip()
 

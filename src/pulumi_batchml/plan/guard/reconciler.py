@@ -29,7 +29,7 @@ _LABELS = {"app.kubernetes.io/name": NAME}
 def files_and_rights(needs: GuardNeeds) -> list[Manifest]:
     watched = {"": ["nodes", "pods"], "karpenter.sh": ["nodepools", "nodeclaims"]}
     if needs.has_quota_gate:
-        watched[""].append("namespaces")
+        watched[""] += ["namespaces", "events"]
         watched["scheduling.k8s.io"] = ["priorityclasses"]
         watched["karpenter.k8s.aws"] = ["ec2nodeclasses"]
         watched |= {group: list(names) for group, names in needs.group_targets.items()}

@@ -1,7 +1,7 @@
 """What the reconciler may change. RBAC cannot tell our nodes from others, nor one field from
 another, and this holds even if someone widens its roles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pulumi_batchml.agent.reconciler.jobs import ListedKind
 from pulumi_batchml.core.cel import Check, literal, policy, selected_pool
@@ -44,6 +44,7 @@ def confinement(user: str, needs: GuardNeeds) -> list[Manifest]:
                 [*on_pool, f"{_OLD}.spec.schedulerName == {literal(needs.scheduler_name)}"],
             ),
             ("Pod", "UPDATE", [f"!({_OF_STATUS})", *on_pool, *_lifting(needs)]),
+            ("Pod", "UPDATE", [f"!({_OF_STATUS})", *on_pool, *_failing_bare_pod(needs)]),
             ("PodGroup", "UPDATE", [_IN_TEAM, *kept]),
         ]
     cases = [
@@ -52,7 +53,7 @@ def confinement(user: str, needs: GuardNeeds) -> list[Manifest]:
         for kind, operations, conditions in allowed
     ]
     if needs.has_quota_gate:
-        cases += _evicting(needs.scheduler_name)
+        cases += [*_evicting(needs.scheduler_name), *_ending(needs.scheduler_name)]
     targets = {
         "": ["nodes", "configmaps", "pods", "pods/status", "pods/eviction"],
         "karpenter.sh": ["nodeclaims"],
@@ -80,8 +81,9 @@ def _evicted_kinds(scheduler: str) -> list[ListedKind]:
 
 def _job_targets(scheduler: str) -> dict[str, list[str]]:
     targets: dict[str, list[str]] = {}
-    for kind in _evicted_kinds(scheduler):
-        status = [f"{kind.plural}/status"] if kind_agent(kind).restart_phase else []
+    for kind in watched_kinds(scheduler):
+        agent = kind_agent(kind)
+        status = [f"{kind.plural}/status"] if agent.restart_phase or agent.failure_keys else []
         targets.setdefault(kind.as_owner[0], []).extend([kind.plural, *status])
     return targets
 
@@ -111,6 +113,40 @@ def _evicting(scheduler: str) -> Iterator[str]:
         else:
             holds.append(_same("?status"))
         resources.setdefault(" && ".join(holds), []).append("/".join(kind.as_owner))
+    return _updates(resources)
+
+
+def _ending(scheduler: str) -> Iterator[str]:
+    """It writes the cause on a job, and then fails that job, or suspends one that cannot fail."""
+    resources: dict[str, list[str]] = {}
+    has_cause = f"object.metadata.?annotations[?'{labels.ENDED}'].hasValue()"
+    for kind in watched_kinds(scheduler):
+        agent, status = kind_agent(kind), JobStatus(**kind.status)
+        spec, state = _same("?spec"), _same("?status")
+        if agent.is_ended_by_suspension:
+            is_on = f"{_NEW}.{_optional(status.suspend)}.orValue(false)"
+            spec = f"({spec} || {' && '.join([has_cause, is_on, *_same_around(status.suspend)])})"
+        if agent.failure_keys:
+            fails = [has_cause, _has_failed(status), _same_but("?status", agent.failure_keys)]
+            state = f"({state} || {' && '.join(fails)})"
+        holds = [
+            *(_same(f"metadata.?{key}") for key in ("labels", "ownerReferences", "finalizers")),
+            _same_but("metadata.?annotations", [labels.ENDED]),
+        ]
+        resources.setdefault(" && ".join([*holds, spec, state]), []).append("/".join(kind.as_owner))
+    return _updates(resources)
+
+
+def _has_failed(status: JobStatus) -> str:
+    if status.phase != JobStatus().phase:
+        phases = [phase for phase, outcome in status.phases.items() if outcome == "failed"]
+        return f"{_NEW}.{_optional(status.phase)}.orValue('') in {literal(phases)}"
+    is_failure = "c.type in ['Failed', 'FailureTarget'] && c.status == 'True'"
+    return f"{_NEW}.?status.?conditions.orValue([]).exists(c, {is_failure})"
+
+
+def _updates(resources: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """They are given by what must hold."""
     for conditions, names in resources.items():
         yield (
             f"request.kind.group + '/' + request.kind.kind in {literal(names)} && "
@@ -177,6 +213,17 @@ def _lifting(needs: GuardNeeds) -> list[str]:
         *(_same(f"spec.{field}") for field in fields),
         _same("metadata.?ownerReferences"),
         f"({' && '.join(lifts)} || {' && '.join(explains)})",
+    ]
+
+
+def _failing_bare_pod(needs: GuardNeeds) -> list[str]:
+    return [
+        f"{_OLD}.spec.schedulerName == {literal(needs.scheduler_name)}",
+        "!oldObject.metadata.?ownerReferences.hasValue()",
+        f"object.metadata.?annotations[?'{labels.ENDED}'].hasValue()",
+        *(_same(f"metadata.?{key}") for key in ("labels", "ownerReferences", "finalizers")),
+        _same_but("metadata.?annotations", [labels.ENDED]),
+        _same_but("?spec", ["activeDeadlineSeconds"]),
     ]
 
 

@@ -9,6 +9,7 @@ function InterpretHealth(job)
   local annotations = job.metadata.annotations or {}
   return annotations["work.karmada.io/namespace"] == "karmada-es-" .. standby
     or annotations[STARTED] ~= nil
+    or annotations[ENDED] ~= nil
     or has_started(job)
     or is_suspended(job)
 end

@@ -1,6 +1,7 @@
 """Kubeflow's jobs in the reconciler."""
 
-from pulumi_batchml.agent.reconciler.kind import KindAgent
+from pulumi_batchml.agent.reconciler.kind import KindAgent, with_condition
+from pulumi_batchml.core.kube.objects import Manifest, dig, timestamp
 from pulumi_batchml.integrations.kinds.kubeflow.status import KUBEFLOW_STATUS
 
 
@@ -10,6 +11,16 @@ class KubeflowAgent(KindAgent):
     kinds = KUBEFLOW_STATUS.kinds
     is_evicted_by_suspension = True
     deadline = ("spec", "runPolicy", "activeDeadlineSeconds")
+    failure_keys = ("conditions", "completionTime", "replicaStatuses")
+
+    def failed_status(self, job: Manifest, reason: str, message: str) -> Manifest:
+        conditions = [
+            one | {"status": "False"} if one["type"] in ("Running", "Restarting") else one
+            for one in with_condition(job, "Failed", reason, message)
+        ]
+        # Its operator counts no pods once it has failed.
+        roles = {role: {"active": None} for role in dig(job, "status", "replicaStatuses") or ()}
+        return {"conditions": conditions, "completionTime": timestamp(), "replicaStatuses": roles}
 
 
 PROVIDES = (KubeflowAgent(),)

@@ -1,9 +1,9 @@
-"""A RayJob in the reconciler. A RayCluster just makes its pods again."""
+"""Ray's kinds in the reconciler."""
 
 from collections.abc import Iterator
 
 from pulumi_batchml.agent.reconciler.kind import KindAgent
-from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.objects import Manifest, dig, timestamp
 
 
 class RayJobAgent(KindAgent):
@@ -11,6 +11,15 @@ class RayJobAgent(KindAgent):
     # KubeRay then deletes the cluster and the submitter, and starts over as `suspend` is not set.
     # Setting that would fail a job that lacks shutdownAfterJobFinishes.
     restart_phase = "Suspending"
+    failure_keys = ("jobDeploymentStatus", "reason", "message", "endTime")
+
+    def failed_status(self, job: Manifest, reason: str, message: str) -> Manifest:
+        """KubeRay retries only a failure that it has found itself."""
+        status = {"jobDeploymentStatus": "Failed", "reason": reason, "message": message}
+        return status | {"endTime": timestamp()}
+
+    def is_starting(self, job: Manifest) -> bool:
+        return bool(dig(job, "status", "jobDeploymentStatus") == "Initializing")
 
     def may_restart(self, job: Manifest) -> bool:
         phase = dig(job, "status", "jobDeploymentStatus")
@@ -24,8 +33,15 @@ class RayJobAgent(KindAgent):
             yield submitter, 1
 
 
+class RayClusterAgent(KindAgent):
+    """After an eviction it just makes its pods again. A RayService leaves it suspended."""
+
+    kinds = (("ray.io", "RayCluster"),)
+    is_ended_by_suspension = True
+
+
 def _has_own_cluster(job: Manifest) -> bool:
     return not dig(job, "spec", "clusterSelector")
 
 
-PROVIDES = (RayJobAgent(),)
+PROVIDES = (RayJobAgent(), RayClusterAgent())

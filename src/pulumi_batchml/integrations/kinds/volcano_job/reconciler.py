@@ -3,13 +3,20 @@
 from collections.abc import Iterator
 
 from pulumi_batchml.agent.reconciler.kind import KindAgent
-from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.objects import Manifest, dig, timestamp
 
 
 class VolcanoJobAgent(KindAgent):
     kinds = (("batch.volcano.sh", "Job"),)
     # Its controller marks the pods that it deletes itself, and applies no policy to those.
     pod_annotations = {"volcano.sh/controller-out-of-sync": "true"}  # noqa: RUF012
+    failure_keys = ("state", "conditions")
+
+    def failed_status(self, job: Manifest, reason: str, message: str) -> Manifest:
+        since = {"lastTransitionTime": timestamp()}
+        phases = [*(dig(job, "status", "conditions") or ()), {"status": "Failed", **since}]
+        state = {"phase": "Failed", "reason": reason, "message": message, **since}
+        return {"state": state, "conditions": phases}
 
     def is_winding_up(self, job: Manifest) -> bool:
         return dig(job, "status", "state", "phase") in ("Completing", "Terminating", "Aborting")

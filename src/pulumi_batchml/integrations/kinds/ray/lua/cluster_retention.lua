@@ -1,6 +1,10 @@
 -- Ray's autoscaler writes each group's size, and the workers to remove, into the RayCluster.
 
 local function retain(desired, observed)
+  -- The member's reconciler has ended it, which no update from the control plane undoes.
+  if dig(observed, "metadata", "annotations", ENDED) and dig(observed, "spec", "suspend") then
+    desired.spec.suspend = true
+  end
   if not dig(desired, "spec", "enableInTreeAutoscaling") then
     return
   end
