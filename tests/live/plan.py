@@ -21,6 +21,7 @@ ORDER = (
     "test_rehearse",
     "sharing",
     "evictions",
+    "deadlines",
     "test_guest",
     "neighbours",
     "test_pulumi",

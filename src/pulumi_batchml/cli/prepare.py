@@ -24,6 +24,7 @@ from pulumi_batchml.messages import Lines
 @click.option(
     "--preemptible", is_flag=True, help="May use idle quota, and is evicted when that is needed."
 )
+@click.option("--time", metavar="DURATION", help="End it once it has run that long, such as 4h.")
 @click.option("--in-place", "-i", is_flag=True, help="Rewrite the file instead of printing it.")
 def prepare(
     job: str,
@@ -35,6 +36,7 @@ def prepare(
     priority: str | None,
     spot: bool,
     preemptible: bool,
+    time: str | None,
     in_place: bool,
 ) -> None:
     """Fill in what JOB (a file, or - for standard input) needs to run on the platform.
@@ -50,7 +52,7 @@ def prepare(
     source = read_source(job)
     (described,) = descriptions(stack, context, team)
     view = view_of(described, member)
-    prepared = prepare_source(source, view, pool, priority, spot, preemptible)
+    prepared = prepare_source(source, view, pool, priority, spot, preemptible, time)
     for remark in (*prepared.warnings, *(f"note: {note}" for note in prepared.notes)):
         say(remark, err=True)
     if not in_place:

@@ -45,6 +45,7 @@ def _seconds(_: click.Context, __: click.Parameter, value: str) -> float:
 @click.option("--priority", help="One of the platform's priorities.")
 @click.option("--spot", is_flag=True, help="Put Spark's executors on spot nodes.")
 @click.option("--preemptible", is_flag=True, help="Let every job use idle quota, and be evicted.")
+@click.option("--time", metavar="DURATION", help="End each job once it has run that long.")
 @click.option("--one-at-a-time", is_flag=True, help="Start each job alone, from zero nodes.")
 @click.option(
     "--warm-nodes",
@@ -96,6 +97,7 @@ def rehearse(
     priority: str | None,
     spot: bool,
     preemptible: bool,
+    time: str | None,
     one_at_a_time: bool,
     warm_nodes: dict[str, int],
     ec2_capacity: dict[str, int],
@@ -133,7 +135,7 @@ def rehearse(
         for_local_aws(loaded)
     _check_writable("--html", html)
     _check_writable("--logs", logs)
-    jobs = read_jobs(loaded, paths, Submitter(team, pool, priority, spot, preemptible))
+    jobs = read_jobs(loaded, paths, Submitter(team, pool, priority, spot, preemptible, time))
     _exit_on_signals(context)
     try:
         warnings = checked_plan(loaded.spec, loaded.folder).warnings

@@ -39,7 +39,7 @@ class GangJob(pulumi.ComponentResource):
     `job` is a manifest, or the path of a file that holds one job and its companions. `team` is a
     component, or a name on `platform`. Without either, the cluster of the Kubernetes `context` is
     asked. Changing the job or an argument here ends its run and starts another, except that a
-    RayCluster or RayService is updated in place.
+    RayCluster or RayService is updated in place. A new `time` holds for the run that it has.
     """
 
     job_name: pulumi.Output[str]
@@ -56,12 +56,13 @@ class GangJob(pulumi.ComponentResource):
         priority: str | None = None,
         spot: bool = False,
         preemptible: bool = False,
+        time: str | None = None,
         context: str | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         with reported():
             source, view = _source(name, job), _view(team, platform, context)
-            prepared = prepare(source, view, pool, priority, spot, preemptible)
+            prepared = prepare(source, view, pool, priority, spot, preemptible, time)
             main, companions = _parted(Source(source.name, prepared.text))
         warn(prepared.warnings)
         asked = [_parted(source)[0], view.name, pool, priority, spot]

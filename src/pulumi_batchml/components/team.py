@@ -114,6 +114,9 @@ class Team(TeamPart):
                         cause = "is no whole number of nodes, which takes the gate"
                         fix = "give guard, the spec of a GangGuard that runs the reconciler"
                         raise SpecError(cause, fix, "quota", share.pool_name)
+                if spec.max_run_time and around.has_gate is False:
+                    fix = "turn guard.reconciler on"
+                    raise SpecError("is the reconciler's work", fix, "maxRunTime")
                 if cluster_name is None and (spec.all_buckets or spec.principals):
                     raise SpecError("its role and access are for one cluster", "give cluster_name")
                 cluster = named_cluster(

@@ -12,6 +12,7 @@ from pulumi_batchml.check.rules.finding import Finding, RefusedError
 from pulumi_batchml.commands.prepare.files import KNOWN_KINDS, FileObject, jobs_in
 from pulumi_batchml.commands.prepare.prepare import errors_of
 from pulumi_batchml.commands.prepare.team import Option, TeamView
+from pulumi_batchml.commands.prepare.time_limit import with_time
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.documents import parse_documents
 from pulumi_batchml.core.kube.objects import Manifest, dig, reference
@@ -67,6 +68,7 @@ class Submitter:
     priority: str | None = None
     spot: bool = False
     preemptible: bool = False
+    time: str | None = None
 
 
 class JobReader:
@@ -87,7 +89,7 @@ class JobReader:
                     team = who.team or self._team_of(found.value)
                     view = TeamView(self._described[team].at_home())
                     wishes = who.pool, who.priority, who.spot, who.preemptible
-                    options = view.options(found.value, kind, *wishes)
+                    options = view.options(with_time(found.value, kind, who.time), kind, *wishes)
                     if fitting := [option for option in options if option.fits]:
                         jobs.append(self._job(found, kind, team, fitting, any_pool))
                     else:

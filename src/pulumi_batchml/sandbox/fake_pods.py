@@ -44,6 +44,8 @@ class FakePods:
 
 def next_status(pod: Manifest, peers: Sequence[Manifest]) -> Manifest | None:
     """What has to change in it now. `peers` are the pods of its owner."""
+    if pod["status"]["phase"] in ("Pending", "Running") and (expired := _expire(pod)):
+        return expired
     if pod["status"]["phase"] == "Running":
         return _crash(pod) or _restart(pod)
     if pod["status"]["phase"] != "Pending":
@@ -113,6 +115,18 @@ def _before_start(pod: Manifest, inits: list[Manifest], is_initialised: bool) ->
         "initContainerStatuses": inits + [waiting(one, "PodInitializing") for one in later],
         "containerStatuses": [waiting(one, "PodInitializing") for one in pod["spec"]["containers"]],
     }
+
+
+def _expire(pod: Manifest) -> Manifest | None:
+    """By its activeDeadlineSeconds."""
+    most, started = pod["spec"].get("activeDeadlineSeconds"), pod["status"].get("startTime")
+    if not (most and started and seconds_since(started) >= most):
+        return None
+    statuses = [
+        exited(one, 143) if "running" in one["state"] else one
+        for one in pod["status"].get("containerStatuses") or ()
+    ]
+    return with_containers(pod, statuses) | {"phase": "Failed", "reason": "DeadlineExceeded"}
 
 
 def _crash(pod: Manifest) -> Manifest | None:

@@ -31,6 +31,7 @@ Zone = Annotated[str, matching(r"[a-z]+(-[a-z0-9]+)+[a-z]", "a zone", "us-west-2
 
 _HELPER_TYPES = {"amd64": "m6i.2xlarge", "arm64": "m7g.2xlarge"}
 _RECLAIM_AFTER = "5m"
+_READY_DEADLINE = "1h"
 _MOST_RESERVATIONS = 30  # What an EC2NodeClass takes.
 _DEADLINE_AMONG_ZONES = "10m"
 
@@ -144,6 +145,10 @@ def _group_or_none(value: object) -> object:
     return value
 
 
+Deadline = Annotated[
+    Annotated[Literal[False], Tag("[none]")] | Annotated[Duration, Tag("[duration]")],
+    Discriminator(lambda value: "[none]" if value is False else "[duration]"),
+]
 PlacementGroup = Annotated[
     Annotated[Literal[False], Tag("[none]")] | Annotated[Text, OUTPUT, Tag("[named]")],
     Discriminator(lambda value: "[none]" if value is False else "[named]"),
@@ -179,6 +184,9 @@ class PoolSpec(Spec):
     are released. Unset: until it starts, or 10m in a pool with several zones."""
     retry_after: Duration = "30m"
     """How long a gang that missed that deadline asks for no nodes. It keeps its quota."""
+    ready_deadline: Deadline = _READY_DEADLINE
+    """How long a gang may have its nodes without starting, or be refused its pods, before its job
+    is [ended](time-limits.md#jobs-that-do-not-start). With false, for ever."""
     overtake_for: Duration | None = None
     """For how long after a job was submitted any later job that fits may
     [pass it](quota-gate.md#order). Unset: only those pass that cannot delay it."""
@@ -231,6 +239,7 @@ class PoolSpec(Spec):
         given = {
             "zones": self.has_several_zones,
             "startDeadline": self.start_deadline,
+            "readyDeadline": self.ready_deadline not in (_READY_DEADLINE, False),
             "overtakeFor": self.overtake_for,
             "reclaimAfter": self.reclaim_after != _RECLAIM_AFTER,
         }
@@ -307,6 +316,7 @@ class PoolSpec(Spec):
             idle_timeout=self.idle_timeout,
             start_deadline=self.start_deadline,
             retry_after=self.retry_after,
+            ready_deadline=self.ready_deadline,
             daemon_sets=self.daemon_sets,
         ).model_copy(update={"max_nodes": self.max_nodes * self.helpers.per_node})
 
@@ -356,6 +366,9 @@ class PoolSpec(Spec):
         waits = {"startDeadline": self.start_deadline, "retryAfter": self.retry_after}
         for key in [key for key, wait in waits.items() if wait and not seconds_in(wait)]:
             raise SpecError("is zero", "give more than a node takes to join, such as 20m", key)
+        if self.ready_deadline and not seconds_in(self.ready_deadline):
+            fix = "give more than an image takes to pull, such as 30m, or false for no deadline"
+            raise SpecError("is zero", fix, "readyDeadline")
         return self
 
     @model_validator(mode="after")

@@ -116,6 +116,8 @@ def check_without_gate(pools: Mapping[str, PoolSpec], teams: Mapping[str, TeamSp
     for name, pool in pools.items():
         for key in pool.gate_keys:
             raise SpecError("is the reconciler's work", fix, "pools", name, key)
+    for name in (name for name, team in teams.items() if team.max_run_time):
+        raise SpecError("is the reconciler's work", fix, "teams", name, "maxRunTime")
     for share in all_shares(pools, teams):
         if share.team and share.gpus:
             cause = "is no whole number of nodes, and to divide a node is the reconciler's work"

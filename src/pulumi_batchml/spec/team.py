@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Unpac
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
-from pulumi_batchml.spec.base import Count, Name, Spec, SpecError, Text, matching
+from pulumi_batchml.core.kube.duration import seconds_in
+from pulumi_batchml.spec.base import Count, Duration, Name, Spec, SpecError, Text, matching
 from pulumi_batchml.spec.groups import KubernetesGroup
 from pulumi_batchml.spec.outputs import OUTPUT, TakesOutput, holds_output, mapped
 
@@ -150,6 +151,9 @@ class TeamSpec(Spec):
     """More nodes of each pool that its ordinary jobs may use while other teams' quotas are idle.
     They get them back only as those jobs end. [Preemptible jobs](quota-gate.md#borrowing) borrow
     without this."""
+    max_run_time: Duration | None = None
+    """For how long each of its jobs [may run](time-limits.md#time-limits), not counting the queue.
+    A new or lower one spares the jobs that are in already. Unset: for ever."""
     gang_slots: dict[Name, tuple[Count, ...]] = Field(default_factory=dict)
     """Has no effect: [the gate](quota-gate.md) runs as many jobs at once as fit."""
     jobs: tuple[Text, ...] = ()
@@ -189,6 +193,12 @@ class TeamSpec(Spec):
     def all_buckets(self) -> list[BucketSpec]:
         mounted = (volume.s3 for volume in self.volumes.values() if volume.s3)
         return list(dict.fromkeys([*self.buckets, *mounted]))
+
+    @model_validator(mode="after")
+    def _check_run_time(self) -> Self:
+        if self.max_run_time and not seconds_in(self.max_run_time):
+            raise SpecError("is zero", "give a time such as 48h, or leave it out", "maxRunTime")
+        return self
 
     @model_validator(mode="after")
     def _check_mounts(self) -> Self:

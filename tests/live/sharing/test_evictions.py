@@ -2,7 +2,7 @@
 
 import pytest
 
-from pulumi_batchml.agent.reconciler.evictions import LONGEST_GRACE_SECONDS
+from pulumi_batchml.agent.gate.model import LONGEST_GRACE_SECONDS
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.objects import annotation, dig, manifest

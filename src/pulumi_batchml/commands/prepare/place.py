@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.commands.prepare.pod_settings import add_data, add_efa
 from pulumi_batchml.commands.prepare.tenancy import set_tenant
+from pulumi_batchml.commands.prepare.time_limit import set_time_limit
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig
 from pulumi_batchml.core.kube.placement import label_text, tolerates, values_allowed
@@ -57,6 +58,8 @@ def place(
         metadata.pop(key, None)
     metadata["namespace"] = home = described.namespace_for(job)
     _mark_preemptible(job, wishes.preemptible)
+    (metadata.get("annotations") or {}).pop(labels.ENDED, None)
+    set_time_limit(job, kind, described)
 
     # It may have been written for another scheduler, or prepared before it was edited.
     for any_scheduler in SCHEDULERS.values():

@@ -7,6 +7,7 @@ from typing import Any
 from pulumi_batchml.check.rules.finding import Finding, errors_in, refuse_errors
 from pulumi_batchml.commands.prepare.files import KNOWN_KINDS, jobs_in
 from pulumi_batchml.commands.prepare.team import Option, View
+from pulumi_batchml.commands.prepare.time_limit import time_notes, with_time
 from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.kube.documents import Document, parse_documents
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig, reference, spell
@@ -42,6 +43,7 @@ def prepare(
     priority: str | None = None,
     spot: bool = False,
     preemptible: bool = False,
+    time: str | None = None,
 ) -> Prepared:
     """Raises RefusedError if any job in the file could never start."""
     documents = parse_documents(source)
@@ -53,13 +55,18 @@ def prepare(
     findings, notes = [], []
     for found, kind in jobs:
         with found.blamed():
-            options = team.options(found.value, kind, pool, priority, spot, preemptible)
+            job = with_time(found.value, kind, time)
+            options = team.options(job, kind, pool, priority, spot, preemptible)
             chosen = _choose(options)
         findings += found.locate(chosen.findings if chosen else errors_of(options))
         if chosen:
             changed[id(found.value)] = chosen.job
             name = reference(chosen.job)
-            remarks = (*chosen.notes, *_replaced(found.value, chosen.job))
+            remarks = (
+                *chosen.notes,
+                *_replaced(found.value, chosen.job),
+                *time_notes(found.value, chosen.job, kind),
+            )
             notes += [f"{name}: {note}" for note in remarks]
     refuse_errors(findings)
 

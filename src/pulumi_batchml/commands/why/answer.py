@@ -13,6 +13,8 @@ class Cause(StrEnum):
     RUNNING = "running"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
+    TIME_LIMIT = "time-limit"
+    NOT_STARTED = "not-started"
     DELETING = "deleting"
     WAITING_FOR_QUOTA = "waiting-for-quota"
     NO_CAPACITY = "no-capacity"
@@ -47,7 +49,7 @@ class Cause(StrEnum):
 
 _STATES = {
     "running": {Cause.RUNNING},
-    "ended": {Cause.SUCCEEDED, Cause.FAILED, Cause.DELETING},
+    "ended": {Cause.SUCCEEDED, Cause.FAILED, Cause.TIME_LIMIT, Cause.NOT_STARTED, Cause.DELETING},
     "waiting": {
         Cause.WAITING_FOR_QUOTA,
         Cause.NO_CAPACITY,

@@ -8,6 +8,7 @@ from pulumi_batchml.commands.why import by_rules, pod_creation, quota_gate, sche
 from pulumi_batchml.commands.why.answer import Answer, Cause
 from pulumi_batchml.commands.why.blocked_ahead import with_blocked_holders
 from pulumi_batchml.commands.why.broken_nodes import broken_node
+from pulumi_batchml.commands.why.deadlines import ended_by_gate, with_time_left
 from pulumi_batchml.commands.why.job_state import JobState
 from pulumi_batchml.commands.why.karpenter import missing_nodes
 from pulumi_batchml.commands.why.karpenter_events import events_on
@@ -33,7 +34,7 @@ class Diagnosis:
 def diagnose(api: KubeApi, asked: Manifest, now: float) -> Diagnosis:
     state = JobState(Reader(api), asked, now)
     answer = with_loans(state, with_blocked_holders(state, _own_cause(state), _own_cause))
-    return Diagnosis(state.job, answer, state.reader.refusals)
+    return Diagnosis(state.job, with_time_left(state, answer), state.reader.refusals)
 
 
 def _own_cause(state: JobState) -> Answer:
@@ -129,6 +130,7 @@ def _progress(state: JobState) -> list[str]:
 # What is seen to be wrong comes before what is only awaited, and a job's own faults before the
 # platform's: nobody should wait hours for quota, and then learn of a missing claim.
 _CHECKS: tuple[Callable[[JobState], Answer | None], ...] = (
+    ended_by_gate,
     quota_gate.being_evicted,
     _ended,
     _pods_not_visible,

@@ -51,7 +51,10 @@ _ADVICE = {
         "wait: it asks for nodes again by itself. If it lasts, have the pool given a reservation "
         "or another zone",
     ),
-    "ended": (Cause.FAILED, "mend the cause, and submit it again"),
+    "ended": (
+        Cause.FAILED,
+        "correct the cause, then delete what makes its pods and submit that again",
+    ),
     "ending": (Cause.WAITING_FOR_QUOTA, "wait: it takes its turn once those pods have stopped"),
 }
 

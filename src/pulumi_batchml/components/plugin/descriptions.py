@@ -39,6 +39,7 @@ ARGUMENTS = {
     "GangJob.pool": "The pool, where more than one fits.",
     "GangJob.preemptible": "It may use idle quota, and is evicted when that is needed.",
     "GangJob.priority": "One of the platform's priorities.",
+    "GangJob.time": "For how long it may run, such as 4h. Unset: as its team and the job say.",
     "GangJob.spot": "Put the executors of a data job on spot nodes.",
     "GangJob.team": "The team whose namespace and quota it uses.",
     "GangPool.ami": "The node image, such as al2023@v20260724. Needed without `nodeClass`.",

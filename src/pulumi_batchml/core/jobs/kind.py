@@ -66,6 +66,8 @@ class JobKind(ABC):
     """False for one that makes several jobs, each with a gang of its own."""
     spare_pods: str | None = None
     """What users call the pods that it can lose, and so run on spot nodes."""
+    deadline_path: KeyPath = ("spec", "activeDeadlineSeconds")
+    """Where it has a time limit, if it has one."""
     takes_efa = True
     needs_known_priority = False
     """Whether it can be written only with one of the platform's priorities."""
@@ -105,6 +107,10 @@ class JobKind(ABC):
     def pod_parts(self, job: Manifest) -> Iterator[PodPart]:
         """What bears on its pods' security, and is not at its roles' paths as in a template."""
         return iter(())
+
+    def pod_deadline_path(self, role: Role) -> KeyPath | None:
+        """Where those pods have a time limit that is as good as the job's."""
+        return None if role.starts_later else (*role.path, "spec", "activeDeadlineSeconds")
 
     def brings_account(self, role: Role) -> bool:
         """Whether its operator gives these pods a ServiceAccount that they cannot do without."""

@@ -37,9 +37,19 @@ class Description:
     def has_gate(self) -> bool:
         """Whether a gate is sure to run. A lone team has budgets also where it does not know, and
         those say that they do not lend."""
+        return any(labels.LENDS_NOTHING not in budget for budget in self._notes(labels.BUDGET))
+
+    @property
+    def may_have_gate(self) -> bool:
+        return bool(self._notes(labels.BUDGET))
+
+    @property
+    def max_run_time(self) -> str | None:
+        return next(iter(self._notes(labels.MAX_RUN_TIME)), None)
+
+    def _notes(self, prefix: str) -> list[str]:
         notes = (dig(obj, "metadata", "annotations") or {} for obj in self.objects)
-        budgets = (v for one in notes for key, v in one.items() if key.startswith(labels.BUDGET))
-        return any(labels.LENDS_NOTHING not in budget for budget in budgets)
+        return [text for one in notes for key, text in one.items() if key.startswith(prefix)]
 
     def namespace_for(self, job: Manifest) -> str:
         """The one that the job names if that is the team's, or else that of the team's name."""

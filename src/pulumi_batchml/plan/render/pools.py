@@ -109,6 +109,7 @@ def _notes(name: str, pool: PoolSpec, nodes: NodeSettings) -> dict[str, str]:
             labels.NODES_FOR_QUEUES: str(pool.queue_nodes),
             labels.RECLAIM_AFTER: pool.reclaim_after,
             labels.START_DEADLINE: pool.deadline,
+            labels.READY_DEADLINE: pool.ready_deadline or None,
             labels.RETRY_AFTER: pool.retry_after,
             labels.OVERTAKE_FOR: pool.overtake_for,
             labels.KEEP_OLD_NODES: "true" if pool.keep_old_nodes else None,

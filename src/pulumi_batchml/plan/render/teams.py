@@ -60,6 +60,8 @@ def all_namespaces(own: Manifest, spec: TeamSpec, walls: Walls) -> Iterator[Mani
     for name in spec.all_namespaces(name_of(own)):
         is_adopted = name in spec.namespaces
         marks, notes = walls.labels(spec, is_adopted), walls.annotations(spec)
+        if spec.max_run_time:
+            notes[labels.MAX_RUN_TIME] = spec.max_run_time
         if is_adopted:
             marks[labels.ADOPTED], notes[PATCHES] = "true", "batchml"
         yield merge_patch(own, {"metadata": {"name": name, "labels": marks, "annotations": notes}})

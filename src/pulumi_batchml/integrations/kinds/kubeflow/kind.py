@@ -20,6 +20,7 @@ class KubeflowKind(KubeflowReader, JobKind):
     api_version = "kubeflow.org/v1"
     operator = "training"
     alternative = "PyTorchJob, TFJob or MPIJob"
+    deadline_path = ("spec", "runPolicy", "activeDeadlineSeconds")
 
     def spell_out(self, job: Manifest) -> None:
         roles = self.read(job).roles

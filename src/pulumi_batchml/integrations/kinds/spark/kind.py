@@ -10,7 +10,7 @@ from pulumi_batchml.core.jobs.fields import FieldError, count_in_text
 from pulumi_batchml.core.jobs.kind import AdmissionView, JobKind, PodPart
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest, branch, dig, discard
 from pulumi_batchml.core.kube.resources import GPU, format_resources, times, total
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
@@ -115,6 +115,10 @@ class SparkKind(JobKind):
                 del own[key]
         if pod["volumes"]:
             spec["volumes"] = pod["volumes"]
+
+    def pod_deadline_path(self, role: Role) -> KeyPath | None:
+        path = (*role.path, "template", "spec", "activeDeadlineSeconds")
+        return None if role.is_replaceable else path
 
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         job["spec"]["batchScheduler"] = scheduler
