@@ -218,6 +218,7 @@ class PoolKeys(TypedDict, total=False):
     idle_timeout: str
     start_deadline: str | None
     retry_after: str
+    ready_deadline: Literal[False] | str
     overtake_for: str | None
     reclaim_after: str
     keep_old_nodes: bool
@@ -250,6 +251,7 @@ class SystemNodesKeys(TypedDict, total=False):
 class TeamKeys(TypedDict, total=False):
     quota: Mapping[str, int | GpuQuotaSpec | GpuQuotaKeys]
     borrow: Mapping[str, int]
+    max_run_time: str | None
     gang_slots: Mapping[str, Listed[int]]
     jobs: Listed[str]
     groups: Listed[str | Output[str]]

@@ -75,11 +75,10 @@ def events(platform, job, reason):
 def why(platform, job):
     team, kind = job["metadata"]["namespace"], job["kind"].lower()
     arguments = ("why", f"{kind}/{name_of(job)}", "-n", team, "--format", "json")
-    (answer,) = json.loads(platform.batchml(*arguments, member=team).stdout)["jobs"]
-    return answer
+    return json.loads(platform.batchml(*arguments, member=team).stdout)
 
 
-def mistyped(job, roles=slice(-1, None)):
+def mistyped(job, roles=slice(1)):
     for template in templates(job)[roles]:
         template["spec"]["containers"][0]["image"] = "example.com/trian:1"
         branch(template, "metadata", "annotations").update(failing_pull())
@@ -126,7 +125,7 @@ def test_jobs_that_cannot_start_give_up_their_nodes_with_the_cause(platform, saf
         return
     words = ended(platform, typo)
     assert words.startswith("NotStarted: ")
-    assert "Pod typo-worker-0: " in words
+    assert "Pod typo-master-0: " in words
     assert 'ImagePullBackOff: Back-off pulling image "example.com/trian:1"' in words
     assert events(platform, typo, "NotStarted") == [words.partition(": ")[2]]
     assert status_of(typo).message(now(platform, typo)) == words

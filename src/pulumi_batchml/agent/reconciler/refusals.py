@@ -23,6 +23,7 @@ LONGEST_QUOTE = 600
 _REFUSED = re.compile(r"is forbidden|is invalid|denied (the )?request")
 _OF_THE_PLATFORM = re.compile(r"failed calling webhook|[Tt]he guard did not (answer|add)")
 _QUOTA_IN_USE = re.compile(r"exceeded quota.* used: \S*=[1-9]")
+_GO_STATUS = re.compile(r'Message:"((?:[^"\\]|\\.)+)')
 
 
 class Refusal(NamedTuple):
@@ -37,6 +38,9 @@ def read_refusal(event: Manifest) -> Refusal | None:
     text, uid = event.get("message") or "", dig(event, "involvedObject", "uid")
     if not (uid and _REFUSED.search(text)) or _OF_THE_PLATFORM.search(text):
         return None
+    if dumped := _GO_STATUS.search(text):  # One operator prints the whole structure.
+        text = dumped[1].replace('\\"', '"')
+    text = text.removeprefix("(combined from similar events): ")
     return Refusal(last_seen(event), event["metadata"]["namespace"], uid, text[:LONGEST_QUOTE])
 
 
