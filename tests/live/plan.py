@@ -11,6 +11,7 @@ ORDER = (
     "aws-zones",
     "test_adoption",
     "test_update_to_gate",
+    "kubelet",
     "busy",
     "test_gangs_start",
     "test_quotas",

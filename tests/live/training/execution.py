@@ -1,10 +1,16 @@
 """Jobs whose commands really run."""
 
+import os
+import sys
+from pathlib import Path
+
 from pulumi_batchml.core.kube.objects import branch, dig, manifest
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.sandbox import execution
 from tests.support.waiting import wait_for
 
+OWN_PATH = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
+"""That of the tests' own Python."""
 _MARK = {labels.SANDBOX_EXECUTE: "true"}
 
 
