@@ -128,6 +128,10 @@ SLOW = (
     "test_an_existing_karmada_keeps_its_own_and_takes_a_member_by_kubeconfig",
     "test_failover_moves_only_a_job_that_never_started",
     "test_no_second_copy_starts_until_the_first_is_known_to_be_gone",
+    # Real frameworks
+    "test_data_loader_has_the_shared_memory_that_it_needs",
+    "test_mpirun_starts_ranks_on_the_workers",
+    "test_tf_config_forms_a_real_cluster",
     # The sandbox
     "test_command_runs_the_teams_jobs_on_the_twin_of_an_aws_stack",
     "test_interrupted_pulumi_up_leaves_no_plugin",

@@ -29,7 +29,8 @@ def lay_out(
     own = {Path(name) for name in files} | {Path(mount.target) for mount in mounts}
     needed = [*settings.path.split(os.pathsep), settings.folder, sys.prefix, sys.base_prefix]
     kept = {Path(form) for path in needed for form in (path, _real(path))}
-    opened = {above for path in (*own, *_PRIVATE) for above in path.parents} | set(_PRIVATE)
+    new = [*map(Path, files), *(path for path in own if not os.access(path, os.F_OK)), *_PRIVATE]
+    opened = {above for path in new for above in path.parents} | set(_PRIVATE)
 
     def bound(folder: Path) -> Iterator[str]:
         (root / folder.relative_to(_ROOT)).mkdir(exist_ok=True)
@@ -51,7 +52,7 @@ def lay_out(
         (file := root / name.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
         file.chmod(0o755 if text.startswith("#!") else 0o644)
-    if Path(settings.folder) not in (_ROOT, *_PRIVATE):
+    if not any(Path(name).is_relative_to(settings.folder) for name in files):  # Such as "/".
         arguments += ["--bind", settings.folder, settings.folder]
     for name in _CREDENTIALS:
         if (secret := Path(settings.user_home, name)).is_dir():
@@ -80,10 +81,5 @@ def _entries(folder: Path, kept: set[Path]) -> list[Path]:
 
 def _real(path: str | Path) -> str:
     """With no link above it. /var/run, for one, leads to /run."""
-    is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir fails inside a closed folder.)
-    whole = Path(path)
-    return (
-        os.path.realpath(whole)
-        if is_folder
-        else f"{Path(os.path.realpath(whole.parent), whole.name)}"
-    )
+    folder, name = (path, "") if os.access(f"{path}/", os.F_OK) else os.path.split(path)
+    return str(Path(os.path.realpath(folder), name))

@@ -1,0 +1,93 @@
+"""Real TensorFlow, Open MPI and PyTorch, in the pods that the real operator makes."""
+
+import pytest
+
+from pulumi_batchml.core.kube.objects import dig
+from tests.live.training.execution import executed
+from tests.support import builders
+from tests.support.waiting import becomes_true, wait_for
+
+pytestmark = pytest.mark.live
+
+TF_ALL_REDUCE = """
+import tensorflow as tf
+
+strategy = tf.distribute.MultiWorkerMirroredStrategy()
+share = tf.constant(10.0 ** strategy.cluster_resolver.task_id)
+total = strategy.run(lambda: tf.distribute.get_replica_context().all_reduce("SUM", share))
+print(f"{strategy.num_replicas_in_sync} workers sum to {float(total):.0f}")
+"""
+MPI_ALL_REDUCE = """
+import socket
+from mpi4py import MPI
+
+world = MPI.COMM_WORLD
+print(f"rank {world.rank} on {socket.gethostname()} sums to {world.allreduce(10 ** world.rank)}")
+"""
+LOAD_A_BATCH = """
+import torch
+
+images = torch.utils.data.TensorDataset(torch.ones(128, 3, 256, 256))
+for (batch,) in torch.utils.data.DataLoader(images, batch_size=128, num_workers=1, timeout=60):
+    print(f"loaded {batch.nbytes >> 20} MiB")
+"""
+
+
+def running(*command, **options):
+    pod = builders.template(**options)
+    pod["spec"]["containers"][0]["command"] = list(command)
+    return pod
+
+
+def await_success(executing, job):
+    cluster = executing.platform.cluster
+    assert becomes_true(lambda: cluster.has_succeeded(job), 240, 1), "\n".join(executing.lines())
+
+
+@pytest.mark.parametrize("framework", ["tensorflow"])
+def test_tf_config_forms_a_real_cluster(executing):
+    roles = {"Worker": (3, running("python", "-c", TF_ALL_REDUCE))}
+    job = builders.kubeflow_job("TFJob", roles)
+    job["spec"]["successPolicy"] = "AllWorkers"
+
+    await_success(executing, executing.submit(job))
+
+    for worker in range(3):
+        assert "3 workers sum to 111" in executing.lines(f"train-worker-{worker}")
+
+
+@pytest.mark.parametrize("framework", ["mpi"])
+def test_mpirun_starts_ranks_on_the_workers(executing):
+    executing.config_map("code", {"sum.py": MPI_ALL_REDUCE})
+    mpirun = ("mpirun", "--allow-run-as-root", "--bind-to", "none", "-np", "4")
+    launcher, worker = running(*mpirun, "python", "/code/sum.py", gpus=0), builders.template()
+    worker["spec"]["volumes"] = [{"name": "code", "configMap": {"name": "code"}}]
+    worker["spec"]["containers"][0]["volumeMounts"] = [{"name": "code", "mountPath": "/code"}]
+    worker["spec"]["terminationGracePeriodSeconds"] = 1
+    job = builders.kubeflow_job("MPIJob", {"Launcher": (1, launcher), "Worker": (2, worker)})
+    job["spec"]["slotsPerWorker"] = 2
+
+    await_success(executing, executing.submit(job))
+
+    said = sorted(line for line in executing.lines("train-launcher") if line.startswith("rank"))
+    assert said == [f"rank {n} on train-worker-{n // 2} sums to 1111" for n in range(4)]
+
+
+@pytest.mark.parametrize("framework", ["torch"])
+def test_data_loader_has_the_shared_memory_that_it_needs(executing, platform, safeguard):
+    roles = {"Master": (1, running("python", "-c", LOAD_A_BATCH))}
+    job = platform.prepare(builders.kubeflow_job("PyTorchJob", roles))
+    if not safeguard:
+        (container,) = dig(builders.templates(job), 0, "spec", "containers")
+        container["volumeMounts"] = [
+            mount for mount in container["volumeMounts"] if mount["mountPath"] != "/dev/shm"
+        ]
+
+    platform.create(executed(job))
+
+    def outcomes():
+        return [line for line in executing.lines() if "loaded" in line or "Error" in line]
+
+    wait_for(outcomes, "the batch")
+    assert (outcomes() == ["loaded 96 MiB"]) == safeguard
+    assert safeguard or "shared memory" in "\n".join(executing.lines())
