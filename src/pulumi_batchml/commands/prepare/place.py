@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.commands.prepare.pod_settings import add_data, add_efa
+from pulumi_batchml.commands.prepare.restarts import set_restarts
 from pulumi_batchml.commands.prepare.tenancy import set_tenant
 from pulumi_batchml.commands.prepare.time_limit import set_time_limit
 from pulumi_batchml.core.jobs.kind import JobKind
@@ -96,6 +97,7 @@ def place(
             for resources in _container_resources(pod):
                 _spell_out(resources)
     kind.set_lifecycle(job)
+    set_restarts(job, kind, described.has_gate)
     scheduler.enrol(job, kind, queue, priority_class)
     set_gate(job, kind, described.has_gate)
     return job

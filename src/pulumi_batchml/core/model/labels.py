@@ -78,6 +78,16 @@ MAX_RUN_TIME = "batchml.io/max-run-time"
 ENDED = "batchml.io/ended"
 """Job annotation: why the reconciler has ended it, as a reason, a colon and a sentence."""
 
+RESTART = "batchml.io/restart"
+"""Job annotation: with `pod`, only what has failed starts again. Otherwise its whole gang does."""
+
+RETRIES = "batchml.io/retries"
+"""Job annotation: how often its gang starts again after a crash of its own."""
+
+HELD = "batchml.io/held"
+"""Taint key and label on a node that is kept for a gang while that restarts. As an annotation,
+it says that the reconciler has also marked the node do-not-disrupt."""
+
 STARTED = "batchml.io/started"
 """Annotation on a member's copy of a job with a standby: it has run there."""
 

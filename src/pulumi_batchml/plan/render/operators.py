@@ -62,10 +62,14 @@ class Operator(ABC):
         """Stages, after the last of which it accepts jobs."""
 
     def templates(
-        self, spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str]
+        self, spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str], has_gate: bool = False
     ) -> tuple[Manifest, ...]:
         """The pod templates that its jobs refer to. An installation that exists gets them too."""
         return ()
+
+    def gate_policies(self) -> list[Manifest]:
+        """The admission policies that its jobs need where there is a gate."""
+        return []
 
     def member_rules(self) -> list[Manifest]:
         """RBAC rules that a team's members need, besides those for its kinds."""

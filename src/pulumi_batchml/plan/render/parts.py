@@ -100,11 +100,12 @@ def operator_part(
     nodes: SystemNodesSpec,
     namespaces: Sequence[str] = (),
     priorities: Iterable[str] = (),
+    has_gate: bool = False,
 ) -> Part:
     """Raises SpecError if the scheduler takes none of its kinds."""
     implementation, operator = SCHEDULERS[scheduler.name], known_operators()[spec.name]
     _check_pairing(spec.name, implementation)
-    templates = operator.templates(spec, implementation, priorities)
+    templates = operator.templates(spec, implementation, priorities, has_gate)
     site = Site(implementation, nodes, namespaces, upstream)
     stages = operator.install(spec, site) if spec.mode == "install" else ()
     return Part("JobOperator", spec.name, (*stages, templates) if templates else stages)
@@ -181,6 +182,7 @@ def guard_part(
         hooks = [deployment.registration(needs, gang_labels, adopted, has_room)]
     if has_gate:
         files += reconciler.files_and_rights(needs)
+        files += [obj for operator in running for obj in operator.gate_policies()]
         workloads += reconciler.workload(spec, needs, nodes, has_lock)
     stages = ((deployment.namespace(),), tuple(files), tuple(workloads), tuple(hooks))
     return Part("GangGuard", "guard", (*stages, tuple(last)))

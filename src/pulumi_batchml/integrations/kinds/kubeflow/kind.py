@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
+from pulumi_batchml.core.jobs import fields
 from pulumi_batchml.core.jobs.kind import AdmissionView, JobKind
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard
 from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import GPU
 from pulumi_batchml.core.model.gang import Role
 from pulumi_batchml.integrations.kinds.kubeflow.read import POLICY, KubeflowReader
+from pulumi_batchml.integrations.kinds.kubeflow.restarts import can_restart_whole
 
-# A lost node restarts every other rank, so the allowance grows with the gang.
-_RESTARTS_PER_POD = 10
+_RESTARTS = 6
+"""For each container that the operator counts. A kubelet's pauses add up to five minutes by then."""
 
 
 @dataclass(frozen=True)
@@ -58,14 +60,25 @@ class KubeflowKind(KubeflowReader, JobKind):
         for role in spec[self.roles_field].values():
             # The operator replaces the template's own restart policy with this one.
             role["restartPolicy"] = role.get("restartPolicy") or "OnFailure"
+            if (self.kind, role["restartPolicy"]) == ("MPIJob", "ExitCode"):
+                role["restartPolicy"] = "OnFailure"  # Its operator would wait for ever.
         # With None, a failed job's other pods keep their GPUs while the queue counts nothing.
         policy = branch(spec, "runPolicy")
         chosen = {policy.get("cleanPodPolicy"), spec.get("cleanPodPolicy")}
         policy["cleanPodPolicy"] = "All" if "All" in chosen else "Running"
         if "cleanPodPolicy" in spec:  # MPIJob's older field must agree.
             spec["cleanPodPolicy"] = policy["cleanPodPolicy"]
-        if policy.get("backoffLimit") is None:
-            policy["backoffLimit"] = _RESTARTS_PER_POD * self.read(job).replicas
+
+    def set_restarts(self, job: Manifest, retries: int | None, by_gate: bool) -> int | None:
+        policy = job["spec"]["runPolicy"]
+        if policy.get("backoffLimit") is not None:
+            retries = fields.count(job, ("spec", "runPolicy", "backoffLimit"), 0)
+        if by_gate and can_restart_whole(job):
+            policy.pop("backoffLimit", None)  # It counts each rank that one crash takes down.
+            return retries
+        restarting = 1 if self.kind == "MPIJob" else self.read(job).replicas
+        policy["backoffLimit"] = _RESTARTS * restarting if retries is None else retries
+        return None
 
     def admission_view(self) -> AdmissionView:
         specs = f"object.?spec.?{self.roles_field}.orValue({{}})"

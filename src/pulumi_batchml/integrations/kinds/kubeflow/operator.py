@@ -10,6 +10,7 @@ from pulumi_batchml.core.kube.objects import Manifest, manifest, merge_patch
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.plan import Item, Stages
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
+from pulumi_batchml.integrations.kinds.kubeflow.lost_pods import lost_pod_policy
 from pulumi_batchml.integrations.kinds.kubeflow.release import (
     KUBECTL_DELIVERY_IMAGE,
     PYTORCH_INIT_IMAGE,
@@ -92,6 +93,9 @@ class TrainingOperator(Operator):
 
     def install(self, spec: OperatorSpec, site: Site) -> Stages:
         return render_training_operator(site.upstream, site.scheduler, site.nodes, spec)
+
+    def gate_policies(self) -> list[Manifest]:
+        return lost_pod_policy()
 
 
 def release_of(spec: OperatorSpec) -> Release:

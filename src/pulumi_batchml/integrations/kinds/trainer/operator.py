@@ -33,9 +33,9 @@ class Trainer(Operator):
         return _controllers(spec, site.placement)
 
     def templates(
-        self, spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str]
+        self, spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str], has_gate: bool = False
     ) -> tuple[Manifest, ...]:
-        return tuple(render_runtimes(spec, scheduler, priorities))
+        return tuple(render_runtimes(spec, scheduler, priorities, has_gate))
 
     def member_rules(self) -> list[Manifest]:
         return rules_for({"jobset.x-k8s.io": ["jobsets"]}, READ_VERBS)  # Their pods' owners.
@@ -104,7 +104,7 @@ def _priority_rights(trainer: Chart) -> tuple[Manifest, Manifest]:
 
 
 def render_runtimes(
-    spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str]
+    spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str], has_gate: bool = False
 ) -> Iterable[Manifest]:
     mpi_image = spec.mpi_image or f"{MPI_REPOSITORY}:v{spec.version or TRAINER_RELEASE.version}"
     paired = scheduler.family.pairing(TRAINER)
@@ -114,7 +114,7 @@ def render_runtimes(
             if (excess := len(runtime.name) - MAX_NAME_LENGTH) > 0:
                 cause = f"its runtime's name, {runtime.name}, is too long for Trainer"
                 raise SpecError(cause, f"shorten it by {excess}", "priorities", str(priority))
-            yield runtime.render(scheduler.pod_name, group_policy, mpi_image)
+            yield runtime.render(scheduler.pod_name, group_policy, mpi_image, has_gate)
 
 
 def _chart(

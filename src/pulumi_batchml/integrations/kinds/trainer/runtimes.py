@@ -6,7 +6,8 @@ A TrainJob can set neither its scheduler nor its priority, so there is one for e
 import re
 from dataclasses import dataclass
 
-from pulumi_batchml.core.kube.objects import Manifest, manifest
+from pulumi_batchml.core.jobs.retries import UNCOUNTED
+from pulumi_batchml.core.kube.objects import Manifest, branch, manifest
 from pulumi_batchml.integrations.kinds.trainer.read import GROUP, RUNTIME_KINDS, STEP
 from pulumi_batchml.integrations.kinds.trainer.release import MPI_IMAGE, TORCH_IMAGE
 
@@ -44,10 +45,12 @@ class Runtime:
         scheduler_name: str | None = None,
         group_policy: Manifest | None = None,
         mpi_image: str | None = None,
+        has_gate: bool = False,
     ) -> Manifest:
         pod = {"schedulerName": scheduler_name, "priorityClassName": self.priority_class}
         is_mpi = self.framework == MPI
         policy, jobset = _mpi(pod, mpi_image or MPI_IMAGE) if is_mpi else _torch(pod)
+        branch(jobset, "failurePolicy")["maxRestarts"] = UNCOUNTED if has_gate else _RESTARTS
         return manifest(
             API_VERSION,
             RUNTIME_KINDS[0][1],
@@ -63,7 +66,7 @@ class Runtime:
 
 def _torch(pod: Manifest) -> tuple[Manifest, Manifest]:
     node = _job("node", pod, {"image": TORCH_IMAGE}, is_trainer=True)
-    return {TORCH: {}}, {"failurePolicy": {"maxRestarts": _RESTARTS}, "replicatedJobs": [node]}
+    return {TORCH: {}}, {"replicatedJobs": [node]}
 
 
 def _mpi(pod: Manifest, image: str) -> tuple[Manifest, Manifest]:
@@ -80,7 +83,7 @@ def _mpi(pod: Manifest, image: str) -> tuple[Manifest, Manifest]:
     jobset = {
         "network": {"publishNotReadyAddresses": True},
         "successPolicy": {"operator": "All", "targetReplicatedJobs": ["launcher"]},
-        "failurePolicy": {"maxRestarts": _RESTARTS, "rules": [{"name": "launcher", **gives_up}]},
+        "failurePolicy": {"rules": [{"name": "launcher", **gives_up}]},
         "replicatedJobs": [_job("node", pod, server), launcher],
     }
     mpi = {

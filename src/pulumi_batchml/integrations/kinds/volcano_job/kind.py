@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from pulumi_batchml.core.jobs import fields
 from pulumi_batchml.core.jobs.kind import AdmissionView, JobKind
 from pulumi_batchml.core.jobs.membership import enrolled
+from pulumi_batchml.core.jobs.retries import UNCOUNTED, restarts_whole
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig
 from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.kube.unknown import attempt, otherwise
 from pulumi_batchml.core.model.gang import Framework, Gang, Role
+from pulumi_batchml.integrations.kinds.volcano_job.restarts import policies_for, restarts_job
 from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.volcano.topology import hard_topology_at
 
@@ -94,13 +96,33 @@ class VolcanoJobKind(JobKind):
             # mpirun fails until the workers' sshd listens. Unset means Always, which never ends.
             is_launcher = framework.name == "mpi" and role.name == framework.leader
             pod["restartPolicy"] = pod.get("restartPolicy") or (
-                "OnFailure" if is_launcher else "Never"
+                "OnFailure" if is_launcher or not restarts_whole(job) else "Never"
             )
-            if role.name == framework.finisher and not _handles(job["spec"], "TaskCompleted"):
+            if role.name == framework.finisher and not policies_for(job["spec"], "TaskCompleted"):
                 _add_policy(task, "TaskCompleted", "CompleteJob")
+        if not restarts_whole(job):
+            return
         # The pods of a lost node fail first, and are deleted after.
         for event in ("PodEvicted", "PodFailed"):
             _add_policy(job["spec"], event, "RestartJob")
+        has_launcher = {"mpi", "ssh"} & set(job["spec"].get("plugins") or ())
+        if restarts_job(job["spec"]) and 1 < gang.replicas == gang.minimum and not has_launcher:
+            for pod in (task["template"]["spec"] for task in job["spec"]["tasks"]):
+                if pod["restartPolicy"] == "OnFailure":  # Only that rank would start again.
+                    pod["restartPolicy"] = "Never"
+
+    def set_restarts(self, job: Manifest, retries: int | None, by_gate: bool) -> int | None:
+        spec, own = job["spec"], fields.count(job, ("spec", "maxRetry"), 0)
+        if own not in (0, UNCOUNTED):
+            retries = own
+        if by_gate and restarts_job(spec):
+            spec["maxRetry"] = UNCOUNTED
+            return retries
+        if retries is not None:
+            spec["maxRetry"] = max(retries, 1)  # With 0, it is 3.
+        elif own:
+            del spec["maxRetry"]
+        return None
 
     def admission_view(self) -> AdmissionView:
         return AdmissionView(
@@ -159,15 +181,8 @@ def _task_named(arguments: Sequence[str] | None, role: str) -> str:
     return name
 
 
-def _handles(holder: Manifest, event: str) -> bool:
-    return any(
-        {event, "*"} & {policy.get("event"), *(policy.get("events") or ())}
-        for policy in holder.get("policies") or ()
-    )
-
-
 def _add_policy(holder: Manifest, event: str, action: str) -> None:
-    if not _handles(holder, event):
+    if not policies_for(holder, event):
         holder["policies"] = [*(holder.get("policies") or ()), {"event": event, "action": action}]
 
 

@@ -1,0 +1,149 @@
+"""Gangs that lose a rank and start again whole: who is to blame, and the nodes that they keep."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping
+
+from pulumi_batchml.agent.gate.faults import Loss
+from pulumi_batchml.agent.gate.model import Admission, Break, Gang, Key, Place, Pool, Supply
+from pulumi_batchml.agent.gate.standing import Standings
+
+QUICK_SECONDS = 900
+"""A run that crashes within this time has probably got nowhere."""
+PAUSES = (0, 10, 30, 60)
+"""Before each restart after quick crashes in a row. One more such crash ends the job."""
+HELD_SECONDS = 900
+"""Long enough for a node to boot. After that, idle nodes are better used by another gang."""
+
+_FRESH_SECONDS = 600
+"""A container that has run for this long since its last crash has recovered by itself."""
+_FINISHING_SECONDS = 5
+"""Once a rank has succeeded, the operator may be about to say that the job has."""
+_MOST_IN_PLACE = 5
+_LISTENING_SECONDS = 60
+"""A launcher may fail until its workers have run for this long."""
+
+
+def hold_name(key: Key) -> str:
+    """The value of the taint on a gang's nodes."""
+    return hashlib.sha256("/".join(key).encode()).hexdigest()[:16]
+
+
+class Restarts:
+    """A run's break is noted from when a rank fails until the next run has its nodes."""
+
+    def __init__(
+        self, pools: Mapping[str, Pool], supply: Mapping[Place, Supply], standings: Standings
+    ) -> None:
+        self._pools, self._supply, self._standings = pools, supply, standings
+
+    def follow(self, gang: Gang) -> None:
+        """Before its standing is reviewed."""
+        standings, job, run = self._standings, gang.job, gang.admission
+        if not (run and job and job.restarted_by and job.is_active):
+            return
+        earlier = standings.earlier(gang)
+        is_ended, broken = earlier.ends_run == run.run, earlier.broken
+        if broken and broken.run == run.run:
+            if earlier.kept if is_ended else not gang.is_whole:
+                self._see_out(gang, run, broken)
+        elif is_ended:
+            return
+        elif loss := self._fault_of(gang, run):
+            self._begin(gang, run, loss)
+        elif broken and gang.inside and not gang.is_placed:
+            self._keep(gang, broken)
+        elif job.restarted_by == "operator":
+            self._end_crash_loop(gang)
+
+    def _fault_of(self, gang: Gang, run: Admission) -> Loss | None:
+        assert gang.job
+        if gang.job.restarted_by == "operator":
+            return gang.lost.loss if gang.lost else None
+        now = self._standings.now
+        crashes = [
+            crash
+            for pod in gang.inside
+            if (crash := pod.crash) and (crash.is_down or now < crash.at + _FRESH_SECONDS)
+        ]
+        if gang.lost and gang.lost.loss:
+            found = gang.lost.loss
+        elif crashes:
+            found = Loss(min(crashes, key=lambda one: one.at).text, True)
+        elif len(gang.missing) > sum(pod.created <= run.at for pod in gang.wanted or ()):
+            found = Loss("One of its pods has gone.", False)  # While no reconciler watched.
+        else:
+            return None
+        if not any(pod.phase == "Running" for pod in gang.inside):
+            return None if gang.inside else found  # No rank has begun, so a new pod can join.
+        since = self._standings.earlier(gang).finishing_since or now
+        if gang.has_succeeded_pod and not self._standings.is_past(since + _FINISHING_SECONDS):
+            self._standings.note(gang, finishing_since=since)
+            return None
+        return found
+
+    def _begin(self, gang: Gang, run: Admission, loss: Loss) -> None:
+        assert gang.job
+        node = gang.lost.node if gang.lost else None
+        is_crash = loss.is_own and not (node and self._is_lost(node))
+        broken = Break(run.run, self._standings.now, loss.text, is_crash, self._own_nodes(gang))
+        if gang.job.restarted_by == "gate":
+            self._standings.end_run(gang, loss.text, keeps_quota=True)
+        self._standings.decision.restarts[gang.key] = loss.text
+        self._see_out(gang, run, broken)
+
+    def _see_out(self, gang: Gang, run: Admission, broken: Break) -> None:
+        """The ranks crash before anyone knows that a peer's node has died. Its pod stays until
+        that is known, so the blame is settled only when all have gone."""
+        assert gang.job
+        standings, decision = self._standings, self._standings.decision
+        if stranded := [pod for pod in gang.inside if pod.node and self._is_lost(pod.node)]:
+            broken = broken._replace(is_crash=False)
+        decision.stranded += [pod for pod in stranded if pod.gone_by is not None]
+        decision.spent += [pod for pod in gang.inside if pod.crash and pod.gone_by is not None]
+        crashes, in_a_row, pause = run.crashes, run.quick_crashes, 0
+        if broken.is_crash:
+            is_quick = broken.at < run.at + QUICK_SECONDS
+            crashes, in_a_row = crashes + 1, in_a_row + 1 if is_quick else 1
+            pause = PAUSES[min(in_a_row, len(PAUSES)) - 1]
+        if broken.is_crash and not gang.inside:
+            if crashes > gang.job.retries:
+                times = "once" if crashes == 1 else f"{crashes} times"
+                self._give_up(gang, f"It crashed {times}, and has no retry left.", broken.text)
+                return
+            if in_a_row > len(PAUSES):
+                why = f"It crashed {in_a_row} times in a row, each soon after its start."
+                self._give_up(gang, why, broken.text)
+                return
+        self._keep(gang, broken._replace(crashes=crashes, quick_crashes=in_a_row, pause=pause))
+
+    def _keep(self, gang: Gang, broken: Break) -> None:
+        is_over = broken.nodes and self._standings.is_past(broken.at + HELD_SECONDS)
+        nodes = () if is_over else tuple(node for node in broken.nodes if not self._is_lost(node))
+        self._standings.note(gang, broken=broken._replace(nodes=nodes))
+        self._standings.decision.held.update(dict.fromkeys(nodes, gang.key))
+
+    def _end_crash_loop(self, gang: Gang) -> None:
+        """A launcher starts its ranks again by itself, and no operator counts that in time."""
+        for crash in (pod.crash for pod in gang.inside if pod.crash and pod.crash.is_down):
+            starts = [pod.started for pod in gang.inside]
+            if crash.times >= _MOST_IN_PLACE and all(
+                start and crash.at > start + _LISTENING_SECONDS for start in starts
+            ):
+                self._give_up(gang, f"It crashed {crash.times + 1} times.", crash.text)
+                return
+
+    def _give_up(self, gang: Gang, why: str, last: str) -> None:
+        self._standings.end_job(gang, "KeepsCrashing", f"{why} {last}")
+
+    def _own_nodes(self, gang: Gang) -> tuple[str, ...]:
+        """Those that it has most of. To hold one for a small pod would keep out more than that."""
+        shares: Counter[str] = Counter()
+        for pod in gang.seated:
+            if pod.node and (pool := self._pools.get(pod.shape.pool)):
+                amount = dict(pod.shape.size).get(pool.resource, 0)
+                shares[pod.node] += 100 * amount // (pool.room.get(pool.resource) or 1)
+        return tuple(sorted(node for node, percent in shares.items() if percent > 50))
+
+    def _is_lost(self, node: str) -> bool:
+        return not any(node in one.nodes or node in one.cordoned for one in self._supply.values())

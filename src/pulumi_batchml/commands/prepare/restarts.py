@@ -1,0 +1,27 @@
+"""Handing a job's retries to the gate, which counts only the job's own crashes."""
+
+from pulumi_batchml.core.jobs.kind import JobKind
+from pulumi_batchml.core.jobs.retries import WAYS, restarts_whole
+from pulumi_batchml.core.kube.objects import Manifest, branch, dig
+from pulumi_batchml.core.kube.placement import label_text
+from pulumi_batchml.core.kube.shapes import FieldError
+from pulumi_batchml.core.model import labels
+
+_NOTES = ("metadata", "annotations")
+
+
+def set_restarts(job: Manifest, kind: JobKind, has_gate: bool) -> None:
+    way, retries = (dig(job, *_NOTES, key) for key in (labels.RESTART, labels.RETRIES))
+    if way not in (None, *WAYS):
+        raise FieldError((*_NOTES, labels.RESTART), f"must be {' or '.join(WAYS)}, not {way!r}")
+    if retries is not None:
+        text = label_text(retries)
+        if not (text.isascii() and text.isdecimal() and len(text) < 7):
+            problem = f'must be a whole number below a million, such as "3", not {retries!r}'
+            raise FieldError((*_NOTES, labels.RETRIES), problem)
+        retries = int(text)
+    counted = kind.set_restarts(job, retries, by_gate=has_gate and restarts_whole(job))
+    if counted is not None:
+        branch(job, *_NOTES)[labels.RETRIES] = str(counted)
+    elif retries is not None:
+        del job["metadata"]["annotations"][labels.RETRIES]
