@@ -71,7 +71,7 @@ class KubeflowKind(KubeflowReader, JobKind):
 
     def set_restarts(self, job: Manifest, retries: int | None, by_gate: bool) -> int | None:
         policy = job["spec"]["runPolicy"]
-        if policy.get("backoffLimit") is not None:
+        if retries is None and policy.get("backoffLimit") is not None:
             retries = fields.count(job, ("spec", "runPolicy", "backoffLimit"), 0)
         if by_gate and can_restart_whole(job):
             policy.pop("backoffLimit", None)  # It counts each rank that one crash takes down.

@@ -113,7 +113,7 @@ class VolcanoJobKind(JobKind):
 
     def set_restarts(self, job: Manifest, retries: int | None, by_gate: bool) -> int | None:
         spec, own = job["spec"], fields.count(job, ("spec", "maxRetry"), 0)
-        if own not in (0, UNCOUNTED):
+        if retries is None and own not in (0, UNCOUNTED):
             retries = own
         if by_gate and restarts_job(spec):
             spec["maxRetry"] = UNCOUNTED
