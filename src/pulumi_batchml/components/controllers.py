@@ -21,7 +21,12 @@ from pulumi_batchml.plan.render.parts import device_plugins_part, operator_part,
 from pulumi_batchml.plan.render.platform import load_upstream
 from pulumi_batchml.spec.base import SpecError
 from pulumi_batchml.spec.cluster import SystemNodesSpec
-from pulumi_batchml.spec.controllers import DevicePluginsSpec, OperatorSpec, SchedulerSpec
+from pulumi_batchml.spec.controllers import (
+    DevicePluginsSpec,
+    GuardSpec,
+    OperatorSpec,
+    SchedulerSpec,
+)
 from pulumi_batchml.spec.mirror import MirrorSpec
 from pulumi_batchml.spec.parse import explained
 from pulumi_batchml.spec.pool import PoolSpec
@@ -85,7 +90,8 @@ class JobOperator(ControllerPart):
     """A job operator that makes each job one gang. The scheduler must be installed first.
 
     KubeRay and the Spark operator serve only the teams' `namespaces`, which for Spark must exist.
-    Trainer gets a runtime for each of the scheduler's `priorities`.
+    Trainer gets a runtime for each of the scheduler's `priorities`. With `guard`, the spec of a
+    GangGuard that runs the reconciler, those leave it to the gate to count a job's crashes.
     """
 
     def __init__(
@@ -98,6 +104,7 @@ class JobOperator(ControllerPart):
         priorities: Mapping[str, int] | None = None,
         system_nodes: SystemNodesSpec | None = None,
         mirror: MirrorSpec | None = None,
+        guard: GuardSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         spec, scheduler = spec or OperatorSpec(), scheduler or SchedulerSpec()
@@ -106,7 +113,10 @@ class JobOperator(ControllerPart):
             if serves_only_teams and spec.mode == "install" and not namespaces:
                 raise SpecError("it would serve nobody", "list the teams' in namespaces")
             upstream, nodes = load_upstream(spec, Path()), system_nodes or SystemNodesSpec()
-            part = operator_part(spec, upstream, scheduler, nodes, namespaces, priorities or ())
+            has_gate = guard is not None and guard.has_gate(scheduler)
+            part = operator_part(
+                spec, upstream, scheduler, nodes, namespaces, priorities or (), has_gate
+            )
         super().__init__(name, mirrored_part(part, mirror, spec.own_images), spec, opts)
 
 

@@ -43,9 +43,14 @@ NAMES_DAEMON_SET = "%s.metadata.?ownerReferences.orValue([]).exists(o, o.kind ==
 # Where the controllers share one user, that also makes Jobs' pods.
 IS_DAEMONS_POD = f"{BY_DAEMON_SET} && {NAMES_DAEMON_SET % 'object'}"
 # Other updates must pass, or an object made before a rule could never lose its finalizers.
+OWN_TOLERATIONS = (
+    f"dyn(%s).spec.?tolerations.orValue([]).filter(t, t.?key.orValue('') != '{labels.HELD}')"
+)
+"""A pod's, but for the one by which it returns to its gang's nodes."""
+
 CHANGES_PLACEMENT = (
     "oldObject == null || (request.kind.kind == 'Pod' ? "
-    "dyn(object).spec.?tolerations != dyn(oldObject).spec.?tolerations || "
+    f"{OWN_TOLERATIONS % 'object'} != {OWN_TOLERATIONS % 'oldObject'} || "
     f"{NAMES_DAEMON_SET % 'object'} && !{NAMES_DAEMON_SET % 'oldObject'} : "
     "dyn(object).?spec != dyn(oldObject).?spec)"
 )

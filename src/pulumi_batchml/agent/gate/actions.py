@@ -80,6 +80,14 @@ class Decision:
     """In turn. Leave out only the last."""
     evicts: list[Evict] = field(default_factory=list)
     ends: list[End] = field(default_factory=list)
+    restarts: dict[Key, str] = field(default_factory=dict)
+    """Why, for the gangs that have just been found to lack a rank."""
+    held: dict[str, Key] = field(default_factory=dict)
+    """By node, the restarting gang for which it is kept."""
+    spent: list[Pod] = field(default_factory=list)
+    """Those that are being deleted for a restart, and have crashed, and so need no grace."""
+    stranded: list[Pod] = field(default_factory=list)
+    """Those that are being deleted for a restart, and whose node is lost."""
     waits: dict[Key, Wait] = field(default_factory=dict)
     notes: dict[Key, Note] = field(default_factory=dict)
     given_up: set[Place] = field(default_factory=set)

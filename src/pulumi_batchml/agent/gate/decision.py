@@ -12,6 +12,7 @@ from pulumi_batchml.agent.gate.line import Line
 from pulumi_batchml.agent.gate.model import Budget, Gang, State
 from pulumi_batchml.agent.gate.reasons import NO_BUDGET
 from pulumi_batchml.agent.gate.reclaim import Reclaim
+from pulumi_batchml.agent.gate.restarts import Restarts
 from pulumi_batchml.agent.gate.standing import Standings
 
 
@@ -43,6 +44,9 @@ def decide(state: State, now: float) -> Decision:
 
 
 def _decide_pool(state: State, limits: Limits, gangs: Sequence[Gang], standings: Standings) -> None:
+    restarts = Restarts(state.pools, state.supply, standings)
+    for gang in gangs:
+        restarts.follow(gang)
     requests = [request for gang in gangs for request in standings.review(gang)]
     for gang in gangs:
         keep_deadlines(gang, limits.pool, standings)

@@ -42,6 +42,8 @@ class GangIndex:
         self._admissions: dict[Key, Admission] = {}
         self._emptied_at: dict[Key, float] = {}
         """For the gangs that have an admission and no pod past the gate."""
+        self._lost: dict[Key, dict[str, Pod]] = defaultdict(dict)
+        """By run, the first pod that was lost. It may be gone before the next decision."""
         self._readers: dict[object, set[Key]] = defaultdict(set)
         self._read: dict[Key, list[object]] = {}
         """The uids and groups that were looked up for each gang, found or not."""
@@ -59,6 +61,8 @@ class GangIndex:
         if pod:
             self.pods[uid] = pod
             self._unsorted.add(uid)
+            if pod.loss and (run := pod.admission) and pod.namespace in self._homes:
+                self._lost[pod.namespace, run.gang].setdefault(run.run, pod)
         else:
             del self.pods[uid]
             self._unsorted.discard(uid)
@@ -172,15 +176,27 @@ class GangIndex:
                 del self._readers[name]
         read: list[object] = []
         if gang := self._gang(key, list(self._members[key].values()), read, now):
-            self._gangs[key], self._read[key] = gang, read
+            self._gangs[key], self._read[key] = self._with_history(gang), read
             for name in read:
                 self._readers[name].add(key)
         else:
             self._gangs.pop(key, None)
+            self._lost.pop(key, None)
             self._admissions.pop(key, None)
             self._emptied_at.pop(key, None)
         if not self._members[key]:
             del self._members[key]
+
+    def _with_history(self, gang: Gang) -> Gang:
+        losses, earlier = self._lost.pop(gang.key, {}), self._gangs.get(gang.key)
+        if not (gang.admission and gang.job and gang.job.restarted_by):
+            return gang
+        if gang.is_whole:
+            return gang._replace(seated=gang.inside)
+        if lost := losses.get(run := gang.admission.run):
+            self._lost[gang.key][run] = lost
+        seated = earlier.seated if earlier and earlier.since == gang.since else ()
+        return gang._replace(lost=lost, seated=seated or gang.inside)
 
     def _gang(self, key: Key, pods: list[Pod], read: list[object], now: float) -> Gang | None:
         home, admission = self._homes.get(key[0]), self._admission(key, pods, now)

@@ -24,16 +24,18 @@ class Launches:
         self._name, self._pool = books.limits.name, books.limits.pool
         zones: tuple[str | None, ...] = self._pool.zones or (None,)
         self._supply = {zone: supply.get((self._name, zone), Supply()) for zone in zones}
-        self._free = Counter(
-            {zone: len(one.nodes - books.whole.loads.keys()) for zone, one in self._supply.items()}
-        )
+        held = standings.decision.held
+        empty = {zone: one.nodes - books.whole.loads.keys() for zone, one in self._supply.items()}
+        self._free = Counter({zone: len(nodes - held.keys()) for zone, nodes in empty.items()})
+        self._own = Counter(held[node] for nodes in empty.values() for node in nodes & held.keys())
+        """The empty nodes that are held for each gang that restarts."""
         self._waiting: dict[str | None, list[Gang]] = defaultdict(list)
         self._short: dict[Key, int] = {}
         self.holds_loans = False
         """Whether an owner lacks nodes that EC2 does not have. That lasts only until it has had
         its chance to take some, or one pod that fits nowhere would end all lending."""
-        for key, nodes in books.lacking.items():
-            gang = books.gangs[key]
+        for key, lacking in books.lacking.items():
+            gang, nodes = books.gangs[key], max(lacking - self._own[key], 0)
             if not (standings.is_ended(gang) or key in standings.leaving):
                 self._waiting[gang.zone].append(gang)
                 if nodes > self._free[gang.zone]:
@@ -53,6 +55,8 @@ class Launches:
         books, note = self._books, self._standings.noted(request.gang)
         if request.joins:
             return request.joins.zone, books.plan(books.whole, request, request.joins.zone)
+        if self._own[request.gang.key] and request.gang.zone in self._zones_of(request.gang):
+            return request.gang.zone, books.plan(books.whole, request, request.gang.zone)
         options: list[tuple[tuple[int, ...], str | None, Charge]] = []
         for index, zone in enumerate(self._zones_of(request.gang)):
             charge = books.plan(books.whole, request, zone)
@@ -79,7 +83,9 @@ class Launches:
                 self._reclaim_nodes(gang, reclaim)
             starting = [gang for gang in gangs if self._can_be_sent_back(gang)]
             for gang in starting:
-                self._keep_deadline(gang, bool(self._idle[zone]) or _holds_nodes(gang))
+                self._keep_deadline(
+                    gang, bool(self._idle[zone] or self._own[gang.key]) or _holds_nodes(gang)
+                )
             self._end_splits([one for one in starting if not self._standings.is_ended(one)], gangs)
 
     def given_up(self) -> set[Place]:

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from pulumi_batchml.agent.gate.faults import Crash, Loss
 from pulumi_batchml.core.kube.resources import CPU, GPU, Resources
 
 Key = tuple[str, str]
 """A gang's namespace, and a name that its restarts keep."""
+
+Restarter = Literal["gate", "operator"]
 
 KEPT_SECONDS = 120
 """How long a gang that has lost pods keeps their quota, for its operator to make them again."""
@@ -68,6 +71,12 @@ class Admission(NamedTuple):
     """When its job began to run. The pods that were let in before then tell it themselves."""
     was_whole: bool = False
     """Whether all of `needs` have run at once. As with `started`, only later pods carry it."""
+    is_restart: bool = False
+    """Whether the run before it lost a rank. Its pods may then use the nodes that are held."""
+    crashes: int = 0
+    """Those of earlier runs for which its job was to blame."""
+    quick_crashes: int = 0
+    """The last of those, as far as each came soon after the start."""
 
 
 class Pod(NamedTuple):
@@ -104,6 +113,8 @@ class Pod(NamedTuple):
     grace: float = USUAL_GRACE_SECONDS
     limit: float | None = None
     """The seconds for which it says that it may run."""
+    crash: Crash | None = None
+    loss: Loss | None = None
 
     @property
     def path(self) -> str:
@@ -134,6 +145,9 @@ class Job(NamedTuple):
     """Why the reconciler ended it, unless it is active again."""
     is_starting: bool = False
     """Whether its operator waits for its pods to be ready, before it gives them any work."""
+    restarted_by: Restarter | None = None
+    """Who starts its whole gang again when a rank fails."""
+    retries: int = 0
 
 
 class Group(NamedTuple):
@@ -201,6 +215,11 @@ class Gang(NamedTuple):
     stuck_since: float | None = None
     refusal: str = ""
     """Why its operator cannot make the pods that it lacks."""
+    lost: Pod | None = None
+    """The first pod of this run that failed or was deleted, until the run is whole again."""
+    seated: tuple[Pod, ...] = ()
+    """Its pods, as they were when this run was last whole."""
+    has_succeeded_pod: bool = False
 
     @property
     def owner(self) -> tuple[str, str, str, str] | None:
@@ -257,6 +276,10 @@ class Gang(NamedTuple):
     def is_placed(self) -> bool:
         return bool(self.inside) and all(pod.node for pod in self.inside)
 
+    @property
+    def is_whole(self) -> bool:
+        return self.is_placed and not (self.missing or any(pod.gone_by for pod in self.inside))
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -301,10 +324,28 @@ class Supply(NamedTuple):
     nodes: frozenset[str] = frozenset()
     """Those that can take pods, now or once they have joined."""
     has_reserved_room: bool = False
+    cordoned: frozenset[str] = frozenset()
+    """Those that are sound, and take no new pod."""
 
 
 Place = tuple[str, str | None]
 """A pool, and a zone if the pool has several."""
+
+
+class Break(NamedTuple):
+    """How a run lost a rank."""
+
+    run: str
+    at: float
+    text: str
+    is_crash: bool
+    """Whether its job is to blame."""
+    nodes: tuple[str, ...] = ()
+    """Those that are held for its next run."""
+    crashes: int = 0
+    quick_crashes: int = 0
+    """These two are for the admission of that."""
+    pause: float = 0
 
 
 class Note(NamedTuple):
@@ -333,6 +374,9 @@ class Note(NamedTuple):
     ends_reason: str = ""
     refused_since: float | None = None
     """When its operator was first seen to be refused a pod."""
+    broken: Break | None = None
+    finishing_since: float | None = None
+    """When one of its pods had failed and another had succeeded."""
 
 
 @dataclass(frozen=True)

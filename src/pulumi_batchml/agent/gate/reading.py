@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping
 from datetime import datetime
 from typing import NamedTuple, TypeVar, cast
 
+from pulumi_batchml.agent.gate.faults import crash_of, loss_of
 from pulumi_batchml.agent.gate.grouping import Grouping
 from pulumi_batchml.agent.gate.model import (
     ALONE,
@@ -120,6 +121,8 @@ def read_pod(pod: Manifest, scheduler: Grouping) -> Pod | None:
         started=_started(pod),
         grace=min(grace, LONGEST_GRACE_SECONDS),
         limit=shared(limit_of(pod, spec.get("activeDeadlineSeconds"))),
+        crash=crash_of(pod),
+        loss=loss_of(pod),
     )
 
 

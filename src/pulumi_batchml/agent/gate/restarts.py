@@ -43,6 +43,8 @@ class Restarts:
         if not (run and job and job.restarted_by and job.is_active):
             return
         earlier = standings.earlier(gang)
+        if earlier.ends_job is not None:
+            return
         is_ended, broken = earlier.ends_run == run.run, earlier.broken
         if broken and broken.run == run.run:
             if earlier.kept if is_ended else not gang.is_whole:
@@ -58,28 +60,16 @@ class Restarts:
 
     def _fault_of(self, gang: Gang, run: Admission) -> Loss | None:
         assert gang.job
-        if gang.job.restarted_by == "operator":
-            return gang.lost.loss if gang.lost else None
-        now = self._standings.now
-        crashes = [
-            crash
-            for pod in gang.inside
-            if (crash := pod.crash) and (crash.is_down or now < crash.at + _FRESH_SECONDS)
-        ]
-        if gang.lost and gang.lost.loss:
-            found = gang.lost.loss
-        elif crashes:
-            found = Loss(min(crashes, key=lambda one: one.at).text, True)
-        elif len(gang.missing) > sum(pod.created <= run.at for pod in gang.wanted or ()):
-            found = Loss("One of its pods has gone.", False)  # While no reconciler watched.
-        else:
-            return None
-        if not any(pod.phase == "Running" for pod in gang.inside):
-            return None if gang.inside else found  # No rank has begun, so a new pod can join.
-        since = self._standings.earlier(gang).finishing_since or now
-        if gang.has_succeeded_pod and not self._standings.is_past(since + _FINISHING_SECONDS):
-            self._standings.note(gang, finishing_since=since)
-            return None
+        standings, found = self._standings, gang.lost.loss if gang.lost else None
+        if gang.job.restarted_by == "gate":
+            if gang.inside and not any(pod.phase == "Running" for pod in gang.inside):
+                return None  # No rank has begun, so a new pod can still join them.
+            found = found or _crash_in(gang, standings.now) or _gap_in(gang, run)
+        if found and gang.has_succeeded_pod and not (gang.lost and found.is_own):
+            since = standings.earlier(gang).finishing_since or standings.now
+            if not standings.is_past(since + _FINISHING_SECONDS):
+                standings.note(gang, finishing_since=since)
+                return None
         return found
 
     def _begin(self, gang: Gang, run: Admission, loss: Loss) -> None:
@@ -147,3 +137,15 @@ class Restarts:
 
     def _is_lost(self, node: str) -> bool:
         return not any(node in one.nodes or node in one.cordoned for one in self._supply.values())
+
+
+def _crash_in(gang: Gang, now: float) -> Loss | None:
+    crashes = [pod.crash for pod in gang.inside if pod.crash]
+    fresh = [crash for crash in crashes if crash.is_down or now < crash.at + _FRESH_SECONDS]
+    return Loss(min(fresh, key=lambda crash: crash.at).text, True) if fresh else None
+
+
+def _gap_in(gang: Gang, run: Admission) -> Loss | None:
+    """For a pod that went while no reconciler watched. One that was never let in is no loss."""
+    never_in = sum(pod.created <= run.at for pod in gang.wanted or ())
+    return Loss("One of its pods has gone.", False) if len(gang.missing) > never_in else None

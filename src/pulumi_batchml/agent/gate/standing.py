@@ -138,6 +138,10 @@ class Standings:
         )
         if start_by := start_by or (last.start_by if last else None):
             admission = admission._replace(start_by=start_by, limit=gang.limit)
+        if counts := (broken := self.noted(gang).broken) or last:
+            admission = admission._replace(
+                is_restart=bool(broken), crashes=counts.crashes, quick_crashes=counts.quick_crashes
+            )
         action = Admit(gang, request.pods, admission, "loan" if is_loan else "quota", True)
         self.decision.admits.append(action)
 
@@ -177,9 +181,10 @@ class Standings:
 
     def review(self, gang: Gang) -> list[Request]:
         """Lets in the pods that take the places of lost ones, and returns what else it asks for."""
-        if self._goes_on_ending(gang):
+        if self.is_over(gang) or self._goes_on_ending(gang):
             return []
-        if gang.key not in self._earlier:  # Most gangs simply run, or simply wait.
+        # Most gangs simply run, or simply wait.
+        if gang.key not in self._earlier and gang.key not in self.decision.notes:
             if gang.inside and gang.is_remade and not (gang.missing or gang.is_at_gate):
                 return []
             if gang.wanted and not (gang.admission or gang.inside):
@@ -196,6 +201,13 @@ class Standings:
         if is_ending and not self.noted(gang).kept and (self.is_ended(gang) or not gang.is_remade):
             self.leaving.add(gang.key)
         self.kept[gang.key] = kept
+        broken = self.noted(gang).broken
+        if broken and not is_ending and not self.is_past(until := broken.at + broken.pause):
+            if gang.is_at_gate:
+                self.wait(
+                    gang, Wait("ending", f"It pauses after a crash. {broken.text}", (), until)
+                )
+            return []
         if gang.wanted and not is_ending:
             return [self._for_new_run(gang, gang.wanted, kept)]
         if gang.is_at_gate:
@@ -246,7 +258,7 @@ class Standings:
         if is_ended and not self.noted(gang).kept:
             return ()
         is_starting = gang.later or any(pod.phase == "Pending" for pod in gang.inside)
-        if gang.inside and (is_ended or is_starting or not gang.missing):
+        if gang.inside and (is_ended or is_starting or self.noted(gang).broken or not gang.missing):
             return gang.missing
         if not gang.missing:
             self.note(gang, kept=None)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pulumi_batchml.agent.gate.actions import Wait
-from pulumi_batchml.agent.gate.model import Admission, Key, Note, Shape
+from pulumi_batchml.agent.gate.model import Admission, Break, Key, Note, Shape
 
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
@@ -26,7 +26,10 @@ def admission_in(text: str) -> Admission | None:
 
 def notes_text(notes: Mapping[Key, Note]) -> str:
     def fields(note: Note) -> dict[str, Any]:
-        return _set_fields(note) | ({"kept": _of_admission(note.kept)} if note.kept else {})
+        kept = {"kept": _of_admission(note.kept)} if note.kept else {}
+        return (
+            _set_fields(note) | kept | ({"broken": _set_fields(note.broken)} if note.broken else {})
+        )
 
     return _text({"/".join(key): fields(note) for key, note in notes.items()})
 
@@ -39,7 +42,10 @@ def notes_in(text: str | None) -> dict[Key, Note]:
             namespace, name = key.split("/", 1)
             note = Note(**_known(fields, Note._fields))
             kept = _admission(fields["kept"]) if "kept" in fields else None
-            notes[namespace, name] = note._replace(kept=kept, tried=tuple(note.tried))
+            broken = _break(fields["broken"]) if "broken" in fields else None
+            notes[namespace, name] = note._replace(
+                kept=kept, tried=tuple(note.tried), broken=broken
+            )
     except UNREADABLE:
         return {}
     return notes
@@ -74,10 +80,15 @@ def _admission(fields: Mapping[str, Any]) -> Admission:
     own["allowed_zones"] = tuple(map(str, fields.get("allowed_zones", ())))
     times = ("max_run_time", "started", "start_by", "limit")
     own |= {key: float(fields[key]) for key in times if key in fields}
+    own |= {key: int(fields[key]) for key in ("crashes", "quick_crashes") if key in fields}
     return Admission(**_known(fields, Admission._fields) | own)
 
 
-def _set_fields(value: Admission | Note | Wait) -> dict[str, Any]:
+def _break(fields: Mapping[str, Any]) -> Break:
+    return Break(**_known(fields, Break._fields) | {"nodes": tuple(fields.get("nodes", ()))})
+
+
+def _set_fields(value: Admission | Break | Note | Wait) -> dict[str, Any]:
     usual = value._field_defaults
     return {k: one for k, one in value._asdict().items() if k not in usual or one != usual[k]}
 

@@ -18,7 +18,7 @@ from pulumi_batchml.agent.reconciler.refusals import WARNINGS, read_refusal, wit
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.agent.reconciler.stale_kinds import StaleKinds
 from pulumi_batchml.agent.reconciler.view import KARPENTER_API, Pod, View, read_pod
-from pulumi_batchml.core.kube.objects import RBAC, Manifest, name_of
+from pulumi_batchml.core.kube.objects import RBAC, Manifest, label, name_of
 from pulumi_batchml.core.model import labels
 
 _OURS = {"labelSelector": labels.POOL}
@@ -63,6 +63,9 @@ class Cluster:
         """By uid, those that an eviction has suspended."""
         self.revived: dict[str, model.Job] = {}
         """By uid, those that are active and say why they were ended."""
+        self.held_nodes: dict[str, str] = {}
+        """By their names, the values of their marks."""
+        self.node_names: set[str] = set()
         self._assumed: dict[str, model.Admission] = {}
         self._sought: set[tuple[str, str]] = set()
         self._settings = model.State({}, {}, {})
@@ -81,7 +84,9 @@ class Cluster:
         self._claims = self._add(
             Source(KARPENTER_API, "NodeClaim", "nodeclaims", _OURS), supply.slim_claim
         )
-        self._nodes = self._add(Source("v1", "Node", "nodes", _OURS), supply.slim_node)
+        self._nodes = self._add(
+            Source("v1", "Node", "nodes", _OURS), supply.slim_node, self._put_node
+        )
         self._jobs: dict[tuple[str, str], Cache[ListedJob]] = {}
         for kind in kinds:
             source = Source(kind.api_version, kind.kind, kind.plural)
@@ -240,6 +245,16 @@ class Cluster:
             gates = tuple(gate for gate in core.gates if gate != labels.QUOTA_GATE)
             core = core._replace(gates=gates, admission=self._assumed[uid])
         self.index.put_pod(uid, core)
+
+    def _put_node(self, _: str, earlier: Manifest | None, node: Manifest | None) -> None:
+        self._changed.add(self._nodes)
+        if earlier:
+            self.node_names.discard(name_of(earlier))
+            self.held_nodes.pop(name_of(earlier), None)
+        if node:
+            self.node_names.add(name_of(node))
+            if hold := label(node, labels.HELD):
+                self.held_nodes[name_of(node)] = hold
 
     def _put_job(self, uid: str, _: ListedJob | None, job: ListedJob | None) -> None:
         if job and job.is_evicted:

@@ -31,6 +31,10 @@ def _pool_by_pool(state: State, now: float) -> Decision:
             whole.admits += part.admits
             whole.evicts += part.evicts
             whole.ends += part.ends
+            whole.restarts |= part.restarts
+            whole.held |= part.held
+            whole.spent += part.spent
+            whole.stranded += part.stranded
             whole.waits |= part.waits
             whole.notes = {k: one for k, one in whole.notes.items() if k not in gangs} | part.notes
             whole.given_up |= part.given_up

@@ -24,6 +24,8 @@ NOTICE_SECONDS = 2
 PATIENCE_SECONDS = 30
 """How long the pods are spared while their operator cannot be told."""
 
+_SPENT_GRACE_SECONDS = 1
+
 # For a podFailurePolicy, which judges a failed pod even if that is not counted.
 _DISRUPTED = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByGate"}
 
@@ -51,6 +53,19 @@ class Evictions:
             self._progress[run] = earlier.get(run) or _Progress(now + PATIENCE_SECONDS)
             self._advance(evict, self._progress[run], now)
         self._resume_emptied({evict.gang.job.uid for evict in evicts if evict.gang.job}, now)
+
+    def hurry(self, spent: Sequence[Pod], stranded: Sequence[Pod]) -> None:
+        """Shortens a restart's wait for pods that are being deleted.
+
+        A container that has just been started again ignores SIGTERM until it has set a handler.
+        A pod whose Node has gone would be removed by Kubernetes only after a minute.
+        """
+        soon = time.time() + _SPENT_GRACE_SECONDS
+        seconds = {pod.uid: _SPENT_GRACE_SECONDS for pod in spent if (pod.gone_by or 0) > soon}
+        seconds |= {pod.uid: 0 for pod in stranded if pod.node not in self._cluster.node_names}
+        for pod in (pod for pod in (*spent, *stranded) if pod.uid in seconds):
+            work = partial(self._delete, [pod], gracePeriodSeconds=seconds[pod.uid])
+            self._workers.attempt(("hurry", pod.uid), Rank.EVICTION, work)
 
     def _advance(self, evict: Evict, progress: _Progress, now: float) -> None:
         attempt = partial(self._workers.attempt, ("evict", evict.gang.key), Rank.EVICTION)
@@ -88,7 +103,7 @@ class Evictions:
             return True
         if agent.is_evicted_by_suspension:
             patch = _patch_for(found, status.suspend, True, {labels.EVICTED: "true"})
-            return self._client.patch(path, patch, "suspended for its eviction")
+            return self._client.patch(path, patch, "suspended while its pods go")
         if not agent.may_restart(found):
             return True
         patch = _patch_for(found, status.phase, agent.restart_phase)
@@ -144,7 +159,7 @@ class Evictions:
         if not found or annotation(found, labels.EVICTED) is None:
             return True
         patch = _patch_for(found, reader.status.suspend, False, {labels.EVICTED: None})
-        return self._client.patch(reader.path_of(job), patch, "resumed after its eviction")
+        return self._client.patch(reader.path_of(job), patch, "resumed")
 
     def _fetch(self, job: Job) -> Manifest | None:
         found = self._client.get(self._reader_of(job).path_of(job))

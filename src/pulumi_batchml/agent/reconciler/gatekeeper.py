@@ -12,6 +12,7 @@ from pulumi_batchml.agent.reconciler.deciding import decide_safely
 from pulumi_batchml.agent.reconciler.endings import Endings
 from pulumi_batchml.agent.reconciler.events import Events
 from pulumi_batchml.agent.reconciler.evictions import Evictions
+from pulumi_batchml.agent.reconciler.held_nodes import hold_nodes
 from pulumi_batchml.agent.reconciler.inbox import Inbox
 from pulumi_batchml.agent.reconciler.lifts import MOST_AT_ONCE, Lifts
 from pulumi_batchml.agent.reconciler.log import METRICS, surviving
@@ -82,8 +83,11 @@ class Gatekeeper:
         notes.store(decision.notes)
         self._notes, self.decision, self._gangs = notes, decision, dict(state.gangs)
         self._left_some_out = not self.lifts.begin(decision.admits) or left_out
+        for key, because in decision.restarts.items():
+            METRICS.add("restarts_total")
+            self._events.tell(self._gangs[key], "Restarting", because, is_warning=True)
         for evict in decision.evicts:
-            if evict.is_new:
+            if evict.is_new and evict.gang.key not in decision.restarts:
                 self._announce(evict)
         self._evict()
         self._waits.take(decision.waits | unlisted | self.lifts.waits(), self._gangs)
@@ -124,16 +128,23 @@ class Gatekeeper:
             is_changed |= decision.notes.pop(key, None) != notes.current.get(key)
             if key in notes.current:
                 decision.notes[key] = notes.current[key]
+        decision.restarts = {
+            key: why for key, why in decision.restarts.items() if key not in self.lifts.under_way
+        }
         decision.evicts = [e for e in decision.evicts if e.gang.key not in self.lifts.under_way]
         decision.ends = [e for e in decision.ends if e.gang.key not in self.lifts.under_way]
         return is_changed
 
     def _evict(self) -> None:
-        with surviving("evicting"):
-            self._evictions.serve(self.decision.evicts)
-        if self._notes:  # Before its first decision, it cannot tell which jobs are being ended.
+        decision = self.decision
+        if self._notes:  # Before its first decision, it cannot tell what is held or being ended.
+            with surviving("holding nodes"):
+                hold_nodes(self._client, self._cluster, self._workers, decision.held)
             with surviving("ending jobs"):
-                self._endings.serve(self.decision.ends)
+                self._endings.serve(decision.ends)
+        with surviving("evicting"):
+            self._evictions.serve(decision.evicts)
+            self._evictions.hurry(decision.spent, decision.stranded)
 
     def _announce(self, evict: Evict) -> None:
         keeps_quota = self.decision.notes[evict.gang.key].kept is not None

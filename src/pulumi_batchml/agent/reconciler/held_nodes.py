@@ -19,12 +19,9 @@ def hold_nodes(client: Client, cluster: Cluster, workers: Workers, held: Mapping
     wanted = {node: hold_name(key) for node, key in held.items()}
     for node, name in wanted.items() ^ cluster.held_nodes.items():
         if wanted.get(node, name) == name:
-            workers.attempt(("hold", node), Rank.HOLD, partial(_mark, client, node, wanted.get(node)))
-
-
-def hold_taint(key: Key) -> Manifest:
-    """Also the toleration for it."""
-    return _taint(hold_name(key))
+            workers.attempt(
+                ("hold", node), Rank.HOLD, partial(_mark, client, node, wanted.get(node))
+            )
 
 
 def return_patch(pod: Manifest, key: Key) -> Manifest:
@@ -32,12 +29,10 @@ def return_patch(pod: Manifest, key: Key) -> Manifest:
     on_held = {"key": labels.HELD, "operator": "In", "values": [hold_name(key)]}
     wish = {"weight": 100, "preference": {"matchExpressions": [on_held]}}
     wishes = [*(dig(pod, "spec", "affinity", "nodeAffinity", _PREFERRED) or ()), wish]
-    tolerations = [*(pod["spec"].get("tolerations") or ()), hold_taint(key)]
-    return {"spec": {"tolerations": tolerations, "affinity": {"nodeAffinity": {_PREFERRED: wishes}}}}
-
-
-def _taint(name: str) -> Manifest:
-    return {"key": labels.HELD, "value": name, "effect": "NoSchedule"}
+    tolerations = [*(pod["spec"].get("tolerations") or ()), labels.hold_taint(hold_name(key))]
+    return {
+        "spec": {"tolerations": tolerations, "affinity": {"nodeAffinity": {_PREFERRED: wishes}}}
+    }
 
 
 def _mark(client: Client, name: str, hold: str | None) -> bool:
@@ -50,6 +45,11 @@ def _mark(client: Client, name: str, hold: str | None) -> bool:
         "labels": {labels.HELD: hold},
     }
     if annotation(node, labels.HELD) or not annotation(node, labels.DO_NOT_DISRUPT):
-        metadata["annotations"] = dict.fromkeys((labels.HELD, labels.DO_NOT_DISRUPT), hold and "true")
-    patch = {"metadata": metadata, "spec": {"taints": [*taints, _taint(hold)] if hold else taints}}
+        metadata["annotations"] = dict.fromkeys(
+            (labels.HELD, labels.DO_NOT_DISRUPT), hold and "true"
+        )
+    patch = {
+        "metadata": metadata,
+        "spec": {"taints": [*taints, labels.hold_taint(hold)] if hold else taints},
+    }
     return client.patch(path, patch, "held for a gang that restarts" if hold else "no longer held")

@@ -17,6 +17,7 @@ from pulumi_batchml.agent.gate.reading import (
 from pulumi_batchml.agent.gate.stored import UNREADABLE
 from pulumi_batchml.agent.reconciler.kind import KindAgent
 from pulumi_batchml.agent.reconciler.view import is_going
+from pulumi_batchml.core.jobs.retries import retries_of
 from pulumi_batchml.core.jobs.status import JobStatus
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, name_of
 from pulumi_batchml.core.model import labels
@@ -90,6 +91,8 @@ class JobReader:
             is_preemptible=is_preemptible(job),
             owner=owner_of(job),
             has_one_gang=kind.has_one_gang,
+            restarted_by=self.agent.restarted_by(job),
+            retries=retries_of(job, self.agent.retry_limit),
             later=self._later(job) if is_active else (),
             limit=limit_of(job, dig(job, *self.agent.deadline)),
             ended="" if is_active else cause,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from pulumi_batchml.core.kube.objects import Manifest, dig, timestamp
+from pulumi_batchml.agent.gate.model import Restarter
 
 
 class KindAgent:
@@ -23,6 +24,8 @@ class KindAgent:
 
     deadline: Sequence[str] = ("spec", "activeDeadlineSeconds")
     """Where it has a time limit of its own."""
+    retry_limit: Sequence[str] = ("spec", "backoffLimit")
+    """Where it has its operator's limit on restarts."""
 
     # How it is ended for good. With neither, its operator learns of that from its parts.
     failure_keys: Sequence[str] = ()
@@ -33,6 +36,10 @@ class KindAgent:
     def failed_status(self, job: Manifest, reason: str, message: str) -> Manifest:
         """What to merge into its status, for its operator to take it as failed."""
         return {}
+
+    def restarted_by(self, job: Manifest) -> Restarter | None:
+        """Who starts all of its pods again when one fails. None: its pods recover by themselves."""
+        return None
 
     def is_starting(self, job: Manifest) -> bool:
         """Whether its operator waits for its pods to be ready, before it gives them any work."""

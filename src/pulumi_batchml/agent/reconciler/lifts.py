@@ -12,6 +12,7 @@ from pulumi_batchml.agent.gate.stored import admission_text
 from pulumi_batchml.agent.reconciler.client import CHANGED_MEANWHILE, Client, RefusedError
 from pulumi_batchml.agent.reconciler.cluster import Cluster
 from pulumi_batchml.agent.reconciler.events import Events
+from pulumi_batchml.agent.reconciler.held_nodes import return_patch
 from pulumi_batchml.agent.reconciler.inbox import Inbox
 from pulumi_batchml.agent.reconciler.log import METRICS, complain
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
@@ -106,6 +107,9 @@ class Lifts:
     def _lift(self, lift: _Lift, pod: Pod) -> bool:
         try:
             patch = lifting_patch(pod, lift.admit, self._scheduler)
+            if lift.admit.admission.is_restart:  # A patch replaces lists, so it needs them whole.
+                whole = self._client.request("GET", pod.path)
+                patch = combined(patch, return_patch(whole, lift.admit.gang.key))
             answer = self._client.request("PATCH", pod.path, patch)
             version = int(answer["metadata"]["resourceVersion"])
         except Exception as error:

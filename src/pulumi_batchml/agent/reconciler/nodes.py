@@ -44,7 +44,8 @@ class Nodes:
         lasting = {place: until for place, until in self._given_up.items() if now < until}
         self._given_up = lasting | dict.fromkeys(decision.given_up, now + _GIVEN_UP_SECONDS)
         has_chosen_zone = any(one.admission.zone for one in decision.admits)
-        if has_chosen_zone or len(self._given_up) > len(lasting):
+        # An old node that is held must be opened again before Karpenter buys another.
+        if has_chosen_zone or decision.held or len(self._given_up) > len(lasting):
             self._hurries_until = now + _GIVEN_UP_SECONDS
 
     def is_urgent(self, now: float) -> bool:

@@ -12,7 +12,7 @@ from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.reserved_nodes import RESERVED
 
-_LABELS = (labels.POOL, labels.NODE_POOL, labels.CAPACITY_TYPE, ZONE)
+_LABELS = (labels.POOL, labels.HELD, labels.NODE_POOL, labels.CAPACITY_TYPE, ZONE)
 _IDENTITY = ("name", "uid", "creationTimestamp", "deletionTimestamp")
 _NODE_CLASS = ("spec", "template", "spec", "nodeClassRef", "name")
 _SICK = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
@@ -76,19 +76,20 @@ def supply_of(
     ending = {dig(claim, "status", "nodeName") for claim in claims if is_going(claim)}
     started = {dig(claim, "status", "nodeName") for claim in claims if holds(claim, "Initialized")}
 
-    def is_closed(node: Manifest) -> bool:
+    def is_lost(node: Manifest) -> bool:
         is_sick = name_of(node) in started and dig(node, "spec", "taints")
-        return bool(is_sick or name_of(node) in ending or dig(node, "spec", "unschedulable"))
+        return bool(is_sick or name_of(node) in ending)
 
-    usable = [
-        *(node for node in nodes if not is_closed(node)),
+    sound = [
+        *(node for node in nodes if not is_lost(node)),
         *(claim for claim in claims if dig(claim, "status", "nodeName") not in joined),
     ]
     names: dict[Place, set[str]] = defaultdict(set)
-    for one in usable:
+    cordoned: dict[Place, set[str]] = defaultdict(set)
+    for one in sound:
         if (pool := label(one, labels.POOL)) in pools and not is_going(one):
             zone = label(one, ZONE) if len(pools[pool].zones) > 1 else None
-            names[pool, zone].add(name_of(one))
+            (cordoned if dig(one, "spec", "unschedulable") else names)[pool, zone].add(name_of(one))
     with_room: set[Place] = {
         (label(node_pool, labels.POOL), zone)
         for node_pool in node_pools
@@ -96,7 +97,10 @@ def supply_of(
         for zone in reserved_zones.get(dig(node_pool, *_NODE_CLASS), ())
     }
     with_room -= _known_full(claims) if with_room else set()
-    return {at: Supply(frozenset(names[at]), at in with_room) for at in names.keys() | with_room}
+    return {
+        at: Supply(frozenset(names[at]), at in with_room, cordoned=frozenset(cordoned[at]))
+        for at in names.keys() | cordoned.keys() | with_room
+    }
 
 
 def _known_full(claims: Iterable[Manifest]) -> set[Place]:

@@ -17,6 +17,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
 class Rank(IntEnum):
     """The lowest goes first."""
 
+    HOLD = -1
     EVICTION = 0
     LIFT = 1
     GROUP = 2

@@ -1,7 +1,7 @@
 """Handing a job's retries to the gate, which counts only the job's own crashes."""
 
 from pulumi_batchml.core.jobs.kind import JobKind
-from pulumi_batchml.core.jobs.retries import WAYS, restarts_whole
+from pulumi_batchml.core.jobs.retries import WAYS
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig
 from pulumi_batchml.core.kube.placement import label_text
 from pulumi_batchml.core.kube.shapes import FieldError
@@ -20,7 +20,7 @@ def set_restarts(job: Manifest, kind: JobKind, has_gate: bool) -> None:
             problem = f'must be a whole number below a million, such as "3", not {retries!r}'
             raise FieldError((*_NOTES, labels.RETRIES), problem)
         retries = int(text)
-    counted = kind.set_restarts(job, retries, by_gate=has_gate and restarts_whole(job))
+    counted = kind.set_restarts(job, retries, has_gate)
     if counted is not None:
         branch(job, *_NOTES)[labels.RETRIES] = str(counted)
     elif retries is not None:

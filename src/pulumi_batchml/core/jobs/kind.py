@@ -156,7 +156,7 @@ class JobKind(ABC):
     def set_lifecycle(self, job: Manifest) -> None:
         """Makes the job survive a lost node, and free its nodes when it ends."""
 
-    def set_restarts(self, job: Manifest, retries: int | None, by_gate: bool) -> int | None:
+    def set_restarts(self, job: Manifest, retries: int | None, has_gate: bool) -> int | None:
         """Gives the count of its retries to the gate if it can, and otherwise to its operator.
 
         `retries` is what its annotation says, and the result is what that is to say.

@@ -1,6 +1,8 @@
 """How a job says whether its gang restarts whole, and how often. The reconciler reads this too."""
 
-from pulumi_batchml.core.kube.objects import Manifest, annotation
+from collections.abc import Sequence
+
+from pulumi_batchml.core.kube.objects import Manifest, annotation, dig
 from pulumi_batchml.core.model import labels
 
 WAYS = WHOLE, ALONE = "gang", "pod"
@@ -13,8 +15,10 @@ def restarts_whole(job: Manifest) -> bool:
     return bool(annotation(job, labels.RESTART) != ALONE)
 
 
-def retries_of(job: Manifest, operators_limit: int | None = None) -> int:
+def retries_of(job: Manifest, operators_limit: Sequence[str]) -> int:
+    """A file that was prepared without the gate has its limit at that path."""
     written = str(annotation(job, labels.RETRIES))
     if written.isdecimal() and len(written) < 10:
         return int(written)
-    return DEFAULT_RETRIES if operators_limit in (None, UNCOUNTED) else operators_limit or 0
+    own = dig(job, *operators_limit)
+    return own if isinstance(own, int) and own != UNCOUNTED else DEFAULT_RETRIES

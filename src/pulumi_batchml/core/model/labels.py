@@ -242,3 +242,7 @@ TOLERATION = {"key": POOL, "operator": "Exists", "effect": "NoSchedule"}
 
 def pool_taint(pool: str) -> dict[str, str]:
     return {"key": POOL, "value": pool, "effect": "NoSchedule"}
+
+
+def hold_taint(hold: str) -> dict[str, str]:
+    return {"key": HELD, "value": hold, "effect": "NoSchedule"}

@@ -37,7 +37,7 @@ def files_and_rights(needs: GuardNeeds) -> list[Manifest]:
         watched.setdefault(kind.as_owner[0], []).append(kind.plural)
     rules = [
         *rules_for(watched, ["list", "watch"]),
-        *rules_for({"": ["nodes"]}, ["patch"]),
+        *rules_for({"": ["nodes"]}, ["get", "patch"]),
         *rules_for({"karpenter.sh": ["nodeclaims"]}, ["patch", "delete"]),
     ]
     if needs.has_quota_gate:
@@ -70,7 +70,7 @@ def rights_in_team(team: str, needs: GuardNeeds) -> list[Manifest]:
     """Those for the gate too, since a team that is made alone does not know whether one runs."""
     rules = [
         *rules_for({"": ["pods/status"]}, ["patch"]),
-        *rules_for({"": ["pods"]}, ["patch", "delete"]),
+        *rules_for({"": ["pods"]}, ["get", "patch", "delete"]),
         *rules_for({"": ["events"]}, ["create"]),
         *eviction_rules(needs.scheduler_name),
     ]

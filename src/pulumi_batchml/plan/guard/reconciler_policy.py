@@ -4,7 +4,7 @@ another, and this holds even if someone widens its roles."""
 from collections.abc import Iterator, Mapping, Sequence
 
 from pulumi_batchml.agent.reconciler.jobs import ListedKind
-from pulumi_batchml.core.cel import Check, literal, policy, selected_pool
+from pulumi_batchml.core.cel import OWN_TOLERATIONS, Check, literal, policy, selected_pool
 from pulumi_batchml.core.jobs.status import JobStatus
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.kube.placement import ZONE
@@ -24,8 +24,10 @@ def confinement(user: str, needs: GuardNeeds) -> list[Manifest]:
     lock = (labels.PARTS, labels.LOCKED, labels.COMMON, labels.INDEX)
     its_own = {"ConfigMap": labels.GATE_NOTES, "Lease": labels.RECONCILER}
     on_pool = [_IN_TEAM, f"{selected_pool(f'{_OLD}.spec')} != ''"]
+    taints = f"%s.?spec.?taints.orValue([]).filter(t, t.key != '{labels.HELD}')"
+    own_taints = f"{taints % _NEW} == {taints % _OLD}"
     allowed: list[tuple[str, str, Sequence[str]]] = [
-        ("Node", "UPDATE", [_IS_OURS, _same("metadata.?labels"), _same("?spec.?taints")]),
+        ("Node", "UPDATE", [_IS_OURS, _same_but("metadata.?labels", [labels.HELD]), own_taints]),
         ("NodeClaim", "UPDATE DELETE", [_IS_OURS]),
         ("Pod", "UPDATE", [_OF_STATUS, *on_pool, *_writing_status(needs)]),
         (
@@ -188,6 +190,7 @@ def _lifting(needs: GuardNeeds) -> list[str]:
         _same_but("metadata.?annotations", [labels.WAITS, labels.ADMITTED, *own.pod_annotations]),
         _same_but("metadata.?labels", own.pod_labels),
         _same_but("spec.?nodeSelector", [ZONE]),
+        f"{OWN_TOLERATIONS % 'object'} == {OWN_TOLERATIONS % 'oldObject'}",
         _same("metadata.?finalizers"),
     ]
     agents = list(map(kind_agent, watched_kinds(needs.scheduler_name)))
@@ -199,14 +202,13 @@ def _lifting(needs: GuardNeeds) -> list[str]:
         f"({_same('metadata.?finalizers')} || "
         f"{finalizers % _NEW} == {finalizers % _OLD}.filter(f, !(f in {counting})))",
         *map(_same, ("metadata.?labels", "spec.?nodeSelector", "spec.?schedulingGates")),
+        *map(_same, ("spec.?tolerations", "spec.?affinity")),
     ]
-    # Kubernetes lets nothing else of a pod change.
+    # Kubernetes lets nothing else of a pod change, and its affinity only grow narrower.
     fields = (
         "containers",
         "?initContainers",
         "?activeDeadlineSeconds",
-        "?tolerations",
-        "?affinity",
         "?terminationGracePeriodSeconds",
     )
     return [

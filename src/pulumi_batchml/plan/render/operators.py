@@ -62,7 +62,11 @@ class Operator(ABC):
         """Stages, after the last of which it accepts jobs."""
 
     def templates(
-        self, spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str], has_gate: bool = False
+        self,
+        spec: OperatorSpec,
+        scheduler: Scheduler,
+        priorities: Iterable[str],
+        has_gate: bool = False,
     ) -> tuple[Manifest, ...]:
         """The pod templates that its jobs refer to. An installation that exists gets them too."""
         return ()

@@ -150,7 +150,13 @@ def _parts(
     operators = [
         _after(
             parts.operator_part(
-                o, upstream.get(o.name, ()), spec.scheduler, system, homes, spec.priorities, spec.has_gate
+                o,
+                upstream.get(o.name, ()),
+                spec.scheduler,
+                system,
+                homes,
+                spec.priorities,
+                spec.has_gate,
             ),
             [scheduler],
         )

@@ -69,11 +69,11 @@ class KubeflowKind(KubeflowReader, JobKind):
         if "cleanPodPolicy" in spec:  # MPIJob's older field must agree.
             spec["cleanPodPolicy"] = policy["cleanPodPolicy"]
 
-    def set_restarts(self, job: Manifest, retries: int | None, by_gate: bool) -> int | None:
+    def set_restarts(self, job: Manifest, retries: int | None, has_gate: bool) -> int | None:
         policy = job["spec"]["runPolicy"]
         if retries is None and policy.get("backoffLimit") is not None:
             retries = fields.count(job, ("spec", "runPolicy", "backoffLimit"), 0)
-        if by_gate and can_restart_whole(job):
+        if has_gate and can_restart_whole(job):
             policy.pop("backoffLimit", None)  # It counts each rank that one crash takes down.
             return retries
         restarting = 1 if self.kind == "MPIJob" else self.read(job).replicas

@@ -2,6 +2,8 @@
 
 from pulumi_batchml.agent.reconciler.kind import KindAgent, with_condition
 from pulumi_batchml.core.kube.objects import Manifest, dig, timestamp
+from pulumi_batchml.agent.gate.model import Restarter
+from pulumi_batchml.integrations.kinds.kubeflow.restarts import can_restart_whole
 from pulumi_batchml.integrations.kinds.kubeflow.status import KUBEFLOW_STATUS
 
 
@@ -11,6 +13,7 @@ class KubeflowAgent(KindAgent):
     kinds = KUBEFLOW_STATUS.kinds
     is_evicted_by_suspension = True
     deadline = ("spec", "runPolicy", "activeDeadlineSeconds")
+    retry_limit = ("spec", "runPolicy", "backoffLimit")
     failure_keys = ("conditions", "completionTime", "replicaStatuses")
 
     def failed_status(self, job: Manifest, reason: str, message: str) -> Manifest:
@@ -21,6 +24,9 @@ class KubeflowAgent(KindAgent):
         # Its operator counts no pods once it has failed.
         roles = {role: {"active": None} for role in dig(job, "status", "replicaStatuses") or ()}
         return {"conditions": conditions, "completionTime": timestamp(), "replicaStatuses": roles}
+
+    def restarted_by(self, job: Manifest) -> Restarter | None:
+        return "gate" if can_restart_whole(job) else None
 
 
 PROVIDES = (KubeflowAgent(),)

@@ -1,5 +1,6 @@
 """Which Kubeflow jobs the gate restarts whole, since their operator has no means for that."""
 
+from pulumi_batchml.core.jobs.retries import restarts_whole
 from pulumi_batchml.core.kube.objects import Manifest, dig
 
 IN_PLACE = ("OnFailure", "Always")
@@ -16,7 +17,8 @@ def can_restart_whole(job: Manifest) -> bool:
     pods = sum(1 if role.get("replicas") is None else role["replicas"] for role in roles)
     fewest = dig(job, "spec", "runPolicy", "schedulingPolicy", "minAvailable") or pods
     return bool(
-        1 < pods <= fewest
+        restarts_whole(job)
+        and 1 < pods <= fewest
         and elastic.get("minReplicas") in (None, elastic.get("maxReplicas"))
         and not dig(job, "spec", "enableDynamicWorker")
         and all(role.get("restartPolicy") in IN_PLACE for role in roles)

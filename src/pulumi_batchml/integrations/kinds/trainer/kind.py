@@ -8,9 +8,11 @@ from dataclasses import replace
 from pulumi_batchml.core.jobs import fields
 from pulumi_batchml.core.jobs.family import family_known_as, queue_keys
 from pulumi_batchml.core.jobs.kind import AdmissionView, JobKind, PodPart
+from pulumi_batchml.core.jobs.retries import restarts_whole
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard, without_none
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.integrations.kinds.trainer import read as trainer
 from pulumi_batchml.integrations.kinds.trainer.runtimes import (
@@ -105,6 +107,9 @@ class TrainJobKind(JobKind):
 
     def set_lifecycle(self, job: Manifest) -> None:
         """That is in its runtime."""
+        if not restarts_whole(job):
+            path = ("metadata", "annotations", labels.RESTART)
+            raise fields.FieldError(path, "a TrainJob always restarts whole; remove it")
 
     def admission_view(self) -> AdmissionView:
         patches = (

@@ -33,7 +33,11 @@ class Trainer(Operator):
         return _controllers(spec, site.placement)
 
     def templates(
-        self, spec: OperatorSpec, scheduler: Scheduler, priorities: Iterable[str], has_gate: bool = False
+        self,
+        spec: OperatorSpec,
+        scheduler: Scheduler,
+        priorities: Iterable[str],
+        has_gate: bool = False,
     ) -> tuple[Manifest, ...]:
         return tuple(render_runtimes(spec, scheduler, priorities, has_gate))
 

@@ -106,16 +106,16 @@ class VolcanoJobKind(JobKind):
         for event in ("PodEvicted", "PodFailed"):
             _add_policy(job["spec"], event, "RestartJob")
         has_launcher = {"mpi", "ssh"} & set(job["spec"].get("plugins") or ())
-        if restarts_job(job["spec"]) and 1 < gang.replicas == gang.minimum and not has_launcher:
+        if restarts_job(job["spec"]) and gang.replicas > 1 and not has_launcher:
             for pod in (task["template"]["spec"] for task in job["spec"]["tasks"]):
                 if pod["restartPolicy"] == "OnFailure":  # Only that rank would start again.
                     pod["restartPolicy"] = "Never"
 
-    def set_restarts(self, job: Manifest, retries: int | None, by_gate: bool) -> int | None:
+    def set_restarts(self, job: Manifest, retries: int | None, has_gate: bool) -> int | None:
         spec, own = job["spec"], fields.count(job, ("spec", "maxRetry"), 0)
         if retries is None and own not in (0, UNCOUNTED):
             retries = own
-        if by_gate and restarts_job(spec):
+        if has_gate and restarts_job(spec):
             spec["maxRetry"] = UNCOUNTED
             return retries
         if retries is not None:

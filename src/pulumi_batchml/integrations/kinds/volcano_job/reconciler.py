@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
+from pulumi_batchml.agent.gate.model import Restarter
 from pulumi_batchml.agent.reconciler.kind import KindAgent
 from pulumi_batchml.core.kube.objects import Manifest, dig, timestamp
+from pulumi_batchml.integrations.kinds.volcano_job.restarts import restarts_job
 
 
 class VolcanoJobAgent(KindAgent):
     kinds = (("batch.volcano.sh", "Job"),)
     # Its controller marks the pods that it deletes itself, and applies no policy to those.
     pod_annotations = {"volcano.sh/controller-out-of-sync": "true"}  # noqa: RUF012
+    retry_limit = ("spec", "maxRetry")
     failure_keys = ("state", "conditions")
 
     def failed_status(self, job: Manifest, reason: str, message: str) -> Manifest:
@@ -17,6 +20,9 @@ class VolcanoJobAgent(KindAgent):
         phases = [*(dig(job, "status", "conditions") or ()), {"status": "Failed", **since}]
         state = {"phase": "Failed", "reason": reason, "message": message, **since}
         return {"state": state, "conditions": phases}
+
+    def restarted_by(self, job: Manifest) -> Restarter | None:
+        return "operator" if restarts_job(job["spec"]) else None
 
     def is_winding_up(self, job: Manifest) -> bool:
         return dig(job, "status", "state", "phase") in ("Completing", "Terminating", "Aborting")

@@ -45,6 +45,15 @@ def in_zone(text: str, zone: str) -> str:
     return json.dumps(groups, separators=(",", ":"))
 
 
+@functools.lru_cache(maxsize=16)
+def tolerating(text: str, hold: str) -> str:
+    """For the nodes that are held while their gang restarts."""
+    groups = _groups(text)
+    for group in groups:
+        group["tolerations"] = [*(group.get("tolerations") or ()), labels.hold_taint(hold)]
+    return json.dumps(groups, separators=(",", ":"))
+
+
 def with_longer_timeout(parameters: str | None, seconds: int) -> str:
     """YuniKorn takes a pod's age off the timeout, and that includes its wait at the gate."""
     given = dict(word.partition("=")[::2] for word in (parameters or "").split())
@@ -56,7 +65,8 @@ def with_longer_timeout(parameters: str | None, seconds: int) -> str:
 
 def _groups(text: str) -> list[Manifest]:
     """Go reads a key in any case."""
-    keys = {key.lower(): key for key in ("name", "minMember", "minResource", "nodeSelector")}
+    known = ("name", "minMember", "minResource", "nodeSelector", "tolerations")
+    keys = {key.lower(): key for key in known}
     return [{keys.get(k.lower(), k): v for k, v in group.items()} for group in json.loads(text)]
 
 

@@ -17,6 +17,7 @@ from pulumi_batchml.agent.gate.actions import Admit
 from pulumi_batchml.agent.gate.gangs import is_inside
 from pulumi_batchml.agent.gate.model import Group, Pod
 from pulumi_batchml.agent.gate.reading import owner_of
+from pulumi_batchml.agent.gate.restarts import hold_name
 from pulumi_batchml.agent.reconciler.scheduler import SchedulerAgent
 from pulumi_batchml.core.kube.objects import Manifest, annotation, label
 from pulumi_batchml.core.model import labels
@@ -35,6 +36,7 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
 from pulumi_batchml.integrations.schedulers.yunikorn.placeholders import (
     in_zone,
     placeholders_in,
+    tolerating,
     with_longer_timeout,
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.reconciler_exceptions import (
@@ -121,6 +123,8 @@ class YuniKornAgent(SchedulerAgent):
         is_forming = admit.is_new or not any(one.node for one in admit.gang.inside)
         if is_forming and placeholders_in(groups := pod.marks.get(YUNIKORN_TASK_GROUPS, "")):
             zone, age = admit.admission.zone, max(math.ceil(now - pod.created), 0)
+            if admit.admission.is_restart:
+                groups = tolerating(groups, hold_name(admit.gang.key))
             notes = {
                 YUNIKORN_TASK_GROUPS: in_zone(groups, zone) if zone else groups,
                 YUNIKORN_PARAMETERS: with_longer_timeout(pod.marks.get(YUNIKORN_PARAMETERS), age),
