@@ -86,7 +86,7 @@ class Restarts:
         """The ranks crash before anyone knows that a peer's node has died. Its pod stays until
         that is known, so the blame is settled only when all have gone."""
         assert gang.job
-        standings, decision = self._standings, self._standings.decision
+        decision = self._standings.decision
         if stranded := [pod for pod in gang.inside if pod.node and self._is_lost(pod.node)]:
             broken = broken._replace(is_crash=False)
         decision.stranded += [pod for pod in stranded if pod.gone_by is not None]

@@ -12,7 +12,7 @@ from pulumi_batchml.integrations.kinds.kubeflow.read import POLICY, KubeflowRead
 from pulumi_batchml.integrations.kinds.kubeflow.restarts import can_restart_whole
 
 _RESTARTS = 6
-"""For each container that the operator counts. A kubelet's pauses add up to five minutes by then."""
+"""For each container that the operator counts. By then a kubelet has paused for five minutes."""
 
 
 @dataclass(frozen=True)
