@@ -85,7 +85,8 @@ def _admission(fields: Mapping[str, Any]) -> Admission:
 
 
 def _break(fields: Mapping[str, Any]) -> Break:
-    return Break(**_known(fields, Break._fields) | {"nodes": tuple(fields.get("nodes", ()))})
+    broken = Break(**_known(fields, Break._fields))
+    return broken._replace(nodes=tuple(broken.nodes))
 
 
 def _set_fields(value: Admission | Break | Note | Wait) -> dict[str, Any]:
