@@ -6,14 +6,16 @@ from pulumi_batchml.core.kube.objects import Manifest, dig
 IN_PLACE = ("OnFailure", "Always")
 
 
-def roles_of(job: Manifest) -> list[Manifest]:
-    specs = (value for key, value in job["spec"].items() if key.endswith("ReplicaSpecs"))
+def _roles_of(job: Manifest) -> list[Manifest]:
+    specs = (
+        value for key, value in (job.get("spec") or {}).items() if key.endswith("ReplicaSpecs")
+    )
     return [role for roles in specs for role in roles.values()]
 
 
 def can_restart_whole(job: Manifest) -> bool:
     """Whether it is a gang of a fixed size. With Never or ExitCode, a crash is to fail it."""
-    roles, elastic = roles_of(job), dig(job, "spec", "elasticPolicy") or {}
+    roles, elastic = _roles_of(job), dig(job, "spec", "elasticPolicy") or {}
     pods = sum(1 if role.get("replicas") is None else role["replicas"] for role in roles)
     fewest = dig(job, "spec", "runPolicy", "schedulingPolicy", "minAvailable") or pods
     return bool(

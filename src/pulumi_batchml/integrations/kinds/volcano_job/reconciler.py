@@ -22,7 +22,7 @@ class VolcanoJobAgent(KindAgent):
         return {"state": state, "conditions": phases}
 
     def restarted_by(self, job: Manifest) -> Restarter | None:
-        return "operator" if restarts_job(job["spec"]) else None
+        return "operator" if restarts_job(job.get("spec") or {}) else None
 
     def is_winding_up(self, job: Manifest) -> bool:
         return dig(job, "status", "state", "phase") in ("Completing", "Terminating", "Aborting")

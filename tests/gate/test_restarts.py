@@ -1,0 +1,250 @@
+"""A gang that loses a rank starts again whole, and pays only for its own crashes."""
+
+import pytest
+
+from pulumi_batchml.agent.gate.faults import Crash, Loss, crash_of, loss_of
+from pulumi_batchml.agent.gate.restarts import HELD_SECONDS, PAUSES, QUICK_SECONDS
+from tests.gate.world import POOL, World
+
+on_both = pytest.mark.parametrize("by", ["gate", "operator"])
+
+
+def started(by="gate", retries=10, nodes=8, **settings):
+    world = World({"a": 4, "b": 4}, **settings)
+    world.ec2[None] = nodes
+    job = world.submit("train", "a", 3, restarted_by=by, retries=retries)
+    assert world.settle() == {"train"}
+    return world, job
+
+
+def uids(job):
+    return {pod.uid for pod in job.pods.values()}
+
+
+def nodes(job):
+    return {pod.node for pod in job.pods.values()}
+
+
+def run_of(job):
+    return job.pods[0].admission
+
+
+@on_both
+def test_after_a_crash_all_pods_are_new_on_the_same_nodes_and_quota(by):
+    world, job = started(by, nodes=3)
+    world.grace = 20
+    world.submit("next", "a", 2)
+    world.submit("short of nodes", "b", 3)
+    world.in_schedulers_order = lambda jobs: jobs[::-1]
+    assert world.settle() == {"train"}
+    before, had = uids(job), nodes(job)
+    world.crash(job, 1)
+    assert world.after(21) == {"train"}
+    assert not before & uids(job)
+    assert nodes(job) == had
+    assert run_of(job).crashes == 1
+    assert not world.after(1) - {"train"}
+    assert not world.decision.held
+    assert not world.decision.notes.keys() & {("a", f"a-{POOL}/train")}
+
+
+@on_both
+def test_while_a_lost_node_is_replaced_the_others_are_held_but_not_for_ever(by):
+    world, job = started(by)
+    world.ec2[None], gone = 2, job.pods[2].node
+    had = nodes(job) - {gone}
+    world.lose(gone)
+    world.settle()
+    world.submit("other", "b", 2)
+    assert world.after(HELD_SECONDS - 1) == set()
+    assert world.decision.held.keys() == had
+    assert world.after(2) == {"other"}
+
+
+@on_both
+def test_a_crash_is_not_counted_if_a_peers_node_turns_out_to_have_died(by):
+    world, job = started(by, retries=0)
+    world.grace = 30
+    world.crash(job, 0)
+    world.after(5)
+    world.restart()
+    del world.nodes[job.pods[2].node]
+    world.settle()
+    assert [pod.uid for pod in world.decision.stranded] == [job.pods[2].uid]
+    assert world.after(30) == {"train"}
+    assert run_of(job).crashes == 0
+
+
+@on_both
+def test_lost_nodes_use_no_retry(by):
+    world, job = started(by, retries=0)
+    for _ in range(len(PAUSES) + 2):
+        before = uids(job)
+        world.lose(job.pods[1].node)
+        assert world.after(1) == {"train"}
+        assert not before & uids(job)
+
+
+@on_both
+def test_a_job_that_keeps_crashing_pauses_for_longer_each_time_and_then_ends(by):
+    world, job = started(by, retries=100)
+    for pause in PAUSES:
+        world.crash(job, 0)
+        assert not pause or world.after(pause - 1) == set()
+        assert world.after(1) == {"train"}
+    world.crash(job, 0)
+    world.settle()
+    assert not job.is_active
+    assert "5 times in a row" in job.ended
+    assert "Pod train-0 crashed" in job.ended
+
+
+@on_both
+def test_crashes_far_apart_end_a_job_only_when_its_retries_are_spent(by):
+    world, job = started(by, retries=6)
+    for _ in range(6):
+        world.after(QUICK_SECONDS + 1)
+        world.restart()
+        world.settle()
+        world.crash(job, 0)
+        assert world.after(1) == {"train"}
+    world.after(QUICK_SECONDS + 1)
+    world.crash(job, 0)
+    world.settle()
+    assert "7 times, and has no retry left" in job.ended
+
+
+def test_a_job_that_recovers_by_itself_is_left_alone():
+    world, job = started(by=None)
+    before = uids(job)
+    world.crash(job, 0)
+    world.lose(job.pods[1].node)
+    assert world.after(1) == {"train"}
+    assert len(before & uids(job)) == 2
+
+
+def test_a_crash_from_long_ago_restarts_nothing():
+    world, job = started()
+    before = uids(job)
+    world.put(job, 0, job.pods[0]._replace(crash=Crash("It crashed.", world.now - 3600, 1, False)))
+    world.restart()
+    world.settle()
+    assert uids(job) == before
+
+
+def test_a_pod_that_went_while_no_reconciler_watched_restarts_its_gang():
+    world, job = started()
+    before = uids(job)
+    world.now += 10
+    world.lose(job.pods[1].node)
+    world.act()
+    world.restart()
+    assert world.settle() == {"train"}
+    assert not before & uids(job)
+
+
+def test_a_rank_that_fails_as_its_job_succeeds_restarts_nothing():
+    world, job = started()
+    world.put(job, 0, job.pods[0]._replace(phase="Succeeded"))
+    world.crash(job, 1)
+    world.after(2)
+    world.end(job)
+    world.after(10)
+    assert not world.evicted
+
+
+def test_only_a_pod_that_has_crashed_loses_its_grace_period():
+    world, job = started()
+    world.grace = 30
+    world.crash(job, 1)
+    world.settle()
+    assert [pod.name for pod in world.decision.spent] == ["train-1"]
+
+
+def test_a_node_that_a_gang_has_only_a_part_of_is_not_held():
+    world = World({"a": 4})
+    world.grace, job = 30, world.submit("small", "a", 2, gpus=1, restarted_by="gate")
+    world.settle()
+    world.crash(job, 0)
+    world.settle()
+    assert world.evicted == ["small"]
+    assert not world.decision.held
+
+
+def test_a_gang_restarts_in_the_zone_of_its_nodes():
+    world = World({"a": 4, "b": 4}, zones=("x", "y"))
+    world.nodes = {f"warm-{n}": (POOL, "y") for n in range(3)}
+    job = world.submit("train", "a", 3, restarted_by="gate")
+    world.settle()
+    world.nodes |= {f"idle-{n}": (POOL, "x") for n in range(3)}
+    world.crash(job, 0)
+    assert world.settle() == {"train"}
+    assert job.zones == {"y"}
+
+
+def test_an_owner_takes_its_quota_back_from_a_borrower_that_is_restarting():
+    world = World({"a": 1, "b": 3}, reclaim_after=10)
+    job = world.submit("guest", "a", 4, preemptible=True, restarted_by="gate")
+    world.settle()
+    world.ec2[None] = 3
+    world.lose(job.pods[0].node)
+    world.settle()
+    world.submit("owner", "b", 3)
+    assert world.after(11) == {"owner"}
+
+
+@pytest.mark.parametrize(("workers_ran_for", "is_ended"), [(10, False), (300, True)])
+def test_a_launcher_may_fail_again_and_again_only_until_its_workers_run(workers_ran_for, is_ended):
+    world, job = started("operator")
+    world.after(workers_ran_for)
+    world.put(job, 0, job.pods[0]._replace(crash=Crash("No such file.", world.now, 5, True)))
+    world.settle()
+    assert ("No such file." in job.ended) is is_ended
+
+
+def pod_with(status, policy="OnFailure", deleted=False, devices=()):
+    containers = [
+        {"name": name, "resources": {"limits": {"nvidia.com/gpu": 8} if name in devices else {}}}
+        for name in ("logs", "rank")
+    ]
+    metadata = {"name": "w-0"} | ({"deletionTimestamp": "2026-01-01T00:00:00Z"} if deleted else {})
+    spec = {"restartPolicy": policy, "containers": containers}
+    return {"metadata": metadata, "spec": spec, "status": status}
+
+
+def exited(name, code, key="state", **more):
+    end = {"exitCode": code, "finishedAt": "1970-01-01T00:01:00Z", **more}
+    return {"name": name, "state": {"running": {}}, "restartCount": 1} | {key: {"terminated": end}}
+
+
+def test_a_crash_quotes_the_end_of_the_containers_message():
+    status = exited("rank", 137, "lastState", reason="OOMKilled", message="x" * 5000 + " the cause")
+    crash = crash_of(pod_with({"containerStatuses": [status]}))
+    assert crash.text.startswith("Pod w-0 exited with code 137 (OOMKilled). It said: xxx")
+    assert crash.text.endswith("the cause")
+    assert (len(crash.text) < 700, crash.at, crash.is_down) == (True, 60, False)
+
+
+@pytest.mark.parametrize(("devices", "counts"), [(["rank"], False), ([], True)])
+def test_a_container_without_devices_beside_one_that_has_some_is_no_rank(devices, counts):
+    statuses = [exited("logs", 1), exited("rank", 0, "lastState")]
+    assert bool(crash_of(pod_with({"containerStatuses": statuses}, devices=devices))) is counts
+
+
+FAILED = {"phase": "Failed", "containerStatuses": [exited("rank", 1)]}
+DISRUPTED = {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "Drain"}]}
+
+
+@pytest.mark.parametrize(
+    ("status", "deleted", "expected"),
+    [
+        ({"phase": "Running"} | DISRUPTED, False, None),
+        (FAILED, False, Loss("Pod w-0 exited with code 1.", True)),
+        (FAILED, True, Loss("Pod w-0 was deleted.", False)),
+        (FAILED | DISRUPTED, False, Loss("Pod w-0 was disrupted (Drain).", False)),
+        (FAILED | {"reason": "Evicted"}, False, Loss("Pod w-0 failed (Evicted).", True)),
+        (FAILED | {"reason": "OutOfcpu"}, False, Loss("Pod w-0 failed (OutOfcpu).", False)),
+    ],
+)
+def test_who_is_to_blame_for_a_lost_pod(status, deleted, expected):
+    assert loss_of(pod_with(status, "Never", deleted)) == expected
