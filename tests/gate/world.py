@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from pulumi_batchml.agent.gate import stored
 from pulumi_batchml.agent.gate.decision import decide
+from pulumi_batchml.agent.gate.faults import Crash, Loss
 from pulumi_batchml.agent.gate.grouping import Grouping
 from pulumi_batchml.agent.gate.index import GangIndex
 from pulumi_batchml.agent.gate.model import Budget, Group, Job, Pod, Pool, State, Supply
@@ -57,6 +58,10 @@ class Training:
     limit: float | None = None
     pull: float = 0
     """For how long its pods stay Pending on their nodes."""
+    restarted_by: str | None = None
+    retries: int = 10
+    ended: str = ""
+    """Why the gate ended it."""
 
     def inside(self):
         return [pod for pod in self.pods.values() if not pod.gates and pod.phase != "Succeeded"]
@@ -85,7 +90,7 @@ class World:
         self.ec2, self.reserved = {}, set()
         """By zone, the most nodes that it has."""
         self.notes, self.decision, self._numbers = "", None, itertools.count()
-        self.placeholders, self.in_schedulers_order = {}, list
+        self.placeholders, self.held, self.in_schedulers_order = {}, {}, list
         self.restart()
 
     def budget(self, team):
@@ -114,6 +119,7 @@ class World:
         job = Training(name, team, sizes, minimum, priority, preemptible, seconds, self.now, later)
         self.jobs[name], job.is_slow = job, more.get("slow", False)
         job.limit, job.pull = more.get("limit"), more.get("pull", 0)
+        job.restarted_by, job.retries = more.get("restarted_by"), more.get("retries", 10)
         self.show(job)
         self._operate(job)
         return job
@@ -142,7 +148,21 @@ class World:
         del self.nodes[node]
         for job in self.jobs.values():
             for index in [index for index, pod in job.pods.items() if pod.node == node]:
-                self.put(job, index, None)
+                self._fail(job, index, Loss("Its node has gone.", False))
+
+    def crash(self, job, index):
+        pod, text = job.pods[index], f"Pod {job.name}-{index} crashed."
+        if job.restarted_by == "operator":
+            self._fail(job, index, Loss(text, True))
+        else:
+            self.put(job, index, pod._replace(crash=Crash(text, self.now, 1, False)))
+
+    def _fail(self, job, index, loss):
+        if pod := job.pods.get(index):
+            self.put(job, index, pod._replace(phase="Failed", loss=loss))
+            self.put(job, index, None)
+        if job.restarted_by == "operator":
+            self.stop(job)
 
     def decide(self, writes=None):
         """Carries out that many of the decision's writes, or all."""
@@ -204,7 +224,7 @@ class World:
         return not is_same
 
     def _apply(self, decision):
-        self.notes = stored.notes_text(decision.notes)
+        self.notes, self.held = stored.notes_text(decision.notes), decision.held
         self.evicted += [evict.gang.job.name for evict in decision.evicts if evict.is_new]
         yield
         for admit in decision.admits:
@@ -222,7 +242,8 @@ class World:
                 self.stop(self.jobs[evict.gang.job.name], only={pod.uid})
                 yield
         for end in decision.ends:
-            self.end(self.jobs[end.gang.job.name])
+            self.end(job := self.jobs[end.gang.job.name])
+            job.ended = end.because
             yield
         for pool, zone in decision.given_up:
             for node in set(self.nodes_in(pool, zone)) - self._loads().keys():
@@ -231,8 +252,9 @@ class World:
     def show(self, job):
         later = tuple(map(shape, job.sizes[len(job.sizes) - job.later :]))
         facts = (job.created, job.is_active, job.is_preemptible, None, True, later)
+        own = {key: getattr(job, key) for key in ("limit", "restarted_by", "retries")}
         shown = Job("example.com/v1", KIND[1], job.team, job.name, job.name, *facts)
-        self.index.put_job(job.name, shown._replace(limit=job.limit))
+        self.index.put_job(job.name, shown._replace(**own))
         self.index.put_group(job.team, job.name, Group(job.minimum))
 
     def _operate(self, job):
@@ -243,6 +265,7 @@ class World:
             if pod and pod.placed and not pod.started and pod.placed + job.pull <= self.now:
                 self.put(job, index, pod._replace(phase="Running", started=self.now))
             is_due = index < len(job.sizes) - job.later or job.running()
+            is_due = is_due and not (job.restarted_by and any(p.gone_by for p in job.pods.values()))
             if not pod and job.is_active and is_due and not job.is_paused:
                 uid, owner = f"uid-{next(self._numbers)}", (*KIND, job.name, job.name)
                 pod = Pod(job.team, f"{job.name}-{index}", uid, shape(gpus), self.now, gates=GATED)
@@ -305,12 +328,14 @@ class World:
 
     def _node_for(self, pod, tenant, loads):
         place, size = (pod.shape.pool, pod.admission and pod.admission.zone), gpus_of(pod) or 4
+        own = pod.admission and (pod.namespace, pod.admission.gang)
         fitting = [
             node
             for node in self.nodes_in(*place)
             if node not in loads or (loads[node][1] == tenant and loads[node][0] + size <= 8)
         ]
-        node = max(fitting, key=lambda one: loads.get(one, [0])[0], default=None)
+        fitting = [node for node in fitting if self.held.get(node, own) == own]
+        node = max(fitting, key=lambda one: (loads.get(one, [0])[0], one in self.held), default=None)
         counts = Counter(self.nodes.values())
         most = self.ec2.get(place[1], self.most) if place[0] == POOL else self.most
         if node is None and counts[place] < most:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from pulumi_batchml.core.kube.objects import Manifest, dig, timestamp
 from pulumi_batchml.agent.gate.model import Restarter
+from pulumi_batchml.core.kube.objects import Manifest, dig, timestamp
 
 
 class KindAgent:

@@ -1,8 +1,8 @@
 """Kubeflow's jobs in the reconciler."""
 
+from pulumi_batchml.agent.gate.model import Restarter
 from pulumi_batchml.agent.reconciler.kind import KindAgent, with_condition
 from pulumi_batchml.core.kube.objects import Manifest, dig, timestamp
-from pulumi_batchml.agent.gate.model import Restarter
 from pulumi_batchml.integrations.kinds.kubeflow.restarts import can_restart_whole
 from pulumi_batchml.integrations.kinds.kubeflow.status import KUBEFLOW_STATUS
 
