@@ -335,7 +335,9 @@ class World:
             if node not in loads or (loads[node][1] == tenant and loads[node][0] + size <= 8)
         ]
         fitting = [node for node in fitting if self.held.get(node, own) == own]
-        node = max(fitting, key=lambda one: (loads.get(one, [0])[0], one in self.held), default=None)
+        node = max(
+            fitting, key=lambda one: (loads.get(one, [0])[0], one in self.held), default=None
+        )
         counts = Counter(self.nodes.values())
         most = self.ec2.get(place[1], self.most) if place[0] == POOL else self.most
         if node is None and counts[place] < most:

@@ -88,7 +88,6 @@ def test_pytorch_job_gets_all_that_it_needs():
     assert job["spec"]["runPolicy"] == {
         "schedulingPolicy": {"queue": "research-h100"},
         "cleanPodPolicy": "Running",
-        "backoffLimit": 40,
     }
     for role in job["spec"]["pytorchReplicaSpecs"].values():
         pod = role["template"]["spec"]

@@ -16,8 +16,8 @@ def set_restarts(job: Manifest, kind: JobKind, has_gate: bool) -> None:
         raise FieldError((*_NOTES, labels.RESTART), f"must be {' or '.join(WAYS)}, not {way!r}")
     if retries is not None:
         text = label_text(retries)
-        if not (text.isascii() and text.isdecimal() and len(text) < 7):
-            problem = f'must be a whole number below a million, such as "3", not {retries!r}'
+        if not (text.isascii() and text.isdecimal() and len(text) < 6):
+            problem = f'must be a whole number below 100,000, such as "3", not {retries!r}'
             raise FieldError((*_NOTES, labels.RETRIES), problem)
         retries = int(text)
     counted = kind.set_restarts(job, retries, has_gate)

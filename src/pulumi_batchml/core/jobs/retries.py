@@ -7,7 +7,7 @@ from pulumi_batchml.core.model import labels
 
 WAYS = WHOLE, ALONE = "gang", "pod"
 DEFAULT_RETRIES = 10
-UNCOUNTED = 1_000_000
+UNCOUNTED = 100_000
 """For an operator's own count, which cannot tell a crash from a lost node."""
 
 
