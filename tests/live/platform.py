@@ -180,6 +180,10 @@ class Platform:
         self._jobs.append(created := self.api.create(job))
         return created
 
+    def adopt(self, *objects):
+        """Others have made them, and they too go at the end of the test."""
+        self._jobs += objects
+
     def submit(self, job, team="research", **options):
         return self.create(self.prepare(job, team, **options))
 
