@@ -72,7 +72,9 @@ class Lifts:
         """A gang that is backing off asks for nothing, and so holds nobody back."""
         self._refusals = {k: v for k, v in self._refusals.items() if k in self.back_off}
         quiet = {
-            key: gangs[key]._replace(wanted=() if gangs[key].wanted == () else None, spare=())
+            key: gangs[key]._replace(
+                wanted=() if gangs[key].wanted == () else None, needs=(), spare=()
+            )
             for key in self._refusals
             if key in gangs and self.back_off.holds(key)
         }
