@@ -42,7 +42,8 @@ class ControlPlane:
 
     def __init__(self, home: SandboxHome, programs: Programs, port: int) -> None:
         self._home, self._programs, self._port = home, programs, port
-        self.etcd = f"http://127.0.0.1:{free_port()}"
+        self.etcd_port = free_port()
+        self.etcd = f"http://127.0.0.1:{self.etcd_port}"
         self._serving = self_signed("127.0.0.1")
         token = secrets.token_urlsafe()
         egress = {

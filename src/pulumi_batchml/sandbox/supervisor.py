@@ -60,7 +60,7 @@ class Supervisor:
         if self._programs.hub:
             hub().start(self, self._home, control_plane, self._programs.hub)
             return
-        api = self.start_api(control_plane.storage_and_api())
+        api = self.start_api(control_plane.storage_and_api(), control_plane.etcd_port)
         self.run(control_plane.controllers())
 
         if data := self._programs.data:
@@ -86,8 +86,10 @@ class Supervisor:
             tunnels.route_services(listener, self._pods.find_port)
         self.until("the controllers", lambda: api.get("v1", "ServiceAccount", "default", "default"))
 
-    def start_api(self, services: list[Service]) -> KubeApi:
+    def start_api(self, services: list[Service], etcd_port: int) -> KubeApi:
         self.run(services)
+        # Without it the API server takes a request, and does not answer for 20 s.
+        self.until("etcd", lambda: is_listening(etcd_port))
         api = KubeApi(self._home.kubeconfig)
         self.until("the API server", lambda: api.get("v1", "Namespace", "kube-system"))
         return api

@@ -29,7 +29,8 @@ class KarmadaHub(Hub):
         self, startup: Startup, home: SandboxHome, control_plane: ControlPlane, manifests: Path
     ) -> None:
         karmada = services.Karmada(home, control_plane, manifests)
-        api = startup.start_api(control_plane.storage_and_api(services.API_FLAGS))
+        storage_and_api = control_plane.storage_and_api(services.API_FLAGS)
+        api = startup.start_api(storage_and_api, control_plane.etcd_port)
         startup.run(karmada.servers(api))
         startup.until("Karmada's servers", lambda: services.is_serving(api))
         startup.run([control_plane.controllers(services.CONTROLLERS)[0], *karmada.controllers()])
