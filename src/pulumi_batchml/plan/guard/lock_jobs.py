@@ -4,6 +4,7 @@ It is told of every operator's. An update that removes an operator changes the r
 lock is asked, and that operator's jobs must still count then.
 """
 
+import functools
 import json
 from dataclasses import asdict
 
@@ -68,6 +69,7 @@ def _listed(kind: JobKind) -> ListedKind:
     )
 
 
+@functools.cache
 def _status(api_version: str, kind: str) -> dict[str, object]:
     status = asdict(status_of({"apiVersion": api_version, "kind": kind}))
     usual = asdict(JobStatus(kinds=status["kinds"]))
