@@ -13,6 +13,7 @@ from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.processes import free_port
 from pulumi_batchml.sandbox.programs import control_plane_programs
+from tests import workers
 from tests.live import plan
 from tests.support.waiting import wait_for
 
@@ -29,10 +30,18 @@ os.environ["BATCHML_OFFLINE"] = "1"
 os.environ["KUBECONFIG"] = os.devnull
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
+# Or moto would parse botocore's data again for each cluster that it makes.
+MOTO = """
+import functools, botocore.session, moto.server
+botocore.session.create_loader = functools.cache(botocore.session.create_loader)
+moto.server.main()
+"""
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     plan.arrange(items)
+    workers.arrange(items)
 
 
 @pytest.fixture(scope="session")
@@ -53,7 +62,7 @@ def moto_server(request):
     """Its address. Only live tests attach AWS's managed policies, which slow every reset."""
     is_live = any(item.get_closest_marker("live") for item in request.session.items)
     port = free_port()
-    command = [sys.executable, "-m", "moto.server", "--host=127.0.0.1", f"--port={port}"]
+    command = [sys.executable, "-c", MOTO, "--host=127.0.0.1", f"--port={port}"]
     settings = os.environ | {
         "MOTO_IAM_LOAD_MANAGED_POLICIES": str(is_live).lower(),
         "MOTO_EC2_LOAD_DEFAULT_AMIS": "false",

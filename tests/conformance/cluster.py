@@ -5,8 +5,8 @@ from pathlib import Path
 import ryaml
 
 from pulumi_batchml.commands.prepare.preflight import checked_plan
-from pulumi_batchml.core.kube.api import ApiError
-from pulumi_batchml.core.kube.objects import annotation, manifest, reference
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.objects import ADMISSION_V1, annotation, manifest, name_of, reference
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.late import resolve, sketch
 from pulumi_batchml.core.model.plan import PATCHES
@@ -17,6 +17,7 @@ from tests.support import upstream
 from tests.support.builders import pytorch_job
 from tests.support.waiting import wait_for
 
+_CRD = "CustomResourceDefinition"
 _UNUSED_AND_LARGE = (
     "cronjobs",
     "scheduledsparkapplications",
@@ -60,31 +61,84 @@ def _confines_the_reconciler(api):
     return False
 
 
-def with_platform(api, spec, projects=("karpenter", "volcano")):
+def _refuses_a_plain_job(api, namespace):
+    plain = pytorch_job(tolerations=[labels.pool_taint("h100")])
+    plain["metadata"]["namespace"] = namespace
+    return is_refused(api, plain)
+
+
+def _objects_of(spec):
     data = self_signed(deployment.HOST).secret_data()
     late = dict.fromkeys([deployment.NEW_KEY_PAIR, deployment.NEXT_KEY_PAIR], data)
     for certificate in (deployment.STORED_CERTIFICATE, deployment.TRUSTED_CERTIFICATES):
         late[certificate] = data["tls.crt"]
-    objects = resolve(sketch(checked_plan(spec, Path()).plan.objects()), late.__getitem__)
+    return resolve(sketch(checked_plan(spec, Path()).plan.objects()), late.__getitem__)
 
+
+def _crds_of(projects):
     files = [file for name in projects for file in upstream.crd_files(name)]
     files = [file for file in files if not any(kind in file.name for kind in _UNUSED_AND_LARGE)]
-    crds = [obj for file in files for obj in ryaml.loads_all(file.read_text()) if obj]
-    crds += [obj for obj in objects if obj["kind"] == "CustomResourceDefinition"]
-    for crd in crds:
-        api.create(with_one_version(crd))
-    wait_for(lambda: all(is_served(api, crd) for crd in crds), "the CRDs")
-    for obj in objects:
-        # The operator's webhooks fail closed, and no operator runs here.
-        if obj not in crds and not (obj["kind"] == "Deployment" and annotation(obj, PATCHES)):
-            api.create(obj, dry_run=obj["kind"] == "ValidatingWebhookConfiguration")
-    api.create(manifest("v1", "Namespace", "elsewhere"))
+    return [obj for file in files for obj in ryaml.loads_all(file.read_text()) if obj]
 
-    for namespace in ("research", "elsewhere"):
-        plain = pytorch_job(tolerations=[labels.pool_taint("h100")])
-        plain["metadata"]["namespace"] = namespace
-        wait_for(lambda job=plain: is_refused(api, job), "the policies")
-    if any(reference(obj) == f"Deployment/{labels.RECONCILER}" for obj in objects):
-        wait_for(lambda: _confines_the_reconciler(api), "the reconciler's policy")
-    wait_for(lambda: api.get("v1", "ServiceAccount", "default", "elsewhere"), "the namespace")
-    return api
+
+class Cluster:
+    """It has one platform at a time. Large CRDs take it ten seconds, so the next one keeps them."""
+
+    def __init__(self, home):
+        self.home, self.api, self.spec = home, KubeApi(home.kubeconfig), None
+        self._crds, self._namespaces, self._made = {}, set(), []
+
+    def with_platform(self, spec, projects):
+        """`projects` are those whose CRDs it has, besides the platform's own."""
+        if spec == self.spec:
+            return self
+        api, objects = self.api, _objects_of(spec)
+        crds = [*_crds_of(projects), *(obj for obj in objects if obj["kind"] == _CRD)]
+        self._clear()
+        self._serve({name_of(crd): with_one_version(crd) for crd in crds})
+        for obj in [*objects, manifest("v1", "Namespace", "elsewhere")]:
+            self._create(obj)
+        for namespace in ("research", "elsewhere"):
+            wait_for(lambda name=namespace: _refuses_a_plain_job(api, name), "the policies")
+        if any(reference(obj) == f"Deployment/{labels.RECONCILER}" for obj in objects):
+            wait_for(lambda: _confines_the_reconciler(api), "the reconciler's policy")
+        wait_for(lambda: api.get("v1", "ServiceAccount", "default", "elsewhere"), "the namespace")
+        self.spec = spec
+        return self
+
+    def _serve(self, crds):
+        for name in self._crds.keys() - crds.keys():
+            self.api.delete(self._crds[name])
+        for name in crds.keys() - self._crds.keys():
+            self.api.create(crds[name])
+        wait_for(lambda: all(is_served(self.api, crd) for crd in crds.values()), "the CRDs")
+        self._crds = crds
+
+    def _create(self, obj):
+        kind, name = obj["kind"], name_of(obj)
+        if kind == "Namespace" and name in self._namespaces:
+            self.api.request("PUT", f"/api/v1/namespaces/{name}", obj)
+        elif kind == "Namespace":
+            self._namespaces.add(name_of(self.api.create(obj)))
+        elif kind == "ValidatingWebhookConfiguration":
+            self.api.create(obj, dry_run=True)  # They fail closed, and no operator runs here.
+        elif kind != _CRD and not (kind == "Deployment" and annotation(obj, PATCHES)):
+            self._made.append(self.api.create(obj))
+
+    def _clear(self):
+        """Of the last platform, and of what its tests have left. Namespaces are slow to go."""
+        if not self._made:
+            return
+        api, self.spec = self.api, None
+        for obj in [obj for obj in self._made if obj["apiVersion"] == ADMISSION_V1]:
+            api.delete(obj)
+        wait_for(lambda: not _has_policies(api), "the policies to go")
+        accounts = api.list("v1", "ServiceAccount", "research")
+        left = [*api.list("v1", "Pod"), *(one for one in accounts if name_of(one) != "default")]
+        for obj in [*reversed(self._made), *left]:
+            api.delete(obj)
+        self._made = []
+
+
+def _has_policies(api):
+    return _refuses_a_plain_job(api, "research") or _confines_the_reconciler(api)

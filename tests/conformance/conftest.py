@@ -2,7 +2,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.conformance.cluster import with_platform
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.sandbox import lifecycle
+from pulumi_batchml.sandbox.programs import control_plane_programs
+from tests.conformance.cluster import Cluster
 from tests.support.builders import spec
 from tests.support.stacks import FSX
 
@@ -51,9 +54,17 @@ def platform_spec():
 
 
 @pytest.fixture(scope="session")
-def api(bare_api, platform_spec):
+def api(bare_home, platform_spec):
     """An API server with upstream's CRDs and all objects of an EKS platform, and no controller."""
-    return with_platform(bare_api, platform_spec)
+    return Cluster(bare_home).with_platform(platform_spec, ["karpenter", "volcano"]).api
+
+
+@pytest.fixture(scope="session")
+def any_scheduler(tmp_path_factory):
+    """An API server that each scheduler's platform has in turn."""
+    home = SandboxHome(tmp_path_factory.mktemp("schedulers"))
+    with lifecycle.started(home, control_plane_programs()):
+        yield Cluster(home)
 
 
 @pytest.fixture

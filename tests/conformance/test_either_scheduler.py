@@ -1,13 +1,12 @@
 """Every operator's kinds under each scheduler's policies, as the real API server judges them."""
 
 import subprocess
-from dataclasses import dataclass
 
 import pytest
 import yaml
 
 from pulumi_batchml.core.jobs.kinds import kind_of
-from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.api import ApiError
 from pulumi_batchml.core.kube.objects import branch, manifest, merge_patch
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
@@ -16,12 +15,9 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_QUEUE,
     YUNIKORN_TASK_GROUPS,
 )
-from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.aws.access import member_group
 from pulumi_batchml.plan.guard.reconciler import USER
-from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs
-from tests.conformance.cluster import with_platform
 from tests.conformance.test_refusals import refusal
 from tests.jobs.test_yunikorn_gangs import PLAIN
 from tests.support.builders import (
@@ -37,28 +33,17 @@ from tests.support.builders import (
 each_example = pytest.mark.parametrize("plain", PLAIN.values(), ids=PLAIN)
 
 
-@dataclass
-class Cluster:
-    api: KubeApi
-    spec: object
-    home: SandboxHome
+CRDS = ["karpenter", "kuberay", "spark-operator"]
 
 
-def started(scheduler, folder):
-    home, spec = SandboxHome(folder), spec_on(scheduler)
-    with lifecycle.started(home, control_plane_programs()):
-        crds = ["karpenter", "kuberay", "spark-operator", *["volcano"] * (scheduler == "volcano")]
-        yield Cluster(with_platform(KubeApi(home.kubeconfig), spec, crds), spec, home)
+@pytest.fixture
+def volcano(any_scheduler):
+    return any_scheduler.with_platform(spec_on("volcano"), [*CRDS, "volcano"])
 
 
-@pytest.fixture(scope="module")
-def volcano(tmp_path_factory):
-    yield from started("volcano", tmp_path_factory.mktemp("volcano"))
-
-
-@pytest.fixture(scope="module")
-def yunikorn(tmp_path_factory):
-    yield from started("yunikorn", tmp_path_factory.mktemp("yunikorn"))
+@pytest.fixture
+def yunikorn(any_scheduler):
+    return any_scheduler.with_platform(spec_on("yunikorn"), CRDS)
 
 
 @pytest.fixture(params=["volcano", "yunikorn"])

@@ -6,21 +6,16 @@ import pytest
 
 from pulumi_batchml.commands.prepare.preflight import checked_plan
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
-from pulumi_batchml.core.kube.api import ApiError, KubeApi
+from pulumi_batchml.core.kube.api import ApiError
 from pulumi_batchml.core.kube.objects import manifest, merge_patch, reference
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.integrations.schedulers.kai.keys import KAI_QUEUE
-from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.plan.aws.access import member_group
 from pulumi_batchml.plan.guard.reconciler import USER
-from pulumi_batchml.sandbox import lifecycle
-from pulumi_batchml.sandbox.programs import control_plane_programs
-from tests.conformance.cluster import with_platform
-from tests.conformance.test_either_scheduler import Cluster, as_pod, moved
+from tests.conformance.test_either_scheduler import as_pod, moved
 from tests.conformance.test_objects import strict_apply
 from tests.conformance.test_refusals import refusal
-from tests.support import upstream
 from tests.support.builders import (
     job_of_kind,
     prepared,
@@ -35,15 +30,11 @@ STACK = {"operators": ["training", "trainer", "ray"], "priorities": {"urgent": 1
 KINDS = [kind for kind in JOB_KINDS if kind.operator in STACK["operators"]]
 
 
-@pytest.fixture(scope="module", params=["kai", "coscheduling"])
-def cluster(request, tmp_path_factory):
-    home = SandboxHome(tmp_path_factory.mktemp(request.param))
-    platform = spec(STACK | {"scheduler": request.param})
+@pytest.fixture(params=["kai", "coscheduling"])
+def cluster(request, any_scheduler):
     own = "kai" if request.param == "kai" else "scheduler-plugins"
-    upstream.crd_files(own)  # A skip comes before the server starts.
-    with lifecycle.started(home, control_plane_programs()):
-        crds = ["karpenter", "kuberay", "trainer", own]
-        yield Cluster(with_platform(KubeApi(home.kubeconfig), platform, crds), platform, home)
+    crds = ["karpenter", "kuberay", "trainer", own]
+    return any_scheduler.with_platform(spec(STACK | {"scheduler": request.param}), crds)
 
 
 def test_queues_and_runtimes_pass_their_crds(cluster):

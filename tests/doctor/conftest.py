@@ -11,6 +11,7 @@ from botocore.loaders import create_loader
 from pulumi_batchml.commands.doctor import run as doctor_run
 from pulumi_batchml.commands.doctor.target import Target
 from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.objects import name_of
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.sandbox import lifecycle
 from pulumi_batchml.sandbox.programs import control_plane_programs
@@ -110,6 +111,10 @@ class Clinic:
     def clean(self):
         for obj in self._made:
             self.api.delete(obj)
+        for name in [name_of(obj) for obj in self._made if obj["kind"] == "Namespace"]:
+            if ending := self.api.get("v1", "Namespace", name):  # Kubernetes would wait for 5 s.
+                path = f"/api/v1/namespaces/{name}/finalize"
+                self.api.request("PUT", path, ending | {"spec": {"finalizers": []}})
         for obj in self._made:
             meta = obj["metadata"]
             key = (obj["apiVersion"], obj["kind"], meta["name"], meta.get("namespace"))

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import re
+from unittest import mock
 
 import pulumi
 from google.protobuf import json_format
-from pulumi.runtime import rpc
+from pulumi.runtime import resource, rpc
 from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.proto.source_pb2 import StackTrace
 from pulumi.runtime.stack import wait_for_rpcs
 
 ACCOUNT = "123456789012"
@@ -113,7 +115,9 @@ class Recorder(MockMonitor):
             finally:
                 await wait_for_rpcs()
 
-        asyncio.run(main())
+        # Each resource would look up the source of all of pytest's frames, which nothing reads.
+        with mock.patch.object(resource, "_get_stack_trace", StackTrace):
+            asyncio.run(main())
         return self
 
     def of(self, kind):
