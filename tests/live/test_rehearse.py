@@ -9,24 +9,28 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from pulumi_batchml.core.kube.objects import manifest
 from pulumi_batchml.core.kube.source import Source
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.rehearsal import engine
 from pulumi_batchml.rehearsal.engine import rehearse
 from pulumi_batchml.rehearsal.formats import event_line
 from pulumi_batchml.rehearsal.jobs import JobReader, Submitter
-from pulumi_batchml.rehearsal.report import Outcome, State
+from pulumi_batchml.rehearsal.report import Fault, LogLine, Outcome, State
 from pulumi_batchml.rehearsal.scenario import Scenario
+from pulumi_batchml.rehearsal.terms import Terms
 from tests.live.platform import NODE_POOL
 from tests.support import builders
-from tests.support.builders import GPU, pytorch_job, templates, volcano_job
+from tests.support.builders import GPU, kubeflow_job, pytorch_job, template, templates, volcano_job
 from tests.support.stacks import FSX
 
 pytestmark = pytest.mark.live
 
 
-def read(platform, job, team, **wishes):
+def read(platform, job, team, *others, **wishes):
     reader = JobReader(platform.stack(platform.deployed).spec)
-    (found,) = reader.read([Source("job.yaml", yaml.safe_dump(job))], Submitter(team, **wishes))
+    source = Source("job.yaml", yaml.safe_dump_all([job, *others]))
+    (found,) = reader.read([source], Submitter(team, **wishes))
     return found
 
 
@@ -88,14 +92,16 @@ def test_gang_keeps_the_promise_through_every_injection(platform):
         warm_nodes={"h100": 1},
         ec2_capacity={"h100": 2},
         lose_node=True,
+        crash_rank=True,
         restart_scheduler=True,
         run_for=1,
     )
 
     assert report.problems == []
     (job,) = report.jobs
-    states = ["queued", "starting", "running", "recovering", "running", "ending"]
+    states = ["queued", "starting", "running", *["recovering", "running"] * 2, "ending"]
     assert [span.name for span in job.states] == states
+    assert [restart.fault for restart in job.restarts] == [Fault.LOST_NODE, Fault.CRASHED_RANK]
     # Three beside the warm one, and one for the lost one.
     assert (job.nodes_bought, job.nodes_used) == ({"h100": 4}, {"h100": 4})
     assert platform.launched() == len(report.nodes) == 5
@@ -109,6 +115,89 @@ def test_gang_keeps_the_promise_through_every_injection(platform):
     assert platform.api.get(*NODE_POOL, "h100")["spec"]["limits"] == limits
     left = platform.api.list("karpenter.sh/v1", "NodeClaim")
     assert [claim for claim in left if claim["metadata"]["name"].startswith("h100")] == []
+
+
+def told(report):
+    return "\n".join([*map(event_line, report.events), *report.problems])
+
+
+def test_mpi_and_xgboost_restart_whole_after_a_lost_node_and_a_crashed_rank(platform):
+    mpi = kubeflow_job("MPIJob", {"Launcher": (1, template(0)), "Worker": (2, template())}, "mpi")
+    boost = kubeflow_job("XGBoostJob", {"Master": (1, template()), "Worker": (1, template())})
+    jobs = [read(platform, mpi, "research"), read(platform, boost, "robotics")]
+    jobs.append(read(platform, volcano_job(2, "volcano"), "vision"))
+    report = play(platform, jobs, lose_node=True, crash_rank=True, run_for=1)
+    assert report.is_kept, told(report)
+    assert [len(job.restarts) for job in report.jobs] == [2, 2, 2]
+
+
+def test_gang_that_restarts_only_its_crashed_rank_breaks_the_promise(platform, monkeypatch):
+    """The cluster gets a job that has turned whole restarts off, and the verdict does not know."""
+    monkeypatch.setattr(engine, "terms_of", lambda *_: Terms(restarts_whole=True))
+    job = read(platform, pytorch_job(2), "research")
+    job.manifest["metadata"].setdefault("annotations", {})[labels.RESTART] = "pod"
+    report = play(platform, [job], crash_rank=True, run_for=1)
+    assert report.jobs[0].outcome is Outcome.RESTARTED_IN_PART, told(report)
+
+
+def test_failed_pull_gives_up_its_nodes_and_a_time_limit_is_no_broken_promise(platform, safeguard):
+    """With the safeguard off, the pool waits for an hour where its stack says 2 s."""
+    limited = pytorch_job(2)
+    limited["metadata"]["annotations"] = {labels.TIME: "3s"}
+    deadline = {"metadata": {"annotations": {labels.READY_DEADLINE: "2s"}}}
+    with platform.edited(*NODE_POOL, "h100", lambda _: deadline, when=safeguard, lag=0):
+        report = play(
+            platform,
+            [read(platform, limited, "research")],
+            changes={"pools": {"h100": {"readyDeadline": "2s"}}},
+            fail_pull=True,
+            run_for=60,
+        )
+    (job,) = report.jobs
+    outcome = Outcome.OUT_OF_TIME if safeguard else Outcome.NEVER_GAVE_UP
+    assert (report.is_kept, job.outcome) == (safeguard, outcome), told(report)
+    if safeguard:
+        assert "trainer" in job.failed_pull.cause  # Its image.
+        assert job.nodes_bought == {"h100": 2}
+
+
+def running(job, script):
+    for pod in templates(job):
+        pod["spec"]["containers"][0] |= {
+            "command": ["sh", "-c", script],
+            "envFrom": [{"configMapRef": {"name": "words"}}],
+            "env": [{"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub", "key": "a"}}}],
+        }
+    return job
+
+
+def test_executed_jobs_print_survive_a_crash_and_end_as_their_commands_do(
+    platform, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    words = manifest("v1", "ConfigMap", "words") | {"data": {"WORD": "hello"}}
+    # Each rank hangs in its first run, and the master ends last.
+    script = (
+        'echo "$WORD $RANK"; test -e ran$RANK || { touch ran$RANK; exec sleep 600; }; '
+        "sleep $((3 - RANK))"
+    )
+    typo = running(volcano_job(2, "typo"), "echo oops; exit 3")
+    typo["spec"]["maxRetry"] = 1
+    jobs = [
+        read(platform, running(pytorch_job(2), script), "research", words),
+        read(platform, typo, "robotics", words),
+    ]
+    heard = []
+    report = play(platform, jobs, heard.append, execute=True, crash_rank=True, run_for=1)
+
+    good, bad = report.jobs
+    assert (good.outcome, bad.outcome) == (Outcome.RAN, Outcome.COMMAND_FAILED), told(report)
+    assert (report.is_kept, report.is_broken) == (False, False)
+    assert [restart.fault for restart in good.restarts] == [Fault.CRASHED_RANK]
+    assert "exited with code 3" in bad.problem
+    lines = [event_line(one) for one in heard if isinstance(one, LogLine)]
+    assert lines.count("train-master-0 | hello 0") == lines.count("train-worker-0 | hello 1") == 2
+    assert any("Secret/hub" in note.text for note in report.notes)
 
 
 def test_job_that_never_starts_breaks_the_promise(platform):
@@ -185,5 +274,4 @@ class TestLostNode:
         scenario = {"warm_nodes": {"h100": 4}, "lose_node": True, "run_for": 1}
         report = play(platform, [gang, rival], let_the_gang_in_first, **scenario)
         outcome = Outcome.RAN if safeguard else Outcome.LOST_ITS_QUOTA
-        story = "\n".join(map(event_line, report.events))
-        assert (report.is_kept, report.jobs[0].outcome) == (safeguard, outcome), story
+        assert (report.is_kept, report.jobs[0].outcome) == (safeguard, outcome), told(report)

@@ -13,10 +13,10 @@ from click.testing import CliRunner
 from pulumi_batchml.cli.main import main
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.rehearsal import temporary_sandbox as throwaway
-from pulumi_batchml.rehearsal.report import Event, Note, Outcome, Report
+from pulumi_batchml.rehearsal.report import Event, LogLine, Note, Outcome, Report
 from pulumi_batchml.rehearsal.verdict import judge
 from tests.rehearsal.results import job, nodes
-from tests.support.builders import config, volcano_job, write_stack
+from tests.support.builders import config, ray_job, volcano_job, write_stack
 from tests.support.forgeries import FORGERIES, forged_in
 from tests.support.paths import ROOT
 
@@ -79,12 +79,37 @@ def test_job_that_fails_the_checks_is_refused(run):
     assert "large.yaml:1: error [gang-fits-queue]" in result.stderr
 
 
-@pytest.mark.parametrize(("outcome", "status"), [(None, 0), (Outcome.EVICTED, 1)])
+def test_what_cannot_be_rehearsed_is_refused_with_the_reason(run, tmp_path):
+    (tmp_path / "ray.yaml").write_text(yaml.safe_dump(ray_job("RayJob")))
+    write_stack(tmp_path / "Pulumi.prod.yaml", config({"operators": ["ray"]}))
+    result = run("ray.yaml", "--team=research", "--execute")
+    assert (result.exit_code, "the sandbox runs no Ray" in result.stderr) == (2, True)
+    write_stack(tmp_path / "Pulumi.prod.yaml", config({"guard": {"reconciler": False}}))
+    result = run(*JOB, "--fail-pull")
+    assert (result.exit_code, "only the reconciler ends" in result.stderr) == (2, True)
+    result = run(f"--stack={ROOT}/stacks/Pulumi.prod.yaml", "--fail-pull", "--aws")
+    assert (result.exit_code, "wait it out with --timeout 1h" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("style", ["text", "json"])
+def test_a_ranks_log_is_escaped_and_stays_out_of_the_json(run, style):
+    def sandbox(stack, jobs, scenario, listener, *rest):
+        listener(LogLine(1, "loss\t1\x1b[2J\r##[error]", pod="train-0"))
+        return seeing()(stack, jobs, scenario, listener, *rest)
+
+    result = run(*JOB, "--execute", f"--format={style}", sandbox=sandbox)
+    line = r"train-0 | loss    1\x1b[2J\r##\x5berror]"
+    assert (line in result.stdout, line in result.stderr) == (style == "text", style == "json")
+
+
+@pytest.mark.parametrize(
+    ("outcome", "status"), [(None, 0), (Outcome.EVICTED, 1), (Outcome.COMMAND_FAILED, 4)]
+)
 def test_exit_status_follows_the_verdict(run, outcome, status):
     result = run(*JOB, sandbox=seeing(outcome=outcome))
     assert result.exit_code == status
     assert re.search(rf"Job team/train +2.0 s +2 gpu +2 gpu +{outcome or 'ran'}\n", result.stdout)
-    assert ("was broken" in result.stdout) == bool(outcome)
+    assert ("The promise was broken" in result.stdout) == (status == 1)
 
 
 def test_failed_sandbox_and_ctrl_c_are_no_verdict(run):

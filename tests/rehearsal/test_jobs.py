@@ -1,11 +1,15 @@
+from types import SimpleNamespace
+
 import pytest
 import yaml
 
-from pulumi_batchml.core.kube.objects import merge_patch
+from pulumi_batchml.core.kube.objects import manifest, merge_patch
 from pulumi_batchml.core.kube.source import Source
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.rehearsal.adapt import adapted
 from pulumi_batchml.rehearsal.jobs import JobReader, Submitter, read_jobs
+from pulumi_batchml.rehearsal.stand_ins import StandIns
+from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.spec.stack_file import load_stack
 from tests.support import builders
 from tests.support.builders import example, kubeflow_job, pytorch_job, template, templates
@@ -81,6 +85,32 @@ def test_only_a_teams_own_job_may_fit_several_pools(stack, tmp_path):
     with pytest.raises(InputError, match="choose one with --pool"):
         read_jobs(loaded, given, Submitter("research"))
     assert read_jobs(loaded, given, Submitter("research", "a100"))[0].nodes == {"a100": 2}
+
+
+def test_configs_of_its_file_are_applied_and_those_that_it_only_names_get_stand_ins():
+    job, made = pytorch_job(1), {}
+    (pod,) = (one["spec"] for one in templates(job))
+    pod["volumes"] = [
+        {"name": "code", "configMap": {"name": "code"}},
+        {"name": "extra", "secret": {"secretName": "extra", "optional": True}},
+    ]
+    token = {"secretKeyRef": {"name": "hub", "key": "token"}}
+    pod["containers"][0]["env"] = [{"name": "HF_TOKEN", "valueFrom": token}]
+    code = manifest("v1", "ConfigMap", "code", namespace="mine") | {"data": {"a.py": "pass"}}
+    source = Source("job.yaml", yaml.safe_dump_all([code, job]))
+    (found,) = JobReader(builders.spec()).read([source], Submitter("research"))
+    api = SimpleNamespace(
+        get=lambda _, kind, name, namespace: made.get((kind, namespace, name)),
+        create=lambda obj: made.setdefault(
+            (obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]), obj
+        ),
+    )
+    StandIns(api, None, story := Story(lambda _: None)).make_for(found)
+    assert {key: obj["data"] for key, obj in made.items() if "data" in obj} == {
+        ("ConfigMap", "research", "code"): {"a.py": "pass"},
+        ("Secret", "research", "hub"): {"token": ""},
+    }
+    assert sum("Its values are empty" in note.text for note in story.notes) == 1
 
 
 @pytest.mark.parametrize("scheduler", ["volcano", "yunikorn"])

@@ -92,3 +92,10 @@ def test_borrowers_get_short_notice(tmp_path, patch, seconds):
     made = twin_of(load_stack(path), "1.34", {"h100"})
     assert [pool.reclaim_after for pool in made.stack.spec.pools.values()] == [seconds, "5m"]
     assert ("pools.h100.reclaimAfter" in notes(made)) == (not patch)
+
+
+def test_a_failed_pull_is_not_waited_out_for_an_hour(tmp_path):
+    path = write_stack(tmp_path / "Pulumi.real.yaml", config(NO_DOWNLOAD))
+    made = twin_of(load_stack(path), "1.34", stuck_pools={"h100"})
+    assert [pool.ready_deadline for pool in made.stack.spec.pools.values()] == ["15s", "1h"]
+    assert "pools.h100.readyDeadline" in notes(made)

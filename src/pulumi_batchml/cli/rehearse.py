@@ -15,7 +15,7 @@ from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.errors import BatchmlError, InputError
 from pulumi_batchml.messages import Lines, around
 
-_BROKEN, _NO_VERDICT = 1, 3
+_BROKEN, _NO_VERDICT, _COMMAND_FAILED = 1, 3, 4
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -40,6 +40,7 @@ def _seconds(_: click.Context, __: click.Parameter, value: str) -> float:
 @click.argument("paths", nargs=-1, metavar="[JOB]...")
 @stack_option(required=True, help="A stack's name or file, of any mode.")
 @click.option("--aws", is_flag=True, help="Run the stack as it is, on a local AWS.")
+@click.option("--execute", is_flag=True, help="Run the jobs' commands, on this machine.")
 @click.option("--team", help="The team that submits each JOB. With no JOB, the only one to submit.")
 @click.option("--pool", help="The pool, where more than one fits.")
 @click.option("--priority", help="One of the platform's priorities.")
@@ -62,6 +63,8 @@ def _seconds(_: click.Context, __: click.Parameter, value: str) -> float:
     help="EC2 has only N nodes for the pool, until a job has waited a while for more.",
 )
 @click.option("--lose-node", is_flag=True, help="Each job loses a node once it runs.")
+@click.option("--crash-rank", is_flag=True, help="A rank of each job crashes once it runs.")
+@click.option("--fail-pull", is_flag=True, help="Each job's image cannot be pulled at first.")
 @click.option("--restart-scheduler", is_flag=True, help="As nodes boot, and again as a job runs.")
 @click.option(
     "--run-for",
@@ -69,7 +72,7 @@ def _seconds(_: click.Context, __: click.Parameter, value: str) -> float:
     show_default=True,
     metavar="TIME",
     callback=_seconds,
-    help="How long each job runs.",
+    help="How long each job runs. With --execute, how long before a node or rank is lost.",
 )
 @click.option(
     "--timeout",
@@ -92,6 +95,7 @@ def rehearse(
     paths: Sequence[str],
     stack: str,
     aws: bool,
+    execute: bool,
     team: str | None,
     pool: str | None,
     priority: str | None,
@@ -102,6 +106,8 @@ def rehearse(
     warm_nodes: dict[str, int],
     ec2_capacity: dict[str, int],
     lose_node: bool,
+    crash_rank: bool,
+    fail_pull: bool,
     restart_scheduler: bool,
     run_for: float,
     timeout: float,
@@ -114,21 +120,34 @@ def rehearse(
     Each JOB is a file, a folder, or - for standard input. With none, the teams' own jobs run.
 
     Exit status: 0 the promise was kept, 1 it was broken or the checks refused a job or the stack,
-    2 the input could not be understood, 3 the sandbox failed and there is no verdict.
+    2 the input could not be understood, 3 the sandbox failed and there is no verdict,
+    4 a job's command failed.
     """
     from pulumi_batchml.check.rules.finding import RefusedError
     from pulumi_batchml.commands.prepare.preflight import checked_plan
     from pulumi_batchml.rehearsal import formats
+    from pulumi_batchml.rehearsal.execution import check_executable
     from pulumi_batchml.rehearsal.jobs import Submitter, read_jobs
     from pulumi_batchml.rehearsal.page import as_html
+    from pulumi_batchml.rehearsal.report import Event, LogLine
     from pulumi_batchml.rehearsal.scenario import Scenario
     from pulumi_batchml.rehearsal.temporary_sandbox import rehearse_stack
+    from pulumi_batchml.rehearsal.terms import check_deadlines_are_short
     from pulumi_batchml.sandbox.aws.engine import for_local_aws
     from pulumi_batchml.spec.stack_file import load_stack
 
     context, loaded = click.get_current_context(), load_stack(stack)
     scenario = Scenario(
-        warm_nodes, ec2_capacity, lose_node, restart_scheduler, one_at_a_time, run_for, timeout
+        warm_nodes,
+        ec2_capacity,
+        lose_node,
+        restart_scheduler,
+        one_at_a_time,
+        run_for,
+        timeout,
+        crash_rank,
+        fail_pull,
+        execute,
     )
     scenario.check(loaded.spec)
     if aws:
@@ -136,14 +155,19 @@ def rehearse(
     _check_writable("--html", html)
     _check_writable("--logs", logs)
     jobs = read_jobs(loaded, paths, Submitter(team, pool, priority, spot, preemptible, time))
+    check_executable(jobs if execute else ())
+    if aws and fail_pull:
+        check_deadlines_are_short(jobs, loaded.spec, timeout)
+
+    def tell(event: Event) -> None:
+        say(formats.event_line(event), err=style == "json" or not isinstance(event, LogLine))
+
     _exit_on_signals(context)
     try:
         warnings = checked_plan(loaded.spec, loaded.folder).warnings
         for line in dict.fromkeys(map(str, [*warnings, *(w for j in jobs for w in j.warnings)])):
             say(line, err=True)
-        report = rehearse_stack(
-            loaded, jobs, scenario, lambda e: say(formats.event_line(e), err=True), logs, aws
-        )
+        report = rehearse_stack(loaded, jobs, scenario, tell, logs, aws)
     except (InputError, RefusedError):
         raise
     except (BatchmlError, OSError) as error:
@@ -164,7 +188,7 @@ def rehearse(
         except OSError as error:
             problem = f"--html {html}: cannot write it: {error.strerror}"
             raise InputError(Lines(problem)) from None
-    context.exit(0 if report.is_kept else _BROKEN)
+    context.exit(0 if report.is_kept else _BROKEN if report.is_broken else _COMMAND_FAILED)
 
 
 def _check_writable(option: str, path: Path | None) -> None:

@@ -2,12 +2,12 @@
 
 import copy
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from pulumi_batchml.core.jobs.status import status_of
-from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.objects import Manifest, branch, dig
 from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.plan.render.sandbox import DEFAULT_ZONES
@@ -30,6 +30,15 @@ def adapted(job: Job, spec: PlatformSpec, on_aws: bool = False) -> Job:
     changes = [*_adapt_whole(manifest), *_adapt(manifest, faked)]
     notes = [Note(job.id, text) for text in dict.fromkeys(changes)]
     return replace(job, manifest=manifest, notes=[*job.notes, *notes])
+
+
+def marked(job: Job, annotations: Mapping[str, str]) -> Manifest:
+    """The job, with those on all of its pods."""
+    manifest = copy.deepcopy(job.manifest)
+    for role in job.kind.read(manifest).roles if annotations else ():
+        with job.kind.template(manifest, role) as template:
+            branch(template, "metadata", "annotations").update(annotations)
+    return manifest
 
 
 def _adapt_whole(job: Manifest) -> Iterator[str]:

@@ -5,21 +5,22 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
-from pulumi_batchml.core.kube.api import KubeApi
+from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.duration import seconds_in
-from pulumi_batchml.core.kube.objects import Manifest, reference
 from pulumi_batchml.errors import BatchmlError
 from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.rehearsal.adapt import adapted
-from pulumi_batchml.rehearsal.fleet import Fleet, until, vanish
-from pulumi_batchml.rehearsal.injections import Restarts, is_spared, lose_node
+from pulumi_batchml.rehearsal.execution import ExecutedRun, begin_executing, check_executable
+from pulumi_batchml.rehearsal.fleet import Fleet, until
+from pulumi_batchml.rehearsal.injections import Restarts, crash_rank, is_spared, lose_node
 from pulumi_batchml.rehearsal.jobs import Job
-from pulumi_batchml.rehearsal.report import Event, Note, Report, State
+from pulumi_batchml.rehearsal.report import Event, Fault, Note, Report, State
 from pulumi_batchml.rehearsal.run import GRACE_SECONDS, Run
 from pulumi_batchml.rehearsal.scenario import Scenario, every_pool
 from pulumi_batchml.rehearsal.sharing import Sharing
 from pulumi_batchml.rehearsal.shortage import Ec2Limit, PoolLimit, Shortage
-from pulumi_batchml.rehearsal.stand_ins import missing_for
+from pulumi_batchml.rehearsal.stand_ins import StandIns
+from pulumi_batchml.rehearsal.terms import terms_of
 from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.rehearsal.verdict import judge, merged
 from pulumi_batchml.sandbox.aws.account import LocalAccount
@@ -46,6 +47,7 @@ def rehearse(
     """
     scenario = scenario or Scenario()
     scenario.check(spec)
+    check_executable(jobs if scenario.execute else ())
     require_running(home)
     on_aws = LocalAccount.of(home) is not None
     story, jobs = Story(listener), [adapted(job, spec, on_aws) for job in jobs]
@@ -95,7 +97,13 @@ class _Round:
         self._home, self._scenario, self._api, self._story = home, scenario, cluster.api, story
         account, pools = LocalAccount.of(home), every_pool(spec)
         self.fleet = Fleet(cluster, story, account)
-        self.runs = [Run(job, cluster, story) for job in jobs]
+        kind = ExecutedRun if scenario.execute else Run
+        self.runs = [
+            kind(job, cluster, story, terms_of(job, spec), scenario.fail_pull) for job in jobs
+        ]
+        self._tell_logs = begin_executing(home, story) if scenario.execute else lambda: None
+        wanted = {Fault.LOST_NODE: scenario.lose_node, Fault.CRASHED_RANK: scenario.crash_rank}
+        self._faults = [fault for fault, is_wanted in wanted.items() if is_wanted]
 
         def limit(name: str) -> Ec2Limit | PoolLimit:
             api = cluster.api
@@ -107,7 +115,7 @@ class _Round:
         ]
         is_wanted = scenario.restart_scheduler
         self._restarts = Restarts(cluster, story, spec.scheduler.name) if is_wanted else None
-        self._stand_ins: list[Manifest] = []
+        self._stand_ins = StandIns(cluster.api, home, story)
         notice = {name: seconds_in(one.reclaim_after) or 0 for name, one in spec.pools.items()}
         self._sharing = Sharing(all_shares(spec.pools, spec.teams), notice, story)
         self._unsent = list(self.runs)
@@ -123,21 +131,26 @@ class _Round:
             self._submit()
             if self._is_stalled():
                 self._give_up()
+        self._tell_logs()
+        for run in self.runs:
+            if not run.result.problem and (fault := self._fault_due(run)):
+                text = f"it ended before it had {fault.phrase}: shorten --run-for"
+                self._story.note(Note(run.result.id, text))
 
     def clear(self) -> None:
         for shortage in self.shortages:
             shortage.end()
         until(lambda: not [run for run in self.runs if not run.remove()], "the jobs to go")
-        for obj in self._stand_ins:
-            vanish(self._api, obj)
+        self._stand_ins.remove()
         self.fleet.clear()
 
     def _begin(self) -> None:
         for run in self.runs:
-            for objects in missing_for(run.job, self._api):
-                self._stand_ins += map(self._api.create, objects)
-                text = f"a stand-in was made for {reference(objects[0])}, which the stack lacks"
-                self._story.note(Note(run.job.id, text))
+            try:
+                self._stand_ins.make_for(run.job)
+            except ApiError as error:
+                run.reject(error)
+                self._unsent.remove(run)
         self.fleet.warm(self._scenario.warm_nodes)
         for shortage in self.shortages:
             shortage.begin()
@@ -158,11 +171,12 @@ class _Round:
     def _have_borrowed(self) -> bool:
         present = [run for run in self.runs if run.state]
         let_in = [run for run in present if run.state is not State.QUEUED]
-        is_calm = all(self._is_ready(run) and not self._must_lose_node(run) for run in let_in)
+        is_calm = all(self._is_ready(run) and not self._fault_due(run) for run in let_in)
         return is_calm and bool(let_in or not present)
 
     def _look(self) -> None:
         self._story.tick()
+        self._tell_logs()
         occupants = defaultdict(list)
         for run in self.runs:
             run.follow()
@@ -177,25 +191,29 @@ class _Round:
         if self._restarts:
             self._restarts.follow(self.fleet, self.runs)
         for run in self.runs:
-            if self._is_ready(run) and self._must_lose_node(run):
+            fault = self._fault_due(run) if self._is_ready(run) else None
+            if fault is Fault.LOST_NODE:
                 lose_node(run, self.runs, self.fleet, self._story)
+            elif fault is Fault.CRASHED_RANK:
+                crash_rank(run, self._api, self._home, self._story)
 
     def _finish(self) -> None:
         calm_for = self._story.now - (self._restarts.back_at if self._restarts else 0)
         for run in filter(self._is_ready, self.runs):
             has_run = min(run.steady_for, run.in_state_for, calm_for) >= self._scenario.run_for
             is_awaited = self._unsent or run.result.id in self._sharing.awaited
-            if has_run and not (is_awaited or self._must_lose_node(run)):
+            if has_run and not (run.is_executed or is_awaited or self._fault_due(run)):
                 run.finish()
 
     def _is_ready(self, run: Run) -> bool:
-        """For what comes next: the loss of a node, or its end."""
+        """For what comes next: a fault, or its end. A real program first gets some work done."""
         is_calm = self._restarts is None or self._restarts.is_over
-        return run.state is State.RUNNING and run.is_settled and is_calm
+        is_early = run.is_executed and run.steady_for < self._scenario.run_for
+        return run.state is State.RUNNING and run.is_settled and is_calm and not is_early
 
-    def _must_lose_node(self, run: Run) -> bool:
-        is_due = self._scenario.lose_node and not run.has_lost_node
-        return is_due and not is_spared(run, self._story)
+    def _fault_due(self, run: Run) -> Fault | None:
+        fault = next((fault for fault in self._faults if fault not in run.faults), None)
+        return None if fault is None or is_spared(run, self._story) else fault
 
     def _is_stalled(self) -> bool:
         """A job that waits behind one that runs has not stalled, however long that takes."""
@@ -206,8 +224,12 @@ class _Round:
 
     def _will_move(self, run: Run) -> bool:
         """Whether only the clock stands between it and its next state."""
+        if run.state is State.STARTING:
+            return run.awaits_deadline
         if run.state is State.RUNNING:
-            return not (self._is_ready(run) and (self._unsent or self._must_lose_node(run)))
+            return run.is_executed or not (
+                self._is_ready(run) and (self._unsent or self._fault_due(run))
+            )
         if run.state is State.EVICTED:
             return run.in_state_for < run.job.grace + 2 * GRACE_SECONDS
         if run.state is State.RECOVERING:

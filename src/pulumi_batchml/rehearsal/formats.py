@@ -5,7 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.messages import Lines, shown
-from pulumi_batchml.rehearsal.report import Event, JobResult, Outcome, Report, Span, counted
+from pulumi_batchml.rehearsal.report import (
+    Event,
+    JobResult,
+    LogLine,
+    Report,
+    Span,
+    counted,
+)
 
 Table = list[tuple[str, ...]]
 """Its first row is its head."""
@@ -24,13 +31,17 @@ def conclusion(report: Report) -> Lines:
 
 
 def event_line(event: Event) -> str:
+    if isinstance(event, LogLine):
+        return f"{event.pod} | {event.text.expandtabs()}"
     return f"  {event.at:6.1f} s  {'injected: ' * event.is_injected}{event.text}"
 
 
 def verdict(report: Report) -> str:
-    if not report.is_kept:
+    if report.is_broken:
         return "The promise was broken."
-    ran = counted(sum(job.outcome is Outcome.RAN for job in report.jobs), "job")
+    if not report.is_kept:
+        return f"No promise was broken, but {counted(len(report.problems), 'job')} failed."
+    ran = counted(len(report.jobs), "job")
     evicted = "with no eviction"
     if borrowers := sum(bool(job.evictions) for job in report.jobs):
         evicted = f"and {counted(borrowers, 'preemptible job')} gave way and ran again"
@@ -60,11 +71,14 @@ def as_json(report: Report, stack: str) -> str:
     scenario = report.scenario
     document = {
         "stack": stack,
-        "verdict": "kept" if report.is_kept else "broken",
+        "verdict": "kept" if report.is_kept else "broken" if report.is_broken else "command-failed",
         "scenario": {
             "warmNodes": scenario.warm_nodes,
             "ec2Capacity": scenario.ec2_capacity,
             "loseNode": scenario.lose_node,
+            "crashRank": scenario.crash_rank,
+            "failPull": scenario.fail_pull,
+            "execute": scenario.execute,
             "restartScheduler": scenario.restart_scheduler,
             "oneAtATime": scenario.one_at_a_time,
             "runForSeconds": scenario.run_for,
@@ -80,6 +94,15 @@ def as_json(report: Report, stack: str) -> str:
                 "line": job.line,
                 "preemptible": job.is_preemptible,
                 "evictions": job.evictions,
+                "restarts": [
+                    {"fault": one.fault, "start": _seconds(one.start), "end": _seconds(one.end)}
+                    for one in job.restarts
+                ],
+                "failedPull": job.failed_pull
+                and {
+                    "heldSeconds": _seconds(job.failed_pull.held_for),
+                    "cause": job.failed_pull.cause,
+                },
                 "outcome": job.outcome,
                 "problem": job.problem,
                 "waitSeconds": _seconds(job.wait),
@@ -125,9 +148,13 @@ def as_json(report: Report, stack: str) -> str:
 
 
 def _outcome(job: JobResult) -> str:
-    if job.outcome is Outcome.RAN and job.evictions:
-        return f"{job.outcome}, after {counted(job.evictions, 'eviction')}"
-    return str(job.outcome)
+    setbacks = {
+        "failed pull": int(job.failed_pull is not None),
+        "restart": len(job.restarts),
+        "eviction": job.evictions,
+    }
+    after = " and ".join(counted(times, noun) for noun, times in setbacks.items() if times)
+    return f"{job.outcome}, after {after}" if after and not job.problem else str(job.outcome)
 
 
 def _spans(key: str, spans: Sequence[Span]) -> list[dict[str, Any]]:

@@ -1,15 +1,19 @@
-"""The restarts and lost nodes that a scenario asks for."""
+"""The restarts, lost nodes and crashes that a scenario asks for."""
 
 from collections.abc import Sequence
 
+from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, label, name_of
 from pulumi_batchml.core.schedulers.by_name import SCHEDULERS
 from pulumi_batchml.errors import BatchmlError
+from pulumi_batchml.locations import SandboxHome
 from pulumi_batchml.moved import serve_old_names
 from pulumi_batchml.rehearsal.fleet import Fleet
-from pulumi_batchml.rehearsal.report import Note, State
-from pulumi_batchml.rehearsal.run import Run, node_of
+from pulumi_batchml.rehearsal.job_pods import node_of
+from pulumi_batchml.rehearsal.report import Fault, Note, State
+from pulumi_batchml.rehearsal.run import Run
 from pulumi_batchml.rehearsal.timeline import Story
+from pulumi_batchml.sandbox import execution, faults
 from pulumi_batchml.sandbox.local_pods import is_ready
 from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.traits import traits_of
@@ -63,26 +67,45 @@ class Restarts:
 
 
 def is_spared(run: Run, story: Story) -> bool:
-    """Whether the sandbox could not show how it recovers from a lost node."""
+    """Whether the sandbox could not show how it recovers from a lost node or a crash."""
     if cause := traits_of(run.job.manifest).why_it_cannot_recover:
-        story.note(Note(run.result.id, f"it lost no node: {cause}"))
+        story.note(Note(run.result.id, f"it lost no node or rank: {cause}"))
     return bool(cause)
 
 
 def lose_node(victim: Run, runs: Sequence[Run], fleet: Fleet, story: Story) -> None:
     """A worker's node if it can. One that a spared job is on must wait until that has gone."""
     shielded = {node for run in runs if is_spared(run, story) for node in run.nodes}
-    role = traits_of(victim.job.manifest).role_label
 
     def others_on(node: str) -> int:
-        pods = (pod for pod in victim.pods if node_of(pod) == node)
-        return sum(not role or label(pod, role) != "worker" for pod in pods)
+        return sum(not _is_worker(pod, victim) for pod in victim.pods if node_of(pod) == node)
 
     if node := min(sorted(victim.nodes - shielded), key=others_on, default=None):
         lost, hit = fleet.lose(node), [run for run in runs if node in run.nodes]
         story.tell(f"node {lost.name} dies under {', '.join(run.result.id for run in hit)}", True)
         for run in hit:
             run.lose(node)
+
+
+def crash_rank(victim: Run, api: KubeApi, home: SandboxHome, story: Story) -> None:
+    """The last worker's if it can. A real process is killed."""
+    if not victim.ranks:
+        return
+    pod = max(victim.ranks, key=lambda pod: (_is_worker(pod, victim), name_of(pod)))
+    try:
+        if victim.is_executed:
+            execution.kill(home, pod["metadata"]["namespace"], name_of(pod))
+        else:
+            faults.crash(api, pod)
+    except BatchmlError:  # It has just ended, which the next look shows.
+        return
+    story.tell(f"pod {name_of(pod)} of {victim.result.id} crashes", True)
+    victim.suffer(Fault.CRASHED_RANK)
+
+
+def _is_worker(pod: Manifest, run: Run) -> bool:
+    role = traits_of(run.job.manifest).role_label
+    return role is not None and label(pod, role) == "worker"
 
 
 serve_old_names(__name__)

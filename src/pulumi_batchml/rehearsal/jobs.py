@@ -13,8 +13,9 @@ from pulumi_batchml.commands.prepare.files import KNOWN_KINDS, FileObject, jobs_
 from pulumi_batchml.commands.prepare.prepare import errors_of
 from pulumi_batchml.commands.prepare.team import Option, TeamView
 from pulumi_batchml.commands.prepare.time_limit import with_time
+from pulumi_batchml.core.jobs.fields import required
 from pulumi_batchml.core.jobs.kind import JobKind
-from pulumi_batchml.core.kube.documents import parse_documents
+from pulumi_batchml.core.kube.documents import Document, parse_documents
 from pulumi_batchml.core.kube.objects import Manifest, dig, reference
 from pulumi_batchml.core.kube.source import Source, files_under, read_source
 from pulumi_batchml.core.model.gang import Gang, Role
@@ -46,6 +47,8 @@ class Job:
     priority: int = 0
     warnings: Sequence[Finding] = ()
     notes: Sequence[Note] = ()
+    configs: Sequence[Manifest] = ()
+    """The ConfigMaps and Secrets that came with it."""
 
     @property
     def id(self) -> str:
@@ -82,9 +85,11 @@ class JobReader:
         if who.team is not None and who.team not in self._described:
             fix = suggest(who.team, self._described)
             raise InputError(f"the stack has no team {who.team}\n  fix: {fix}")
-        jobs, errors = [], []
+        jobs, errors, configs = [], [], []
         for source in sources:
-            for found, kind in jobs_in(parse_documents(source)):
+            documents = list(parse_documents(source))
+            configs += _configs_in(documents)
+            for found, kind in jobs_in(documents):
                 with found.blamed():
                     team = who.team or self._team_of(found.value)
                     view = TeamView(self._described[team].at_home())
@@ -96,7 +101,7 @@ class JobReader:
                         errors += found.locate(errors_of(options))
         if errors:
             raise RefusedError(errors)
-        return jobs
+        return [replace(job, configs=configs) for job in jobs]
 
     def _team_of(self, job: Manifest) -> str:
         teams = list(self._described)
@@ -167,6 +172,15 @@ def read_jobs(stack: Stack, paths: Sequence[str], who: Submitter) -> list[Job]:
 
 def _sources(path: str) -> Iterator[Source]:
     return map(read_source, [path] if path == "-" else files_under(Path(path)))
+
+
+def _configs_in(documents: Iterable[Document]) -> Iterator[Manifest]:
+    for document in documents:
+        for path, value in document.objects():
+            if value.get("apiVersion") == "v1" and value.get("kind") in ("ConfigMap", "Secret"):
+                with FileObject(document, path, value).blamed():
+                    required(value, ("metadata", "name"), str)
+                yield value
 
 
 def _check_names(jobs: Sequence[Job]) -> None:

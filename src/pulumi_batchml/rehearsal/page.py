@@ -41,8 +41,8 @@ def as_html(report: Report, stack: str) -> str:
     _add(banner, "strong", formats.verdict(report))
     for problem in report.problems:
         _add(banner, "p", problem)
-    caveat = "Real controllers and fake machines, which boot in seconds. No container ran."
-    _add(body, "p", caveat, "aside")
+    ran = "The jobs' commands ran locally" if report.scenario.execute else "No container ran"
+    _add(body, "p", f"Real controllers and fake machines, which boot in seconds. {ran}.", "aside")
     _table(body, "Jobs", formats.job_table(report))
     _add(body, "h2", "Timeline")
     _Timeline(report).draw(body)

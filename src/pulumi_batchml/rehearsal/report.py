@@ -8,9 +8,11 @@ from pulumi_batchml.rehearsal.scenario import Scenario
 
 
 class Outcome(StrEnum):
-    """All but the first break the promise."""
+    """All but the first three break the promise."""
 
     RAN = "ran"
+    OUT_OF_TIME = "out-of-time"
+    COMMAND_FAILED = "command-failed"
     REJECTED = "rejected"
     NEVER_STARTED = "never-started"
     STARTED_IN_PART = "started-in-part"
@@ -18,6 +20,11 @@ class Outcome(StrEnum):
     EVICTED = "evicted"
     EVICTED_IN_PART = "evicted-in-part"
     NEVER_RECOVERED = "never-recovered"
+    RESTARTED_IN_PART = "restarted-in-part"
+    RESTARTED_TWICE = "restarted-twice"
+    LOST_ITS_NODES = "lost-its-nodes"
+    NEVER_GAVE_UP = "never-gave-up"
+    OVER_TIME = "over-time"
     LOST_ITS_QUOTA = "lost-its-quota"
     OVER_QUOTA = "over-quota"
     NOT_LENT = "quota-not-lent"
@@ -33,6 +40,18 @@ class State(StrEnum):
     RECOVERING = "recovering"
     EVICTED = "evicted"
     ENDING = "ending"
+
+
+class Fault(StrEnum):
+    """What can break a gang that runs."""
+
+    LOST_NODE = "lost-node"
+    CRASHED_RANK = "crashed-rank"
+    OWN_CRASH = "own-crash"
+
+    @property
+    def phrase(self) -> str:
+        return "lost a node" if self is Fault.LOST_NODE else "lost a rank"
 
 
 @dataclass(frozen=True)
@@ -51,6 +70,32 @@ class Event:
     at: float
     text: str
     is_injected: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogLine(Event):
+    """What an executed pod has printed. The listener gets it, and the report does not keep it."""
+
+    pod: str
+
+
+@dataclass
+class Restart:
+    """From a fault until the gang ran again."""
+
+    fault: Fault
+    start: float
+    end: float | None = None
+
+
+@dataclass(frozen=True)
+class FailedPull:
+    """How a job gave up when its image could not be pulled."""
+
+    held_for: float
+    """From when it had its nodes."""
+    cause: str
+    """As it was written on the job."""
 
 
 @dataclass
@@ -83,6 +128,8 @@ class JobResult:
     outcome: Outcome = Outcome.RAN
     problem: str | None = None
     is_preemptible: bool = False
+    restarts: list[Restart] = field(default_factory=list)
+    failed_pull: FailedPull | None = None
 
     @property
     def id(self) -> str:
@@ -111,7 +158,7 @@ class JobResult:
 
     def fail(self, outcome: Outcome, problem: str) -> None:
         """The first fault is the cause of any later one, and so is kept."""
-        if self.outcome is Outcome.RAN:
+        if self.problem is None:
             self.outcome, self.problem = outcome, problem
 
 
@@ -162,8 +209,13 @@ class Report:
 
     @property
     def is_kept(self) -> bool:
-        """Whether the promise held."""
+        """Whether the promise held, and no job's command failed."""
         return not self.problems
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether there is a problem that is the platform's."""
+        return len(self.problems) > sum(job.outcome is Outcome.COMMAND_FAILED for job in self.jobs)
 
 
 def counted(number: int, noun: str) -> str:

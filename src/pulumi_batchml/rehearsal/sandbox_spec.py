@@ -21,6 +21,7 @@ from pulumi_batchml.spec.platform import PlatformSpec
 from pulumi_batchml.spec.stack_file import Stack
 
 RECLAIM_SECONDS = 3
+READY_SECONDS = 15
 
 _NO_IMAGES = "its images are left out, since none is pulled"
 
@@ -33,8 +34,14 @@ class Twin:
     notes: list[Note]
 
 
-def twin_of(stack: Stack, kubernetes_version: str, lent_pools: Collection[str] = ()) -> Twin:
-    """The sandbox runs that minor version, and preemptible jobs are to run on `lent_pools`."""
+def twin_of(
+    stack: Stack,
+    kubernetes_version: str,
+    lent_pools: Collection[str] = (),
+    stuck_pools: Collection[str] = (),
+) -> Twin:
+    """The sandbox runs that minor version. Preemptible jobs are to run on `lent_pools`, and jobs
+    that cannot pull their images on `stuck_pools`."""
     spec, region = stack.spec, stack.config.get("aws:region")
     config = spec.as_config()
     # Built anew, so that no way to reach a real cluster or another stack can come along.
@@ -52,9 +59,9 @@ def twin_of(stack: Stack, kubernetes_version: str, lent_pools: Collection[str] =
     config["operators"] = [at_pinned_release(one) | installed for one in spec.operators]
     for team in config["teams"].values():
         del team["jobs"]  # They are checked against the stack itself.
-    hurried = [name for name in sorted(lent_pools) if _is_slow_to_reclaim(spec, name)]
-    for name in hurried:
-        config["pools"][name]["reclaimAfter"] = f"{RECLAIM_SECONDS}s"
+    hurried = list(_hurried(spec, lent_pools, stuck_pools))
+    for name, key, time in hurried:
+        config["pools"][name][key] = time
 
     bare = parse_platform(config | {"overrides": {}}, region)
     config["overrides"], on_overrides = _overrides(spec, bare, stack.folder)
@@ -63,7 +70,7 @@ def twin_of(stack: Stack, kubernetes_version: str, lent_pools: Collection[str] =
         *_on_kubernetes(spec, kubernetes_version),
         *_on_controllers(spec),
         *_on_hardware(spec),
-        *(Note(f"pools.{one}.reclaimAfter", f"shortened to {RECLAIM_SECONDS}s") for one in hurried),
+        *(Note(f"pools.{name}.{key}", f"shortened to {time}") for name, key, time in hurried),
         *_on_access(spec),
         *_on_volumes(spec),
         *on_overrides,
@@ -95,8 +102,15 @@ def notes_on_local_aws(spec: PlatformSpec, kubernetes_version: str) -> list[Note
     return notes
 
 
-def _is_slow_to_reclaim(spec: PlatformSpec, pool: str) -> bool:
-    return spec.has_gate and (seconds_in(spec.pools[pool].reclaim_after) or 0) > RECLAIM_SECONDS
+def _hurried(
+    spec: PlatformSpec, lent_pools: Collection[str], stuck_pools: Collection[str]
+) -> Iterator[tuple[str, str, str]]:
+    """The pool, key and shorter value of each wait that the rehearsal would have to sit out."""
+    for name, pool in sorted(spec.pools.items()) if spec.has_gate else ():
+        if name in lent_pools and (seconds_in(pool.reclaim_after) or 0) > RECLAIM_SECONDS:
+            yield name, "reclaimAfter", f"{RECLAIM_SECONDS}s"
+        if name in stuck_pools and (seconds_in(pool.ready_deadline) or 0) > READY_SECONDS:
+            yield name, "readyDeadline", f"{READY_SECONDS}s"
 
 
 def _overrides(

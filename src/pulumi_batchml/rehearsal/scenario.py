@@ -20,8 +20,16 @@ class Scenario:
     one_at_a_time: bool = False
     run_for: float = 5
     timeout: float = 90
+    crash_rank: bool = False
+    fail_pull: bool = False
+    execute: bool = False
 
     def check(self, spec: PlatformSpec) -> None:
+        if self.fail_pull and not spec.has_gate:
+            raise InputError(
+                "--fail-pull: only the reconciler ends a job that cannot start, and it is off\n"
+                "  fix: leave out --fail-pull, or remove guard.reconciler: false"
+            )
         pools = every_pool(spec)
         counts = {"--warm-nodes": self.warm_nodes, "--ec2-capacity": self.ec2_capacity}
         for option, name, nodes in ((o, *pair) for o in counts for pair in counts[o].items()):

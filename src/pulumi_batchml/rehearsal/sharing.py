@@ -73,7 +73,7 @@ class Sharing:
 
     def _judge_recovery(self, pool: PoolStanding, one: Standing) -> None:
         if (rival := pool.usurper_of(one)) and self._lasts(Outcome.LOST_ITS_QUOTA, one.job.id, 0):
-            problem = f"lost a node, and {rival.job.id} took its quota before it was whole again"
+            problem = f"lost pods, and {rival.job.id} took its quota before it was whole again"
             self._fail(one.job, Outcome.LOST_ITS_QUOTA, problem)
 
     def _judge_lending(self, pool: PoolStanding, one: Standing) -> None:

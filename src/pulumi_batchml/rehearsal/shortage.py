@@ -8,8 +8,9 @@ from pulumi_batchml.core.kube.quantity import UNIT, parse_quantity
 from pulumi_batchml.core.kube.resources import CPU, GPU
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.rehearsal.fleet import Fleet, node_pool
+from pulumi_batchml.rehearsal.job_pods import node_of
 from pulumi_batchml.rehearsal.report import counted
-from pulumi_batchml.rehearsal.run import Run, node_of
+from pulumi_batchml.rehearsal.run import Run
 from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.sandbox.aws.account import LocalAccount
 from pulumi_batchml.sandbox.aws.engine import restart_karpenter

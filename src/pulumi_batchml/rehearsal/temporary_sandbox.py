@@ -36,7 +36,7 @@ def rehearse_stack(
     home = SandboxHome(Path(tempfile.mkdtemp(prefix="batchml-rehearsal-")))
     try:
         with lifecycle.started(home, programs):
-            twin = _deploy(home, programs, stack, jobs)
+            twin = _deploy(home, programs, stack, jobs, scenario)
             report = rehearse(home, twin.stack.spec, jobs, scenario, listener, tidy=False)
     except BatchmlError as error:
         logs = logs or Path(tempfile.mkdtemp(prefix="batchml-logs-"))
@@ -51,14 +51,18 @@ def rehearse_stack(
     return replace(report, notes=[*twin.notes, *report.notes])
 
 
-def _deploy(home: SandboxHome, programs: Programs, stack: Stack, jobs: Sequence[Job]) -> Twin:
+def _deploy(
+    home: SandboxHome, programs: Programs, stack: Stack, jobs: Sequence[Job], scenario: Scenario
+) -> Twin:
     served = served_version(KubeApi(home.kubeconfig))
     if programs.aws:
         engine = AwsEngine(home, programs)
         engine.provide(stack)
         engine.up(stack)
         return Twin(stack, notes_on_local_aws(stack.spec, served))
-    twin = twin_of(stack, served, {job.share.pool_name for job in jobs if job.gang.is_preemptible})
+    lent = {job.share.pool_name for job in jobs if job.gang.is_preemptible}
+    stuck = {job.share.pool_name for job in jobs if scenario.fail_pull}
+    twin = twin_of(stack, served, lent, stuck)
     plain = Engine(home, programs)
     plain.provide(twin.stack)
     plain.up(twin.stack)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from pulumi_batchml.rehearsal.report import Event, Note
+from pulumi_batchml.rehearsal.report import Event, LogLine, Note
 
 
 class Story:
@@ -29,6 +29,9 @@ class Story:
     def tell(self, text: str, is_injected: bool = False) -> None:
         self.events.append(Event(self.now, text, is_injected))
         self._listener(self.events[-1])
+
+    def quote(self, pod: str, text: str) -> None:
+        self._listener(LogLine(self.now, text, pod=pod))
 
     def note(self, note: Note) -> None:
         if note not in self.notes:

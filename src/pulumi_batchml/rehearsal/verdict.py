@@ -79,8 +79,8 @@ def _beyond_its_need(job: JobResult, pool: str, nodes: Sequence[NodeResult]) -> 
 
 
 def _need_in_all(job: JobResult, pool: str) -> int:
-    """The nodes that an evicted job had may be gone when it runs again."""
-    return job.nodes_needed.get(pool, 0) * (1 + job.evictions)
+    """The nodes that a job has given up may be gone when it runs again."""
+    return job.nodes_needed.get(pool, 0) * (1 + job.evictions + bool(job.failed_pull))
 
 
 def _claims_on(pool: str, job: JobResult, jobs: Sequence[JobResult]) -> list[Interval]:

@@ -1,6 +1,7 @@
 """A live copy of all objects of one kind."""
 
 import threading
+from collections.abc import Callable
 
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
 from pulumi_batchml.core.kube.objects import Manifest, dig
@@ -9,8 +10,14 @@ from pulumi_batchml.core.kube.objects import Manifest, dig
 class Mirror:
     """Follows a watch in the background, so that reading costs no request."""
 
-    def __init__(self, api: KubeApi, api_version: str, kind: str) -> None:
-        self._api, self._type = api, (api_version, kind)
+    def __init__(
+        self,
+        api: KubeApi,
+        api_version: str,
+        kind: str,
+        on_change: Callable[[Manifest], None] = lambda _: None,
+    ) -> None:
+        self._api, self._type, self._on_change = api, (api_version, kind), on_change
         self._objects: dict[tuple[str | None, str], Manifest] = {}
         self._closed = threading.Event()
         self.seen: set[str] = set()
@@ -40,6 +47,7 @@ class Mirror:
                     if self._closed.is_set():
                         return
                     self.seen.add(obj["metadata"]["name"])
+                    self._on_change(obj)
                     if event == "DELETED":
                         self._objects.pop(_key(obj), None)
                     else:

@@ -1,11 +1,13 @@
 """Watching jobs and nodes in the sandbox, and playing the part of their containers."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 
 from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.api import ApiError, KubeApi
-from pulumi_batchml.core.kube.objects import Manifest, dig, label, name_of, timestamp
+from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of, timestamp
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.sandbox.exits import Exit, Exits
 from pulumi_batchml.sandbox.mirror import Mirror
 from pulumi_batchml.sandbox.traits import kind_traits, scheduler_traits, traits_of
 from pulumi_batchml.spec.zone_names import pool_of
@@ -14,12 +16,21 @@ _ADMITTED = ("Inqueue", "Running")
 _STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 
 
+@dataclass(frozen=True)
+class Ending:
+    """How a job has ended, by what is written on it."""
+
+    is_success: bool
+    cause: str
+
+
 class Observer:
     """Answers from live copies, so it can be asked in a tight loop."""
 
     def __init__(self, api: KubeApi) -> None:
         self.api = api
-        self.all_pods = Mirror(api, "v1", "Pod")
+        self._exits = Exits()
+        self.all_pods = Mirror(api, "v1", "Pod", self._exits.record)
         self.all_nodes = Mirror(api, "v1", "Node")
         self.claims = Mirror(api, "karpenter.sh/v1", "NodeClaim")
         self._namespaces = Mirror(api, "v1", "Namespace")
@@ -47,13 +58,18 @@ class Observer:
 
     def owned_by(self, job: Manifest) -> list[Manifest]:
         """Its pods, its group, and what it made them through."""
-        family = self._families.setdefault(job["metadata"]["uid"], {job["metadata"]["uid"]})
+        family = self._families.setdefault(_uid(job), {_uid(job)})
         objects = [obj for mirror in self._owned for obj in mirror.all()]
         while True:
             owned = [obj for obj in objects if family & _owners(obj)]
             if family >= (uids := {obj["metadata"]["uid"] for obj in owned}):
                 return owned
             family |= uids
+
+    def exits(self, job: Manifest) -> list[Exit]:
+        """Those of its containers, also in pods that have gone."""
+        self.owned_by(job)
+        return [one for one in self._exits.all() if one.owner in self._families[_uid(job)]]
 
     def _of_kind(self, job: Manifest, kind: str) -> list[Manifest]:
         return [obj for obj in self.owned_by(job) if obj["kind"] == kind]
@@ -116,9 +132,29 @@ class Observer:
             self.api.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": only_it})
 
     def has_succeeded(self, job: Manifest) -> bool:
-        metadata = job["metadata"]
-        now = self.api.get(job["apiVersion"], job["kind"], metadata["name"], metadata["namespace"])
+        now = self._latest(job)
         return now is not None and status_of(now).outcome(now) == "succeeded"
+
+    def ending(self, job: Manifest) -> Ending | None:
+        """None while it may still run."""
+        if (now := self._latest(job)) is None:
+            return None
+        status = status_of(now)
+        if cause := annotation(now, labels.ENDED):
+            return Ending(False, cause)
+        # A run that is closing in failure may yet be tried again.
+        is_success = status.outcome(now, or_closing=True) == "succeeded"
+        return (
+            Ending(is_success, status.message(now)) if is_success or status.outcome(now) else None
+        )
+
+    def _latest(self, job: Manifest) -> Manifest | None:
+        metadata = job["metadata"]
+        return self.api.get(job["apiVersion"], job["kind"], metadata["name"], metadata["namespace"])
+
+
+def _uid(obj: Manifest) -> str:
+    return str(obj["metadata"]["uid"])
 
 
 def _owners(obj: Manifest) -> set[str]:

@@ -56,6 +56,7 @@ class RayTraits(KindTraits):
     makes = (("ray.io/v1", "RayCluster"),)
     role_label = NODE_TYPE_LABEL
     awaited_roles: ClassVar = {"wait-gcs-ready": "head"}
+    why_it_cannot_execute = "the sandbox runs no Ray, and answers KubeRay in its place"
 
     def exit_patches(self, pod: Manifest) -> tuple[Manifest | None, Manifest]:
         """Ray outlasts its job: only the submitter ends, and the head reports the success."""

@@ -48,6 +48,7 @@ class LocalSparkOperator(LocalController):
 class SparkTraits(KindTraits):
     group = "sparkoperator.k8s.io"
     why_it_cannot_recover = "only a real driver replaces its executors"
+    why_it_cannot_execute = "the sandbox runs no Spark, and makes its pods in its place"
 
     def outside_templates(self, job: Manifest) -> Manifest:
         account = dig(job, "spec", "driver", "serviceAccount")
