@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from pulumi_batchml.core.kube.objects import merge_patch
-from pulumi_batchml.core.model.labels import EVICTED
+from pulumi_batchml.core.model.labels import ENDED, EVICTED
 from pulumi_batchml.integrations.karmada.built_ins import RETENTION
 from tests.federation.interpreter_jobs import job_of, pod
 from tests.federation.interpreting import interpret
@@ -62,6 +62,12 @@ def test_an_eviction_stays_suspended_and_yields_to_the_control_planes_own_suspen
     evicted = merge_patch(marked, suspension)
     assert interpret(RETENTION, marked, evicted) == evicted
     assert interpret(RETENTION, evicted, evicted) == merge_patch(job, suspension)
+
+
+def test_no_update_resumes_a_cluster_that_the_member_has_ended():
+    marked = merge_patch(job_of("RayCluster"), {"metadata": {"annotations": {ENDED: "TimeLimit"}}})
+    ended = merge_patch(marked, {"spec": {"suspend": True}})
+    assert interpret(RETENTION, marked, ended) == ended
 
 
 @pytest.mark.parametrize("doomed", [["gpu-worker-a"], []])

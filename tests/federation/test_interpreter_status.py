@@ -100,6 +100,13 @@ def test_with_a_standby_only_a_job_that_never_started_is_moved(kind):
 
 
 @pytest.mark.parametrize("kind", BY_NAME)
+def test_a_job_that_its_member_has_ended_stays(kind):
+    job = on_member(job_of(kind, STATES[kind]["queued"]), "east")
+    job["metadata"]["annotations"]["batchml.io/ended"] = "NotStarted: Its image is mistyped."
+    assert is_healthy(job, failover=True)
+
+
+@pytest.mark.parametrize("kind", BY_NAME)
 def test_a_job_that_waits_on_its_standby_stays(kind):
     job = job_of(kind, STATES[kind]["queued"])
     assert is_healthy(on_member(job, "west", standby="west"), failover=True)

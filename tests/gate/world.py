@@ -87,6 +87,7 @@ class World:
         self.pool = Pool(ROOM, self.most, **pool)
         self.now, self.grace, self.holds_nodes = 1000.0, 0, False
         self.jobs, self.nodes, self.evicted = {}, {}, []
+        self.max_run_time, self.ended = None, {}
         self.ec2, self.reserved = {}, set()
         """By zone, the most nodes that it has."""
         self.notes, self.decision, self._numbers = "", None, itertools.count()
@@ -168,7 +169,9 @@ class World:
         """Carries out that many of the decision's writes, or all."""
         queues = {team: self.budget(team) for team in (*self.quotas, *self.shared)}
         homes = {
-            team: Home(team, dict.fromkeys((POOL, HELPERS), queue), {queue: budget})
+            team: Home(
+                team, dict.fromkeys((POOL, HELPERS), queue), {queue: budget}, self.max_run_time
+            )
             for team, (queue, budget) in queues.items()
         }
         self.index.put_settings(homes, {})
@@ -244,6 +247,7 @@ class World:
         for end in decision.ends:
             self.end(job := self.jobs[end.gang.job.name])
             job.ended = end.because
+            self.ended.setdefault(job.name, end.reason)
             yield
         for pool, zone in decision.given_up:
             for node in set(self.nodes_in(pool, zone)) - self._loads().keys():

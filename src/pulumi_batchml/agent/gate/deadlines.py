@@ -33,14 +33,17 @@ def _keep_ready_deadline(gang: Gang, pool: Pool, standings: Standings) -> None:
         return
     key = "the pool's readyDeadline" if pool.ready_deadline else "its team's maxRunTime"
     deadline = f"{key} of {duration_text(seconds)}"
+    since = None if standings.is_ended(gang) else gang.stuck_since
+    if gang.refusal or (since and run and run.was_whole):
+        # No pod tells when a gang fell short. One that is stuck may have been spare until now.
+        short_since = standings.earlier(gang).short_since or standings.now
+        standings.note(gang, short_since=short_since)
+        since = short_since if gang.refusal else max(short_since, since or 0)
+    if not (since and standings.is_past(since + seconds)):
+        return
     if gang.refusal:
-        since = standings.earlier(gang).refused_since or standings.now
-        standings.note(gang, refused_since=since)
-        if standings.is_past(since + seconds):
-            because = f"Its pods could not be made within {deadline}: {gang.refusal}"
-            standings.end_job(gang, PODS_REFUSED, because)
-    placed = None if standings.is_ended(gang) else gang.stuck_since
-    if placed and standings.is_past(placed + seconds):
-        standings.end_job(
-            gang, NOT_STARTED, f"It had its nodes and did not start within {deadline}."
-        )
+        because = f"Its pods could not be made within {deadline}: {gang.refusal}"
+        standings.end_job(gang, PODS_REFUSED, because)
+    else:
+        because = f"It had its nodes and did not start within {deadline}."
+        standings.end_job(gang, NOT_STARTED, because)

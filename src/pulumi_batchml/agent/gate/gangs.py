@@ -53,6 +53,7 @@ def assemble(
     if wanted == () and not present:
         wanted = tuple(held[:1])
     if admission is None and present:  # It got in before there was a gate, or by hand.
+        present.sort(key=lambda pod: pod.started is None)
         needs = counted(pod.shape for pod in present[: max(group.minimum, 1) if group else None])
         admission = Admission(key[1], "", min(p.created for p in present), needs, _uid(job))
     taken = {pod.uid for pod in wanted or ()}

@@ -372,8 +372,8 @@ class Note(NamedTuple):
     ends_job: str | None = None
     """The uid of the job or other owner that is to end for good. Empty for bare pods."""
     ends_reason: str = ""
-    refused_since: float | None = None
-    """When its operator was first seen to be refused a pod."""
+    short_since: float | None = None
+    """When it was first seen to need a pod that is refused, or is stuck after the gang had run."""
     broken: Break | None = None
     finishing_since: float | None = None
     """When one of its pods had failed and another had succeeded."""

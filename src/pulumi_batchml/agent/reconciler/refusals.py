@@ -11,12 +11,8 @@ from pulumi_batchml.agent.reconciler.cache import Source
 from pulumi_batchml.agent.reconciler.jobs import ListedJob
 from pulumi_batchml.core.kube.objects import Manifest, dig
 
-WARNINGS = Source(
-    "v1",
-    "Event",
-    "events",
-    {"fieldSelector": "type=Warning,involvedObject.kind!=Pod,involvedObject.kind!=Node"},
-)
+_NO_JOBS = ",".join(f"involvedObject.kind!={kind}" for kind in ("Pod", "PodGroup", "Node"))
+WARNINGS = Source("v1", "Event", "events", {"fieldSelector": f"type=Warning,{_NO_JOBS}"})
 LONGEST_QUOTE = 600
 
 # Operators give a refusal many reasons, but all pass the API server's words on.
