@@ -61,6 +61,7 @@ class Run:
             preemptible=is_preemptible,
             minimum=len(sizes) - is_elastic,
             slow=draw.random() < 0.2,
+            restarted_by=None if is_elastic else draw.choice([None, "gate", "gate", "operator"]),
             seconds=draw.choice([20, 40, 150 if is_preemptible else 60]),
         )
         self.jobs.append(job)
@@ -74,6 +75,8 @@ class Run:
         self.seen["failures"] += 1
         if dice < 0.1:
             world.lose(draw.choice(job.running()).node)
+        elif dice < 0.15:
+            world.crash(job, draw.choice(list(job.pods)))
         elif dice < 0.2:
             world.stop(job, draw.choice([0, GRACE]))
         else:
@@ -151,6 +154,10 @@ class Run:
         if "EC2" in evict.because:
             assert not any(pod.node for pod in before[job])
             return
+        if evict.gang.key in world.decision.restarts and "/job-" not in evict.because:
+            self.seen["whole restarts"] += 1
+            assert evict.gang.lost or evict.gang.missing or any(p.crash for p in before[job])
+            return
         self.seen["evictions"] += 1
         assert job.is_preemptible
         team = [one for one in before if one.team == job.team]
@@ -182,6 +189,7 @@ def test_the_promise_holds(platform):
     run = simulated(platform, seed=1)
     assert min(run.seen["failures"], run.seen["restarts"]) > 20
     assert run.seen["evictions"]
+    assert run.seen["whole restarts"]
 
 
 def simulated(platform, seed):
