@@ -72,7 +72,8 @@ class Training:
         annotations: Mapping[str, str] | None = None,
     ) -> list[Manifest]:
         """Returns the job and its code, as they were made."""
-        job, code = yaml.safe_load_all((_EXAMPLES / FILES[self._title]).read_text())
+        text = (_EXAMPLES / FILES[self._title]).read_text()
+        job, code = yaml.safe_load_all(text.replace("--nproc-per-node=auto", "--nproc-per-node=1"))
         _resize(job, self._variables)
         branch(job, "metadata", "annotations").update(annotations or {})
         source = Source(FILES[self._title], yaml.safe_dump_all([job, code]))
@@ -152,9 +153,13 @@ def _python(*arguments: str | Path, private: bool = False, **variables: str) -> 
 
 
 def _resize(job: Manifest, variables: Mapping[str, str]) -> None:
+    """To one rank in each pod, where torchrun would start one for each core."""
+    if job["kind"] == "PyTorchJob":
+        job["spec"]["nprocPerNode"] = "1"
     if workers := dig(job, "spec", "pytorchReplicaSpecs", "Worker") or dig(job, "spec", "tasks", 1):
         workers["replicas"] = RANKS - 1
         container: Any = workers["template"]["spec"]["containers"][0]  # The master's too.
     else:
-        (container := job["spec"]["trainer"])["numNodes"] = RANKS
+        container = job["spec"]["trainer"]
+        container |= {"numNodes": RANKS, "numProcPerNode": 1}
     container["env"] += [{"name": name, "value": value} for name, value in variables.items()]
