@@ -30,5 +30,5 @@ def _install(prefix: Path, packages: dict[str, str]) -> None:
     conda.install_whole(prefix, packages, "try again later")
     # Pods cannot write bytecode there, so each would compile all that it imports. Some packages
     # hold files that are not meant to compile, hence no check.
-    compile_all = [prefix / "bin/python", "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
-    subprocess.run([*compile_all, prefix / "lib"], capture_output=True, check=False)
+    compile_all = [f"{prefix}/bin/python", "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
+    subprocess.run([*compile_all, f"{prefix}/lib"], capture_output=True, check=False)

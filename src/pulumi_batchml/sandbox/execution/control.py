@@ -37,8 +37,6 @@ def enable(home: SandboxHome, path: str, folder: Path) -> None:
         path=os.pathsep.join(str(Path(one).absolute()) for one in path.split(os.pathsep) if one),
         folder=str(folder.resolve()),
         user_home=str(Path.home()),
-        uid=os.getuid(),
-        gid=os.getgid(),
         ip=_system_tool("ip", "iproute2"),
         nsenter=_system_tool("nsenter", "util-linux"),
         unshare=_system_tool("unshare", "util-linux"),

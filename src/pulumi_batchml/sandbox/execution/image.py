@@ -10,7 +10,7 @@ from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.sandbox.controllers import local_controllers
 from pulumi_batchml.sandbox.execution import file_system, kubectl, names
 from pulumi_batchml.sandbox.execution.environment import expand
-from pulumi_batchml.sandbox.execution.process import Launch, StartError
+from pulumi_batchml.sandbox.execution.process import USER, Launch, StartError
 from pulumi_batchml.sandbox.execution.settings import Settings
 from pulumi_batchml.sandbox.execution.volumes import Mount
 
@@ -20,9 +20,8 @@ _KUBECTL = "/run/sandbox/kubectl"
 _DEFAULTS = {
     "PYTHONUNBUFFERED": "1",  # So that logs can be followed.
     "PYTHONUSERBASE": site.getuserbase(),  # Python would look below the container's home.
-    # Open MPI leaves out all of 127.0.0.0/8 unless it is told, and the pods' addresses lie there.
-    "OMPI_MCA_btl_tcp_if_exclude": "lo",
 }
+_MPI_INTERFACES = "btl_tcp_if_"
 
 
 def launch_of(
@@ -35,16 +34,17 @@ def launch_of(
 ) -> Launch:
     words = [*(container.get("command") or _entry_point(container)), *container.get("args", ())]
     hostname, home = names.hostname_of(pod), _home(mounts)
-    files = names.resolver_files(pod) | _accounts(settings, home) | _programs()
+    files = names.resolver_files(pod) | _accounts(home) | _programs()
     layout = file_system.lay_out(root, files, mounts, settings)
     folder = container.get("workingDir")
     if not (folder and file_system.has_folder(folder, mounts)):
         folder = settings.folder
     layout += ["--dir", _HOME, "--dir", folder, "--chdir", folder, "--hostname", hostname]
     path = os.pathsep.join(filter(None, (settings.path, env.get("PATH"), _PROGRAMS)))
+    if not any(_MPI_INTERFACES in text for text in (*words, *env)):
+        # Open MPI leaves out all of 127.0.0.0/8 unless it is told, and pods' addresses lie there.
+        layout += ["--setenv", f"OMPI_MCA_{_MPI_INTERFACES}exclude", "lo"]
     everything = _DEFAULTS | {"HOME": home, "HOSTNAME": hostname} | env | {"PATH": path}
-    if "OMPI_MCA_btl_tcp_if_include" in env:  # It refuses to have both.
-        everything = {k: v for k, v in everything.items() if k in env or "OMPI" not in k}
     return Launch([expand(word, env) for word in words], everything, layout, settings)
 
 
@@ -75,11 +75,10 @@ def _home(mounts: list[Mount]) -> str:
     return next((str(path.parent) for path in targets if path.name == ".ssh"), _HOME)
 
 
-def _accounts(settings: Settings, home: str) -> dict[str, str]:
-    name = "user" if settings.uid else "root"
+def _accounts(home: str) -> dict[str, str]:
     return {
-        "/etc/passwd": f"{name}:x:{settings.uid}:{settings.gid}::{home}:/bin/sh\n",
-        "/etc/group": f"{name}:x:{settings.gid}:\n",
+        "/etc/passwd": f"user:x:{USER}:{USER}::{home}:/bin/sh\n",
+        "/etc/group": f"user:x:{USER}:\n",
     }
 
 

@@ -16,6 +16,10 @@ from typing import Any
 from pulumi_batchml.sandbox.execution.network import Network
 from pulumi_batchml.sandbox.execution.settings import Settings
 
+USER = 1000
+"""The user and group that a container seems to have. With root's number and none of its powers,
+programs such as sshd would fail."""
+
 _TAIL_LINES, _TAIL_BYTES = 80, 2048  # What a kubelet takes of a log.
 _LONGEST_LINE = 2**16
 
@@ -41,7 +45,7 @@ class Process:
         settings, (reading, writing) = launch.settings, os.pipe()
         command = [
             settings.bwrap,
-            *("--unshare-user", "--uid", str(settings.uid), "--gid", str(settings.gid)),
+            *("--unshare-user", "--uid", str(USER), "--gid", str(USER)),
             *("--cap-drop", "ALL", "--unshare-pid", "--as-pid-1", "--unshare-uts", "--unshare-ipc"),
             *("--json-status-fd", str(writing), *launch.layout, "--", *launch.command),
         ]
@@ -91,7 +95,7 @@ class Process:
         return self._spawn([*nsenter, "--preserve-credentials", "--", *command], **streams)
 
     def _spawn(self, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-        quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+        quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
         options = quiet | {"stderr": subprocess.STDOUT, "env": self._launch.env} | options
         return self._network.inside(
             lambda: subprocess.Popen(command, start_new_session=True, **options)

@@ -30,7 +30,7 @@ class Runtime:
         self, pod: Manifest, home: SandboxHome, cluster: Cluster, bridge: Bridge, on_exec: ServeExec
     ) -> None:
         self._home, self._cluster = home, cluster
-        self._folder = kubelet_folder(home) / "pods" / pod["metadata"]["uid"]
+        self._folder: Path = kubelet_folder(home) / "pods" / pod["metadata"]["uid"]
         self._folder.mkdir(parents=True, exist_ok=True)
         self._complaints: set[str] = set()
         self.grace_seconds: int = pod["spec"]["terminationGracePeriodSeconds"]

@@ -15,8 +15,6 @@ class Settings:
     folder: str
     """The working directory of a container whose own does not exist."""
     user_home: str
-    uid: int
-    gid: int
     bwrap: str
     ip: str
     nsenter: str

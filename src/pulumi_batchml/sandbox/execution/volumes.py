@@ -78,7 +78,7 @@ class Volumes:
         return name in self._written or any(source.get("readOnly") for source in sources)
 
     def _make(self, volume: Manifest, pod: Manifest) -> Path:
-        folder = self._folder / "volumes" / volume["name"]
+        folder: Path = self._folder / "volumes" / volume["name"]
         if claim := dig(volume, "persistentVolumeClaim", "claimName"):
             return volume_folder(self._home, pod["metadata"]["namespace"], claim)
         if dig(volume, "emptyDir", "medium") == "Memory":
