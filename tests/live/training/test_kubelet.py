@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -353,6 +354,30 @@ def test_pod_of_a_lost_node_dies_at_once_and_says_nothing(node):
     wait_for(lambda: not is_running(mark("lost")), "its processes to end", 10)
     time.sleep(0.5)
     assert node.status("lost", "phase") == "Running"
+
+
+def test_enabling_says_what_is_missing(node, monkeypatch, tmp_path):
+    with pytest.raises(BatchmlError, match="fix: name a folder that exists"):
+        execution.enable(node.home, OWN_PATH, tmp_path / "typo")
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(BatchmlError, match="fix: install the package"):
+        execution.enable(node.home, OWN_PATH, tmp_path)
+
+
+def test_enabling_fails_where_user_namespaces_are_not_allowed(node):
+    enable = f"""
+from pathlib import Path
+from pulumi_batchml.locations import SandboxHome
+from pulumi_batchml.sandbox import execution
+Path("/proc/sys/user/max_user_namespaces").write_text("0")  # Within this namespace only.
+execution.enable(SandboxHome(Path({str(node.home.root)!r})), "", Path())
+"""
+    command = ["unshare", "--map-root-user", sys.executable, "-c", enable]
+    assert (
+        "fix: allow user namespaces"
+        in subprocess.run(command, capture_output=True, text=True).stderr
+    )
 
 
 def test_no_process_outlives_a_sandbox_that_is_killed(tmp_path):
