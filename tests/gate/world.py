@@ -176,10 +176,7 @@ class World:
         }
         self.index.put_settings(homes, {})
         notes, zones = stored.notes_in(self.notes), self.pool.zones or (None,)
-        supply = {
-            (POOL, zone): Supply(frozenset(self.nodes_in(POOL, zone)), zone in self.reserved)
-            for zone in zones
-        }
+        supply = {(POOL, zone): self.supply(zone) for zone in zones}
         pools = {POOL: self.pool, HELPERS: Pool({"cpu": 8000, "pods": 58_000}, self.most)}
         gangs = self.index.gangs(notes, self.now)
         state = State(pools, dict(queues.values()), gangs, supply, notes)
@@ -187,6 +184,9 @@ class World:
         for _ in itertools.islice(self._apply(decision), writes):
             pass
         return decision
+
+    def supply(self, zone):
+        return Supply(frozenset(self.nodes_in(POOL, zone)), zone in self.reserved)
 
     def settle(self):
         """Until the gate has nothing more to do. Returns the jobs that run."""

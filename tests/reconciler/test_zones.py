@@ -5,10 +5,13 @@ import json
 import pytest
 
 from pulumi_batchml.agent.gate.actions import Decision
+from pulumi_batchml.agent.gate.model import Admission, Block
+from pulumi_batchml.agent.gate.stored import admission_text
 from pulumi_batchml.agent.reconciler import supply
+from pulumi_batchml.agent.reconciler.blocks import avoiding, read_reservations
 from pulumi_batchml.agent.reconciler.nodes import Nodes
 from pulumi_batchml.agent.reconciler.reserved import ReservedWaits
-from pulumi_batchml.core.kube.placement import ZONE
+from pulumi_batchml.core.kube.placement import ZONE, node_terms
 from pulumi_batchml.core.model import labels
 from tests.reconciler.test_passes import INTERVAL, OURS, Cluster
 from tests.support.builders import GPU
@@ -51,15 +54,15 @@ class Zoned(Cluster):
             self.nodes.release(self, self.view(), self.now)
         return sorted(self.names("nodeclaims"))
 
-    def supply(self, state="active"):
-        listed = [{"availabilityZone": "b", "state": state}]
+    def supply(self, state="active", **more):
+        listed = [{"id": "cr-0a", "availabilityZone": "b", "state": state, **more}]
         node_class = {"metadata": {"name": "class"}, "status": {"capacityReservations": listed}}
         return supply.supply_of(
             supply.pools_in([self.pool]),
             [self.pool],
             [*map(supply.slim_claim, self.list("/nodeclaims"))],
             [*map(supply.slim_node, self.list("/nodes"))],
-            dict([supply.read_reserved_zones(node_class)]),
+            dict([read_reservations(node_class)]),
         )
 
 
@@ -93,6 +96,41 @@ def test_a_reservation_has_room_until_another_kind_of_node_is_bought_beside_it()
     assert with_room() == []
     reserved["deletionTimestamp"] = "now"
     assert with_room() == ["b"]
+
+
+def test_a_blocks_nodes_go_forty_minutes_before_its_end():
+    cluster, end = Zoned("b2"), {"endTime": "1970-01-01T01:00:00Z"}
+    cluster.launch("b1", "reserved")
+    cluster.objects["nodes", "b1"]["metadata"]["labels"][labels.RESERVATION_ID] = "cr-0a"
+    found = cluster.supply(reservationType="capacity-block", **end)
+    assert {zone: (one.blocks, one.buys_others) for (_, zone), one in found.items()} == {
+        "a": ((), True),
+        "b": ((Block("cr-0a", 20 * 60, frozenset({"b1"})),), True),
+    }
+    assert cluster.supply(reservationType="default", **end)["h100", "b"].blocks is None
+
+
+def test_each_of_a_pods_own_terms_is_narrowed():
+    own = [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [z]}]} for z in "ab"]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": own}}
+    away = {"key": labels.RESERVATION_ID, "operator": "NotIn", "values": ["cr-0a"]}
+    narrowed = avoiding({"affinity": {"nodeAffinity": required}}, ["cr-0a"])
+    assert node_terms(narrowed) == [[*term["matchExpressions"], away] for term in own]
+    unreserved = {"key": labels.CAPACITY_TYPE, "operator": "NotIn", "values": ["reserved"]}
+    assert node_terms(avoiding({}, ["reserved"])) == [[unreserved]]
+
+
+@pytest.mark.parametrize("zones", ["a, b", ""])
+@pytest.mark.parametrize(("avoids", "left"), [((), 4), (("reserved",), 3)])
+def test_an_idle_node_of_a_block_makes_room_for_a_gang_that_outlasts_it(zones, avoids, left):
+    cluster = Zoned()
+    cluster.pool["metadata"]["annotations"] = SETTINGS | {labels.ZONES: zones}
+    for number in range(4):
+        cluster.launch(f"b{number}", "reserved")
+    cluster.wait("b", 1)
+    run = admission_text(Admission("gang", "run", 0, (), avoids=avoids))
+    cluster.objects["pods", "rank-0"]["metadata"]["annotations"][labels.ADMITTED] = run
+    assert len(cluster.left_after(4)) == left
 
 
 def test_nodes_that_a_gang_has_left_go_in_seconds_although_the_gate_has_moved_on():

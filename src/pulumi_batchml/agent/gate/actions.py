@@ -16,6 +16,7 @@ Cause = Literal[
     "borrowed",  # The jobs in `on` have borrowed its quota, and cannot be evicted.
     "no-idle-quota",  # It needs to borrow, and nothing is to be had.
     "no-capacity",  # EC2 did not have its nodes, and it asks again at `until`.
+    "outlasts-block",  # Its limit passes its pool's last Capacity Block, which ends at `until`.
     "ending",  # The pods of its last run have yet to go.
     "ended",  # The gate has ended its job, and lets in no more of its pods.
 ]

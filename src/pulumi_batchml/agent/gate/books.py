@@ -4,6 +4,7 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from pulumi_batchml.agent.gate.blocks import Blocks
 from pulumi_batchml.agent.gate.gangs import counted
 from pulumi_batchml.agent.gate.ledger import Charge, Ledger, Node, Scale, Spot, Tenant
 from pulumi_batchml.agent.gate.limits import Limits
@@ -21,7 +22,9 @@ class Books:
         pools: Mapping[str, Pool],
         gangs: Sequence[Gang],
         kept: Mapping[Key, Sequence[Shape]],
+        blocks: Blocks,
     ) -> None:
+        self.blocks = blocks
         self.limits, self.gangs = limits, {gang.key: gang for gang in gangs}
         self._scales = {name: Scale(pools[name].room) for name in limits.most}
         self._tenant, self._measure = functools.cache(limits.tenant), functools.cache(self._size)
@@ -102,6 +105,7 @@ class Books:
         shapes: Iterable[tuple[Shape, int]],
         is_preemptible: bool,
         zone: str | None,
+        avoids: Sequence[str] = (),
     ) -> Charge:
         by_pool: dict[str, dict[Shape, int]] = defaultdict(dict)
         amount = 0
@@ -109,13 +113,15 @@ class Books:
             by_pool[shape.pool][shape] = count
             amount += self._measure(shape)[1] * count
         spots: list[Spot] = []
+        barred = self.blocks.nodes_of(zone, avoids) if avoids else ()
         for pool in filter(self._scales.__contains__, by_pool):
             tenant = self._tenant(gang.queue, pool, is_preemptible, zone)
-            spots += ledger.pack(tenant, by_pool[pool])
+            spots += ledger.pack(tenant, by_pool[pool], barred)
         return Charge(gang.team, amount, spots)
 
     def plan(self, ledger: Ledger, request: Request, zone: str | None) -> Charge:
-        return self.pack(ledger, request.gang, request.shapes, request.is_preemptible, zone)
+        avoids = self.blocks.to_avoid(request, zone) or ()
+        return self.pack(ledger, request.gang, request.shapes, request.is_preemptible, zone, avoids)
 
     def alone(self, request: Request) -> Charge:
         """What it would take of an empty pool, with the pods that it is to make whole."""
@@ -157,7 +163,9 @@ class Books:
     def _add_unplaced(self, gang: Gang, kept: Sequence[Shape]) -> None:
         waiting = [pod.shape for pod in gang.inside if not pod.node]
         shapes = Counter([*waiting, *kept])
-        charge = self.pack(self.whole, gang, shapes.items(), gang.is_evictable, gang.zone)
+        charge = self.pack(
+            self.whole, gang, shapes.items(), gang.is_evictable, gang.zone, gang.avoids
+        )
         if waiting:
             self.lacking[gang.key] = self.whole.opened(charge).get(self.limits.name, 0)
         for ledger in (self.whole,) if gang.is_evictable else (self.whole, self.firm):

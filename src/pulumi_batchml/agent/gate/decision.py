@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from pulumi_batchml.agent.gate.actions import Decision, Use
+from pulumi_batchml.agent.gate.blocks import Blocks
 from pulumi_batchml.agent.gate.books import Books
 from pulumi_batchml.agent.gate.deadlines import keep_deadlines
 from pulumi_batchml.agent.gate.launches import Launches
@@ -53,7 +54,8 @@ def _decide_pool(state: State, limits: Limits, gangs: Sequence[Gang], standings:
     if standings.decision.ends:
         requests = [request for request in requests if not standings.is_over(request.gang)]
     requests.sort(key=lambda one: one.turn)
-    books = Books(limits, state.pools, gangs, standings.kept)
+    blocks = Blocks(limits.name, state.supply, standings)
+    books = Books(limits, state.pools, gangs, standings.kept, blocks)
     launches = Launches(books, state.supply, standings)
     if requests or launches.is_short:
         books.assure(standings.leaving)

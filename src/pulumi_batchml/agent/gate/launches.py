@@ -3,11 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from pulumi_batchml.agent.gate.actions import Wait
 from pulumi_batchml.agent.gate.books import Books
 from pulumi_batchml.agent.gate.ledger import Charge
 from pulumi_batchml.agent.gate.model import Gang, Key, Place, Supply
+from pulumi_batchml.agent.gate.reasons import no_capacity
 from pulumi_batchml.agent.gate.reclaim import Reclaim
 from pulumi_batchml.agent.gate.standing import Request, Standings
+from pulumi_batchml.core.model.reserved_nodes import RESERVED
 
 LAUNCH_SECONDS = 30
 """Karpenter has asked EC2 by then for all that a gang needs."""
@@ -26,7 +29,8 @@ class Launches:
         self._supply = {zone: supply.get((self._name, zone), Supply()) for zone in zones}
         held = standings.decision.held
         empty = {zone: one.nodes - books.whole.loads.keys() for zone, one in self._supply.items()}
-        self._free = Counter({zone: len(nodes - held.keys()) for zone, nodes in empty.items()})
+        self._empty = {zone: nodes - held.keys() for zone, nodes in empty.items()}
+        self._free = Counter({zone: len(nodes) for zone, nodes in self._empty.items()})
         self._own = Counter(held[node] for nodes in empty.values() for node in nodes & held.keys())
         """The empty nodes that are held for each gang that restarts."""
         self._waiting: dict[str | None, list[Gang]] = defaultdict(list)
@@ -38,8 +42,9 @@ class Launches:
             gang, nodes = books.gangs[key], max(lacking - self._own[key], 0)
             if not (standings.is_ended(gang) or key in standings.leaving):
                 self._waiting[gang.zone].append(gang)
-                if nodes > self._free[gang.zone]:
-                    self._short[key] = nodes - self._free[gang.zone]
+                free = self._free_for(gang.zone, gang.avoids)
+                if nodes > free:
+                    self._short[key] = nodes - free
                 else:
                     self._free[gang.zone] -= nodes
         self._idle = self._free.copy()
@@ -59,9 +64,12 @@ class Launches:
             return request.gang.zone, books.plan(books.whole, request, request.gang.zone)
         options: list[tuple[tuple[int, ...], str | None, Charge]] = []
         for index, zone in enumerate(self._zones_of(request.gang)):
-            charge = books.plan(books.whole, request, zone)
-            nodes, free = books.whole.opened(charge).get(self._name, 0), self._free[zone]
-            is_reserved = self._supply.get(zone, Supply()).has_reserved_room
+            if (avoids := self._books.blocks.to_avoid(request, zone)) is None:
+                continue
+            charge, free = books.plan(books.whole, request, zone), self._free_for(zone, avoids)
+            nodes = books.whole.opened(charge).get(self._name, 0)
+            has_room = self._supply.get(zone, Supply()).has_reserved_room
+            is_reserved = has_room and RESERVED not in avoids
             if nodes <= free:
                 options.append(((0, nodes, not is_reserved, index), zone, charge))
             elif note.retry_at is None:
@@ -69,6 +77,12 @@ class Launches:
                     ((1 + (zone in note.tried), not is_reserved, -free, index), zone, charge)
                 )
         return min(options)[1:] if options else None
+
+    def why_unplaced(self, request: Request) -> Wait:
+        zones = self._zones_of(request.gang)
+        if all(self._books.blocks.to_avoid(request, zone) is None for zone in zones):
+            return self._books.blocks.outlasted_by(request.gang, zones)
+        return no_capacity(self._standings.noted(request.gang).retry_at)
 
     def take(self, zone: str | None, charge: Charge) -> None:
         """Before it is entered in the books."""
@@ -98,6 +112,12 @@ class Launches:
         }
         left = {zone or None for zone in tried} - wanted
         return {(pool, zone) for pool in self._books.limits.most for zone in left}
+
+    def _free_for(self, zone: str | None, avoids: tuple[str, ...]) -> int:
+        if not avoids:
+            return self._free[zone]
+        usable = self._empty.get(zone, frozenset()) - self._books.blocks.nodes_of(zone, avoids)
+        return min(self._free[zone], len(usable))
 
     def _zones_of(self, gang: Gang) -> list[str | None]:
         return [z for z in self._pool.zones if gang.zones is None or z in gang.zones] or [None]

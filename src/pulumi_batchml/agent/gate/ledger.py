@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from pulumi_batchml.agent.gate.model import ALONE, Key, Shape
@@ -145,7 +145,9 @@ class Ledger:
             opened[pool] = opened.get(pool, 0) + (node not in self.loads)
         return opened
 
-    def pack(self, tenant: Tenant, shapes: Mapping[Shape, int]) -> list[Spot]:
+    def pack(
+        self, tenant: Tenant, shapes: Mapping[Shape, int], barred: Container[Node] = ()
+    ) -> list[Spot]:
         """First fit, largest CPU and then memory first, as Karpenter and the fit analysis do."""
         scale = self._scales[tenant.pool]
         added: dict[Node, int] = {}
@@ -153,6 +155,8 @@ class Ledger:
             size, left = scale.size(shape), shapes[shape]
             new = [node for node in added if node not in self.loads]
             for node in itertools.chain(self._nodes_for(tenant, size), new, _numbers):
+                if node in barred:
+                    continue
                 load = self._load(node) + added.get(node, 0)
                 while left and scale.holds(load := load + size):
                     added[node], left = added.get(node, 0) + size, left - 1

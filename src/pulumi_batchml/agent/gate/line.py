@@ -98,7 +98,7 @@ class Line:
             standings.wait(gang, self._reasons.too_large(request))
             return Outcome.STANDS_ASIDE
         if not (placed := self._launches.place(request)):
-            standings.wait(gang, reasons.no_capacity(standings.noted(gang).retry_at))
+            standings.wait(gang, self._launches.why_unplaced(request))
             return Outcome.SETTLED
         zone, charge = placed
         ahead = self._ahead_of(request, charge, gang.queue)
@@ -205,7 +205,8 @@ class Line:
         self._launches.take(zone, charge)
         self._books.enter(request, charge, is_assured=not is_loan)
         self._reclaim.enter(request, charge)
-        self._standings.admit(request, zone, is_loan, has_passed, start_by)
+        avoids = self._books.blocks.to_avoid(request, zone) or ()
+        self._standings.admit(request, zone, is_loan, has_passed, avoids, start_by)
         return Outcome.ADMITTED
 
     def _restart(self, request: Request) -> None:
@@ -218,9 +219,10 @@ class Line:
             self._launches.take(*placed)
             has_passed = bool(gang.admission and gang.admission.has_passed)
             is_loan = gang.key not in self._books.assured.charges
-            standings.admit(request, placed[0], is_loan, has_passed)
+            avoids = self._books.blocks.to_avoid(request, placed[0]) or ()
+            standings.admit(request, placed[0], is_loan, has_passed, avoids)
         else:
-            standings.wait(gang, reasons.no_capacity(standings.noted(gang).retry_at))
+            standings.wait(gang, self._launches.why_unplaced(request))
         self._books.whole.add(gang.key, charge)
 
     def _claim(self, request: Request, zone: str | None, ahead: Hold | None) -> Outcome:
@@ -321,10 +323,14 @@ class Line:
             return gang.key
         where = request.joins.zone if request.joins else gang.zones
         kind = request.need, request.is_preemptible, bool(request.pods)
-        # By their limits themselves, few jobs of a long line would be alike.
-        hold = self._holds.get(gang.queue) if gang.limit else None
-        is_short = bool(hold and self._backfill.start_by(request, hold))
-        return gang.team, gang.priority, kind, request.shapes, where, is_short
+        by_limit = self._allowed_by_limit(request) if gang.limit else None
+        return gang.team, gang.priority, kind, request.shapes, where, by_limit
+
+    def _allowed_by_limit(self, request: Request) -> object:
+        """By their limits themselves, few jobs of a long line would be alike."""
+        hold, blocks = self._holds.get(request.gang.queue), self._books.blocks
+        may_pass = bool(hold and self._backfill.start_by(request, hold))
+        return may_pass, *(blocks.to_avoid(request, z) for z in self._limits.pool.zones or [None])
 
 
 def _can_be_guest(request: Request, hold: Hold) -> bool:

@@ -63,6 +63,8 @@ class Admission(NamedTuple):
     """If it went ahead of its turn by its time limit, when it must have started."""
     limit: float | None = None
     """That limit, which it cannot raise."""
+    avoids: tuple[str, ...] = ()
+    """The ids of the Capacity Blocks that its limit outlasts, or `reserved` for all."""
     has_deadline: bool = False
     """False for a run from before there was a readyDeadline."""
     max_run_time: float | None = None
@@ -268,6 +270,10 @@ class Gang(NamedTuple):
         return self.admission.zone if self.admission else None
 
     @property
+    def avoids(self) -> tuple[str, ...]:
+        return self.admission.avoids if self.admission else ()
+
+    @property
     def is_evictable(self) -> bool:
         """Whether it was preemptible when it was let in."""
         return bool(self.admission and self.admission.is_preemptible)
@@ -318,6 +324,14 @@ class Pool:
         return GPU if self.room.get(GPU) else CPU
 
 
+class Block(NamedTuple):
+    """A Capacity Block that has begun."""
+
+    id: str
+    drained_at: float
+    nodes: frozenset[str] = frozenset()
+
+
 class Supply(NamedTuple):
     """What EC2 has given a pool in one zone."""
 
@@ -326,6 +340,10 @@ class Supply(NamedTuple):
     has_reserved_room: bool = False
     cordoned: frozenset[str] = frozenset()
     """Those that are sound, and take no new pod."""
+    blocks: tuple[Block, ...] | None = None
+    """None unless its pool is given Capacity Blocks."""
+    buys_others: bool = False
+    """Whether such a pool also has nodes that are not reserved."""
 
 
 Place = tuple[str, str | None]

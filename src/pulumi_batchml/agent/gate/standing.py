@@ -108,6 +108,7 @@ class Standings:
         zone: str | None,
         is_loan: bool,
         has_passed: bool,
+        avoids: tuple[str, ...],
         start_by: float | None = None,
     ) -> None:
         gang, admission = request.gang, request.joins
@@ -132,6 +133,7 @@ class Standings:
             has_passed=has_passed,
             zone=zone,
             allowed_zones=tuple(sorted(gang.zones or ())) if zone else (),
+            avoids=avoids,
             has_deadline=True,
             max_run_time=last.max_run_time if last else gang.max_run_time,
             started=last.started if last else None,

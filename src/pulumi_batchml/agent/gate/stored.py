@@ -77,7 +77,7 @@ def _admission(fields: Mapping[str, Any]) -> Admission:
     )
     texts = {key: str(fields[key]) for key in ("gang", "run", "job", "zone") if key in fields}
     own: dict[str, Any] = {**texts, "needs": needs, "at": float(fields["at"])}
-    own["allowed_zones"] = tuple(map(str, fields.get("allowed_zones", ())))
+    own |= {key: tuple(map(str, fields.get(key, ()))) for key in ("allowed_zones", "avoids")}
     times = ("max_run_time", "started", "start_by", "limit")
     own |= {key: float(fields[key]) for key in times if key in fields}
     own |= {key: int(fields[key]) for key in ("crashes", "quick_crashes") if key in fields}

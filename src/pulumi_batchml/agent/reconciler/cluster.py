@@ -8,6 +8,7 @@ from pulumi_batchml.agent.gate import model
 from pulumi_batchml.agent.gate.index import GangIndex
 from pulumi_batchml.agent.gate.reading import Home, read_home, seconds_at
 from pulumi_batchml.agent.reconciler import supply
+from pulumi_batchml.agent.reconciler.blocks import read_reservations
 from pulumi_batchml.agent.reconciler.cache import Cache, Record, Source
 from pulumi_batchml.agent.reconciler.client import Client
 from pulumi_batchml.agent.reconciler.inbox import Inbox
@@ -100,7 +101,7 @@ class Cluster:
 
     def _watch_for_gate(self, absent_seconds: float) -> None:
         source = Source("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses")
-        self._node_classes = self._add(source, supply.read_reserved_zones, None, absent_seconds)
+        self._node_classes = self._add(source, read_reservations, None, absent_seconds)
         teams = Source("v1", "Namespace", "namespaces", {"labelSelector": labels.TEAM})
         self._homes = self._add(teams, lambda one: (name_of(one), read_home(one)))
         self._access = self._add(_ACCESS, lambda one: str(one["metadata"]["namespace"]))

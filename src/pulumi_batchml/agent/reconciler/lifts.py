@@ -9,6 +9,7 @@ from functools import partial
 from pulumi_batchml.agent.gate.actions import Admit, Wait
 from pulumi_batchml.agent.gate.model import Gang, Key, Pod
 from pulumi_batchml.agent.gate.stored import admission_text
+from pulumi_batchml.agent.reconciler.blocks import avoiding
 from pulumi_batchml.agent.reconciler.client import CHANGED_MEANWHILE, Client, RefusedError
 from pulumi_batchml.agent.reconciler.cluster import Cluster
 from pulumi_batchml.agent.reconciler.events import Events
@@ -109,9 +110,13 @@ class Lifts:
     def _lift(self, lift: _Lift, pod: Pod) -> bool:
         try:
             patch = lifting_patch(pod, lift.admit, self._scheduler)
-            if lift.admit.admission.is_restart:  # A patch replaces lists, so it needs them whole.
-                whole = self._client.request("GET", pod.path)
+            run = lift.admit.admission
+            # A patch replaces lists, so it needs them whole.
+            whole = self._client.request("GET", pod.path) if run.is_restart or run.avoids else {}
+            if run.is_restart:
                 patch = combined(patch, return_patch(whole, lift.admit.gang.key))
+            if run.avoids:
+                patch = combined(patch, {"spec": avoiding(whole["spec"], run.avoids)})
             answer = self._client.request("PATCH", pod.path, patch)
             version = int(answer["metadata"]["resourceVersion"])
         except Exception as error:

@@ -13,7 +13,7 @@ from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.reserved_nodes import RESERVED
 
-_OLD, _GIVEN_UP, _IN_THE_WAY = "old", "idle past a start deadline", "idle in another zone"
+_OLD, _GIVEN_UP, _IN_THE_WAY = "old", "idle past a start deadline", "idle and in the way"
 
 _CORDON_SECONDS = 1
 """The scheduler has seen a cordon by then."""
@@ -43,9 +43,9 @@ class Nodes:
         """Unlike `release`, it runs on the main thread."""
         lasting = {place: until for place, until in self._given_up.items() if now < until}
         self._given_up = lasting | dict.fromkeys(decision.given_up, now + _GIVEN_UP_SECONDS)
-        has_chosen_zone = any(one.admission.zone for one in decision.admits)
+        is_confined = any(one.admission.zone or one.admission.avoids for one in decision.admits)
         # An old node that is held must be opened again before Karpenter buys another.
-        if has_chosen_zone or decision.held or len(self._given_up) > len(lasting):
+        if is_confined or decision.held or len(self._given_up) > len(lasting):
             self._hurries_until = now + _GIVEN_UP_SECONDS
 
     def is_urgent(self, now: float) -> bool:
@@ -90,10 +90,12 @@ class Nodes:
         given_up = {zone for (of, zone), end in self._given_up.items() if of == name and now < end}
         idle = [c for c in claims if view.is_free(c) and not _is_anothers(view, c)]
         reasons = {}
-        if pool and pool.zones:
+        own = (p.core for p in view.wanting_nodes if p.pool == name and not p.core.is_placeholder)
+        avoids = {pod.admission.avoids if pod.admission else () for pod in own}
+        if pool and (pool.zones or any(avoids)):
             # The same ones from call to call, and reserved ones last.
             idle.sort(key=lambda c: (_node_name(c) not in self._cordoned_since, _is_reserved(c)))
-            extra = surplus(pool, len(claims), idle, waiting)
+            extra = surplus(pool, len(claims), idle, waiting, avoids)
             reasons = dict.fromkeys(map(name_of, extra), _IN_THE_WAY)
         for claim in idle:
             zones = {None, label(claim, ZONE)}

@@ -6,11 +6,12 @@ them instead: only a launch shows whether the reservation has other room.
 """
 
 from pulumi_batchml.agent.reconciler.client import Client
+from pulumi_batchml.agent.reconciler.supply import has_fallback
 from pulumi_batchml.agent.reconciler.view import View
-from pulumi_batchml.core.kube.objects import Manifest, dig, label
+from pulumi_batchml.core.kube.objects import Manifest, label
 from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
-from pulumi_batchml.core.model.reserved_nodes import RESERVED, is_ending
+from pulumi_batchml.core.model.reserved_nodes import is_ending
 
 
 class ReservedWaits:
@@ -20,7 +21,7 @@ class ReservedWaits:
         self._seen: set[str] = set()
 
     def keep(self, client: Client, view: View, now: float) -> None:
-        pools = {label(pool, labels.POOL) for pool in view.pools.values() if _has_fallback(pool)}
+        pools = {label(pool, labels.POOL) for pool in view.pools.values() if has_fallback(pool)}
         ending = (claim for claim in view.claims if is_ending(claim, now))
         held = {(label(claim, labels.POOL), label(claim, ZONE)) for claim in ending}
         waiting = view.wanting_nodes
@@ -35,9 +36,3 @@ class ReservedWaits:
                 patch = {"status": {"nominatedNodeName": None}}
                 client.patch(pod.status_path, patch, "asks for a node again")
         self._seen = {pod.path for pod in waiting}
-
-
-def _has_fallback(pool: Manifest) -> bool:
-    requirements = dig(pool, "spec", "template", "spec", "requirements") or ()
-    bought_as = (one.get("values") for one in requirements if one["key"] == labels.CAPACITY_TYPE)
-    return any(set(values or ()) > {RESERVED} for values in bought_as)

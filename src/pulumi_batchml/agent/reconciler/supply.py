@@ -1,10 +1,11 @@
 """What is kept of NodePools, NodeClaims and Nodes, and the pools and supply that the gate sees."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from pulumi_batchml.agent.gate.model import Place, Pool, Supply
 from pulumi_batchml.agent.gate.reading import read_pool
+from pulumi_batchml.agent.reconciler.blocks import Reservation, blocks_in, has_blocks
 from pulumi_batchml.agent.reconciler.cache import report_unreadable
 from pulumi_batchml.agent.reconciler.view import holds, is_going
 from pulumi_batchml.core.kube.objects import Manifest, annotation, dig, label, name_of
@@ -12,7 +13,14 @@ from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.reserved_nodes import RESERVED
 
-_LABELS = (labels.POOL, labels.HELD, labels.NODE_POOL, labels.CAPACITY_TYPE, ZONE)
+_LABELS = (
+    labels.POOL,
+    labels.HELD,
+    labels.NODE_POOL,
+    labels.CAPACITY_TYPE,
+    labels.RESERVATION_ID,
+    ZONE,
+)
 _IDENTITY = ("name", "uid", "creationTimestamp", "deletionTimestamp")
 _NODE_CLASS = ("spec", "template", "spec", "nodeClassRef", "name")
 _SICK = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
@@ -44,13 +52,6 @@ def slim_claim(claim: Manifest) -> Manifest:
     return {"metadata": metadata, "status": status}
 
 
-def read_reserved_zones(node_class: Manifest) -> tuple[str, frozenset[str]]:
-    """Its name, and where a reservation takes new nodes. Only active ones are listed."""
-    listed = dig(node_class, "status", "capacityReservations") or ()
-    zones = (one["availabilityZone"] for one in listed if one.get("state") != "expiring")
-    return name_of(node_class), frozenset(zones)
-
-
 def pools_in(node_pools: Iterable[Manifest]) -> dict[str, Pool]:
     """Those that have the gate's settings. The NodePool of a zone that is being removed has older
     ones, so the one with the pool's own name, which sorts first, has the last word."""
@@ -69,9 +70,9 @@ def supply_of(
     node_pools: Collection[Manifest],
     claims: Collection[Manifest],
     nodes: Collection[Manifest],
-    reserved_zones: Mapping[str, frozenset[str]],
+    reservations: Mapping[str, Sequence[Reservation]],
 ) -> dict[Place, Supply]:
-    """A claim stands for its node until that has joined."""
+    """A claim stands for its node until that has joined. `reservations` are by node class."""
     joined = {name_of(node) for node in nodes}
     ending = {dig(claim, "status", "nodeName") for claim in claims if is_going(claim)}
     started = {dig(claim, "status", "nodeName") for claim in claims if holds(claim, "Initialized")}
@@ -91,16 +92,32 @@ def supply_of(
             zone = label(one, ZONE) if len(pools[pool].zones) > 1 else None
             (cordoned if dig(one, "spec", "unschedulable") else names)[pool, zone].add(name_of(one))
     with_room: set[Place] = {
-        (label(node_pool, labels.POOL), zone)
+        (label(node_pool, labels.POOL), one.zone)
         for node_pool in node_pools
         if annotation(node_pool, labels.ZONES)
-        for zone in reserved_zones.get(dig(node_pool, *_NODE_CLASS), ())
+        for one in reservations.get(dig(node_pool, *_NODE_CLASS), ())
+        if not one.is_expiring
     }
     with_room -= _known_full(claims) if with_room else set()
-    return {
+    supply = {
         at: Supply(frozenset(names[at]), at in with_room, cordoned=frozenset(cordoned[at]))
         for at in names.keys() | cordoned.keys() | with_room
     }
+    for node_pool in node_pools:
+        pool, listed = label(node_pool, labels.POOL), reservations.get(dig(node_pool, *_NODE_CLASS))
+        if pool in pools and listed is not None and has_blocks(node_pool, listed):
+            for zone in pools[pool].zones or (None,):
+                supply[pool, zone] = supply.get((pool, zone), Supply())._replace(
+                    blocks=blocks_in(zone, listed, sound), buys_others=has_fallback(node_pool)
+                )
+    return supply
+
+
+def has_fallback(node_pool: Manifest) -> bool:
+    """Whether it buys both reserved nodes and others."""
+    requirements = dig(node_pool, "spec", "template", "spec", "requirements") or ()
+    bought_as = (one.get("values") for one in requirements if one["key"] == labels.CAPACITY_TYPE)
+    return any(set(values or ()) > {RESERVED} for values in bought_as)
 
 
 def _known_full(claims: Iterable[Manifest]) -> set[Place]:

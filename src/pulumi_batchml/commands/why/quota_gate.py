@@ -33,7 +33,8 @@ _ADVICE = {
     ),
     "behind": (
         Cause.WAITING_FOR_QUOTA,
-        f"{_STARTS}, in its turn. To start sooner, give it a higher priority, or {_PREEMPTIBLE}",
+        f"{_STARTS}, in its turn. To start sooner, give it a higher priority or a short --time, "
+        f"or {_PREEMPTIBLE}",
     ),
     "reclaiming": (Cause.WAITING_FOR_QUOTA, f"{_STARTS}, once their pods have stopped"),
     "borrowed": (
@@ -55,7 +56,18 @@ _ADVICE = {
         Cause.FAILED,
         "correct the cause, then delete what makes its pods and submit that again",
     ),
+    "outlasts-block": (
+        Cause.NO_CAPACITY,
+        "prepare it with a shorter --time, or wait: it starts once the pool has a block that is "
+        "long enough",
+    ),
     "ending": (Cause.WAITING_FOR_QUOTA, "wait: it takes its turn once those pods have stopped"),
+}
+_DUE = {
+    "quota": "By their time limits it has room {when}",
+    "reclaiming": "The eviction of {jobs} is due {when}",
+    "no-capacity": "The next try is due {when}",
+    "outlasts-block": "The block's nodes are drained {when}",
 }
 
 
@@ -103,11 +115,10 @@ def _explained(state: JobState, wait: Wait) -> Answer:
     if (advice := _ADVICE.get(str(wait.cause))) is None:
         fix = "upgrade pulumi-batchml, since this version does not know the gate's reason"
         return Answer(Cause.UNKNOWN, summary, fix, is_certain=False)
-    if wait.until is not None and wait.cause in ("reclaiming", "no-capacity"):
+    if wait.until is not None and (due := _DUE.get(wait.cause)):
         left = wait.until - state.now
         when = f"in {status.duration_text(left)}" if left > 0 else "now"
-        what = f"The eviction of {', '.join(wait.on)}" if wait.on else "The next try"
-        summary += f". {what} is due {when}"
+        summary += f". {due.format(jobs=', '.join(wait.on), when=when)}"
     cause, fix = advice
     return Answer(cause, summary, fix, is_certain=wait.cause != "incomplete")
 

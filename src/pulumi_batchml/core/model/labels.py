@@ -219,6 +219,7 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 END_AT = "karpenter.sh/nodeclaim-termination-timestamp"
 NODE_POOL = "karpenter.sh/nodepool"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
+RESERVATION_ID = "karpenter.k8s.aws/capacity-reservation-id"
 DISCOVERY = "karpenter.sh/discovery"
 
 JOBS_ACCOUNT = "batchml-jobs"

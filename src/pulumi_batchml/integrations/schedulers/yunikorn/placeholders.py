@@ -7,7 +7,8 @@ from typing import NamedTuple
 from pulumi_batchml.agent.gate.model import Shape
 from pulumi_batchml.agent.gate.reading import shape_of
 from pulumi_batchml.agent.gate.stored import UNREADABLE
-from pulumi_batchml.core.kube.objects import Manifest
+from pulumi_batchml.agent.reconciler.blocks import avoiding
+from pulumi_batchml.core.kube.objects import Manifest, merge_patch
 from pulumi_batchml.core.kube.placement import ZONE
 from pulumi_batchml.core.kube.resources import parse_resources
 from pulumi_batchml.core.model import labels
@@ -54,6 +55,12 @@ def tolerating(text: str, hold: str) -> str:
     return json.dumps(groups, separators=(",", ":"))
 
 
+@functools.lru_cache(maxsize=16)
+def off_blocks(text: str, avoids: tuple[str, ...]) -> str:
+    groups = [merge_patch(group, avoiding(group, avoids)) for group in _groups(text)]
+    return json.dumps(groups, separators=(",", ":"))
+
+
 def with_longer_timeout(parameters: str | None, seconds: int) -> str:
     """YuniKorn takes a pod's age off the timeout, and that includes its wait at the gate."""
     given = dict(word.partition("=")[::2] for word in (parameters or "").split())
@@ -65,7 +72,7 @@ def with_longer_timeout(parameters: str | None, seconds: int) -> str:
 
 def _groups(text: str) -> list[Manifest]:
     """Go reads a key in any case."""
-    known = ("name", "minMember", "minResource", "nodeSelector", "tolerations")
+    known = ("name", "minMember", "minResource", "nodeSelector", "tolerations", "affinity")
     keys = {key.lower(): key for key in known}
     return [{keys.get(k.lower(), k): v for k, v in group.items()} for group in json.loads(text)]
 

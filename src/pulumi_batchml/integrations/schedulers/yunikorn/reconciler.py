@@ -35,6 +35,7 @@ from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.placeholders import (
     in_zone,
+    off_blocks,
     placeholders_in,
     tolerating,
     with_longer_timeout,
@@ -125,6 +126,8 @@ class YuniKornAgent(SchedulerAgent):
             zone, age = admit.admission.zone, max(math.ceil(now - pod.created), 0)
             if admit.admission.is_restart:
                 groups = tolerating(groups, hold_name(admit.gang.key))
+            if admit.admission.avoids:
+                groups = off_blocks(groups, admit.admission.avoids)
             notes = {
                 YUNIKORN_TASK_GROUPS: in_zone(groups, zone) if zone else groups,
                 YUNIKORN_PARAMETERS: with_longer_timeout(pod.marks.get(YUNIKORN_PARAMETERS), age),
