@@ -135,9 +135,20 @@ FAULTS["ended"] = "failed"
 @pytest.mark.parametrize("cause", Cause.__args__)
 def test_each_cause_of_the_gate_has_its_advice(cluster, cause):
     job = at_gate(cluster, Wait(cause, "Its reason."))
-    expected = (FAULTS | {"no-capacity": "no-capacity"}).get(cause, "waiting-for-quota")
+    expected = (FAULTS | dict.fromkeys(("no-capacity", "outlasts-block"), "no-capacity")).get(
+        cause, "waiting-for-quota"
+    )
     assert cluster.causes(job) == both(expected)
     assert cluster.why(job)["fix"].startswith("wait") == (cause not in FAULTS)
+
+
+@pytest.mark.parametrize(
+    ("cause", "said"),
+    [("quota", "it has room in 10 min"), ("outlasts-block", "are drained in 10 min")],
+)
+def test_what_the_time_limits_tell_is_shown(cluster, cause, said):
+    job = at_gate(cluster, Wait(cause, "Its reason.", until=NOW + 600))
+    assert cluster.why(job)["summary"].endswith(said)
 
 
 def test_gang_whose_pods_are_still_being_made_is_no_fault(cluster):

@@ -67,6 +67,7 @@ SLOW = (
     "test_fault_is_named_before_anything_is_made[reservation",
     "test_gang_that_no_zone_has_waits_with_no_node_and_tries_again",
     "test_idle_nodes_of_another_zone_make_room_within_max_nodes",
+    "test_job_keeps_off_a_block_that_ends_before_its_limit",
     "test_job_waits_for_next_weeks_block_and_why_names_it",
     "test_platform_of_another_language_asks_the_account_too",
     "test_pool_buys_on_demand_beyond_its_reservation",

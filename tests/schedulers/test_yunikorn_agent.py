@@ -15,7 +15,7 @@ from pulumi_batchml.agent.gate.reading import read_home, read_pod, read_pool
 from pulumi_batchml.agent.reconciler.lifts import lifting_patch
 from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.objects import annotation, label, manifest, merge_patch, name_of
-from pulumi_batchml.core.kube.placement import ZONE
+from pulumi_batchml.core.kube.placement import ZONE, node_terms
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
     YUNIKORN_APP_ID,
@@ -96,11 +96,11 @@ class Cluster:
         self.notes = decision.notes
         return decision
 
-    def lift(self, zone=None):
+    def lift(self, **terms):
         """The pods that are let in, as they are then."""
         lifted = []
         for admit in self.decide().admits:
-            admit = admit._replace(admission=admit.admission._replace(zone=zone))
+            admit = admit._replace(admission=admit.admission._replace(**terms))
             for pod in admit.pods:
                 patch = lifting_patch(pod, admit, self.agent)
                 lifted.append(merge_patch(self.pods[pod.name], patch))
@@ -205,6 +205,16 @@ def test_placeholders_go_to_the_gangs_zone_and_the_wait_is_not_timed():
     style, timeout = annotation(pod, YUNIKORN_PARAMETERS).rsplit("=", 1)
     assert style.startswith("gangSchedulingStyle=Hard ")
     assert int(timeout) == pytest.approx(7 * 86_400 + age, abs=60)
+
+
+def test_placeholders_keep_off_the_blocks_that_their_gang_avoids():
+    plain, _ = Cluster(pods_of(pytorch_job(2))).lift()
+    pod, _ = Cluster(pods_of(pytorch_job(2))).lift(avoids=("cr-0a",))
+    away = {"key": labels.RESERVATION_ID, "operator": "NotIn", "values": ["cr-0a"]}
+    for name, group in task_groups(pod).items():
+        assert [term[-1] for term in node_terms(group)] == [away]
+        del group["affinity"]["nodeAffinity"]
+        assert group["affinity"] == task_groups(plain)[name].get("affinity", {})
 
 
 @pytest.mark.parametrize("stated", [None, "placeholderTimeoutInSeconds=-5", "a=b=c  d"])

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 
 from pulumi_batchml.agent.reconciler.view import holds
@@ -99,8 +100,8 @@ class Cloud:
         self._jobs.append(created := self.api.create(job))
         return created
 
-    def submit(self, job, team, pool):
-        return self.create(builders.prepared(job, self.deployed.spec, team, pool=pool))
+    def submit(self, job, team, pool, **options):
+        return self.create(builders.prepared(job, self.deployed.spec, team, pool=pool, **options))
 
     def runs(self, job, pods, within=START_SECONDS):
         return becomes_true(lambda: len(self.cluster.pods(job, "Running")) == pods, within)
@@ -139,14 +140,19 @@ class Cloud:
         """Changes it for a while. Karpenter is restarted, or it would take minutes to notice."""
 
         def change(record):
-            self.account.control("reserve", record=record | {"CapacityReservationId": name})
+            plain = json.loads(json.dumps(record, default=datetime.isoformat))
+            self.account.control("reserve", record=plain | {"CapacityReservationId": name})
             restart_karpenter(self.api)
             is_active = record.get("State", "active") == "active"
             wait_for(lambda: (name in in_status()) == is_active, "Karpenter to see it")
+            if end := record.get("EndDate"):
+                text = f"{end:%Y-%m-%dT%H:%M:%SZ}"
+                wait_for(lambda: in_status()[name]["endTime"] == text, "Karpenter to see its end")
 
         def in_status():
             classes = self.api.list("karpenter.k8s.aws/v1", "EC2NodeClass")
-            return [r["id"] for c in classes for r in c["status"].get("capacityReservations", ())]
+            listed = (r for c in classes for r in c["status"].get("capacityReservations", ()))
+            return {one["id"]: one for one in listed}
 
         asked = self.client("ec2").describe_capacity_reservations(CapacityReservationIds=[name])
         change(fields)

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -158,6 +159,48 @@ def test_job_waits_for_next_weeks_block_and_why_names_it(cloud):
             assert cloud.instances("block") == []
         assert cloud.runs(job, 2), cloud.state()
         assert [*map(paid_as, cloud.instances("block"))] == [BLOCKS[1]] * 2
+
+
+@contextmanager
+def with_on_demand(cloud, name):
+    """As `capacityTypes: [reserved, on-demand]` renders it."""
+
+    def require(requirements):
+        cloud.api.patch(pool, {"spec": {"template": {"spec": {"requirements": requirements}}}})
+
+    pool = cloud.api.get("karpenter.sh/v1", "NodePool", name)
+    own, both = pool["spec"]["template"]["spec"]["requirements"], ["reserved", "on-demand"]
+    require([r | {"values": both} if r["key"] == labels.CAPACITY_TYPE else r for r in own])
+    try:
+        yield
+    finally:
+        require(own)
+
+
+def test_job_keeps_off_a_block_that_ends_before_its_limit(cloud):
+    def bought_for(job):
+        assert cloud.runs(job, 2), cloud.state()
+        nodes = {pod["spec"]["nodeName"] for pod in cloud.cluster.pods(job)}
+        cloud.remove(job)
+        return {paid_as(one) for one in cloud.instances("block") if one["PrivateDnsName"] in nodes}
+
+    def submit(name, time):
+        return cloud.submit(gang(2, name), "dev", "block", time=time)
+
+    with cloud.reservation(BLOCKS[0], EndDate=datetime.now(UTC) + timedelta(hours=3)):
+        with cloud.reservation(BLOCKS[1], State="scheduled"):
+            # EC2 has the block for longer than this, and Karpenter does not.
+            long = submit("long", "2h30m")
+            said = f"Block {BLOCKS[0]} ends too soon"
+            assert becomes_true(lambda: said in why(cloud, "long"), START_SECONDS)
+            assert bought_for(submit("short", "2h")) == {BLOCKS[0]}
+            assert bought_for(submit("endless", None)) == {BLOCKS[0]}
+            with with_on_demand(cloud, "block"):
+                assert bought_for(long) == {"on-demand"}
+            cloud.clear()
+            assert bought_for(submit("warms", None)) == {BLOCKS[0]}
+            long = submit("waits", "2h30m")
+        assert bought_for(long) == {BLOCKS[1]}
 
 
 def test_up_fails_on_a_reservation_that_is_no_longer_active(cloud):

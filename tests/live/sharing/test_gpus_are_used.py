@@ -7,9 +7,9 @@ import pytest
 
 from pulumi_batchml.core.kube.objects import branch, dig
 from pulumi_batchml.core.model import labels
-from tests.live.causes import expect_cause
+from tests.live.causes import answer_once, expect_cause
 from tests.live.platform import NODE_POOL
-from tests.live.sharing.pools import GATED, name, on_each, running, stays_out
+from tests.live.sharing.pools import GATED, name, on_each, queued, running, stays_out
 from tests.support.builders import pytorch_job, templates
 from tests.support.waiting import wait_for
 from tools.sharing_traces import TEAMS, trace
@@ -43,6 +43,21 @@ def test_gangs_that_come_together_buy_only_their_quota(platform):
         assert platform.runs(gang, 4)
         platform.cluster.finish(gang)
         left.remove(gang)
+    assert platform.launched() == 4
+
+
+def test_a_short_job_uses_the_nodes_that_are_kept_for_a_gang(platform, safeguard):
+    """With the safeguard off, it does not say that it is short."""
+    first = submit(platform, pytorch_job(2, "first"), time="1h")
+    assert platform.runs(first, 2)
+    large = queued(platform, submit(platform, pytorch_job(4, "large")))
+    long = submit(platform, pytorch_job(1, "long"), time="55m")
+    short = submit(platform, pytorch_job(2, "short"), time="30m" if safeguard else None)
+    assert platform.starts(short, 2, safeguard) == safeguard
+    assert platform.is_waiting(long)
+    answer_once(platform.api, large, lambda answer: "it has room in" in answer["summary"])
+    platform.remove(short), platform.cluster.finish(first)
+    assert platform.runs(large, 4)
     assert platform.launched() == 4
 
 

@@ -58,8 +58,8 @@ _ADVICE = {
     ),
     "outlasts-block": (
         Cause.NO_CAPACITY,
-        "prepare it with a shorter --time, or wait: it starts once the pool has a block that is "
-        "long enough",
+        f"{_STARTS} once the pool has a block that is long enough. To use one that is not, "
+        "prepare it with a shorter --time",
     ),
     "ending": (Cause.WAITING_FOR_QUOTA, "wait: it takes its turn once those pods have stopped"),
 }
