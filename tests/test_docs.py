@@ -149,7 +149,8 @@ def test_settings_in_the_docs_are_valid():
 def test_train_jobs_pass_the_checks_on_the_platforms_of_the_docs(page):
     (keys,) = yaml_blocks(page)
     platform = config(keys | {"teams": {"research": {"jobs": ["examples/trainer-jobs"]}}})
-    assert checked_plan(parse_platform(platform, "us-west-2"), ROOT).warnings == []
+    (warning,) = checked_plan(parse_platform(platform, "us-west-2"), ROOT).warnings
+    assert "deepspeed-runtime" in warning.fault.problem  # The pool has EFA, and that image has not.
 
 
 def commands_in(page):

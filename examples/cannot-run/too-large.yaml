@@ -1,10 +1,10 @@
-# Eight nodes of eight GPUs, twice what any team of the sandbox stack has.
+# Eight nodes of eight GPUs, twice what any team of the sandbox stack has. Its script is in the
+# ConfigMap of ../jobs/pytorchjob.yaml.
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
 metadata:
   name: llama-large
 spec:
-  nprocPerNode: "8"
   pytorchReplicaSpecs:
     Master:
       replicas: 1
@@ -12,14 +12,21 @@ spec:
         spec:
           containers:
             - name: pytorch
-              image: registry.example.com/trainer:1.0
-              command: [torchrun, train.py]
+              image: public.ecr.aws/deep-learning-containers/pytorch:2.12-cu130-amzn2023
+              command: [torchrun, /code/train.py] # one process for each GPU
+              env:
+                - {name: CHECKPOINT_DIR, value: /mnt/checkpoints/llama-large}
               resources:
                 requests:
                   cpu: 96
                   memory: 1000Gi
                 limits:
                   nvidia.com/gpu: 8
+              volumeMounts:
+                - {name: code, mountPath: /code}
+          volumes:
+            - name: code
+              configMap: {name: llama-code}
     Worker:
       replicas: 7
       template: *trainer

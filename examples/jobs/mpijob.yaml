@@ -1,4 +1,5 @@
 # The workers take all of the team's GPU nodes. The launcher still starts, on a CPU node.
+# It runs NCCL's own all-reduce benchmark, which the image has.
 apiVersion: kubeflow.org/v1
 kind: MPIJob
 metadata:
@@ -12,8 +13,9 @@ spec:
         spec:
           containers:
             - name: mpi
-              image: registry.example.com/horovod:1.0
-              command: [mpirun, --allow-run-as-root, -np, "32", python, train.py]
+              image: public.ecr.aws/deep-learning-containers/pytorch:2.12-cu130-amzn2023
+              command: [mpirun, --allow-run-as-root, -np, "32", --bind-to, none]
+              args: [all_reduce_perf, -b, 8M, -e, 1G, -f, "2", -g, "1"]
               resources:
                 requests: {cpu: 2, memory: 4Gi}
     Worker:
@@ -22,7 +24,7 @@ spec:
         spec:
           containers:
             - name: mpi
-              image: registry.example.com/horovod:1.0
+              image: public.ecr.aws/deep-learning-containers/pytorch:2.12-cu130-amzn2023
               resources:
                 requests: {cpu: 191, memory: 1850Gi}
                 limits: {nvidia.com/gpu: 8}

@@ -13,7 +13,7 @@ spec:
         spec:
           containers:
             - name: trainer
-              image: pytorch/pytorch:2.13.0-cuda13.0-cudnn9-runtime
+              image: public.ecr.aws/deep-learning-containers/pytorch:2.12-cu130-amzn2023
               command:
                 - sh
                 - -c

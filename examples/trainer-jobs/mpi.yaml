@@ -7,7 +7,11 @@ spec:
   runtimeRef:
     name: batchml-mpi
   trainer:
-    command: [mpirun, python, /data/train.py]
+    command: [mpirun, python, -c]
+    args:
+      - |
+        from mpi4py.MPI import COMM_WORLD as world
+        print(f"rank {world.rank} of {world.size}: the ranks add up to {world.allreduce(world.rank)}")
     numNodes: 3
     numProcPerNode: 8
     resourcesPerNode:

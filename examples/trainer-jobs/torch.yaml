@@ -7,7 +7,7 @@ spec:
   runtimeRef:
     name: torch-distributed
   trainer:
-    image: pytorch/pytorch:2.13.0-cuda13.0-cudnn9-runtime
+    image: public.ecr.aws/deep-learning-containers/pytorch:2.12-cu130-amzn2023
     command: [torchrun, /code/train.py]
     env:
       - {name: CHECKPOINT_DIR, value: /mnt/checkpoints/finetune}

@@ -136,7 +136,8 @@ def test_roles_that_share_an_anchor_can_get_different_pools():
     alone = view(spec({"teams": {"vision": {"quota": None}}}))
     text = prepare(Source("job.yaml", COMMENTED), alone).text
     assert pools(yaml.safe_load(text)) == ["h100-helpers", "h100"]
-    assert added_only(COMMENTED, text), text
+    # Only the launcher gets an init container, so the merge key is written out.
+    assert added_only(COMMENTED.replace("<<: *pod", "<<:"), text), text
     assert prepare(Source("job.yaml", text), alone).text == text
 
 

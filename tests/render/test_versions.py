@@ -3,10 +3,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from pulumi_batchml.check.analysis.controllers import read_controllers
 from pulumi_batchml.check.analysis.releases import installed_by
 from pulumi_batchml.commands.prepare.preflight import checked_plan
+from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.inventory import Inventory
 from pulumi_batchml.core.kube.objects import reference
 from pulumi_batchml.errors import InputError
@@ -17,7 +19,7 @@ from pulumi_batchml.integrations.schedulers.coscheduling.release import COSCHEDU
 from pulumi_batchml.plan.render.platform import render_platform
 from pulumi_batchml.plan.render.pulls import pulls_of
 from pulumi_batchml.plan.render.releases import download_go_module
-from tests.support.builders import spec
+from tests.support.builders import pytorch_job, spec
 
 MIRROR = {"mirror": {"images": "m.example", "charts": "oci://m.example"}}
 
@@ -135,7 +137,7 @@ def test_another_training_operator_is_read_from_its_source(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["volcano", "yunikorn"])
-def test_workers_wait_an_hour_for_their_master_with_the_operators_image_off_docker_hub(name):
+def test_workers_wait_for_their_master_with_the_operators_image_off_docker_hub(name):
     container = training_container(render_platform(spec({"scheduler": name}), {}))
     flags = dict(word.removeprefix("--").split("=") for word in container["args"])
     source = download_go_module(training_operator.RELEASE.go_module)
@@ -145,7 +147,18 @@ def test_workers_wait_an_hour_for_their_master_with_the_operators_image_off_dock
     own = re.search(r'PyTorchInitContainerImageDefault = "(.+)"', defaults)[1]
     assert flags["pytorch-init-container-image"] == f"public.ecr.aws/docker/library/{own}"
     assert f'"{flags["mpi-kubectl-delivery-image"]}"' in defaults
-    assert int(flags["pytorch-init-container-max-tries"]) * 2 >= 3600
+
+
+def test_workers_wait_for_their_master_by_a_template_of_the_size_that_the_checks_count():
+    plan = render_platform(spec(), {})
+    (held,) = (obj for obj in plan.objects() if obj["metadata"]["name"] == "wait-for-master")
+    ((name, text),) = held["data"].items()
+    container = training_container(plan)
+    folder = container["volumeMounts"][-1]["mountPath"]
+    assert f"--pytorch-init-container-template-file={folder}/{name}" in container["args"]
+    (waiter,) = yaml.safe_load(re.sub(r"{{\.(InitContainerImage|MasterAddr)}}", "x", text))
+    (counted,) = kind_of(pytorch_job()).injected("Worker", ["Master"])
+    assert waiter["resources"]["requests"] == counted["resources"]["requests"]
 
 
 def test_the_exporter_has_room_and_requests_what_the_checks_count():

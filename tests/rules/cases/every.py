@@ -1,5 +1,7 @@
-from tests.rules.cases import gangs, karmada, namespaces, pools, volcano, yunikorn
+from tests.rules.cases import gangs, karmada, namespaces, pools, training, volcano, yunikorn
 
 CASES = [
-    case for topic in (pools, gangs, namespaces, volcano, yunikorn, karmada) for case in topic.CASES
+    case
+    for topic in (pools, gangs, namespaces, training, volcano, yunikorn, karmada)
+    for case in topic.CASES
 ]

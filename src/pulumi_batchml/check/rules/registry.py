@@ -21,6 +21,7 @@ from pulumi_batchml.check.rules import (
     protection,
     quotas,
     system_nodes,
+    training,
 )
 from pulumi_batchml.check.rules.engine import judge
 from pulumi_batchml.check.rules.finding import Finding
@@ -34,6 +35,7 @@ def _topics() -> dict[str, tuple[Rule, ...]]:
     topics = [
         Topic("Gangs", *rules_in(gangs, groups)),
         Topic("Fit", *rules_in(fit, neighbours, quotas, budgets)),
+        Topic("Training", *rules_in(training)),
         Topic("Namespaces", *rules_in(namespaces)),
         Topic("Pools", *rules_in(disruption, protection, pools)),
         Topic("Operators", *rules_in(operators, installs)),

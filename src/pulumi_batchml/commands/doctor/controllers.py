@@ -110,6 +110,8 @@ def operators(target: Target) -> Iterator[Result]:
             yield problem(detail, f"write {{name: {operator.name}, mode: existing}} in operators")
         else:
             yield ok(f"the {operator.name} operator's CRDs are as the stack expects")
+            if operator.mode == "existing":
+                yield from ownership.as_existing(target)
 
 
 def names(target: Target) -> Iterator[Result]:

@@ -51,6 +51,10 @@ class OperatorOwnership:
             return False
         return not target.has_installed(self.name)
 
+    def as_existing(self, target: Target) -> Iterator[Result]:
+        """What the cluster's own installation lacks of the platform's."""
+        return iter(())
+
 
 @dataclass(frozen=True)
 class ImageVariant:

@@ -4,10 +4,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from pulumi_batchml.check.analysis.pools import Pool
-from pulumi_batchml.commands.prepare.pod_settings import add_data, add_efa
+from pulumi_batchml.commands.prepare.pod_settings import (
+    add_data,
+    add_efa,
+    add_shared_memory,
+    has_efa,
+)
 from pulumi_batchml.commands.prepare.restarts import set_restarts
 from pulumi_batchml.commands.prepare.tenancy import set_tenant
 from pulumi_batchml.commands.prepare.time_limit import set_time_limit
+from pulumi_batchml.commands.prepare.training import (
+    forward_credentials,
+    keep_last_words,
+    pull_first,
+    use_cluster_dns,
+)
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig
 from pulumi_batchml.core.kube.placement import label_text, tolerates, values_allowed
@@ -49,7 +60,7 @@ def place(
 
     `apart_in` is the queue's budget, if its pods are to have nodes of their own.
     """
-    job, scheduler = _unshared(original), SCHEDULERS[described.scheduler]
+    job, scheduler = unshared(original), SCHEDULERS[described.scheduler]
     gang = kind.read(job)
     priority_class = wishes.priority_class or gang.priority_class or _pods_priority_class(gang)
     # A job saved from a cluster cannot be created again with these.
@@ -93,9 +104,19 @@ def place(
                 annotations[labels.HELPER] = "true"
             if kind.takes_efa and not is_helper:
                 add_efa(pod, role.requests, pool)
+            if not is_helper and (kind.runs_ranks or (kind.takes_efa and has_efa(pool))):
+                add_shared_memory(pod, pool)
             add_data(pod, described, kind.brings_account(role))
             for resources in _container_resources(pod):
                 _spell_out(resources)
+            if not kind.restarts_on_change(job):
+                use_cluster_dns(pod)
+            if kind.runs_ranks:
+                keep_last_words(pod)
+                waiting = kind.waiting_container(job, role)
+                pull_first(pod, None if waiting is None else pod["containers"][waiting])
+            if kind.starts_ranks_by_ssh(job, role):
+                forward_credentials(pod, described)
     kind.set_lifecycle(job)
     set_restarts(job, kind, described.has_gate)
     scheduler.enrol(job, kind, queue, priority_class)
@@ -126,7 +147,7 @@ def _choose_capacity(pod: Manifest, role: Role, pool: Pool, spot: bool) -> None:
         selector.setdefault(labels.CAPACITY_TYPE, lasting)
 
 
-def _unshared(job: Manifest) -> Manifest:
+def unshared(job: Manifest) -> Manifest:
     """Unlike deepcopy, this parts the values that a YAML alias joined."""
 
     def part(value: object) -> object:

@@ -11,16 +11,26 @@ _SHARED_MEMORY = "/dev/shm"
 
 
 def add_efa(pod: Manifest, size: Resources, pool: Pool) -> None:
-    """On an EFA pool. NCCL falls back to TCP without a device, and fails in 64 MiB of /dev/shm."""
-    if labels.EFA not in pool.own_labels or not pool.machines:
+    """On an EFA pool. NCCL falls back to TCP without a device."""
+    if not has_efa(pool):
         return
-    resource = GPU if pool.has_gpus else CPU
-    main = max(pod["containers"], key=lambda one: container_requests(one).get(resource, 0))
     if EFA not in size and not _declines(pod) and (devices := _share_of_devices(size, pool)):
         for section in ("requests", "limits"):
-            branch(main, "resources", section)[EFA] = devices
+            branch(_main_container(pod, pool), "resources", section)[EFA] = devices
+
+
+def has_efa(pool: Pool) -> bool:
+    return labels.EFA in pool.own_labels and bool(pool.machines)
+
+
+def add_shared_memory(pod: Manifest, pool: Pool) -> None:
+    """NCCL and a DataLoader fail in the default 64 MiB.
+
+    Without a sizeLimit it may take all of the pod's memory, and only what is written counts.
+    """
     if not pod.get("hostIPC"):  # That shares the node's.
-        _mount(pod, [main], "batchml-shm", {"emptyDir": {"medium": "Memory"}}, _SHARED_MEMORY)
+        source = {"emptyDir": {"medium": "Memory"}}
+        _mount(pod, [_main_container(pod, pool)], "batchml-shm", source, _SHARED_MEMORY)
 
 
 def add_data(pod: Manifest, described: Description, has_own_account: bool) -> None:
@@ -34,6 +44,12 @@ def add_data(pod: Manifest, described: Description, has_own_account: bool) -> No
     for claim, path in mounts.items():
         source = {"persistentVolumeClaim": {"claimName": claim}}
         _mount(pod, pod["containers"], _volume_name(claim), source, path)
+
+
+def _main_container(pod: Manifest, pool: Pool) -> Manifest:
+    resource = GPU if pool.has_gpus else CPU
+    containers: list[Manifest] = pod["containers"]
+    return max(containers, key=lambda one: container_requests(one).get(resource, 0))
 
 
 def _volume_name(claim: str) -> str:

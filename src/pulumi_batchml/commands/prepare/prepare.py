@@ -120,6 +120,9 @@ def _replaced(old: Any, new: Any, path: KeyPath = ()) -> Iterator[str]:
             elif (path, key) != ((), "status") and path != ("metadata",):
                 yield f"removed {spell((*path, key))}"
     elif isinstance(old, list) and isinstance(new, list) and len(old) <= len(new):
+        if path[-1] in ("command", "args") and old != new:  # A new word moves all after it.
+            yield f"changed {spell(path)}"
+            return
         for index, item in enumerate(old):
             yield from _replaced(item, new[index], (*path, index))
     elif isinstance(old, str | int | float) and old != new:

@@ -1,6 +1,6 @@
 """A team's view of the platform, and choosing where one of its jobs runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from pulumi_batchml.check.analysis.allowance import has_neighbours
@@ -10,7 +10,7 @@ from pulumi_batchml.check.rules.finding import Finding, decided, errors_in
 from pulumi_batchml.check.rules.registry import GANG_RULES, run_rules
 from pulumi_batchml.commands.prepare.cluster import description_in_cluster
 from pulumi_batchml.commands.prepare.elastic_limit import capped
-from pulumi_batchml.commands.prepare.place import Wishes, place
+from pulumi_batchml.commands.prepare.place import Wishes, place, unshared
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.kube.inventory import Entry
@@ -111,7 +111,10 @@ class TeamView:
             raise InputError(f"team {self.name} has no share of a pool {pool}\n  fix: {fix}")
         names = [pool] if pool else self._suitable_pools(gang)
         wishes = Wishes(priority, spot, preemptible)
-        return [self._best_option(job, kind, name, wishes) for name in names]
+        job = unshared(job)
+        notes = tuple(kind.join_ranks(job))
+        options = (self._best_option(job, kind, name, wishes) for name in names)
+        return [replace(option, notes=(*notes, *option.notes)) for option in options]
 
     def _best_option(self, job: Manifest, kind: JobKind, pool: str, wishes: Wishes) -> Option:
         """In the smallest slot that holds all it may grow to, or else capped at the largest."""

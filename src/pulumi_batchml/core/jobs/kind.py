@@ -69,6 +69,8 @@ class JobKind(ABC):
     deadline_path: KeyPath = ("spec", "activeDeadlineSeconds")
     """Where it has a time limit, if it has one."""
     takes_efa = True
+    runs_ranks = True
+    """False for one whose framework looks after its own processes and their shared memory."""
     needs_known_priority = False
     """Whether it can be written only with one of the platform's priorities."""
     alternative: str | None = None
@@ -99,6 +101,17 @@ class JobKind(ABC):
 
     def spell_out(self, job: Manifest) -> None:  # noqa: B027
         """Writes down what its operator would assume, so that it can be placed and counted."""
+
+    def join_ranks(self, job: Manifest) -> Iterator[str]:
+        """Makes its ranks find each other and start in the number they need, and says how."""
+        return iter(())
+
+    def waiting_container(self, job: Manifest, role: Role) -> int | None:
+        """The role's main container, if its operator holds that back until other pods run."""
+        return None
+
+    def starts_ranks_by_ssh(self, job: Manifest, role: Role) -> bool:
+        return False
 
     def remarks(self, gang: Gang) -> Iterator[str]:
         """What its author would not expect of the prepared job."""

@@ -32,6 +32,8 @@ class Description:
     """The same for claims that only pods with the team's role can mount."""
     adopted: list[str] = field(default_factory=list)
     """The team's namespaces that the platform did not make."""
+    identity: str = "podIdentity"
+    """How pods take the team's IAM role."""
 
     @property
     def has_gate(self) -> bool:

@@ -44,6 +44,8 @@ class Role:
     """Whether it is another pod of the gang that makes its pods."""
     entry: Entry | None = None
     """The object that holds the template, where that is not the job."""
+    operator_env: Mapping[str, str] | None = None
+    """The variables that its operator adds for PyTorch. None for a kind that has no such ranks."""
 
     @property
     def has_pods(self) -> bool:

@@ -67,7 +67,9 @@ def lone_team_part(
         *Plan((part,)).objects(),
         *_of_controllers(name, shares, around),
     ]
-    description = describe(name, team, shares, around.scheduler.name, operators, objects)
+    description = describe(
+        name, team, shares, around.scheduler.name, operators, objects, cluster.identity
+    )
     return with_description(part, description), description
 
 

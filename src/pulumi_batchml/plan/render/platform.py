@@ -203,4 +203,12 @@ def _describe(spec: PlatformSpec, team: str, index: _Index) -> Description:
     objects = index.for_names([*spec.teams[team].all_namespaces(team), *names])
     operators = [operator.name for operator in spec.operators]
     with explained(PLATFORM_KEY):
-        return describe(team, spec.teams[team], shares, spec.scheduler.name, operators, objects)
+        return describe(
+            team,
+            spec.teams[team],
+            shares,
+            spec.scheduler.name,
+            operators,
+            objects,
+            spec.cluster.identity,
+        )

@@ -116,6 +116,7 @@ def describe(
     scheduler: str,
     operators: Sequence[str],
     objects: Sequence[Manifest],
+    identity: str,
 ) -> Description:
     """Picks the team's part out of the platform's objects."""
     wanted = {f"{k}/{name}" for name in spec.all_namespaces(team) for k in _OF_A_NAMESPACE}
@@ -134,7 +135,15 @@ def describe(
     by_role = {name: path for name, path in paths.items() if name not in mounts}
     adopted = list(dict.fromkeys(spec.namespaces))
     return Description(
-        team, scheduler, list(operators), sketch(chosen), account, mounts, by_role, adopted
+        team,
+        scheduler,
+        list(operators),
+        sketch(chosen),
+        account,
+        mounts,
+        by_role,
+        adopted,
+        identity,
     )
 
 

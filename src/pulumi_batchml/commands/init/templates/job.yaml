@@ -1,17 +1,117 @@
-# Two ranks that each take a whole node, print its GPUs, and end. It names no queue and no pool.
+# Two whole nodes that train a small network. It names no queue and no pool.
+# It resumes after a restart if the team has a volume at /mnt/checkpoints.
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
 metadata:
   name: train
 spec:
   pytorchReplicaSpecs:
-    Worker:
-      replicas: 2
-      template:
+    Master:
+      replicas: 1
+      template: &trainer
         spec:
           containers:
             - name: pytorch
-              image: public.ecr.aws/amazonlinux/amazonlinux:2023
-              command: [nvidia-smi]
+              image: public.ecr.aws/deep-learning-containers/pytorch:2.12-cu130-amzn2023
+              command: [torchrun, /code/train.py] # one process for each GPU
+              env:
+                - {name: CHECKPOINT_DIR, value: /mnt/checkpoints/train}
               resources:
                 limits: {nvidia.com/gpu: $gpus}
+              volumeMounts:
+                - {name: code, mountPath: /code}
+          volumes:
+            - name: code
+              configMap: {name: train-code}
+    Worker:
+      replicas: 1
+      template: *trainer
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: train-code
+data:
+  train.py: |
+    """Fits a small network with DDP, under torchrun. Any number of ranks ends with the same weights."""
+
+    import os
+    import time
+    from pathlib import Path
+
+    import torch
+    import torch.distributed as dist
+
+    STEPS = int(os.environ.get("STEPS", "200"))
+    STEP_PAUSE = float(os.environ.get("STEP_PAUSE", "0"))  # In seconds, to stand for a larger model.
+    FOLDER = Path(os.environ.get("CHECKPOINT_DIR", "/mnt/checkpoints/train"))
+    BATCH, SAVE_EVERY = 256, 10
+
+
+    def save(step):
+        """A checkpoint counts once its marker exists, since a bucket's mount cannot rename."""
+        state = {"step": step, "model": model.state_dict(), "optimizer": optimizer.state_dict()}
+        with (FOLDER / f"step-{step:08}.pt").open("wb") as file:
+            torch.save(state, file)
+            file.flush()
+            os.fsync(file.fileno())
+        (FOLDER / f"step-{step:08}.done").write_bytes(b"")
+        for old in sorted(FOLDER.glob("step-*")):  # Each marker goes before its checkpoint.
+            if old.stem != f"step-{step:08}":
+                old.unlink()
+
+
+    def load():
+        markers = sorted(FOLDER.glob("step-*.done"))
+        return torch.load(markers[-1].with_suffix(".pt"), map_location="cpu") if markers else None
+
+
+    has_gpu = torch.cuda.is_available()
+    device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if has_gpu else "cpu")
+    if has_gpu:
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if has_gpu else "gloo")
+    rank, ranks = dist.get_rank(), dist.get_world_size()
+
+    torch.manual_seed(0)
+    truth = torch.randn(16, 1) / 4
+    model = torch.nn.Sequential(torch.nn.Linear(16, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1))
+    optimizer = torch.optim.SGD(model.to(device).parameters(), lr=0.01, momentum=0.9)
+
+    # Only rank 0 needs the volume. Without one it saves nothing: a pod's own disk goes with the pod.
+    saves = rank == 0 and FOLDER.parent.is_dir()
+    if saves:
+        FOLDER.mkdir(exist_ok=True)
+    elif rank == 0:
+        print(f"no volume at {FOLDER.parent}, so a restart begins again at step 1", flush=True)
+    shared = [load() if saves else None]
+    dist.broadcast_object_list(shared)
+    done = 0
+    if state := shared[0]:
+        model.load_state_dict(state["model"])
+        optimizer.load_state_dict(state["optimizer"])
+        done = state["step"]
+    if rank == 0:
+        print(f"resumed at step {done}" if done else f"training on {ranks} ranks", flush=True)
+
+    parallel = torch.nn.parallel.DistributedDataParallel(model)
+    for step in range(done + 1, STEPS + 1):
+        # The step alone decides the batch, and each rank takes its share.
+        inputs = torch.randn(BATCH, 16, generator=torch.Generator().manual_seed(step))[rank::ranks]
+        errors = parallel(inputs.to(device)) - torch.sin(inputs @ truth).to(device)
+        loss = errors.square().sum() / BATCH
+        optimizer.zero_grad()
+        (loss * ranks).backward()  # DDP averages the gradients, and the shares must add up.
+        optimizer.step()
+        dist.all_reduce(total := loss.detach())
+        if rank == 0:
+            print(f"step {step} loss {total.item():.6f}", flush=True)
+        if saves and (step % SAVE_EVERY == 0 or step == STEPS):
+            save(step)
+        time.sleep(STEP_PAUSE)
+
+    if rank == 0:
+        weights = torch.nn.utils.parameters_to_vector(model.parameters())
+        print(f"final weights: sum {weights.sum():.6f} norm {weights.norm():.6f}", flush=True)
+    dist.barrier()
+    dist.destroy_process_group()

@@ -1,5 +1,6 @@
 """Writing the platform's settings into the training operator's six kinds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pulumi_batchml.core.jobs import fields
@@ -8,6 +9,7 @@ from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard
 from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import GPU
 from pulumi_batchml.core.model.gang import Role
+from pulumi_batchml.integrations.kinds.kubeflow.ranks import follow_nnodes, join_workers
 from pulumi_batchml.integrations.kinds.kubeflow.read import POLICY, KubeflowReader
 from pulumi_batchml.integrations.kinds.kubeflow.restarts import can_restart_whole
 
@@ -32,6 +34,17 @@ class KubeflowKind(KubeflowReader, JobKind):
         fewest = dig(job, "spec", "elasticPolicy", "minReplicas")
         if fewest and dig(job, *POLICY, "minAvailable") is None:
             branch(job, *POLICY)["minAvailable"] = sum(min(r.replicas, fewest) for r in roles)
+
+    def join_ranks(self, job: Manifest) -> Iterator[str]:
+        if self.kind == "PyTorchJob":
+            yield from join_workers(job, gang := self.read(job))
+            follow_nnodes(job, gang)
+
+    def waiting_container(self, job: Manifest, role: Role) -> int | None:
+        if not self.injected(role.name, job["spec"][self.roles_field]):
+            return None
+        names = [container.get("name") for container in role.pod_spec["containers"]]
+        return names.index(self.container) if self.container else 0
 
     def brings_account(self, role: Role) -> bool:
         return role.name == "Launcher"  # It may enter the workers.

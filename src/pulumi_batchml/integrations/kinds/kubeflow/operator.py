@@ -76,8 +76,18 @@ _WEBHOOKS = "validator.training-operator.kubeflow.org"
 WEBHOOK_PORT = 9443
 HEALTH_PORT = 8081
 _LABELS = {"app.kubernetes.io/name": NAME}
-# A worker looks for its master every 2 s. The default of 100 ends before a large image is pulled.
-_MASTER_TRIES = 1800
+# The operator's own wait for the master looks every 2 s, which each restart would pay, and gives up
+# after 200 s. This one is as large, and ends only with the pod.
+_WAIT, _WAIT_FOLDER, _WAIT_FILE = "wait-for-master", "/etc/config", "initContainer.yaml"
+_WAIT_TEMPLATE = """\
+- name: init-pytorch
+  image: {{.InitContainerImage}}
+  imagePullPolicy: IfNotPresent
+  resources:
+    limits: {cpu: 100m, memory: 20Mi}
+    requests: {cpu: 50m, memory: 10Mi}
+  command: [sh, -c, "until getent hosts {{.MasterAddr}}; do sleep 0.25; done"]
+"""
 
 
 class TrainingOperator(Operator):
@@ -135,9 +145,12 @@ def render_training_operator(
         annotations={"pulumi.com/skipAwait": "true"},
         spec={"selector": _LABELS, "ports": [{"port": 443, "targetPort": WEBHOOK_PORT}]},
     )
+    wait = manifest(
+        "v1", "ConfigMap", _WAIT, namespace=NAMESPACE, data={_WAIT_FILE: _WAIT_TEMPLATE}
+    )
     return (
         (manifest("v1", "Namespace", NAMESPACE),),
-        (*map(_adapt, upstream), secret, service),
+        (*map(_adapt, upstream), secret, service, wait),
         (_deployment(scheduler, nodes, spec.image or TRAINING_OPERATOR_IMAGE),),
     )
 
@@ -188,7 +201,7 @@ def _deployment(scheduler: Scheduler, nodes: SystemNodesSpec, image: str) -> Man
         "args": [
             *[f"--gang-scheduler-name={scheduler.pod_name}"] * scheduler.makes_pod_groups,
             f"--pytorch-init-container-image={PYTORCH_INIT_IMAGE}",
-            f"--pytorch-init-container-max-tries={_MASTER_TRIES}",
+            f"--pytorch-init-container-template-file={_WAIT_FOLDER}/{_WAIT_FILE}",
             f"--mpi-kubectl-delivery-image={KUBECTL_DELIVERY_IMAGE}",
             f"--controller-threads={THREADS}",
             f"--kube-api-qps={QPS}",
@@ -203,13 +216,19 @@ def _deployment(scheduler: Scheduler, nodes: SystemNodesSpec, image: str) -> Man
         },
         "resources": {"requests": {"cpu": "100m", "memory": "512Mi"}},
         "securityContext": {"allowPrivilegeEscalation": False},
-        "volumeMounts": [{"name": "tls", "mountPath": CERTIFICATE_FOLDER, "readOnly": True}],
+        "volumeMounts": [
+            {"name": "tls", "mountPath": CERTIFICATE_FOLDER, "readOnly": True},
+            {"name": _WAIT, "mountPath": _WAIT_FOLDER, "readOnly": True},
+        ],
     }
     pod = {
         "serviceAccountName": NAME,
         **nodes.placement,
         "containers": [container],
-        "volumes": [{"name": "tls", "secret": {"secretName": _SECRET}}],
+        "volumes": [
+            {"name": "tls", "secret": {"secretName": _SECRET}},
+            {"name": _WAIT, "configMap": {"name": _WAIT}},
+        ],
     }
     return manifest(
         "apps/v1",

@@ -1,5 +1,6 @@
 """The training operator's six kinds and the MPI operator's, as those turn them into pods."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from pulumi_batchml.core.jobs.family import Family, family_known_as
 from pulumi_batchml.core.jobs.gang_flags import GangFlag, gang_flags, operator_family
 from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods, group_named
 from pulumi_batchml.core.jobs.surroundings import Surroundings
+from pulumi_batchml.core.jobs.torchrun import UNSEEN, launch_of, nodes_of
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
@@ -72,7 +74,7 @@ class KubeflowReader:
         minimum = fields.count(job, (*policy, "minAvailable"), sum(replicas))
         minimums = fields.spread_over_roles(minimum, replicas)
         roles = tuple(
-            self._role(entry, key, names, count, needed)
+            self._role(entry, key, names, count, needed, sum(replicas))
             for key, count, needed in zip(names, replicas, minimums, strict=True)
         )
         attempt(fields.check_pod_names, job, roles)
@@ -91,7 +93,7 @@ class KubeflowReader:
             queue=queue,
             scheduler=attempt(self._scheduler, roles, family, operator),
             priority_class=entry.at(*policy, "priorityClass"),
-            is_elastic=entry.at("spec", "elasticPolicy") is not None,
+            is_elastic=entry.at("spec", "elasticPolicy") is not None and not _is_fixed(roles),
             declared=fields.quantities(job, (*policy, "minResources")),
             entry=entry,
             operator=self.program,
@@ -106,7 +108,13 @@ class KubeflowReader:
         return enrolled(gang, operator_names=makes_group, overwrites=self.program == MPI)
 
     def _role(
-        self, entry: Entry, key: str, names: Mapping[str, str], replicas: int, minimum: int
+        self,
+        entry: Entry,
+        key: str,
+        names: Mapping[str, str],
+        replicas: int,
+        minimum: int,
+        pods: int,
     ) -> Role:
         name, path = names[key], ("spec", self.roles_field, key, "template")
         template = fields.pod_template(entry.value, path)
@@ -122,11 +130,12 @@ class KubeflowReader:
             replicas,
             minimum,
             template,
-            fields.size_of(template, init=self._injected(name, names)),
+            fields.size_of(template, init=self.injected(name, names.values())),
             path,
             labels,
             starts_later=attempt(self._waits_for_workers, entry, name),
             growth=attempt(max, most - replicas, 0) if is_scaled else 0,
+            operator_env=attempt(_torch_env, entry, pods) if self.kind == "PyTorchJob" else None,
         )
 
     def _recreates_pods(self, entry: Entry, keys: Iterable[str]) -> bool:
@@ -183,10 +192,30 @@ class KubeflowReader:
     def _default_replicas(self, role: str) -> int:
         return 0 if (self.kind, role) == ("MPIJob", "Worker") else 1
 
-    def _injected(self, role: str, names: Mapping[str, str]) -> list[Manifest]:
-        if (self.kind, role) == ("PyTorchJob", "Worker") and "Master" in names.values():
+    def injected(self, role: str, roles: Iterable[str]) -> list[Manifest]:
+        """The init containers that the operator adds, which wait for the other role."""
+        if (self.kind, role) == ("PyTorchJob", "Worker") and "Master" in roles:
             return [_WAIT_FOR_MASTER]
         return [_DELIVER_KUBECTL] if role == "Launcher" and self.program == TRAINING else []
+
+
+def _torch_env(entry: Entry, pods: int) -> dict[str, str]:
+    is_elastic = entry.at("spec", "elasticPolicy") is not None
+    env = {"PET_NNODES": UNSEEN if is_elastic else str(pods)}
+    if is_elastic:
+        env |= {"PET_RDZV_BACKEND": UNSEEN, "PET_RDZV_ENDPOINT": UNSEEN}
+    if entry.at("spec", "pytorchReplicaSpecs", "Master") is not None:
+        each = re.fullmatch(r"\d{1,9}", str(entry.at("spec", "nprocPerNode")))
+        env["WORLD_SIZE"] = str(pods * (int(each[0]) if each else 1))
+        names = ("MASTER_ADDR", "MASTER_PORT", "PET_MASTER_ADDR", "PET_MASTER_PORT")
+        env |= dict.fromkeys((*names, "RANK", "PET_NODE_RANK"), UNSEEN)
+    return env
+
+
+def _is_fixed(roles: Iterable[Role]) -> bool:
+    """Whether torchrun is told one number of nodes, which outranks an elasticPolicy."""
+    nodes = nodes_of(filter(None, map(launch_of, roles)))
+    return nodes is not None and nodes[0] == nodes[1] > 1
 
 
 MPI_V2 = KubeflowReader("MPIJob", "mpiReplicaSpecs", ("Launcher", "Worker"), None, "Launcher", MPI)

@@ -25,7 +25,8 @@ MPI_RELEASE = Release(
 
 TRAINING_OPERATOR_IMAGE = "ghcr.io/kubeflow/training-v1/training-operator:v1-93c5489"
 # The operator's own default, from a registry without Docker Hub's limit on pulls. Do not raise it:
-# from Alpine 3.11.3, nslookup fails unless every search domain has the name.
+# doctor offers it to operators that wait with nslookup, which from Alpine 3.11.3 fails unless every
+# search domain has the name.
 PYTORCH_INIT_IMAGE = "public.ecr.aws/docker/library/alpine:3.10"
 KUBECTL_DELIVERY_IMAGE = "ghcr.io/kubeflow/training-v1/kubectl-delivery:latest"
 

@@ -9,9 +9,16 @@ from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
 from pulumi_batchml.check.rules.topics import After, HoldsFor
 from pulumi_batchml.core.jobs.family import family_known_as, pairings_of
+from pulumi_batchml.core.jobs.torchrun import launch_of, launches, nodes_of
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.integrations.kinds.kubeflow.ranks import (
+    gets_no_address,
+    main_container,
+    names_an_address,
+    workers_within,
+)
 from pulumi_batchml.integrations.kinds.kubeflow.read import MPI, POLICY, TRAINING
 from pulumi_batchml.integrations.kinds.kubeflow.release import MPI_RELEASE, TRAINING_RELEASE
 
@@ -34,6 +41,48 @@ def failed_job_holds_nodes(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     if policy in (None, "None") and gang.replicas > 1:
         problem = "leaves its other pods running when one fails, so they keep their nodes"
         yield gang_fault(gang, problem, "set spec.runPolicy.cleanPodPolicy to Running", path)
+
+
+@rule("pytorch-workers-no-address", WARNING, gangs_of(TRAINING), TRAINING_RELEASE)
+def workers_have_no_address(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """Without a Master or an elasticPolicy, the operator gives Workers neither a rank nor an
+    address. `torchrun-ranks-meet` judges a command that shows its torchrun.
+
+    Fix: make one of the Workers the Master, or let `batchml prepare` give them both.
+    """
+    if not gets_no_address(gang) or launch_of(role := gang.roles[0]) or role.replicas < 2:
+        return
+    container = main_container(role.pod_spec)
+    if not (names_an_address(container) or container.get("envFrom")):
+        problem = f"has {role.replicas} Workers and no Master, so none is told where the others are"
+        fix = "pass it through batchml prepare, or make one of them the Master"
+        yield gang_fault(gang, problem, fix, role.path[:-1])
+
+
+@rule(
+    "elastic-policy-outranked",
+    WARNING,
+    gangs_of(TRAINING),
+    TRAINING_RELEASE,
+    unless=("torchrun-nnodes-match", "gang-min-below-nnodes"),
+    explains=("elastic-min-unset",),
+)
+def elastic_policy_outranked(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """torchrun's --nnodes outranks an elasticPolicy. A job with one number there is not elastic.
+
+    Fix: keep minReplicas and maxReplicas within --nnodes, as `batchml prepare` does.
+    """
+    path = ("spec", "elasticPolicy")
+    if gang.entry.at(*path) is None or not (nodes := nodes_of(launches(gang))) or nodes[1] < 2:
+        return
+    fewest, most = workers_within(nodes, gang)
+    for key in ("minReplicas", "maxReplicas"):
+        if (value := gang.entry.at(*path, key)) and not fewest <= value <= most:
+            span = str(fewest) if fewest == most else f"{fewest} to {most}"
+            problem = f"has a {key} of {value}, but its torchrun trains only on {span} Workers"
+            fix = "pass it through batchml prepare, or remove --nnodes to make it elastic"
+            yield gang_fault(gang, problem, fix, (*path, key))
+            return
 
 
 @rule("elastic-min-unset", WARNING, gangs_of(TRAINING), TRAINING_RELEASE)
@@ -94,6 +143,7 @@ _OF_FLAGS = ("operator-flags-valid", "operator-gang-scheduler")
 
 PROVIDES = (
     After("gang-has-controllers", failed_job_holds_nodes, elastic_minimum),
+    After("torchrun-ranks-meet", workers_have_no_address, elastic_policy_outranked),
     _Training(TRAINING),
     _Mpi(MPI),
     _TrainingFlag(TRAINING),

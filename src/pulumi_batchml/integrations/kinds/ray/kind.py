@@ -29,6 +29,7 @@ class RayKind(JobKind):
     api_version = "ray.io/v1"
     operator = "ray"
     alternative = "RayCluster"
+    runs_ranks = False
 
     @property
     def has_one_gang(self) -> bool:  # type: ignore[override]

@@ -61,6 +61,7 @@ class SparkKind(JobKind):
     operator = "spark"
     spare_pods = "Spark's executors"
     takes_efa = False
+    runs_ranks = False
 
     def read_among(self, entry: Entry, around: Surroundings) -> Gang:
         return read_spark(entry, around)

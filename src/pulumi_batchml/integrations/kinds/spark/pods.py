@@ -82,6 +82,8 @@ def pod_of(job: Manifest, name: str) -> Manifest:
         "nodeSelector": attempt(_selector, job, name),
         **{key: own[key] for key in _COPIED if own.get(key) is not None},
     }
+    if own.get("hostNetwork") is not None:
+        built["dnsPolicy"] = "ClusterFirstWithHostNet"  # The operator's webhook sets both.
     metadata = {
         "labels": attempt(_marks, job, name, "label"),
         "annotations": attempt(_marks, job, name, "annotation"),

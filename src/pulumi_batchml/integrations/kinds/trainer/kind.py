@@ -65,6 +65,9 @@ class TrainJobKind(JobKind):
                 "platform's operators[].mpiImage sets"
             )
 
+    def starts_ranks_by_ssh(self, job: Manifest, role: Role) -> bool:
+        return role.name == "launcher"
+
     def pod_parts(self, job: Manifest) -> Iterator[PodPart]:
         for patch in range(len(dig(job, *_PATCHES) or ())):
             jobs = (*_PATCHES, patch, *_PATCHED_JOBS)
@@ -77,6 +80,7 @@ class TrainJobKind(JobKind):
         """What its pods would be. The changes that a TrainJob can carry are kept."""
         template = copy.deepcopy(dict(role.template))
         (node,) = template["spec"]["containers"]
+        known_variables = len(node.get("env") or ())
         yield template
         spec = {key: template["spec"].get(key) for key in trainer.PATCHED_KEYS}
         if mounts := node.get("volumeMounts"):
@@ -88,6 +92,9 @@ class TrainJobKind(JobKind):
         branch(own, "template", "spec")["template"] = pod
         if node.get("resources"):
             branch(job, "spec", "trainer")["resourcesPerNode"] = node["resources"]
+        if added := (node.get("env") or [])[known_variables:]:
+            own_env = dig(job, "spec", "trainer", "env") or []
+            branch(job, "spec", "trainer")["env"] = own_env + added
 
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         family = family_known_as(scheduler, trainer.TRAINER)

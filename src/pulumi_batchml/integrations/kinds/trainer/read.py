@@ -9,6 +9,7 @@ from pulumi_batchml.core.jobs.checked_kinds import MissingTemplateError, Reader
 from pulumi_batchml.core.jobs.family import families_asked_by, pairings_of, queue_keys
 from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods
 from pulumi_batchml.core.jobs.surroundings import Surroundings
+from pulumi_batchml.core.jobs.torchrun import UNSEEN
 from pulumi_batchml.core.kube.inventory import Entry, ForeignFieldError
 from pulumi_batchml.core.kube.objects import Manifest, dig, merge_patch
 from pulumi_batchml.core.kube.shapes import METADATA, POD_TEMPLATE, RESOURCES, FieldError
@@ -25,7 +26,12 @@ _JOBSET = ("spec", "template", "spec")
 _PATCHED_JOBS = [{"name": str, "template": {"spec": {"template": POD_TEMPLATE}}}]
 _JOB_SHAPE = {
     "runtimeRef": {"name": str, "kind": str},
-    "trainer": {"resourcesPerNode": RESOURCES, "env": [{"name": str}]},
+    "trainer": {
+        "resourcesPerNode": RESOURCES,
+        "env": [{"name": str}],
+        "command": list,
+        "args": list,
+    },
     "annotations": dict,
     "activeDeadlineSeconds": int,
     "runtimePatches": [
@@ -133,15 +139,23 @@ def _role(role: Role, runtime: Entry, job: Manifest, nodes: int) -> Role:
     if is_trainer or (launcher_trains and role.name == "node"):
         trainer = job.get("trainer") or {}
         containers = [
-            _as_node(container, trainer) if container.get("name") == "node" else container
+            _as_node(container, trainer, is_trainer)
+            if container.get("name") == "node"
+            else container
             for container in template["spec"]["containers"]
         ]
         template = {**template, "spec": {**template["spec"], "containers": containers}}
         _check_merged(template, trainer)
     size = fields.size_of(template)
-    return changed(
-        role, replicas=replicas, minimum=replicas, template=template, requests=size, entry=runtime
-    )
+    has_ranks = is_trainer and runtime.at("spec", "mlPolicy", "torch") is not None
+    env = attempt(_torch_env, nodes) if has_ranks else None
+    sizes = {"replicas": replicas, "minimum": replicas, "requests": size}
+    return changed(role, **sizes, template=template, entry=runtime, operator_env=env)
+
+
+def _torch_env(nodes: int) -> dict[str, str]:
+    given = ("PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT")
+    return {"PET_NNODES": str(nodes)} | dict.fromkeys(given, UNSEEN)
 
 
 def _patched(template: Mapping[str, Any], patch: Manifest) -> Manifest:
@@ -170,7 +184,9 @@ def _patched(template: Mapping[str, Any], patch: Manifest) -> Manifest:
     return merged
 
 
-def _as_node(container: Manifest, trainer: Mapping[str, Any]) -> Manifest:
+def _as_node(container: Manifest, trainer: Mapping[str, Any], is_trainer: bool) -> Manifest:
+    keys = ("image", "command", "args") if is_trainer else ()
+    container = container | {key: trainer[key] for key in keys if trainer.get(key) is not None}
     resources: Manifest = otherwise(trainer.get("resourcesPerNode"), {})
     return container | {
         "resources": merge_patch(container.get("resources"), resources),

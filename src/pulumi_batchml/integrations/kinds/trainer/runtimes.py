@@ -101,7 +101,9 @@ def _job(
     """With no retries, one lost rank has JobSet start all of them again."""
     pod = pod | {
         "restartPolicy": "OnFailure" if retries else "Never",
-        "containers": [{"name": "node", **container}],
+        "containers": [
+            {"name": "node", **container, "terminationMessagePolicy": "FallbackToLogsOnError"}
+        ],
     }
     metadata = {"labels": {STEP: "trainer"}} if is_trainer else None
     spec = {"backoffLimit": retries, "template": {"spec": pod}}

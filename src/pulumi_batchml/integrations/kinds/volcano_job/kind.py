@@ -1,17 +1,19 @@
 """Volcano's own Job, with its pytorch, tensorflow and mpi plugins."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pulumi_batchml.core.jobs import fields
 from pulumi_batchml.core.jobs.kind import AdmissionView, JobKind
 from pulumi_batchml.core.jobs.membership import enrolled
 from pulumi_batchml.core.jobs.retries import UNCOUNTED, restarts_whole
 from pulumi_batchml.core.jobs.surroundings import Surroundings
+from pulumi_batchml.core.jobs.torchrun import UNSEEN
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig
 from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.kube.unknown import attempt, otherwise
 from pulumi_batchml.core.model.gang import Framework, Gang, Role
+from pulumi_batchml.integrations.kinds.volcano_job.ranks import follow_nnodes, join_torchruns
 from pulumi_batchml.integrations.kinds.volcano_job.restarts import policies_for, restarts_job
 from pulumi_batchml.integrations.schedulers.volcano.read import VOLCANO
 from pulumi_batchml.integrations.schedulers.volcano.topology import hard_topology_at
@@ -47,6 +49,7 @@ class VolcanoJobKind(JobKind):
         minimums = fields.spread_minimum(minimum, floors, replicas)
         attempt(_check_floors, paths, floors, replicas, minimum)
 
+        env = attempt(_torch_env, spec, replicas)
         roles = []
         for index, task in enumerate(tasks):
             name = task.get("name") or f"default{index}"
@@ -55,9 +58,8 @@ class VolcanoJobKind(JobKind):
             labels = {"volcano.sh/job-name": entry.name, "volcano.sh/task-spec": name}
             sizes = replicas[index], minimums[index]
             later = attempt(bool, dig(task, "dependsOn", "name"))
-            roles.append(
-                Role(name, *sizes, template, fields.size_of(template), path, labels, later)
-            )
+            size = fields.size_of(template)
+            roles.append(Role(name, *sizes, template, size, path, labels, later, operator_env=env))
         if {"svc", "pytorch", "tensorflow", "mpi"} & set(spec.get("plugins") or ()):
             attempt(fields.check_pod_names, job, roles)
         scheduler = otherwise(spec.get("schedulerName"), "volcano")
@@ -80,6 +82,16 @@ class VolcanoJobKind(JobKind):
             details=next((path for path in topologies if path is not None), None),
         )
         return enrolled(gang, operator_names=True)
+
+    def join_ranks(self, job: Manifest) -> Iterator[str]:
+        yield from join_torchruns(job, self.read(job))
+        follow_nnodes(job, self.read(job))
+
+    def starts_ranks_by_ssh(self, job: Manifest, role: Role) -> bool:
+        plugins = job["spec"].get("plugins") or {}
+        if "mpi" in plugins:
+            return role.name == _task_named(plugins["mpi"], "master")
+        return "ssh" in plugins  # Any task may run mpirun.
 
     def enqueue(self, job: Manifest, scheduler: str, queue: str) -> None:
         job["spec"]["schedulerName"] = scheduler
@@ -133,6 +145,15 @@ class VolcanoJobKind(JobKind):
             counts_limits="false",
             priority_class="object.?spec.?priorityClassName.orValue('')",
         )
+
+
+def _torch_env(spec: Manifest, replicas: Sequence[int]) -> dict[str, str]:
+    if "pytorch" not in (plugins := spec.get("plugins") or {}):
+        return {}
+    ranked = [_task_named(plugins["pytorch"], role) for role in ("master", "worker")]
+    tasks = zip(spec["tasks"], replicas, strict=True)
+    pods = sum(count for task, count in tasks if task.get("name") in ranked)
+    return {"WORLD_SIZE": str(pods)} | dict.fromkeys(("RANK", "MASTER_ADDR", "MASTER_PORT"), UNSEEN)
 
 
 def _task_minimum(job: Manifest, path: KeyPath, replicas: int) -> int:

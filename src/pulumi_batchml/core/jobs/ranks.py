@@ -1,0 +1,46 @@
+"""Telling the pods of one role where their first is, for operators that do not."""
+
+from pulumi_batchml.core.jobs.torchrun import Launch
+from pulumi_batchml.core.kube.objects import Manifest
+
+_JOB = "BATCHML_JOB"
+_PORT = "23456"
+
+
+def has_our_ranks(container: Manifest) -> bool:
+    return any(item.get("name") == _JOB for item in container.get("env") or ())
+
+
+def needs_ranks(launch: Launch) -> bool:
+    return launch.has_all_flags and bool(launch.missing) and not launch.is_alone
+
+
+def give_ranks(container: Manifest, pods: int, job_label: str, index_label: str, host: str) -> None:
+    """Sets the variables of torchrun and of `init_process_group`, but for those that it has.
+
+    `host` has `{job}` for the job's name. Each pod reads that itself, so a copy can be renamed.
+    """
+    ours: dict[str, Manifest] = {
+        _JOB: _from_label(job_label),
+        "RANK": _from_label(index_label),
+        "WORLD_SIZE": {"value": str(pods)},
+        "MASTER_ADDR": {"value": host.replace("{job}", f"$({_JOB})")},
+        "MASTER_PORT": {"value": _PORT},
+        "PET_NODE_RANK": _from_label(index_label),
+        "PET_NNODES": {"value": str(pods)},
+        "PET_MASTER_ADDR": {"value": "$(MASTER_ADDR)"},
+        "PET_MASTER_PORT": {"value": "$(MASTER_PORT)"},
+    }
+    env = container.get("env") or []
+    if has_our_ranks(container):  # Its replicas may have been edited since.
+        sizes = ("WORLD_SIZE", "PET_NNODES")
+        env = [
+            one | ours[one["name"]] if one["name"] in sizes and "value" in one else one
+            for one in env
+        ]
+    named = {item.get("name") for item in env}
+    container["env"] = env + [{"name": k, **v} for k, v in ours.items() if k not in named]
+
+
+def _from_label(key: str) -> Manifest:
+    return {"valueFrom": {"fieldRef": {"fieldPath": f"metadata.labels['{key}']"}}}
