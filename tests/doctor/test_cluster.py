@@ -155,6 +155,21 @@ def test_an_operator_clashes_only_while_it_runs(clinic, operator, kind, group, i
     assert not problems("existing")
 
 
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [([], ["image", "max-tries"]), (["image=a"], ["max-tries"]), (["template-file=/a"], [])],
+)
+def test_an_existing_training_operator_is_told_how_workers_should_wait(clinic, flags, advice):
+    add_crd(clinic, "PyTorchJob", "kubeflow.org")
+    theirs = workload("Deployment", "theirs", "kubeflow/training-operator:v1.9.4")
+    (container,) = theirs["spec"]["template"]["spec"]["containers"]
+    container["args"] = [f"--pytorch-init-container-{flag}" for flag in flags]
+    clinic.create(theirs)
+    found = clinic.check("operators", {"operators": [{"name": "training", "mode": "existing"}]})
+    fixes = [one.fix for one in found if one.status == "warning"]
+    assert [fix.partition("container-")[2].partition("=")[0] for fix in fixes] == advice
+
+
 def test_folders_without_a_doctor_part_get_the_general_checks(clinic, monkeypatch):
     provided = registry.provided
     monkeypatch.setattr(

@@ -266,7 +266,7 @@ def without(job):
 )
 def test_mpirun_passes_on_the_teams_credentials(identity, first):
     cluster = {"identity": identity}
-    platform = spec(BUCKET | {"operators": ["trainer"], "cluster": cluster})
+    platform = spec(BUCKET | NO_EFA | {"operators": ["trainer"], "cluster": cluster})
     launcher, worker = templates(mended(volcano_job(plugin="mpi"), platform)[0])
     trainer = mended(train_job(runtime="mpi"), platform)[0]["spec"]["trainer"]
     assert variables(main(launcher)) == variables(trainer)

@@ -185,7 +185,8 @@ def _words(word: str, env: Mapping[str, str]) -> list[str]:
 
 def _flags(arguments: list[str]) -> tuple[dict[str, str], bool]:
     """Those before the script's name, and whether that name was reached."""
-    flags, words = {}, iter(arguments)
+    flags: dict[str, str] = {}
+    words = iter(arguments)
     for word in words:
         if not word.startswith("-"):
             return flags, not word.startswith(UNSEEN)
