@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from pulumi_batchml.core.jobs.kinds import JOB_KINDS
+from pulumi_batchml.core.jobs.kinds import JOB_KINDS, kind_of
 from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.objects import annotation, branch, dig, manifest, name_of
 from pulumi_batchml.core.model import labels
@@ -79,7 +79,8 @@ def why(platform, job):
 
 
 def mistyped(job, roles=slice(1)):
-    for template in templates(job)[roles]:
+    for role in kind_of(job).read(job).roles[roles]:
+        template = dig(job, *role.path)
         template["spec"]["containers"][0]["image"] = "example.com/trian:1"
         branch(template, "metadata", "annotations").update(failing_pull())
     return job
@@ -243,15 +244,15 @@ def test_each_data_kind_ends_when_its_time_is_up_and_can_run_again(platform):
 
 
 @pytest.mark.slow
-def test_each_kind_with_templates_is_ended_if_it_cannot_start(platform):
+def test_each_operators_job_is_ended_if_it_cannot_start(platform):
     titles = ["MPIJob", "Volcano Job", "RayJob", "RayCluster"]
     stuck = submit_each(platform, titles, lambda job: mistyped(job, slice(None)))
-    refused = submit_each(
-        platform, titles, lambda job: with_no_account(renamed(job, f"{name_of(job)}-2"))
-    )
+    full = {"hard": {"pods": "0"}}
+    platform.create(manifest("v1", "ResourceQuota", "no-pods", namespace="vision", spec=full))
+    refused = submit_each(platform, [*titles, "TrainJob"], team="vision")
     assert_stay_ended(platform, stuck, "NotStarted")
     assert_stay_ended(platform, refused, "PodsRefused")
-    assert all("example.com/trian:1" in cause(platform, job) for job in stuck.values())
+    assert all("ImagePullBackOff" in cause(platform, job) for job in stuck.values())
 
 
 @pytest.mark.slow
