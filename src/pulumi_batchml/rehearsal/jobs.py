@@ -85,7 +85,8 @@ class JobReader:
         if who.team is not None and who.team not in self._described:
             fix = suggest(who.team, self._described)
             raise InputError(f"the stack has no team {who.team}\n  fix: {fix}")
-        jobs, errors, configs = [], [], []
+        jobs, errors = [], []
+        configs: list[Manifest] = []
         for source in sources:
             documents = list(parse_documents(source))
             configs += _configs_in(documents)
