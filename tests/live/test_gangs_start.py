@@ -75,7 +75,7 @@ def lose_a_node(platform, job):
 @on_both
 @pytest.mark.group("recovery")
 def test_gangs_run_again_after_losing_a_node(platform, safeguard):
-    """The PyTorchJob needs its restart policy. The Volcano Job restarts whole, onto warm nodes."""
+    """The PyTorchJob needs its restart policy. Each restarts whole, onto warm nodes."""
     torch = platform.prepare(pytorch_job(4, "torch"), "research")
     if not safeguard:
         for role in torch["spec"]["pytorchReplicaSpecs"].values():

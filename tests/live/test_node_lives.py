@@ -139,7 +139,7 @@ def test_repair_replaces_a_node_that_stays_sick(platform):
         wait_for(lambda: not platform.cluster.all_nodes.get(lost["spec"]["nodeName"]), "its end")
         platform.cluster.orphan(lost)
         assert has_left(platform, job, lost, expected=True)
-        assert pods - platform.uids(job) == {lost["metadata"]["uid"]}
+        assert pods.isdisjoint(platform.uids(job))
         assert (platform.launched(), len(platform.cluster.nodes("a100"))) == (5, 4)
 
 
@@ -171,7 +171,7 @@ def test_a_node_that_fails_its_status_check_is_replaced_under_its_gang(platform)
     wait_for(lambda: not platform.cluster.all_nodes.get(lost["spec"]["nodeName"]), "its end")
     platform.cluster.orphan(lost)
     assert has_left(platform, job, lost, expected=True)
-    assert pods - platform.uids(job) == {lost["metadata"]["uid"]}
+    assert pods.isdisjoint(platform.uids(job))
     assert platform.launched() == 5
 
 

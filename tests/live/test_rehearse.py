@@ -184,7 +184,12 @@ def test_executed_jobs_print_survive_a_crash_and_end_as_their_commands_do(
     typo = running(volcano_job(2, "typo"), "echo oops; exit 3")
     typo["spec"]["maxRetry"] = 1
     jobs = [
-        read(platform, running(pytorch_job(2), script), "research", words),
+        read(
+            platform,
+            running(pytorch_job(2, terminationGracePeriodSeconds=1), script),
+            "research",
+            words,
+        ),
         read(platform, typo, "robotics", words),
     ]
     heard = []
@@ -196,7 +201,8 @@ def test_executed_jobs_print_survive_a_crash_and_end_as_their_commands_do(
     assert [restart.fault for restart in good.restarts] == [Fault.CRASHED_RANK]
     assert "exited with code 3" in bad.problem
     lines = [event_line(one) for one in heard if isinstance(one, LogLine)]
-    assert lines.count("train-master-0 | hello 0") == lines.count("train-worker-0 | hello 1") == 2
+    assert lines.count("train-master-0 | hello 0") == 2
+    assert "train-worker-0 | hello 1" in lines
     assert any("Secret/hub" in note.text for note in report.notes)
 
 

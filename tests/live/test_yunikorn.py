@@ -132,7 +132,7 @@ def test_restart_buys_no_node_and_fails_no_job(platform, safeguard):
     if safeguard:
         assert platform.uids(job) == pods
         platform.api.delete(platform.cluster.pods(job)[0])
-        wait_for(lambda: len(platform.uids(job) - pods) == 1, "the lost pod's replacement")
+        wait_for(lambda: len(platform.uids(job) - pods) == 4, "the gang to restart")
         assert (len(applications(platform, job)), platform.cluster.placeholders(job)) == (1, [])
         expect_cause(platform, second, "waiting-for-quota")
         platform.cluster.finish(job)

@@ -5,10 +5,12 @@ import yaml
 
 from pulumi_batchml.core.kube.objects import manifest, merge_patch
 from pulumi_batchml.core.kube.source import Source
+from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.rehearsal.adapt import adapted
 from pulumi_batchml.rehearsal.jobs import JobReader, Submitter, read_jobs
 from pulumi_batchml.rehearsal.stand_ins import StandIns
+from pulumi_batchml.rehearsal.terms import terms_of
 from pulumi_batchml.rehearsal.timeline import Story
 from pulumi_batchml.spec.stack_file import load_stack
 from tests.support import builders
@@ -85,6 +87,15 @@ def test_only_a_teams_own_job_may_fit_several_pools(stack, tmp_path):
     with pytest.raises(InputError, match="choose one with --pool"):
         read_jobs(loaded, given, Submitter("research"))
     assert read_jobs(loaded, given, Submitter("research", "a100"))[0].nodes == {"a100": 2}
+
+
+def test_only_a_fixed_gang_behind_the_gate_is_owed_a_whole_restart():
+    elastic = merge_patch(pytorch_job(3), {"spec": {"elasticPolicy": {"minReplicas": 1}}})
+    alone = merge_patch(pytorch_job(2), {"metadata": {"annotations": {labels.RESTART: "pod"}}})
+    spec, bare = builders.spec(), builders.spec({"guard": {"reconciler": False}})
+    cases = [(pytorch_job(2), spec), (elastic, spec), (alone, spec), (pytorch_job(2), bare)]
+    owed = [terms_of(read(job, stack), stack).restarts_whole for job, stack in cases]
+    assert owed == [True, False, False, False]
 
 
 def test_configs_of_its_file_are_applied_and_those_that_it_only_names_get_stand_ins():

@@ -230,11 +230,10 @@ class _Round:
             return run.is_executed or not (
                 self._is_ready(run) and (self._unsent or self._fault_due(run))
             )
-        if run.state is State.EVICTED:
-            return run.in_state_for < run.job.grace + 2 * GRACE_SECONDS
-        if run.state is State.RECOVERING:
-            return run.is_whole and run.in_state_for < 2 * GRACE_SECONDS
-        return run.state is State.ENDING and run.in_state_for < 2 * GRACE_SECONDS
+        if run.state is State.RECOVERING and not (run.is_whole or run.is_stopping):
+            return False
+        is_passing = run.state in (State.RECOVERING, State.EVICTED, State.ENDING)
+        return is_passing and run.in_state_for < run.job.grace + 2 * GRACE_SECONDS
 
     def _give_up(self) -> None:
         # The promise assumes that EC2 has the nodes, so no job is judged while it has not.

@@ -70,6 +70,12 @@ class Run:
         return self._pull is not None and self._pull.has_nodes
 
     @property
+    def is_stopping(self) -> bool:
+        """Whether some of its pods are in their grace period."""
+        pods = self._cluster.pods(self._created) if self._created else ()
+        return any(is_alive(pod) and "deletionTimestamp" in pod["metadata"] for pod in pods)
+
+    @property
     def ranks(self) -> list[Manifest]:
         """The pods that run."""
         return [pod for pod in self._pods.running.values() if pod["status"]["phase"] == "Running"]

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pulumi_batchml.agent.reconciler.kind import KindAgent
 from pulumi_batchml.core.kube.duration import duration_text, seconds_in
 from pulumi_batchml.core.kube.objects import annotation
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations import registry
 from pulumi_batchml.rehearsal.jobs import Job
 from pulumi_batchml.rehearsal.report import JobResult, State
-from pulumi_batchml.sandbox.traits import traits_of
 from pulumi_batchml.spec.platform import PlatformSpec
 
 _BLUR_SECONDS = 2
@@ -46,11 +47,11 @@ def terms_of(job: Job, spec: PlatformSpec) -> Terms:
     gang = job.gang
     if not spec.has_gate:
         return Terms(time_limit=gang.deadline, counts_waiting=True)
-    is_fixed = not gang.is_elastic and gang.minimum >= gang.replicas
-    wants_whole = annotation(job.manifest, labels.RESTART) != "pod"
+    agents = registry.provided("reconciler", KindAgent)
+    own = (agent for agent in agents if (job.kind.group, job.kind.kind) in agent.kinds)
     stated = (spec.teams[job.team].max_run_time, annotation(job.manifest, labels.TIME))
     return Terms(
-        restarts_whole=is_fixed and wants_whole and traits_of(job.manifest).restarts_whole,
+        restarts_whole=any(agent.restarted_by(job.manifest) for agent in own),
         ready_deadline=seconds_in(spec.pools[job.share.pool_name].ready_deadline),
         time_limit=min(filter(None, (*map(seconds_in, stated), gang.deadline)), default=None),
     )

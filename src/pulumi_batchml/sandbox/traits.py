@@ -38,8 +38,6 @@ class KindTraits:
     """The one that is `worker` on a worker's pod."""
     awaited_roles: ClassVar[Mapping[str, str]] = {}
     """By the name of an init container that its operator adds, the role that this waits for."""
-    restarts_whole = False
-    """Whether all pods of a gang of fixed size are to start again when one fails."""
     why_it_cannot_recover: str | None = None
     """From a lost node or a crash, in the sandbox alone."""
     why_it_cannot_execute: str | None = None

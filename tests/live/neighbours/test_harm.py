@@ -228,4 +228,4 @@ def test_a_backlog_leaves_room_for_a_running_gangs_lost_pod(platform, member, sa
         if safeguard:
             before = platform.uids(running)
             platform.api.delete(platform.cluster.pods(running)[-1])
-            wait_for(lambda: len(platform.uids(running) - before) == 1, "the pod to come back")
+            wait_for(lambda: len(platform.uids(running) - before) == len(before), "its restart")

@@ -38,7 +38,7 @@ def test_freed_nodes_go_to_their_owner_and_not_back_to_the_borrower(platform, sa
     assert platform.launched("a100") == 8
 
 
-@pytest.mark.parametrize("make", [pytorch_job, volcano_job], ids=["one-pod", "whole"])
+@pytest.mark.parametrize("make", [pytorch_job, volcano_job], ids=["pytorch", "volcano-job"])
 def test_a_gang_that_loses_a_node_keeps_its_quota(platform, safeguard, make):
     if make is volcano_job and not platform.is_volcano:
         pytest.skip("only Volcano runs this kind")

@@ -55,7 +55,6 @@ class LocalTrainingOperator(LocalController):
 class KubeflowTraits(KindTraits):
     group = "kubeflow.org"
     role_label = "training.kubeflow.org/replica-type"
-    restarts_whole = True
     awaited_roles: ClassVar = {"init-pytorch": "master", "kubectl-delivery": "worker"}
 
 

@@ -7,7 +7,6 @@ from pulumi_batchml.sandbox.traits import KindTraits
 class VolcanoJobTraits(KindTraits):
     group = "batch.volcano.sh"
     role_label = "volcano.sh/task-spec"
-    restarts_whole = True
 
     def outside_templates(self, job: Manifest) -> Manifest:
         names = (dig(volume, "volumeClaimName") for volume in job["spec"].get("volumes") or ())

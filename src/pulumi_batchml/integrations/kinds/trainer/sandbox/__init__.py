@@ -60,7 +60,6 @@ class LocalTrainer(LocalController):
 class TrainerTraits(KindTraits):
     group = "trainer.kubeflow.org"
     makes = (("jobset.x-k8s.io/v1alpha2", "JobSet"),)
-    restarts_whole = True
 
 
 PROVIDES = (LocalTrainer(), TrainerTraits())
