@@ -12,7 +12,7 @@ from pulumi_batchml.sandbox.progress import step
 _PACKAGES = {
     "torch": {"python": "3.13.16", "pytorch-cpu": "2.14.1", "numpy": "2.5.4"},
     "tensorflow": {"python": "3.12.15", "tensorflow-cpu": "2.19.1"},
-    "mpi": {"python": "3.13.16", "openmpi": "5.0.11", "mpi4py": "4.1.2"},
+    "mpi": {"python": "3.13.16", "openmpi": "5.0.11", "mpi4py": "4.1.2", "openssh": "10.5p1"},
 }
 
 

@@ -131,9 +131,9 @@ SLOW = (
     "test_no_second_copy_starts_until_the_first_is_known_to_be_gone",
     # Real frameworks
     "test_data_loader_has_the_shared_memory_that_it_needs",
-    "test_mpirun_starts_ranks_on_the_workers",
     "test_ranks_that_prepare_joins_train_together",
     "test_shipped_jobs_train_to_the_same_weights",
+    "test_mpirun_starts_ranks",
     "test_tf_config_forms_a_real_cluster",
     # The sandbox
     "test_command_runs_the_teams_jobs_on_the_twin_of_an_aws_stack",

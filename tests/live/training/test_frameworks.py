@@ -24,6 +24,7 @@ from mpi4py import MPI
 world = MPI.COMM_WORLD
 print(f"rank {world.rank} on {socket.gethostname()} sums to {world.allreduce(10 ** world.rank)}")
 """
+MPIRUN = "mpirun --allow-run-as-root --bind-to none"
 LOAD_A_BATCH = """
 import torch
 
@@ -36,6 +37,13 @@ for (batch,) in torch.utils.data.DataLoader(images, batch_size=128, num_workers=
 def running(*command, **options):
     pod = builders.template(**options)
     pod["spec"]["containers"][0]["command"] = list(command)
+    return pod
+
+
+def with_code(pod):
+    pod["spec"]["volumes"] = [{"name": "code", "configMap": {"name": "code"}}]
+    pod["spec"]["containers"][0]["volumeMounts"] = [{"name": "code", "mountPath": "/code"}]
+    pod["spec"]["terminationGracePeriodSeconds"] = 1  # An idle worker ignores SIGTERM.
     return pod
 
 
@@ -59,11 +67,8 @@ def test_tf_config_forms_a_real_cluster(executing):
 @pytest.mark.parametrize("framework", ["mpi"])
 def test_mpirun_starts_ranks_on_the_workers(executing):
     executing.config_map("code", {"sum.py": MPI_ALL_REDUCE})
-    mpirun = ("mpirun", "--allow-run-as-root", "--bind-to", "none", "-np", "4")
-    launcher, worker = running(*mpirun, "python", "/code/sum.py", gpus=0), builders.template()
-    worker["spec"]["volumes"] = [{"name": "code", "configMap": {"name": "code"}}]
-    worker["spec"]["containers"][0]["volumeMounts"] = [{"name": "code", "mountPath": "/code"}]
-    worker["spec"]["terminationGracePeriodSeconds"] = 1
+    launcher = running(*MPIRUN.split(), "-np", "4", "python", "/code/sum.py", gpus=0)
+    worker = with_code(builders.template())
     job = builders.kubeflow_job("MPIJob", {"Launcher": (1, launcher), "Worker": (2, worker)})
     job["spec"]["slotsPerWorker"] = 2
 
@@ -71,6 +76,23 @@ def test_mpirun_starts_ranks_on_the_workers(executing):
 
     said = sorted(line for line in executing.lines("train-launcher") if line.startswith("rank"))
     assert said == [f"rank {n} on train-worker-{n // 2} sums to 1111" for n in range(4)]
+
+
+@pytest.mark.parametrize("framework", ["mpi"])
+def test_mpirun_starts_ranks_by_ssh_in_a_volcano_job(executing):
+    executing.config_map("code", {"sum.py": MPI_ALL_REDUCE})
+    job = builders.volcano_job(3, plugin="mpi")
+    scripts = (
+        f"{MPIRUN} --host $MPI_HOST -np 2 python /code/sum.py",
+        "mkdir -p /var/run/sshd; /usr/sbin/sshd -D",
+    )
+    for pod, script in zip(builders.templates(job), scripts, strict=True):
+        with_code(pod)["spec"]["containers"][0]["command"] = ["sh", "-c", script]
+
+    await_success(executing, executing.submit(job))
+
+    said = {line for line in executing.lines("train-master") if line.startswith("rank")}
+    assert said == {f"rank {n} on train-worker-{n} sums to 11" for n in range(2)}
 
 
 @pytest.mark.parametrize("framework", ["torch"])

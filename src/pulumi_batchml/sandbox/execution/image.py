@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.sandbox.controllers import local_controllers
-from pulumi_batchml.sandbox.execution import file_system, kubectl, names
+from pulumi_batchml.sandbox.execution import file_system, kubectl, names, ssh
 from pulumi_batchml.sandbox.execution.environment import expand
 from pulumi_batchml.sandbox.execution.process import USER, Launch, StartError
 from pulumi_batchml.sandbox.execution.settings import Settings
@@ -33,14 +33,18 @@ def launch_of(
     settings: Settings,
 ) -> Launch:
     words = [*(container.get("command") or _entry_point(container)), *container.get("args", ())]
-    hostname, home = names.hostname_of(pod), _home(mounts)
+    hostname, home = names.hostname_of(pod), ssh.home_with_keys(mounts) or _HOME
     files = names.resolver_files(pod) | _accounts(home) | _programs()
+    path = os.pathsep.join(filter(None, (settings.path, env.get("PATH"), _PROGRAMS)))
+    if home != _HOME:
+        ssh_files, ssh_mounts = ssh.stand_ins(container, _DEFAULTS | {"PATH": path})
+        files, mounts = files | ssh_files, mounts + ssh_mounts
+        path = os.pathsep.join((ssh.PROGRAMS, path))
     layout = file_system.lay_out(root, files, mounts, settings)
     folder = container.get("workingDir")
     if not (folder and file_system.has_folder(folder, mounts)):
         folder = settings.folder
     layout += ["--dir", _HOME, "--dir", folder, "--chdir", folder, "--hostname", hostname]
-    path = os.pathsep.join(filter(None, (settings.path, env.get("PATH"), _PROGRAMS)))
     if not any(_MPI_INTERFACES in text for text in (*words, *env)):
         # Open MPI leaves out all of 127.0.0.0/8 unless it is told, and pods' addresses lie there.
         layout += ["--setenv", f"OMPI_MCA_{_MPI_INTERFACES}exclude", "lo"]
@@ -67,12 +71,6 @@ def _entry_point(container: Manifest) -> list[str]:
         f"the container has no command, and the entry point of {container['image']} is unknown, "
         "since no image is pulled. Fix: set its command"
     )
-
-
-def _home(mounts: list[Mount]) -> str:
-    """A pod that mounts keys for ssh tells where its image has the home folder."""
-    targets = (Path(mount.target) for mount in mounts)
-    return next((str(path.parent) for path in targets if path.name == ".ssh"), _HOME)
 
 
 def _accounts(home: str) -> dict[str, str]:

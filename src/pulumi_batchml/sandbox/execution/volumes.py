@@ -13,6 +13,8 @@ from pulumi_batchml.sandbox.execution.cluster import Cluster, MissingError
 from pulumi_batchml.sandbox.execution.environment import contents, downward, expand
 from pulumi_batchml.sandbox.execution.folders import kubelet_folder, volume_folder
 
+SSH_KEYS = ".ssh"
+
 _SHM = "/dev/shm"
 _DEFAULT_SHM_BYTES = 64 * 2**20
 _WRITTEN = ("configMap", "secret", "downwardAPI", "projected")
@@ -111,8 +113,11 @@ class Volumes:
     def _files(self, volume: Manifest, pod: Manifest) -> Files:
         (kind,) = (kind for kind in _WRITTEN if kind in volume)
         sources = (volume[kind].get("sources") or ()) if kind == "projected" else [volume]
+        # In a cluster root owns the keys. ssh refuses its user's own if others may read them.
+        paths = (Path(m["mountPath"]) for m in _mounts(pod) if m["name"] == volume["name"])
+        mask = 0o700 if any(SSH_KEYS in path.parts for path in paths) else 0o777
         return {
-            item["path"]: (content, item.get("mode", volume[kind]["defaultMode"]))
+            item["path"]: (content, item.get("mode", volume[kind]["defaultMode"]) & mask)
             for source in sources
             for item, content in self._items(source, pod)
         }
@@ -143,9 +148,13 @@ class Volumes:
         self._written[name] = files
 
 
-def _used_volumes(pod: Manifest) -> list[Manifest]:
+def _mounts(pod: Manifest) -> list[Manifest]:
     everyone = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())]
-    used = {mount["name"] for one in everyone for mount in one.get("volumeMounts") or ()}
+    return [mount for one in everyone for mount in one.get("volumeMounts") or ()]
+
+
+def _used_volumes(pod: Manifest) -> list[Manifest]:
+    used = {mount["name"] for mount in _mounts(pod)}
     volumes = (one for one in pod["spec"].get("volumes") or () if one["name"] in used)
     return [one for one in volumes if not one["name"].startswith(_API_ACCESS)]
 
