@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from pulumi_batchml.agent.gate import backfill
 from tests.gate.world import POOL, World, gpus_of
 
 JOBS, STEP, NOTICE, GRACE = 250, 10, 10, 20
@@ -64,6 +65,8 @@ class Run:
             restarted_by=None if is_elastic else draw.choice([None, "gate", "gate", "operator"]),
             seconds=draw.choice([20, 40, 150 if is_preemptible else 60]),
         )
+        job.limit = (None, job.seconds, 2 * job.seconds)[len(self.jobs) % 3]
+        world.show(job)
         self.jobs.append(job)
 
     def fail(self):
@@ -92,6 +95,7 @@ class Run:
             decision = world.decide(self.random.randint(1, 4) if is_killed else None)
             for evict in filter(lambda one: one.is_new, decision.evicts):
                 self.check_eviction(evict, before)
+            self.seen["backfills"] += any(one.admission.start_by for one in decision.admits)
             if not is_killed:
                 return decision
             self.seen["restarts"] += 1
@@ -151,7 +155,7 @@ class Run:
     def check_eviction(self, evict, before):
         world, name = self.world, evict.gang.job.name
         job = world.jobs[name]
-        if "EC2" in evict.because:
+        if "EC2" in evict.because or "did not start in time" in evict.because:
             assert not any(pod.node for pod in before[job])
             return
         if evict.gang.key in world.decision.restarts and "/job-" not in evict.because:
@@ -185,10 +189,12 @@ class Run:
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
-def test_the_promise_holds(platform):
+def test_the_promise_holds(platform, monkeypatch):
+    monkeypatch.setattr(backfill, "START_SECONDS", STEP)
     run = simulated(platform, seed=1)
     assert min(run.seen["failures"], run.seen["restarts"]) > 20
     assert run.seen["evictions"]
+    assert run.seen["backfills"] or platform in ("borrow", "overtaking"), run.seen
     assert run.seen["whole restarts"]
 
 

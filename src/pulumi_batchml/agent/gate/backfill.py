@@ -55,7 +55,9 @@ class Backfill:
             if start_by is None or gang.started or gang.since < hold.oldest:
                 continue
             has_gone_back = standings.is_ended(gang) and not standings.noted(gang).kept
-            if standings.is_past(start_by) and not has_gone_back:
+            # A new leader cannot tell from pods that are stopping whether they had started.
+            is_stopping = gang.inside and all(pod.gone_by for pod in gang.inside)
+            if standings.is_past(start_by) and not (has_gone_back or is_stopping):
                 because = f"It did not start in time to end before the turn of {hold.first.title}."
                 standings.end_run(gang, because)
 

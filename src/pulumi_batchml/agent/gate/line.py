@@ -68,7 +68,8 @@ class Line:
         def rank(team: str) -> tuple[bool, float, object, str]:
             gang, turn = lines[team][0].gang, lines[team][0].turn
             note = self._standings.earlier(gang)
-            is_first = note.holds_others or note.needs_since is not None
+            holds_others = note.holds_others or self._standings.noted(gang).holds_others
+            is_first = holds_others or note.needs_since is not None
             return not is_first, self._books.share(gang), turn, team
 
         left: dict[str, deque[Request]] = defaultdict(deque)
