@@ -32,10 +32,10 @@ KINDS = {kind.title: kind for kind in JOB_KINDS}
 
 
 @pytest.fixture
-def changes(request):
-    is_slow = request.node.get_closest_marker("slow")
+def changes(request, scheduler):
+    has_every_kind = request.node.get_closest_marker("slow") and scheduler == "volcano"
     return {
-        "operators": ["training", *(["ray", "spark", "trainer"] if is_slow else [])],
+        "operators": ["training", *(["ray", "spark", "trainer"] if has_every_kind else [])],
         "pools": {"h100": {"maxNodes": 32, "readyDeadline": f"{READY_SECONDS}s"}},
         "teams": {
             "research": {"quota": {"h100": 28}},

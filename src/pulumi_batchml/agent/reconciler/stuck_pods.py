@@ -8,6 +8,8 @@ from pulumi_batchml.agent.reconciler.refusals import LONGEST_QUOTE, last_seen
 from pulumi_batchml.core.kube.objects import Manifest, dig
 
 _MOST_ASKED = 8
+_FAULT, _RUNS, _SAYS_NOTHING = range(3)
+"""The most telling is the lowest."""
 _USUAL = ("ContainerCreating", "PodInitializing")
 
 
@@ -25,27 +27,37 @@ def quote_of(pods: Sequence[Pod], client: Client) -> str:
     return f"Pod {name}: {words[:LONGEST_QUOTE]}" if words else ""
 
 
-def _troubles(pod: Pod, client: Client) -> Iterator[tuple[int, str]]:
-    """The most telling has the lowest number."""
+def _troubles(pod: Pod, client: Client) -> list[tuple[int, str]]:
     root = f"/api/v1/namespaces/{pod.namespace}"
-    for found in client.list(f"{root}/pods", fieldSelector=f"metadata.name={pod.name}"):
-        for key, what in (("initContainerStatuses", "init "), ("containerStatuses", "")):
-            for container in dig(found, "status", key) or ():
-                yield from _of_container(container, f"{what}container {container['name']}")
+    troubles = [
+        trouble
+        for found in client.list(f"{root}/pods", fieldSelector=f"metadata.name={pod.name}")
+        for key, what in (
+            ("initContainerStatuses", "init container"),
+            ("containerStatuses", "container"),
+        )
+        for container in dig(found, "status", key) or ()
+        for trouble in _of_container(container, f"{what} {container['name']}")
+    ]
+    if any(rank < _SAYS_NOTHING for rank, _ in troubles):
+        return troubles
     # A volume that cannot be mounted shows nowhere else.
     selector = f"involvedObject.uid={pod.uid},type=Warning,reason!=FailedScheduling"
-    if events := list(client.list(f"{root}/events", fieldSelector=selector)):
-        yield 1, _words(max(events, key=last_seen))
+    events = list(client.list(f"{root}/events", fieldSelector=selector))
+    return [(_FAULT, _words(max(events, key=last_seen)))] if events else troubles
 
 
 def _of_container(container: Manifest, name: str) -> Iterator[tuple[int, str]]:
     waiting, ended = (dig(container, "state", key) for key in ("waiting", "terminated"))
     if waiting:
-        yield 3 if waiting.get("reason") in _USUAL else 0, f"{name}: {_words(waiting)}"
+        yield (
+            _SAYS_NOTHING if waiting.get("reason") in _USUAL else _FAULT,
+            f"{name}: {_words(waiting)}",
+        )
     elif ended and ended.get("exitCode"):
-        yield 0, f"{name} ended with exit code {ended['exitCode']}"
+        yield _FAULT, f"{name} ended with exit code {ended['exitCode']}"
     elif not (ended or container.get("ready")):
-        yield 2, f"{name} {'has not ended' if name.startswith('init') else 'is not ready'}"
+        yield _RUNS, f"{name} {'has not ended' if name.startswith('init') else 'is not ready'}"
 
 
 def _words(said: Manifest) -> str:
