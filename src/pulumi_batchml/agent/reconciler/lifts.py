@@ -172,6 +172,8 @@ class Lifts:
             "replacement": ("Admitted", f"Let {pods} into {place}, on quota that was kept."),
             "growth": ("Admitted", f"Let {pods} more into {place}."),
         }[admit.why]
+        if admit.admission.start_by and admit.why in ("quota", "loan"):
+            message += " Its time limit let it go ahead of its turn, and cannot be raised."
         self._events.tell(admit.gang, reason, message)
 
 
