@@ -1,6 +1,5 @@
 """Times real PyTorch from a rank's death to its next step, beside the operator's own restart."""
 
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -17,43 +16,46 @@ from pulumi_batchml.sandbox.observer import Observer
 from pulumi_batchml.sandbox.programs import all_programs
 from pulumi_batchml.sandbox.waiting import becomes_true
 from pulumi_batchml.spec.stack_file import Stack, load_stack
-from tools.training import FILES, PLATFORM, Training
+from tools.training import FILES, LONG_STEP_SECONDS, PLATFORM, Training
 
 RUNS, PATIENCE_SECONDS = 3, 300
-CASES = [
-    *((title, title, {}) for title in FILES),
-    ("PyTorchJob, as its operator restarts it", "PyTorchJob", {labels.RESTART: "pod"}),
+_ALONE = {labels.RESTART: "pod"}
+CASES: list[tuple[str, float, dict[str, str]]] = [
+    *((title, 0.1, {}) for title in FILES),
+    ("PyTorchJob", LONG_STEP_SECONDS, {}),
+    ("PyTorchJob", 0.1, _ALONE),
+    ("PyTorchJob", LONG_STEP_SECONDS, _ALONE),
 ]
 
 
 def recovery(
-    home: SandboxHome, stack: Stack, title: str, marks: dict[str, str]
-) -> tuple[float, float] | None:
-    """The seconds until it makes a step, and those until its last container was started."""
+    home: SandboxHome, stack: Stack, title: str, pause: float, marks: dict[str, str]
+) -> str:
     cluster = Observer(KubeApi(home.kubeconfig))
-    run = Training(home, cluster, title, steps=10_000)
+    run = Training(home, cluster, title, 10_000, pause)
     made = run.submit(stack.spec, annotations=marks)
-    run.train(15)
+    run.train(1 if pause > 1 else 15)
     old = {pod["metadata"]["uid"] for pod in cluster.pods(run.job)}
-    began, new_at = time.monotonic(), 0.0
+    began, pods_at = time.monotonic(), 0.0
     run.kill_rank()
 
-    def has_resumed() -> bool:
-        nonlocal new_at
+    def has_met() -> bool:
+        nonlocal pods_at
         new = {pod["metadata"]["uid"] for pod in cluster.pods(run.job, "Running")} - old
-        if len(new) == len(old) and not new_at:
-            new_at = time.monotonic() - began
-        return bool(run.lines("resumed"))
+        if len(new) == len(old) and not pods_at:
+            pods_at = time.monotonic() - began
+        return run.meetings > 1
 
-    seconds = None
-    if becomes_true(has_resumed, PATIENCE_SECONDS, every=0.05):
-        run.train(1)
-        seconds = time.monotonic() - began, new_at
+    seconds = f"over {PATIENCE_SECONDS} s"
+    if becomes_true(has_met, PATIENCE_SECONDS, every=0.05):
+        run.until(lambda: run.lines()[-1].startswith("step "), "its next step")
+        seconds = f"{time.monotonic() - began:.1f} s"
+    how = f"new pods at {pods_at:.1f} s" if pods_at else f"{run.container_restarts} restarts"
     for obj in made:
         cluster.api.delete(obj)
     until(lambda: not cluster.owned_by(run.job), "the job to go")
     cluster.close()
-    return seconds
+    return f"{seconds} ({how})"
 
 
 def main(folder: Path) -> None:
@@ -64,14 +66,10 @@ def main(folder: Path) -> None:
     home, programs, stack = SandboxHome(folder / "home"), all_programs(), load_stack(file)
     with lifecycle.started(home, programs):
         Engine(home, programs).up(stack)
-        for name, title, marks in CASES:
-            runs = [recovery(home, stack, title, marks) for _ in range(RUNS)]
-            each = ", ".join(
-                f"{one[0]:.1f} s" if one else f"over {PATIENCE_SECONDS} s" for one in runs
-            )
-            print(f"{name}: {each}", flush=True)
-            if pods := [one[1] for one in runs if one and one[1]]:
-                print(f"  its new pods ran after a median of {statistics.median(pods):.1f} s")
+        for title, pause, marks in CASES:
+            way = "pod by pod" if marks else "whole"
+            runs = [recovery(home, stack, title, pause, marks) for _ in range(RUNS)]
+            print(f"{title}, steps of {pause:g} s, {way}: {', '.join(runs)}", flush=True)
 
 
 if __name__ == "__main__":

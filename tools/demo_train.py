@@ -37,8 +37,10 @@ def train(training: Training, cluster: Observer) -> list[float]:
     training.train(45)
     training.lose_node()
     tell("a worker's node dies, with no warning")
-    training.resume()
-    return training.finish()
+    weights = training.finish()
+    if len(training.lines("resumed ")) != 1:
+        raise BatchmlError("the job should have resumed from its checkpoint, once")
+    return weights
 
 
 def main() -> None:

@@ -28,6 +28,8 @@ from pulumi_batchml.spec.platform import PlatformSpec
 from tools.frameworks import path_with
 
 RANKS = 3
+LONG_STEP_SECONDS = 20
+"""As for a large model. The other ranks then outlive a dead one by more than its restart takes."""
 _EXAMPLES = Path(__file__).parents[1] / "examples"
 FILES = {
     "PyTorchJob": "jobs/pytorchjob.yaml",
@@ -106,11 +108,17 @@ class Training:
         goal = len(self.lines("step ")) + steps
         self.until(lambda: len(self.lines("step ")) >= goal, f"{steps} more steps")
 
-    def resume(self) -> None:
-        """Waits until it has loaded a checkpoint once more, and made a step."""
-        before = len(self.lines("resumed "))
-        self.until(lambda: len(self.lines("resumed ")) > before, "it to resume")
-        self.train(1)
+    @property
+    def meetings(self) -> int:
+        """How often its ranks have all met."""
+        return len(self.lines("training on ")) + len(self.lines("resumed "))
+
+    @property
+    def container_restarts(self) -> int:
+        statuses = (
+            dig(pod, "status", "containerStatuses", 0) for pod in self._cluster.pods(self.job)
+        )
+        return sum(status["restartCount"] for status in statuses if status)
 
     def finish(self) -> list[float]:
         """Its weights, once its operator says that it has succeeded."""

@@ -7,11 +7,18 @@ import pytest
 from pulumi_batchml.core.model import labels
 from tests.support.builders import pytorch_job
 from tests.support.waiting import becomes_true
-from tools.training import FILES, PLATFORM, RANKS, Training, weights_of_one_process
+from tools.training import (
+    FILES,
+    LONG_STEP_SECONDS,
+    PLATFORM,
+    RANKS,
+    Training,
+    weights_of_one_process,
+)
 
 pytestmark = [pytest.mark.live, pytest.mark.group("pytorch")]
 
-STEPS = 120
+STEPS = 300
 PREEMPTIBLE = {labels.PREEMPTIBLE: "true"}
 EVERY_KIND = [*(("volcano", title) for title in FILES), ("yunikorn", "PyTorchJob")]
 
@@ -57,10 +64,9 @@ def restarts_once(platform, run, fault):
     fault(platform, run)
     run.until(lambda: len(run.lines("resumed")) > resumed, "it to resume")
     run.train(12)
-    pods = platform.cluster.pods(run.job, "Running")
-    assert len(pods) == RANKS
+    assert len(platform.uids(run.job)) == RANKS
     assert not before & platform.uids(run.job)
-    assert not any(pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods)
+    assert not run.container_restarts
     assert len(run.lines("resumed")) == resumed + 1
 
 
@@ -93,9 +99,11 @@ def test_each_kind_resumes_after_one_restart(platform, title, fault):
 
 
 @pytest.mark.slow
-def test_with_whole_restarts_off_the_ranks_do_not_meet_again(platform):
-    run = started(platform, "PyTorchJob", annotations={labels.RESTART: "pod"})
-    before = platform.uids(run.job)
+def test_ranks_with_long_steps_meet_again_after_one_restart(platform, safeguard):
+    run = Training(platform.home, platform.cluster, "PyTorchJob", STEPS, LONG_STEP_SECONDS)
+    marks = {labels.RESTART: "gang" if safeguard else "pod"}
+    platform.adopt(*run.submit(platform.stack(platform.deployed).spec, annotations=marks))
+    run.train(1)
     run.kill_rank()
-    assert not becomes_true(lambda: run.lines("resumed"), 90), run.lines()[-40:]
-    assert platform.uids(run.job) == before
+    becomes_true(lambda: run.meetings > 1 or run.container_restarts > RANKS, 120)
+    assert (run.meetings == 2 and run.container_restarts <= RANKS) is safeguard
