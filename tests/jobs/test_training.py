@@ -279,7 +279,7 @@ def test_no_credentials_are_passed_on_where_that_would_break_mpirun_or_has_no_us
     assert "list_internal" not in str(prepared(own_list, spec(BUCKET)))
     assert "_MCA_" not in str(prepared(volcano_job(plugin="mpi")))
     by_exec = kubeflow_job("MPIJob", {"Launcher": (1, template(0)), "Worker": (2, template())})
-    assert "_MCA_" not in str(prepared(by_exec, spec(BUCKET)))
+    assert "AWS_" not in str(prepared(by_exec, spec(BUCKET)))
 
 
 @pytest.mark.parametrize(
@@ -297,3 +297,16 @@ def test_an_efa_pool_warns_of_stock_images_that_cannot_use_it(image, is_known):
     for pools, is_due in (({}, is_known), (NO_EFA, False)):
         (option,) = view(spec(pools | {"operators": ["trainer"]})).options(job, kind_of(job))
         assert [found.rule for found in option.findings] == ["efa-image-lacks-plugin"] * is_due
+
+
+def test_open_mpi_5_is_told_of_an_mpi_jobs_workers_unless_the_job_does_so():
+    job = kubeflow_job("MPIJob", {"Launcher": (1, template(0)), "Worker": (2, template())})
+    main(templates(job)[0])["env"] = [{"name": "PRTE_MCA_plm_ssh_agent", "value": "/own.sh"}]
+
+    launcher, worker = templates(prepared(prepared(job)))
+
+    assert main(launcher)["env"] == [
+        {"name": "PRTE_MCA_plm_ssh_agent", "value": "/own.sh"},
+        {"name": "PRTE_MCA_prte_default_hostfile", "value": "/etc/mpi/hostfile"},
+    ]
+    assert "PRTE" not in str(worker)

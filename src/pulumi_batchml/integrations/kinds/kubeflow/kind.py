@@ -9,7 +9,11 @@ from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard
 from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import GPU
 from pulumi_batchml.core.model.gang import Role
-from pulumi_batchml.integrations.kinds.kubeflow.ranks import follow_nnodes, join_workers
+from pulumi_batchml.integrations.kinds.kubeflow.ranks import (
+    follow_nnodes,
+    join_workers,
+    lead_mpirun_to_workers,
+)
 from pulumi_batchml.integrations.kinds.kubeflow.read import POLICY, KubeflowReader
 from pulumi_batchml.integrations.kinds.kubeflow.restarts import can_restart_whole
 
@@ -39,6 +43,8 @@ class KubeflowKind(KubeflowReader, JobKind):
         if self.kind == "PyTorchJob":
             yield from join_workers(job, gang := self.read(job))
             follow_nnodes(job, gang)
+        elif self.kind == "MPIJob":
+            lead_mpirun_to_workers(job, self.read(job))
 
     def waiting_container(self, job: Manifest, role: Role) -> int | None:
         if not self.injected(role.name, job["spec"][self.roles_field]):

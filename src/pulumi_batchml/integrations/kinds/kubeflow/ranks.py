@@ -1,4 +1,4 @@
-"""Making the ranks of a PyTorchJob find each other, and start in the number that torchrun needs."""
+"""Making a job's ranks find each other, and start in the number that torchrun needs."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,6 +11,10 @@ from pulumi_batchml.integrations.kinds.kubeflow.read import POLICY
 
 _LABEL = "training.kubeflow.org"
 _ADDRESSES = {"MASTER_ADDR", "PET_MASTER_ADDR", "PET_RDZV_ENDPOINT"}
+_OPEN_MPI_5 = {
+    "PRTE_MCA_prte_default_hostfile": "/etc/mpi/hostfile",
+    "PRTE_MCA_plm_ssh_agent": "/etc/mpi/kubexec.sh",
+}
 
 
 def gets_no_address(gang: Gang) -> bool:
@@ -43,6 +47,16 @@ def join_workers(job: Manifest, gang: Gang) -> Iterator[str]:
         give_ranks(container, role.replicas, *labels, host="{job}-worker-0")
         if not was_joined:
             yield "has no Master, so its Workers were given ranks and the address of the first"
+
+
+def lead_mpirun_to_workers(job: Manifest, gang: Gang) -> None:
+    """The operator names its files only to Open MPI 4, so 5 would keep to the launcher's pod."""
+    for role in (role for role in gang.roles if role.name == "Launcher"):
+        container = dig(job, *role.path, "spec", "containers", 0)
+        env = container.get("env") or []
+        named = [item.get("name") for item in env]
+        ours = [{"name": k, "value": v} for k, v in _OPEN_MPI_5.items() if k not in named]
+        container["env"] = env + ours
 
 
 def follow_nnodes(job: Manifest, gang: Gang) -> None:
