@@ -137,6 +137,7 @@ SLOW = (
     "test_tf_config_forms_a_real_cluster",
     # The sandbox
     "test_command_runs_the_teams_jobs_on_the_twin_of_an_aws_stack",
+    "test_gang_that_restarts_only_its_crashed_rank_breaks_the_promise",
     "test_interrupted_pulumi_up_leaves_no_plugin",
     "test_up_status_down_and_open_ports[host]",
 )
