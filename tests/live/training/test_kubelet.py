@@ -169,6 +169,18 @@ def test_volumes_are_at_their_paths_and_the_machine_is_left_alone(node):
     assert not any(Path(top, "of-the-job").exists() for top in ("/etc", "/opt"))
 
 
+def test_users_credentials_are_out_of_sight(node, monkeypatch):
+    for name in (".aws", ".kube", ".other"):
+        (node.folder / name).mkdir()
+        (node.folder / name / "config").write_text(f"{name}\n")
+    monkeypatch.setattr(Path, "home", lambda: node.folder)
+    execution.enable(node.home, OWN_PATH, node.folder)
+
+    node.run("curious", sh("cat .[a-z]*/config"))
+
+    assert node.ends("curious") == [".other"]
+
+
 def test_shared_memory_has_64_mib_unless_the_pod_gives_more(node):
     fill = (
         "head -c 80M /dev/zero > /dev/shm/batch; code=$?; df -BM --output=size /dev/shm; exit $code"
@@ -269,10 +281,13 @@ def test_killed_container_leaves_no_process_and_starts_again(node):
     ("trap", "phase", "code"), [("exit 0", "Succeeded", 0), ("true", "Failed", 137)]
 )
 def test_deleted_pod_gets_sigterm_and_its_grace_and_ends_before_it_goes(node, trap, phase, code):
-    name, hook = f"stops-{code}", {"preStop": {"exec": {"command": ["touch", "/tmp/hook"]}}}
+    name = f"stops-{code}"
+    commands = {"postStart": ["touch", "/tmp/start"], "preStop": ["mv", "/tmp/start", "/tmp/hook"]}
+    hook = {when: {"exec": {"command": command}} for when, command in commands.items()}
     script = f"trap 'ls /tmp/hook; {trap}' TERM; echo up; while true; do sleep 0.1; done"
     pod = node.run(name, sh(script, lifecycle=hook), terminationGracePeriodSeconds=2)
     node.prints(name, "up")
+    node.until(name, lambda: node.first(name, "started"), "its hook")
 
     began = time.monotonic()
     node.api.delete(pod)
@@ -344,16 +359,21 @@ def test_pod_runs_a_command_in_another_only_if_its_account_may(node):
 
 def test_pod_of_a_lost_node_dies_at_once_and_says_nothing(node):
     machine = node.api.create(manifest("v1", "Node", "doomed"))
-    node.run("lost", sh(linger("lost")), nodeName="doomed")
+    node.service("lost", "lost")
+    server = sh(SERVE, "server", readinessProbe={"tcpSocket": {"port": 80}, "periodSeconds": 1})
+    node.run("lost", sh(linger("lost")), server, nodeName="doomed")
     node.prints("lost", "up")
-    wait_for(lambda: node.status("lost", "phase") == "Running", "its status")
+    node.until("lost", lambda: is_ready(node.pods.get("lost", NAMESPACE)), "readiness")
+    call = "import socket; s = socket.create_connection(('lost', 80)); print('in'); s.recv(1)"
+    node.run("caller", sh(f'until getent hosts lost; do sleep 0.1; done; python -c "{call}"'))
+    node.prints("caller", "in")
     assert is_running(mark("lost"))
 
     node.api.delete(machine)
 
     wait_for(lambda: not is_running(mark("lost")), "its processes to end", 10)
     time.sleep(0.5)
-    assert node.status("lost", "phase") == "Running"
+    assert node.status("lost", "phase") == node.status("caller", "phase") == "Running"
 
 
 def test_enabling_says_what_is_missing(node, monkeypatch, tmp_path):

@@ -95,10 +95,12 @@ class Process:
         return self._spawn([*nsenter, "--preserve-credentials", "--", *command], **streams)
 
     def _spawn(self, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-        quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-        options = quiet | {"stderr": subprocess.STDOUT, "env": self._launch.env} | options
+        quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+        chosen: dict[str, Any] = {**quiet, "stderr": subprocess.STDOUT, **options}
         return self._network.inside(
-            lambda: subprocess.Popen(command, start_new_session=True, **options)
+            lambda: subprocess.Popen(
+                command, env=self._launch.env, start_new_session=True, **chosen
+            )
         )
 
     def _has_begun(self) -> bool:
