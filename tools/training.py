@@ -75,7 +75,7 @@ class Training:
     ) -> list[Manifest]:
         """Returns the job and its code, as they were made."""
         text = (_EXAMPLES / FILES[self._title]).read_text()
-        job, code = yaml.safe_load_all(text.replace("--nproc-per-node=auto", "--nproc-per-node=1"))
+        job, code = yaml.safe_load_all(text)
         _resize(job, self._variables)
         branch(job, "metadata", "annotations").update(annotations or {})
         source = Source(FILES[self._title], yaml.safe_dump_all([job, code]))

@@ -18,9 +18,10 @@ spec:
                 - sh
                 - -c
                 - >-
-                  exec torchrun --nproc-per-node=auto --nnodes=$WORLD_SIZE --node-rank=$RANK
+                  exec torchrun --nnodes=$WORLD_SIZE --node-rank=$RANK
                   --master-addr=$MASTER_ADDR --master-port=$MASTER_PORT /code/train.py
               env:
+                - {name: PET_NPROC_PER_NODE, value: auto} # one process for each GPU
                 - {name: CHECKPOINT_DIR, value: /mnt/checkpoints/resnet}
               resources:
                 limits:

@@ -12,6 +12,7 @@ from pulumi_batchml.commands.prepare.prepare import prepare
 from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.jobs.torchrun import launches
 from pulumi_batchml.core.kube.source import Source
+from tests.jobs.test_federated import prepared as federated
 from tests.support.builders import (
     data_job,
     kubeflow_job,
@@ -100,6 +101,12 @@ def test_nnodes_is_read_only_where_it_is_certain(command, nodes):
     job = running(tasks(4), command, N="3")
     found = launches(kind_of(job).read(job))
     assert (found[0].nodes if found else None) == nodes
+
+
+def test_a_federation_mends_a_job_as_one_cluster_does():
+    done, _ = federated(elastic(4))
+    assert done["spec"]["elasticPolicy"]["minReplicas"] == 4
+    assert "batchml-shm" in str(done)
 
 
 @pytest.mark.parametrize("job", [pytorch_job(2), volcano_job(2)], ids=["Kubeflow", "Volcano"])

@@ -1,10 +1,12 @@
 """Real TensorFlow, Open MPI and PyTorch, in the pods that the real operator makes."""
 
 import pytest
+import yaml
 
 from pulumi_batchml.core.kube.objects import dig
 from tests.live.training.execution import executed
 from tests.support import builders
+from tests.support.paths import EXAMPLES
 from tests.support.waiting import becomes_true, wait_for
 
 pytestmark = pytest.mark.live
@@ -93,6 +95,42 @@ def test_mpirun_starts_ranks_by_ssh_in_a_volcano_job(executing):
 
     said = {line for line in executing.lines("train-master") if line.startswith("rank")}
     assert said == {f"rank {n} on train-worker-{n} sums to 11" for n in range(2)}
+
+
+@pytest.mark.parametrize("framework", ["tensorflow"])
+def test_example_tf_job_trains_on_its_parameter_server(executing):
+    job, code = yaml.safe_load_all((EXAMPLES / "jobs/tfjob.yaml").read_text())
+    executing.config_map(code["metadata"]["name"], code["data"])
+
+    await_success(executing, executing.submit(job))
+
+    steps = [line.split() for line in executing.lines("ranking-worker") if line.startswith("step")]
+    losses = [float(words[3]) for words in steps]
+    assert min(losses) < max(losses) / 100
+
+
+@pytest.mark.parametrize("framework", ["mpi"])
+def test_mpirun_passes_credentials_to_ranks_that_start_bare(executing, platform, safeguard):
+    # As under sshd, the other node's daemon starts with none of a container's variables.
+    bare = 'shift; exec env -i PATH="$PATH" HOME="$HOME" sh -c "$*"'
+    executing.config_map("agent", {"bare.sh": bare})
+    agent = ("--prtemca", "plm_ssh_agent", "sh /agent/bare.sh", "--host", "elsewhere")
+    rank = ("-x", "OWN", "sh", "-c", 'echo "rank has $OWN [$AWS_ROLE_ARN]"')
+    launcher = running("mpirun", "--allow-run-as-root", "--bind-to", "none", *agent, *rank)
+    (container,) = launcher["spec"]["containers"]
+    container["env"] = [{"name": "OWN", "value": "own"}, {"name": "AWS_ROLE_ARN", "value": "role"}]
+    container["volumeMounts"] = [{"name": "agent", "mountPath": "/agent"}]
+    launcher["spec"]["volumes"] = [{"name": "agent", "configMap": {"name": "agent"}}]
+    job = builders.volcano_job(1, plugin="ssh")
+    job["spec"]["tasks"][0]["template"] = launcher
+    if safeguard:
+        with_role = builders.spec({"teams": {"research": {"buckets": ["runs"]}}})
+        (given,) = builders.templates(builders.prepared(job, with_role))
+        container["env"] = given["spec"]["containers"][0]["env"]
+
+    await_success(executing, executing.submit(job))
+
+    assert f"rank has own [{'role' * safeguard}]" in executing.lines()
 
 
 @pytest.mark.parametrize("framework", ["torch"])

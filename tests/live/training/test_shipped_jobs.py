@@ -48,7 +48,7 @@ def rehearsed(folder, texts):
 
 
 def assert_trained(log, pods):
-    assert int(re.search(r"training on (\d+) ranks", log)[1]) % pods == 0
+    assert f"training on {pods} ranks" in log
     losses = [float(loss) for loss in re.findall(r"step \d+ loss (\S+)", log)]
     assert len(losses) == 200
     assert losses[-1] < losses[0] / 10
@@ -66,7 +66,7 @@ def test_shipped_jobs_train_to_the_same_weights(tmp_path):
     pods = {"llama": 4, "resnet": 3, "finetune": 4, "train": 2, "page": 2}
     sums = [assert_trained(logs[job], count) for job, count in pods.items()]
     assert max(sums) - min(sums) < 1e-4
-    said = r"sums are right on \d+ ranks of 2 nodes\ntransport: gloo over TCP\nbus bandwidth: "
+    said = r"sums are right on 2 ranks of 2 nodes\ntransport: gloo over TCP\nbus bandwidth: "
     assert re.search(said, logs["first-allreduce"])
 
 
@@ -83,7 +83,7 @@ def test_ranks_that_prepare_joins_train_together(tmp_path):
 
     def kubeflow(name, command, **more):
         roles = {"Worker": {"replicas": 2, "template": running(name, command)}}
-        spec = {"nprocPerNode": "1", "pytorchReplicaSpecs": roles, **more}
+        spec = {"pytorchReplicaSpecs": roles, **more}
         return job | {"metadata": {"name": name}, "spec": spec}
 
     def volcano(name, command, **sizes):

@@ -33,11 +33,9 @@ def give_ranks(container: Manifest, pods: int, job_label: str, index_label: str,
     }
     env = container.get("env") or []
     if has_our_ranks(container):  # Its replicas may have been edited since.
-        sizes = ("WORLD_SIZE", "PET_NNODES")
-        env = [
-            one | ours[one["name"]] if one["name"] in sizes and "value" in one else one
-            for one in env
-        ]
+        for item in env:
+            if item.get("name") in ("WORLD_SIZE", "PET_NNODES") and "value" in item:
+                item["value"] = str(pods)
     named = {item.get("name") for item in env}
     container["env"] = env + [{"name": k, **v} for k, v in ours.items() if k not in named]
 

@@ -143,6 +143,7 @@ def _short(value: str) -> str:
 
 def _calls(words: list[str], env: dict[str, str]) -> Iterator[tuple[list[str], dict[str, str]]]:
     """The arguments and variables of each call of torchrun, in a command or its shell's script."""
+    shell = next((index for index, word in enumerate(words) if word.endswith("sh")), len(words))
     for index, word in enumerate(words):
         if name := re.match(r"(\w+)=", word):
             value = word[name.end() :]
@@ -151,7 +152,7 @@ def _calls(words: list[str], env: dict[str, str]) -> Iterator[tuple[list[str], d
         elif not re.search(r"\s", word) and PROGRAM.fullmatch(word.rpartition("/")[2]):
             yield words[index + 1 :], dict(env)
             return
-        elif re.fullmatch(r"-[a-z]*c[a-z]*", word) and any(w.endswith("sh") for w in words[:index]):
+        elif index > shell and re.fullmatch(r"-[a-z]+", word) and "c" in word:
             script = next((w for w in words[index + 1 :] if not w.startswith("-")), "")
             for statement in _statements(script):
                 if statement[0] in ("source", ".", "eval"):

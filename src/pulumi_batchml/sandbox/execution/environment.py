@@ -12,6 +12,7 @@ from pulumi_batchml.sandbox.execution.cluster import Cluster, MissingError
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 _SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
 _KINDS = {"configMap": "ConfigMap", "secret": "Secret"}
+_PROCESSES = "PET_NPROC_PER_NODE"
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
@@ -31,6 +32,9 @@ def variables_of(container: Manifest, pod: Manifest, cluster: Cluster) -> dict[s
             variables[item["name"]] = expand(item.get("value", ""), variables)
         elif (value := _value_from(item["valueFrom"], container, pod, cluster)) is not None:
             variables[item["name"]] = value
+    # It means one for each GPU. With none, torchrun would start one for each core, in every pod.
+    if variables.get(_PROCESSES) in ("auto", "gpu"):
+        variables[_PROCESSES] = "1"
     return variables
 
 
