@@ -1,5 +1,4 @@
-# Eight nodes of eight GPUs, twice what any team of the sandbox stack has. Its script is in the
-# ConfigMap of ../jobs/pytorchjob.yaml.
+# Eight nodes of eight GPUs, twice what any team of the sandbox stack has.
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
 metadata:
@@ -26,7 +25,7 @@ spec:
                 - {name: code, mountPath: /code}
           volumes:
             - name: code
-              configMap: {name: llama-code}
+              configMap: {name: llama-code} # of ../jobs/pytorchjob.yaml
     Worker:
       replicas: 7
       template: *trainer

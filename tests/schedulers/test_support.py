@@ -68,7 +68,8 @@ def test_a_platform_passes_its_own_checks(name, version):
     jobs = {"research": {"jobs": ["examples/trainer-jobs", "examples/jobs/mpijob.yaml"]}}
     patch = {"scheduler": scheduler, "operators": ["training", "trainer", "ray"], "teams": jobs}
     platform = spec(patch | {"cluster": {"kubernetesVersion": version}})
-    assert checked_plan(platform, Path()).warnings == []
+    warned = [found.rule for found in checked_plan(platform, Path()).warnings]
+    assert warned == ["efa-image-lacks-plugin"]  # Of the MPI runtime's stock image.
 
 
 @gated
