@@ -134,7 +134,7 @@ SLOW = (
     "test_ranks_that_prepare_joins_train_together",
     "test_shipped_jobs_train_to_the_same_weights",
     "test_example_tf_job_trains_on_its_parameter_server",
-    "test_mpirun_passes_credentials_to_ranks_that_start_bare",
+    "test_ranks_that_start_by_ssh_get_the_teams_credentials",
     "test_mpirun_starts_ranks",
     "test_tf_config_forms_a_real_cluster",
     # The sandbox

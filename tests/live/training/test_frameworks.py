@@ -110,27 +110,21 @@ def test_example_tf_job_trains_on_its_parameter_server(executing):
 
 
 @pytest.mark.parametrize("framework", ["mpi"])
-def test_mpirun_passes_credentials_to_ranks_that_start_bare(executing, platform, safeguard):
-    # As under sshd, the other node's daemon starts with none of a container's variables.
-    bare = 'shift; exec env -i PATH="$PATH" HOME="$HOME" sh -c "$*"'
-    executing.config_map("agent", {"bare.sh": bare})
-    agent = ("--prtemca", "plm_ssh_agent", "sh /agent/bare.sh", "--host", "elsewhere")
-    rank = ("-x", "OWN", "sh", "-c", 'echo "rank has $OWN [$AWS_ROLE_ARN]"')
-    launcher = running("mpirun", "--allow-run-as-root", "--bind-to", "none", *agent, *rank)
-    (container,) = launcher["spec"]["containers"]
-    container["env"] = [{"name": "OWN", "value": "own"}, {"name": "AWS_ROLE_ARN", "value": "role"}]
-    container["volumeMounts"] = [{"name": "agent", "mountPath": "/agent"}]
-    launcher["spec"]["volumes"] = [{"name": "agent", "configMap": {"name": "agent"}}]
-    job = builders.volcano_job(1, plugin="ssh")
-    job["spec"]["tasks"][0]["template"] = launcher
-    if safeguard:
+def test_ranks_that_start_by_ssh_get_the_teams_credentials(executing, safeguard):
+    job = builders.volcano_job(2, plugin="mpi")
+    launcher, worker = (pod["spec"]["containers"][0] for pod in builders.templates(job))
+    rank = "sh -c 'echo rank has $OWN:$AWS_ROLE_ARN'"
+    launcher["command"] = ["sh", "-c", f"{MPIRUN} --host $MPI_HOST -np 1 -x OWN {rank}"]
+    launcher["env"] = [{"name": "OWN", "value": "own"}, {"name": "AWS_ROLE_ARN", "value": "role"}]
+    worker["command"] = ["sh", "-c", "mkdir -p /var/run/sshd; /usr/sbin/sshd -D"]
+    if safeguard:  # The sandbox's own teams have no role.
         with_role = builders.spec({"teams": {"research": {"buckets": ["runs"]}}})
-        (given,) = builders.templates(builders.prepared(job, with_role))
-        container["env"] = given["spec"]["containers"][0]["env"]
+        given, _ = builders.templates(builders.prepared(job, with_role))
+        launcher["env"] = given["spec"]["containers"][0]["env"]
 
     await_success(executing, executing.submit(job))
 
-    assert f"rank has own [{'role' * safeguard}]" in executing.lines()
+    assert f"rank has own:{'role' * safeguard}" in executing.lines("train-master")
 
 
 @pytest.mark.parametrize("framework", ["torch"])
