@@ -1,7 +1,9 @@
 """Rules about jobs whose pods all start, and which still do not train as they should."""
 
+import functools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault
@@ -11,13 +13,26 @@ from pulumi_batchml.core.jobs.ranks import needs_ranks
 from pulumi_batchml.core.jobs.torchrun import launches, nodes_of
 from pulumi_batchml.core.kube.resources import EFA
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.integrations import registry
 
 _TORCHRUN = "torchrun of PyTorch 1.10 to 2.14"
-# Built without libfabric and aws-ofi-nccl. A mirror has the registry's name after its own prefix.
-_WITHOUT_EFA = re.compile(
-    r"(((.+/)?docker\.io/)?(pytorch/pytorch|tensorflow/tensorflow|horovod/horovod)"
-    r"|(.+/)?ghcr\.io/kubeflow/trainer/deepspeed-runtime)([:@].*)?"
-)
+_ON_DOCKER_HUB = ("pytorch/pytorch", "tensorflow/tensorflow", "horovod/horovod")
+
+
+@dataclass(frozen=True)
+class LacksEfa:
+    """An integration's stock image that has neither libfabric nor aws-ofi-nccl."""
+
+    repository: str
+
+
+@functools.cache
+def _stock_images() -> re.Pattern[str]:
+    """A mirror has an image's whole name after its own prefix."""
+    whole = [one.repository for one in registry.provided("rules", LacksEfa)]
+    whole += [f"docker.io/{name}" for name in _ON_DOCKER_HUB]
+    names = [*_ON_DOCKER_HUB, *(f"(.+/)?{re.escape(name)}" for name in whole)]
+    return re.compile(f"({'|'.join(names)})([:@].*)?")
 
 
 @rule("torchrun-nnodes-match", ERROR, gangs, _TORCHRUN, is_self_contained=True)
@@ -124,7 +139,7 @@ def efa_image(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     for role in gang.roles:
         for index, container in enumerate(role.pod_spec["containers"]):
             image = container.get("image")
-            if not (isinstance(image, str) and _WITHOUT_EFA.fullmatch(image)):
+            if not (isinstance(image, str) and _stock_images().fullmatch(image)):
                 continue
             if role.requests.get(EFA) and role.uses_gpus and gang.replicas > 1:
                 yield gang_fault(

@@ -10,9 +10,10 @@ from pulumi_batchml.check.rules.operator_facts import OperatorFacts
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import severity_of_absence
 from pulumi_batchml.check.rules.topics import After, HoldsFor
+from pulumi_batchml.check.rules.training import LacksEfa
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.integrations.kinds.trainer.read import TRAINER, MissingRuntimeError
-from pulumi_batchml.integrations.kinds.trainer.release import TRAINER_RELEASE
+from pulumi_batchml.integrations.kinds.trainer.release import MPI_REPOSITORY, TRAINER_RELEASE
 
 
 @rule("trainer-runtime-exists", ERROR, unread, TRAINER_RELEASE)
@@ -43,5 +44,6 @@ class _Trainer(OperatorFacts):
 PROVIDES = (
     After(CRASHED, runtime_exists),
     _Trainer(TRAINER),
+    LacksEfa(MPI_REPOSITORY),
     HoldsFor(TRAINER_RELEASE, "gang-no-depends-on", "gang-scheduler-name", "podgroup-name-clash"),
 )
