@@ -9,7 +9,6 @@ GROUPS = {
     "api-server": ("conformance/", "kube/test_api", "sandbox/test_lifecycle"),
     "moto": ("doctor/",),
     "pulumi": ("aws/", "components/", "compatibility/"),
-    "types": ("types/",),
     "reconciler": ("reconciler/",),
     "gate": ("gate/",),
 }

@@ -38,7 +38,7 @@ ORDER = (
     ...,  # Any other.
 )
 # These never wait. In a row they take about one processor, and leave the other to the sandboxes.
-BUSY = ("test_provider", "test_policy_pack", "test_programs", "test_states")
+BUSY = ("test_provider", "test_policy_pack", "test_programs", "test_states", "test_checkers")
 
 # A run with a safeguard off shows that its test can fail. CI has time only for these.
 UNGUARDED_IN_CI = (

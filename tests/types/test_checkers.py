@@ -75,6 +75,7 @@ def pyright(folder):
     }
 
 
+@pytest.mark.live
 @pytest.mark.parametrize("checker", [mypy, pyright])
 def test_a_checker_finds_every_fault_and_nothing_else(project, checker):
     function = ast.parse((HERE / "wrong.py").read_text()).body[-1]
