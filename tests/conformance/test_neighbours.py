@@ -172,8 +172,9 @@ def bindings(patch):
     return {name_of(obj): obj["spec"]["validationActions"] for obj in found}
 
 
-def test_with_warn_only_the_lock_and_the_reconcilers_bounds_refuse():
+def test_with_warn_only_the_lock_and_the_bounds_on_controllers_refuse():
     refusing = {n for n, does in bindings({"guard": {"enforce": "warn"}}).items() if "Deny" in does}
-    assert {name for name in refusing if "lock" not in name} == {"batchml-reconciler"}
+    of_controllers = {"batchml-reconciler", "batchml-lost-pods"}
+    assert {name for name in refusing if "lock" not in name} == of_controllers
     assert "batchml-lock-research" in refusing
     assert bindings({})["batchml-team-pods"] == ["Deny"]
