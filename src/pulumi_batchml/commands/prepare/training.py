@@ -1,5 +1,7 @@
 """Giving a job's pods what real training needs, and no operator sets."""
 
+import re
+
 from pulumi_batchml.core.jobs.torchrun import words_of
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.kube.resources import CPU, MEMORY
@@ -52,7 +54,9 @@ def _puller(main: Manifest) -> Manifest:
     if limits := {name: stated[name] for name in (CPU, MEMORY) if stated.get(name)}:
         resources["limits"] = limits  # A ResourceQuota on limits wants them of every container.
     alike = {key: main[key] for key in ("imagePullPolicy", "securityContext") if main.get(key)}
-    command = ["sh", "-c", "true"]
+    program = str(dig(main, "command", 0))
+    is_python = re.fullmatch(r"(.*/)?python[\d.]*", program)  # Such an image may have no shell.
+    command = [program, "-c", ""] if is_python else ["sh", "-c", "true"]
     return {
         "name": _PULL,
         "image": main["image"],
