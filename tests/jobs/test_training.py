@@ -255,6 +255,9 @@ def test_pods_that_wait_for_others_pull_their_image_first():
     assert [one["image"] for one in templates(prepared(done))[1]["spec"]["initContainers"]] == [
         "newer"
     ]
+    worker["containers"][0]["command"] = ["/usr/bin/python3.12", "train.py"]
+    (puller,) = templates(prepared(done))[1]["spec"]["initContainers"]
+    assert puller["command"] == ["/usr/bin/python3.12", "-c", ""]
     own = {"name": "own", "image": "newer", "command": ["python", "-V"]}
     worker["initContainers"].append(own)
     assert templates(prepared(done))[1]["spec"]["initContainers"] == [own]

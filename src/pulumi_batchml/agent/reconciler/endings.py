@@ -147,8 +147,14 @@ class Endings:
         return all(list(map(delete, pods)))
 
     def _clear(self, job: Job) -> bool:
-        patch = {"metadata": {"uid": job.uid, "annotations": {labels.ENDED: None}}}
-        return self._client.patch(self._reader_of(job).path_of(job), patch, "runs again")
+        """By the job as it is now, since the watch may show its cause and not yet its failure."""
+        reader = self._reader_of(job)
+        found = self._client.get(path := reader.path_of(job))
+        if not (found and reader(found).core.is_active):
+            return True
+        version = found["metadata"]["resourceVersion"]
+        patch = {"metadata": {"resourceVersion": version, "annotations": {labels.ENDED: None}}}
+        return self._client.patch(path, patch, "runs again")
 
     def _reader_of(self, job: Job) -> JobReader:
         return self._cluster.readers[job.api_version.rpartition("/")[0], job.kind]
