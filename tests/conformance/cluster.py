@@ -96,6 +96,10 @@ class Cluster:
         crds = [*_crds_of(projects), *(obj for obj in objects if obj["kind"] == _CRD)]
         self._clear()
         self._serve({name_of(crd): with_one_version(crd) for crd in crds})
+        # The server takes up new policies once a second, and this is the one that is waited for.
+        objects.sort(
+            key=lambda obj: (obj["apiVersion"], name_of(obj)) == (ADMISSION_V1, labels.RECONCILER)
+        )
         for obj in [*objects, manifest("v1", "Namespace", "elsewhere")]:
             self._create(obj)
         for namespace in ("research", "elsewhere"):
