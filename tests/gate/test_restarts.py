@@ -202,6 +202,27 @@ def test_a_launcher_may_fail_again_and_again_only_until_its_workers_run(workers_
     assert ("No such file." in job.ended) is is_ended
 
 
+@on_both
+def test_a_rank_that_has_succeeded_is_not_missed_when_it_goes_with_its_idle_node(by):
+    world, job = started(by)
+    world.put(job, 2, done := job.pods[2]._replace(phase="Succeeded"))
+    world.after(600)
+    saving = job.pods[0].uid
+    del world.nodes[done.node]
+    world.index.put_pod(done.uid, done._replace(gone_by=world.now, loss=Loss("Deleted.", False)))
+    world.put(job, 2, None)
+    assert not world.decide().restarts
+    world.after(10)
+    if by == "gate":
+        world.restart()
+        world.crash(job, 2)  # Its operator has made it again, and it finds no peers.
+        world.after(10)
+    assert job.pods[0].uid == saving
+    world.crash(job, 0)
+    world.after(10)
+    assert (job.pods[0].uid != saving, run_of(job).crashes) == (True, 1)
+
+
 def pod_with(status, policy="OnFailure", deleted=False, devices=()):
     containers = [
         {"name": name, "resources": {"limits": {"nvidia.com/gpu": 8} if name in devices else {}}}

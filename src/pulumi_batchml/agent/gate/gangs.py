@@ -92,7 +92,7 @@ def assemble(
             *_own_limits(job, pods, later, admission),
         ),
         max_run_time=home.max_run_time,
-        has_succeeded_pod=bool(done),
+        succeeded=tuple(pod.name for pod in done),
         grace=max((pod.grace for pod in pods), default=USUAL_GRACE_SECONDS),
     )
 

@@ -51,7 +51,10 @@ class GangIndex:
         self._changed: set[Key] = set()
 
     def put_pod(self, uid: str, pod: Pod | None) -> None:
-        if pod == self.pods.get(uid):
+        earlier = self.pods.get(uid)
+        if pod and earlier and earlier.phase == "Succeeded" and not earlier.loss:
+            pod = pod._replace(loss=None)  # It had done its work before it was deleted.
+        if pod == earlier:
             return
         if uid not in self.pods:  # It may own pods that came before it.
             self._sort_again(self._readers.get(uid, ()))

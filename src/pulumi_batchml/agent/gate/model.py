@@ -221,7 +221,8 @@ class Gang(NamedTuple):
     """The first pod of this run that failed or was deleted, until the run is whole again."""
     seated: tuple[Pod, ...] = ()
     """Its pods, as they were when this run was last whole."""
-    has_succeeded_pod: bool = False
+    succeeded: tuple[str, ...] = ()
+    """The names of its pods that have."""
 
     @property
     def owner(self) -> tuple[str, str, str, str] | None:
@@ -395,6 +396,8 @@ class Note(NamedTuple):
     broken: Break | None = None
     finishing_since: float | None = None
     """When one of its pods had failed and another had succeeded."""
+    finished: tuple[str, ...] = ()
+    """The names of the pods that have succeeded in this run, even if they have gone since."""
 
 
 @dataclass(frozen=True)

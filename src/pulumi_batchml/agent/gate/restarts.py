@@ -2,10 +2,10 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pulumi_batchml.agent.gate.faults import Loss
-from pulumi_batchml.agent.gate.model import Admission, Break, Gang, Key, Place, Pool, Supply
+from pulumi_batchml.agent.gate.model import Admission, Break, Gang, Key, Place, Pod, Pool, Supply
 from pulumi_batchml.agent.gate.standing import Standings
 
 QUICK_SECONDS = 900
@@ -60,17 +60,28 @@ class Restarts:
 
     def _fault_of(self, gang: Gang, run: Admission) -> Loss | None:
         assert gang.job
-        standings, found = self._standings, gang.lost.loss if gang.lost else None
+        standings, finished = self._standings, self._finished(gang)
+        found = gang.lost.loss if gang.lost and gang.lost.name not in finished else None
         if gang.job.restarted_by == "gate":
             if gang.inside and not any(pod.phase == "Running" for pod in gang.inside):
                 return None  # No rank has begun, so a new pod can still join them.
-            found = found or _crash_in(gang, standings.now) or _gap_in(gang, run)
-        if found and gang.has_succeeded_pod and not (gang.lost and found.is_own):
+            ranks = [pod for pod in gang.inside if pod.name not in finished]
+            found = found or _crash_in(ranks, standings.now) or _gap_in(gang, run, finished)
+        if found and gang.succeeded and not (gang.lost and found.is_own):
             since = standings.earlier(gang).finishing_since or standings.now
             if not standings.is_past(since + _FINISHING_SECONDS):
                 standings.note(gang, finishing_since=since)
                 return None
         return found
+
+    def _finished(self, gang: Gang) -> set[str]:
+        """Such a pod goes with its idle node while others still work. Its operator then makes it
+        again, and it crashes for want of peers."""
+        if not (gang.job and gang.job.restarted_by == "gate"):
+            return set()
+        if names := {*self._standings.earlier(gang).finished, *gang.succeeded}:
+            self._standings.note(gang, finished=tuple(sorted(names)))
+        return names
 
     def _begin(self, gang: Gang, run: Admission, loss: Loss) -> None:
         assert gang.job
@@ -139,13 +150,15 @@ class Restarts:
         return not any(node in one.nodes or node in one.cordoned for one in self._supply.values())
 
 
-def _crash_in(gang: Gang, now: float) -> Loss | None:
-    crashes = [pod.crash for pod in gang.inside if pod.crash]
+def _crash_in(ranks: Sequence[Pod], now: float) -> Loss | None:
+    crashes = [pod.crash for pod in ranks if pod.crash]
     fresh = [crash for crash in crashes if crash.is_down or now < crash.at + _FRESH_SECONDS]
     return Loss(min(fresh, key=lambda crash: crash.at).text, True) if fresh else None
 
 
-def _gap_in(gang: Gang, run: Admission) -> Loss | None:
+def _gap_in(gang: Gang, run: Admission, finished: set[str]) -> Loss | None:
     """For a pod that went while no reconciler watched. One that was never let in is no loss."""
     never_in = sum(pod.created <= run.at for pod in gang.wanted or ())
-    return Loss("One of its pods has gone.", False) if len(gang.missing) > never_in else None
+    done = finished.difference(gang.succeeded, (pod.name for pod in gang.inside))
+    is_short = len(gang.missing) > never_in + len(done)
+    return Loss("One of its pods has gone.", False) if is_short else None

@@ -44,7 +44,7 @@ def notes_in(text: str | None) -> dict[Key, Note]:
             kept = _admission(fields["kept"]) if "kept" in fields else None
             broken = _break(fields["broken"]) if "broken" in fields else None
             notes[namespace, name] = note._replace(
-                kept=kept, tried=tuple(note.tried), broken=broken
+                kept=kept, tried=tuple(note.tried), finished=tuple(note.finished), broken=broken
             )
     except UNREADABLE:
         return {}
