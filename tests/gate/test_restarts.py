@@ -223,6 +223,18 @@ def test_a_rank_that_has_succeeded_is_not_missed_when_it_goes_with_its_idle_node
     assert (job.pods[0].uid != saving, run_of(job).crashes) == (True, 1)
 
 
+@on_both
+def test_a_crash_is_not_counted_if_a_kubelet_turns_out_to_have_evicted_a_peer(by):
+    world, job = started(by, retries=0)
+    world.grace = 30
+    world.crash(job, 0)
+    world.after(1)
+    loss = loss_of(pod_with(FAILED | DISRUPTED, deleted=True))
+    world.put(job, 2, job.pods[2]._replace(phase="Failed", loss=loss))
+    assert world.after(30) == {"train"}
+    assert run_of(job).crashes == 0
+
+
 def pod_with(status, policy="OnFailure", deleted=False, devices=()):
     containers = [
         {"name": name, "resources": {"limits": {"nvidia.com/gpu": 8} if name in devices else {}}}
@@ -262,7 +274,7 @@ DISRUPTED = {"conditions": [{"type": "DisruptionTarget", "status": "True", "reas
         ({"phase": "Running"} | DISRUPTED, False, None),
         (FAILED, False, Loss("Pod w-0 exited with code 1.", True)),
         (FAILED, True, Loss("Pod w-0 was deleted.", False)),
-        (FAILED | DISRUPTED, False, Loss("Pod w-0 was disrupted (Drain).", False)),
+        (FAILED | DISRUPTED, False, Loss("Pod w-0 was disrupted (Drain).", False, True)),
         (FAILED | {"reason": "Evicted"}, False, Loss("Pod w-0 failed (Evicted).", True)),
         (FAILED | {"reason": "OutOfcpu"}, False, Loss("Pod w-0 failed (OutOfcpu).", False)),
     ],

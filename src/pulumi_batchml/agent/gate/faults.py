@@ -26,6 +26,8 @@ class Loss(NamedTuple):
     text: str
     is_own: bool
     """Whether its job is to blame."""
+    is_disruption: bool = False
+    """A kubelet tells of that only once the pod has stopped, so its peers may crash first."""
 
 
 def crash_of(pod: Manifest) -> Crash | None:
@@ -46,7 +48,7 @@ def loss_of(pod: Manifest) -> Loss | None:
         return None
     for one in status.get("conditions") or ():
         if (one["type"], one["status"]) == ("DisruptionTarget", "True"):
-            return Loss(f"Pod {name_of(pod)} was disrupted ({one.get('reason')}).", False)
+            return Loss(f"Pod {name_of(pod)} was disrupted ({one.get('reason')}).", False, True)
     if is_deleted:
         return Loss(f"Pod {name_of(pod)} was deleted.", False)
     if reason := status.get("reason"):

@@ -43,7 +43,7 @@ class GangIndex:
         self._emptied_at: dict[Key, float] = {}
         """For the gangs that have an admission and no pod past the gate."""
         self._lost: dict[Key, dict[str, Pod]] = defaultdict(dict)
-        """By run, the first pod that was lost. It may be gone before the next decision."""
+        """By run, the pod that `Gang.lost` gives. It may be gone before the next decision."""
         self._readers: dict[object, set[Key]] = defaultdict(set)
         self._read: dict[Key, list[object]] = {}
         """The uids and groups that were looked up for each gang, found or not."""
@@ -65,7 +65,9 @@ class GangIndex:
             self.pods[uid] = pod
             self._unsorted.add(uid)
             if pod.loss and (run := pod.admission) and pod.namespace in self._homes:
-                self._lost[pod.namespace, run.gang].setdefault(run.run, pod)
+                losses = self._lost[pod.namespace, run.gang]
+                if pod.loss.is_disruption or run.run not in losses:
+                    losses[run.run] = pod
         else:
             del self.pods[uid]
             self._unsorted.discard(uid)

@@ -218,7 +218,8 @@ class Gang(NamedTuple):
     refusal: str = ""
     """Why its operator cannot make the pods that it lacks."""
     lost: Pod | None = None
-    """The first pod of this run that failed or was deleted, until the run is whole again."""
+    """A pod of this run that was disrupted, or else the first that failed or was deleted, until
+    the run is whole again."""
     seated: tuple[Pod, ...] = ()
     """Its pods, as they were when this run was last whole."""
     succeeded: tuple[str, ...] = ()

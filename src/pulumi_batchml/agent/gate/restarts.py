@@ -98,7 +98,8 @@ class Restarts:
         that is known, so the blame is settled only when all have gone."""
         assert gang.job
         decision = self._standings.decision
-        if stranded := [pod for pod in gang.inside if pod.node and self._is_lost(pod.node)]:
+        stranded = [pod for pod in gang.inside if pod.node and self._is_lost(pod.node)]
+        if stranded or (gang.lost and gang.lost.loss and gang.lost.loss.is_disruption):
             broken = broken._replace(is_crash=False)
         decision.stranded += [pod for pod in stranded if pod.gone_by is not None]
         decision.spent += [pod for pod in gang.inside if pod.crash and pod.gone_by is not None]
