@@ -2,7 +2,7 @@
 
 import pytest
 
-from pulumi_batchml.agent.gate.faults import Crash, Loss, crash_of, loss_of
+from pulumi_batchml.agent.gate.faults import Crash, Loss, crash_of, is_pulling, loss_of
 from pulumi_batchml.agent.gate.restarts import HELD_SECONDS, PAUSES, QUICK_SECONDS
 from tests.gate.world import POOL, World
 
@@ -233,6 +233,32 @@ def test_a_crash_is_not_counted_if_a_kubelet_turns_out_to_have_evicted_a_peer(by
     world.put(job, 2, job.pods[2]._replace(phase="Failed", loss=loss))
     assert world.after(30) == {"train"}
     assert run_of(job).crashes == 0
+
+
+def test_a_rank_that_cannot_reach_a_peer_which_still_pulls_does_not_end_its_job():
+    world, job = started()
+    for _ in range(len(PAUSES) + 1):
+        pulling = job.pods[2]._replace(phase="Pending", started=None, placed=None, is_pulling=True)
+        world.put(job, 2, pulling)
+        world.crash(job, 0)
+        world.after(max(PAUSES))
+    assert (job.ended, world.evicted) == ("", [])
+    world.put(job, 2, pulling._replace(is_pulling=False))
+    assert world.settle() == {"train"}
+    assert run_of(job).crashes == 1
+
+
+@pytest.mark.parametrize(
+    ("init", "pulls"),
+    [
+        ({"state": {"waiting": {}}, "lastState": {}}, True),
+        ({"state": {"terminated": {"exitCode": 0}}}, True),
+        ({"state": {"running": {}}}, False),  # It may wait for the very rank that has crashed.
+        ({"state": {"waiting": {}}, "lastState": {"terminated": {"exitCode": 1}}}, False),
+    ],
+)
+def test_a_pod_pulls_while_none_of_its_containers_runs(init, pulls):
+    assert is_pulling(pod_with({"phase": "Pending", "initContainerStatuses": [init]})) is pulls
 
 
 def pod_with(status, policy="OnFailure", deleted=False, devices=()):

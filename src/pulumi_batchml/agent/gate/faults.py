@@ -60,6 +60,15 @@ def loss_of(pod: Manifest) -> Loss | None:
     return Loss(_exit(pod, end) if end else f"Pod {name_of(pod)} failed.", True)
 
 
+def is_pulling(pod: Manifest) -> bool:
+    """Whether it has yet to start, and waits for its node's work rather than for its own."""
+    status = pod.get("status") or {}
+    return (status.get("phase") or "Pending") == "Pending" and not any(
+        "running" in (one.get("state") or ()) or one.get("lastState")
+        for one in status.get("initContainerStatuses") or ()
+    )
+
+
 def _working_containers(pod: Manifest) -> list[Manifest]:
     """The statuses of those that have devices, if any has: a log shipper is no rank."""
     statuses = dig(pod, "status", "containerStatuses") or []

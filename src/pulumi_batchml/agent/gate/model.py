@@ -117,6 +117,7 @@ class Pod(NamedTuple):
     """The seconds for which it says that it may run."""
     crash: Crash | None = None
     loss: Loss | None = None
+    is_pulling: bool = False
 
     @property
     def path(self) -> str:

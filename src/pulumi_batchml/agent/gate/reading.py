@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from datetime import datetime
 from typing import NamedTuple, TypeVar, cast
 
-from pulumi_batchml.agent.gate.faults import crash_of, loss_of
+from pulumi_batchml.agent.gate.faults import crash_of, is_pulling, loss_of
 from pulumi_batchml.agent.gate.grouping import Grouping
 from pulumi_batchml.agent.gate.model import (
     ALONE,
@@ -123,6 +123,7 @@ def read_pod(pod: Manifest, scheduler: Grouping) -> Pod | None:
         limit=shared(limit_of(pod, spec.get("activeDeadlineSeconds"))),
         crash=crash_of(pod),
         loss=loss_of(pod),
+        is_pulling=is_pulling(pod),
     )
 
 

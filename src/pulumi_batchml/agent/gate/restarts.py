@@ -152,6 +152,8 @@ class Restarts:
 
 
 def _crash_in(ranks: Sequence[Pod], now: float) -> Loss | None:
+    if any(pod.is_pulling for pod in ranks):
+        return None  # Those on warm nodes may fail for want of it, and would do so again.
     crashes = [pod.crash for pod in ranks if pod.crash]
     fresh = [crash for crash in crashes if crash.is_down or now < crash.at + _FRESH_SECONDS]
     return Loss(min(fresh, key=lambda crash: crash.at).text, True) if fresh else None
