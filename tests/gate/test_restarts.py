@@ -196,10 +196,36 @@ def test_an_owner_takes_its_quota_back_from_a_borrower_that_is_restarting():
 @pytest.mark.parametrize(("workers_ran_for", "is_ended"), [(10, False), (300, True)])
 def test_a_launcher_may_fail_again_and_again_only_until_its_workers_run(workers_ran_for, is_ended):
     world, job = started("operator")
+    launcher_fails(world, job, 4)
     world.after(workers_ran_for)
-    world.put(job, 0, job.pods[0]._replace(crash=Crash("No such file.", world.now, 5, True)))
-    world.settle()
+    launcher_fails(world, job, 5)
     assert ("No such file." in job.ended) is is_ended
+
+
+def test_a_launchers_tries_at_its_start_do_not_make_a_later_crash_its_last():
+    world, job = started("operator")
+    launcher_fails(world, job, 5)
+    world.put(job, 0, job.pods[0]._replace(crash=job.pods[0].crash._replace(is_down=False)))
+    world.after(86_400)
+    launcher_fails(world, job, 6)
+    world.after(30)
+    del world.nodes[job.pods[2].node]  # That was why.
+    world.after(60)
+    launcher_fails(world, job, 7)
+    assert not job.ended
+
+
+def test_a_launcher_whose_crashes_are_far_apart_is_ended_when_its_retries_are_spent():
+    world, job = started("operator", retries=2)
+    world.after(86_400)
+    launcher_fails(world, job, 7)
+    assert "8 times" in job.ended
+
+
+def launcher_fails(world, job, restarts):
+    crash = Crash("No such file.", world.now, restarts, True)
+    world.put(job, 0, job.pods[0]._replace(crash=crash))
+    world.settle()
 
 
 @on_both

@@ -396,6 +396,8 @@ class Note(NamedTuple):
     short_since: float | None = None
     """When it was first seen to need a pod that is refused, or is stuck after the gang had run."""
     broken: Break | None = None
+    crashing_since: float | None = None
+    """When a launcher began to fail in place, unless it has recovered."""
     finishing_since: float | None = None
     """When one of its pods had failed and another had succeeded."""
     finished: tuple[str, ...] = ()

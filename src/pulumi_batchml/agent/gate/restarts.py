@@ -127,9 +127,18 @@ class Restarts:
 
     def _end_crash_loop(self, gang: Gang) -> None:
         """A launcher starts its ranks again by itself, and no operator counts that in time."""
-        for crash in (pod.crash for pod in gang.inside if pod.crash and pod.crash.is_down):
-            starts = [pod.started for pod in gang.inside]
-            if crash.times >= _MOST_IN_PLACE and all(
+        assert gang.job
+        standings, crashes = self._standings, [pod.crash for pod in gang.inside if pod.crash]
+        fresh = [c for c in crashes if c.is_down or not standings.is_past(c.at + _FRESH_SECONDS)]
+        if not fresh or any(pod.node and self._is_lost(pod.node) for pod in gang.inside):
+            return
+        # Its count includes the tries that it made before its workers listened, however long ago.
+        since = standings.earlier(gang).crashing_since or min(crash.at for crash in fresh)
+        standings.note(gang, crashing_since=since)
+        starts = [pod.started for pod in gang.inside]
+        for crash in (crash for crash in fresh if crash.is_down):
+            goes_on = crash.at > since + _LISTENING_SECONDS
+            if crash.times >= _MOST_IN_PLACE + (0 if goes_on else gang.job.retries) and all(
                 start and crash.at > start + _LISTENING_SECONDS for start in starts
             ):
                 self._give_up(gang, f"It crashed {crash.times + 1} times.", crash.text)
