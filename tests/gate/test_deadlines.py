@@ -119,6 +119,17 @@ def test_with_no_ready_deadline_an_init_container_does_not_escape_the_maximum():
     assert world.ended == {"job": "NotStarted"}
 
 
+def test_the_limit_of_a_pod_that_has_succeeded_does_not_end_the_others():
+    world = World({"a": 2})
+    job = world.submit("job", "a", 2)
+    world.settle()
+    world.put(job, 0, job.pods[0]._replace(limit=60))
+    world.after(30)
+    world.put(job, 0, job.pods[0]._replace(phase="Succeeded"))
+    world.after(1000)
+    assert not world.ended
+
+
 def with_stuck_replacement(world, job, index):
     world.after(500)
     job.pull = FOR_EVER

@@ -122,6 +122,7 @@ def _own_limits(
     job: Job | None, pods: Sequence[Pod], later: Sequence[Shape], admission: Admission | None
 ) -> set[float | None]:
     """Where pods come and go while the job goes on, a pod's limit is only that pod's."""
+    pods = [pod for pod in pods if pod.phase != "Succeeded"]
     if job is None:
         return {pod.limit for pod in pods}
     if not job.has_one_gang or (admission and not admission.has_deadline):
