@@ -130,6 +130,18 @@ def test_the_limit_of_a_pod_that_has_succeeded_does_not_end_the_others():
     assert not world.ended
 
 
+def test_the_limit_of_a_later_task_is_not_counted_from_the_start_of_its_job():
+    world = World({"a": 2})
+    job = world.submit("job", "a", 2, later=1)
+    job.is_paused = True
+    world.after(1000)
+    job.is_paused, job.later = False, 0  # A task is no longer listed once it has pods.
+    world.act()
+    world.show(job)
+    world.put(job, 1, job.pods[1]._replace(limit=600))
+    assert world.after(10) == {"job"}
+
+
 def with_stuck_replacement(world, job, index):
     world.after(500)
     job.pull = FOR_EVER

@@ -127,7 +127,8 @@ def _own_limits(
         return {pod.limit for pod in pods}
     if not job.has_one_gang or (admission and not admission.has_deadline):
         return {job.limit}
-    return {job.limit, *(pod.limit for pod in pods if pod.limit and pod.shape not in later)}
+    first = (pod for pod in pods if not admission or pod.created <= admission.at)
+    return {job.limit, *(pod.limit for pod in first if pod.limit and pod.shape not in later)}
 
 
 def _held(pods: Sequence[Pod], scheduler: Grouping) -> list[Pod]:
