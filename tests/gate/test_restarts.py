@@ -114,6 +114,41 @@ def test_crashes_far_apart_end_a_job_only_when_its_retries_are_spent(by):
     assert "7 times, and has no retry left" in job.ended
 
 
+@on_both
+def test_a_kubelet_that_keeps_refusing_a_pod_uses_no_retry_and_no_more_than_minutes(by):
+    world, job = started(by, retries=0)
+    for pause in (*PAUSES, 0):
+        assert job.is_active
+        node = job.pods[0].node
+        world.fail(job, 0, Loss("It was refused.", False, by_kubelet=True))
+        world.decide()
+        assert node not in world.decision.held
+        world.after(pause + 1)
+    assert "5 times in a row" in job.ended
+
+
+def test_quick_crashes_are_forgotten_after_a_long_run_however_that_ends():
+    world, job = started()
+    for pause in PAUSES:
+        world.crash(job, 0)
+        world.after(pause + 1)
+    world.after(QUICK_SECONDS)
+    world.lose(job.pods[0].node)
+    world.after(1)
+    world.crash(job, 0)
+    assert world.after(1) == {"train"}
+
+
+def test_a_reboot_that_kubernetes_did_not_notice_uses_no_retry():
+    world, job = started(retries=0)
+    world.grace = 30
+    world.crash(job, 0)
+    world.after(5)
+    status = {"containerStatuses": [exited("rank", 255, reason="Unknown")]}
+    world.put(job, 1, job.pods[1]._replace(crash=crash_of(pod_with(status))))
+    assert world.after(30) == {"train"}
+
+
 def test_a_job_that_recovers_by_itself_is_left_alone():
     world, job = started(by=None)
     before = uids(job)
@@ -328,7 +363,11 @@ DISRUPTED = {"conditions": [{"type": "DisruptionTarget", "status": "True", "reas
         (FAILED, True, Loss("Pod w-0 was deleted.", False)),
         (FAILED | DISRUPTED, False, Loss("Pod w-0 was disrupted (Drain).", False, True)),
         (FAILED | {"reason": "Evicted"}, False, Loss("Pod w-0 failed (Evicted).", True)),
-        (FAILED | {"reason": "OutOfcpu"}, False, Loss("Pod w-0 failed (OutOfcpu).", False)),
+        (
+            FAILED | {"reason": "OutOfcpu"},
+            False,
+            Loss("Pod w-0 failed (OutOfcpu).", False, False, True),
+        ),
     ],
 )
 def test_who_is_to_blame_for_a_lost_pod(status, deleted, expected):

@@ -149,16 +149,16 @@ class World:
         del self.nodes[node]
         for job in self.jobs.values():
             for index in [index for index, pod in job.pods.items() if pod.node == node]:
-                self._fail(job, index, Loss("Its node has gone.", False))
+                self.fail(job, index, Loss("Its node has gone.", False))
 
     def crash(self, job, index):
         pod, text = job.pods[index], f"Pod {job.name}-{index} crashed."
         if job.restarted_by == "operator":
-            self._fail(job, index, Loss(text, True))
+            self.fail(job, index, Loss(text, True))
         else:
             self.put(job, index, pod._replace(crash=Crash(text, self.now, 1, False)))
 
-    def _fail(self, job, index, loss):
+    def fail(self, job, index, loss):
         if pod := job.pods.get(index):
             self.put(job, index, pod._replace(phase="Failed", loss=loss))
             self.put(job, index, None)

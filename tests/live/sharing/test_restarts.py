@@ -4,7 +4,7 @@ import pytest
 
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.jobs.status import status_of
-from pulumi_batchml.core.kube.objects import annotation, branch, dig, label, merge_patch
+from pulumi_batchml.core.kube.objects import annotation, branch, dig, label, merge_patch, timestamp
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.sandbox import faults
 from tests.live.platform import STALL_SECONDS, on_both
@@ -130,6 +130,21 @@ def test_a_job_that_keeps_crashing_fails_within_minutes(platform):
     wait_for(lambda: has_failed(platform, job), "it to fail", within=300)
     assert "5 times in a row" in annotation(now(platform, job), labels.ENDED)
     assert platform.launched("h100") == 4
+
+
+@pytest.mark.slow
+def test_a_pod_that_its_unreachable_node_never_lets_go_does_not_block_the_restart(platform):
+    job = platform.submit(pytorch_job(2, terminationGracePeriodSeconds=1))
+    assert platform.runs(job, 2)
+    before, pod = platform.uids(job), last_pod(platform, job)
+    node = platform.cluster.all_nodes.get(pod["spec"]["nodeName"])
+    # No kubelet is left to finish the deletion of a pod with this mark.
+    platform.api.patch(pod, {"metadata": {"annotations": {labels.SANDBOX_EXECUTE: "true"}}})
+    unready = {"type": "Ready", "status": "False", "lastTransitionTime": timestamp()}
+    platform.api.patch(node, {"status": {"conditions": [unready]}}, "status")
+    platform.api.delete(pod)
+    wait_for(lambda: is_new(platform, job, before), "all pods to be new", within=180)
+    assert node["metadata"]["name"] not in nodes_of(platform, job)
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ class Crash(NamedTuple):
     times: int
     is_down: bool
     """Whether it has yet to be started again."""
+    is_reboot: bool = False
 
 
 class Loss(NamedTuple):
@@ -28,6 +29,8 @@ class Loss(NamedTuple):
     """Whether its job is to blame."""
     is_disruption: bool = False
     """A kubelet tells of that only once the pod has stopped, so its peers may crash first."""
+    by_kubelet: bool = False
+    """Whether that refused or evicted it, as it may do each time."""
 
 
 def crash_of(pod: Manifest) -> Crash | None:
@@ -38,7 +41,9 @@ def crash_of(pod: Manifest) -> Crash | None:
         if end and end.get("exitCode") and end.get("finishedAt"):
             at = datetime.fromisoformat(end["finishedAt"]).timestamp()
             is_down = "running" not in status["state"]
-            return Crash(_exit(pod, end), at, status.get("restartCount") or 0, is_down)
+            return Crash(
+                _exit(pod, end), at, status.get("restartCount") or 0, is_down, _is_reboot(end)
+            )
     return None
 
 
@@ -48,15 +53,18 @@ def loss_of(pod: Manifest) -> Loss | None:
         return None
     for one in status.get("conditions") or ():
         if (one["type"], one["status"]) == ("DisruptionTarget", "True"):
-            return Loss(f"Pod {name_of(pod)} was disrupted ({one.get('reason')}).", False, True)
+            text = f"Pod {name_of(pod)} was disrupted ({one.get('reason')}).{_quoted(one)}"
+            return Loss(text, False, True, one.get("reason") == "TerminationByKubelet")
     if is_deleted:
         return Loss(f"Pod {name_of(pod)} was deleted.", False)
     if reason := status.get("reason"):
         text = f"Pod {name_of(pod)} failed ({reason}).{_quoted(status)}"
-        return Loss(text, reason in _OWN_REASONS)
+        return Loss(text, reason in _OWN_REASONS, by_kubelet=reason not in _OWN_REASONS)
     statuses = (*(status.get("initContainerStatuses") or ()), *status.get("containerStatuses", ()))
     ends = (dig(one, "state", "terminated") for one in statuses)
     end = next((end for end in ends if end and end.get("exitCode")), None)
+    if end and _is_reboot(end):
+        return Loss(_exit(pod, end), False, True)
     return Loss(_exit(pod, end) if end else f"Pod {name_of(pod)} failed.", True)
 
 
@@ -80,6 +88,11 @@ def _working_containers(pod: Manifest) -> list[Manifest]:
         if any("/" in name for name in dig(container, "resources", "limits") or ())
     }
     return [one for one in statuses if one["name"] in with_devices or not with_devices]
+
+
+def _is_reboot(end: Manifest) -> bool:
+    """So a container runtime reports one that was gone when it came back."""
+    return (end["exitCode"], end.get("reason")) == (255, "Unknown")
 
 
 def _exit(pod: Manifest, end: Manifest) -> str:

@@ -367,6 +367,8 @@ class Break(NamedTuple):
     quick_crashes: int = 0
     """These two are for the admission of that."""
     pause: float = 0
+    may_recur: bool = False
+    """Whether the kubelet of a sound node has stopped it."""
 
 
 class Note(NamedTuple):

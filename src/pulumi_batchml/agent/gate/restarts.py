@@ -85,8 +85,7 @@ class Restarts:
 
     def _begin(self, gang: Gang, run: Admission, loss: Loss) -> None:
         assert gang.job
-        node = gang.lost.node if gang.lost else None
-        is_crash = loss.is_own and not (node and self._is_lost(node))
+        is_crash = loss.is_own and not (gang.lost and self._is_stranded(gang.lost))
         broken = Break(run.run, self._standings.now, loss.text, is_crash, self._own_nodes(gang))
         if gang.job.restarted_by == "gate":
             self._standings.end_run(gang, loss.text, keeps_quota=True)
@@ -97,27 +96,34 @@ class Restarts:
         """The ranks crash before anyone knows that a peer's node has died. Its pod stays until
         that is known, so the blame is settled only when all have gone."""
         assert gang.job
-        decision = self._standings.decision
-        stranded = [pod for pod in gang.inside if pod.node and self._is_lost(pod.node)]
-        if stranded or (gang.lost and gang.lost.loss and gang.lost.loss.is_disruption):
-            broken = broken._replace(is_crash=False)
-        decision.stranded += [pod for pod in stranded if pod.gone_by is not None]
-        decision.spent += [pod for pod in gang.inside if pod.crash and pod.gone_by is not None]
-        crashes, in_a_row, pause = run.crashes, run.quick_crashes, 0
-        if broken.is_crash:
-            is_quick = broken.at < run.at + QUICK_SECONDS
-            crashes, in_a_row = crashes + 1, in_a_row + 1 if is_quick else 1
+        decision, broken = self._standings.decision, self._blamed(gang, broken)
+        going = [pod for pod in gang.inside if pod.gone_by is not None]
+        decision.stranded += [pod for pod in going if self._is_stranded(pod)]
+        decision.spent += [pod for pod in going if pod.crash]
+        crashes, pause = run.crashes + broken.is_crash, 0
+        in_a_row = run.quick_crashes if broken.at < run.at + QUICK_SECONDS else 0
+        if broken.is_crash or broken.may_recur:
+            in_a_row += 1
             pause = PAUSES[min(in_a_row, len(PAUSES)) - 1]
-        if broken.is_crash and not gang.inside:
-            if crashes > gang.job.retries:
-                times = "once" if crashes == 1 else f"{crashes} times"
-                self._give_up(gang, f"It crashed {times}, and has no retry left.", broken.text)
-                return
-            if in_a_row > len(PAUSES):
-                why = f"It crashed {in_a_row} times in a row, each soon after its start."
-                self._give_up(gang, why, broken.text)
-                return
-        self._keep(gang, broken._replace(crashes=crashes, quick_crashes=in_a_row, pause=pause))
+        if not gang.inside and broken.is_crash and crashes > gang.job.retries:
+            times = "once" if crashes == 1 else f"{crashes} times"
+            self._give_up(gang, f"It crashed {times}, and has no retry left.", broken.text)
+        elif not gang.inside and in_a_row > len(PAUSES):
+            why = f"It failed {in_a_row} times in a row, each soon after its start."
+            self._give_up(gang, why, broken.text)
+        else:
+            self._keep(gang, broken._replace(crashes=crashes, quick_crashes=in_a_row, pause=pause))
+
+    def _blamed(self, gang: Gang, broken: Break) -> Break:
+        lost, loss = gang.lost, gang.lost.loss if gang.lost else None
+        if any(
+            self._is_stranded(pod) or (pod.crash and pod.crash.is_reboot) for pod in gang.inside
+        ):
+            return broken._replace(is_crash=False, may_recur=False)
+        if lost and loss and loss.by_kubelet and not self._is_stranded(lost):
+            others = tuple(node for node in broken.nodes if node != lost.node)
+            return broken._replace(is_crash=False, may_recur=True, nodes=others)
+        return broken._replace(is_crash=False) if loss and loss.is_disruption else broken
 
     def _keep(self, gang: Gang, broken: Break) -> None:
         is_over = broken.nodes and self._standings.is_past(broken.at + HELD_SECONDS)
@@ -130,7 +136,7 @@ class Restarts:
         assert gang.job
         standings, crashes = self._standings, [pod.crash for pod in gang.inside if pod.crash]
         fresh = [c for c in crashes if c.is_down or not standings.is_past(c.at + _FRESH_SECONDS)]
-        if not fresh or any(pod.node and self._is_lost(pod.node) for pod in gang.inside):
+        if not fresh or any(map(self._is_stranded, gang.inside)):
             return
         # Its count includes the tries that it made before its workers listened, however long ago.
         since = standings.earlier(gang).crashing_since or min(crash.at for crash in fresh)
@@ -155,6 +161,9 @@ class Restarts:
                 amount = dict(pod.shape.size).get(pool.resource, 0)
                 shares[pod.node] += 100 * amount // (pool.room.get(pool.resource) or 1)
         return tuple(sorted(node for node, percent in shares.items() if percent > 50))
+
+    def _is_stranded(self, pod: Pod) -> bool:
+        return bool(pod.node and self._is_lost(pod.node))
 
     def _is_lost(self, node: str) -> bool:
         return not any(node in one.nodes or node in one.cordoned for one in self._supply.values())

@@ -19,7 +19,7 @@ from pulumi_batchml.agent.gate.model import (
     Shapes,
 )
 
-_STUCK_SECONDS = 60
+STUCK_SECONDS = 60
 """A pod that outlasts its grace period by this much is on a dead node, and may never go."""
 _FORMING_SECONDS = 15
 """A gang whose last pod came within this time keeps its turn while its operator makes the rest."""
@@ -193,7 +193,7 @@ class Standings:
                 return [Request(gang, gang.wanted, gang.needs, Need.START, gang.is_preemptible)]
         is_there = any(pod.gone_by is None for pod in gang.inside)
         is_ending = any(
-            pod.gone_by is None or not self.is_past(pod.gone_by + _STUCK_SECONDS)
+            pod.gone_by is None or not self.is_past(pod.gone_by + STUCK_SECONDS)
             for pod in gang.inside
         )
         self._carry_over(gang, is_ending)

@@ -11,6 +11,7 @@ from functools import partial
 
 from pulumi_batchml.agent.gate.actions import Evict
 from pulumi_batchml.agent.gate.model import LONGEST_GRACE_SECONDS, Job, Pod
+from pulumi_batchml.agent.gate.standing import STUCK_SECONDS
 from pulumi_batchml.agent.reconciler.client import Client, Strategic
 from pulumi_batchml.agent.reconciler.cluster import Cluster
 from pulumi_batchml.agent.reconciler.jobs import JobReader
@@ -58,11 +59,15 @@ class Evictions:
         """Shortens a restart's wait for pods that are being deleted.
 
         A container that has just been started again ignores SIGTERM until it has set a handler.
-        A pod whose Node has gone would be removed by Kubernetes only after a minute.
+        Kubernetes removes a pod a minute after its Node has gone, and never while that stays
+        unreachable. If it still runs there, it has no peer left to train with.
         """
         soon = time.time() + _SPENT_GRACE_SECONDS
         seconds = {pod.uid: _SPENT_GRACE_SECONDS for pod in spent if (pod.gone_by or 0) > soon}
-        seconds |= {pod.uid: 0 for pod in stranded if pod.node not in self._cluster.node_names}
+        for pod in stranded:
+            is_overdue = time.time() > (pod.gone_by or math.inf) + STUCK_SECONDS
+            if is_overdue or pod.node not in self._cluster.node_names:
+                seconds[pod.uid] = 0
         for pod in (pod for pod in (*spent, *stranded) if pod.uid in seconds):
             work = partial(self._delete, [pod], gracePeriodSeconds=seconds[pod.uid])
             self._workers.attempt(("hurry", pod.uid), Rank.EVICTION, work)
