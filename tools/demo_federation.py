@@ -11,6 +11,7 @@ from pathlib import Path
 from pulumi_batchml.commands.prepare.federated import FederatedView
 from pulumi_batchml.commands.prepare.members import fleet_of
 from pulumi_batchml.commands.prepare.prepare import prepare
+from pulumi_batchml.core.jobs.kinds import kind_of
 from pulumi_batchml.core.kube.api import KubeApi
 from pulumi_batchml.core.kube.documents import parse_documents
 from pulumi_batchml.core.kube.objects import Manifest, dig, name_of
@@ -35,6 +36,10 @@ class Submission:
     objects: list[Manifest]
     member: str
     pods: int
+
+    @property
+    def job(self) -> Manifest:
+        return next(filter(kind_of, self.objects))
 
 
 def example_stack() -> FederationStack:
@@ -63,7 +68,7 @@ def holds(obj: Manifest | None, condition: str) -> bool:
 
 
 def milestones(control: KubeApi, members: Mapping[str, Observer], sent: Submission) -> Milestones:
-    job, cluster = sent.objects[-1], members[sent.member]
+    job, cluster = sent.job, members[sent.member]
     name = f"{job['kind']} {name_of(job)}"
     arrival = f"{name}: on {sent.member}" + ", with its ConfigMap" * (len(sent.objects) > 1)
     yield lambda: all(copy_in(cluster.api, obj) for obj in sent.objects), arrival

@@ -42,10 +42,10 @@ def test_gangs_land_whole_where_they_fit_and_start_from_zero(fleet, capsys):
     """The demo, which fails unless they do."""
     submissions = demo_federation.prepared(fleet.stack)
     demo_federation.run_gangs(fleet.home, submissions)
-    assert [fleet.where(sent.objects[-1]) for sent in submissions] == [[WEST], [WEST], [EAST]]
-    assert capsys.readouterr().out.count("with its ConfigMap") == 2
+    assert [fleet.where(sent.job) for sent in submissions] == [[WEST], [WEST], [EAST]]
+    assert capsys.readouterr().out.count("with its ConfigMap") == 3
     for sent in submissions:
-        status = fleet.reports(sent.objects[-1], "Succeeded")
+        status = fleet.reports(sent.job, "Succeeded")
         assert status["completionTime"]
         assert not holds({"status": status}, "Running")
 
@@ -152,7 +152,7 @@ def test_a_researcher_needs_only_the_control_plane(fleet, tmp_path):
 
     prepared = run("batchml", "prepare", EXAMPLE / "jobs/large.yaml", "--team=research")
     assert "goes to us-east" in prepared.stderr
-    job = suspended(yaml.safe_load(prepared.stdout))
+    job = suspended(builders.job_in(prepared.stdout))
     assert run("kubectl", "apply", "-f-", input=json.dumps(job)).returncode == 0
     fleet.reports(job, "Suspended")
     listed = run("kubectl", "get", "pytorchjobs", "-nresearch").stdout
