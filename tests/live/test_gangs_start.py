@@ -178,7 +178,7 @@ def test_small_pods_share_nodes(platform):
 
 def test_gang_that_needs_a_dependent_task_never_starts(platform):
     """The ground for the rule gang-no-depends-on."""
-    gang = platform.prepare(volcano_job(2))
+    gang = platform.prepare(volcano_job(2, "dependent"))
     gang["spec"]["tasks"][1]["dependsOn"] = {"name": ["master"]}
     job = platform.create(gang)
     wait_for(lambda: platform.cluster.pods(job), "the first task's pod")

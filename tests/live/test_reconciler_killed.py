@@ -60,18 +60,22 @@ class Story:
         self._until(lambda: running.is_in(steady))
         borrower = self.borrower = running.submit("borrower", "loan", **PREEMPTIBLE)
         self._until(lambda: running.is_in(borrower))
-        (first_run,), lent = running.admissions(borrower), running.pods(borrower)
+        (first_run,), lent = self._runs(borrower), running.pods(borrower)
         owner = running.submit("owner", "due")
         self._until(lambda: running.is_in(owner))
         assert running.is_out(borrower)
         assert set(self.evicted) == {pod["metadata"]["uid"] for pod in lent}
-        assert len(running.admissions(owner)) == len(running.admissions(steady)) == 1
+        assert len(self._runs(owner)) == len(self._runs(steady)) == 1
 
         running.remove(owner)
         self._until(lambda: running.is_in(borrower))
-        (second_run,) = running.admissions(borrower)
-        assert second_run.run != first_run.run
+        (second_run,) = self._runs(borrower)
+        assert second_run != first_run
         assert (len(self.evicted), self.faults) == (QUOTA, [])
+
+    def _runs(self, job):
+        """Pods that are let in later may know more of how their run has gone."""
+        return {admission.run for admission in self.running.admissions(job)}
 
     def _is_dead(self):
         return len(self.steps) >= self.last_step
