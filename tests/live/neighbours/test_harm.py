@@ -110,6 +110,8 @@ def test_no_pod_reaches_its_host(platform, member, safeguard):
             member.create(plain, dry_run=True)
             for reach in reaches:
                 pod = plain | {"spec": plain["spec"] | reach}
+                if "volumes" in reach:
+                    pod["spec"]["volumes"] = [*reach["volumes"], *plain["spec"].get("volumes", ())]
                 if safeguard:
                     with pytest.raises(ApiError, match="violates PodSecurity"):
                         member.create(pod, dry_run=True)

@@ -31,7 +31,7 @@ def submit(platform, job, team="research", **options):
 def test_thirty_small_jobs_run_at_once(platform):
     jobs = [submit(platform, pytorch_job(1, f"small-{n}", gpus=1)) for n in range(34)]
     wait_for(lambda: len(running(platform, jobs)) == 32, "the quota to be full")
-    assert stays_out(platform, jobs[-1])
+    assert stays_out(platform, next(job for job in jobs if not running(platform, [job])))
     assert (len(running(platform, jobs)), platform.launched()) == (32, 4)
 
 
