@@ -111,11 +111,14 @@ SLOW = (
     "test_lowering_a_quota_and_a_limit_evicts_nothing",
     "test_unreachable_guard_admits_pods_and_fails_up",
     "test_up_fails_until_the_clusters_own_plugin_tolerates_the_pools",
+    "test_volcano_holds_the_quotas_with_the_reconciler_off_and_on_again",
     # Nodes and queues
+    "test_a_backlog_gives_the_operator_no_work_while_another_teams_gang_starts",
     "test_a_node_that_fails_its_status_check_is_replaced_under_its_gang",
     "test_a_node_that_is_due_for_maintenance_waits_for_its_gang",
     "test_gang_is_evicted_with_the_safeguards_off",
     "test_gang_starts_from_warm_nodes[safeguard-on-2",
+    "test_gangs_run_again_after_losing_a_node",
     "test_no_spare_is_bought_for_a_node_that_falls_sick_before_it_is_initialised",
     "test_policies_start_a_gang_from_warm_nodes_with_no_webhook",
     "test_tenants_that_come_together_get_nodes_of_their_own[4",
@@ -142,6 +145,7 @@ SLOW = (
     "test_command_runs_the_teams_jobs_on_the_twin_of_an_aws_stack",
     "test_gang_that_restarts_only_its_crashed_rank_breaks_the_promise",
     "test_interrupted_pulumi_up_leaves_no_plugin",
+    "test_mpi_and_xgboost_restart_whole_after_a_lost_node_and_a_crashed_rank",
     "test_up_status_down_and_open_ports[host]",
 )
 
