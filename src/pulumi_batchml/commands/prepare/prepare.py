@@ -6,6 +6,7 @@ from typing import Any
 
 from pulumi_batchml.check.rules.finding import Finding, errors_in, refuse_errors
 from pulumi_batchml.commands.prepare.files import KNOWN_KINDS, jobs_in
+from pulumi_batchml.commands.prepare.restarts import retry_notes
 from pulumi_batchml.commands.prepare.team import Option, View
 from pulumi_batchml.commands.prepare.time_limit import time_notes, with_time
 from pulumi_batchml.core.jobs.family import families
@@ -66,6 +67,7 @@ def prepare(
                 *chosen.notes,
                 *_replaced(found.value, chosen.job),
                 *time_notes(found.value, chosen.job, kind),
+                *retry_notes(found.value, chosen.job),
             )
             notes += [f"{name}: {note}" for note in remarks]
     refuse_errors(findings)

@@ -1,5 +1,7 @@
 """Handing a job's retries to the gate, which counts only the job's own crashes."""
 
+from collections.abc import Iterator
+
 from pulumi_batchml.core.jobs.kind import JobKind
 from pulumi_batchml.core.jobs.retries import WAYS
 from pulumi_batchml.core.kube.objects import Manifest, branch, dig
@@ -25,3 +27,9 @@ def set_restarts(job: Manifest, kind: JobKind, has_gate: bool) -> None:
         branch(job, *_NOTES)[labels.RETRIES] = str(counted)
     elif retries is not None:
         del job["metadata"]["annotations"][labels.RETRIES]
+
+
+def retry_notes(original: Manifest, prepared: Manifest) -> Iterator[str]:
+    before, after = (dig(job, *_NOTES, labels.RETRIES) for job in (original, prepared))
+    if before is None and after is not None:
+        yield f"its retries are now {labels.RETRIES}: {after}, which counts only its own crashes"
