@@ -4,7 +4,7 @@ import pytest
 
 from pulumi_batchml.core.jobs.kinds import JOB_KINDS
 from pulumi_batchml.core.jobs.status import status_of
-from pulumi_batchml.core.kube.objects import annotation, branch, dig, label, merge_patch, timestamp
+from pulumi_batchml.core.kube.objects import annotation, branch, dig, label, merge_patch
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.sandbox import faults
 from tests.live.platform import STALL_SECONDS, on_both
@@ -140,8 +140,8 @@ def test_a_pod_that_its_unreachable_node_never_lets_go_does_not_block_the_restar
     node = platform.cluster.all_nodes.get(pod["spec"]["nodeName"])
     # No kubelet is left to finish the deletion of a pod with this mark.
     platform.api.patch(pod, {"metadata": {"annotations": {labels.SANDBOX_EXECUTE: "true"}}})
-    unready = {"type": "Ready", "status": "False", "lastTransitionTime": timestamp()}
-    platform.api.patch(node, {"status": {"conditions": [unready]}}, "status")
+    unreachable = {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}
+    platform.api.patch(node, {"spec": {"taints": [*node["spec"]["taints"], unreachable]}})
     platform.api.delete(pod)
     wait_for(lambda: is_new(platform, job, before), "all pods to be new", within=180)
     assert node["metadata"]["name"] not in nodes_of(platform, job)
