@@ -111,7 +111,8 @@ def test_no_pod_reaches_its_host(platform, member, safeguard):
             for reach in reaches:
                 pod = plain | {"spec": plain["spec"] | reach}
                 if "volumes" in reach:
-                    pod["spec"]["volumes"] = [*reach["volumes"], *plain["spec"].get("volumes", ())]
+                    both = (*plain["spec"].get("volumes", ()), *reach["volumes"])
+                    pod["spec"]["volumes"] = list({one["name"]: one for one in both}.values())
                 if safeguard:
                     with pytest.raises(ApiError, match="violates PodSecurity"):
                         member.create(pod, dry_run=True)
