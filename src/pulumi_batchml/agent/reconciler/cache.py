@@ -87,8 +87,9 @@ class Cache(Generic[Record]):
         self._is_wanted.set()
 
     def take_reply(self, inbox: Inbox, obj: Manifest) -> None:
-        """From any thread."""
-        inbox.post(self._put_written, self._seen(obj))
+        """From any thread. A deletion's reply has no version if another came just before it."""
+        if "resourceVersion" in obj["metadata"]:
+            inbox.post(self._put_written, self._seen(obj))
 
     # The watch's own thread.
 
