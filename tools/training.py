@@ -1,5 +1,6 @@
 """The examples' PyTorch jobs, really run in a sandbox: for the tests, a benchmark and the demo."""
 
+import itertools
 import json
 import shutil
 import subprocess
@@ -36,6 +37,7 @@ FILES = {
     "Volcano Job": "jobs/volcano-pytorch.yaml",
     "TrainJob": "trainer-jobs/torch.yaml",
 }
+_NUMBERS = itertools.count(1)
 _VOLUME = "checkpoints"
 _STORAGE = {"fsx": {"id": "fs-0a1b", "mountName": "abcd1234"}, "mountPath": "/mnt/checkpoints"}
 PLATFORM = {
@@ -76,6 +78,9 @@ class Training:
         """Returns the job and its code, as they were made."""
         text = (_EXAMPLES / FILES[self._title]).read_text()
         job, code = yaml.safe_load_all(text)
+        name = name_of(job)
+        # Volcano's controller can lose track of a job that has the name of one just deleted.
+        job["metadata"]["name"] = f"{name}-{next(_NUMBERS)}"
         _resize(job, self._variables)
         branch(job, "metadata", "annotations").update(annotations or {})
         source = Source(FILES[self._title], yaml.safe_dump_all([job, code]))
@@ -85,7 +90,7 @@ class Training:
         for role in kind.read(job).roles:
             with kind.template(job, role) as template:
                 branch(template, "metadata", "annotations")[labels.SANDBOX_EXECUTE] = "true"
-        self._folder = execution.volume_folder(self._home, team, _VOLUME) / name_of(job)
+        self._folder = execution.volume_folder(self._home, team, _VOLUME) / name
         shutil.rmtree(self._folder, ignore_errors=True)
         code = self._cluster.api.create(code)
         self.job = self._cluster.api.create(job)

@@ -139,6 +139,16 @@ def test_quick_crashes_are_forgotten_after_a_long_run_however_that_ends():
     assert world.after(1) == {"train"}
 
 
+def test_a_gang_that_its_operator_has_forgotten_is_ended_by_the_ready_deadline():
+    world, job = started("operator", ready_deadline=3600)
+    job.is_paused = True
+    world.put(job, 0, job.pods[0]._replace(phase="Failed", loss=Loss("It exited.", True)))
+    world.after(3599)
+    assert job.is_active
+    world.after(2)
+    assert "did not restart it" in job.ended
+
+
 def test_a_reboot_that_kubernetes_did_not_notice_uses_no_retry():
     world, job = started(retries=0)
     world.grace = 30

@@ -11,7 +11,7 @@ from pulumi_batchml.agent.reconciler.evictions import NOTICE_SECONDS, PATIENCE_S
 from pulumi_batchml.core.kube.objects import annotation, dig, merge_patch
 from pulumi_batchml.core.model import labels
 from tests.reconciler.test_jobs import READERS, STORED, SUSPENSION, read
-from tests.support.builders import data_job, pytorch_job, volcano_job
+from tests.support.builders import data_job, prepared, pytorch_job, volcano_job
 
 
 class Scene:
@@ -25,6 +25,7 @@ class Scene:
         shape = Shape("h100", ())
         pods = {n: Pod("research", n, n, shape, phase="Running", owner=owner) for n in "ab"}
         self.index, self.pod_writes = SimpleNamespace(pods=pods), []
+        self.stopped_cleanly = set()
         self.change_leader()
 
     def change_leader(self):
@@ -94,6 +95,17 @@ def test_a_job_is_suspended_before_its_pods_go_and_resumed_only_after(scene_of):
     assert scene.is_suspended
     scene.after(NOTICE_SECONDS)
     assert (scene.is_suspended, annotation(scene.job, labels.EVICTED)) == (False, None)
+
+
+@pytest.mark.parametrize("has_exited_well", [False, True])
+def test_a_gang_that_restarts_whole_is_resumed_at_once_unless_it_might_pass_for_done(
+    scene_of, has_exited_well
+):
+    scene = scene_of(prepared(pytorch_job(), team="research"))
+    scene.after(0)
+    scene.index.pods, scene.stopped_cleanly = {}, {STORED["uid"]} if has_exited_well else set()
+    scene.after(0)
+    assert scene.is_suspended is has_exited_well
 
 
 def test_a_job_that_its_owner_suspended_stays_so(scene_of):

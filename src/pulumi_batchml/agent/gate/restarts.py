@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from pulumi_batchml.agent.gate.deadlines import NOT_STARTED
 from pulumi_batchml.agent.gate.faults import Loss
 from pulumi_batchml.agent.gate.model import Admission, Break, Gang, Key, Place, Pod, Pool, Supply
 from pulumi_batchml.agent.gate.standing import Standings
@@ -111,8 +112,19 @@ class Restarts:
         elif not gang.inside and in_a_row > len(PAUSES):
             why = f"It failed {in_a_row} times in a row, each soon after its start."
             self._give_up(gang, why, broken.text)
+        elif self._is_forgotten(gang, broken):
+            why = "Its operator did not restart it within the pool's readyDeadline."
+            self._standings.end_job(gang, NOT_STARTED, f"{why} {broken.text}")
         else:
             self._keep(gang, broken._replace(crashes=crashes, quick_crashes=in_a_row, pause=pause))
+
+    def _is_forgotten(self, gang: Gang, broken: Break) -> bool:
+        """Whether its other ranks still wait for the lost one, and nothing is being done."""
+        if not gang.missing or gang.is_at_gate or self._standings.is_ended(gang):
+            return False
+        pools = (self._pools.get(pod.shape.pool) for pod in gang.inside if pod.gone_by is None)
+        deadline = max((pool.ready_deadline or 0 for pool in pools if pool), default=0)
+        return bool(deadline) and self._standings.is_past(broken.at + deadline)
 
     def _blamed(self, gang: Gang, broken: Break) -> Break:
         lost, loss = gang.lost, gang.lost.loss if gang.lost else None

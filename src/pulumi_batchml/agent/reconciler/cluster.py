@@ -62,6 +62,8 @@ class Cluster:
         self.readers = {kind.as_owner: JobReader(kind) for kind in kinds}
         self.evicted_jobs: dict[str, model.Job] = {}
         """By uid, those that an eviction has suspended."""
+        self.stopped_cleanly: set[str] = set()
+        """Those of them of which a pod has exited with success."""
         self.revived: dict[str, model.Job] = {}
         """By uid, those that are active and say why they were ended."""
         self.held_nodes: dict[str, str] = {}
@@ -236,6 +238,8 @@ class Cluster:
             self.waits[uid] = pod
         else:
             self.waits.pop(uid, None)
+        if pod and pod.core.phase == "Succeeded" and pod.owner in self.evicted_jobs:
+            self.stopped_cleanly.add(pod.owner)
         if self._has_gate:
             self._index_pod(uid, pod)
             self._seek(pod.core.owner if pod else None)
@@ -262,6 +266,7 @@ class Cluster:
             self.evicted_jobs[uid] = job.core
         else:
             self.evicted_jobs.pop(uid, None)
+            self.stopped_cleanly.discard(uid)
         if job and job.has_stale_cause:
             self.revived[uid] = job.core
         else:

@@ -155,9 +155,15 @@ class Evictions:
             waiting -= {pod.owner[3] for pod in pods if pod.gone_by is not None and pod.owner}
         self._resumes_at = {uid: self._resumes_at.get(uid, now + NOTICE_SECONDS) for uid in waiting}
         for uid, due in self._resumes_at.items():
-            if now >= due:
+            if now >= due or self._needs_no_notice(uid):
                 work = partial(self._resume, self._cluster.evicted_jobs[uid])
                 self._workers.attempt(("resume", uid), Rank.EVICTION, work)
+
+    def _needs_no_notice(self, uid: str) -> bool:
+        """An operator that still saw a failed pod of such a job would only make that again."""
+        job = self._cluster.evicted_jobs[uid]
+        can_fail = job.restarted_by != "gate" or not job.retries
+        return not (can_fail or uid in self._cluster.stopped_cleanly)
 
     def _resume(self, job: Job) -> bool:
         reader, found = self._reader_of(job), self._fetch(job)
