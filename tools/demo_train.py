@@ -49,9 +49,8 @@ def main() -> None:
     with temporary_home() as home, lifecycle.started(home, programs):
         cluster = {"name": "demo", "mode": "sandbox", "kubernetesVersion": "1.34"}
         file = home.root / "Pulumi.demo.yaml"
-        file.write_text(
-            yaml.safe_dump({"config": {"batchml:platform": {**PLATFORM, "cluster": cluster}}})
-        )
+        platform = {**PLATFORM, "cluster": cluster, "operators": ["training"]}
+        file.write_text(yaml.safe_dump({"config": {"batchml:platform": platform}}))
         Engine(home, programs).up(stack := load_stack(file))
         print(f"2. A PyTorchJob of {RANKS} ranks, each a real process on this machine's CPU")
         observer = Observer(KubeApi(home.kubeconfig))
