@@ -62,6 +62,15 @@ def test_while_a_lost_node_is_replaced_the_others_are_held_but_not_for_ever(by):
 
 
 @on_both
+def test_a_running_rank_whose_node_has_gone_is_not_left_to_kubernetes(by):
+    world, job = started(by, retries=0)
+    assert not world.decision.stranded
+    del world.nodes[job.pods[2].node]
+    world.settle()
+    assert [pod.uid for pod in world.decision.stranded] == [job.pods[2].uid]
+
+
+@on_both
 def test_a_crash_is_not_counted_if_a_peers_node_turns_out_to_have_died(by):
     world, job = started(by, retries=0)
     world.grace = 30

@@ -108,6 +108,14 @@ def test_a_gang_that_restarts_whole_is_resumed_at_once_unless_it_might_pass_for_
     assert scene.is_suspended is has_exited_well
 
 
+@pytest.mark.parametrize("node", [None, {"kind": "Node"}])
+def test_a_pod_goes_with_its_node_but_not_because_a_watch_is_behind(scene_of, node):
+    scene = scene_of(pytorch_job())
+    scene.node_names, scene.get = set(), {"/api/v1/nodes/n1": node}.__getitem__
+    Evictions(scene, scene, scene).hurry([], [scene.index.pods["a"]._replace(node="n1")])
+    assert scene.pod_writes == ([] if node else ["delete"])
+
+
 def test_a_job_that_its_owner_suspended_stays_so(scene_of):
     scene = scene_of(merge_patch(pytorch_job(), SUSPENSION))
     for _ in range(2):

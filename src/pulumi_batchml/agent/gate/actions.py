@@ -88,7 +88,7 @@ class Decision:
     spent: list[Pod] = field(default_factory=list)
     """Those that are being deleted for a restart, and have crashed, and so need no grace."""
     stranded: list[Pod] = field(default_factory=list)
-    """Those that are being deleted for a restart, and whose node is lost."""
+    """Those of gangs that restart whole, whose node is lost."""
     waits: dict[Key, Wait] = field(default_factory=dict)
     notes: dict[Key, Note] = field(default_factory=dict)
     given_up: set[Place] = field(default_factory=set)

@@ -36,7 +36,8 @@ class Restarts:
     def __init__(
         self, pools: Mapping[str, Pool], supply: Mapping[Place, Supply], standings: Standings
     ) -> None:
-        self._pools, self._supply, self._standings = pools, supply, standings
+        self._pools, self._standings = pools, standings
+        self._nodes = {node for one in supply.values() for node in (*one.nodes, *one.cordoned)}
 
     def follow(self, gang: Gang) -> None:
         """Before its standing is reviewed."""
@@ -46,6 +47,7 @@ class Restarts:
         earlier = standings.earlier(gang)
         if earlier.ends_job is not None:
             return
+        standings.decision.stranded += filter(self._is_stranded, gang.inside)
         is_ended, broken = earlier.ends_run == run.run, earlier.broken
         if broken and broken.run == run.run:
             if earlier.kept if is_ended else not gang.is_whole:
@@ -67,7 +69,7 @@ class Restarts:
             if gang.inside and not any(pod.phase == "Running" for pod in gang.inside):
                 return None  # No rank has begun, so a new pod can still join them.
             ranks = [pod for pod in gang.inside if pod.name not in finished]
-            found = found or _crash_in(ranks, standings.now) or _gap_in(gang, run, finished)
+            found = found or _gap_in(gang, run, finished) or _crash_in(ranks, standings.now)
         if found and gang.succeeded and not (gang.lost and found.is_own):
             since = standings.earlier(gang).finishing_since or standings.now
             if not standings.is_past(since + _FINISHING_SECONDS):
@@ -98,9 +100,7 @@ class Restarts:
         that is known, so the blame is settled only when all have gone."""
         assert gang.job
         decision, broken = self._standings.decision, self._blamed(gang, broken)
-        going = [pod for pod in gang.inside if pod.gone_by is not None]
-        decision.stranded += [pod for pod in going if self._is_stranded(pod)]
-        decision.spent += [pod for pod in going if pod.crash]
+        decision.spent += [pod for pod in gang.inside if pod.crash and pod.gone_by is not None]
         crashes, pause = run.crashes + broken.is_crash, 0
         in_a_row = run.quick_crashes if broken.at < run.at + QUICK_SECONDS else 0
         if broken.is_crash or broken.may_recur:
@@ -139,7 +139,7 @@ class Restarts:
 
     def _keep(self, gang: Gang, broken: Break) -> None:
         is_over = broken.nodes and self._standings.is_past(broken.at + HELD_SECONDS)
-        nodes = () if is_over else tuple(node for node in broken.nodes if not self._is_lost(node))
+        nodes = () if is_over else tuple(node for node in broken.nodes if node in self._nodes)
         self._standings.note(gang, broken=broken._replace(nodes=nodes))
         self._standings.decision.held.update(dict.fromkeys(nodes, gang.key))
 
@@ -175,10 +175,7 @@ class Restarts:
         return tuple(sorted(node for node, percent in shares.items() if percent > 50))
 
     def _is_stranded(self, pod: Pod) -> bool:
-        return bool(pod.node and self._is_lost(pod.node))
-
-    def _is_lost(self, node: str) -> bool:
-        return not any(node in one.nodes or node in one.cordoned for one in self._supply.values())
+        return bool(pod.node) and pod.node not in self._nodes
 
 
 def _crash_in(ranks: Sequence[Pod], now: float) -> Loss | None:

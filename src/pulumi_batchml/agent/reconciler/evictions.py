@@ -56,21 +56,30 @@ class Evictions:
         self._resume_emptied({evict.gang.job.uid for evict in evicts if evict.gang.job}, now)
 
     def hurry(self, spent: Sequence[Pod], stranded: Sequence[Pod]) -> None:
-        """Shortens a restart's wait for pods that are being deleted.
+        """Shortens a restart's wait for pods that are of no more use.
 
         A container that has just been started again ignores SIGTERM until it has set a handler.
         Kubernetes removes a pod a minute after its Node has gone, and never while that stays
         unreachable. If it still runs there, it has no peer left to train with.
         """
         soon = time.time() + _SPENT_GRACE_SECONDS
-        seconds = {pod.uid: _SPENT_GRACE_SECONDS for pod in spent if (pod.gone_by or 0) > soon}
+        work = {
+            pod.uid: partial(self._delete, [pod], gracePeriodSeconds=_SPENT_GRACE_SECONDS)
+            for pod in spent
+            if (pod.gone_by or 0) > soon
+        }
         for pod in stranded:
-            is_overdue = time.time() > (pod.gone_by or math.inf) + STUCK_SECONDS
-            if is_overdue or pod.node not in self._cluster.node_names:
-                seconds[pod.uid] = 0
-        for pod in (pod for pod in (*spent, *stranded) if pod.uid in seconds):
-            work = partial(self._delete, [pod], gracePeriodSeconds=seconds[pod.uid])
-            self._workers.attempt(("hurry", pod.uid), Rank.EVICTION, work)
+            if time.time() > (pod.gone_by or math.inf) + STUCK_SECONDS:
+                work[pod.uid] = partial(self._delete, [pod], gracePeriodSeconds=0)
+            elif pod.node not in self._cluster.node_names:
+                work[pod.uid] = partial(self._delete_orphan, pod)
+        for uid, one in work.items():
+            self._workers.attempt(("hurry", uid), Rank.EVICTION, one)
+
+    def _delete_orphan(self, pod: Pod) -> bool:
+        """The watch of nodes may only be behind that of pods."""
+        is_there = self._client.get(f"/api/v1/nodes/{pod.node}") is not None
+        return is_there or self._delete([pod], gracePeriodSeconds=0)
 
     def _advance(self, evict: Evict, progress: _Progress, now: float) -> None:
         attempt = partial(self._workers.attempt, ("evict", evict.gang.key), Rank.EVICTION)
