@@ -57,7 +57,7 @@ ARGUMENTS = {
         "Priority classes to make, by name. Higher goes first in its queue; none preempts."
     ),
     "GangScheduler.teams": "All teams, by name, for a scheduler that has its queues in one file.",
-    "JobOperator.guard": "The cluster's guard. Unset: a lost node uses a retry of a TrainJob.",
+    "JobOperator.guard": "The cluster's guard. Unset: a lost node may use one of a job's retries.",
     "JobOperator.namespaces": "The teams' namespaces, for an operator that serves only those.",
     "JobOperator.priorities": "The scheduler's priority classes, by name.",
     "KarmadaInterpreters.kinds": "The job kinds, as their manifests name them. Unset: all.",
