@@ -2,6 +2,7 @@
 
 import re
 
+from pulumi_batchml.core.jobs.ranks import add_variables
 from pulumi_batchml.core.jobs.torchrun import words_of
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.kube.resources import CPU, MEMORY
@@ -71,13 +72,10 @@ def forward_credentials(pod: Manifest, described: Description) -> None:
     if not account or account != described.service_account:
         return
     for container in pod["containers"]:
-        env = container.get("env") or []
-        named = [str(item.get("name")) for item in env]
+        named = [str(item.get("name")) for item in container.get("env") or ()]
         ours = {"PMIX_MCA_pmdl_ompi_include_envars": "OMPI_*,AWS_*"}  # Open MPI 5.
         # Open MPI 4 refuses the public list beside -x, and this one beside the public list.
         if not any(_PUBLIC_LIST in word for word in (*named, *words_of(container))):
             variables = (*_CREDENTIALS.get(described.identity, ()), *_REGION)
             ours[f"OMPI_MCA_{_PUBLIC_LIST}_internal"] = ";".join(variables)
-        container["env"] = env + [
-            {"name": k, "value": v} for k, v in ours.items() if k not in named
-        ]
+        add_variables(container, {name: {"value": value} for name, value in ours.items()})

@@ -1,5 +1,7 @@
 """Telling the pods of one role where their first is, for operators that do not."""
 
+from collections.abc import Mapping
+
 from pulumi_batchml.core.jobs.torchrun import Launch
 from pulumi_batchml.core.kube.objects import Manifest
 
@@ -31,13 +33,18 @@ def give_ranks(container: Manifest, pods: int, job_label: str, index_label: str,
         "PET_MASTER_ADDR": {"value": "$(MASTER_ADDR)"},
         "PET_MASTER_PORT": {"value": "$(MASTER_PORT)"},
     }
-    env = container.get("env") or []
     if has_our_ranks(container):  # Its replicas may have been edited since.
-        for item in env:
+        for item in container["env"]:
             if item.get("name") in ("WORLD_SIZE", "PET_NNODES") and "value" in item:
                 item["value"] = str(pods)
-    named = {item.get("name") for item in env}
-    container["env"] = env + [{"name": k, **v} for k, v in ours.items() if k not in named]
+    add_variables(container, ours)
+
+
+def add_variables(container: Manifest, sources: Mapping[str, Manifest]) -> None:
+    """By name, each with its `value` or `valueFrom`. Those that the container has stay."""
+    env = container.get("env") or []
+    named = [item.get("name") for item in env]
+    container["env"] = env + [{"name": k, **v} for k, v in sources.items() if k not in named]
 
 
 def _from_label(key: str) -> Manifest:

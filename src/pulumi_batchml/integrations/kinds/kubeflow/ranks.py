@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pulumi_batchml.core.jobs.ranks import give_ranks, has_our_ranks, needs_ranks
+from pulumi_batchml.core.jobs.ranks import add_variables, give_ranks, has_our_ranks, needs_ranks
 from pulumi_batchml.core.jobs.torchrun import launch_of, launches, nodes_of
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.model.gang import Gang
@@ -12,8 +12,8 @@ from pulumi_batchml.integrations.kinds.kubeflow.read import POLICY
 _LABEL = "training.kubeflow.org"
 _ADDRESSES = {"MASTER_ADDR", "PET_MASTER_ADDR", "PET_RDZV_ENDPOINT"}
 _OPEN_MPI_5 = {
-    "PRTE_MCA_prte_default_hostfile": "/etc/mpi/hostfile",
-    "PRTE_MCA_plm_ssh_agent": "/etc/mpi/kubexec.sh",
+    "PRTE_MCA_prte_default_hostfile": {"value": "/etc/mpi/hostfile"},
+    "PRTE_MCA_plm_ssh_agent": {"value": "/etc/mpi/kubexec.sh"},
 }
 
 
@@ -52,11 +52,7 @@ def join_workers(job: Manifest, gang: Gang) -> Iterator[str]:
 def lead_mpirun_to_workers(job: Manifest, gang: Gang) -> None:
     """The operator names its files only to Open MPI 4, so 5 would keep to the launcher's pod."""
     for role in (role for role in gang.roles if role.name == "Launcher"):
-        container = dig(job, *role.path, "spec", "containers", 0)
-        env = container.get("env") or []
-        named = [item.get("name") for item in env]
-        ours = [{"name": k, "value": v} for k, v in _OPEN_MPI_5.items() if k not in named]
-        container["env"] = env + ours
+        add_variables(dig(job, *role.path, "spec", "containers", 0), _OPEN_MPI_5)
 
 
 def follow_nnodes(job: Manifest, gang: Gang) -> None:
