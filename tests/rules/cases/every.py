@@ -1,7 +1,11 @@
-from tests.rules.cases import gangs, karmada, namespaces, pools, sets, training, volcano, yunikorn
+import importlib
+import pkgutil
 
+from tests.rules import cases
+
+_MODULES = [one.name for one in pkgutil.iter_modules(cases.__path__) if one.name != "every"]
 CASES = [
     case
-    for topic in (pools, gangs, namespaces, training, sets, volcano, yunikorn, karmada)
-    for case in topic.CASES
+    for name in _MODULES
+    for case in getattr(importlib.import_module(f"{cases.__name__}.{name}"), "CASES", ())
 ]

@@ -43,6 +43,8 @@ class Rule:
     """Rules that get this one into their `unless`, since they may not name its integration."""
     is_self_contained: bool = False
     """Whether no other object can cure its error in one object."""
+    decides_fit: bool = False
+    """Whether a job that it names may never get all of its pods placed."""
 
 
 def rule(
@@ -53,6 +55,7 @@ def rule(
     unless: tuple[str, ...] = (),
     explains: tuple[str, ...] = (),
     is_self_contained: bool = False,
+    decides_fit: bool = False,
 ) -> Callable[[Judge[Subject]], Rule]:
     """The function's docstring is the rule's reason and, after `Fix:`, its general remedy."""
 
@@ -70,6 +73,7 @@ def rule(
             unless,
             explains,
             is_self_contained,
+            decides_fit,
         )
 
     return declare
