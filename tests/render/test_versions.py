@@ -158,7 +158,7 @@ def test_workers_wait_for_their_master_by_a_template_of_the_size_that_the_checks
     assert f"--pytorch-init-container-template-file={folder}/{name}" in container["args"]
     (waiter,) = yaml.safe_load(re.sub(r"{{\.(InitContainerImage|MasterAddr)}}", "x", text))
     (counted,) = kind_of(pytorch_job()).injected("Worker", ["Master"])
-    assert waiter["resources"]["requests"] == counted["resources"]["requests"]
+    assert waiter["resources"] == counted.container["resources"]
 
 
 def test_the_exporter_has_room_and_requests_what_the_checks_count():

@@ -10,6 +10,7 @@ from pulumi_batchml.check.analysis.admission import Admission
 from pulumi_batchml.check.analysis.controllers import KARPENTER, read_controllers
 from pulumi_batchml.check.analysis.daemons import read_daemons
 from pulumi_batchml.check.analysis.fit import GangFit, RoleFit
+from pulumi_batchml.check.analysis.limit_ranges import read_limit_ranges, with_default_sizes
 from pulumi_batchml.check.analysis.misspelt_kinds import set_aside_misspelt
 from pulumi_batchml.check.analysis.placement import Placements
 from pulumi_batchml.check.analysis.pool_versions import POOL_KINDS
@@ -92,6 +93,7 @@ class Snapshot:
         unread = [pool for pool in inventory.of(*POOL_KINDS) if pool in inventory.unreadable]
         gap = f"{unread[0].reference} could not be read" if unread else None
         self._placements = Placements(self.pools.values(), gap)
+        self.limit_ranges = read_limit_ranges(inventory)
         workloads = read_workloads(self.around)
         self.runtimes = workloads.runtimes
         self._take(workloads.gangs)
@@ -117,6 +119,8 @@ class Snapshot:
         return changed
 
     def _take(self, gangs: Sequence[Gang]) -> None:
+        if self.limit_ranges:
+            gangs = [with_default_sizes(gang, self.limit_ranges) for gang in gangs]
         self.gangs = tuple(gangs)
         self.fits = [GangFit(gang, self._placements) for gang in gangs]
         self._worked_out: dict[Any, Any] = {}

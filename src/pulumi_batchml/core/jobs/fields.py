@@ -18,7 +18,7 @@ from pulumi_batchml.core.kube.shapes import (
     required,
 )
 from pulumi_batchml.core.kube.unknown import UndecidedError, attempt, is_unknown
-from pulumi_batchml.core.model.gang import Role
+from pulumi_batchml.core.model.gang import Added, Role, with_added
 
 __all__ = [
     "MAX_REPLICAS",
@@ -69,28 +69,14 @@ def check_resources(template: Manifest) -> None:
                 raise FieldError((*path, "resources", "requests", name), problem)
 
 
-def size_of(
-    template: Mapping[str, Any], init: Sequence[Manifest] = (), beside: Sequence[Manifest] = ()
-) -> dict[str, int]:
+def size_of(template: Mapping[str, Any], added: Sequence[Added] = ()) -> dict[str, int]:
     """A pod's requests, with the containers that its operator adds."""
-    return attempt(_size_with, template, init, beside)
+    return attempt(lambda: pod_requests(with_added(template["spec"], added)))
 
 
-def _size_with(
-    template: Mapping[str, Any], init: Sequence[Manifest], beside: Sequence[Manifest]
-) -> dict[str, int]:
-    pod = template["spec"]
-    if init or beside:
-        pod = pod | {
-            "initContainers": [*(pod.get("initContainers") or ()), *init],
-            "containers": [*pod["containers"], *beside],
-        }
-    return pod_requests(pod)
-
-
-def requesting(**requests: str) -> Manifest:
-    """A container that an operator adds."""
-    return {"resources": {"requests": {key.replace("_", "-"): v for key, v in requests.items()}}}
+def container(name: str, requests: Manifest, limits: Manifest | None = None) -> Manifest:
+    """One that an operator writes. Unless they are given, its limits are its requests."""
+    return {"name": name, "resources": {"requests": requests, "limits": limits or requests}}
 
 
 def check_pod_names(job: Manifest, roles: Iterable[Role]) -> None:

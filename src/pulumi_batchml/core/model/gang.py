@@ -1,6 +1,6 @@
 """A job of any kind, as schedulers and rules see it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,6 +14,25 @@ from pulumi_batchml.core.model.labels import PREEMPTIBLE
 
 if TYPE_CHECKING:
     from pulumi_batchml.core.jobs.family import Family
+
+
+@dataclass(frozen=True)
+class Added:
+    """A container that an operator puts into a pod."""
+
+    container: Manifest
+    is_init: bool = False
+    set_by: str | None = None
+    """Where users give it other settings, if they can."""
+    is_certain: bool = True
+    """False if those settings are the operator's own, which the job does not show."""
+
+
+def with_added(pod: Mapping[str, Any], added: Iterable[Added]) -> Mapping[str, Any]:
+    for one in added:
+        key = "initContainers" if one.is_init else "containers"
+        pod = {**pod, key: [*(pod.get(key) or ()), one.container]}
+    return pod
 
 
 @dataclass(frozen=True)
@@ -52,6 +71,7 @@ class Role:
     """Whether it starts later within its phase too."""
     is_awaited: bool = False
     """Whether another role waits for it to finish."""
+    added: tuple[Added, ...] = ()
 
     @property
     def has_pods(self) -> bool:
@@ -71,6 +91,11 @@ class Role:
     def pod_spec(self) -> Mapping[str, Any]:
         spec: Mapping[str, Any] = self.template["spec"]
         return spec
+
+    @property
+    def pod(self) -> Mapping[str, Any]:
+        """Its spec, with the containers that its operator adds."""
+        return with_added(self.pod_spec, self.added)
 
     @property
     def accelerator(self) -> str | None:

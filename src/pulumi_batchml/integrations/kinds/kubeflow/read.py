@@ -15,7 +15,7 @@ from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.core.model.gang import Added, Gang, Role
 from pulumi_batchml.errors import suggest
 
 TRAINING = "training-operator"
@@ -34,8 +34,20 @@ _SPEC_SHAPE = {
 # ExitCode also restarts a pod that failed before it had one.
 _RESTARTING = ("OnFailure", "Always", "ExitCode")
 _SINGLE_ROLES = {"PyTorchJob": ("Master",), "XGBoostJob": ("Master",), "MPIJob": ("Launcher",)}
-_WAIT_FOR_MASTER = fields.requesting(cpu="50m", memory="10Mi")
-_DELIVER_KUBECTL = fields.requesting(cpu="100m", memory="512Mi", ephemeral_storage="5Gi")
+_WAIT_FOR_MASTER = Added(
+    fields.container(
+        "init-pytorch", {"cpu": "50m", "memory": "10Mi"}, {"cpu": "100m", "memory": "20Mi"}
+    ),
+    is_init=True,
+    set_by="the training operator's --pytorch-init-container-template-file",
+    is_certain=False,
+)
+_DELIVER_KUBECTL = Added(
+    fields.container(
+        "kubectl-delivery", {"cpu": "100m", "memory": "512Mi", "ephemeral-storage": "5Gi"}
+    ),
+    is_init=True,
+)
 
 
 @dataclass(frozen=True)
@@ -127,16 +139,18 @@ class KubeflowReader:
         }
         most: Any = entry.at("spec", "elasticPolicy", "maxReplicas") if name == "Worker" else None
         is_scaled = most is not None and entry.at("spec", "elasticPolicy", "metrics") is not None
+        added = self.injected(name, names.values())
         return Role(
             key,
             replicas,
             minimum,
             template,
-            fields.size_of(template, init=self.injected(name, names.values())),
+            fields.size_of(template, added),
             path,
             labels,
             growth=attempt(max, most - replicas, 0) if is_scaled else 0,
             operator_env=attempt(_torch_env, entry, pods) if self.kind == "PyTorchJob" else None,
+            added=added,
         )
 
     def _recreates_pods(self, entry: Entry, keys: Iterable[str]) -> bool:
@@ -189,11 +203,11 @@ class KubeflowReader:
     def _default_replicas(self, role: str) -> int:
         return 0 if (self.kind, role) == ("MPIJob", "Worker") else 1
 
-    def injected(self, role: str, roles: Iterable[str]) -> list[Manifest]:
+    def injected(self, role: str, roles: Iterable[str]) -> tuple[Added, ...]:
         """The init containers that the operator adds, which wait for the other role."""
         if (self.kind, role) == ("PyTorchJob", "Worker") and "Master" in roles:
-            return [_WAIT_FOR_MASTER]
-        return [_DELIVER_KUBECTL] if role == "Launcher" else []
+            return (_WAIT_FOR_MASTER,)
+        return (_DELIVER_KUBECTL,) if role == "Launcher" else ()
 
 
 def _torch_env(entry: Entry, pods: int) -> dict[str, str]:

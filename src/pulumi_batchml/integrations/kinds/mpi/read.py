@@ -10,7 +10,7 @@ from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest
 from pulumi_batchml.core.kube.unknown import attempt
-from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.core.model.gang import Added, Gang
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.integrations.kinds.kubeflow.read import KubeflowReader
 from pulumi_batchml.integrations.kinds.mpi.keys import (
@@ -59,8 +59,8 @@ class MpiReader(KubeflowReader):
         if not replicas:
             raise fields.FieldError((*path[:-1], "replicas"), "must be at least 1; set it")
 
-    def injected(self, role: str, roles: Iterable[str]) -> list[Manifest]:
-        return []
+    def injected(self, role: str, roles: Iterable[str]) -> tuple[Added, ...]:
+        return ()
 
 
 def _check_choice(entry: Entry, path: KeyPath, choices: tuple[str, ...]) -> None:

@@ -9,11 +9,11 @@ from pulumi_batchml.core.jobs.gang_flags import GangFlag, operator_family
 from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods, group_named
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.objects import KeyPath
+from pulumi_batchml.core.kube.objects import KeyPath, dig
 from pulumi_batchml.core.kube.shapes import RESOURCES
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model.controller import Controller
-from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.core.model.gang import Added, Gang, Role
 from pulumi_batchml.integrations.kinds.ray.keys import (
     CLUSTER_LABEL,
     HEAD,
@@ -37,10 +37,12 @@ _CLUSTER_SHAPE = {
     "autoscalerOptions": {"resources": RESOURCES},
     "workerGroupSpecs": [{"groupName": str, "suspend": bool}],
 }
-_WAIT_FOR_GCS = fields.requesting(cpu="200m", memory="256Mi")
-_AUTOSCALER = fields.requesting(cpu="500m", memory="512Mi")
+_WAIT_FOR_GCS = fields.container("wait-gcs-ready", {"cpu": "200m", "memory": "256Mi"})
+_AUTOSCALER = fields.container("autoscaler", {"cpu": "500m", "memory": "512Mi"})
 SUBMITTER_REQUESTS = {"cpu": "500m", "memory": "200Mi"}
-_SUBMITTER = fields.requesting(**SUBMITTER_REQUESTS)
+_SUBMITTER = fields.container(
+    "ray-job-submitter", SUBMITTER_REQUESTS, {"cpu": "1", "memory": "1Gi"}
+)
 
 
 def read_ray(entry: Entry, around: Surroundings) -> Gang:
@@ -102,17 +104,20 @@ def _cluster_roles(entry: Entry, base: KeyPath, mode: str | None) -> list[Role]:
     path = (*base, "headGroupSpec", "template")
     template = fields.pod_template(entry.value, path)
 
-    def head_size() -> dict[str, int]:
-        beside = [_SUBMITTER] if mode == "SidecarMode" else []
+    def beside_head() -> tuple[Added, ...]:
+        beside = [Added(_SUBMITTER)] if mode == "SidecarMode" else []
         if autoscales(entry):
-            options = (*base, "autoscalerOptions", "resources")
+            options = (*base, "autoscalerOptions")
             for section in ("requests", "limits"):
-                fields.quantities(entry.value, (*options, section))
-            own = entry.at(*options)
-            beside.append(_AUTOSCALER if own is None else {"resources": own})
-        return fields.size_of(template, beside=beside)
+                fields.quantities(entry.value, (*options, "resources", section))
+            given = {key: entry.at(*options, key) for key in ("resources", "securityContext")}
+            own = {key: value for key, value in given.items() if value is not None}
+            beside.append(Added(_AUTOSCALER | own, set_by="autoscalerOptions"))
+        return tuple(beside)
 
-    head = Role(HEAD, 1, 1, template, attempt(head_size), path, _labels(entry, HEAD, "head"))
+    added = attempt(beside_head)
+    size = fields.size_of(template, added)
+    head = Role(HEAD, 1, 1, template, size, path, _labels(entry, HEAD, "head"), added=added)
     indexes = range(len(cluster.get("workerGroupSpecs") or ()))
     return [head, *(_workers(entry, (*base, "workerGroupSpecs", index)) for index in indexes)]
 
@@ -138,15 +143,23 @@ def _workers(entry: Entry, path: KeyPath) -> Role:
 
     found: Any = attempt(sizes)
     replicas, minimum, growth = (found, found, found) if is_unknown(found) else found
+    context = dig(template, "spec", "containers", 0, "securityContext")
+    waiter = Added(
+        _WAIT_FOR_GCS | {"securityContext": context},
+        is_init=True,
+        set_by="an init container of your own, under ENABLE_INIT_CONTAINER_INJECTION=false",
+        is_certain=False,
+    )
     return Role(
         str(name),
         replicas,
         minimum,
         template,
-        fields.size_of(template, init=[_WAIT_FOR_GCS]),
+        fields.size_of(template, [waiter]),
         (*path, "template"),
         _labels(entry, name, "worker"),
         growth=growth,
+        added=(waiter,),
     )
 
 

@@ -1,5 +1,6 @@
 """The pods that Spark and its operator make of an application. The reconciler reads them too."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from pulumi_batchml.integrations.kinds.spark.keys import RUN_LABEL
 from pulumi_batchml.integrations.kinds.spark.memory import is_true, pod_memory_mib, setting
 
 _COPIED = ("affinity", "schedulerName", "priorityClassName", "hostNetwork")
+_JAVA_SIZE = re.compile(r"([0-9.]+)([kmgtp])b?", re.IGNORECASE)
 
 
 def executor_counts(job: Manifest) -> tuple[int, int | None]:
@@ -63,13 +65,13 @@ def pod_of(job: Manifest, name: str) -> Manifest:
     limits = {**(dig(first, "resources", "limits") or {})}
     if (gpu := attempt(gpu_of, job, name)) is not None:
         limits[GPU if is_unknown(gpu) else gpu["name"]] = dig(gpu, "quantity")
+    requests = attempt(_requests, job, name, dig(first, "resources", "requests"))
     main = {
+        "name": first.get("name") or f"spark-kubernetes-{name}",
+        "securityContext": otherwise(own.get("securityContext"), first.get("securityContext")),
         "env": otherwise(own.get("env"), first.get("env")),
         "envFrom": own.get("envFrom"),
-        "resources": {
-            "limits": {key: value for key, value in limits.items() if key not in (CPU, MEMORY)},
-            "requests": attempt(_requests, job, name, dig(first, "resources", "requests")),
-        },
+        "resources": {"limits": limits | _limits(job, name, requests), "requests": requests},
     }
     mounted = [{"configMap": item} for item in own.get("configMaps") or ()]
     mounted += [{"secret": {"secretName": item.get("name")}} for item in own.get("secrets") or ()]
@@ -79,6 +81,7 @@ def pod_of(job: Manifest, name: str) -> Manifest:
         "tolerations": attempt(_joined, pod.get("tolerations"), own.get("tolerations")),
         "volumes": attempt(_joined, dig(job, "spec", "volumes"), mounted),
         "serviceAccountName": own.get("serviceAccount"),
+        "securityContext": otherwise(own.get("podSecurityContext"), pod.get("securityContext")),
         "nodeSelector": attempt(_selector, job, name),
         **{key: own[key] for key in _COPIED if own.get(key) is not None},
     }
@@ -114,6 +117,15 @@ def _requests(job: Manifest, role: str, in_template: Manifest | None) -> Manifes
     except InputError as error:
         raise FieldError(path, str(error)) from None
     return {**(in_template or {}), CPU: cpu, MEMORY: f"{pod_memory_mib(job, role)}Mi"}
+
+
+def _limits(job: Manifest, role: str, requests: Manifest) -> Manifest:
+    """Spark holds a pod to the memory that it requests, and to no CPUs unless it is told to."""
+    cpu, _ = setting(job, ("spec", role, "coreLimit"), f"spark.kubernetes.{role}.limit.cores")
+    memory = dig(job, "spec", role, "memoryLimit")
+    if isinstance(memory, str) and (java := _JAVA_SIZE.fullmatch(memory)):
+        memory = f"{java[1]}{java[2].upper()}i"
+    return {MEMORY: otherwise(memory, dig(requests, MEMORY))} | ({} if cpu is None else {CPU: cpu})
 
 
 def _selector(job: Manifest, role: str) -> Manifest:

@@ -46,6 +46,7 @@ _SPEC_SHAPE = {
     "batchScheduler": str,
     "batchSchedulerOptions": {"queue": str, "priorityClassName": str},
 }
+_LIMIT_FIELDS: Mapping[object, str] = {"cpu": "coreLimit", "memory": "memoryLimit"}
 _OPTIONS = ("spec", "batchSchedulerOptions")
 
 
@@ -93,6 +94,11 @@ def _role(entry: Entry, name: str, replicas: int, growth: int | None) -> Role:
     try:
         attempt(fields.check_resources, template)
     except fields.FieldError as error:
+        key = _LIMIT_FIELDS.get(error.path[-1]) if error.path[1:3] == ("containers", 0) else None
+        if key and error.path[-2] == "requests" and entry.at(*path, key) is not None:
+            asked = template["spec"]["containers"][0]["resources"]["requests"][error.path[-1]]
+            problem = f"is below the {asked} that the pod requests; raise it to {asked}"
+            raise fields.FieldError((*path, key), problem) from None
         raise fields.FieldError(path, f"in its pod, {error}") from None
     size = fields.size_of(template)
     is_executor = name == "executor"
