@@ -172,6 +172,8 @@ class Gang:
     """Whether its operator makes a failed pod again at once."""
     copies: int = 1
     """How many gangs like it its job runs side by side."""
+    queueing: Any = None
+    """Set by the folder of a program that admits it before any scheduler sees its pods."""
 
     @property
     def reference(self) -> str:
