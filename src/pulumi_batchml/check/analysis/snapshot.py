@@ -10,6 +10,7 @@ from pulumi_batchml.check.analysis.admission import Admission
 from pulumi_batchml.check.analysis.controllers import KARPENTER, read_controllers
 from pulumi_batchml.check.analysis.daemons import read_daemons
 from pulumi_batchml.check.analysis.fit import GangFit, RoleFit
+from pulumi_batchml.check.analysis.job_queues import job_queues
 from pulumi_batchml.check.analysis.limit_ranges import read_limit_ranges, with_default_sizes
 from pulumi_batchml.check.analysis.misspelt_kinds import set_aside_misspelt
 from pulumi_batchml.check.analysis.placement import Placements
@@ -97,6 +98,9 @@ class Snapshot:
         workloads = read_workloads(self.around)
         self.runtimes = workloads.runtimes
         self._take(workloads.gangs)
+        for queue in job_queues():
+            if admitted := queue.admit(self):
+                self._take(admitted)
 
     @classmethod
     def of(
