@@ -44,12 +44,13 @@ def queues_fit_pools(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
         return  # One gang alone is too large.
     for setup, resource, offered, admitted in _comparisons(held, snapshot):
         if offered is not None and admitted is not None and admitted > offered:
+            more = describe(resource, admitted - offered)
             yield fault(
                 held.entry,
                 f"leaves the pools in the input at {describe(resource, offered)} in all, but "
                 f"{setup.family}'s queues admit {describe(resource, admitted)}, so two gangs may "
                 "each get half of their nodes",
-                "raise the limits, or lower the queues",
+                f"raise its spec.limits by {more}, or lower the queues by as much together",
                 _LIMITS,
                 (queue.entry for queue in setup.queues.values()),
                 WARNING,
@@ -88,7 +89,7 @@ def limits_match_queues(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
         yield fault(
             held.entry,
             f"{problem}, so gangs that wait for {setup.family}'s quota buy idle nodes",
-            f"set spec.limits.{resource} to what the queues allow together",
+            f"set spec.limits.{resource} so that the pools together stop at what the queues allow",
             _LIMITS,
             (queue.entry for queue in setup.queues.values()),
         )

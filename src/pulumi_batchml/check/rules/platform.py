@@ -238,7 +238,7 @@ def needs_reservation(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         ):
             fix = f"set pools.{name}.reservation"
             if snapshot.is_held_by_gate(snapshot.queue_of(fit.gang)):
-                fix += ", its startDeadline to release them, or its zones to try elsewhere"
+                fix += ", or its startDeadline to release them, or its zones to try elsewhere"
             problem = (
                 f"needs {nodes} nodes of pool {name} at once and none is reserved, so it may hold "
                 "idle nodes while EC2 lacks the rest"

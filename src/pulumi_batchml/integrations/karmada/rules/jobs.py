@@ -53,7 +53,9 @@ def interpreter_missing(policy: Propagation, snapshot: Snapshot) -> Iterator[Fau
             f"carries {kind} of {version}, for which no interpreter is built in or in the input, "
             "so no status comes back"
         )
-        fix = "add a ResourceInterpreterCustomization with statusAggregation and health"
+        fix = (
+            "add a ResourceInterpreterCustomization with statusAggregation and healthInterpretation"
+        )
         yield fault(policy.entry, problem, fix, ("spec", "resourceSelectors"), policy.jobs)
 
 

@@ -131,7 +131,10 @@ def scales_from_zero(used: UsedQueue, snapshot: Snapshot) -> Iterator[Fault]:
         is_stuck = bool(waiting and queue.entry) and is_device(name)
         severity = error_if(is_stuck) if config else UNDECIDED
         path = ("spec", "guarantee") if queue.entry else ()
-        yield fault(used.entry, subject + problem, _GUARANTEE, path, [fit.entry], severity)
+        fix = _GUARANTEE
+        if not queue.entry:
+            fix = f"declare Queue/{queue.name} with a capability, and {fix}"
+        yield fault(used.entry, subject + problem, fix, path, [fit.entry], severity)
     if config and queue.is_leaf and not snapshot.once(_GANGS) and snapshot.gang_pools:
         for name in exceeded(queue.ceiling, queue.assured)[:1]:
             problem = f"allows more {name} than it guarantees, so it admits no such gang from zero"
@@ -161,7 +164,9 @@ def root_lists_resources(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             holder,
             f"root's capability does not list {missing[0]}, so gangs that request it will not "
             "start",
-            f"list {missing[0]}, and all else that pods request, in the capability of Queue/root",
+            f"list {missing[0]}, and all else that pods request, in the capability of Queue/root; "
+            "once root exists, volcano-admission allows that only with "
+            "--enable-root-queue-protection=false",
             ("spec", "capability"),
             [fit.entry],
             error_if(bool(config and root)),
@@ -213,7 +218,9 @@ def queue_gate(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             snapshot,
             "nothing in the input gates pods that wait for quota, so Karpenter buys them nodes "
             "that they cannot use",
-            f"install GangGuard, or turn on {VOLCANO_GATES_FEATURE} and annotate the pods",
+            f"install GangGuard, or turn on {VOLCANO_GATES_FEATURE} in volcano-scheduler and "
+            "volcano-admission, give the latter /pods/mutate and --admission-conf, and annotate "
+            f'the pods with {VOLCANO_GATE}: "true"',
             most=WARNING,
         )
 
@@ -251,11 +258,12 @@ def queue_gate_complete(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         lacking.append((setup.config_entry, "the capacity plugin"))
     if lacking and not snapshot.admission.is_guarded(gang.namespace):
         is_stuck = adds_gate and not is_lifted
+        holders = " and ".join(dict.fromkeys(entry.reference for entry, _ in lacking if entry))
         yield gang_fault(
             gang,
             f"asks for the queue gate without {' or '.join(what for _, what in lacking)}, so its "
             f"pods will {'stay gated for good' if is_stuck else 'not be held by it'}",
-            "add what is missing, or remove the annotation",
+            f"add what is missing{f' to {holders}' if holders else ''}, or remove the annotation",
             ("metadata", "annotations", VOLCANO_GATE),
             [entry for entry, _ in lacking],
             error_if(is_stuck),

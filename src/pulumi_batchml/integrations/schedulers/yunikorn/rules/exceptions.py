@@ -15,7 +15,11 @@ from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
 from pulumi_batchml.integrations.kinds.spark.read import SPARK
 from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
 from pulumi_batchml.integrations.kinds.trainer.read import TRAINER
-from pulumi_batchml.integrations.schedulers.yunikorn.keys import YUNIKORN_TASK_GROUPS
+from pulumi_batchml.integrations.schedulers.yunikorn.keys import (
+    YUNIKORN_QUEUE,
+    YUNIKORN_TASK_GROUP,
+    YUNIKORN_TASK_GROUPS,
+)
 from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import members_of, task_groups_of
 
@@ -33,19 +37,32 @@ GROUPING_FIXES: Mapping[str | None, str] = {
     SPARK: "set spec.batchScheduler, or give the driver task groups",
     TRAINER: ANNOTATE_TEMPLATES,  # It has no podGroupPolicy for YuniKorn.
 }
+_WHOLE_GROUPS = "make each group's minReplicas equal to its replicas"
 
 
 def derived_groups_fix(gang: Gang) -> str | None:
     """For invalid task groups, where the operator wrote them."""
     if gang.operator == RAY and YUNIKORN_TASK_GROUPS not in gang.entry.annotations:
-        return f"set minReplicas to at least 1, or annotate it with {YUNIKORN_TASK_GROUPS}"
+        return f"{_WHOLE_GROUPS} and at least 1, or {own_groups_fix(gang)}"
     return None
+
+
+def own_groups_fix(gang: Gang) -> str:
+    """How to keep the operator from writing the task groups."""
+    if gang.operator == SPARK:  # It overwrites the annotation, and is what marks the pods.
+        return (
+            "remove batchScheduler, and give driver and executor schedulerName: yunikorn, the "
+            f"label {YUNIKORN_QUEUE}, and {YUNIKORN_TASK_GROUP} and {YUNIKORN_TASK_GROUPS} for "
+            "groups of your own"
+        )
+    names = ", ".join(role.name for role in gang.roles if role.replicas and not role.starts_later)
+    return f"annotate the {gang.kind} itself with {YUNIKORN_TASK_GROUPS} named {names}"
 
 
 def derived_minimum_fix(gang: Gang) -> str | None:
     """For task groups that hold room for only some pods, where the operator wrote them."""
     if gang.operator == RAY and any(group.is_derived for group in task_groups_of(gang)):
-        return "make each group's minReplicas equal to its replicas"
+        return _WHOLE_GROUPS
     return None
 
 
@@ -66,8 +83,7 @@ def spark_gpu(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     for role, group in members_of(gang) if gang.operator == SPARK else ():
         if group.is_derived and (devices := list(filter(is_device, role.requests))):
             problem = f"{role.name} needs {devices[0]}, which the operator's placeholders lack"
-            fix = f"remove batchScheduler; set schedulerName and {YUNIKORN_TASK_GROUPS} instead"
-            yield gang_fault(gang, problem, fix, ("spec", "batchScheduler"))
+            yield gang_fault(gang, problem, own_groups_fix(gang), ("spec", "batchScheduler"))
             return
 
 

@@ -34,6 +34,7 @@ _DEFAULT_TIMEOUT = 900
 # Karpenter gives a node 15 minutes to join.
 _LAUNCH_SECONDS = 900
 _DAY = 86_400
+_WEEK = 7 * _DAY
 
 
 @rule("yk-gang-fifo", ERROR, _GANGS, "YuniKorn 1.6 to 1.9.0")
@@ -118,7 +119,7 @@ def ask_backoff(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
 
 @rule("yk-gang-hard", WARNING, _GANGS, YUNIKORN, unless=("yk-gang-every-template",))
-def hard(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+def hard(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """The style is Soft unless it is exactly Hard: at its timeout the gang then starts in part.
 
     Fix: set gangSchedulingStyle=Hard, for a job that needs all its ranks.
@@ -128,7 +129,10 @@ def hard(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     if not gang.is_elastic or style not in (None, "Soft"):
         written = f"has the style {style}, which counts as" if style not in (None, "Soft") else "is"
         problem = f"{written} Soft, so at its timeout some ranks start without the others"
-        fix = f"put {_STYLE}=Hard into {YUNIKORN_PARAMETERS}, set apart by a space"
+        words = f"{_STYLE}=Hard"
+        if _hangs_if_failed(gang, snapshot) and _timeout(gang) < _DAY:
+            words += f" {_TIMEOUT}={_WEEK}"
+        fix = f"put {words} into {YUNIKORN_PARAMETERS}, set apart by a space"
         yield gang_fault(gang, problem, fix, _PARAMETERS, role=gang.roles[0])
 
 
@@ -144,7 +148,8 @@ def timeout_covers_launch(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         needed += DRIVER_SECONDS.get(gang.operator, 0)
     if task_groups_of(gang) and (timeout := _timeout(gang)) < needed:
         problem = f"gives up {timeout} s after its first node, and a launch may take {needed} s"
-        fix = f"put {_TIMEOUT}=1800 into {YUNIKORN_PARAMETERS}"
+        is_final = _parameters(gang).get(_STYLE) == "Hard" and _hangs_if_failed(gang, snapshot)
+        fix = f"put {_TIMEOUT}={_WEEK if is_final else 1800} into {YUNIKORN_PARAMETERS}"
         yield gang_fault(gang, problem, fix, _PARAMETERS, role=gang.roles[0])
 
 
@@ -163,13 +168,11 @@ def recreated_pods(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: give it a timeout of days.
     """
-    if not (task_groups_of(gang) and gang.recreates_pods):
-        return
-    if snapshot.setups.of(YuniKornSetup).is_gated(gang):
+    if not (task_groups_of(gang) and _hangs_if_failed(gang, snapshot)):
         return
     if _parameters(gang).get(_STYLE) == "Hard" and (timeout := _timeout(gang)) < _DAY:
         problem = f"hangs for good if it is not whole within {timeout} s of its first node"
-        fix = f"set {_TIMEOUT} to days, such as {7 * _DAY}"
+        fix = f"set {_TIMEOUT} to days, such as {_WEEK}"
         yield gang_fault(gang, problem, fix, _PARAMETERS, role=gang.roles[0])
 
 
@@ -194,6 +197,10 @@ def restart_guard(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
 
 def _queue(gang: Gang, snapshot: Snapshot) -> YuniKornQueue | None:
     return snapshot.setups.of(YuniKornSetup).queue_of(gang) if task_groups_of(gang) else None
+
+
+def _hangs_if_failed(gang: Gang, snapshot: Snapshot) -> bool:
+    return gang.recreates_pods and not snapshot.setups.of(YuniKornSetup).is_gated(gang)
 
 
 def _parameters(gang: Gang) -> dict[str, str]:

@@ -35,6 +35,7 @@ from pulumi_batchml.integrations.schedulers.yunikorn.rules.exceptions import (
     WRITE_EMPTY_GROUPS,
     WRITE_TASK_GROUPS,
     derived_groups_fix,
+    own_groups_fix,
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.setup import YuniKornSetup
 from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import (
@@ -166,7 +167,7 @@ def min_resource_covers_pod(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         for name in exceeded(role.requests, group.size)[:1]:
             fix = f"set {name} in its minResource to {format_quantity(role.requests[name])}"
             if group.is_derived:
-                fix = f"write {YUNIKORN_TASK_GROUPS} yourself, with the pod's whole size"
+                fix = f"{own_groups_fix(gang)}, each of its pod's whole size"
             yield gang_fault(
                 gang,
                 f"each {role.name} pod needs {describe(name, role.requests[name])}, but task group "
@@ -221,7 +222,10 @@ def placeholder_protected(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
             problem = (
                 f"task group {group.name} is not marked do-not-disrupt, on a pool that repacks"
             )
-            fix = f'add {labels.DO_NOT_DISRUPT}: "true" to the group, or set the pool to WhenEmpty'
+            fix = (
+                f'add {labels.DO_NOT_DISRUPT}: "true" to the group\'s annotations, or set '
+                f"spec.disruption.consolidationPolicy of {pools[0].reference} to WhenEmpty"
+            )
             yield gang_fault(fit.gang, problem, fix, _GROUPS, pools, role=role)
             return
 
@@ -249,7 +253,8 @@ def placeholder_creatable(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
                 gang,
                 f"needs {describe(name, doubled[name])} for its pods and their placeholders, but "
                 f"{entry.reference} allows {describe(name, hard[name])}",
-                "raise the quota, or remove it and rely on the queue",
+                f"raise {entry.reference} to {describe(name, doubled[name])}, or remove it and "
+                "rely on the queue",
                 related=[entry],
                 severity=WARNING,
             )
