@@ -74,7 +74,7 @@ CASES = {
     "efa": (pytorch_job(gpus=0, requests={EFA: 1}), {}, "needs 1 vpc.amazonaws.com/efa"),
     "hugepages": (pytorch_job(requests={"hugepages-2Mi": "1Gi", "cpu": 1}), {}, "hugepages-2Mi"),
     "head": (big_head(), {}, "needs 190 CPUs"),
-    "executors": (data_job("spark", executor={"cores": 90, "memory": "900g"}), {}, "90 CPUs"),
+    "executors": (data_job("spark", executor={"cores": 90, "memory": "900g"}), {}, "1260Gi"),
     "runtime": (train_job(2, trainer={"resourcesPerNode": {"limits": {GPU: 9}}}), {}, "9 GPUs"),
     "timer": (native_job("CronJob", gpus=9, **ELSEWHERE), {}, "--drop-placement.*jobTemplate"),
     "notebook": (native_job("Pod", gpus=9), {}, "needs 9 GPUs"),

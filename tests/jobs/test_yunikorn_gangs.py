@@ -109,7 +109,7 @@ def test_a_group_that_may_have_no_pods_is_left_out():
 def test_names_that_no_placeholder_could_have_are_made_fit():
     job = data_job("raycluster")
     (group,) = job["spec"]["workerGroupSpecs"]
-    names = ["Very_Long.Group-Name-One", "very-long-group-name-two"]
+    names = ["Very.Long.Group-Name-One", "very-long-group-name-two"]
     job["spec"]["workerGroupSpecs"] = [group | {"groupName": name} for name in names]
     gang = read(prepared(job, YUNIKORN))
     assert [task_group_of(role, gang).name for role in gang.roles[1:]] == [

@@ -12,12 +12,19 @@ STRICT = TEAM | {labels.ISOLATION: "strict"}
 WARN = {labels.ENFORCE: "warn"}
 SHARES_MEMORY = vcjob(template=pod(hostIPC=True))
 PROBES_A_HOST = pod(container={"livenessProbe": {"tcpSocket": {"port": 80, "host": "a.invalid"}}})
+SAFE_POD = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+SAFE_CONTAINER = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 NODE_CRITICAL = pod(priorityClassName="system-node-critical")
 ACROSS = {"scopeName": "CrossNamespacePodAffinity", "operator": "Exists"}
 
 
 def namespace(marks=None, notes=None):
     return c.obj("v1", "Namespace", "ml", labels=marks, annotations=notes)
+
+
+def hardened(size=c.SIZE, container=None, **spec):
+    spec = {"securityContext": SAFE_POD} | spec
+    return pod(size, container={"securityContext": SAFE_CONTAINER} | (container or {}), **spec)
 
 
 def excepted(exceptions, marks=STRICT):
@@ -69,9 +76,23 @@ CASES = [
     case(
         SECURITY,
         "error",
-        namespace({ENFORCE_LABEL: "restricted"}),
+        namespace({ENFORCE_LABEL: "baseline"}),
         namespace({ENFORCE_LABEL: "privileged"}),
         SHARES_MEMORY,
+    ),
+    case(
+        SECURITY,
+        "error",
+        vcjob(template=hardened(hostIPC=True)),
+        vcjob(template=hardened()),
+        namespace({ENFORCE_LABEL: "restricted"}),
+    ),
+    case(
+        SECURITY,
+        "warning",
+        namespace({ENFORCE_LABEL: "baseline", f"{ENFORCE_LABEL}-version": "v1.34"}),
+        namespace({ENFORCE_LABEL: "baseline", f"{ENFORCE_LABEL}-version": "v1.33"}),
+        vcjob(template=PROBES_A_HOST),
     ),
     # Neither an exception nor a warning of ours lifts the label of a namespace's owner.
     case(
@@ -168,7 +189,7 @@ CASES = [
         "gang-fits-resource-quota",
         "error",
         quota({"count/pods": 3}),
-        quota({"count/pods": 4, "count/services": 0, "services.nodeports": 0}),
+        quota({"count/pods": 4, "count/services": 1, "services.nodeports": 0}),
         vcjob(),
     ),
 ]

@@ -55,13 +55,18 @@ def pod_sources(snapshot: Snapshot) -> Iterator[PodSource]:
             yield source(gang.entry, own, gang)
     for kind, path in TEMPLATE_PATHS.items():
         for entry in inventory.of(kind):
-            if _is_to_be_judged(entry, inventory):
+            if is_to_be_judged(entry, inventory):
                 yield source(entry, [Template(entry.at(*path), entry, path)])
 
 
-def _is_to_be_judged(entry: Entry, inventory: Inventory) -> bool:
-    """A pod that was saved from a cluster has been admitted, and an owner speaks for its own."""
-    if entry in inventory.unreadable or (entry.kind[1] == "Pod" and "status" in entry.value):
+def is_admitted(entry: Entry) -> bool:
+    """Whether it is a pod that was saved from a cluster."""
+    return entry.kind[1] == "Pod" and "status" in entry.value
+
+
+def is_to_be_judged(entry: Entry, inventory: Inventory) -> bool:
+    """An owner speaks for its own."""
+    if entry in inventory.unreadable or is_admitted(entry):
         return False
     owners = entry.at("metadata", "ownerReferences")
     return not isinstance(owners, list) or not any(

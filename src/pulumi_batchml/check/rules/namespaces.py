@@ -1,9 +1,11 @@
 """Rules about what a namespace refuses, for gangs and for every other workload."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from pulumi_batchml.check.analysis.admission import API
+from pulumi_batchml.check.analysis.made_pods import Workload, workloads
 from pulumi_batchml.check.analysis.placement import names_a_pool
 from pulumi_batchml.check.analysis.pod_security import Breach, breaches
 from pulumi_batchml.check.analysis.pod_sources import NAMESPACE, PodSource, pod_sources
@@ -12,9 +14,17 @@ from pulumi_batchml.check.analysis.resource_quotas import (
     has_quotas,
     terms_across_namespaces,
 )
+from pulumi_batchml.check.analysis.restricted import (
+    CONTEXT,
+    demands,
+    enforced_minor,
+    may_be_root,
+    refused_volumes,
+)
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.analysis.team_priorities import refused_classes
 from pulumi_batchml.check.rules.finding import ERROR, Fault, Severity, error_if, fault
+from pulumi_batchml.check.rules.refusals import Refusal, filled_in, refusal_fault
 from pulumi_batchml.check.rules.rule import KUBERNETES, OURS, rule
 from pulumi_batchml.check.rules.subjects import when
 from pulumi_batchml.core.kube.inventory import Entry
@@ -36,12 +46,12 @@ def _sources(snapshot: Snapshot) -> list[PodSource]:
 _IN_NAMESPACES = when(lambda snapshot: snapshot.inventory.of(NAMESPACE), _sources)
 
 
-@rule("pod-security-baseline", ERROR, _IN_NAMESPACES, KUBERNETES)
+@rule("pod-security-baseline", ERROR, _IN_NAMESPACES, KUBERNETES, decides_fit=True)
 def meets_baseline(source: PodSource, _: Snapshot) -> Iterator[Fault]:
     """A namespace under `isolation: strict`, or whose Pod Security label enforces `baseline` or
     `restricted`, refuses pods that reach into their node. The label alone admits a job and refuses
-    its pods. What `restricted` adds is not checked. A warning under `guard.enforce: warn`, and for
-    a field that only some releases of Kubernetes check.
+    its pods. A warning under `guard.enforce: warn`, and for a field that only some releases of
+    Kubernetes check.
 
     Fix: remove the field, or give the team the exception for it.
     """
@@ -67,7 +77,7 @@ def _breach_fault(
     exception, level = breach.exception, namespace.labels.get(ENFORCE_LABEL)
     granted = str(namespace.annotations.get(labels.EXCEPTIONS)).split(", ")
     by_guard = _is_strict(namespace) and exception not in granted
-    by_label = level in _LEVELS
+    by_label = level in _LEVELS and enforced_minor(namespace) >= breach.control.since
     if not (by_guard or by_label):
         return
     fix = breach.control.fix
@@ -92,7 +102,43 @@ def _breach_fault(
     yield _fault(source, holder, breach.path, problem, fix, error_if(is_certain), namespace)
 
 
-@rule("team-priority-allowed", ERROR, _IN_NAMESPACES, OURS)
+def _restricted(snapshot: Snapshot) -> dict[str | None, Entry]:
+    latest = {one.name: one for one in snapshot.inventory.of(NAMESPACE)}
+    return {k: one for k, one in latest.items() if one.labels.get(ENFORCE_LABEL) == "restricted"}
+
+
+@rule("pod-security-restricted", ERROR, when(_restricted, workloads), KUBERNETES, decides_fit=True)
+def meets_restricted(workload: Workload, snapshot: Snapshot) -> Iterator[Fault]:
+    """A namespace that enforces `restricted` admits a job, and refuses its pods unless they run as
+    no root, with a seccomp profile, with no capability and no way to gain one, and with only some
+    types of volume. Containers that an operator adds count too.
+
+    Fix: give the pod and each container the security context that the finding names.
+    """
+    if (namespace := snapshot.once(_restricted).get(workload.entry.namespace)) is None:
+        return
+    minor, found = enforced_minor(namespace), []
+    barrier = f"in namespace {namespace.name}, which enforces restricted"
+    for pod in workload.pods:
+        settings: dict[tuple[KeyPath, str | None], dict[KeyPath, str]] = {}
+        for at, field, value in demands(pod, minor):
+            doubt = filled_in(snapshot, str(field[0]))
+            if str(field[0]).startswith("runAs") and may_be_root(pod, minor):
+                doubt = "Kubernetes is 1.35 or later, and allows that in a user namespace"
+            settings.setdefault((at, doubt), {})[CONTEXT, *field] = value
+        for (at, doubt), own in settings.items():
+            needs = " and ".join(f"{spell(path[1:])}: {value}" for path, value in own.items())
+            found.append(Refusal(pod, at, f"needs {needs}", own, doubt=doubt))
+        for name, kind in refused_volumes(pod):
+            change = f"mount {name} through a PersistentVolumeClaim"
+            found.append(Refusal(pod, (), f"may not have the {kind} volume {name}", change=change))
+    relief = f"set the label {ENFORCE_LABEL} of {namespace.reference} to baseline"
+    refusals = (replace(one, barrier=namespace, relief=relief) for one in found)
+    for one in refusal_fault(workload, refusals):
+        yield replace(one, problem=f"{barrier}, {one.problem}")
+
+
+@rule("team-priority-allowed", ERROR, _IN_NAMESPACES, OURS, decides_fit=True)
 def priority_allowed(source: PodSource, snapshot: Snapshot) -> Iterator[Fault]:
     """In a team's namespace, the guard refuses a priority class that is above the platform's own,
     or with which a pod would evict others. A warning under `guard.enforce: warn`.
@@ -168,7 +214,13 @@ def _may_ban_affinity(snapshot: Snapshot) -> bool:
     return has_quotas(snapshot) or bool(snapshot.inventory.of(NAMESPACE))
 
 
-@rule("pod-affinity-in-namespace", ERROR, when(_may_ban_affinity, _sources), KUBERNETES)
+@rule(
+    "pod-affinity-in-namespace",
+    ERROR,
+    when(_may_ban_affinity, _sources),
+    KUBERNETES,
+    decides_fit=True,
+)
 def affinity_in_namespace(source: PodSource, snapshot: Snapshot) -> Iterator[Fault]:
     """A ResourceQuota of no pods with the scope CrossNamespacePodAffinity refuses a pod whose
     affinity or anti-affinity names any namespace, even its own. So does `isolation: strict`, but

@@ -1,15 +1,14 @@
-"""Rules that compare a gang with its queue and its namespace's quotas."""
+"""Rules that compare a gang with its queue."""
 
 import math
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.fit import GangFit
-from pulumi_batchml.check.analysis.resource_quotas import charge_of, has_quotas, quotas_of
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if
 from pulumi_batchml.check.rules.fit import FITS_NODE
 from pulumi_batchml.check.rules.over_budget import devices_aside, efa_fix, helpers_fix, over_budget
-from pulumi_batchml.check.rules.rule import INTEGRATIONS, KUBERNETES, OURS, SCHEDULERS, rule
+from pulumi_batchml.check.rules.rule import INTEGRATIONS, OURS, SCHEDULERS, rule
 from pulumi_batchml.check.rules.scheduler_facts import scheduler_facts
 from pulumi_batchml.check.rules.subjects import fits, gang_fault, gangs, severity_of_absence, when
 from pulumi_batchml.core.kube.quantity import format_quantity
@@ -38,10 +37,12 @@ BEYOND_QUOTA = "Its queue counts only requests, so it may take nodes that are sp
 
 _MOST_SUGGESTED = 200
 _OURS = when(lambda snapshot: snapshot.queues, fits)
-_BEFORE_SIZE = ("gang-min-exceeds-replicas", FITS_NODE, QUEUE_EXISTS)
+BEFORE_SIZE = ("gang-min-exceeds-replicas", FITS_NODE, QUEUE_EXISTS)
 
 
-@rule(QUEUE_EXISTS, ERROR, gangs, INTEGRATIONS, unless=("operator-gang-scheduler",))
+@rule(
+    QUEUE_EXISTS, ERROR, gangs, INTEGRATIONS, unless=("operator-gang-scheduler",), decides_fit=True
+)
 def queue_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """A job that names a missing, closed or parent queue is accepted, and then never gets pods or
     is failed. A warning where the queue is only not in the input.
@@ -78,7 +79,7 @@ def queue_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     yield gang_fault(gang, problem, fix, related=[setup.config_entry], severity=severity)
 
 
-@rule(FITS_QUEUE, ERROR, fits, *SCHEDULERS, unless=_BEFORE_SIZE)
+@rule(FITS_QUEUE, ERROR, fits, *SCHEDULERS, unless=BEFORE_SIZE, decides_fit=True)
 def fits_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """A gang starts whole or not at all, so it must fit its queue, and each queue above that, all
     at once. On our own platform that is its quota and its `borrow`, in whole nodes or in GPUs, or
@@ -144,36 +145,7 @@ def _over_queue(fit: GangFit, own: Queue, setup: Setup, snapshot: Snapshot) -> I
             return
 
 
-@rule(
-    FITS_RESOURCE_QUOTA,
-    ERROR,
-    when(has_quotas, gangs),
-    KUBERNETES,
-    unless=(*_BEFORE_SIZE, FITS_QUEUE),
-)
-def fits_resource_quota(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
-    """A ResourceQuota refuses pods one by one, so a larger gang gets only some of them.
-
-    Fix: raise the ResourceQuota, or shrink the job.
-    """
-    for entry, hard in quotas_of(gang, snapshot):
-        charged = charge_of(gang)
-        for name in passed(charged, hard)[:1]:
-            amount, limit = (
-                describe(name.removeprefix("limits."), n[name]) for n in (charged, hard)
-            )
-            yield gang_fault(
-                gang,
-                f"needs {amount} at once{' in limits' * name.startswith('limits.')}, but "
-                f"{entry.reference} allows {limit}, so some of its pods will be refused",
-                "raise the quota, or shrink the job",
-                related=[entry],
-                severity=error_if(not gang.runs_short and entry.namespace == gang.namespace),
-            )
-            return
-
-
-@rule(GROWS_PAST_QUEUE, WARNING, gangs, INTEGRATIONS, unless=(*_BEFORE_SIZE, FITS_QUEUE))
+@rule(GROWS_PAST_QUEUE, WARNING, gangs, INTEGRATIONS, unless=(*BEFORE_SIZE, FITS_QUEUE))
 def grows_past_queue(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """Volcano and KAI call a pod unschedulable even if only its quota stops it, so Karpenter buys
     it a node that it cannot use.

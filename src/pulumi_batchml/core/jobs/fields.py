@@ -1,9 +1,9 @@
 """Reading the fields that all job kinds have."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from pulumi_batchml.core.kube.names import Form
 from pulumi_batchml.core.kube.objects import MAX_NAME_LENGTH, KeyPath, Manifest, dig, name_of
 from pulumi_batchml.core.kube.resources import is_device, pod_requests
 from pulumi_batchml.core.kube.shapes import (
@@ -29,8 +29,6 @@ __all__ = [
     "quantities",
     "required",
 ]
-
-_SERVICE_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
 
 
 def pod_template(job: Manifest, path: KeyPath) -> Manifest:
@@ -79,15 +77,17 @@ def container(name: str, requests: Manifest, limits: Manifest | None = None) -> 
     return {"name": name, "resources": {"requests": requests, "limits": limits or requests}}
 
 
+def stored_name(job: Manifest) -> str:
+    """With stand-ins for what the API server adds to a generateName."""
+    return str(dig(job, "metadata", "name") or f"{name_of(job)[: MAX_NAME_LENGTH - 5]}xxxxx")
+
+
 def check_pod_names(job: Manifest, roles: Iterable[Role]) -> None:
     """Peers find each other by DNS names that are made from the job's."""
-    name = dig(job, "metadata", "name") or f"{name_of(job)}xxxxx"
-    if not _SERVICE_NAME.fullmatch(name):
-        problem = (
-            "names a Service, so it takes lower-case letters, digits and dashes, a letter first"
-        )
-        raise FieldError(("metadata", "name"), problem)
-    longest = max((f"{name}-{role.name}-{max(role.replicas - 1, 0)}" for role in roles), key=len)
+    if not Form.SERVICE.takes(name := stored_name(job)):
+        raise FieldError(("metadata", "name"), f"names a Service, so it takes {Form.SERVICE.words}")
+    hosts = (f"{name}-{role.name}-{max(role.replicas - 1, 0)}" for role in roles)
+    longest = max(hosts, key=len, default=name)
     if (excess := len(longest) - MAX_NAME_LENGTH) > 0:
         problem = f"makes the host name {longest.lower()} too long; shorten it by {excess}"
         raise FieldError(("metadata", "name"), problem)

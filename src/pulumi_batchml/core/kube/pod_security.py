@@ -23,7 +23,7 @@ TEMPLATE_PATHS = {
 APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
 APPARMOR_DEFAULT, APPARMOR_LOCAL = "runtime/default", "localhost/"
 
-_CAPABILITIES = (
+BASELINE_CAPABILITIES = (
     "AUDIT_WRITE",
     "CHOWN",
     "DAC_OVERRIDE",
@@ -77,6 +77,8 @@ class Control:
     """Values that the exception of the same name allows."""
     varies: bool = False
     """Whether some supported releases of Kubernetes leave it out of their own check."""
+    since: int = 0
+    """The first minor version of the standard that has it."""
 
     @cached_property
     def steps(self) -> list[str]:
@@ -86,7 +88,7 @@ class Control:
 _TO_DEFAULT = "remove it, or set it to RuntimeDefault"
 _OF_BOTH = (
     Control("securityContext.appArmorProfile.type", _PROFILES, _TO_DEFAULT),
-    Control("securityContext.seccompProfile.type", _PROFILES, _TO_DEFAULT),
+    Control("securityContext.seccompProfile.type", _PROFILES, _TO_DEFAULT, since=19),
     Control("securityContext.seLinuxOptions.type", _SELINUX_TYPES),
     Control("securityContext.seLinuxOptions.user", ("",)),
     Control("securityContext.seLinuxOptions.role", ("",)),
@@ -109,16 +111,15 @@ CONTAINER_CONTROLS: tuple[Control, ...] = (
     Control("securityContext.privileged", (False,)),
     Control(
         "securityContext.capabilities.add[]",
-        _CAPABILITIES,
+        BASELINE_CAPABILITIES,
         excepted_values=_CAPABILITIES_BY_EXCEPTION,
     ),
     Control("ports[].hostPort", (0,), exception="hostNetwork"),
     # From 1.35, Kubernetes allows it in a user namespace.
     Control("securityContext.procMount", ("Default",), varies=True),
     *_OF_BOTH,
-    # Kubernetes checks these from 1.34.
     *(
-        Control(f"{handler}.{action}.host", ("",), varies=True)
+        Control(f"{handler}.{action}.host", ("",), varies=True, since=34)
         for handler in _HANDLERS
         for action in ("httpGet", "tcpSocket")
     ),

@@ -1,6 +1,6 @@
 """Sets of resources, and the size of a pod."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from pulumi_batchml.core.kube.quantity import GIB, MIB, UNIT, format_quantity, parse_quantity
@@ -87,6 +87,11 @@ def is_device(name: str) -> bool:
     return "/" in name
 
 
+def is_exact(name: str) -> bool:
+    """Whether a request for it must equal its limit."""
+    return (is_device(name) and "kubernetes.io/" not in name) or name.startswith(HUGEPAGES)
+
+
 def accelerator_in(resources: Resources) -> str | None:
     """The make that a pod asks for, under any of its names, or that a node offers."""
     return next((whole for name, whole in COUNTED_AS.items() if resources.get(name)), None)
@@ -125,27 +130,38 @@ def scale_resource(resources: dict[str, Any], name: str, new: int, old: int) -> 
 
 def pod_requests(pod_spec: Mapping[str, Any]) -> dict[str, int]:
     """What a scheduler sets aside for the pod."""
-    containers = pod_spec.get("containers") or []
-    is_single = len(containers) == 1
-    requests = (
-        container_requests(containers[0])
-        if is_single
-        else total(map(container_requests, containers))
-    )
-    if initial := pod_spec.get("initContainers"):
-        sidecars: Resources = {}
-        peaks = []
-        for container in initial:
-            peaks.append(total([sidecars, container_requests(container)]))
-            if container.get("restartPolicy") == "Always":
-                sidecars = peaks[-1]
-        requests = largest([total([sidecars, requests]), *peaks])
+    requests = _at_peak(pod_spec, container_requests)
     if pod_level := pod_spec.get("resources"):
         requests = parse_resources(pod_level.get("limits")) | requests
         requests |= parse_resources(pod_level.get("requests"))
     if overhead := pod_spec.get("overhead"):
         requests = total([requests, parse_resources(overhead)])
     return requests if all(requests.values()) else {k: n for k, n in requests.items() if n}
+
+
+def pod_amounts(pod_spec: Mapping[str, Any], section: str) -> dict[str, int]:
+    """Its `requests` or `limits` as admission adds them up: only what is written, even a zero."""
+
+    def written(holder: Mapping[str, Any]) -> dict[str, int]:
+        return parse_resources((holder.get("resources") or {}).get(section))
+
+    return _at_peak(pod_spec, written) | written(pod_spec)
+
+
+def _at_peak(
+    pod_spec: Mapping[str, Any], size: Callable[[Mapping[str, Any]], dict[str, int]]
+) -> dict[str, int]:
+    containers = pod_spec.get("containers") or []
+    running = size(containers[0]) if len(containers) == 1 else total(map(size, containers))
+    if not (initial := pod_spec.get("initContainers")):
+        return running
+    sidecars: Resources = {}
+    peaks = []
+    for container in initial:
+        peaks.append(total([sidecars, size(container)]))
+        if container.get("restartPolicy") == "Always":
+            sidecars = peaks[-1]
+    return largest([total([sidecars, running]), *peaks])
 
 
 def passed(wanted: Resources, bounds: Resources) -> list[str]:

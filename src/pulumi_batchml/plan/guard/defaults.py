@@ -24,7 +24,10 @@ ARCHIVE = "defaults.tar.bz2"
 PROBE_LABEL = "batchml.io/probe"
 
 # What judging a job asks the integrations for.
-_PARTS = ("release", "read", "kind", "status", "install", "setup", "detect", "rules", "federation")
+_PARTS = (
+    "release", "read", "kind", "products", "status", "install", "setup", "detect", "rules",
+    "federation",
+)  # fmt: skip
 _HAD_DEFAULTS = (
     f"oldObject != null && oldObject.metadata.?annotations[?'{labels.DEFAULTS}'].hasValue()"
 )

@@ -14,7 +14,7 @@ from pulumi_batchml.core.kube.objects import Manifest, branch, dig, discard
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.integrations.kinds.ray import read as ray
-from pulumi_batchml.integrations.kinds.ray.keys import RUN_OF_RAY_CLUSTER
+from pulumi_batchml.integrations.kinds.ray.keys import LONGEST_CRON_NAME, RUN_OF_RAY_CLUSTER
 
 _LABELS, _ANNOTATIONS = ("metadata", "labels"), ("metadata", "annotations")
 _HEAD = ("headGroupSpec", "template")
@@ -175,6 +175,6 @@ def _write_submitter(job: Manifest, image: object) -> None:
 
 RAY_KINDS = (RayKind("RayCluster", True), RayKind("RayJob", False), RayKind("RayService", True))
 
-RAY_CRON_JOB = BareTimedKind("RayCronJob", RAY_KINDS[1], ("spec", "jobTemplate"), longest_name=36)
+RAY_CRON_JOB = BareTimedKind("RayCronJob", RAY_KINDS[1], ("spec", "jobTemplate"), LONGEST_CRON_NAME)
 
 PROVIDES = (*RAY_KINDS, RAY_CRON_JOB)

@@ -2,3 +2,6 @@
 
 RUN_LABEL = "spark-app-selector"
 """Spark gives it a new value for each run."""
+
+LONGEST_SCHEDULED_NAME = 43
+"""The operator adds the time in nanoseconds to the name of each run."""

@@ -25,6 +25,7 @@ from pulumi_batchml.core.kube.resources import (
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.integrations.kinds.spark import pod_parts
+from pulumi_batchml.integrations.kinds.spark.keys import LONGEST_SCHEDULED_NAME
 from pulumi_batchml.integrations.kinds.spark.memory import heap_mib
 from pulumi_batchml.integrations.kinds.spark.pods import gpu_of
 from pulumi_batchml.integrations.kinds.spark.read import SPARK, read_spark
@@ -227,7 +228,7 @@ def _map(**entries: str) -> str:
 SPARK_APPLICATION = SparkKind()
 # A run's name is a label, and ends with 19 digits of nanoseconds.
 SCHEDULED_SPARK_APPLICATION = BareTimedKind(
-    "ScheduledSparkApplication", SPARK_APPLICATION, ("spec", "template"), longest_name=43
+    "ScheduledSparkApplication", SPARK_APPLICATION, ("spec", "template"), LONGEST_SCHEDULED_NAME
 )
 
 PROVIDES = (SPARK_APPLICATION, SCHEDULED_SPARK_APPLICATION)

@@ -125,7 +125,8 @@ def _limits(job: Manifest, role: str, requests: Manifest) -> Manifest:
     memory = dig(job, "spec", role, "memoryLimit")
     if isinstance(memory, str) and (java := _JAVA_SIZE.fullmatch(memory)):
         memory = f"{java[1]}{java[2].upper()}i"
-    return {MEMORY: otherwise(memory, dig(requests, MEMORY))} | ({} if cpu is None else {CPU: cpu})
+    limits = {MEMORY: otherwise(memory, dig(requests, MEMORY))}
+    return limits if cpu is None else limits | {CPU: attempt(str, cpu)}
 
 
 def _selector(job: Manifest, role: str) -> Manifest:

@@ -1,0 +1,139 @@
+"""The pods that each job or other workload will send to the API server."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pulumi_batchml.check.analysis.limit_ranges import CONTAINER_LISTS
+from pulumi_batchml.check.analysis.pod_sources import is_admitted, is_to_be_judged
+from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.core.jobs import fields
+from pulumi_batchml.core.jobs.products import (
+    Claim,
+    Products,
+    mappings,
+    mounted_names,
+    products_of,
+)
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig
+from pulumi_batchml.core.kube.pod_security import TEMPLATE_PATHS
+from pulumi_batchml.core.kube.resources import format_resources
+from pulumi_batchml.core.kube.unknown import UndecidedError, attempt, known
+from pulumi_batchml.core.model.gang import Added, Gang, Role
+
+_PLAIN = Products()
+
+
+@dataclass(frozen=True, eq=False)
+class Pod:
+    """Each of a role's, before admission."""
+
+    job: Entry
+    """The object that asks for it, which in a group of several is not the gang's."""
+    role: Role
+    products: Products
+    is_placeholder: bool = False
+    """Whether it is the scheduler's, and only holds the room of one of the role's."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.role.name} {'placeholder' if self.is_placeholder else 'pod'}".lstrip()
+
+    @cached_property
+    def spec(self) -> Mapping[str, Any]:
+        if not self.is_placeholder:
+            return self.products.pod(self.job, self.role)
+        pause = fields.container("pause", format_resources(self.role.placeholder or {}))
+        return {
+            "containers": [pause],
+            "priorityClassName": self.role.pod_spec.get("priorityClassName"),
+        }
+
+    @property
+    def containers(self) -> Iterator[tuple[KeyPath, Manifest]]:
+        for key in CONTAINER_LISTS:
+            yield from (((key, at), one) for at, one in enumerate(self.spec.get(key) or ()))
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        """A volume that no container mounts is not waited for."""
+        found = list(self.products.claims(self.job, self.role))
+        for volume in mappings(self.spec.get("volumes")):
+            named = known(dig(volume, "persistentVolumeClaim", "claimName"))
+            spec = known(dig(volume, "ephemeral", "volumeClaimTemplate", "spec"))
+            if (named or spec) and (name := str(volume.get("name"))) in mounted_names(self.spec):
+                found.append(Claim(str(named)) if named else Claim(name, spec, is_shared=False))
+        return found
+
+    def added(self, path: KeyPath) -> Added | None:
+        """If the path leads into a container that the operator adds."""
+        container = dig(self.spec, *path[:2])
+        return next((one for one in self.role.added if one.container is container), None)
+
+    def field(self, path: KeyPath) -> tuple[Entry, KeyPath]:
+        return self.products.field(self.job, self.role, path)
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """A gang, or an object of Kubernetes' own that makes pods and is no gang."""
+
+    entry: Entry
+    pods: Sequence[Pod]
+    gang: Gang | None = None
+
+    @property
+    def with_placeholders(self) -> list[Pod]:
+        held = (pod for pod in self.pods if pod.role.placeholder)
+        return [*self.pods, *(Pod(p.job, p.role, p.products, is_placeholder=True) for p in held)]
+
+    @property
+    def jobs(self) -> Iterator[tuple[Entry, Products, list[Role]]]:
+        for job, products in {pod.job: pod.products for pod in self.pods}.items():
+            yield job, products, [pod.role for pod in self.pods if pod.job is job]
+
+
+def gang_workloads(snapshot: Snapshot) -> list[Workload]:
+    return [Workload(gang.entry, list(_pods(gang)), gang) for gang in snapshot.gangs]
+
+
+def workloads(snapshot: Snapshot) -> list[Workload]:
+    found = list(snapshot.once(gang_workloads))
+    # The gang of a timer is its run, which has its reference.
+    taken = {
+        (pod.job.namespace, pod.job.reference, pod.job.kind[0]) for one in found for pod in one.pods
+    }
+    for kind, path in TEMPLATE_PATHS.items():
+        for entry in snapshot.inventory.of(kind):
+            is_new = (entry.namespace, entry.reference, kind[0]) not in taken
+            if is_new and (role := _plain_role(entry, path, snapshot)):
+                found.append(Workload(entry, [Pod(entry, role, products_of(entry) or _PLAIN)]))
+    return found
+
+
+def _pods(gang: Gang) -> Iterator[Pod]:
+    own = products_of(gang.entry) or _PLAIN
+    for role in gang.roles:
+        if attempt(getattr, role, "has_pods") is False:
+            continue
+        if role.entry and (products := products_of(role.entry)):
+            pod = Pod(role.entry, role, products)
+        else:
+            pod = Pod(gang.entry, role, own)
+        if not is_admitted(pod.job):
+            yield pod
+
+
+def _plain_role(entry: Entry, path: KeyPath, snapshot: Snapshot) -> Role | None:
+    """None for one that makes no pods, and for what may be only a patch of another."""
+    try:
+        if not is_to_be_judged(entry, snapshot.inventory):
+            return None
+        template = fields.pod_template(entry.value, path)
+        key = "parallelism" if entry.kind[0] == "batch" else "replicas"
+        pods = fields.count(entry.value, (*path[:-1], key), 1)
+        return Role("", pods, 1, template, {}, path) if pods else None
+    except (fields.FieldError, UndecidedError):
+        return None
