@@ -168,3 +168,17 @@ def test_our_own_platform_passes_the_strict_pack(project, home, tmp_path):
     )
     assert result.exit_code == 0, result.output
     assert "[advisory]" not in result.output
+
+
+def test_one_waiver_holds_for_the_pack_and_the_components(project, tmp_path):
+    lines = """
+from pulumi_batchml import GangPool, PoolSpec
+spec = PoolSpec(instance_types=["g5.2xlarge"], capacity_types=["spot"], max_nodes=2)
+GangPool("sweeps", spec, node_class="theirs")
+"""
+    warned = project("preview", lines=lines, pack="strict")
+    assert (warned.exit_code != 0, warned.output.count("[gang-pool-no-spot]")) == (True, 2)
+    waiver = {"rule": "gang-pool-no-spot", "object": "NodePool/sweeps", "reason": "short trials"}
+    (tmp_path / ".batchml.yaml").write_text(yaml.safe_dump({"waivers": [waiver]}))
+    waived = project("preview", lines=lines, pack="strict")
+    assert (waived.exit_code, "gang-pool-no-spot" in waived.output) == (0, False), waived.output

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from pulumi_batchml.check.waivers import unwaived
 from pulumi_batchml.cli._options import stack_option
 from pulumi_batchml.cli._output import say, write
 from pulumi_batchml.errors import InputError
@@ -63,7 +64,8 @@ def prepare(
     cluster = (None, None) if stack else (finder(context), fetcher(context))
     prepared = prepare_source(source, view, *wishes, *cluster)
     cautions = (f"warning: {caution}" for caution in prepared.cautions)
-    for remark in (*prepared.warnings, *cautions, *(f"note: {note}" for note in prepared.notes)):
+    warnings = unwaived(prepared.warnings, Path())
+    for remark in (*warnings, *cautions, *(f"note: {note}" for note in prepared.notes)):
         say(remark, err=True)
     if not in_place:
         write(prepared.text)

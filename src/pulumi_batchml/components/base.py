@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pulumi
 
 from pulumi_batchml.check.rules.finding import Finding
+from pulumi_batchml.check.waivers import unwaived
 from pulumi_batchml.components import log
 from pulumi_batchml.components.access_entries import named, waits_for_names
 from pulumi_batchml.components.claim import Claim, claim_of
@@ -45,8 +47,9 @@ def reported() -> Iterator[None]:
 
 
 def warn(findings: Iterable[Finding]) -> None:
-    for finding in findings:
-        log.warn(finding)
+    with reported():
+        for finding in unwaived(findings, Path()):
+            log.warn(finding)
 
 
 def provider_access(provider: pulumi.ProviderResource | None) -> Access:

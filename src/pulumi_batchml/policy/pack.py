@@ -1,18 +1,21 @@
 """The policies that Pulumi runs."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pulumi
 
+from pulumi_batchml.check.waivers import waivers_for
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.messages import shown
 
 try:
+    import psutil
     import pulumi_policy as sdk
 except ImportError:
     raise SystemExit(  # Pulumi shows what the pack prints, and this has no traceback.
-        "the policy pack needs pulumi-policy\n"
+        "the policy pack needs pulumi-policy and psutil\n"
         "  fix: install pulumi-batchml again with its extra, as in pip install '.[policy]'"
     ) from None
 
@@ -83,7 +86,9 @@ class _Run:
         if self._settings is None:
             self._settings = PackSettings()
             try:
-                self._settings = parse_spec(PackSettings, dict(args.get_config()), "settings")
+                own = parse_spec(PackSettings, dict(args.get_config()), "settings")
+                waivers = (*own.waivers, *waivers_for(_folder_of_engine()))
+                self._settings = own.model_copy(update={"waivers": waivers})
             except InputError as error:
                 report(shown(error))
 
@@ -107,6 +112,12 @@ class _Run:
         for violation in self._violations:
             if violation.is_mandatory is mandatory:
                 report(violation.message, violation.urn)
+
+
+def _folder_of_engine() -> Path:
+    """Pulumi runs a pack in the pack's own folder, and does not tell it the project's."""
+    engines = (one for one in psutil.Process().parents() if Path(one.name()).stem == "pulumi")
+    return next((Path(engine.cwd()) for engine in engines), Path())
 
 
 def _resource(seen: sdk.ResourceValidationArgs | sdk.PolicyResource) -> Resource:

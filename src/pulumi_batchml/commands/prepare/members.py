@@ -6,6 +6,7 @@ from pathlib import Path
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import decided, refuse_errors
 from pulumi_batchml.check.rules.registry import TOPICS, run_rules
+from pulumi_batchml.check.waivers import unwaived
 from pulumi_batchml.commands.prepare.cluster import stored_description
 from pulumi_batchml.commands.prepare.federated import FederatedView
 from pulumi_batchml.commands.prepare.preflight import CheckedPlan, check_jobs
@@ -72,7 +73,7 @@ def checked_federation(fleet: Fleet, folder: Path) -> CheckedPlan:
     rules = TOPICS[control_plane().rule_topic]
     findings += decided(run_rules(Snapshot.of(plan.objects(), plan.charts()), rules))
     refuse_errors(findings)
-    return CheckedPlan(plan, findings)
+    return CheckedPlan(plan, unwaived(findings, folder))
 
 
 def member_stack(spec: FederationSpec, name: str, folder: Path) -> Stack | None:

@@ -10,6 +10,7 @@ from pulumi_batchml.check.rules.disruption import consolidate_after
 from pulumi_batchml.check.rules.finding import Finding, decided, refuse_errors
 from pulumi_batchml.check.rules.registry import PLATFORM_RULES, run_rules
 from pulumi_batchml.check.rules.rule import Rule
+from pulumi_batchml.check.waivers import unwaived
 from pulumi_batchml.commands.prepare.files import KNOWN_KINDS, jobs_in
 from pulumi_batchml.commands.prepare.refusal import outcome
 from pulumi_batchml.commands.prepare.team import TeamView, View
@@ -49,13 +50,13 @@ def checked_plan(
     if spec.cluster.mode == "sandbox":
         repairs = spec.node_repair or spec.karpenter.is_on("nodeRepair")
         plan = for_sandbox(plan, spec.pools, SandboxHome.default().charts, repairs)
-    return CheckedPlan(plan, findings)
+    return CheckedPlan(plan, unwaived(findings, folder))
 
 
 def rules_for(spec: PlatformSpec, rules: Iterable[Rule]) -> tuple[Rule, ...]:
     """The sandbox's machines join within seconds, so it may also remove them that soon."""
-    skipped = consolidate_after if spec.cluster.mode == "sandbox" else None
-    return tuple(rule for rule in rules if rule is not skipped)
+    skipped = consolidate_after.id if spec.cluster.mode == "sandbox" else None
+    return tuple(rule for rule in rules if rule.id != skipped)
 
 
 def check_jobs(team: View, paths: Sequence[str], folder: Path) -> list[Finding]:
