@@ -8,36 +8,15 @@ from pathlib import Path
 
 import pytest
 import yaml
-from click.testing import CliRunner
 
 from pulumi_batchml.check.rules.registry import BY_ID
-from pulumi_batchml.cli.main import main
+from tests.cli.checking import batchml, report, rules, write
 from tests.rules.cases.case import VOLCANO
 from tests.support import clusters as c
 from tests.support.builders import WITH_DEADLINE, config, prepared, pytorch_job, write_stack
 from tests.support.paths import EXAMPLES, ROOT
 
 TOO_LARGE, PARTIAL = c.vcjob(9, name="large"), c.vcjob(name="partial", minAvailable=2)
-
-
-def batchml(*arguments, stdin=None):
-    return CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
-
-
-def write(name, *objects):
-    (file := Path(name)).parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(yaml.safe_dump_all(json.loads(json.dumps(objects)), sort_keys=False))
-    return file
-
-
-def report(*arguments):
-    result = batchml("check", *arguments, "--format=json")
-    return result.exit_code, json.loads(result.stdout)
-
-
-def rules(*arguments):
-    status, document = report(*arguments)
-    return status, [found["rule"] for found in document["findings"]]
 
 
 @pytest.fixture(autouse=True)
@@ -71,6 +50,14 @@ def test_json_has_the_contracts_keys_and_each_gangs_answer():
         "object": "Job/lost",
         "namespace": "ml",
         "related": ["NodePool/gpu"],
+        "relatedPlaces": [
+            {
+                "object": "NodePool/gpu",
+                "namespace": None,
+                "file": "cluster/platform.yaml",
+                "line": 1,
+            }
+        ],
         "file": "jobs.yaml",
         "line": lines.index("    template:", lines.index("---")) + 1,
         "fix": "add the toleration {key: dedicated, operator: Exists}",
@@ -139,7 +126,7 @@ def test_a_folder_skips_what_is_no_manifest_and_names_what_is_broken():
         ("chart/templates/quoted.yaml", 4, "file-readable"),
         ("jobs/large.yaml", 1, "gang-fits-queue"),
     ]
-    assert (status, document["summary"]["skipped"]) == (2, 6)
+    assert (status, document["summary"]["skipped"]) == (1, 6)
     assert rules(".", "--exclude", "chart/") == (1, ["gang-fits-queue"])
     above = ("--exclude", Path.cwd().name, "--exclude", ".*", "--exclude", "*/templates")
     assert rules(Path.cwd(), *above) == (1, ["gang-fits-queue"])

@@ -3,9 +3,10 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from pulumi_batchml.check.rules.finding import UNDECIDED, Finding
+from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Finding
 from pulumi_batchml.check.rules.objects import FILE_READABLE
 from pulumi_batchml.core.kube.source import FileError, read_source
 from pulumi_batchml.errors import InputError
@@ -60,8 +61,10 @@ def split_by(
     new: list[Finding] = []
     old: list[Finding] = []
     for finding in findings:
-        is_old = finding.rule != FILE_READABLE and left[key := fingerprint(finding)] > 0
-        if is_old:
+        key = fingerprint(finding)
+        if finding.severity is WARNING and not left[key]:  # What was an error is no news as less.
+            key = fingerprint(replace(finding, severity=ERROR))
+        if is_old := finding.rule != FILE_READABLE and left[key] > 0:
             left[key] -= 1
         (old if is_old else new).append(finding)
     return new, old

@@ -1,28 +1,35 @@
 """Which files of a folder may be manifests."""
 
 import fnmatch
+import functools
+import glob
+import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from pulumi_batchml.core.kube.documents import first_value
-from pulumi_batchml.core.kube.objects import dig
-from pulumi_batchml.core.kube.source import SUFFIXES, FileError, all_files_under, read_source
-
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
+from pulumi_batchml.check import kustomize
+from pulumi_batchml.core.kube.source import SUFFIXES, all_files_under
 
 
-def candidates_in(folder: Path, exclude: Sequence[str]) -> tuple[list[Path], int]:
-    """Those to read, and how many others there are."""
+@dataclass(frozen=True)
+class Listing:
+    manifests: list[Path]
+    patches: list[Path]
+    others: int
+
+
+def listing_of(folder: Path, exclude: Sequence[str]) -> Listing:
     files = all_files_under(folder)
-    patches = {patch for file in files if file.name in _KUSTOMIZATIONS for patch in _patches(file)}
-    kept = [
-        file
-        for file in files
-        if file.suffix.lower() in SUFFIXES
-        and not (patches and file.resolve() in patches)
-        and not is_excluded(file, exclude, folder)
-    ]
-    return kept, len(files) - len(kept)
+    overlays = [file for file in files if file.name in kustomize.NAMES]
+    patches = {patch for file in overlays for patch in kustomize.patches_of(file)}
+    is_of_chart = functools.cache(_holds_chart_templates)
+    kept: dict[bool, list[Path]] = {True: [], False: []}
+    for file in files:
+        is_data = file.suffix.lower() in SUFFIXES
+        if is_data and not (is_of_chart(file.parent) or is_excluded(file, exclude, folder)):
+            kept[bool(patches) and file.resolve() in patches].append(file)
+    return Listing(kept[False], kept[True], len(files) - len(kept[False]))
 
 
 def is_excluded(file: Path, patterns: Sequence[str], given: Path) -> bool:
@@ -35,6 +42,12 @@ def is_excluded(file: Path, patterns: Sequence[str], given: Path) -> bool:
     paths = [below, *below.parents[:-1]]
     names = [text for path in paths for text in (path.as_posix(), path.name, str(top / path))]
     return any(fnmatch.filter(names, Path(pattern).as_posix()) for pattern in patterns)
+
+
+def is_matched(file: Path, pattern: str, root: Path) -> bool:
+    """Whether the pattern, which starts at `root`, gives the file or a folder that it is in."""
+    whole = os.path.normpath(Path(glob.escape(str(root.resolve())), pattern))
+    return bool(fnmatch.filter(map(str, (file, *file.parents)), whole))
 
 
 def without_repeats(paths: Sequence[str]) -> Iterator[str]:
@@ -55,13 +68,9 @@ def _is_reached(place: Path, folder: Path) -> bool:
     return bool(steps) and all(step[0] != "." and step != "node_modules" for step in steps)
 
 
-def _patches(kustomization: Path) -> Iterator[Path]:
-    """A patch looks like an object, but holds only a part of one."""
-    try:
-        config = first_value(read_source(kustomization))
-    except FileError:
-        return
-    for key in ("patches", "patchesStrategicMerge"):
-        for patch in listed if isinstance(listed := dig(config, key), list) else ():
-            if isinstance(name := dig(patch, "path") or patch, str) and name.isprintable():
-                yield (kustomization.parent / name).resolve()
+def _holds_chart_templates(folder: Path) -> bool:
+    folder = folder.resolve()
+    return any(
+        one.name == "templates" and one.with_name("Chart.yaml").is_file()
+        for one in (folder, *folder.parents)
+    )

@@ -44,6 +44,7 @@ def as_json(report: Report) -> str:
                 "nodes": verdict.nodes,
             }
             | ({} if verdict.members is None else {"members": verdict.members})
+            | ({"cluster": verdict.cluster} if verdict.cluster else {})
             for verdict in report.verdicts
         ],
         "summary": report.counts | {s.value: severities[s] for s in (ERROR, WARNING, UNDECIDED)},
@@ -67,7 +68,8 @@ def as_github(report: Report) -> str:
             for key, value in properties.items()
             if value
         )
-        message = _escaped(Lines(around(f"{fault.object} ", fault.problem), f"fix: {fault.fix}"))
+        problem = around(f"{fault.object} ", fault.problem)
+        message = _escaped(Lines(problem, f"fix: {fault.fix}", *_company(finding)))
         lines.append(f"::{_GITHUB_LEVELS[finding.severity]} {listed}::{message}")
     return "\n".join([*lines, *map(shown, summary(report))]) + "\n"
 
@@ -98,8 +100,18 @@ def summary(report: Report) -> Iterator[str]:
 
 
 def _paragraph(finding: Finding) -> str:
-    related = finding.fault.related
-    return Lines(finding, f"  with: {', '.join(related)}") if related else str(finding)
+    return Lines(finding, *(f"  {line}" for line in _company(finding)))
+
+
+def _company(finding: Finding) -> Iterator[str]:
+    named = (
+        f"{one.reference} ({file}{f':{line}' if line else ''})" if file else one.reference
+        for one, file, line in finding.others_at()
+    )
+    if others := ", ".join(dict.fromkeys(named)):
+        yield f"with: {others}"
+    if finding.clusters:
+        yield f"in: {', '.join(finding.clusters)}"
 
 
 def _fields(finding: Finding) -> dict[str, Any]:
@@ -110,11 +122,15 @@ def _fields(finding: Finding) -> dict[str, Any]:
         "object": fault.object,
         "namespace": fault.namespace,
         "related": fault.related,
+        "relatedPlaces": [
+            {"object": one.reference, "namespace": one.namespace, "file": file, "line": line}
+            for one, file, line in finding.others_at()
+        ],
         "file": finding.file,
         "line": finding.line,
         "problem": fault.problem,
         "fix": fault.fix,
-    }
+    } | ({"clusters": finding.clusters} if finding.clusters else {})
 
 
 def _escaped(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from pulumi_batchml.check.analysis.releases import installed_by
 from pulumi_batchml.core.kube.documents import first_value
 from pulumi_batchml.core.kube.inventory import Entry, FixedPlace
+from pulumi_batchml.core.kube.manifests import FilePlace
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.kube.source import UNRENDERED, FileError, Source
 from pulumi_batchml.core.model.plan import Chart
@@ -24,9 +25,11 @@ def has_actions(source: Source) -> bool:
 def unless_template(entry: Entry) -> Entry | FileError:
     """Inside quotes, an action is still valid YAML."""
     path = None if entry.kind[1] in _HOLD_TEXT else next(_actions(entry.value, ()), None)
-    if path is None or entry.place is None:
+    if path is None or not isinstance(entry.place, FilePlace):
         return entry
-    return FileError(entry.place.file, entry.place.line(path), UNRENDERED)
+    error = FileError(entry.place.file, entry.place.line(path), UNRENDERED)
+    error.document = entry.place.document
+    return error
 
 
 def rendered_releases(source: Source) -> Iterator[Entry | FileError]:

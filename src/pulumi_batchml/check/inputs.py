@@ -1,14 +1,22 @@
 """Gathering the objects in files and folders."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pulumi_batchml.check.folders import candidates_in, is_excluded, without_repeats
+from pulumi_batchml.check.argo import WORKFLOW_KINDS, created_by
+from pulumi_batchml.check.folders import is_excluded, listing_of, without_repeats
 from pulumi_batchml.check.helm import has_actions, rendered_releases, unless_template
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.manifests import looks_like_manifests, read_entries
-from pulumi_batchml.core.kube.source import FileError, Source, read_source
+from pulumi_batchml.core.kube.source import STDIN, UNRENDERED, FileError, Source, read_source
+
+# An object starts at the margin, or the whole file is indented, JSON or a list.
+_HAS_OWN_HEADER = re.compile(
+    r"""^(?:- )?["']?(?:api[Vv]ersion|kind)\b|\A(?:#.*\n|---\n|\n)*(?:[ \t\[]|\{(?![{%]))""",
+    re.MULTILINE,
+)
 
 
 @dataclass
@@ -17,32 +25,44 @@ class Inputs:
 
     entries: list[Entry] = field(default_factory=list)
     problems: list[FileError] = field(default_factory=list)
+    templates: list[FileError] = field(default_factory=list)
+    """Unrendered documents that were found in a folder, and not asked for by name."""
+    patches: list[Entry] = field(default_factory=list)
+    """Kustomize's, which are not applied."""
     refused: dict[Entry, Exception] = field(default_factory=dict)
     """Jobs that could not be prepared."""
+    given: dict[str, str] = field(default_factory=dict)
+    """By file, the path that it was found under."""
     files: int = 0
     """Those that held objects, or should have."""
     skipped: int = 0
 
+    @property
+    def counts(self) -> dict[str, int]:
+        objects = len(self.entries) + len(self.refused)
+        return {"files": self.files, "skipped": self.skipped, "objects": objects}
+
     def add_folder(self, folder: Path, exclude: Sequence[str]) -> None:
         try:
-            files, others = candidates_in(folder, exclude)
+            listing = listing_of(folder, exclude)
         except FileError as error:
             self.problems.append(error)
             return
-        self.skipped += others
-        for file in files:
+        self.skipped += listing.others
+        for file in listing.manifests:
             self.add_file(str(file), is_named=False)
+            self.given[str(file)] = str(folder)
+        for file in listing.patches:
+            self.patches += [one for one in _found_in(str(file), False) if isinstance(one, Entry)]
 
     def add_file(self, file: str, is_named: bool) -> None:
-        found: list[Entry | FileError] = []
-        try:
-            source = read_source(file)
-            if is_named or looks_like_manifests(source.text):
-                found = list(_objects(source))
-        except FileError as error:
-            found = [error] if is_named or not error.line or _is_damaged_manifest(file) else []
-        self.entries += [one for one in found if isinstance(one, Entry)]
-        self.problems += [one for one in found if isinstance(one, FileError)]
+        found = _found_in(file, is_named)
+        for one in found:
+            if isinstance(one, Entry):
+                self.entries.append(one)
+            else:
+                is_template = one.problem == UNRENDERED and not is_named
+                (self.templates if is_template else self.problems).append(one)
         self.files += bool(found)
         self.skipped += not found
 
@@ -56,14 +76,35 @@ def read_inputs(paths: Sequence[str], exclude: Sequence[str] = ()) -> Inputs:
             inputs.skipped += 1
         else:
             inputs.add_file(name, is_named=True)
+            inputs.given[STDIN if name == "-" else name] = name
     return inputs
 
 
-def _objects(source: Source) -> Iterator[Entry | FileError]:
+def file_of(entry: Entry) -> str:
+    return entry.place.file if entry.place else ""
+
+
+def objects_of(source: Source) -> Iterator[Entry | FileError]:
     yield from rendered_releases(source)
     may_be_template = has_actions(source)
     for found in read_entries(source):
-        yield unless_template(found) if may_be_template and isinstance(found, Entry) else found
+        if may_be_template and isinstance(found, Entry):
+            found = unless_template(found)
+        yield found
+        if isinstance(found, Entry) and found.kind in WORKFLOW_KINDS:
+            yield from created_by(found)
+
+
+def _found_in(file: str, is_named: bool) -> list[Entry | FileError]:
+    try:
+        source = read_source(file)
+    except FileError as error:
+        return [error] if is_named or not error.line or _is_damaged_manifest(file) else []
+    if not (is_named or looks_like_manifests(source.text)):
+        return []
+    found = list(objects_of(source))
+    is_foreign = not (is_named or any(isinstance(one, Entry) for one in found))
+    return [] if is_foreign and not _HAS_OWN_HEADER.search(source.text) else found
 
 
 def _is_damaged_manifest(file: str) -> bool:

@@ -8,17 +8,26 @@ from typing import TYPE_CHECKING
 
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.integration_kinds import own_kinds
+from pulumi_batchml.check.analysis.pool_versions import POOL_KINDS
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.baseline import Baseline, split_by
 from pulumi_batchml.check.inputs import Inputs
-from pulumi_batchml.check.rules import fit, gangs, neighbours, platform, quotas
-from pulumi_batchml.check.rules.engine import CRASHED
-from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Finding, Severity
-from pulumi_batchml.check.rules.objects import FILE_READABLE, UnreadFileError
-from pulumi_batchml.check.rules.registry import RULES, run_rules
+from pulumi_batchml.check.placeholders import unless_unfilled, with_unknowns
+from pulumi_batchml.check.rules.engine import Run
+from pulumi_batchml.check.rules.finding import (
+    ERROR,
+    UNDECIDED,
+    WARNING,
+    Finding,
+    Severity,
+    errors_in,
+)
+from pulumi_batchml.check.rules.objects import FILE_READABLE, UnreadFileError, UnreadTemplateError
+from pulumi_batchml.check.rules.registry import RULES
 from pulumi_batchml.check.rules.rule import Rule
-from pulumi_batchml.core.jobs.readers import GANG_KINDS
+from pulumi_batchml.check.unread import could_change, header_of, still_complete
 from pulumi_batchml.core.kube.inventory import Entry, FixedPlace
+from pulumi_batchml.core.kube.source import FileError
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.messages import Lines
 
@@ -26,20 +35,6 @@ if TYPE_CHECKING:
     from pulumi_batchml.check.settings import Waiver
 
 FITS, CANNOT_FIT = "fits", "cannot fit"
-
-_FIT_RULES = {
-    fit.MATCHES_POOL,
-    fit.FITS_NODE,
-    fit.FITS_LIMITS,
-    fit.hugepages.id,
-    gangs.minimum_exceeds_replicas.id,
-    neighbours.can_coexist.id,
-    platform.uses_own_queue.id,
-    quotas.QUEUE_EXISTS,
-    quotas.FITS_QUEUE,
-    quotas.FITS_RESOURCE_QUOTA,
-    CRASHED,
-}
 
 
 @dataclass(frozen=True)
@@ -50,6 +45,8 @@ class Verdict:
     answer: str
     members: Sequence[str] | None = None
     """In a federation, those that can run it, the chosen one first."""
+    cluster: str | None = None
+    """Where the settings name clusters."""
 
     @property
     def nodes(self) -> Mapping[str, int] | None:
@@ -70,6 +67,8 @@ class Report:
     """Each with its reason."""
     baselined: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    is_empty: bool = False
+    """Whether there was nothing to judge."""
 
     @property
     def severities(self) -> Counter[Severity]:
@@ -100,7 +99,7 @@ class Report:
             self.notes.append(f"{gone} of the baseline's findings are gone; write it again")
 
     def exit_status(self, strict: bool) -> int:
-        if any(finding.rule == FILE_READABLE for finding in self.findings):
+        if any(finding.rule == FILE_READABLE for finding in errors_in(self.findings)):
             return 2
         severities = self.severities
         is_doubtful = severities[WARNING] or not self.counts["objects"]
@@ -113,31 +112,54 @@ def check(
     gang_pools: Collection[str] = (),
     rules: Sequence[Rule] = RULES,
 ) -> Report:
-    snapshot = Snapshot(inputs.entries, complete, gang_pools)
-    snapshot.inventory.unreadable.update(inputs.refused)
-    for problem in inputs.problems:
-        file = {"kind": "File", "metadata": {"name": PurePath(problem.file).name}}
-        entry = Entry(file, FixedPlace(problem.file, problem.line or 1))
-        snapshot.inventory.unreadable[entry] = UnreadFileError(Lines(problem.problem))
-    findings = in_order(run_rules(snapshot, rules))
-
-    counts = {
-        "files": inputs.files,
-        "skipped": inputs.skipped,
-        "objects": len(inputs.entries) + len(inputs.refused),
+    """With all of the input taken for one cluster."""
+    failures = {
+        **dict.fromkeys(inputs.problems, UnreadFileError),
+        **dict.fromkeys(inputs.templates, UnreadTemplateError),
     }
-    report = Report(findings, _verdicts(snapshot, findings), counts)
-    if not (_holds_subjects(snapshot) or findings):
-        held = (
-            "no job, gang pool, queue or scheduler" if counts["objects"] else "no Kubernetes object"
-        )
-        report.notes.append(f"nothing was checked: the input holds {held}")
-    report.notes += [
-        f"{name} is configured as a gang pool, but is not in the input"
-        for name in gang_pools
-        if name not in snapshot.pools
+    unread = [header_of(failure.document) for failure in failures]
+    entries = map(with_unknowns, inputs.entries)
+    snapshot = Snapshot(entries, still_complete(complete, unread), gang_pools)
+    unreadable = snapshot.inventory.unreadable
+    unreadable.update({job: unless_unfilled(job, why) for job, why in inputs.refused.items()})
+    files = {_as_entry(one): error(Lines(one.problem)) for one, error in failures.items()}
+    unreadable.update(files)
+    run = Run(snapshot, rules)
+    findings = in_order(run.findings())
+    unread += [*inputs.patches, *(entry for entry in unreadable if entry not in files)]
+    verdicts = [Verdict(one, _answer(one, run, unread, snapshot)) for one in snapshot.fits]
+    is_empty = not (findings or _holds_subjects(snapshot))
+    notes = notes_on(inputs, gang_pools, is_empty)
+    return Report(findings, verdicts, inputs.counts, notes=notes, is_empty=is_empty)
+
+
+def notes_on(inputs: Inputs, gang_pools: Iterable[str], is_empty: bool) -> list[str]:
+    notes = []
+    if is_empty:
+        has_any = inputs.counts["objects"]
+        held = "no job, gang pool, queue or scheduler" if has_any else "no Kubernetes object"
+        notes.append(f"nothing was checked: the input holds {held}")
+    if inputs.patches:
+        notes.append("kustomize patches were not applied; name their overlays in .batchml.yaml")
+    pools = {entry.name for entry in inputs.entries if entry.kind in POOL_KINDS}
+    absent = (name for name in gang_pools if name not in pools)
+    return notes + [
+        f"{one} is configured as a gang pool, but is not in the input" for one in absent
     ]
-    return report
+
+
+def _as_entry(failure: FileError) -> Entry:
+    file = {"kind": "File", "metadata": {"name": PurePath(failure.file).name}}
+    return Entry(file, FixedPlace(failure.file, failure.line or 1))
+
+
+def _answer(fit: GangFit, run: Run, unread: Sequence[Entry | None], snapshot: Snapshot) -> str:
+    if run.stopped.get(fit.entry):
+        return CANNOT_FIT
+    is_in_doubt = fit.entry in run.stopped or None in run.stopped
+    if is_in_doubt or any(could_change(one, fit, snapshot) for one in unread):
+        return UNDECIDED.value
+    return FITS
 
 
 def _holds_subjects(snapshot: Snapshot) -> bool:
@@ -157,15 +179,3 @@ def in_order(findings: Iterable[Finding]) -> list[Finding]:
 def _order(finding: Finding) -> tuple[str, int, str, str, str]:
     fault = finding.fault
     return finding.file or "", finding.line or 0, fault.object, finding.rule, fault.problem
-
-
-def _verdicts(snapshot: Snapshot, findings: Sequence[Finding]) -> list[Verdict]:
-    answers: dict[Entry | None, str] = {}
-    for finding in findings:
-        if finding.rule in _FIT_RULES and answers.get(finding.fault.entry) != CANNOT_FIT:
-            is_sure = finding.severity is ERROR and finding.rule != CRASHED
-            answers[finding.fault.entry] = CANNOT_FIT if is_sure else UNDECIDED.value
-    # An object that could not be read, unless it is a job, may be what stops any of them.
-    is_doubtful = any(entry.kind not in GANG_KINDS for entry in snapshot.inventory.unreadable)
-    default = UNDECIDED.value if is_doubtful else FITS
-    return [Verdict(one, answers.get(one.entry, default)) for one in snapshot.fits]

@@ -42,19 +42,25 @@ def as_sarif(report: Report) -> str:
 
 def _result(finding: Finding) -> dict[str, Any]:
     fault = finding.fault
-    location: dict[str, Any] = {"logicalLocations": [{"name": fault.object, "kind": "resource"}]}
-    if finding.file:
-        location["physicalLocation"] = {
-            "artifactLocation": {"uri": _uri(Path(finding.file))},
-            "region": {"startLine": finding.line or 1},
-        }
+    others = [_location(one.reference, file, line) for one, file, line in finding.others_at()]
     return {
         "ruleId": finding.rule,
         "level": _LEVELS[finding.severity],
         "message": {"text": f"{fault.object} {fault.problem}. Fix: {fault.fix}"},
-        "locations": [location],
+        "locations": [_location(fault.object, finding.file, finding.line)],
+        "relatedLocations": [one | {"id": number} for number, one in enumerate(others)],
         "partialFingerprints": {"batchml/v1": "|".join(fingerprint(finding))},
     }
+
+
+def _location(name: str, file: str | None, line: int | None) -> dict[str, Any]:
+    location: dict[str, Any] = {"logicalLocations": [{"name": name, "kind": "resource"}]}
+    if file:
+        location["physicalLocation"] = {
+            "artifactLocation": {"uri": _uri(Path(file))},
+            "region": {"startLine": line or 1},
+        }
+    return location
 
 
 def _uri(file: Path) -> str:

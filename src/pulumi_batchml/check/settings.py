@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, model_validator
 
 from pulumi_batchml.check.rules.finding import Finding
 from pulumi_batchml.check.rules.objects import FILE_READABLE
@@ -68,11 +68,30 @@ class RuleSettings(Spec):
     """Whether the input is the whole cluster, so that what is absent is missing."""
 
 
+class Cluster(Spec):
+    """The files that describe one cluster, and the jobs that run on it."""
+
+    kustomize: tuple[str, ...] = ()
+    """Folders of overlays, which are built with kubectl."""
+    paths: tuple[str, ...] = ()
+    """Files and folders, as shell patterns. An object replaces its namesake in earlier ones."""
+    complete: bool = False
+    """Whether these are the whole cluster."""
+
+    @model_validator(mode="after")
+    def _holds_files(self) -> Self:
+        if not (self.paths or self.kustomize):
+            raise SpecError("names no file", "give it paths, or kustomize")
+        return self
+
+
 class CheckSettings(RuleSettings):
     """.batchml.yaml."""
 
     exclude: tuple[str, ...] = ()
     """Files and folders to pass over, as shell patterns."""
+    clusters: dict[str, Cluster] = {}  # noqa: RUF012
+    """By name. Each is checked by itself, and paths start at the folder of this file."""
 
 
 def load_settings(path: Path) -> CheckSettings:

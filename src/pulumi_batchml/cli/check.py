@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pulumi_batchml.check.waivers import SETTINGS_FILE, waivers_for
 from pulumi_batchml.cli._options import stack_option
 from pulumi_batchml.cli._output import say, write, write_json
 from pulumi_batchml.messages import Lines
 
 if TYPE_CHECKING:
-    from pulumi_batchml.check.analysis.snapshot import Complete
-    from pulumi_batchml.check.inputs import Inputs
     from pulumi_batchml.check.report import Report
 
-SETTINGS_FILE = Path(".batchml.yaml")
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -98,6 +96,7 @@ def _run(
     from pulumi_batchml.check import report as reports
     from pulumi_batchml.check.analysis.snapshot import Complete
     from pulumi_batchml.check.inputs import read_inputs
+    from pulumi_batchml.check.repository import check_loose
 
     settings = None
     if config or SETTINGS_FILE.is_file():
@@ -116,8 +115,17 @@ def _run(
         report.notes += seen.notes
     else:
         inputs = read_inputs(paths, exclude)
-        report = reports.check(inputs, _known(inputs, is_complete, Complete.NOTHING), gang_pools)
-    report.waive(settings.waivers if settings else ())
+        known = Complete.EVERYTHING if is_complete else Complete.NOTHING
+        if settings and settings.clusters:
+            from pulumi_batchml.check.clusters import check_clusters
+
+            root = (config or SETTINGS_FILE).parent
+            report = check_clusters(inputs, settings.clusters, root, known, gang_pools)
+        elif is_complete:
+            report = reports.check(inputs, known, gang_pools)
+        else:
+            report = check_loose(inputs, gang_pools)
+    report.waive(settings.waivers if settings else waivers_for(Path()))
     return report
 
 
@@ -141,15 +149,8 @@ def _with_stack(
     if isinstance(loaded, FederationStack):
         return check_federation(loaded, paths, team, exclude)
     inputs = read_with_stack(loaded, paths, team, exclude)
-    known = _known(inputs, is_complete, Complete.PLATFORM)
+    known = Complete.EVERYTHING if is_complete else Complete.PLATFORM
     return reports.check(inputs, known, gang_pools, rules_for(loaded.spec, RULES))
-
-
-def _known(inputs: "Inputs", is_complete: bool, otherwise: "Complete") -> "Complete":
-    """What seems to be missing may be in a file that could not be read."""
-    from pulumi_batchml.check.analysis.snapshot import Complete
-
-    return Complete.EVERYTHING if is_complete and not inputs.problems else otherwise
 
 
 def _apply_baseline(report: "Report", to_read: Path | None, to_write: Path | None) -> None:

@@ -1,13 +1,11 @@
 """Running rules. Neither an unknown value nor a crash hides any other finding."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import (
     ERROR,
-    MAX_RELATED,
     UNDECIDED,
     WARNING,
     Fault,
@@ -23,10 +21,7 @@ CRASHED = "rule-crashed"
 
 
 def judge(snapshot: Snapshot, rules: Iterable[Rule]) -> list[Finding]:
-    run = _Run(snapshot)
-    for rule in rules:
-        run.apply(rule)
-    return run.findings()
+    return Run(snapshot, rules).findings()
 
 
 def crash(entry: Entry | None, what: str, error: BaseException) -> Fault:
@@ -35,14 +30,19 @@ def crash(entry: Entry | None, what: str, error: BaseException) -> Fault:
     return fault(entry, problem, fix) if entry else Fault("Input/all", problem, fix)
 
 
-class _Run:
-    def __init__(self, snapshot: Snapshot) -> None:
+class Run:
+    def __init__(self, snapshot: Snapshot, rules: Iterable[Rule]) -> None:
+        self.stopped: dict[Entry | None, bool] = {}
+        """The jobs that may not fit, and whether that is sure. None stands for all of them."""
         self._snapshot = snapshot
         self._found: dict[tuple[str, object, str], Finding] = {}
         self._faulty: dict[str, dict[Entry | None, Severity]] = {}
         self._unknowns: dict[tuple[Entry | None, str], list[str]] = {}
+        self._jobs = {gang.entry for gang in snapshot.gangs}
+        for rule in rules:
+            self._apply(rule)
 
-    def apply(self, rule: Rule) -> None:
+    def _apply(self, rule: Rule) -> None:
         faulty = self._faulty[rule.id] = {}
         causes = [self._faulty[cause] for cause in rule.unless if self._faulty.get(cause)]
         try:
@@ -55,6 +55,7 @@ class _Run:
         for subject in subjects:
             earlier = {c.get(subject.entry) for c in causes} if subject.entry in explained else ()
             if ERROR in earlier:
+                self._stop([subject.entry] * rule.decides_fit, is_sure=False)
                 continue
             try:
                 for found in judge(subject, snapshot):
@@ -63,6 +64,10 @@ class _Run:
                         self._add(Finding(rule.id, severity, found))
                     if severity is not UNDECIDED and faulty.get(subject.entry) is not ERROR:
                         faulty[subject.entry] = severity
+                    if rule.decides_fit:
+                        is_job = subject.entry in self._jobs
+                        named = (subject.entry,) if is_job else (found.entry, *found.others)
+                        self._stop(filter(None, named), severity is ERROR)
             except Exception as error:
                 self._failed(rule, subject.entry, error)
 
@@ -82,17 +87,16 @@ class _Run:
             (new.object, new.entry and (new.entry.place or new.entry)),
             new.problem,
         )
-        if (earlier := self._found.get(key)) is None:
-            self._found[key] = finding
-            return
-        if len(earlier.fault.related) == MAX_RELATED and finding.severity is earlier.severity:
-            return
-        kept = finding if finding.severity is ERROR and earlier.severity is not ERROR else earlier
-        related = tuple(dict.fromkeys(earlier.fault.related + new.related))[:MAX_RELATED]
-        if kept is not earlier or related != earlier.fault.related:
-            self._found[key] = replace(kept, fault=replace(kept.fault, related=related))
+        earlier = self._found.get(key)
+        self._found[key] = earlier.joined(finding) if earlier else finding
+
+    def _stop(self, entries: Iterable[Entry | None], is_sure: bool) -> None:
+        for entry in entries:
+            self.stopped[entry] = is_sure or self.stopped.get(entry, False)
 
     def _failed(self, rule: Rule, entry: Entry | None, error: Exception) -> None:
+        if rule.decides_fit or not isinstance(error, UndecidedError):
+            self._stop([entry], is_sure=False)
         if isinstance(error, UndecidedError):
             unknown: Unknown = error.unknown
             holder: Any = unknown.holder or entry

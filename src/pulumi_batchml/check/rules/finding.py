@@ -1,7 +1,7 @@
 """What a rule reports."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from pulumi_batchml.core.kube.inventory import Entry
@@ -36,6 +36,8 @@ class Fault:
     severity: Severity | None = None
     """Where it is less than its rule's."""
     entry: Entry | None = field(default=None, compare=False)
+    others: tuple[Entry, ...] = field(default=(), compare=False)
+    """The objects of which `related` names the first."""
 
 
 def fault(
@@ -46,13 +48,15 @@ def fault(
     related: Iterable[Entry | None] = (),
     severity: Severity | None = None,
 ) -> Fault:
-    names: dict[str, None] = {}
-    for other in related:
-        if other and other is not entry and len(names) < MAX_RELATED:
-            names[other.reference] = None
+    others = tuple(dict.fromkeys(other for other in related if other and other is not entry))
+    names = _names(others)
     return Fault(
-        entry.reference, problem, fix, entry.namespace, path, tuple(names), severity, entry
+        entry.reference, problem, fix, entry.namespace, path, names, severity, entry, others
     )
+
+
+def _names(others: Sequence[Entry]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(other.reference for other in others[:MAX_RELATED]))
 
 
 def error_if(is_certain: bool) -> Severity:
@@ -70,6 +74,26 @@ class Finding:
     line: int | None = None
     paste: tuple[str, ...] = ()
     """The lines of a snippet that mends it."""
+    clusters: tuple[str, ...] = ()
+    """Those that it holds in, where the settings name clusters."""
+
+    def others_at(self) -> Iterator[tuple[Entry, str | None, int | None]]:
+        """The first of its other objects, each with its file and line."""
+        for other in self.fault.others[:MAX_RELATED]:
+            place = other.place
+            yield other, place.file if place else None, place.line(()) if place else None
+
+    def joined(self, other: "Finding") -> "Finding":
+        """One for two of the same cause."""
+        kept = other if other.severity is ERROR and self.severity is not ERROR else self
+        others = self.fault.others
+        if len(others) < MAX_RELATED:
+            others = tuple(dict.fromkeys(others + other.fault.others))
+        clusters = tuple(dict.fromkeys(self.clusters + other.clusters))
+        if kept is self and (len(others), clusters) == (len(self.fault.others), self.clusters):
+            return self
+        both = replace(kept.fault, related=_names(others), others=others)
+        return replace(kept, fault=both, clusters=clusters)
 
     def __str__(self) -> str:
         kind, _, name = self.fault.object.partition("/")

@@ -7,16 +7,26 @@ from pulumi_batchml.check.analysis.integration_kinds import own_kinds
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.engine import CRASHED, crash
-from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
+from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, fault
 from pulumi_batchml.check.rules.rule import KUBERNETES, rule
-from pulumi_batchml.core.jobs.checked_kinds import MissingTemplateError
+from pulumi_batchml.core.jobs.checked_kinds import MissingTemplateError, Reader, Timer
+from pulumi_batchml.core.jobs.readers import GANG_KINDS
 from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig, mappings_in
 from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.kube.unknown import UndecidedError, attempt
 from pulumi_batchml.core.schedulers.setup import CONFIG_MAP
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations import registry
 
 FILE_READABLE = "file-readable"
+_KNOWN = {
+    *GANG_KINDS,
+    *(one.kind for one in registry.provided("read", Reader)),
+    *(one.kind for one in registry.provided("read", Timer)),
+}
+# Their objects describe pods, but make none.
+_HOLD_NO_JOBS = ("apiextensions.k8s.io", "config.k8s.io", "kyverno.io", "gatekeeper.sh")
 
 
 @dataclass(frozen=True)
@@ -50,18 +60,55 @@ def twins(snapshot: Snapshot) -> list[Twins]:
     return [Twins(*named[-2:]) for named in sets if len(named) > 1]
 
 
+@dataclass(frozen=True)
+class Stranger:
+    """An object of a kind that no reader knows, and its first pod."""
+
+    entry: Entry
+    path: KeyPath
+
+
+def strangers(snapshot: Snapshot) -> Iterator[Stranger]:
+    for entry in snapshot.inventory.entries:
+        group = entry.kind[0]
+        if "." not in group or group.endswith(_HOLD_NO_JOBS) or entry.kind in _KNOWN:
+            continue
+        if entry in snapshot.inventory.unreadable or _is_owned(entry):
+            continue
+        pods = (path for path, one in mappings_in(entry.value) if _is_pod_spec(one))
+        if path := next(pods, None):
+            yield Stranger(entry, path)
+
+
+def _is_owned(entry: Entry) -> bool:
+    return isinstance(entry.at("metadata", "ownerReferences"), list)
+
+
+def _is_pod_spec(mapping: Manifest) -> bool:
+    first = dig(mapping, "containers", 0)
+    return isinstance(first, dict) and not first.keys().isdisjoint(("image", "resources"))
+
+
 class UnreadFileError(InputError):
     """Stands in the inventory for a file, or a document, that gave no objects."""
+
+
+class UnreadTemplateError(UnreadFileError):
+    """Nothing is wrong with a template in a folder, but nothing is known of it either."""
 
 
 @rule(FILE_READABLE, ERROR, unread, KUBERNETES)
 def file_readable(subject: Unread, _: Snapshot) -> Iterator[Fault]:
     """A document that is not YAML or JSON, or is past a limit, is not checked. The others are. It
-    cannot be waived, and the check exits with status 2.
+    cannot be waived, and the check exits with status 2. A template that was found in a folder is
+    only undecided.
 
     Fix: correct it, render it if it is a template, or leave it out with --exclude.
     """
-    if isinstance(subject.error, UnreadFileError):
+    if isinstance(subject.error, UnreadTemplateError):
+        fix = "check what it renders to, or leave it out with --exclude"
+        yield fault(subject.entry, str(subject.error), fix, severity=UNDECIDED)
+    elif isinstance(subject.error, UnreadFileError):
         yield fault(subject.entry, str(subject.error), "correct it, or leave it out with --exclude")
 
 
@@ -88,14 +135,26 @@ def crashed(subject: Unread, _: Snapshot) -> Iterator[Fault]:
         yield crash(subject.entry, "its reader", subject.error)
 
 
+@rule("kind-not-read", UNDECIDED, strangers, KUBERNETES)
+def kind_not_read(subject: Stranger, _: Snapshot) -> Iterator[Fault]:
+    """Only its controller knows how many pods it makes, and whether they are a gang. So silence
+    would not mean that they fit.
+
+    Fix: check the job or the pods that it makes, or waive this.
+    """
+    problem = "holds a pod template, but is of a kind that is not read, so it may or may not fit"
+    yield fault(subject.entry, problem, "check the job or the pods that it makes", subject.path)
+
+
 @rule("object-defined-twice", WARNING, twins, KUBERNETES)
 def defined_twice(subject: Twins, _: Snapshot) -> Iterator[Fault]:
-    """All input is taken for one cluster. Of two pools or queues of one name, one is not checked.
+    """Of two pools or queues of one name, a job meets the one whose file is nearest to its own.
+    Where both are as near, or are in one cluster, only the later is used.
 
-    Fix: check each environment in a run of its own.
+    Fix: keep one, or name the clusters in .batchml.yaml.
     """
     earlier, later = subject.earlier, subject.entry
     if attempt(lambda: any(earlier.at(key) != later.at(key) for key in ("spec", "data"))) is True:
-        where = f" in {earlier.place.file}" if earlier.place else ""
-        problem = f"differs from the one of that name{where}, and only this one was checked"
-        yield fault(later, problem, "check each environment in a run of its own")
+        problem = "differs from another of that name, and jobs were judged only against this one"
+        fix = "keep one, or give each a cluster of its own under clusters in .batchml.yaml"
+        yield fault(later, problem, fix, related=[earlier])

@@ -21,7 +21,14 @@ from pulumi_batchml.core.model.gang import Gang
 _WEIGHTLESS_PRIORITY = -(2**25)
 
 
-@rule("gang-pod-do-not-disrupt", WARNING, fits, KARPENTER, "durations from Karpenter 1.12")
+@rule(
+    "gang-pod-do-not-disrupt",
+    WARNING,
+    fits,
+    KARPENTER,
+    "durations from Karpenter 1.12",
+    unless=("gang-pod-unpinned",),
+)
 def do_not_disrupt(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """Only this annotation keeps drift off a busy node, and only as "true" or a Go duration that
     outlasts the job. Karpenter no longer reads do-not-evict.

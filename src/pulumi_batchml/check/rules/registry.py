@@ -6,22 +6,33 @@ from dataclasses import replace
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules import (
     budgets,
-    disruption,
     fit,
     gangs,
     gate,
     groups,
+    growth,
     installs,
+    limit_ranges,
+    names,
     namespaces,
     neighbours,
+    node_classes,
     objects,
     operators,
     platform,
+    pod_specs,
     pools,
+    processes,
     protection,
     quotas,
+    rendezvous,
+    resource_quotas,
+    selectors,
+    sidecars,
     system_nodes,
     training,
+    unpinned,
+    volumes,
 )
 from pulumi_batchml.check.rules.engine import judge
 from pulumi_batchml.check.rules.finding import Finding
@@ -30,14 +41,27 @@ from pulumi_batchml.check.rules.subjects import OF_JOBS
 from pulumi_batchml.check.rules.topics import After, HoldsFor, Topic, rules_in
 from pulumi_batchml.integrations import registry
 
+_DECIDE_FIT = {
+    fit.MATCHES_POOL,
+    fit.FITS_NODE,
+    fit.FITS_LIMITS,
+    fit.hugepages.id,
+    gangs.minimum_exceeds_replicas.id,
+    neighbours.can_coexist.id,
+    platform.uses_own_queue.id,
+    quotas.QUEUE_EXISTS,
+    quotas.FITS_QUEUE,
+    "gang-fits-resource-quota",
+}
+
 
 def _topics() -> dict[str, tuple[Rule, ...]]:
     topics = [
-        Topic("Gangs", *rules_in(gangs, groups)),
-        Topic("Fit", *rules_in(fit, neighbours, quotas, budgets)),
-        Topic("Training", *rules_in(training)),
-        Topic("Namespaces", *rules_in(namespaces)),
-        Topic("Pools", *rules_in(disruption, protection, pools)),
+        Topic("Gangs", *rules_in(gangs, groups, selectors)),
+        Topic("Fit", *rules_in(fit, neighbours, quotas, growth, budgets, volumes)),
+        Topic("Training", *rules_in(training, rendezvous, processes, sidecars)),
+        Topic("Namespaces", *rules_in(namespaces, limit_ranges, resource_quotas, names, pod_specs)),
+        Topic("Pools", *unpinned.POOL_RULES, *rules_in(unpinned, protection, pools, node_classes)),
         Topic("Operators", *rules_in(operators, installs)),
         *registry.provided("rules", Topic),
         Topic("Our own platform", *rules_in(platform, gate, system_nodes)),
@@ -66,6 +90,8 @@ def _completed(rule: Rule, causes: Iterable[Rule]) -> Rule:
     """With what the folders say of it."""
     if own := [cause.id for cause in causes if rule.id in cause.explains]:
         rule = replace(rule, unless=(*rule.unless, *own))
+    if rule.id in _DECIDE_FIT:
+        rule = replace(rule, decides_fit=True)
     if INTEGRATIONS in rule.holds_for:
         at = rule.holds_for.index(INTEGRATIONS)
         listed = [h.release for h in registry.provided("rules", HoldsFor) if rule.id in h.rule_ids]

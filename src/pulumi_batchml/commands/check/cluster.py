@@ -75,7 +75,7 @@ def read_with_cluster(
         around.pop(_identity(entry), None)
     inputs.entries = [*around.values(), *inputs.entries]
     if not hidden:
-        return Seen(inputs, Complete.NOTHING if inputs.problems else Complete.EVERYTHING)
+        return Seen(inputs, Complete.EVERYTHING)
     note = f"not allowed to list in all namespaces: {', '.join(sorted(hidden))}"
     return Seen(inputs, Complete.PLATFORM if described else Complete.NOTHING, [note])
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from pulumi_batchml.check.analysis.snapshot import planned_entries
-from pulumi_batchml.check.inputs import Inputs, read_inputs
+from pulumi_batchml.check.inputs import Inputs, file_of, read_inputs
 from pulumi_batchml.commands.defaults.decision import is_plain
 from pulumi_batchml.commands.prepare.files import meant_as_job
 from pulumi_batchml.commands.prepare.refusal import best_of
@@ -58,12 +58,12 @@ def prepare_entries(
     """
     in_file: dict[str, list[Manifest]] = {STDIN if one == "-" else one: [] for one in named}
     for entry in inputs.entries:
-        in_file.get(_file_of(entry), []).append(entry.value)
+        in_file.get(file_of(entry), []).append(entry.value)
     is_meant = {file: meant_as_job(objects) for file, objects in in_file.items()}
     entries, objects = [], [entry.value for entry in inputs.entries]
     templates: dict[int, dict[str, Manifest]] = defaultdict(dict)
     for entry in inputs.entries:
-        teams, obj, file = teams_of(entry), entry.value, _file_of(entry)
+        teams, obj, file = teams_of(entry), entry.value, file_of(entry)
         on_purpose = bool(teams) and file in is_meant and is_meant[file](obj)
         on_purpose |= any(team.places_every_pod(obj) for team in teams)
         try:
@@ -90,10 +90,6 @@ def prepare_entries(
     ]
 
 
-def _file_of(entry: Entry) -> str:
-    return entry.place.file if entry.place else ""
-
-
 def read_jobs(
     stack: Stack | FederationStack, paths: Sequence[str], team: str | None, exclude: Sequence[str]
 ) -> tuple[Inputs, Callable[[Entry], list[str]]]:
@@ -109,7 +105,7 @@ def read_jobs(
     def owners_of(entry: Entry) -> list[str]:
         if team:
             return [team]
-        file = Path(_file_of(entry)).resolve()
+        file = Path(file_of(entry)).resolve()
         return [
             t for t, own in listed.items() if any(file.is_relative_to(p.resolve()) for p in own)
         ]

@@ -19,8 +19,8 @@ from pulumi_batchml.core.kube.source import (
 # YAML's own limit, unless a key follows "? ". Each fault below a key repeats it.
 _LONGEST_KEY = 1024
 _LONGEST_NUMBER = 400  # Past the largest float. Python cannot print every integer.
-_TEMPLATE = re.compile(r"[^#\"']*\{[{%]")
-_BARE_TEMPLATE = re.compile(r"\s*(?:- )?(?:[\w./-]+: +)?\{[{%]")
+_TEMPLATE = re.compile(r"[^#\"']*(?:\{[{%]|[$%]\{)")
+_BARE_TEMPLATE = re.compile(r"\s*(?:(?:- )?(?:[\w./-]+: +)?\{[{%]|%\{|\$\{?\w+\}?$)")
 _TOO_DEEP = f"nests more than {MAX_DEPTH} levels deep; flatten it"
 _MERGE = "tag:yaml.org,2002:merge"
 

@@ -83,6 +83,10 @@ class FilePlace:
     def file(self) -> str:
         return self._text.source.name
 
+    @property
+    def document(self) -> str:
+        return self._text.text
+
     def line(self, path: KeyPath) -> int:
         try:
             return self._text.line((*self._path, *path))
@@ -100,6 +104,7 @@ def read_entries(source: Source) -> Iterator[Entry | FileError]:
         try:
             values = text.values(allowance)
         except FileError as error:
+            error.document = text.text
             yield error
             continue
         for value in values:

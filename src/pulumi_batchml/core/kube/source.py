@@ -25,6 +25,8 @@ class FileError(InputError):
     def __init__(self, file: str, line: int | None, problem: str) -> None:
         super().__init__(Lines(f"{file}:{line}: {problem}" if line else f"{file}: {problem}"))
         self.file, self.line, self.problem = file, line, problem
+        self.document = ""
+        """Its text, if it is one of a file's documents."""
 
 
 @dataclass(frozen=True)

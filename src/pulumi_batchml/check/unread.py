@@ -1,0 +1,98 @@
+"""What an object that was not read could have changed."""
+
+import re
+from collections.abc import Sequence
+
+from pulumi_batchml.check.analysis.fit import GangFit
+from pulumi_batchml.check.analysis.integration_kinds import own_kinds
+from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
+from pulumi_batchml.check.analysis.pools import NODE
+from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
+from pulumi_batchml.check.placeholders import has_placeholder
+from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.placement import Expression
+from pulumi_batchml.core.kube.unknown import attempt
+from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.schedulers.setup import CONFIG_MAP
+from pulumi_batchml.core.schedulers.setups import setup_classes
+
+_TOP = re.compile(r"""^(apiVersion|kind): *["']?([\w./-]+)["']? *(?:#.*)?$""", re.MULTILINE)
+_METADATA = re.compile(r"^metadata:(.*(?:\n(?:[ #{].*)?)*)", re.MULTILINE)
+_NAMED = r"""(?:^ *\{{ *|, *|\n{indent}){key}: *["']?([\w.-]+)["']? *(?:[,}}#\n]|$)"""
+_ANY_NAME = "${name}"
+_ON_EVERY_NODE = ("DaemonSet", "NodeOverlay")
+_OF_A_NAMESPACE = ("ResourceQuota", "LimitRange")
+_STORAGE = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass")
+
+
+def header_of(document: str) -> Entry | None:
+    """The kind, name and namespace that a document's text shows. None: it may be anything."""
+    top = dict(found := _TOP.findall(document))
+    if len(found) != 2 or len(top) != 2 or top["kind"].endswith("List"):
+        return None
+    text = match[1] if (match := _METADATA.search(document)) else ""
+    indent = first[1] if (first := re.search(r"\n( +)\w", text)) else " "
+    name, namespace = (
+        match[1] if (match := re.search(_NAMED.format(indent=indent, key=key), text)) else None
+        for key in ("name", "namespace")
+    )
+    return Entry(top | {"metadata": {"name": name or _ANY_NAME, "namespace": namespace}})
+
+
+def still_complete(complete: Complete, unread: Sequence[Entry | None]) -> Complete:
+    """What seems to be missing may be among the documents that could not be read."""
+    queues = [kind for setup in setup_classes() for kind in setup.queue_kinds]
+    platform = (*POOL_KINDS, *NODE_CLASS_KINDS, *queues, CONFIG_MAP)
+    if complete is not Complete.EVERYTHING or not unread:  # A stack has its platform to itself.
+        return complete
+    may_be_of_it = any(one is None or one.kind in platform or _own_groups(one) for one in unread)
+    return Complete.NOTHING if may_be_of_it else Complete.PLATFORM
+
+
+def could_change(unread: Entry | None, fit: GangFit, snapshot: Snapshot) -> bool:
+    """Whether the job fits. Other jobs cannot, since each is judged alone."""
+    return unread is None or attempt(_bears_on, unread, fit, snapshot) is not False
+
+
+def _bears_on(unread: Entry, fit: GangFit, snapshot: Snapshot) -> bool:
+    gang, kind = fit.gang, unread.kind
+    setup = snapshot.setups[gang.family] if gang.family else None
+
+    def is_among(*names: object) -> bool:
+        return has_placeholder(unread.name) or unread.name in names
+
+    if kind in POOL_KINDS:
+        return any(
+            all(is_among(*e["values"]) for e in term if _names_pools(e))
+            for role in fit.roles
+            for term in role.placement.terms
+        )
+    if kind in NODE_CLASS_KINDS:
+        pools = (pool for role in fit.roles for pool in role.landing_pools)
+        return is_among(*(pool.at(*NODE, "nodeClassRef", "name") for pool in pools))
+    if setup and kind in setup.queue_kinds:
+        line = setup.lineage(queue) if (queue := setup.queue_of(gang)) else []
+        return is_among(setup.queue_name(gang), *(one.parent for one in line))
+    if kind == CONFIG_MAP:
+        is_own = setup is not None and setup.family.pod_name.partition("-")[0] in unread.name
+        return is_own or bool(setup and is_among())
+    if kind[1] == "Namespace":
+        return gang.namespace is not None and is_among(gang.namespace)
+    if not unread.shares_namespace(gang.namespace) and kind[1] not in _ON_EVERY_NODE:
+        return False
+    if kind[1] in _STORAGE:
+        volumes = (one for role in gang.roles for one in role.pod_spec.get("volumes") or ())
+        return any(one.keys() & {"persistentVolumeClaim", "ephemeral"} for one in volumes)
+    marks = [*gang.entry.labels, *(key for role in gang.roles for key in role.labels)]
+    is_marked = any(str(key).startswith(_own_groups(unread)) for key in marks)
+    is_its_own = any(kind == e.kind and unread.name == e.name for e in (gang.entry, *gang.related))
+    return is_marked or is_its_own or kind[1] in (*_ON_EVERY_NODE, *_OF_A_NAMESPACE)
+
+
+def _names_pools(expression: Expression) -> bool:
+    return (expression["key"], expression.get("operator")) == (labels.NODE_POOL, "In")
+
+
+def _own_groups(unread: Entry) -> tuple[str, ...]:
+    """Its API group, if that is an integration's, whose jobs are labelled under it."""
+    return tuple(group for own in own_kinds() for group in own.groups if group == unread.kind[0])
