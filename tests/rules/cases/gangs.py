@@ -162,7 +162,7 @@ CASES = [
         c.job(c.kai_pod()),
         c.job(c.kai_pod(), annotations={"kai.scheduler/batch-min-member": "4"}),
     ),
-    bare("gang-has-group", "warning", deployment(TRAINING), [], pytorch(policy={})),
+    bare("gang-has-group", "warning", pytorch(policy={}), [], deployment(TRAINING)),
     bare(
         "gang-podgroup-exists",
         "warning",
@@ -401,7 +401,7 @@ CASES = [
         "ray-replicas-out-of-range",
         "warning",
         ray(workers={"replicas": 3}),
-        ray(workers={"replicas": 3, "minReplicas": 3}),
+        ray(workers={"replicas": 3, "minReplicas": 3, "maxReplicas": 3}),
     ),
     case(
         "ray-autoscale-head-only",

@@ -152,7 +152,12 @@ CASES = [
             for policy in ("Always", None)
         ),
     ),
-    empty("yk-min-resource-covers-pod", "warning", ray(enableInTreeAutoscaling=True), ray()),
+    empty(
+        "yk-min-resource-covers-pod",
+        "warning",
+        ray(workers={"maxReplicas": 5}, enableInTreeAutoscaling=True),
+        ray(),
+    ),
     empty(
         "yk-spark-gpu", "warning", spark(executor={"gpu": {"name": GPU, "quantity": 1}}), spark()
     ),

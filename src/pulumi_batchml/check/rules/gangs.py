@@ -17,56 +17,74 @@ from pulumi_batchml.check.rules.subjects import (
 )
 from pulumi_batchml.core.jobs.family import families
 from pulumi_batchml.core.jobs.membership import is_marked
+from pulumi_batchml.core.jobs.native_groups import (
+    NATIVE_GANGS,
+    by_group,
+    native_groups,
+    reference_of,
+)
 from pulumi_batchml.core.kube.resources import EFA, GPU, is_device
 from pulumi_batchml.core.kube.unknown import attempt, known
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.errors import nearest, suggest
 
 
-@rule("gang-min-exceeds-replicas", ERROR, gangs, *SCHEDULERS)
+@rule("gang-min-exceeds-replicas", ERROR, gangs, *SCHEDULERS, NATIVE_GANGS, decides_fit=True)
 def minimum_exceeds_replicas(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """The scheduler waits for the gang's minimum of pods, which must therefore exist. A warning
     for a PodGroup of several objects, since more of them may be elsewhere.
 
-    Fix: lower minAvailable or minMember.
+    Fix: lower minAvailable, minMember or minCount.
     """
-    if (operator := operator_facts(gang.operator)).derives_minimum:
+    if (operator := operator_facts(gang.operator)).derives_minimum and not native_groups(gang):
         return
     is_paused = (gang.operator is None or operator.pauses_at_zero) and not gang.operator_groups
-    if gang.replicas == 0 and not is_paused:
+    if gang.replicas == 0 and not (is_paused or operator.derives_minimum):
         yield gang_fault(gang, "has no pods", "give each role its replicas")
-    elif gang.minimum > gang.replicas > 0:
-        key = _minimum_key(gang)
+    for part in by_group(gang):
+        if not part.minimum > part.replicas > 0:
+            continue
+        key, most = _minimum_key(part), _at_once(part)
+        fix = f"lower {key} to {most}"
+        if key == "minAvailable" and most == part.replicas:
+            fix += ", or remove it"
+        outside = [role for role in gang.roles if native_groups(gang) and not reference_of(role)]
+        if part.replicas + sum(role.replicas for role in outside) == part.minimum:
+            fix = f"name that group in {' and '.join(role.name for role in outside)} too, or {fix}"
         is_whole = gang.kind not in ("PodGroup", "Pod") or Complete.REST in snapshot.complete
         yield gang_fault(
-            gang,
-            f"waits for {gang.minimum} pods but has {gang.replicas}, so it will stay Pending",
-            f"lower {key} to {gang.replicas}" + ", or remove it" * (key == "minAvailable"),
+            part,
+            f"waits for {part.minimum} pods but has {part.replicas}, so it will stay Pending",
+            fix,
             severity=error_if(is_whole),
         )
 
 
-@rule("gang-min-partial", WARNING, gangs, *SCHEDULERS)
+@rule("gang-min-partial", WARNING, gangs, *SCHEDULERS, NATIVE_GANGS)
 def partial_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """Ranks that start without the rest hold their nodes, and most frameworks only wait.
 
-    Fix: make the gang's minimum all of its pods, unless the job can work without the others.
+    Fix: make the gang's minimum all of its pods that are made at once, unless the job can work
+    without the others.
     """
     if gang.is_elastic:
         return
     known(gang.is_grouped)  # Marks that are not known yet may set another minimum.
-    due = operator_facts(gang.operator).due_minimum(gang)
-    if due and (starting := sum(role.minimum for role in gang.roles)) < due:
+    operator = operator_facts(gang.operator)
+    for part in by_group(gang):
+        due = part.replicas if part is not gang else operator.due_minimum(gang)
+        if not due or (starting := sum(role.minimum for role in part.roles)) >= due:
+            continue
+        if part is not gang or not operator.derives_minimum:
+            due = min(due, _at_once(part))
+        if starting >= due:
+            continue
         if (fix := scheduler_facts(gang.family).whole_minimum_fix(gang)) is None:
-            fix = f"raise {_minimum_key(gang)} to all of its pods"
-            if gang.operator_groups or gang.operator:
-                fix = "remove minAvailable"
-        yield gang_fault(
-            gang,
-            f"starts with {starting} of its {gang.replicas} pods, and only those are "
-            "checked against the quota",
-            f"{fix}, unless the job can work without the others",
-        )
+            fix = f"raise {_minimum_key(part)} to {due}"
+        problem = f"starts with {starting} of its {part.replicas} pods"
+        if gang.family:
+            problem += ", and only those are checked against the quota"
+        yield gang_fault(part, problem, f"{fix}, unless the job can work without the others")
 
 
 @rule("gang-pod-launches-node", ERROR, gangs, KARPENTER)
@@ -113,7 +131,7 @@ def priority_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
             )
 
 
-@rule("gang-no-depends-on", ERROR, gangs_and_runtimes, INTEGRATIONS)
+@rule("gang-no-depends-on", ERROR, gangs_and_runtimes, INTEGRATIONS, NATIVE_GANGS, decides_fit=True)
 def depends_on(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """A role with dependsOn, or an MPI launcher under WaitForWorkersReady, gets its pods only once
     others run, and those wait for the whole gang. A warning for Trainer off Volcano, where that
@@ -121,21 +139,20 @@ def depends_on(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
     Fix: let all pods be made at once, or lower the minimum to those that are.
     """
-    later = [role for role in gang.active_roles if role.starts_later]
-    if not (later and gang.is_grouped) or is_marked(gang):  # The gate keeps room for those.
-        return
-    if (severity := scheduler_facts(gang.family).severity_of_late_roles(gang)) is None:
-        return
-    at_once = gang.replicas - sum(role.replicas for role in later)
-    if at_once < gang.minimum <= gang.replicas:
+    for part in by_group(gang):
+        if not (later := _late_roles(part)):
+            continue
+        if not (at_once := _at_once(part)) < part.minimum <= part.replicas:
+            continue
         role = later[0]
         fix, path = operator_facts(gang.operator).late_role_fix(role)
         problem = (
-            f"waits for {gang.minimum} pods, but only {at_once} exist until {role.name} may start"
+            f"waits for {part.minimum} pods, but only {at_once} exist until {role.name} may start"
         )
         if role.entry:
             problem = f"has a group that waits for {role.name}, which waits for the others to run"
-        yield template_fault(gang, role, f"{problem}, so it will stay Pending", fix, path, severity)
+        severity = scheduler_facts(gang.family).severity_of_late_roles(gang)
+        yield template_fault(part, role, f"{problem}, so it will stay Pending", fix, path, severity)
 
 
 @rule("gang-efa-requested", WARNING, gangs, KARPENTER)
@@ -154,7 +171,22 @@ def efa_requested(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         yield gang_fault(gang, problem, fix, ("spec", "containers"), role=role)
 
 
+def _late_roles(gang: Gang) -> list[Role]:
+    """Those for which its scheduler would wait in vain. The gate keeps room for a marked gang's."""
+    later = [role for role in gang.active_roles if role.starts_later]
+    if not (later and gang.is_grouped) or is_marked(gang):
+        return []
+    return later if scheduler_facts(gang.family).severity_of_late_roles(gang) else []
+
+
+def _at_once(gang: Gang) -> int:
+    """The largest minimum with which it can start."""
+    return gang.replicas - sum(role.replicas for role in _late_roles(gang))
+
+
 def _minimum_key(gang: Gang) -> str:
+    for group in native_groups(gang):
+        return f"minCount in {group.reference.kind[1]}/{group.reference.name}"
     if own := scheduler_facts(gang.family).minimum_key(gang):
         return own
     if gang.group and not gang.operator_groups:

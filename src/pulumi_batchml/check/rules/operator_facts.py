@@ -5,10 +5,13 @@ import functools
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.core.jobs.family import Family
 from pulumi_batchml.core.jobs.gang_flags import gang_flags, operator_family
+from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.integrations import registry
+
+_OF_KUBERNETES = ("job-name", "controller-uid", "pod-template-hash", "controller-revision-hash")
 
 
 class OperatorFacts:
@@ -24,6 +27,8 @@ class OperatorFacts:
     """Whether a gang grows by a change to the job's own spec."""
     has_job_policy = True
     """Whether a platform that runs it has the guard's policies for jobs."""
+    has_run_names = False
+    """Whether the values of the labels that it adds may differ from run to run."""
     scheduler_field: KeyPath | None = None
     """The job's field that overrides its pods' schedulerName."""
     grouping_fix: str | None = None
@@ -31,6 +36,14 @@ class OperatorFacts:
 
     def __init__(self, program: str | None) -> None:
         self.program = program
+
+    def grouping(self, gang: Gang, snapshot: Snapshot) -> tuple[str, Entry | None] | None:
+        """How to make a gang of the job where a setting of its own does that, and what holds it."""
+        return None
+
+    def may_label(self, key: str, job: Entry) -> bool:
+        """Whether pods may get such a label beside those of their role."""
+        return key in _OF_KUBERNETES or ("/" in key and not key.startswith("app.kubernetes.io/"))
 
     def due_minimum(self, gang: Gang) -> int:
         """How many of the gang's pods a user could, and should, have start together."""

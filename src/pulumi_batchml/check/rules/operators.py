@@ -42,7 +42,7 @@ def flags_valid(operator: Controller, snapshot: Snapshot) -> Iterator[Fault]:
         yield fault(operator.entry, problem, fix, operator.path, severity=WARNING)
 
 
-@rule("operator-gang-scheduler", ERROR, gangs_of(*gang_flags()), INTEGRATIONS)
+@rule("operator-gang-scheduler", ERROR, gangs_of(*gang_flags()), INTEGRATIONS, decides_fit=True)
 def gang_scheduler(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """An operator makes groups for one scheduler, chosen by a flag, and by default for none. It
     then ignores the job's queue and minimum in silence. --enable-batch-scheduler means Volcano.
@@ -85,7 +85,7 @@ def gang_scheduler(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         yield fault(operator.entry, problem, _wiring(program, present), path, [gang.entry], WARNING)
 
 
-@rule("gang-has-controllers", ERROR, when(_is_complete, gangs), KUBERNETES)
+@rule("gang-has-controllers", ERROR, when(_is_complete, gangs), KUBERNETES, decides_fit=True)
 def has_controllers(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """A job needs its operator, watching its namespace, and its scheduler. Checked only where the
     input is declared complete.
@@ -130,11 +130,11 @@ def _wiring(program: str, family: Family) -> str:
 def _unseen_operator(gang: Gang, program: str, family: Family, snapshot: Snapshot) -> list[Fault]:
     """One finding for all the jobs of an operator and a scheduler, on the first of them."""
     first = snapshot.once(_first_reported).setdefault((program, family), gang)
-    if first is not gang or Complete.REST in snapshot.complete:
+    if Complete.REST in snapshot.complete:
         return []
     problem = f"is a gang only if {program}, which is not in the input, is set up for {family}"
     fix = f"give the check its Deployment too; it needs {flag_facts(program).setting_for(family)}"
-    return [gang_fault(gang, problem, fix, severity=UNDECIDED)]
+    return [fault(first.entry, problem, fix, (), [gang.entry], UNDECIDED)]
 
 
 def _first_reported(_: Snapshot) -> dict[tuple[str, Family], Gang]:

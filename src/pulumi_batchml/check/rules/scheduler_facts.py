@@ -8,6 +8,7 @@ from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, Fault, Severity
 from pulumi_batchml.core.jobs.family import Family
 from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.kube.resources import Resources
 from pulumi_batchml.core.kube.unknown import known
 from pulumi_batchml.core.model import labels
@@ -22,6 +23,8 @@ class SchedulerFacts:
     family: Family
     grouping_fix = "mark its pods as one gang"
     """For pods that name it, and are in no group."""
+    joins_by = "annotation"
+    """What a pod names its PodGroup in."""
     may_be_the_default = False
     """Whether it can get the pods that ask for Kubernetes' own scheduler."""
     built_in_priorities: Collection[str] = ()
@@ -32,6 +35,10 @@ class SchedulerFacts:
     """Whether Karpenter sees the pods of a gang that only waits for quota."""
     extra_pods_buy_nodes = False
     """Whether Karpenter sees the pods with which a running gang outgrows its queue."""
+    parent_key = "parent"
+    """Where the spec of a Queue object names the one above it."""
+    refuses_above_parent = False
+    """Whether a queue that promises more than its parent cannot be created."""
 
     # On a platform of ours.
     uses_our_gate = False
@@ -65,6 +72,11 @@ class SchedulerFacts:
         """Why a leaf queue takes no jobs, and the fix."""
         return None
 
+    def queue_setting(self, part: str, resource: str, amount: int) -> tuple[KeyPath, str] | None:
+        """Where a Queue object has its `ceiling`, `deserved` or `assured`, and the amount as it is
+        written there. None: it has no such setting."""
+        return None
+
     def is_gated(self, gang: Gang, snapshot: Snapshot) -> bool:
         """Whether the gang's pods are hidden from Karpenter until their queue has room."""
         gates = (known(role.pod_spec.get("schedulingGates")) for role in gang.roles)
@@ -76,6 +88,10 @@ class SchedulerFacts:
 
     def takes_over(self, namespace: str | None, snapshot: Snapshot) -> bool:
         """Whether it gets that namespace's pods, whichever scheduler they name."""
+        return False
+
+    def may_take_over(self, snapshot: Snapshot) -> bool:
+        """Whether it does so by default, and nothing shows how it is installed."""
         return False
 
     def may_evict(self, snapshot: Snapshot) -> bool:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from pulumi_batchml.core.jobs import fields
 from pulumi_batchml.core.jobs.membership import enrolled, is_marked
+from pulumi_batchml.core.jobs.native_groups import reference_of, with_native_groups
 from pulumi_batchml.core.kube.inventory import Entry, ForeignFieldError, Inventory
 from pulumi_batchml.core.kube.shapes import FieldError
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
@@ -23,7 +24,7 @@ def joined(gangs: Iterable[Gang], inventory: Inventory) -> Iterator[Gang]:
             members.setdefault(key, []).append(gang)
     for sharing in members.values():
         with inventory.reading(sharing[0].entry):
-            whole = _whole(sharing, inventory)
+            whole = (_whole if sharing[0].family else _native)(sharing, inventory)
             yield whole
 
 
@@ -36,6 +37,9 @@ def pod_group_of(gang: Gang, inventory: Inventory) -> Entry | None:
 def _membership(gang: Gang) -> tuple[Any, ...] | None:
     if is_marked(gang):
         return None
+    if gang.family is None:
+        references = frozenset(map(reference_of, gang.roles)) - {None}
+        return (gang.namespace, references) if references else None
     if gang.kind == "Pod" and gang.family and not gang.family.group_kinds:
         return (gang.family, gang.namespace, gang.family.application_of(gang.roles[0]))
     if gang.group and not gang.operator_groups:
@@ -43,16 +47,29 @@ def _membership(gang: Gang) -> tuple[Any, ...] | None:
     return None
 
 
+def _as_one(members: Sequence[Gang]) -> Gang:
+    roles = tuple(replace(r, entry=r.entry or m.entry) for m in members for r in m.roles)
+    return replace(
+        members[0],
+        roles=roles,
+        minimum=sum(role.replicas for role in roles),
+        related=tuple(member.entry for member in members),
+        has_role_minimums=False,
+        details=None,
+    )
+
+
+def _native(members: Sequence[Gang], inventory: Inventory) -> Gang:
+    gang = _as_one(members) if len(members) > 1 else members[0]
+    grouped: Any = attempt(with_native_groups, gang, inventory)
+    return replace(gang, is_grouped=grouped) if is_unknown(grouped) else cast(Gang, grouped)
+
+
 def _whole(members: Sequence[Gang], inventory: Inventory) -> Gang:
     gang = members[0]
     group = pod_group_of(gang, inventory)
     if len(members) > 1 or gang.kind == "Pod":
-        roles = tuple(replace(r, entry=r.entry or m.entry) for m in members for r in m.roles)
-        related = tuple(member.entry for member in members)
-        pods = sum(role.replicas for role in roles)
-        gang = replace(
-            gang, roles=roles, minimum=pods, related=related, has_role_minimums=False, details=None
-        )
+        gang = _as_one(members)
         if group:
             gang = replace(gang, kind="PodGroup", name=group.name, entry=group)
         if gang.family and not gang.family.group_kinds:

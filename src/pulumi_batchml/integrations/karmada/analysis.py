@@ -47,9 +47,15 @@ COMPONENTS_GATE = "MultiplePodTemplatesScheduling"
 CLUSTER = ("cluster.karmada.io", "Cluster")
 
 _POLICIES = [("policy.karmada.io", f"{scope}PropagationPolicy") for scope in ("", "Cluster")]
+_OVERRIDES = [("policy.karmada.io", f"{scope}OverridePolicy") for scope in ("", "Cluster")]
 _CUSTOMIZATION = ("config.karmada.io", "ResourceInterpreterCustomization")
 _NATIVE = frozenset([REPLICAS, AGGREGATION, DEPENDENCIES])
-_AFFINITY = {"clusterNames": [str], "exclude": [str], "labelSelector": LABEL_SELECTOR}
+_AFFINITY = {
+    "clusterNames": [str],
+    "exclude": [str],
+    "labelSelector": LABEL_SELECTOR,
+    "fieldSelector": LABEL_SELECTOR,
+}
 _POLICY_SHAPE = {
     "resourceSelectors": [
         {
@@ -60,6 +66,8 @@ _POLICY_SHAPE = {
             "labelSelector": LABEL_SELECTOR,
         }
     ],
+    "targetCluster": _AFFINITY,
+    "overrideRules": [{"targetCluster": _AFFINITY}],
     "priority": int,
     "failover": {
         "application": {"decisionConditions": {"tolerationSeconds": int}},
@@ -143,9 +151,16 @@ def is_unsized(target: Target, snapshot: Snapshot) -> bool:
 
 
 def policies(snapshot: Snapshot) -> list[Entry]:
-    """Those that can be read."""
+    return _readable(_POLICIES, snapshot)
+
+
+def overrides(snapshot: Snapshot) -> list[Entry]:
+    return _readable(_OVERRIDES, snapshot)
+
+
+def _readable(kinds: Sequence[Kind], snapshot: Snapshot) -> list[Entry]:
     found = []
-    for entry in snapshot.inventory.of(*_POLICIES):
+    for entry in snapshot.inventory.of(*kinds):
         with snapshot.inventory.reading(entry):
             selectors = dig(check_shape(entry.value, ("spec",), _POLICY_SHAPE), "resourceSelectors")
             hash(

@@ -11,8 +11,9 @@ from pulumi_batchml.core.jobs.membership import (
     is_marked,
     is_queued,
 )
+from pulumi_batchml.core.jobs.native_groups import reference_of
 from pulumi_batchml.core.jobs.surroundings import Surroundings
-from pulumi_batchml.core.jobs.torchrun import UNSEEN
+from pulumi_batchml.core.jobs.torchrun import UNSEEN, launch_in, nodes_of
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig
 from pulumi_batchml.core.kube.resources import is_device
@@ -58,12 +59,13 @@ def read_job(entry: Entry, around: Surroundings) -> Gang | None:
         return None
     if is_marked(gang := _job(entry, around)):
         return job_gang(entry, around)
-    if gang.family is None and not is_indexed:  # Its pods need nothing of each other.
-        return _loose(gang)
+    are_ranks = is_indexed or attempt(_waits_for_peers, gang) is True
+    if gang.family is None and not (are_ranks or _joins_native_group(gang)):
+        return _loose(gang)  # Its pods need nothing of each other.
     is_free = isinstance(gang.family, Family) and gang.group is None
     if gang.family and is_free and (minimum := _minimum_for(entry, gang.family)) is not None:
         return changed(_with_minimum(gang, minimum), is_grouped=True)
-    return changed(gang, runs_short=True) if gang.is_grouped is False and not is_indexed else gang
+    return changed(gang, runs_short=True) if gang.is_grouped is False and not are_ranks else gang
 
 
 def read_member(entry: Entry, around: Surroundings) -> Gang | None:
@@ -76,12 +78,23 @@ def read_member(entry: Entry, around: Surroundings) -> Gang | None:
         return None
     if is_marked(gang := _replicas(entry, around)) and GANG_BY not in gang.roles[0].annotations:
         return _loose(gang)
+    if _joins_native_group(gang):
+        return changed(gang, runs_short=True)
     (role,) = gang.roles
     is_member = attempt(group_named, gang.roles, gang.family) is not None
     marks = filter(None, (family.member_annotation for family in families()))
     if is_member or any(key in role.annotations for key in marks):
         return gang
     return _loose(gang) if is_sent else None
+
+
+def _waits_for_peers(gang: Gang) -> bool:
+    nodes = nodes_of(filter(None, (launch_in(role, {}) for role in gang.roles)))
+    return nodes is not None and nodes[0] > 1
+
+
+def _joins_native_group(gang: Gang) -> bool:
+    return gang.family is None and isinstance(attempt(reference_of, gang.roles[0]), tuple)
 
 
 def _job(entry: Entry, around: Surroundings) -> Gang:
@@ -144,7 +157,8 @@ def _is_special(entry: Entry, path: KeyPath, around: Surroundings, devices: bool
 
     def is_addressed() -> bool:
         name = role.pod_spec.get("schedulerName")
-        return bool(family_of_pods([role], around) or (devices and name and around.meant_by(name)))
+        is_misspelt = devices and name and around.meant_by(name)
+        return bool(family_of_pods([role], around) or reference_of(role) or is_misspelt)
 
     def has_devices() -> bool:
         resources = [container.get("resources") or {} for container in role.pod_spec["containers"]]

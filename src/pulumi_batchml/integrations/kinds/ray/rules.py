@@ -8,16 +8,17 @@ from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault
 from pulumi_batchml.check.rules.operator_facts import FlagFacts, OperatorFacts
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
-from pulumi_batchml.check.rules.topics import After, HoldsFor
+from pulumi_batchml.check.rules.topics import After, HoldsFor, rules_in
 from pulumi_batchml.core.jobs.family import pairings_of
 from pulumi_batchml.core.jobs.gang_flags import operator_family
+from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.unknown import known
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.integrations import registry
-from pulumi_batchml.integrations.kinds.ray import federation_rules
+from pulumi_batchml.integrations.kinds.ray import federation_rules, growth_rules
 from pulumi_batchml.integrations.kinds.ray.read import (
     GANG_LABEL,
     RAY,
@@ -133,6 +134,10 @@ def _gets_scheduler_name(gang: Gang) -> bool:
 class _KubeRay(OperatorFacts):
     derives_minimum = True
     grouping_fix = f"label it with {GANG_LABEL}"
+    has_run_names = True
+
+    def may_label(self, key: str, job: Entry) -> bool:
+        return "/" in key
 
 
 class _Flag(FlagFacts):
@@ -151,6 +156,7 @@ class _Flag(FlagFacts):
 
 PROVIDES = (
     After("gang-has-controllers", mode_unsupported, spec_valid, keeps_cluster),
+    After("ray-spec-valid", *rules_in(growth_rules)),
     *federation_rules.PROVIDES,
     _KubeRay(RAY),
     _Flag(RAY),

@@ -29,6 +29,12 @@ class VolcanoConfig:
     actions: tuple[str, ...] = ()
     plugins: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     fault: str | None = None
+    tiers: tuple[tuple[str, ...], ...] = ()
+    """The plugins' names."""
+
+    @property
+    def reclaims(self) -> bool:
+        return "reclaim" in self.actions or "gangreclaim" in self.actions
 
     @property
     def is_hierarchical(self) -> bool:
@@ -61,9 +67,11 @@ def _parse(text: object) -> VolcanoConfig:
         if action not in ACTIONS:
             raise InputError(f"there is no action {action!r} ({suggest(action, ACTIONS)})")
     plugins: dict[str, Any] = {}
+    tiers = []
     for tier in config.get("tiers") or ():
         named = {plugin.get("name") or "": plugin for plugin in tier.get("plugins") or ()}
         if "proportion" in named and named.get("drf", {}).get("enableHierarchy"):
             raise InputError("drf has enableHierarchy in the same tier as proportion")
         plugins |= named
-    return VolcanoConfig(actions, plugins)
+        tiers.append(tuple(named))
+    return VolcanoConfig(actions, plugins, tiers=tuple(tiers))

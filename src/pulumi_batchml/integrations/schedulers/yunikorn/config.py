@@ -13,7 +13,11 @@ from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.schedulers.yunikorn.config_schema import VCORE, amounts, decoded
-from pulumi_batchml.integrations.schedulers.yunikorn.config_validation import ROOT, validated_root
+from pulumi_batchml.integrations.schedulers.yunikorn.config_validation import (
+    ROOT,
+    TreeError,
+    validated_root,
+)
 
 FILE = "queues.yaml"
 
@@ -78,6 +82,7 @@ class YuniKornConfig:
     """None: left at its default, which is on."""
     packs_nodes: bool = False
     fault: str | None = None
+    fix: str | None = None
 
 
 def parse_yunikorn_config(text: object, entry: Entry | None = None) -> YuniKornConfig:
@@ -85,6 +90,8 @@ def parse_yunikorn_config(text: object, entry: Entry | None = None) -> YuniKornC
         return _parse(text, entry)
     except FileError as error:
         return YuniKornConfig(fault=f"its line {error.line or 1} {error.problem}")
+    except TreeError as error:
+        return YuniKornConfig(fault=str(error), fix=error.fix)
     except InputError as error:
         return YuniKornConfig(fault=str(error))
 

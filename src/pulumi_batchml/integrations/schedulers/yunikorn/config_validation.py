@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.quantity import format_quantity
 from pulumi_batchml.core.kube.resources import Resources, passed, total
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.schedulers.yunikorn.config_schema import amounts
@@ -21,6 +22,16 @@ _APPLICATIONS = "maxapplications"
 
 # The bounds on each user and group, from the queues above.
 Inherited = Mapping[tuple[str, str], Resources]
+# The path and the max of each queue above, from root down.
+Line = Sequence[tuple[str, Resources]]
+
+
+class TreeError(InputError):
+    """A queue that has more than one above it."""
+
+    def __init__(self, problem: str, fix: str) -> None:
+        super().__init__(problem)
+        self.fix = fix
 
 
 def validated_root(partition: Manifest) -> Manifest:
@@ -36,7 +47,7 @@ def validated_root(partition: Manifest) -> Manifest:
         and root.setdefault("limits", partition["limits"]) != partition["limits"]
     ):
         raise InputError("the partition's limits differ from root's")
-    _check_queue(root, ROOT, {}, {})
+    _check_queue(root, ROOT, [], {})
     for rule in partition.get("placementrules", ()):
         _check_rule(rule)
         _check_fixed_target(rule, root)
@@ -45,11 +56,17 @@ def validated_root(partition: Manifest) -> Manifest:
     return root
 
 
-def _check_queue(queue: Manifest, path: str, above: Resources, limits: Inherited) -> Resources:
+def _check_queue(queue: Manifest, path: str, line: Line, limits: Inherited) -> Resources:
     """Returns what the queue is guaranteed, itself or through its children."""
     guaranteed, most = (amounts(dig(queue, "resources", key)) for key in ("guaranteed", "max"))
     _check_within(guaranteed, most, f"{path} guarantees more than its max of")
-    _check_within(most, above, f"{path} has a larger max than a queue above it, in")
+    for other, bounds in reversed(line):
+        for name in passed(most, bounds):
+            raise TreeError(
+                f"{path} has a larger max than {other} above it, in {name}",
+                f"lower the max of {name} in {path} to {format_quantity(bounds[name])}, or raise "
+                f"that in {other} to {format_quantity(most[name])}",
+            )
     for acl in ("adminacl", "submitacl"):
         if len(queue.get(acl, "").split()) > 2:
             raise InputError(f"the {acl} of {path} must be users, one space, then groups")
@@ -64,10 +81,17 @@ def _check_queue(queue: Manifest, path: str, above: Resources, limits: Inherited
             raise InputError(f"{name!r} is no queue name: use up to 64 of a-z, 0-9 and _:#/@-")
         if queue.get(_APPLICATIONS) and not 0 < child.get(_APPLICATIONS, 0) <= queue[_APPLICATIONS]:
             raise InputError(f"{path}.{name} needs a {_APPLICATIONS} no larger than its parent's")
-    most = {**above, **most}
-    below = total(_check_queue(c, f"{path}.{c['name']}", most, limits) for c in children)
-    _check_within(below, guaranteed, f"the queues under {path} guarantee more than it does, of")
-    _check_within(below, most, f"the queues under {path} guarantee more than its max of")
+    line = [*line, (path, most)]
+    below = total(_check_queue(c, f"{path}.{c['name']}", line, limits) for c in children)
+    maxima = ((other, "max", bounds) for other, bounds in reversed(line))
+    for other, key, bounds in [(path, "guaranteed", guaranteed), *maxima]:
+        for name in passed(below, bounds):
+            bound = "its max of" if key == "max" else "it does, of"
+            raise TreeError(
+                f"the queues under {path} guarantee more than {bound} {name}",
+                f"raise the {key} of {name} in {other} to {format_quantity(below[name])}, or lower "
+                f"what the queues under {path} guarantee to {format_quantity(bounds[name])} in all",
+            )
     return guaranteed if any(guaranteed.values()) else below
 
 

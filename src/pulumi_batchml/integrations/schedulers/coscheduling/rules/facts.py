@@ -16,6 +16,7 @@ from pulumi_batchml.integrations.schedulers.coscheduling.setup import Coscheduli
 class CoschedulingFacts(SchedulerFacts):
     family = COSCHEDULING
     grouping_fix = f"add a PodGroup, and name it in the pods' label {COSCHEDULING_GROUP[0]}"
+    joins_by = "label"
     may_be_the_default = True  # As a plugin of it.
     uses_our_gate = True
 

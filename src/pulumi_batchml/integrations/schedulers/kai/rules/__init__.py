@@ -12,6 +12,8 @@ PROVIDES = (
         KAI.release,
         "gang-queue-exists",
         "queues-fit-pools",
+        "queue-parent-exists",
+        "queue-within-parent",
         "gang-grows-past-queue",
         "pool-limits-match-queues",
     ),

@@ -12,6 +12,7 @@ from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.integrations.kinds.kubeflow.read import TRAINING
 from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
+from pulumi_batchml.integrations.kinds.lws.read import LWS
 from pulumi_batchml.integrations.kinds.mpi.read import MPI
 from pulumi_batchml.integrations.kinds.ray.read import NO_MAXIMUM, RAY, borrows_cluster
 from pulumi_batchml.integrations.kinds.ray.release import RAY_RELEASE
@@ -32,6 +33,7 @@ QUEUE_FIELDS: dict[str | None, str] = {
     MPI: "spec.runPolicy.schedulingPolicy.queue",
     RAY: "the job's label volcano.sh/queue-name",
     SPARK: "spec.batchSchedulerOptions.queue",
+    LWS: "the LeaderWorkerSet's own annotations",
     TRAINER: "the annotations of the runtime's template, or in spec.runtimePatches",
 }
 WHOLE_SIZE_FIELDS: dict[str | None, tuple[str, ...]] = {

@@ -8,7 +8,8 @@ from pulumi_batchml.check.rules.installs import HelmHook
 from pulumi_batchml.check.rules.quotas import NAME_OPEN_QUEUE
 from pulumi_batchml.check.rules.scheduler_facts import SchedulerFacts
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
-from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.core.kube.objects import KeyPath, dig
+from pulumi_batchml.core.kube.quantity import format_quantity
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.integrations.schedulers.volcano.config import EVICTING_ACTIONS
@@ -20,18 +21,27 @@ from pulumi_batchml.integrations.schedulers.volcano.rules.setup import config_fa
 from pulumi_batchml.integrations.schedulers.volcano.setup import ADMISSION, VolcanoSetup
 
 _POD = ("spec", "template", "spec")
+_QUEUE_PARTS = {
+    "ceiling": ("capability",),
+    "deserved": ("deserved",),
+    "assured": ("guarantee", "resource"),
+}
 
 
 class VolcanoFacts(SchedulerFacts):
     family = VOLCANO
     grouping_fix = f"add a PodGroup, and name it in the pods' annotation {VOLCANO_GROUP[0]}"
     extra_pods_buy_nodes = True
+    refuses_above_parent = True
     groups_name_queues = True
     status_cures = {REVEAL: "shows Karpenter whole gangs"}  # noqa: RUF012
 
     def closed_queue(self, queue: Queue) -> tuple[str, str] | None:
         state = queue.entry.at("status", "state") if queue.entry else None
         return (f"is {state}", NAME_OPEN_QUEUE) if state in ("Closed", "Closing") else None
+
+    def queue_setting(self, part: str, resource: str, amount: int) -> tuple[KeyPath, str]:
+        return ("spec", *_QUEUE_PARTS[part], resource), format_quantity(amount)
 
     def is_gated(self, gang: Gang, snapshot: Snapshot) -> bool:
         return is_gated(gang, snapshot)

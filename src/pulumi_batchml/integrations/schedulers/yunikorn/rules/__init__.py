@@ -5,13 +5,14 @@ from pulumi_batchml.integrations.schedulers.yunikorn.read import YUNIKORN
 from pulumi_batchml.integrations.schedulers.yunikorn.rules import (
     exceptions,
     gangs,
+    gates,
     setup,
     task_groups,
 )
 from pulumi_batchml.integrations.schedulers.yunikorn.rules.facts import ACCOUNT_HOOK, YuniKornFacts
 
 PROVIDES = (
-    Topic("YuniKorn", *rules_in(setup, task_groups, gangs)),
+    Topic("YuniKorn", *rules_in(setup, task_groups, gangs, gates)),
     YuniKornFacts(),
     ACCOUNT_HOOK,
     HoldsFor(

@@ -1,6 +1,6 @@
 """What the general rules ask about YuniKorn."""
 
-from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import Fault, fault
 from pulumi_batchml.check.rules.installs import HelmHook
 from pulumi_batchml.check.rules.scheduler_facts import SchedulerFacts
@@ -59,6 +59,10 @@ class YuniKornFacts(SchedulerFacts):
 
     def takes_over(self, namespace: str | None, snapshot: Snapshot) -> bool:
         return takes_over(namespace, snapshot)
+
+    def may_take_over(self, snapshot: Snapshot) -> bool:
+        setup = snapshot.setups.of(YuniKornSetup)
+        return not (setup.entry or setup.admission or Complete.REST in snapshot.complete)
 
     def may_evict(self, snapshot: Snapshot) -> bool:
         return snapshot.setups.of(YuniKornSetup).config_entry is not None

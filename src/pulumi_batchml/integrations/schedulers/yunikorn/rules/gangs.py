@@ -28,13 +28,13 @@ from pulumi_batchml.integrations.schedulers.yunikorn.task_groups import (
 
 _GANGS = gangs_on(YUNIKORN)
 _PARAMETERS = ("metadata", "annotations", YUNIKORN_PARAMETERS)
-_STYLE, _TIMEOUT = "gangSchedulingStyle", "placeholderTimeoutInSeconds"
+_STYLE, TIMEOUT = "gangSchedulingStyle", "placeholderTimeoutInSeconds"
 _BACKOFF = "application.unschedasks.backoff"
 _DEFAULT_TIMEOUT = 900
 # Karpenter gives a node 15 minutes to join.
 _LAUNCH_SECONDS = 900
-_DAY = 86_400
-_WEEK = 7 * _DAY
+DAY = 86_400
+WEEK = 7 * DAY
 
 
 @rule("yk-gang-fifo", ERROR, _GANGS, "YuniKorn 1.6 to 1.9.0")
@@ -130,8 +130,8 @@ def hard(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         written = f"has the style {style}, which counts as" if style not in (None, "Soft") else "is"
         problem = f"{written} Soft, so at its timeout some ranks start without the others"
         words = f"{_STYLE}=Hard"
-        if _hangs_if_failed(gang, snapshot) and _timeout(gang) < _DAY:
-            words += f" {_TIMEOUT}={_WEEK}"
+        if _hangs_if_failed(gang, snapshot) and timeout_of(gang) < DAY:
+            words += f" {TIMEOUT}={WEEK}"
         fix = f"put {words} into {YUNIKORN_PARAMETERS}, set apart by a space"
         yield gang_fault(gang, problem, fix, _PARAMETERS, role=gang.roles[0])
 
@@ -146,10 +146,10 @@ def timeout_covers_launch(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     needed = _LAUNCH_SECONDS
     if snapshot.pools:
         needed += DRIVER_SECONDS.get(gang.operator, 0)
-    if task_groups_of(gang) and (timeout := _timeout(gang)) < needed:
+    if task_groups_of(gang) and (timeout := timeout_of(gang)) < needed:
         problem = f"gives up {timeout} s after its first node, and a launch may take {needed} s"
         is_final = _parameters(gang).get(_STYLE) == "Hard" and _hangs_if_failed(gang, snapshot)
-        fix = f"put {_TIMEOUT}={_WEEK if is_final else 1800} into {YUNIKORN_PARAMETERS}"
+        fix = f"put {TIMEOUT}={WEEK if is_final else 1800} into {YUNIKORN_PARAMETERS}"
         yield gang_fault(gang, problem, fix, _PARAMETERS, role=gang.roles[0])
 
 
@@ -170,9 +170,9 @@ def recreated_pods(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """
     if not (task_groups_of(gang) and _hangs_if_failed(gang, snapshot)):
         return
-    if _parameters(gang).get(_STYLE) == "Hard" and (timeout := _timeout(gang)) < _DAY:
+    if _parameters(gang).get(_STYLE) == "Hard" and (timeout := timeout_of(gang)) < DAY:
         problem = f"hangs for good if it is not whole within {timeout} s of its first node"
-        fix = f"set {_TIMEOUT} to days, such as {_WEEK}"
+        fix = f"set {TIMEOUT} to days, such as {WEEK}"
         yield gang_fault(gang, problem, fix, _PARAMETERS, role=gang.roles[0])
 
 
@@ -208,8 +208,8 @@ def _parameters(gang: Gang) -> dict[str, str]:
     return dict(word.partition("=")[::2] for word in str(next(filter(None, texts), "")).split(" "))
 
 
-def _timeout(gang: Gang) -> int:
-    return _number(_parameters(gang).get(_TIMEOUT)) or _DEFAULT_TIMEOUT
+def timeout_of(gang: Gang) -> int:
+    return _number(_parameters(gang).get(TIMEOUT)) or _DEFAULT_TIMEOUT
 
 
 def _number(text: str | None) -> int:

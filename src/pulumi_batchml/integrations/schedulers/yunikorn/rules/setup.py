@@ -1,15 +1,15 @@
 """Rules about YuniKorn's own settings and queues."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pulumi_batchml.check.analysis.admission import NAMESPACE
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, fault
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
-from pulumi_batchml.check.rules.subjects import controllers
+from pulumi_batchml.check.rules.subjects import controllers, gangs_on
 from pulumi_batchml.core.jobs.family import Family
-from pulumi_batchml.core.kube.inventory import DEFAULT_NAMESPACE
+from pulumi_batchml.core.kube.inventory import DEFAULT_NAMESPACE, Entry
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.resources import CPU
 from pulumi_batchml.core.model.controller import Controller
@@ -35,8 +35,8 @@ def _configured(snapshot: Snapshot) -> list[YuniKornSetup]:
     )
 
 
-@rule("yk-queues-valid", ERROR, _configured, YUNIKORN)
-def queues_valid(setup: YuniKornSetup, _: Snapshot) -> Iterator[Fault]:
+@rule("yk-queues-valid", ERROR, _configured, YUNIKORN, decides_fit=True)
+def queues_valid(setup: YuniKornSetup, snapshot: Snapshot) -> Iterator[Fault]:
     """A queues.yaml that fails YuniKorn's validation stops it at start, and on a reload is only
     logged.
 
@@ -44,7 +44,9 @@ def queues_valid(setup: YuniKornSetup, _: Snapshot) -> Iterator[Fault]:
     """
     if setup.config and setup.config.fault:
         problem = f"has a queues.yaml that YuniKorn refuses: {setup.config.fault}"
-        yield from _fault(setup, problem, "correct it; until then no queue is checked")
+        fix = setup.config.fix or "correct it; until then no queue is checked"
+        users = [gang.entry for gang in snapshot.once(gangs_on(YUNIKORN))]
+        yield from _fault(setup, problem, fix, users)
 
 
 @rule("yk-queue-vcore", WARNING, _configured, YUNIKORN)
@@ -148,5 +150,8 @@ def _queues(setup: YuniKornSetup) -> list[YuniKornQueue]:
     return list(setup.config.queues.values()) if setup.config else []
 
 
-def _fault(setup: YuniKornSetup, problem: str, fix: str) -> list[Fault]:
-    return [fault(setup.config_entry, problem, fix, CONFIG_PATH)] if setup.config_entry else []
+def _fault(
+    setup: YuniKornSetup, problem: str, fix: str, users: Sequence[Entry] = ()
+) -> list[Fault]:
+    entry = setup.config_entry
+    return [fault(entry, problem, fix, CONFIG_PATH, users)] if entry else []
