@@ -35,8 +35,8 @@ TORCHRUN = ["torchrun", "train.py"]
 def running(job, command, **env):
     for pod in templates(job):
         main(pod)["command"] = list(command)
-        if env:
-            main(pod)["env"] = [{"name": name, "value": value} for name, value in env.items()]
+        values = env | {"PET_NPROC_PER_NODE": "gpu"}
+        main(pod)["env"] = [{"name": name, "value": value} for name, value in values.items()]
     return job
 
 
@@ -66,8 +66,9 @@ def tasks(*sizes, plugins=None):
 
 
 def faults(job):
-    snapshot = Snapshot.of([job])
-    return [found.rule for found in run_rules(snapshot, TOPICS["Training"])]
+    """Of its ranks. None of these jobs brings shared memory."""
+    rules = [rule for rule in TOPICS["Training"] if rule.id != "gang-shared-memory"]
+    return [found.rule for found in run_rules(Snapshot.of([job]), rules)]
 
 
 def mended(job, platform=None):
@@ -159,7 +160,7 @@ def test_workers_without_a_master_are_given_ranks(command, fault):
         running(workers(), ["torchrun", "--rdzv-backend=etcd", "--rdzv-endpoint=etcd:2379", "a"]),
         running(workers(), ["torchrun", "--standalone", "--nnodes=1", "a.py"]),
         running(workers(), ["./run.sh"], MASTER_ADDR="mine"),
-        running(tasks(4), ["torchrun", "--standalone", "a.py"]),
+        running(tasks(4), ["torchrun", "--standalone", "--nnodes=1", "a.py"]),
         running(tasks(4), ["sh", "-c", "torchrun $FROM_THE_IMAGE a.py"]),
         running(pytorch_job(), TORCHRUN),
     ],

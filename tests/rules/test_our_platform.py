@@ -147,7 +147,7 @@ def with_minimum(job, minimum):
 
 def elastic(pods, fewest):
     job = pytorch_job(pods)
-    job["spec"]["elasticPolicy"] = {"minReplicas": fewest}
+    job["spec"]["elasticPolicy"] = {"minReplicas": fewest, "maxReplicas": pods}
     return job
 
 

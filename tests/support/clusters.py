@@ -129,10 +129,17 @@ GATE = mutation("gate", "CREATE", "pods", "scheduling.volcano.sh/queue-allocatio
 FORGET = mutation("forget", "UPDATE", "pods/status", "remove task-groups")
 
 
-def pod(size=SIZE, annotations=PROTECTED, labels=None, container=None, **spec):
+SHM = {"name": "shm", "emptyDir": {"medium": "Memory"}}
+
+
+def pod(size=SIZE, annotations=PROTECTED, labels=None, container=None, shm=SHM, **spec):
     main = {"name": "pytorch", "image": "trainer", "resources": {"requests": size, "limits": size}}
     base = {"nodeSelector": {"pool": "gpu"}, "tolerations": TOLERATIONS}
-    containers = [merge_patch(main, container or {})]
+    containers = [main := merge_patch(main, container or {})]
+    if shm and GPU in (size or ()):
+        mount = {"name": "shm", "mountPath": "/dev/shm"}
+        main["volumeMounts"] = [*main.get("volumeMounts", ()), mount]
+        spec["volumes"] = [*(spec.get("volumes") or ()), shm]
     return merge_patch(
         {},
         {

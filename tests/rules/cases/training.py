@@ -46,8 +46,8 @@ CASES = [
     case(
         "host-network-dns",
         "warning",
-        vcjob(template=pod(hostNetwork=True)),
-        vcjob(template=pod(hostNetwork=True, dnsPolicy="ClusterFirstWithHostNet")),
+        pytorch(template=pod(hostNetwork=True)),
+        pytorch(template=pod(hostNetwork=True, dnsPolicy="ClusterFirstWithHostNet")),
     ),
     case(
         "efa-image-lacks-plugin",

@@ -4,6 +4,7 @@ import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from pulumi_batchml.core.catalog.instance_types import InstanceType
 from pulumi_batchml.core.kube.placement import PossibleLabels
 from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import Resources
@@ -23,6 +24,7 @@ class Machine:
     room: Resources
     """What is left for gangs, after DaemonSets."""
     labels: PossibleLabels
+    type: InstanceType
 
     def charge(self, resource: str) -> int:
         """What one node takes of its pool's limit."""

@@ -48,6 +48,10 @@ _ON_EVERY_NODE: PossibleLabels = {
     labels.CAPACITY_TYPE: frozenset(["on-demand", "spot", "reserved"]),
     HOSTNAME: frozenset(["(not chosen yet)"]),
 }
+_OF_AUTO_MODE: PossibleLabels = {
+    f"{_AUTO_MODE}compute-type": frozenset(["auto"]),
+    f"{_AUTO_MODE}nodeclass": None,
+}
 _OPTIONAL = [
     f"{_AWS}{name}"
     for name in (
@@ -60,11 +64,25 @@ _OPTIONAL = [
 ]
 
 
+def as_pool_spells(key: str, is_auto_mode: bool) -> str:
+    """The name that a label of Karpenter's or of EKS Auto Mode's has on the pool's nodes."""
+    other, own = (_AWS, _AUTO_MODE) if is_auto_mode else (_AUTO_MODE, _AWS)
+    is_shared = key.startswith((f"{other}instance-", f"{other}capacity-reservation-"))
+    return own + key.removeprefix(other) if is_shared else key
+
+
 def pool_labels(
-    name: str, written: Mapping[str, object], requirements: Sequence[Expression], optional: bool
+    name: str,
+    written: Mapping[str, object],
+    requirements: Sequence[Expression],
+    optional: bool,
+    is_auto_mode: bool,
 ) -> dict[str, Values]:
     """Without those of the type. `optional`: nodes may be reserved, or in a placement group."""
     own_labels = {**_ON_EVERY_NODE, **dict.fromkeys(_OPTIONAL if optional else ())}
+    if is_auto_mode:
+        own_labels = {as_pool_spells(key, True): values for key, values in own_labels.items()}
+        own_labels |= _OF_AUTO_MODE
     own_labels[labels.NODE_POOL] = own_labels["karpenter.sh/provisioner-name"] = frozenset([name])
     own_labels |= {key: attempt(_only, value) for key, value in written.items()}
     for requirement in requirements:

@@ -2,16 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from pulumi_batchml.check.analysis.daemons import Daemon
 from pulumi_batchml.check.analysis.machines import NODES, Choice, Machine, MachineIndex
 from pulumi_batchml.check.analysis.node_classes import (
+    AUTO_MODE_CLASS,
     KUBELET_SHAPE,
     NodeClass,
+    read_auto_mode_class,
     read_kubelet,
     read_node_class,
 )
@@ -30,7 +32,7 @@ from pulumi_batchml.core.catalog.offer import (
     with_efa_on_first_card,
 )
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
-from pulumi_batchml.core.kube.objects import dig
+from pulumi_batchml.core.kube.objects import KeyPath, dig
 from pulumi_batchml.core.kube.placement import (
     INSTANCE_TYPE,
     ZONE,
@@ -53,10 +55,13 @@ from pulumi_batchml.core.kube.resources import (
     parse_resources,
     total,
 )
-from pulumi_batchml.core.kube.shapes import EXPRESSIONS, check_shape, quantities
+from pulumi_batchml.core.kube.shapes import EXPRESSIONS, FieldError, check_shape, quantities
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown, otherwise
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.errors import InputError
 from pulumi_batchml.spec.zone_names import pool_of
+
+T = TypeVar("T")
 
 NODE = ("template", "spec")
 
@@ -166,8 +171,10 @@ class Pool:
         keys = ("capacityReservationSelectorTerms", "placementGroupSelector")
         optional = any(self.node_class.at(key) is not None for key in keys)
         is_unseen = self.node_class.entry is None
-        name = self.entry.name
-        return pool_labels(name, self.own_labels, self.requirements, optional or is_unseen)
+        name, is_auto_mode = self.entry.name, attempt(lambda: self.is_auto_mode) is True
+        return pool_labels(
+            name, self.own_labels, self.requirements, optional or is_unseen, is_auto_mode
+        )
 
     @cached_property
     def machines(self) -> tuple[Machine, ...]:
@@ -176,13 +183,34 @@ class Pool:
             or self.is_elsewhere
         ):
             return ()
+        return tuple(self._machines(self.allowed_types))
+
+    @property
+    def allowed_types(self) -> Sequence[tuple[InstanceType, PossibleLabels]]:
+        """By its requirements, whatever its node class asks of them."""
         named = self._named_types
         types = (
             self._types.values()
             if named is None
             else [self._types[n] for n in named if n in self._types]
         )
-        return tuple(self._machines(allowed_types(types, self.requirements, self.is_auto_mode)))
+        return allowed_types(types, self.requirements, self.is_auto_mode)
+
+    @cached_property
+    def kubelet(self) -> Kubelet:
+        own, of_class = self.at(*NODE, "kubelet"), self.node_class.kubelet
+        return of_class if own is None else read_kubelet(own, of_class.is_bottlerocket)
+
+    @property
+    def kubelet_holder(self) -> tuple[Entry, KeyPath]:
+        """Before v1 those settings were the pool's."""
+        if self.node_class.entry is None or self.at(*NODE, "kubelet") is not None:
+            return self.entry, ("spec", *NODE, "kubelet")
+        return self.node_class.entry, ("spec", "kubelet")
+
+    def daemons_on(self, machine: Machine) -> list[Daemon]:
+        known = (one for one in self._daemons if not is_unknown(one))
+        return [daemon for terms, _, daemon in known if unmet_term(terms, machine.labels) is None]
 
     @property
     def type_names(self) -> list[str]:
@@ -274,12 +302,8 @@ class Pool:
 
     @cached_property
     def _types(self) -> Mapping[str, InstanceType]:
-        described = json.loads(str(self.entry.annotations.get(labels.INSTANCE_TYPES) or "[]"))
-        return (
-            {**catalog(), **{one["name"]: InstanceType(**one) for one in described}}
-            if described
-            else catalog()
-        )
+        described = _described_types(self.entry)
+        return {**catalog(), **described} if described else catalog()
 
     @property
     def _named_types(self) -> set[str] | None:
@@ -294,7 +318,7 @@ class Pool:
         return next(filter(is_unknown, self._daemons), None)
 
     @cached_property
-    def _daemons(self) -> list[tuple[list[list[Expression]], Resources]]:
+    def _daemons(self) -> list[tuple[list[list[Expression]], Resources, Daemon]]:
         """The placement and the size of each that its taints let in."""
 
         def taken(daemon: Daemon) -> Any:
@@ -302,24 +326,22 @@ class Pool:
             return (
                 None
                 if is_barred
-                else (node_terms(daemon.pod_spec), {**daemon.requests, PODS: UNIT})
+                else (node_terms(daemon.pod_spec), {**daemon.requests, PODS: UNIT}, daemon)
             )
 
         return [found for daemon in self.daemons if (found := attempt(taken, daemon)) is not None]
 
     def _machines(self, types: Sequence[tuple[InstanceType, PossibleLabels]]) -> Iterator[Machine]:
-        allowance = parse_resources(
-            json.loads(str(self.entry.annotations.get(labels.DAEMON_SETS) or "{}"))
-        )
+        allowance = _daemon_allowance(self.entry)
         daemons = [daemon for daemon in self._daemons if not is_unknown(daemon)]
         node_class = self.node_class
-        disks = Disks() if is_unknown(node_class.disks) else node_class.disks
-        kubelet: Kubelet = node_class.kubelet
-        if (own := self.at(*NODE, "kubelet")) is not None:  # Before v1 it was the pool's.
-            kubelet = read_kubelet(own, kubelet.is_bottlerocket)
+        given = Disks() if is_unknown(node_class.disks) else node_class.disks
+        kubelet, is_auto_mode = self.kubelet, self.is_auto_mode
         for machine, of_type in types:
             if not takes_interfaces(machine, node_class.interfaces):
                 continue
+            is_too_small = is_auto_mode and machine.nvme_gb * 10**9 * UNIT <= given.root
+            disks = Disks(given.root) if is_too_small else given
             own_labels = {**self.labels, **of_type}
             reserved = efa_hugepages(machine) if self.is_our_efa_pool else {}
             if node_class.efa_devices is not None:
@@ -329,19 +351,24 @@ class Pool:
             added = {} if self.is_ours else device_parts(machine)
             for overlay in self.overlays:
                 added |= {} if first_unmet(overlay.requirements, own_labels) else overlay.capacity
-            seen = total(size for terms, size in daemons if unmet_term(terms, own_labels) is None)
+            seen = total(
+                size for terms, size, _ in daemons if unmet_term(terms, own_labels) is None
+            )
             offered = with_announced(allocatable(machine, disks, kubelet), added, reserved)
             room = less(offered, largest([seen, allowance]))
-            yield Machine(machine.name, capacity(machine, disks, kubelet) | added, room, own_labels)
+            whole = capacity(machine, disks, kubelet) | added
+            yield Machine(machine.name, whole, room, own_labels, machine)
 
 
 def read_pools(
     inventory: Inventory, daemons: Sequence[Daemon], overlays_apply: bool
 ) -> dict[str, Pool]:
     node_classes = {}
-    for entry in inventory.of(*NODE_CLASS_KINDS):
+    for entry in inventory.of(*NODE_CLASS_KINDS, AUTO_MODE_CLASS):
         with inventory.reading(entry):
-            node_classes[entry.name] = read_node_class(entry)
+            is_auto_mode = entry.kind == AUTO_MODE_CLASS
+            read = read_auto_mode_class if is_auto_mode else read_node_class
+            node_classes[entry.name, is_auto_mode] = read(entry)
     overlays = []
     for entry in inventory.of(("karpenter.sh", "NodeOverlay")) if overlays_apply else ():
         with inventory.reading(entry):
@@ -355,14 +382,34 @@ def read_pools(
     for entry in inventory.of(*POOL_KINDS):
         with inventory.reading(entry):
             spec = pool_spec(entry)
+            attempt(_described_types, entry)
+            attempt(_daemon_allowance, entry)
             check_shape({"spec": spec}, ("spec", *NODE, "kubelet"), KUBELET_SHAPE)
             limits = quantities({"spec": spec}, ("spec", "limits"))
             if (replicas := spec.get("replicas")) is not None:  # It never grows for pods.
                 limits = replicas if is_unknown(replicas) else {NODES: int(replicas) * UNIT}
-            name = dig(spec, *NODE, "nodeClassRef", "name")
-            node_class = NodeClass() if is_unknown(name) else node_classes.get(name, NodeClass())
+            name, group = (dig(spec, *NODE, "nodeClassRef", key) for key in ("name", "group"))
+            key = name, not is_unknown(group) and group == _AUTO_MODE
+            node_class = NodeClass() if is_unknown(name) else node_classes.get(key, NodeClass())
             pools[entry.name] = Pool(entry, spec, node_class, limits, daemons, overlays)
     return _with_zones_joined(pools)
+
+
+def _described_types(entry: Entry) -> Mapping[str, InstanceType]:
+    return _noted(entry, labels.INSTANCE_TYPES, lambda x: {t["name"]: InstanceType(**t) for t in x})
+
+
+def _daemon_allowance(entry: Entry) -> Resources:
+    return _noted(entry, labels.DAEMON_SETS, parse_resources)
+
+
+def _noted(entry: Entry, key: str, read: Callable[[Any], T]) -> T:
+    """From an annotation in JSON."""
+    try:
+        return read(json.loads(str(entry.annotations.get(key) or "{}")))
+    except (ValueError, TypeError, LookupError, AttributeError, InputError):
+        problem = "is not as pulumi-batchml writes it; deploy the pool again"
+        raise FieldError(("metadata", "annotations", key), problem) from None
 
 
 def _with_zones_joined(node_pools: Mapping[str, Pool]) -> dict[str, Pool]:

@@ -4,18 +4,28 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.fit import GangFit, RoleFit
 from pulumi_batchml.check.analysis.machines import Machine
+from pulumi_batchml.check.analysis.pool_advice import larger_disk, more_pods, respelling, widening
 from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
-from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if
+from pulumi_batchml.check.rules.finding import (
+    ERROR,
+    UNDECIDED,
+    WARNING,
+    Fault,
+    Severity,
+    error_if,
+    fault,
+)
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
 from pulumi_batchml.check.rules.subjects import fits, gang_fault, worst_among
 from pulumi_batchml.core.jobs.kinds import is_preparable
-from pulumi_batchml.core.kube.placement import unmet_requirement
+from pulumi_batchml.core.kube.placement import unmet_requirement, unmet_term
 from pulumi_batchml.core.kube.quantity import GIB, format_quantity
 from pulumi_batchml.core.kube.resources import (
     COUNTED_AS,
     EFA,
     HUGEPAGES,
+    PODS,
     STORAGE,
     describe,
     exceeded,
@@ -25,19 +35,20 @@ from pulumi_batchml.core.kube.resources import (
 from pulumi_batchml.core.kube.unknown import attempt, known
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.errors import nearest
 
 MATCHES_POOL = "gang-matches-pool"
 FITS_NODE = "gang-pod-fits-node"
 FITS_LIMITS = "gang-pool-limit-fits-gang"
 
-_LOCAL_NVME = "karpenter.k8s.aws/instance-local-nvme"
+_MISSPELT = 0.7
 _NODE_GROUP = "eks.amazonaws.com/nodegroup"
 _ANY_HUGEPAGES = "add a NodeOverlay with that capacity and turn its gate on, or drop the request"
 _OUR_HUGEPAGES = "use a pool with efa and karpenter.featureGates.nodeOverlay, or drop the request"
 _GIVE_POOLS = "give the check the cluster's NodePools too, or its --stack"
 
 
-@rule(MATCHES_POOL, ERROR, fits, KARPENTER)
+@rule(MATCHES_POOL, ERROR, fits, KARPENTER, decides_fit=True)
 def matches_pool(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """Karpenter launches nothing for a pod whose selectors or tolerations rule out every pool. A
     warning where the pod names no pool in sight, since it may be meant for another.
@@ -70,10 +81,10 @@ def _lost(gang: Gang, one: RoleFit, snapshot: Snapshot) -> Fault | None:
     return gang_fault(gang, problem, fix, (), [pool.entry if pool else None], severity, one.role)
 
 
-@rule(FITS_NODE, ERROR, fits, KARPENTER)
+@rule(FITS_NODE, ERROR, fits, KARPENTER, decides_fit=True)
 def pod_fits_node(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """A node offers less than its type's size: the system and DaemonSets take their part first,
-    and local NVMe counts only under instanceStorePolicy: RAID0.
+    also of its maxPods, and local NVMe counts only under instanceStorePolicy: RAID0.
 
     Fix: ask for less in each pod, or allow a larger type.
     """
@@ -99,18 +110,40 @@ def _too_large(gang: Gang, one: RoleFit, snapshot: Snapshot) -> Fault | None:
     # A NodeOverlay that is declared elsewhere may announce any other resource.
     is_modelled = not is_device(name) or name in (*COUNTED_AS, EFA)
     is_certain = _has_no_other_pool(one, snapshot) or one.placement.names_types
+    if name == PODS and (pool.kubelet.max_pods is not None or pool.kubelet.pods_per_core):
+        return _no_place(gang, pool, machine, error_if(_has_no_other_pool(one, snapshot)))
     return gang_fault(
         gang,
         f"each {role.name} pod needs {describe(name, one.size[name])}, but a {machine.name} of "
         f"pool {pool.name} has room for {describe(name, room)}, so no node will be launched",
-        _smaller_pod_fix(name, pool, machine, snapshot),
-        related=[pool.entry, pool.node_class.entry if name == STORAGE else None],
+        _smaller_pod_fix(name, one.size[name], pool, machine, snapshot),
+        related=[pool.entry, pool.node_class.entry if name in (STORAGE, EFA) else None],
         severity=error_if(is_certain and (is_modelled or bool(snapshot.complete))),
         role=role,
     )
 
 
-@rule("hugepages-need-overlay", ERROR, fits, "Karpenter 1.7 to 1.14.1", unless=(FITS_NODE,))
+def _no_place(gang: Gang, pool: Pool, machine: Machine, severity: Severity) -> Fault:
+    """It is the kubelet's setting that is wrong, however many jobs wait."""
+    holder, path = pool.kubelet_holder
+    key, fix = more_pods(pool, machine)
+    allowed = describe(PODS, machine.capacity.get(PODS, 0))
+    daemons = [daemon.entry for daemon in pool.daemons_on(machine)]
+    problem = (
+        f"allows {allowed} on a {machine.name} by {key}, and DaemonSets take {len(daemons)}, so "
+        f"pool {pool.name} will launch no node for a job"
+    )
+    return fault(holder, problem, fix, (*path, key), [gang.entry, pool.entry, *daemons], severity)
+
+
+@rule(
+    "hugepages-need-overlay",
+    ERROR,
+    fits,
+    "Karpenter 1.7 to 1.14.1",
+    unless=(FITS_NODE,),
+    decides_fit=True,
+)
 def hugepages(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """Karpenter believes that no instance type has hugepages, unless a NodeOverlay says so.
 
@@ -148,7 +181,7 @@ def _attaches_efa_on_request(pool: Pool) -> bool:
     return pool.is_our_efa_pool and bool(pool.node_class.entry) and not pool.node_class.interfaces
 
 
-@rule(FITS_LIMITS, ERROR, fits, KARPENTER, unless=("gang-fits-queue",))
+@rule(FITS_LIMITS, ERROR, fits, KARPENTER, unless=("gang-fits-queue",), decides_fit=True)
 def fits_limits(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """A pool's limits are charged for whole instances, not for what pods request. Karpenter
     launches the nodes that fit, which then wait for the rest for good.
@@ -169,11 +202,8 @@ def fits_limits(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         f"but pool {pool.name} stops at {describe(name, limit)}"
     )
     gap = next(filter(None, (one.gap for one in fit.roles)), None)
-    severity = error_if(
-        all(_has_no_other_pool(one, snapshot) for one in fit.roles)
-        and not fit.gang.runs_short
-        and not fit.gang.has_choice
-    )
+    is_confined = all(_has_no_other_pool(one, snapshot) for one in fit.roles)
+    severity = error_if(is_confined and not fit.gang.runs_short and not fit.gang.has_choice)
     if gap or fit.is_within_limits is None:
         problem += f"; {gap or 'it may fit if Karpenter happens to pick other nodes'}"
         severity = UNDECIDED
@@ -181,6 +211,10 @@ def fits_limits(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         problem += (
             ", so it will run short" if fit.gang.runs_short else ", so it will never be whole"
         )
+        if not is_confined:
+            problem += " unless the cluster has other pools for it"
+        elif fit.gang.has_choice:
+            problem += " unless other pods make up its minimum"
     key = f"spec.limits.{name}" if not pool.is_static else "spec.replicas"
     fix = f"raise {key} of the pool to {format_quantity(charged)}, or shrink the job"
     pools = [pool.entry for one in fit.roles for pool in one.machines]
@@ -210,7 +244,13 @@ def _mismatch(gang: Gang, one: RoleFit, snapshot: Snapshot) -> tuple[str, str, P
         return f"{role.name} selects pool {pool.name}, which has no machines", "mend the pool", pool
     unmet = unmet_requirement(role.pod_spec, pool.machines[0].labels)
     problem = f"{role.name} needs a node with {unmet}, which pool {pool.name} never has"
-    return problem, "remove that selector or affinity, or use another pool", pool
+    expression = unmet_term(placement.terms, pool.machines[0].labels)
+    if pool.is_ours or expression is None:
+        return problem, "remove that selector or affinity, or use another pool", pool
+    if respelt := respelling(pool, expression["key"]):
+        return problem, respelt, pool
+    why, widen = widening(pool, placement.terms[0], expression) or ("", "use another pool")
+    return problem + why, f"{widen}, or remove that selector or affinity", pool
 
 
 def _likeness(one: RoleFit, pool: Pool) -> tuple[int, bool]:
@@ -239,32 +279,38 @@ def nearest_machine(one: RoleFit) -> tuple[Pool, Machine]:
     return min(best, key=shortfall)
 
 
-def _smaller_pod_fix(resource: str, pool: Pool, machine: Machine, snapshot: Snapshot) -> str:
-    pools = snapshot.pools.values()
+def _smaller_pod_fix(
+    resource: str, needed: int, pool: Pool, machine: Machine, snapshot: Snapshot
+) -> str:
     if not (room := machine.room.get(resource)):
-        if (whole := COUNTED_AS.get(resource)) in machine.room:
-            return f"ask for whole devices, as {whole}"
-        others = [
-            other.name for other in pools if other is not pool and resource in other.most_room
-        ]
-        return f"use pool {others[0]}" if others else "remove the request: no pool offers that"
+        return _lacking_fix(resource, pool, machine, snapshot)
+    pools = snapshot.pools.values()
+    larger = larger_disk(pool, machine, needed) if resource == STORAGE else None
     if owner := next((other.name for other in pools if other.helper_pool == pool.name), None):
         larger = f"set pools.{owner}.helpers.instanceType to a larger type"
-    elif resource != STORAGE or _is_bound_by_local_disks(pool, machine):
-        larger = "use a pool of larger nodes"
-    elif pool.is_ours:
-        larger = f"raise pools.{pool.name}.disk"
-    elif _LOCAL_NVME in machine.labels and not pool.node_class.disks.use_nvme:
-        larger = "set instanceStorePolicy: RAID0 in the node class, so that local NVMe counts"
-    else:
-        larger = "give the node class a larger root volume"
     if room > GIB:  # Rounded as it is printed, it must still fit.
         room = room * 100 // GIB * GIB // 100
-    return f"ask for at most {describe(resource, room)} in each pod, or {larger}"
+    smaller = f"ask for at most {describe(resource, room)} in each pod"
+    return f"{smaller}, or {larger or 'use a pool of larger nodes'}"
 
 
-def _is_bound_by_local_disks(pool: Pool, machine: Machine) -> bool:
-    """Then a larger root volume gives pods no more."""
-    disks = pool.node_class.disks
-    is_smaller = machine.capacity[STORAGE] < disks.root
-    return disks.use_nvme and (_LOCAL_NVME in machine.labels or is_smaller)
+def _lacking_fix(resource: str, pool: Pool, machine: Machine, snapshot: Snapshot) -> str:
+    """For a resource of which the node has none."""
+    if (whole := COUNTED_AS.get(resource)) in machine.room:
+        return f"ask for whole devices, as {whole} in place of {resource}"
+    others = (one for one in snapshot.pools.values() if one is not pool)
+    if other := next((one for one in others if resource in one.most_room), None):
+        return f"use pool {other.name}"
+    node_class = pool.node_class
+    if resource == EFA and node_class.entry and node_class.efa_devices == 0:
+        return f"remove the request, or remove networkInterfaces from {node_class.entry.reference}"
+    if resource not in (*COUNTED_AS, EFA) and (meant := _device_meant(resource, machine)):
+        return f"ask for {meant} in place of {resource}"
+    return "remove the request: no pool offers that"
+
+
+def _device_meant(resource: str, machine: Machine) -> str | None:
+    """By its last part, or else by its whole name."""
+    devices = {name.rpartition("/")[2]: name for name in machine.room if is_device(name)}
+    short = nearest(resource.rpartition("/")[2], devices, _MISSPELT)
+    return devices[short] if short else nearest(resource, devices.values(), _MISSPELT)

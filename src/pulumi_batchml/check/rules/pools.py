@@ -1,17 +1,20 @@
 """Rules that keep a pool able to launch nodes that a gang can use."""
 
+import itertools
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.daemons import TEMPLATE
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.placement import Placement
 from pulumi_batchml.check.analysis.plugin_reach import kept_off, unmet_label
+from pulumi_batchml.check.analysis.pool_advice import meant_by, respelling
 from pulumi_batchml.check.analysis.pools import NODE, Pool
 from pulumi_batchml.check.analysis.snapshot import Complete, GangPool, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.rule import KARPENTER, OURS, rule
 from pulumi_batchml.check.rules.subjects import gang_pools
 from pulumi_batchml.core.catalog.instance_types import catalog
+from pulumi_batchml.core.catalog.offer import takes_interfaces
 from pulumi_batchml.core.kube.placement import (
     INSTANCE_TYPE,
     ZONE,
@@ -24,7 +27,6 @@ from pulumi_batchml.core.kube.unknown import attempt
 from pulumi_batchml.core.model import labels
 
 _REQUIREMENTS = ("spec", *NODE, "requirements")
-_FAMILY = "karpenter.k8s.aws/instance-family"
 
 
 @rule("gang-pool-keeps-marks", ERROR, gang_pools, OURS, is_self_contained=True)
@@ -55,12 +57,10 @@ def no_machine(held: GangPool, _: Snapshot) -> Iterator[Fault]:
     pool = held.pool
     if pool.machines or pool.is_elsewhere:
         return
-    named = {
-        str(value)
-        for requirement in pool.requirements
-        if requirement["key"] in (INSTANCE_TYPE, _FAMILY) and requirement.get("operator") == "In"
-        for value in requirement.get("values") or ()
-    }
+    if not pool.is_ours and (cause := next(_misnamed(pool), None) or _unsuited(pool)):
+        yield cause
+        return
+    named = {value for _, value in _named_types(pool)}
     families = {name.partition(".")[0] for name in catalog()}
     if pool.is_ours or {name.partition(".")[0] for name in named} <= families:
         fix = "correct their spelling, or drop the one that excludes the others"
@@ -69,6 +69,51 @@ def no_machine(held: GangPool, _: Snapshot) -> Iterator[Fault]:
         is_certain = pool.is_ours or (bool(named) and named <= {*catalog(), *families})
         problem = "has requirements that no known instance type meets"
         yield fault(held.entry, problem, fix, _REQUIREMENTS, severity=error_if(is_certain))
+
+
+@rule("gang-pool-names-types", WARNING, gang_pools, KARPENTER, unless=(no_machine.id,))
+def names_types(held: GangPool, _: Snapshot) -> Iterator[Fault]:
+    """A requirement may list a name that no instance type has, such as the family p6 for p6-b200.
+    Nothing refuses it, and the pool launches only its other types.
+
+    Fix: write the name as EC2 does.
+    """
+    if held.pool.machines:
+        yield from itertools.islice(_misnamed(held.pool), 1)
+
+
+def _named_types(pool: Pool) -> Iterator[tuple[str, str]]:
+    """The types and families that it lists, each after its key."""
+    for requirement in pool.requirements:
+        key = requirement["key"]
+        is_name = key == INSTANCE_TYPE or key.endswith("/instance-family")
+        if is_name and requirement.get("operator") == "In":
+            yield from ((key, str(value)) for value in requirement.get("values") or ())
+
+
+def _misnamed(pool: Pool) -> Iterator[Fault]:
+    for key in (one["key"] for one in pool.requirements if one.get("operator") == "In"):
+        if fix := respelling(pool, key):
+            problem = f"requires the label {key}, which its nodes never have"
+            severity = error_if(not pool.machines)
+            yield fault(pool.entry, problem, fix, _REQUIREMENTS, severity=severity)
+    for key, value in _named_types(pool):
+        if meant := meant_by(key, value):
+            problem = f"allows {value} as {key}, which is the name of no instance type or family"
+            fix = f"replace {value} with {', '.join(meant)}"
+            yield fault(pool.entry, problem, fix, _REQUIREMENTS, severity=WARNING)
+
+
+def _unsuited(pool: Pool) -> Fault | None:
+    """Karpenter leaves out, in silence, each type that cannot have the listed interfaces."""
+    entry, types = pool.node_class.entry, [machine for machine, _ in pool.allowed_types]
+    if entry is None or not types:
+        return None
+    if any(takes_interfaces(machine, pool.node_class.interfaces) for machine in types):
+        return None
+    problem = f"lists more network cards or EFA devices than any type of pool {pool.name} has"
+    fix = "remove networkInterfaces, so that a node gets its EFA devices when a pod asks for one"
+    return fault(entry, problem, fix, ("spec", "networkInterfaces"), [pool.entry])
 
 
 @rule("gang-pool-single-zone", WARNING, gang_pools, KARPENTER)

@@ -56,7 +56,7 @@ class Kubelet:
     is_bottlerocket: bool = False
 
     def pods(self, machine: InstanceType) -> int:
-        pods = self.max_pods or machine.max_pods
+        pods = machine.max_pods if self.max_pods is None else self.max_pods
         if self.pods_per_core and not self.is_bottlerocket:
             return min(pods, self.pods_per_core * machine.vcpus)
         return pods

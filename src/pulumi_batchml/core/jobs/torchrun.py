@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -13,6 +13,7 @@ UNSEEN = "\0"
 """Stands in text for a value that only the running pod knows."""
 
 PROGRAM = re.compile(r"(?<![\w.-])(?:torchrun|torch\.distributed\.(?:run|launch))(?![\w./-])")
+LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|0\.0\.0\.0)(:.*)?")
 
 _SETTINGS = ("nnodes", "node_rank", "master_addr", "master_port", "rdzv_backend", "rdzv_endpoint")
 _SWITCHES = {"standalone", "m", "module", "no_python", "run_path", "use_env", "virtual_local_rank"}
@@ -29,7 +30,6 @@ _ONLY_NAME_IT = {
     "pkill",
 }
 _SEPARATORS = ";&|()\n"
-_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1)(:\d+)?")
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Launch:
     has_all_flags: bool
     """False if one of its arguments cannot be seen, and may hold more."""
     has_all_variables: bool
+    env: Mapping[str, str]
 
     @property
     def path(self) -> KeyPath:
@@ -63,15 +64,19 @@ class Launch:
         return "standalone" in self.settings
 
     @property
+    def is_static(self) -> bool:
+        return self.settings.get("rdzv_backend", "static") == "static"
+
+    @property
     def missing(self) -> list[str]:
         """The settings without which it cannot meet the torchrun of another pod."""
-        is_static = self.settings.get("rdzv_backend", "static") == "static"
+        is_static = self.is_static
         needed = ["nnodes", *["node_rank"] * is_static]
         absent = [name for name in needed if name not in self.settings]
         address = self.settings.get("rdzv_endpoint") or is_static * self.settings.get(
             "master_addr", ""
         )
-        if not address or _LOOPBACK.fullmatch(address) or "standalone" in self.settings:
+        if not address or LOOPBACK.fullmatch(address) or "standalone" in self.settings:
             absent.append("master_addr" if is_static else "rdzv_endpoint")
         return absent
 
@@ -88,23 +93,32 @@ def nodes_of(found: Iterable[Launch]) -> tuple[int, int] | None:
 
 def launch_of(role: Role) -> Launch | None:
     """None unless the role's pods are seen to run torchrun, and to run it once."""
-    if not isinstance(role.operator_env, dict):
-        return None
+    return launch_in(role, role.operator_env) if isinstance(role.operator_env, dict) else None
+
+
+def launch_in(role: Role, operator_env: Mapping[str, str]) -> Launch | None:
+    """Also for a role of a kind that has no ranks of its own."""
     for index, container in enumerate(_listed(dig(role.template, "spec", "containers"))):
         words = words_of(container)
         if not any("torch" in word and PROGRAM.search(word) for word in words):
             continue
-        env = _environment(container) | dict(role.operator_env)
-        calls = list(_calls([_expanded(word, env) for word in words], env))
-        if len(calls) == 1:
-            arguments, env = calls[0]
-            flags, has_all_flags = _flags(arguments)
+        if len(calls := calls_in(container, operator_env, PROGRAM)) == 1:
+            (_, *arguments), env = calls[0]
+            flags, has_all_flags = flags_of(arguments, _SWITCHES, _SETTINGS)
             given = {name: env.get(f"PET_{name.upper()}") for name in _SETTINGS}
             # An unseen argument may outrank any variable.
             settings = {k: v if has_all_flags else UNSEEN for k, v in given.items() if v} | flags
             has_all_variables = UNSEEN not in env and container.get("envFrom") is None
-            return Launch(role, index, settings, has_all_flags, has_all_variables)
+            return Launch(role, index, settings, has_all_flags, has_all_variables, env)
     return None
+
+
+def calls_in(
+    container: Manifest, operator_env: Mapping[str, str], program: re.Pattern[str]
+) -> list[tuple[list[str], dict[str, str]]]:
+    """The words and variables of each call of a program, in a command or its shell's script."""
+    env = environment(container) | dict(operator_env)
+    return list(_calls([_expanded(word, env) for word in words_of(container)], env, program))
 
 
 def words_of(container: Manifest) -> list[str]:
@@ -122,7 +136,7 @@ def _text(value: object) -> str:
     return str(value) if isinstance(value, str | int | float) else UNSEEN
 
 
-def _environment(container: Manifest) -> dict[str, str]:
+def environment(container: Manifest) -> dict[str, str]:
     """It has the name UNSEEN if it may have more."""
     written = container.get("env")
     env = {} if isinstance(written, list | None) else {UNSEEN: ""}
@@ -141,16 +155,17 @@ def _short(value: str) -> str:
     return value if len(value) < 4096 else UNSEEN
 
 
-def _calls(words: list[str], env: dict[str, str]) -> Iterator[tuple[list[str], dict[str, str]]]:
-    """The arguments and variables of each call of torchrun, in a command or its shell's script."""
+def _calls(
+    words: list[str], env: dict[str, str], program: re.Pattern[str]
+) -> Iterator[tuple[list[str], dict[str, str]]]:
     shell = next((index for index, word in enumerate(words) if word.endswith("sh")), len(words))
     for index, word in enumerate(words):
         if name := re.match(r"(\w+)=", word):
             value = word[name.end() :]
             # Which of two assignments holds is for the shell's conditions to decide.
             env[name[1]] = value if env.get(name[1], value) == value else UNSEEN
-        elif not re.search(r"\s", word) and PROGRAM.fullmatch(word.rpartition("/")[2]):
-            yield words[index + 1 :], dict(env)
+        elif not re.search(r"\s", word) and program.fullmatch(word.rpartition("/")[2]):
+            yield words[index:], dict(env)
             return
         elif index > shell and re.fullmatch(r"-[a-z]+", word) and "c" in word:
             script = next((w for w in words[index + 1 :] if not w.startswith("-")), "")
@@ -158,7 +173,8 @@ def _calls(words: list[str], env: dict[str, str]) -> Iterator[tuple[list[str], d
                 if statement[0] in ("source", ".", "eval"):
                     env[UNSEEN] = ""
                 elif statement[0] not in _ONLY_NAME_IT:
-                    yield from _calls([w for one in statement for w in _words(one, env)], env)
+                    expanded = [w for one in statement for w in _words(one, env)]
+                    yield from _calls(expanded, env, program)
             return
 
 
@@ -184,7 +200,9 @@ def _words(word: str, env: Mapping[str, str]) -> list[str]:
     return text.split() if word.startswith("$") else [text]
 
 
-def _flags(arguments: list[str]) -> tuple[dict[str, str], bool]:
+def flags_of(
+    arguments: Iterable[str], switches: Collection[str], settings: Collection[str] = ()
+) -> tuple[dict[str, str], bool]:
     """Those before the script's name, and whether that name was reached."""
     flags: dict[str, str] = {}
     words = iter(arguments)
@@ -193,8 +211,8 @@ def _flags(arguments: list[str]) -> tuple[dict[str, str], bool]:
             return flags, not word.startswith(UNSEEN)
         name, equals, value = word.lstrip("-").partition("=")
         name = name.replace("-", "_")
-        if not (equals or name in _SWITCHES):
+        if not (equals or name in switches):
             value = next(words, "")
-        meant = [whole for whole in _SETTINGS if whole.startswith(name)]  # As argparse allows.
+        meant = [whole for whole in settings if whole.startswith(name)]  # As argparse allows.
         flags[meant[0] if len(meant) == 1 else name] = value
     return flags, False

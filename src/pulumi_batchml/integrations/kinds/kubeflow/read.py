@@ -12,7 +12,7 @@ from pulumi_batchml.core.jobs.membership import enrolled, family_of_pods, group_
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.jobs.torchrun import UNSEEN, launch_of, nodes_of
 from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.objects import KeyPath, Manifest
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Added, Gang, Role
@@ -218,9 +218,23 @@ def _torch_env(entry: Entry, pods: int) -> dict[str, str]:
     if entry.at("spec", "pytorchReplicaSpecs", "Master") is not None:
         each = re.fullmatch(r"\d{1,9}", str(entry.at("spec", "nprocPerNode")))
         env["WORLD_SIZE"] = str(pods * (int(each[0]) if each else 1))
-        names = ("MASTER_ADDR", "MASTER_PORT", "PET_MASTER_ADDR", "PET_MASTER_PORT")
-        env |= dict.fromkeys((*names, "RANK", "PET_NODE_RANK"), UNSEEN)
+        env |= dict.fromkeys(("MASTER_ADDR", "PET_MASTER_ADDR", "RANK", "PET_NODE_RANK"), UNSEEN)
+        env |= dict.fromkeys(("MASTER_PORT", "PET_MASTER_PORT"), _master_port(entry))
     return env
+
+
+def _master_port(entry: Entry) -> str:
+    """The operator adds a port of this name to a Master that has none."""
+    containers = entry.at("spec", "pytorchReplicaSpecs", "Master", "template", "spec", "containers")
+    if not isinstance(containers, list):
+        return UNSEEN
+    for ports in (dig(one, "ports") for one in containers):
+        if not isinstance(ports, list | None):
+            return UNSEEN
+        for port in ports or ():
+            if is_unknown(name := dig(port, "name")) or name == "pytorchjob-port":
+                return str(number) if type(number := dig(port, "containerPort")) is int else UNSEEN
+    return "23456"
 
 
 def _is_fixed(roles: Iterable[Role]) -> bool:

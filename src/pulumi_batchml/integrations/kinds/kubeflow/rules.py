@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
-from pulumi_batchml.check.rules.finding import WARNING, Fault
+from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if
 from pulumi_batchml.check.rules.operator_facts import FlagFacts, OperatorFacts
 from pulumi_batchml.check.rules.rule import INTEGRATIONS, rule
+from pulumi_batchml.check.rules.runs import TORCHRUN
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
 from pulumi_batchml.check.rules.topics import After, HoldsFor
 from pulumi_batchml.core.jobs.family import family_known_as, pairings_of
-from pulumi_batchml.core.jobs.torchrun import launch_of, launches, nodes_of
+from pulumi_batchml.core.jobs.torchrun import UNSEEN, launch_of, launches, nodes_of
 from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.integrations.kinds.kubeflow.growth_rules import elastic_can_grow
 from pulumi_batchml.integrations.kinds.kubeflow.ranks import (
     gets_no_address,
     main_container,
@@ -20,6 +22,7 @@ from pulumi_batchml.integrations.kinds.kubeflow.ranks import (
 )
 from pulumi_batchml.integrations.kinds.kubeflow.read import POLICY, TRAINING
 from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
+from pulumi_batchml.integrations.kinds.kubeflow.training import ELASTIC
 from pulumi_batchml.integrations.kinds.mpi.read import MPI
 
 
@@ -32,15 +35,24 @@ from pulumi_batchml.integrations.kinds.mpi.read import MPI
 )
 def failed_job_holds_nodes(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """cleanPodPolicy is None by default, so when one pod fails a job the others keep their nodes,
-    while the queue counts nothing.
+    while the queue counts nothing. A job that restarts its pods without limit never fails.
 
     Fix: set runPolicy.cleanPodPolicy to Running.
     """
     path = ("spec", "runPolicy", "cleanPodPolicy")
     policy = gang.entry.at(*path) or gang.entry.at("spec", "cleanPodPolicy")
-    if policy in (None, "None") and gang.replicas > 1:
+    if policy in (None, "None") and gang.replicas > 1 and _can_fail(gang):
         problem = "leaves its other pods running when one fails, so they keep their nodes"
         yield gang_fault(gang, problem, "set spec.runPolicy.cleanPodPolicy to Running", path)
+
+
+def _can_fail(gang: Gang) -> bool:
+    limits = (gang.entry.at("spec", "runPolicy", "backoffLimit"), gang.deadline)
+    if gang.kind == "MPIJob" or any(limit is not None for limit in limits):
+        return True
+    default = "OnFailure" if gang.kind in ("PyTorchJob", "PaddleJob") else "Never"
+    policies = (gang.entry.at(*role.path[:-1], "restartPolicy") or default for role in gang.roles)
+    return any(policy not in ("OnFailure", "Always") for policy in policies)
 
 
 @rule("pytorch-workers-no-address", WARNING, gangs_of(TRAINING), TRAINING_RELEASE)
@@ -83,6 +95,56 @@ def elastic_policy_outranked(gang: Gang, _: Snapshot) -> Iterator[Fault]:
             fix = "pass it through batchml prepare, or remove --nnodes to make it elastic"
             yield gang_fault(gang, problem, fix, (*path, key))
             return
+
+
+@rule(
+    "elastic-policy-counts-pods",
+    WARNING,
+    gangs_of(TRAINING),
+    TRAINING_RELEASE,
+    unless=("torchrun-nnodes-match",),
+)
+def elastic_policy_counts_pods(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """The operator gives torchrun an elasticPolicy's bounds as its nodes, and by default the number
+    of Workers. torchrun counts the Master too.
+
+    Fix: let minReplicas and maxReplicas span all of the job's pods.
+    """
+    if gang.kind != "PyTorchJob" or gang.entry.at(*ELASTIC) is None:
+        return
+    found = launches(gang)
+    if any(one.settings.get("nnodes") != UNSEEN or not one.has_all_flags for one in found):
+        return  # Its flag outranks the policy.
+    pods = sum(one.role.replicas for one in found) or gang.replicas
+    workers = sum(role.replicas for role in gang.roles if role.name == "Worker")
+    low, high = (gang.entry.at(*ELASTIC, key) for key in ("minReplicas", "maxReplicas"))
+    fewest, most = low or high or workers, high or low or workers
+    is_scaled = bool(gang.entry.at(*ELASTIC, "metrics"))
+    if most < pods and not (is_scaled and most < workers):
+        cause = "leaves out the Master" if most == workers else "is below its replicas"
+        problem = (
+            f"has {pods} pods, but its elasticPolicy {cause} and tells torchrun of at most "
+            f"{most}, so {pods - most} will never join"
+        )
+        keys = "maxReplicas" if low and high else "minReplicas and maxReplicas"
+        yield gang_fault(gang, problem, f"set {keys} to {pods} in spec.elasticPolicy", ELASTIC)
+    elif fewest > gang.replicas and not is_scaled:
+        problem = f"has {gang.replicas} pods, but its elasticPolicy has torchrun wait for {fewest}"
+        fix = f"set minReplicas to {pods} in spec.elasticPolicy"
+        yield gang_fault(gang, problem, fix, ELASTIC)
+
+
+@rule("elastic-policy-standalone", ERROR, gangs_of(TRAINING), TRAINING_RELEASE, TORCHRUN)
+def elastic_policy_standalone(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """For `standalone` the operator sets an empty PET_STANDALONE, which torchrun fails to read as
+    a number. A warning where the command does not show its torchrun.
+
+    Fix: remove it. A job of one pod needs no such setting.
+    """
+    if gang.entry.at(*(path := (*ELASTIC, "standalone"))):
+        problem = "sets standalone in its elasticPolicy, with which torchrun exits at once"
+        severity = error_if(bool(launches(gang)))
+        yield gang_fault(gang, problem, "remove spec.elasticPolicy.standalone", path, (), severity)
 
 
 @rule("elastic-min-unset", WARNING, gangs_of(TRAINING), TRAINING_RELEASE)
@@ -129,8 +191,9 @@ class _TrainingFlag(KubeflowFlag):
 OF_FLAGS = ("operator-flags-valid", "operator-gang-scheduler")
 
 PROVIDES = (
-    After("gang-has-controllers", failed_job_holds_nodes, elastic_minimum),
+    After("gang-has-controllers", failed_job_holds_nodes, elastic_minimum, elastic_can_grow),
     After("torchrun-ranks-meet", workers_have_no_address, elastic_policy_outranked),
+    After("torchrun-settings-agree", elastic_policy_counts_pods, elastic_policy_standalone),
     KubeflowFacts(TRAINING),
     _TrainingFlag(TRAINING),
     HoldsFor(TRAINING_RELEASE, "podgroup-name-clash", *OF_FLAGS),

@@ -3,41 +3,53 @@
 import re
 from collections.abc import Iterator
 
+from pulumi_batchml.check.analysis.launchers import MPI_RANKS
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import WARNING, Fault
 from pulumi_batchml.check.rules.rule import rule
-from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
+from pulumi_batchml.check.rules.runs import Run, runs
+from pulumi_batchml.check.rules.subjects import gang_fault, when
 from pulumi_batchml.check.rules.topics import After, HoldsFor
-from pulumi_batchml.core.jobs.torchrun import words_of
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.model.gang import Gang, Role
+from pulumi_batchml.integrations.kinds.kubeflow.release import TRAINING_RELEASE
 from pulumi_batchml.integrations.kinds.kubeflow.rules import OF_FLAGS, KubeflowFacts, KubeflowFlag
 from pulumi_batchml.integrations.kinds.mpi.keys import AT_STARTUP, CREATION
 from pulumi_batchml.integrations.kinds.mpi.read import MPI
 from pulumi_batchml.integrations.kinds.mpi.release import MPI_RELEASE
 
-_RANKS = re.compile(r"\bmpi(?:run|exec)(?: +--[\w-]+)* +--?np? +[\"']?(\d{1,9})\b")
 _OWN_SLOTS = re.compile(r"oversubscribe|hostfile|machinefile| -H | --?host ", re.IGNORECASE)
 
 
-@rule("mpi-slots-cover-ranks", WARNING, gangs_of(MPI), MPI_RELEASE)
-def slots_cover_ranks(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+def _mpi_jobs(snapshot: Snapshot) -> list[Run]:
+    return [run for run in snapshot.once(runs) if run.gang.kind == "MPIJob"]
+
+
+@rule(
+    "mpi-slots-cover-ranks",
+    WARNING,
+    when(lambda snapshot: snapshot.gangs, _mpi_jobs),
+    MPI_RELEASE,
+    TRAINING_RELEASE,
+)
+def slots_cover_ranks(run: Run, _: Snapshot) -> Iterator[Fault]:
     """slotsPerWorker is 1 by default, whatever a worker's GPUs, and Open MPI refuses to start more
     ranks than its hosts have slots. The job fails only once it has its nodes.
 
     Fix: set slotsPerWorker to the ranks of one worker.
     """
-    spec = gang.entry.at("spec")
+    gang, spec = run.gang, run.entry.at("spec")
     if spec.get("mpiImplementation") not in (None, "OpenMPI"):
         return
-    (main,) = (role.pod_spec["containers"][0] for role in gang.roles if role.name == "Launcher")
-    command = " ".join(" ".join(words_of(main)).replace("\\\n", " ").split())
+    call = next((one for one in run.launchers if one.role.name == "Launcher"), None)
+    if call is None or not (ranks := call.count(*MPI_RANKS)):
+        return
     hosts = gang.replicas - (not spec.get("runLauncherAsWorker"))
     slots = hosts * (spec.get("slotsPerWorker") or 1)
-    found = _RANKS.search(command)
-    if found and 0 < slots < int(found[1]) and not _OWN_SLOTS.search(f"{command}{main.get('env')}"):
-        problem = f"starts {found[1]} ranks, and its hosts have {slots} slots in all"
-        fix = f"set spec.slotsPerWorker to {-(-int(found[1]) // hosts)}, or start fewer ranks"
+    env = call.role.pod_spec["containers"][call.container].get("env")
+    if 0 < slots < ranks[1] and not _OWN_SLOTS.search(f" {' '.join(call.arguments)} {env}"):
+        problem = f"starts {ranks[1]} ranks, and its hosts have {slots} slots in all"
+        fix = f"set spec.slotsPerWorker to {-(-ranks[1] // hosts)}, or start fewer ranks"
         yield gang_fault(gang, problem, fix, ("spec", "slotsPerWorker"))
 
 

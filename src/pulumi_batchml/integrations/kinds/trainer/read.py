@@ -126,20 +126,20 @@ def _gang(entry: Entry, runtime: Entry, job: Manifest, around: Surroundings) -> 
 def is_sized_by_job(role: Role, runtime: Entry) -> bool:
     """Whether its container `node` takes the TrainJob's resources and variables."""
     launcher_trains = dig(runtime.at("spec", "mlPolicy", "mpi"), "runLauncherAsNode")
-    return _is_trainer(role, runtime) or bool(launcher_trains and role.name == "node")
+    return is_trainer(role, runtime) or bool(launcher_trains and role.name == "node")
 
 
-def _is_trainer(role: Role, runtime: Entry) -> bool:
+def is_trainer(role: Role, runtime: Entry) -> bool:
     return bool(runtime.at(*role.path[:-2], "metadata", "labels", STEP) == "trainer")
 
 
 def _role(role: Role, runtime: Entry, job: Manifest, nodes: int) -> Role:
-    is_trainer = _is_trainer(role, runtime)
+    trains = is_trainer(role, runtime)
     mpi = runtime.at("spec", "mlPolicy", "mpi")
     launcher_trains = bool(mpi and mpi.get("runLauncherAsNode"))
     replicas = role.replicas
     if mpi is None:
-        replicas = nodes if is_trainer else replicas
+        replicas = nodes if trains else replicas
     elif role.name == "node":
         replicas = attempt(max, nodes - 1, 1) if launcher_trains else nodes
 
@@ -149,15 +149,13 @@ def _role(role: Role, runtime: Entry, job: Manifest, nodes: int) -> Role:
     if is_sized_by_job(role, runtime):
         trainer = job.get("trainer") or {}
         containers = [
-            _as_node(container, trainer, is_trainer)
-            if container.get("name") == "node"
-            else container
+            _as_node(container, trainer, trains) if container.get("name") == "node" else container
             for container in template["spec"]["containers"]
         ]
         template = {**template, "spec": {**template["spec"], "containers": containers}}
         _check_merged(template, trainer)
     size = fields.size_of(template)
-    has_ranks = is_trainer and runtime.at("spec", "mlPolicy", "torch") is not None
+    has_ranks = trains and runtime.at("spec", "mlPolicy", "torch") is not None
     env = attempt(_torch_env, nodes) if has_ranks else None
     sizes = {"replicas": replicas, "minimum": replicas, "requests": size}
     return changed(role, **sizes, template=template, entry=runtime, operator_env=env)

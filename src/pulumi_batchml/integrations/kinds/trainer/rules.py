@@ -4,15 +4,20 @@ from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.engine import CRASHED
-from pulumi_batchml.check.rules.finding import ERROR, Fault, fault
+from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, fault
 from pulumi_batchml.check.rules.objects import Unread, unread
 from pulumi_batchml.check.rules.operator_facts import OperatorFacts
 from pulumi_batchml.check.rules.rule import rule
-from pulumi_batchml.check.rules.subjects import severity_of_absence
+from pulumi_batchml.check.rules.subjects import gangs_of, severity_of_absence, template_fault
 from pulumi_batchml.check.rules.topics import After, HoldsFor
 from pulumi_batchml.check.rules.training import LacksEfa
 from pulumi_batchml.core.model.gang import Gang
-from pulumi_batchml.integrations.kinds.trainer.read import TRAINER, MissingRuntimeError
+from pulumi_batchml.integrations.kinds.trainer.read import (
+    STEP,
+    TRAINER,
+    MissingRuntimeError,
+    is_trainer,
+)
 from pulumi_batchml.integrations.kinds.trainer.release import MPI_REPOSITORY, TRAINER_RELEASE
 
 
@@ -32,6 +37,28 @@ def runtime_exists(subject: Unread, snapshot: Snapshot) -> Iterator[Fault]:
         )
 
 
+@rule("trainer-finds-node", ERROR, gangs_of(TRAINER), TRAINER_RELEASE)
+def finds_node(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """A TrainJob's `trainer` reaches only the container `node` of the job that is labelled as the
+    trainer. Trainer refuses a runtime whose trainer has no such container. A warning where no job
+    has the label, since the settings are then only ignored.
+
+    Fix: label the runtime's job, and name its container node.
+    """
+    runtime = gang.roles[0].entry or gang.entry
+    role = next((role for role in gang.roles if is_trainer(role, runtime)), None)
+    if role is None:
+        if gang.entry.at("spec", "trainer"):
+            problem = "labels none of its jobs as the trainer, so a TrainJob's trainer is ignored"
+            last = gang.roles[-1]
+            fix = f"set the label {STEP}: trainer in the template.metadata of {last.name}"
+            yield template_fault(gang, last, problem, fix, last.path[:-2], WARNING)
+    elif all(one.get("name") != "node" for one in role.pod_spec["containers"]):
+        problem = f"has no container named node in its trainer {role.name}, so Trainer refuses it"
+        fix = "rename the container that trains to node"
+        yield template_fault(gang, role, problem, fix, (*role.path, "spec", "containers"))
+
+
 class _Trainer(OperatorFacts):
     grouping_fix = "give its runtime a podGroupPolicy"
 
@@ -43,6 +70,7 @@ class _Trainer(OperatorFacts):
 
 PROVIDES = (
     After(CRASHED, runtime_exists),
+    After("torchrun-settings-agree", finds_node),
     _Trainer(TRAINER),
     LacksEfa(MPI_REPOSITORY),
     HoldsFor(TRAINER_RELEASE, "gang-no-depends-on", "gang-scheduler-name", "podgroup-name-clash"),
