@@ -86,7 +86,8 @@ class KubeflowReader:
             self._role(entry, key, names, count, needed, sum(replicas))
             for key, count, needed in zip(names, replicas, minimums, strict=True)
         )
-        attempt(fields.check_pod_names, job, roles)
+        # A launcher's name has no index, and so is no longer than the first worker's.
+        attempt(fields.check_pod_names, job, [role for role in roles if role.name != "Launcher"])
 
         operator = around.operator(self.program, entry.namespace)
         queue = entry.at(*policy, "queue")
