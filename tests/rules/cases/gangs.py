@@ -304,8 +304,8 @@ CASES = [
     case(
         "training-failed-job-holds-gpus",
         "warning",
-        pytorch(runPolicy={"cleanPodPolicy": "None"}),
-        pytorch(runPolicy={"cleanPodPolicy": "All"}),
+        pytorch(runPolicy={"cleanPodPolicy": "None", "backoffLimit": 3}),
+        pytorch(runPolicy={"cleanPodPolicy": "All", "backoffLimit": 3}),
     ),
     case(
         "elastic-min-unset",

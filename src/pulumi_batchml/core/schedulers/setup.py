@@ -97,7 +97,10 @@ def config_texts(inventory: Inventory) -> Iterator[tuple[Entry, str, Any]]:
 
 def nodes_of(queue: Entry) -> Any:
     """The whole nodes that one of our queues stands for."""
-    nodes = attempt(lambda: json.loads(str(queue.annotations.get(labels.QUEUE_NODES) or "{}")))
+    try:
+        nodes = attempt(lambda: json.loads(str(queue.annotations.get(labels.QUEUE_NODES) or "{}")))
+    except ValueError:
+        nodes = None
     if not (is_unknown(nodes) or isinstance(nodes, dict)):
         path = ("metadata", "annotations", labels.QUEUE_NODES)
         raise FieldError(path, "is no count of nodes as batchml render prints it")

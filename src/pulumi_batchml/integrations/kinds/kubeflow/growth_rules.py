@@ -31,6 +31,8 @@ def elastic_can_grow(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         return
     if gang.entry.at(*_POLICY, "metrics") is not None or most <= gang.replicas:
         return
+    if snapshot.queues:  # On our own platform, prepare writes the bounds.
+        return
     targets = (one.at("spec", "scaleTargetRef", "name") for one in snapshot.inventory.of(*_SCALERS))
     if gang.name in targets:
         return

@@ -29,7 +29,7 @@ _SERVE = ("spec", "serveConfigV2")
 
 
 @rule("ray-group-can-grow", WARNING, _RAY, RAY_RELEASE, unless=("ray-spec-valid",))
-def group_can_grow(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+def group_can_grow(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """Only Ray's autoscaler adds workers, and it is off by default, whatever maxReplicas says. It
     picks a group by the resources in its rayStartParams, so never one that offers none. A group of
     CPU workers that has pods and no autoscaler is taken to be scaled by hand.
@@ -64,7 +64,8 @@ def group_can_grow(gang: Gang, _: Snapshot) -> Iterator[Fault]:
             path = (*role.path[:-1], "rayStartParams", key)
             yield gang_fault(gang, problem, f"remove {spell(path)}", path)
             return
-    if groups and all(role.growth == 0 and role.minimum == role.replicas for role in groups):
+    is_fixed = all(role.growth == 0 and role.minimum == role.replicas for role in groups)
+    if groups and is_fixed and not snapshot.queues:  # Our prepare caps a job at its quota.
         problem = "has an autoscaler, but no group with a maxReplicas above its minReplicas"
         path = (*groups[0].path[:-1], "maxReplicas")
         fix = f"raise {spell(path)}, or set {spell(switch)} to false"

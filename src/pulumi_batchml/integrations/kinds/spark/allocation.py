@@ -20,7 +20,7 @@ _TRACKS_BY_DEFAULT = (3, 4)
 
 
 @rule("spark-allocation-can-scale", ERROR, gangs_of(SPARK), SPARK_RELEASE)
-def can_scale(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+def can_scale(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """Dynamic allocation is off unless it is enabled, whatever its bounds. The driver exits if its
     maximum is 0 or below its minimum, or if nothing keeps shuffle data. The last is a warning,
     since the image may have settings of its own.
@@ -50,7 +50,7 @@ def can_scale(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         )
         fix = f"set {spell(untracked)} to true"
         yield gang_fault(gang, problem, fix, untracked, severity=WARNING)
-    elif most == fewest:
+    elif most == fewest and not snapshot.queues:  # Our prepare caps a job at its quota.
         problem = f"has dynamic allocation from {fewest} to {most} executors, so it never scales"
         yield gang_fault(gang, problem, f"raise {spell(path)}", path, severity=WARNING)
 
