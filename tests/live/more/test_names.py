@@ -8,7 +8,6 @@ from pulumi_batchml.check.rules.registry import BY_ID, run_rules
 from pulumi_batchml.core.kube.api import ApiError
 from pulumi_batchml.core.kube.objects import dig, merge_patch, name_of
 from pulumi_batchml.core.kube.resources import container_requests, parse_resources
-from pulumi_batchml.errors import BatchmlError
 from tests.support import builders as b
 from tests.support.clusters import snapshot_of
 from tests.support.waiting import becomes_true
@@ -45,17 +44,6 @@ def sizes(pod):
     )
 
 
-def longest_prepared(platform, job):
-    for length in range(64, 0, -1):
-        try:
-            prepared = platform.prepare(b.renamed(job, "a" * length))
-        except BatchmlError:
-            continue
-        if not run_rules(among_runtimes(platform, prepared), ON_NAMES):
-            return prepared
-    raise AssertionError("no name will do")
-
-
 def among_runtimes(platform, job):
     runtimes = platform.api.list("trainer.kubeflow.org/v1alpha1", "ClusterTrainingRuntime")
     return snapshot_of([*runtimes, job])
@@ -65,21 +53,34 @@ def gets_its_pods(platform, job, within):
     try:
         made = platform.create(job)
     except ApiError as error:
-        assert error.status in (400, 403, 422), error
+        if error.status not in (400, 403, 422) or "batchml" in str(error):
+            raise
         return []
-    becomes_true(lambda: len(platform.cluster.pods(made)) == 2, within)
-    return pods if len(pods := platform.cluster.pods(made)) == 2 else []
+
+    def is_whole():
+        pods = platform.cluster.pods(made)
+        # This operator makes pods even if their Services are refused, and they never meet.
+        named = pods if job["kind"] == "PyTorchJob" else []
+        services = (platform.api.get("v1", "Service", name_of(pod), "research") for pod in named)
+        return len(pods) == 2 and all(services)
+
+    return platform.cluster.pods(made) if becomes_true(is_whole, within) else []
 
 
 @pytest.mark.parametrize("kind", JOBS)
 def test_the_longest_name_gets_the_expected_pods_and_a_longer_one_does_not(platform, kind):
-    job = longest_prepared(platform, JOBS[kind]())
-    pods = gets_its_pods(platform, job, within=120)
-    (workload,) = gang_workloads(among_runtimes(platform, job))
-    expected = [sizes(pod.spec) for pod in workload.pods for _ in range(pod.role.replicas)]
-    assert sorted(sizes(pod["spec"]) for pod in pods) == sorted(expected)
+    prepared = platform.prepare(JOBS[kind]())
 
-    # The hash in a StatefulSet's label may be two characters shorter.
-    longer = b.renamed(job, "b" * (len(name_of(job)) + (3 if kind == "lws" else 1)))
-    assert errors_in(run_rules(among_runtimes(platform, longer), ON_NAMES))
-    assert not gets_its_pods(platform, longer, within=15)
+    def findings(length):
+        return run_rules(among_runtimes(platform, b.renamed(prepared, "a" * length)), ON_NAMES)
+
+    longest = next(length for length in range(64, 0, -1) if not findings(length))
+    too_long = next(length for length in range(longest, 66) if errors_in(findings(length)))
+    # Only a StatefulSet's hash, which may be two characters shorter, leaves any between.
+    assert too_long - longest == (3 if kind == "lws" else 1)
+    with platform.without_webhook("defaults"):  # It would refuse the name by the same rules.
+        pods = gets_its_pods(platform, job := b.renamed(prepared, "a" * longest), within=120)
+        (workload,) = gang_workloads(among_runtimes(platform, job))
+        expected = [sizes(pod.spec) for pod in workload.pods for _ in range(pod.role.replicas)]
+        assert sorted(sizes(pod["spec"]) for pod in pods) == sorted(expected)
+        assert not gets_its_pods(platform, b.renamed(prepared, "b" * too_long), within=20)

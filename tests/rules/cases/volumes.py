@@ -81,7 +81,7 @@ CASES = [
         SHARED,
         "error",
         ALL_MOUNT,
-        edited(ALL_MOUNT, "spec.tasks.0.template.spec.containers.0.volumeMounts", []),
+        edited(ALL_MOUNT, "spec.tasks.0.template.spec.containers.0.volumeMounts.0", None),
         claim(),
     ),
     # EFS attaches nothing, so nothing holds it to one node.

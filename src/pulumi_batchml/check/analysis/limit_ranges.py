@@ -1,8 +1,7 @@
 """LimitRanges: the defaults that they give a pod, and the bounds that they hold it to."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pulumi_batchml.cheap import changed
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
@@ -13,14 +12,13 @@ from pulumi_batchml.core.kube.shapes import check_shape, quantities
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known
 from pulumi_batchml.core.model.gang import Gang, Role
 
-KIND = ("", "LimitRange")
+LIMIT_RANGE = ("", "LimitRange")
 CONTAINER, POD, CLAIM = "Container", "Pod", "PersistentVolumeClaim"
 MIN, MAX, RATIO = "min", "max", "maxLimitRequestRatio"
 CONTAINER_LISTS = ("containers", "initContainers")
 
 
-@dataclass(frozen=True)
-class Bound:
+class Bound(NamedTuple):
     """The `min`, `max` or ratio of one resource, for each container, pod or claim."""
 
     of: str
@@ -29,8 +27,7 @@ class Bound:
     amount: int
 
 
-@dataclass(frozen=True)
-class LimitRange:
+class LimitRange(NamedTuple):
     """With the defaults that the API server derives from its bounds."""
 
     entry: Entry
@@ -42,7 +39,7 @@ class LimitRange:
 def read_limit_ranges(inventory: Inventory) -> dict[str | None, list[LimitRange]]:
     """By namespace."""
     found: dict[str | None, list[LimitRange]] = {}
-    for entry in {(one.namespace, one.name): one for one in inventory.of(KIND)}.values():
+    for entry in {(one.namespace, one.name): one for one in inventory.of(LIMIT_RANGE)}.values():
         with inventory.reading(entry):
             ranged = _read(entry)
             found.setdefault(entry.namespace, []).append(ranged)

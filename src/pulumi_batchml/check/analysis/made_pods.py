@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pulumi_batchml.check.analysis.limit_ranges import CONTAINER_LISTS
+from pulumi_batchml.check.analysis.limit_ranges import CONTAINER_LISTS, LIMIT_RANGE, LimitRange
 from pulumi_batchml.check.analysis.pod_sources import is_admitted, is_to_be_judged
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.core.jobs import fields
@@ -20,13 +20,13 @@ from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig
 from pulumi_batchml.core.kube.pod_security import TEMPLATE_PATHS
 from pulumi_batchml.core.kube.resources import format_resources
-from pulumi_batchml.core.kube.unknown import UndecidedError, attempt, known
+from pulumi_batchml.core.kube.unknown import UndecidedError, Unknown, known
 from pulumi_batchml.core.model.gang import Added, Gang, Role
 
 _PLAIN = Products()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Pod:
     """Each of a role's, before admission."""
 
@@ -56,7 +56,7 @@ class Pod:
         for key in CONTAINER_LISTS:
             yield from (((key, at), one) for at, one in enumerate(self.spec.get(key) or ()))
 
-    @cached_property
+    @property
     def claims(self) -> list[Claim]:
         """A volume that no container mounts is not waited for."""
         found = list(self.products.claims(self.job, self.role))
@@ -76,7 +76,7 @@ class Pod:
         return self.products.field(self.job, self.role, path)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Workload:
     """A gang, or an object of Kubernetes' own that makes pods and is no gang."""
 
@@ -113,11 +113,18 @@ def workloads(snapshot: Snapshot) -> list[Workload]:
     return found
 
 
+def ranges_over(workload: Workload, snapshot: Snapshot) -> Sequence[LimitRange]:
+    """Undecided if one of them could not be read, since its defaults may mend a pod."""
+    namespace = workload.entry.namespace
+    for entry in snapshot.inventory.of(LIMIT_RANGE):
+        if entry in snapshot.inventory.unreadable and entry.namespace == namespace:
+            raise UndecidedError(Unknown("what it fills in", entry))
+    return snapshot.limit_ranges.get(namespace, ())
+
+
 def _pods(gang: Gang) -> Iterator[Pod]:
     own = products_of(gang.entry) or _PLAIN
-    for role in gang.roles:
-        if attempt(getattr, role, "has_pods") is False:
-            continue
+    for role in gang.active_roles:
         if role.entry and (products := products_of(role.entry)):
             pod = Pod(role.entry, role, products)
         else:
@@ -135,5 +142,8 @@ def _plain_role(entry: Entry, path: KeyPath, snapshot: Snapshot) -> Role | None:
         key = "parallelism" if entry.kind[0] == "batch" else "replicas"
         pods = fields.count(entry.value, (*path[:-1], key), 1)
         return Role("", pods, 1, template, {}, path) if pods else None
-    except (fields.FieldError, UndecidedError):
+    except fields.FieldError:
         return None
+    except UndecidedError as error:
+        unknown: Any = error.unknown
+        return Role("", 1, 1, unknown, {}, path)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pulumi_batchml.check.analysis.limit_ranges import LimitRange, orders, with_defaults
-from pulumi_batchml.check.analysis.made_pods import Pod, Workload
+from pulumi_batchml.check.analysis.limit_ranges import orders, with_defaults
+from pulumi_batchml.check.analysis.made_pods import Pod, Workload, ranges_over
 from pulumi_batchml.check.analysis.snapshot import PRIORITY_CLASS, Complete, Snapshot
 from pulumi_batchml.check.analysis.volumes import volumes_of
 from pulumi_batchml.core.kube.inventory import Entry
@@ -115,10 +115,6 @@ def charged_pods(
         elif any(other != stored for other in others):
             doubt = "another LimitRange's default is applied first"
         yield Charged(pod, stored, doubt)
-
-
-def ranges_over(workload: Workload, snapshot: Snapshot) -> Sequence[LimitRange]:
-    return snapshot.limit_ranges.get(workload.entry.namespace, ())
 
 
 def other_charges(workload: Workload, snapshot: Snapshot) -> Resources:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pulumi_batchml.check.analysis.limit_ranges import (
     CLAIM,
     CONTAINER,
+    LIMIT_RANGE,
     MAX,
     MIN,
     POD,
@@ -15,7 +16,7 @@ from pulumi_batchml.check.analysis.limit_ranges import (
     orders,
     with_defaults,
 )
-from pulumi_batchml.check.analysis.made_pods import Pod, Workload, workloads
+from pulumi_batchml.check.analysis.made_pods import Pod, Workload, ranges_over, workloads
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.analysis.volumes import volumes_of
 from pulumi_batchml.check.rules.finding import ERROR, Fault, error_if, fault
@@ -31,7 +32,7 @@ from pulumi_batchml.core.kube.resources import (
     pod_amounts,
 )
 
-_LIMITED = when(lambda snapshot: snapshot.limit_ranges, workloads)
+_LIMITED = when(lambda snapshot: snapshot.inventory.of(LIMIT_RANGE), workloads)
 
 
 @rule("pod-meets-limit-range", ERROR, _LIMITED, KUBERNETES, decides_fit=True)
@@ -42,13 +43,12 @@ def meets_limit_range(workload: Workload, snapshot: Snapshot) -> Iterator[Fault]
 
     Fix: write requests and limits that are within the range, or widen it.
     """
-    namespace = workload.entry.namespace
-    ranges, doubt = snapshot.limit_ranges.get(namespace), None
+    ranges, doubt = ranges_over(workload, snapshot), None
     if not ranges and workload.gang:
-        ranges, doubt = snapshot.limit_ranges.get(None), "that is for another namespace"
+        ranges, doubt = snapshot.limit_ranges.get(None, ()), "that is for another namespace"
     refusals = []
     for pod in workload.with_placeholders if ranges else ():
-        by_order = [list(_refusals(pod, order)) for order in orders(ranges or ())]
+        by_order = [list(_refusals(pod, order)) for order in orders(ranges)]
         own_doubt = doubt if all(by_order) else "another LimitRange's default is applied first"
         refusals += [replace(one, doubt=own_doubt) for one in next(filter(None, by_order), ())]
     # A placeholder is as large as its pod, so it has nothing to add to that pod's faults.
@@ -63,7 +63,7 @@ def claim_meets_limit_range(workload: Workload, snapshot: Snapshot) -> Iterator[
 
     Fix: ask for a size within the range, or widen it.
     """
-    for ranged in snapshot.limit_ranges.get(workload.entry.namespace, ()):
+    for ranged in ranges_over(workload, snapshot):
         for bound in (one for one in ranged.bounds if one.of == CLAIM and one.key != RATIO):
             for volume in (one for pod in workload.pods for one in volumes_of(pod, snapshot)):
                 size = volume.size

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.limit_ranges import with_defaults
-from pulumi_batchml.check.analysis.made_pods import Pod, Workload, gang_workloads
-from pulumi_batchml.check.analysis.resource_quotas import ranges_over
+from pulumi_batchml.check.analysis.made_pods import Pod, Workload, gang_workloads, ranges_over
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, Fault
 from pulumi_batchml.check.rules.refusals import Refusal, filled_in, refusal_fault
@@ -14,7 +13,7 @@ from pulumi_batchml.core.jobs.kinds import exact_kind
 from pulumi_batchml.core.jobs.products import mappings, mounted_names
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig, spell
 from pulumi_batchml.core.kube.resources import is_exact
-from pulumi_batchml.core.kube.unknown import attempt, is_unknown
+from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known
 
 ACCOUNT, RUNTIME_CLASS = ("", "ServiceAccount"), ("node.k8s.io", "RuntimeClass")
 _REFERENCES = {
@@ -32,9 +31,11 @@ def spec_valid(workload: Workload, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: correct the field that the finding names.
     """
-    each = (attempt(_flaws, pod, workload, snapshot) for pod in workload.pods)
+    each = [attempt(_flaws, pod, workload, snapshot) for pod in workload.pods]
     if found := [flaw for own in each if not is_unknown(own) for flaw in own]:
         yield from refusal_fault(workload, found)
+    for own in each:
+        known(own)
 
 
 def _flaws(pod: Pod, workload: Workload, snapshot: Snapshot) -> list[Refusal]:

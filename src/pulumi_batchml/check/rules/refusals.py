@@ -1,5 +1,6 @@
 """One finding for all that something refuses in a workload's pods, with one fix for all of it."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -90,9 +91,14 @@ def filled_in(snapshot: Snapshot, word: str) -> str | None:
 
 def _mutations(snapshot: Snapshot) -> list[tuple[Entry, str]]:
     """Ours give no container resources or a security context."""
-    found = ((e, key) for kind, key in _MUTATIONS.items() for e in snapshot.inventory.of(kind))
-    texts = ((e, key, repr(e.at("spec"))) for e, key in found if not e.name.startswith("batchml"))
-    return [(entry, text) for entry, key, text in texts if repr(key) in text]
+    found = []
+    for kind, key in _MUTATIONS.items():
+        for entry in snapshot.inventory.of(kind):
+            if not entry.name.startswith("batchml"):
+                # An unknown value has no text, and so leaves the rule undecided.
+                text = json.dumps(entry.at("spec"), skipkeys=True, default=str)
+                found += [(entry, text)] * (f'"{key}"' in text)
+    return found
 
 
 def _own_fix(refusals: Iterable[Refusal], job: Entry) -> str | None:

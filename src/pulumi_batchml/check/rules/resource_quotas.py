@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pulumi_batchml.check.analysis.made_pods import Workload, workloads
+from pulumi_batchml.check.analysis.made_pods import Workload, ranges_over, workloads
 from pulumi_batchml.check.analysis.resource_quotas import (
     LIMITS,
     Charged,
@@ -11,7 +11,6 @@ from pulumi_batchml.check.analysis.resource_quotas import (
     has_quotas,
     other_charges,
     quotas_over,
-    ranges_over,
 )
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, Fault, error_if, fault

@@ -102,7 +102,7 @@ def _wanted(api: KubeApi) -> Iterator[tuple[str, Manifest]]:
         *(family.group_kinds[:1] for family in families()),
         *(setup.queue_kinds[:1] for setup in setup_classes()),
     )
-    found: set[Kind] = set()
+    found = {kind for one in own_kinds() for kind in one.unlisted}
     for group, versions in groups.items():
         is_whole = group in whole
         if not (is_whole or any(group == known for known, _ in kinds)):

@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pulumi_batchml.core.kube.inventory import Entry, Kind
 from pulumi_batchml.core.kube.names import Form
@@ -15,8 +14,7 @@ from pulumi_batchml.integrations import registry
 SERVICES, CONFIG_MAPS, SECRETS, JOBS = "services", "configmaps", "secrets", "jobs.batch"
 
 
-@dataclass(frozen=True)
-class Name:
+class Name(NamedTuple):
     """The longest of its sort that a job gives rise to."""
 
     text: str
@@ -29,8 +27,7 @@ class Name:
     """How much shorter chance may make it."""
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(NamedTuple):
     """A PersistentVolumeClaim that a role's pods mount."""
 
     name: str
@@ -77,7 +74,9 @@ def products_of(entry: Entry) -> Products | None:
 
 def mappings(value: Any) -> list[Manifest]:
     """Of a list whose shape no reader has checked."""
-    return [one for one in value if isinstance(known(one), dict)] if _is_list(value) else []
+    if value is None or not isinstance(known(value), list):
+        return []
+    return [one for one in value if isinstance(known(one), dict)]
 
 
 def mounted_names(pod: Mapping[str, Any]) -> list[str]:
@@ -101,10 +100,6 @@ def claims_from(templates: Any, role: Role, is_shared: bool) -> Iterator[Claim]:
 def revision_label(stateful_set: str) -> Name:
     """Its hash is a 32-bit number in letters, so most have ten and nearly all at least eight."""
     return Name(f"{stateful_set}-{'x' * 10}", "controller-revision-hash label", Form.HOST, leeway=2)
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(known(value), list)
 
 
 @functools.cache
