@@ -5,6 +5,7 @@ from pulumi_batchml.sandbox.aws.programs import aws_programs
 from pulumi_batchml.sandbox.controllers import local_controllers
 from pulumi_batchml.sandbox.extras import UnavailableError
 from pulumi_batchml.sandbox.programs import all_programs
+from tests.live import kueue
 from tests.support.typescript import sdk_generator
 
 
@@ -25,3 +26,4 @@ if __name__ == "__main__":
     sdk_generator()
     for extra in ("yunikorn", "ray"):  # The slow tests build the others.
         why_unavailable(extra)
+    kueue.PROGRAM.provide()

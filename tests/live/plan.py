@@ -12,6 +12,7 @@ ORDER = (
     "test_adoption",
     "test_update_to_gate",
     "kubelet",
+    "test_kueue",
     "busy",
     "schedulers",
     "pytorch",

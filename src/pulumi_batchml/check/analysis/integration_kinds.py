@@ -17,6 +17,8 @@ class OwnKinds:
     """How the API groups end whose objects are worth checking with no job beside them."""
     cluster_wide: Sequence[Kind] = ()
     """Kinds in no namespace, of which one object hides another of its name."""
+    unlisted: Sequence[Kind] = ()
+    """Kinds of those groups that only repeat what the jobs say."""
 
 
 def own_kinds() -> tuple[OwnKinds, ...]:

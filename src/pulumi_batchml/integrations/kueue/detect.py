@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.integration_kinds import OwnKinds
+from pulumi_batchml.check.analysis.job_queues import JobQueue
 from pulumi_batchml.check.analysis.releases import HelmRelease, KnownChart
 from pulumi_batchml.core.kube.objects import Manifest
-
-KUEUE_GROUP = "kueue.x-k8s.io"
+from pulumi_batchml.integrations.kueue.jobs import admit
+from pulumi_batchml.integrations.kueue.keys import CLUSTER_QUEUE, COHORT, FLAVOR, KUEUE_GROUP
 
 
 def _objects(release: HelmRelease) -> Iterator[Manifest]:
@@ -16,4 +17,10 @@ def _objects(release: HelmRelease) -> Iterator[Manifest]:
     yield release.object("v1", "ConfigMap", "kueue-manager-config", data=data)
 
 
-PROVIDES = (KnownChart("kueue", _objects), OwnKinds([KUEUE_GROUP], KUEUE_GROUP))
+PROVIDES = (
+    KnownChart("kueue", _objects),
+    OwnKinds(
+        [KUEUE_GROUP], KUEUE_GROUP, (CLUSTER_QUEUE, COHORT, FLAVOR), [(KUEUE_GROUP, "Workload")]
+    ),
+    JobQueue(admit),
+)

@@ -2,7 +2,6 @@
 
 from pulumi_batchml.core.jobs.membership import QueueLabel
 from pulumi_batchml.core.jobs.other_platforms import Addressee
+from pulumi_batchml.integrations.kueue.keys import KUEUE_GROUP, KUEUE_QUEUE
 
-KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
-
-PROVIDES = (QueueLabel(KUEUE_QUEUE), Addressee("Kueue", ("kueue.x-k8s.io",), suspends=True))
+PROVIDES = (QueueLabel(KUEUE_QUEUE), Addressee("Kueue", (KUEUE_GROUP,), suspends=True))

@@ -5,7 +5,8 @@ from pulumi_batchml.core.release import Release
 KUEUE_RELEASE = Release(
     "Kueue",
     "0.19.2",
-    "rules only",
+    "[rules](kueue.md) only, tested against it",
+    "sigs.k8s.io/kueue",
 )
 
 PROVIDES = (KUEUE_RELEASE,)

@@ -1,40 +1,27 @@
-"""Rules about Kueue in front of Karpenter."""
+"""Kueue's rules, and those about its own settings in front of Karpenter."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
 from pulumi_batchml.check.analysis.controllers import CLUSTER_AUTOSCALER
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import UNDECIDED, WARNING, Fault, fault
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
-from pulumi_batchml.check.rules.topics import After
-from pulumi_batchml.core.kube.config_text import parse_config
+from pulumi_batchml.check.rules.topics import Topic, rules_in
 from pulumi_batchml.core.kube.duration import seconds_in
-from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.objects import KeyPath, dig
-from pulumi_batchml.core.kube.unknown import is_unknown
-from pulumi_batchml.core.schedulers.setup import config_texts, mentions
+from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.kueue import queue_rules, quota_rules, running_rules
+from pulumi_batchml.integrations.kueue.config import Setting, config_files, parsed
+from pulumi_batchml.integrations.kueue.keys import ADMISSION_CHECK, CLUSTER_QUEUE
 from pulumi_batchml.integrations.kueue.release import KUEUE_RELEASE
 
-_KUEUE_CONFIG = "config.kueue.x-k8s.io"
 _PROVISIONING = "kueue.x-k8s.io/provisioning-request"
 _START_SECONDS = 900
 
 
-@dataclass(frozen=True)
-class Setting:
-    """A value, and where it stands."""
-
-    entry: Entry
-    path: KeyPath
-    value: Any
-
-
 def _admission_checks(snapshot: Snapshot) -> list[Setting]:
     path = ("spec", "controllerName")
-    entries = snapshot.inventory.of(("kueue.x-k8s.io", "AdmissionCheck"))
+    entries = snapshot.inventory.of(ADMISSION_CHECK)
     return [Setting(entry, path, entry.at(*path)) for entry in entries]
 
 
@@ -46,7 +33,7 @@ def provisioning_request(check: Setting, snapshot: Snapshot) -> Iterator[Fault]:
     """
     if check.value != _PROVISIONING or snapshot.around.operator(CLUSTER_AUTOSCALER):
         return
-    queues = snapshot.inventory.of(("kueue.x-k8s.io", "ClusterQueue"))
+    queues = snapshot.inventory.of(CLUSTER_QUEUE)
     yield fault(
         check.entry,
         "waits for a ProvisioningRequest, which Karpenter never answers, so no job is admitted",
@@ -58,13 +45,7 @@ def provisioning_request(check: Setting, snapshot: Snapshot) -> Iterator[Fault]:
 
 
 def _kueue_configs(snapshot: Snapshot) -> list[Setting]:
-    inventory = snapshot.inventory
-    files = [Setting(e, (), e.value) for e in inventory.of((_KUEUE_CONFIG, "Configuration"))]
-    return files + [
-        Setting(entry, ("data", key), text)
-        for entry, key, text in config_texts(inventory)
-        if mentions(text, _KUEUE_CONFIG) or (is_unknown(text) and "kueue" in entry.name)
-    ]
+    return config_files(snapshot.inventory)
 
 
 @rule("kueue-pods-ready-timeout", WARNING, _kueue_configs, KUEUE_RELEASE, KARPENTER)
@@ -75,7 +56,7 @@ def pods_ready_timeout(file: Setting, _: Snapshot) -> Iterator[Fault]:
     Fix: set waitForPodsReady.timeout to 30m, and cap requeuingStrategy.backoffLimitCount.
     """
     try:
-        config = file.value if isinstance(file.value, dict) else parse_config(file.value, "config")
+        config = parsed(file)
     except InputError as error:
         yield fault(
             file.entry, f"has a config that Kueue cannot read: {error}", "correct it", file.path
@@ -94,4 +75,11 @@ def pods_ready_timeout(file: Setting, _: Snapshot) -> Iterator[Fault]:
         yield fault(file.entry, problem, "set waitForPodsReady.timeout to 30m", file.path)
 
 
-PROVIDES = (After("chart-hooks-run", provisioning_request, pods_ready_timeout),)
+PROVIDES = (
+    Topic(
+        "Kueue",
+        *rules_in(queue_rules, quota_rules, running_rules),
+        provisioning_request,
+        pods_ready_timeout,
+    ),
+)
