@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pulumi_batchml.check.analysis.made_pods import Pod
-from pulumi_batchml.core.jobs.products import mappings
+from pulumi_batchml.core.jobs.products import mappings, texts
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, dig
 from pulumi_batchml.core.kube.pod_security import BASELINE_CAPABILITIES, ENFORCE_LABEL
@@ -65,7 +65,7 @@ def demands(pod: Pod, minor: int) -> Iterator[Demand]:
     for at in places:
         if minor >= 8 and value(at, "allowPrivilegeEscalation") is not False:
             yield Demand(at, ("allowPrivilegeEscalation",), "false")
-        added, dropped = (_listed(value(at, "capabilities", key)) for key in ("add", "drop"))
+        added, dropped = (texts(value(at, "capabilities", key)) for key in ("add", "drop"))
         if minor >= 22 and "ALL" not in dropped:
             yield Demand(at, ("capabilities", "drop"), "[ALL]")
         if minor >= 22 and added & set(BASELINE_CAPABILITIES) - {"NET_BIND_SERVICE"}:
@@ -78,7 +78,3 @@ def refused_volumes(pod: Pod) -> Iterator[tuple[str, str]]:
         for key in volume.keys() - _VOLUME_KEYS:
             if volume[key] is not None:
                 yield str(volume.get("name")), str(key)
-
-
-def _listed(value: Any) -> set[str]:
-    return set(map(str, value)) if isinstance(value, list) else set()

@@ -7,7 +7,7 @@ from typing import Any
 
 from pulumi_batchml.check.analysis.made_pods import Pod
 from pulumi_batchml.check.analysis.snapshot import Snapshot
-from pulumi_batchml.core.jobs.products import Claim, mappings
+from pulumi_batchml.core.jobs.products import Claim, mappings, texts
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import HOSTNAME, ZONE, label_text
@@ -177,7 +177,3 @@ def volumes_of(pod: Pod, snapshot: Snapshot) -> Iterator[Volume]:
         is_named = claim.spec is None
         entry = inventory.find(CLAIM, claim.name, pod.job.namespace) if is_named else None
         yield Volume(claim, entry, pod, inventory)
-
-
-def texts(value: Any) -> frozenset[str]:
-    return frozenset(map(str, value)) if isinstance(known(value), list) else frozenset()

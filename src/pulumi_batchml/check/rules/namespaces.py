@@ -27,6 +27,7 @@ from pulumi_batchml.check.rules.finding import ERROR, Fault, Severity, error_if,
 from pulumi_batchml.check.rules.refusals import Refusal, filled_in, refusal_fault
 from pulumi_batchml.check.rules.rule import KUBERNETES, OURS, rule
 from pulumi_batchml.check.rules.subjects import when
+from pulumi_batchml.core.jobs.products import texts
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, dig, spell
 from pulumi_batchml.core.kube.pod_security import ENFORCE_LABEL
@@ -184,7 +185,7 @@ def outside_teams(source: PodSource, snapshot: Snapshot) -> Iterator[Fault]:
     if not (policy and entry.namespace) or is_teams or source.gang or entry.kind[1] == "DaemonSet":
         return
     binding = snapshot.inventory.find((API, "ValidatingAdmissionPolicyBinding"), _OUTSIDERS)
-    denies = bool(binding and "Deny" in (binding.at("spec", "validationActions") or ()))
+    denies = bool(binding and "Deny" in texts(binding.at("spec", "validationActions")))
     pools = [name for name, pool in snapshot.pools.items() if pool.is_ours]
     scheduler = snapshot.own_setup.family.pod_name
     keeps_scheduler = "schedulerName" in repr(policy.at("spec", "validations"))

@@ -7,10 +7,11 @@ from functools import cached_property
 from pulumi_batchml.check.analysis.fit import GangFit, RoleFit
 from pulumi_batchml.check.analysis.made_pods import Pod, gang_workloads
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
-from pulumi_batchml.check.analysis.volumes import EBS, MANY_NODES, Volume, texts, volumes_of
+from pulumi_batchml.check.analysis.volumes import EBS, MANY_NODES, Volume, volumes_of
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.rule import KUBERNETES, rule
 from pulumi_batchml.check.rules.subjects import gang_fault, when
+from pulumi_batchml.core.jobs.products import texts
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import (

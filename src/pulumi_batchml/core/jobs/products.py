@@ -79,6 +79,11 @@ def mappings(value: Any) -> list[Manifest]:
     return [one for one in value if isinstance(known(one), dict)]
 
 
+def texts(value: Any) -> frozenset[str]:
+    """Likewise."""
+    return frozenset(map(str, value)) if isinstance(known(value), list) else frozenset()
+
+
 def mounted_names(pod: Mapping[str, Any]) -> list[str]:
     return [
         str(mount.get("name"))
