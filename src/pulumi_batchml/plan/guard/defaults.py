@@ -26,7 +26,7 @@ PROBE_LABEL = "batchml.io/probe"
 # What judging a job asks the integrations for.
 _PARTS = (
     "release", "read", "kind", "products", "status", "install", "setup", "detect", "rules",
-    "federation",
+    "training", "federation",
 )  # fmt: skip
 _HAD_DEFAULTS = (
     f"oldObject != null && oldObject.metadata.?annotations[?'{labels.DEFAULTS}'].hasValue()"
