@@ -7,7 +7,8 @@ from pulumi_batchml.check.analysis.daemons import Daemon
 from pulumi_batchml.check.analysis.fit import GangFit, RoleFit
 from pulumi_batchml.check.analysis.machines import Choice, Machine
 from pulumi_batchml.check.analysis.pool_advice import larger_disk, more_pods
-from pulumi_batchml.check.analysis.pools import Pool
+from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS
+from pulumi_batchml.check.analysis.pools import NODE, Pool
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
@@ -20,9 +21,10 @@ from pulumi_batchml.core.kube.placement import label_text
 from pulumi_batchml.core.kube.quantity import UNIT, format_quantity
 from pulumi_batchml.core.kube.resources import EFA, PODS, STORAGE, describe
 from pulumi_batchml.core.kube.shapes import parse_amounts
-from pulumi_batchml.core.kube.unknown import attempt, is_unknown
+from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known
 from pulumi_batchml.core.model.gang import Role
 
+_CLASS_NAME = (*NODE, "nodeClassRef", "name")
 _VPC_CNI = "aws-node"
 _ON_EVERY_NODE = (_VPC_CNI, "kube-proxy")
 _LOCAL_DISKS = "/mnt/k8s-disks"
@@ -35,7 +37,7 @@ class _Used:
     """A pool whose node class is in the input, and the roles that can land on it."""
 
     entry: Entry
-    """The node class."""
+    """The node class, or the pool while it is not known which that is."""
     pool: Pool
     landings: list[tuple[GangFit, RoleFit]] = field(default_factory=list)
 
@@ -44,11 +46,17 @@ class _Used:
         return [self.pool.entry, *(fit.entry for fit, _ in self.landings)]
 
     @property
+    def dependents(self) -> list[Entry]:
+        """The pool, and the jobs that have no other in sight."""
+        jobs = (fit.entry for fit, one in self.landings if len(one.landing_pools) == 1)
+        return [self.pool.entry, *jobs]
+
+    @property
     def machines(self) -> list[Machine]:
         """The smallest for each role, which Karpenter would launch. With no role, all."""
         choices: list[Choice] = [attempt(self._choice, one) for _, one in self.landings]
-        known = dict.fromkeys(choice for choice in choices if not is_unknown(choice) and choice)
-        return list(map(self.pool.index.smallest, known)) or list(self.pool.machines)
+        found = dict.fromkeys(choice for choice in choices if not is_unknown(choice) and choice)
+        return list(map(self.pool.index.smallest, found)) or list(self.pool.machines)
 
     def _choice(self, one: RoleFit) -> Choice:
         return one.machines.get(self.pool, 0)
@@ -56,7 +64,12 @@ class _Used:
 
 def _used(snapshot: Snapshot) -> list[_Used]:
     """Unlike the rules for gang pools, these matter to a job of one pod too."""
-    pools = {p: _Used(e, p) for p in snapshot.pools.values() if (e := p.node_class.entry)}
+    has_classes = bool(snapshot.inventory.of(*NODE_CLASS_KINDS))
+    pools = {
+        pool: _Used(pool.node_class.entry or pool.entry, pool)
+        for pool in snapshot.pools.values()
+        if pool.node_class.entry or (has_classes and is_unknown(pool.at(*_CLASS_NAME)))
+    }
     for fit in snapshot.fits if pools else ():
         for one in fit.roles:
             for pool in one.landing_pools:
@@ -73,6 +86,7 @@ def scratch_disk(used: _Used, _: Snapshot) -> Iterator[Fault]:
 
     Fix: set the size on the device that the AMI uses.
     """
+    known(used.pool.at(*_CLASS_NAME))
     node_class = used.pool.node_class
     if (unused := node_class.unused_volume) is None:
         return
@@ -185,7 +199,7 @@ def _gives_single_addresses(cni: Daemon) -> bool:
     return not container.get("envFrom")
 
 
-@rule("node-class-interfaces", ERROR, _used, "Karpenter 1.14.1")
+@rule("node-class-interfaces", ERROR, _used, "Karpenter 1.14.1", decides_fit=True)
 def interfaces(used: _Used, _: Snapshot) -> Iterator[Fault]:
     """The API server refuses networkInterfaces with no primary one of the type `interface`, with
     two in one place, or with two efa-only ones on a card.
@@ -209,7 +223,7 @@ def interfaces(used: _Used, _: Snapshot) -> Iterator[Fault]:
     else:
         return
     path = ("spec", "networkInterfaces")
-    yield fault(used.entry, f"{problem}, so the API server refuses it", fix, path, used.related)
+    yield fault(used.entry, f"{problem}, so the API server refuses it", fix, path, used.dependents)
 
 
 @rule("node-class-public-ip", ERROR, _used, KARPENTER, unless=(interfaces.id,), decides_fit=True)
@@ -227,7 +241,7 @@ def public_ip(used: _Used, snapshot: Snapshot) -> Iterator[Fault]:
     if len(listed) > 1:
         problem = f"asks for a public IP and {len(listed)} network interfaces, {refusal}"
         severity = error_if(sum(one.type != EFA_ONLY for one in listed) > 1)
-        yield fault(used.entry, problem, _PRIVATE, path, used.related, severity)
+        yield fault(used.entry, problem, _PRIVATE, path, used.dependents, severity)
     for fit, one in () if listed else used.landings:
         if EFA not in one.role.requests or not (choice := one.machines.get(pool)):
             continue

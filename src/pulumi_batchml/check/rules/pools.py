@@ -78,7 +78,7 @@ def names_types(held: GangPool, _: Snapshot) -> Iterator[Fault]:
 
     Fix: write the name as EC2 does.
     """
-    if held.pool.machines:
+    if held.pool.machines and not held.pool.is_ours:  # Ours may describe types of their own.
         yield from itertools.islice(_misnamed(held.pool), 1)
 
 

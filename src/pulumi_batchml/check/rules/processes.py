@@ -9,10 +9,17 @@ from pulumi_batchml.check.analysis.launchers import MPI, MPI_RANKS, MPI_RANKS_PE
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import WARNING, Fault, fault
 from pulumi_batchml.check.rules.rule import KUBERNETES, rule
-from pulumi_batchml.check.rules.runs import TORCHRUN, Run, gpus_of, main_container, runs
+from pulumi_batchml.check.rules.runs import (
+    TORCHRUN,
+    Run,
+    gpus_of,
+    main_container,
+    runs,
+    with_settings,
+)
 from pulumi_batchml.check.rules.subjects import gang_fault
 from pulumi_batchml.check.rules.training_facts import Setting
-from pulumi_batchml.core.jobs.torchrun import PROGRAM, Launch, environment, words_of
+from pulumi_batchml.core.jobs.torchrun import PROGRAM, environment, words_of
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.resources import CPU, MEMORY, is_device
@@ -41,30 +48,31 @@ def processes_match_gpus(run: Run, _: Snapshot) -> Iterator[Fault]:
 def _miscounts(run: Run) -> Iterator[Fault]:
     gang = run.gang
     for role in gang.active_roles:
-        gpus, told = gpus_of(role), run.facts.announced_gpus(gang, role)
-        # Hiding a head's GPUs from the framework is usual, and other devices are counted apart.
-        is_other = not gpus and any(map(is_device, role.requests))
-        if told and (count := _whole(told.value)) and count != gpus and not is_other:
-            yield _per_pod(run, role, told, count, gpus)
-        if not gpus:
+        told = run.facts.announced_gpus(gang, role)
+        # Hiding a head's GPUs with 0 is usual, and other devices are counted apart.
+        if told and (count := _whole(told.value)) and count != (gpus := gpus_of(role)):
+            if gpus or not any(map(is_device, role.requests)):
+                yield _per_pod(run, role, told, count, gpus)
             continue
-        launch = next((one for one in run.torchruns if one.role is role), None)
-        told = _processes(run, role, launch)
-        if told and (count := _whole(told.value)) and count != gpus:
+        told = _processes(run, role)
+        if told and (count := _whole(told.value)) and (gpus := gpus_of(role)) not in (0, count):
             yield _per_pod(run, role, told, count, gpus)
-        yield from _split_too_far(run, role)
-    for call in run.launchers if gang.uses_gpus and not gang.can_grow else ():
-        yield from _of_launcher(run, call)
+    if run.has_command and gang.uses_gpus and not gang.can_grow:
+        for role in filter(gpus_of, gang.active_roles):
+            yield from _split_too_far(run, role)
+        for call in run.launchers:
+            yield from _of_launcher(run, call)
 
 
 def _whole(value: object) -> int:
     return int(text) if re.fullmatch(r"\d{1,9}", text := str(value)) else 0
 
 
-def _processes(run: Run, role: Role, launch: Launch | None) -> Setting | None:
+def _processes(run: Run, role: Role) -> Setting | None:
     """A flag outranks the operator, and that outranks the pod's own variable."""
     of_operator = run.facts.processes(run.gang, role)
-    if launch is None:
+    launch = run.has_command and next((one for one in run.torchruns if one.role is role), None)
+    if not launch:
         return of_operator
     path = (*role.path, *launch.path) if role.entry is None else ()
     flags = (value for name, value in launch.settings.items() if name.startswith("nproc"))
@@ -134,8 +142,6 @@ def _of_launcher(run: Run, call: Call) -> Iterator[Fault]:
 def _split_too_far(run: Run, role: Role) -> Iterator[Fault]:
     index, container = main_container(role)
     text = " ".join(words_of(container))
-    if "parallel" not in text or run.gang.can_grow:
-        return
     sizes = _PARALLEL.findall(text)
     has_outside_peers = run.gang.is_loose and re.search("nodes|address", text)
     if len(dict(sizes)) < len(sizes) or has_outside_peers:
@@ -147,7 +153,7 @@ def _split_too_far(run: Run, role: Role) -> Iterator[Fault]:
         yield gang_fault(run.gang, problem, fix, ("spec", "containers", index), role=role)
 
 
-@rule("world-size-matches-pods", WARNING, runs, TORCHRUN, _LAUNCHERS)
+@rule("world-size-matches-pods", WARNING, with_settings, TORCHRUN, _LAUNCHERS)
 def world_size(run: Run, _: Snapshot) -> Iterator[Fault]:
     """Ranks wait until as many have joined as WORLD_SIZE, --num_machines or --num_nodes says.
     `torchrun-nnodes-match` judges torchrun.

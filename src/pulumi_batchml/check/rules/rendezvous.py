@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, Severity
 from pulumi_batchml.check.rules.rule import KUBERNETES, rule
-from pulumi_batchml.check.rules.runs import TORCHRUN, Run, main_container, runs, torchruns
+from pulumi_batchml.check.rules.runs import TORCHRUN, Run, main_container, torchruns, with_settings
 from pulumi_batchml.check.rules.subjects import gang_fault, is_ours
 from pulumi_batchml.check.rules.training_facts import Hosts
 from pulumi_batchml.core.jobs.torchrun import LOOPBACK, UNSEEN, Launch, environment
@@ -101,7 +101,7 @@ class _Flaw:
     severity: Severity = WARNING
 
 
-@rule("rendezvous-address-resolves", WARNING, runs, KUBERNETES, TORCHRUN, unless=_BEFORE)
+@rule("rendezvous-address-resolves", WARNING, with_settings, KUBERNETES, TORCHRUN, unless=_BEFORE)
 def address_resolves(run: Run, snapshot: Snapshot) -> Iterator[Fault]:
     """Ranks wait for an address that must lead to one of them. A pod has a name in DNS only with a
     subdomain, and a headless Service of that name which selects it. Some operators make both.

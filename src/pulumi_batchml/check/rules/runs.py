@@ -1,40 +1,42 @@
 """A job with what its commands tell their launchers, read once for all the rules on training."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Callable
 from functools import cached_property
 
 from pulumi_batchml.check.analysis.launchers import Call, launcher_of
 from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.rules.rule import Subjects
 from pulumi_batchml.check.rules.subjects import when
 from pulumi_batchml.check.rules.training_facts import training_facts
 from pulumi_batchml.core.jobs.torchrun import Launch, launch_in
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import GPU, container_requests
-from pulumi_batchml.core.kube.unknown import attempt, is_unknown
+from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known
 from pulumi_batchml.core.model.gang import Gang, Role
 
 TORCHRUN = "torchrun of PyTorch 1.10 to 2.14"
+_PROGRAMS = re.compile("torch|python|mpirun|mpiexec|horovodrun|accelerate|deepspeed|parallel")
 
 
-@dataclass(eq=False)
 class Run:
     """Its parts are read when they are asked for."""
 
-    gang: Gang
-
-    def __post_init__(self) -> None:
-        self.entry, self.facts = self.gang.entry, training_facts(self.gang)
+    def __init__(self, gang: Gang) -> None:
+        self.gang, self.entry, self.facts = gang, gang.entry, training_facts(gang)
+        self.has_command = attempt(_names_a_program, gang) is not False
+        """False where no command is worth reading."""
 
     @cached_property
     def torchruns(self) -> list[Launch]:
-        envs = ((r, {} if r.operator_env is None else r.operator_env) for r in self.gang.roles)
+        roles = self.gang.roles if self.has_command else ()
+        envs = ((role, {} if role.operator_env is None else role.operator_env) for role in roles)
         return [one for role, env in envs if not is_unknown(env) and (one := launch_in(role, env))]
 
     @cached_property
     def launchers(self) -> list[Call]:
-        return [one for role in self.gang.roles if (one := launcher_of(role))]
+        return [one for role in self.gang.roles if self.has_command and (one := launcher_of(role))]
 
     @cached_property
     def meetings(self) -> list[list[Launch]]:
@@ -45,22 +47,39 @@ class Run:
                 phases.setdefault(one.role.phase, []).append(one)
         return list(phases.values())
 
+    def need_commands(self) -> None:
+        """Undecided if a role that shows no torchrun may run one in a command not known yet."""
+        seen = [one.role.name for one in self.torchruns]
+        for role in (role for role in self.gang.roles if role.name not in seen):
+            for word in main_container(role)[1].get("command") or ():
+                known(word)
+
     def peers(self, role: Role) -> list[Role]:
         return [one for one in self.gang.roles if one.phase == role.phase]
 
 
-def _all(snapshot: Snapshot) -> list[Run]:
-    return [Run(gang) for gang in snapshot.gangs]
+def _names_a_program(gang: Gang) -> bool:
+    containers = (one for role in gang.roles for one in role.pod_spec["containers"])
+    return bool(_PROGRAMS.search(repr([(c.get("command"), c.get("args")) for c in containers])))
 
 
-def _with_torchrun(snapshot: Snapshot) -> Iterator[Run]:
-    for run in snapshot.once(_all):
-        if attempt(lambda one: bool(one.torchruns), run) is not False:
-            yield run
+def _has_settings(run: Run) -> bool:
+    has_env = any("env" in one for role in run.gang.roles for one in role.pod_spec["containers"])
+    return run.has_command or has_env or run.facts.address(run.gang) is not None
 
 
-runs = when(lambda snapshot: snapshot.gangs, _all)
-torchruns = when(lambda snapshot: snapshot.gangs, lambda snapshot: [*_with_torchrun(snapshot)])
+def runs_that(holds: Callable[[Run], bool]) -> Subjects[Run]:
+    """With those of which it is not known."""
+
+    def chosen(snapshot: Snapshot) -> list[Run]:
+        return [run for run in snapshot.once(runs) if attempt(holds, run) is not False]
+
+    return when(lambda snapshot: snapshot.gangs, chosen)
+
+
+runs = when(lambda snapshot: snapshot.gangs, lambda snapshot: [*map(Run, snapshot.gangs)])
+torchruns = runs_that(lambda run: run.has_command and bool(run.torchruns))
+with_settings = runs_that(_has_settings)
 
 
 def gpus_of(role: Role) -> int:

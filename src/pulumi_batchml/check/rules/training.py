@@ -131,6 +131,7 @@ def ranks_meet(run: Run, _: Snapshot) -> Iterator[Fault]:
             role=lost[0].role,
         )
         return
+    run.need_commands()
 
 
 def _is_lost(launch: Launch, run: Run) -> bool:

@@ -7,8 +7,8 @@ from pulumi_batchml.check.analysis.launchers import MPI_RANKS
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import WARNING, Fault
 from pulumi_batchml.check.rules.rule import rule
-from pulumi_batchml.check.rules.runs import Run, runs
-from pulumi_batchml.check.rules.subjects import gang_fault, when
+from pulumi_batchml.check.rules.runs import Run, runs_that
+from pulumi_batchml.check.rules.subjects import gang_fault
 from pulumi_batchml.check.rules.topics import After, HoldsFor
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.model.gang import Gang, Role
@@ -21,14 +21,10 @@ from pulumi_batchml.integrations.kinds.mpi.release import MPI_RELEASE
 _OWN_SLOTS = re.compile(r"oversubscribe|hostfile|machinefile| -H | --?host ", re.IGNORECASE)
 
 
-def _mpi_jobs(snapshot: Snapshot) -> list[Run]:
-    return [run for run in snapshot.once(runs) if run.gang.kind == "MPIJob"]
-
-
 @rule(
     "mpi-slots-cover-ranks",
     WARNING,
-    when(lambda snapshot: snapshot.gangs, _mpi_jobs),
+    runs_that(lambda run: run.has_command and run.gang.kind == "MPIJob"),
     MPI_RELEASE,
     TRAINING_RELEASE,
 )
