@@ -27,7 +27,9 @@ from tests.support.waiting import becomes_true, wait_for
 pytestmark = pytest.mark.live
 
 FIRST, _, LAST = os.environ.get("BATCHML_SEEDS", "0-119").partition("-")
-SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
+RARE = (325, 423)
+"""Their outcomes turn on Kueue's retries, and on its count of a Ray group above its maximum."""
+SEEDS = sorted({*range(int(FIRST), int(LAST or FIRST) + 1), *RARE})
 API = "kueue.x-k8s.io/v1beta2"
 UNQUEUED, REFUSED = "not queued", "refused"
 QUIET_SECONDS = 4

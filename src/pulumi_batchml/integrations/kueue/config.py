@@ -11,7 +11,7 @@ from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import Resources, total
 from pulumi_batchml.core.kube.shapes import LABEL_SELECTOR, check_shape, parse_amounts
 from pulumi_batchml.core.kube.unknown import UndecidedError, Unknown, is_unknown, known
-from pulumi_batchml.core.schedulers.setup import config_texts, mentions
+from pulumi_batchml.core.schedulers.setup import CONFIG_MAP, config_texts, mentions
 from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.kueue.keys import CONFIG_GROUP
 
@@ -42,6 +42,9 @@ class Setting:
 
 def config_files(inventory: Inventory) -> list[Setting]:
     files = [Setting(e, (), e.value) for e in inventory.of((CONFIG_GROUP, "Configuration"))]
+    for entry in inventory.of(CONFIG_MAP):
+        if "kueue" in entry.name and is_unknown(data := entry.at("data")):
+            files.append(Setting(entry, ("data",), data))
     return files + [
         Setting(entry, ("data", key), text)
         for entry, key, text in config_texts(inventory)

@@ -148,9 +148,12 @@ class Job:
 
     @property
     def related(self) -> list[Entry | None]:
-        """What leads it to its ClusterQueue."""
-        config, queue = self.kueue.config, self.queue
-        return [queue.entry if queue else None, self.local_queue, config.entry if config else None]
+        """What leads it to its ClusterQueue, as far as that can be read."""
+        found = [self.kueue.config.entry if self.kueue.config else None]
+        with suppress(UndecidedError):
+            found.insert(0, self.local_queue)
+            found.insert(0, self.queue.entry if self.queue else None)
+        return found
 
     @cached_property
     def pod_sets(self) -> list[PodSet]:

@@ -171,6 +171,7 @@ class Kueue:
         self.knows_config = self.config is not None or (self.is_complete and not files)
         self.rivals: set[Entry] = set()
         """Objects that differ from another of their name, as in a folder of examples."""
+        self._are_alike: dict[tuple[str, str | None], bool] = {}
         self._cohorts: dict[str, Holder] = {}
         self._local_queues = self._read_all(keys.LOCAL_QUEUE, _read_local_queue)
         self._flavors = self._read_all(keys.FLAVOR, _read_flavor)
@@ -185,6 +186,13 @@ class Kueue:
         return list(self._local_queues)
 
     def local_queue(self, name: str, namespace: str | None) -> Entry | None:
+        """Where either names no namespace, several may be meant."""
+        if (name, namespace) not in self._are_alike:
+            named = self.inventory.by_name(keys.LOCAL_QUEUE).get(name, ())
+            near = [one for one in named if one.shares_namespace(namespace)]
+            self._are_alike[name, namespace] = all(_is_same(near[0], one) for one in near[1:])
+        if not self._are_alike[name, namespace]:
+            raise UndecidedError(Unknown(f"which LocalQueue of the name {name} it uses"))
         return self._find(self._local_queues, keys.LOCAL_QUEUE, name, namespace)
 
     def cluster_queue(self, local: Entry) -> ClusterQueue | None:
