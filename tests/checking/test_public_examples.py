@@ -8,28 +8,43 @@ import yaml
 
 from pulumi_batchml.check.inputs import read_inputs
 from pulumi_batchml.check.report import check
+from pulumi_batchml.check.rules.finding import errors_in
 from pulumi_batchml.check.rules.registry import BY_ID
 from tests.support import upstream
 from tests.support.paths import REPORTED_FAILURES
 
 EXPECTED = {
     "ami-latest-drift": {"ami-pinned", "gang-pool-grace-period"},
+    "auto-mode-family-name": {"gang-matches-pool"},
+    "bottlerocket-disk-on-os-volume": {"node-class-scratch-disk"},
     "consolidation-evicts-job": {"gang-pool-consolidation"},
     "device-plugin-not-tolerating": {"device-plugin-reaches-pool"},
     "efa-across-zones": {"gang-pool-single-zone"},
     "efa-not-requested": {"gang-efa-requested"},
+    "elastic-policy-omits-master": {"elastic-policy-counts-pods"},
     "enqueue-blocks-scale-up": {"scheduler-config-valid"},
     "executors-beyond-queue-cap": {"gang-grows-past-queue"},
     "gang-larger-than-yunikorn-queue": {"gang-fits-queue"},
+    "host-network-without-cluster-dns": {"host-network-dns"},
+    "istio-sidecar-in-gang": {"mesh-sidecar-in-job"},
     "karmada-job-not-held-to-one-cluster": {"karmada-gang-single-cluster"},
+    "karmada-policy-in-other-namespace": {"karmada-policy-selects-nothing"},
     "kuberay-legacy-flag-means-volcano": {"operator-gang-scheduler"},
+    "kueue-resource-not-covered": {"kueue-resource-uncovered"},
+    "limit-range-default-below-request": {"pod-meets-limit-range"},
+    "lws-without-gang": {"gang-has-group"},
+    "max-pods-taken-by-daemonsets": {"gang-pod-fits-node"},
     "missing-toleration": {"gang-matches-pool"},
     "more-gpus-than-any-instance": {"gang-pod-fits-node"},
     "mpi-launcher-waits-for-workers": {"gang-no-depends-on"},
+    "neuron-resource-name": {"gang-pod-fits-node"},
+    "no-shared-memory": {"gang-shared-memory"},
+    "one-node-volume-shared-by-gang": {"volume-shared-by-nodes"},
     "pool-limit-below-gang": {"gang-pool-limit-fits-gang"},
     "queue-missing": {"gang-queue-exists"},
     "ray-autoscaler-yunikorn-gang": {"yk-min-resource-covers-pod"},
     "rayjob-never-shuts-down": {"rayjob-keeps-cluster"},
+    "restricted-namespace-refuses-pods": {"pod-security-restricted"},
     "retired-do-not-evict": {"gang-pod-do-not-disrupt"},
     "scheduler-name-typo": {"gang-scheduler-name"},
     "scratch-disk-not-counted": {"gang-pod-fits-node"},
@@ -37,23 +52,19 @@ EXPECTED = {
     "spark-podgroup-undercounts-memory": {"gang-reserves-its-size"},
     "task-group-smaller-than-pod": {"yk-min-resource-covers-pod"},
     "training-operator-no-gang-flag": {"operator-gang-scheduler"},
+    "volcano-child-queue-above-parent": {"queue-within-parent"},
 }
 
 LEAVES_PODS = {"training-failed-job-holds-gpus"}
 UPSTREAM_WARNINGS = {
     "lws-multi-template.yaml": {"gang-has-group"},
-    "demo.yaml": LEAVES_PODS,
-    "simple-gpu.yaml": LEAVES_PODS,
     "xgboostjob.yaml": LEAVES_PODS,
-    "imagenet.yaml": LEAVES_PODS,
-    "pytorch_job_mnist_nccl.yaml": LEAVES_PODS,
-    "simple.yaml": LEAVES_PODS,
+    "pytorch_job_mnist_nccl.yaml": {"gang-shared-memory"},
     "ray-cluster.yunikorn-scheduler.yaml": {"yk-gang-hard"},
     "ray-job.yunikorn-scheduler.yaml": {"yk-gang-hard", "rayjob-keeps-cluster"},
     "spark-pi-volcano.yaml": {"gang-reserves-its-size"},
     "multi_worker_tfjob.yaml": LEAVES_PODS,
     "tf_job_mnist.yaml": LEAVES_PODS,
-    "job.yaml": {"gang-min-partial"},
 }
 
 
@@ -76,6 +87,19 @@ def test_reported_failure_is_found_and_its_fix_accepted(name):
     assert sorted(finding.rule for finding in new) == sorted(EXPECTED[name])
     blamed = yaml.safe_load((REPORTED_FAILURES / name / "case.yaml").read_text())["object"]
     assert {finding.fault.object for finding in new} <= set(blamed)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("auto-mode-family-name", "p6-b200"),
+        ("max-pods-taken-by-daemonsets", "maxPods"),
+        ("neuron-resource-name", "aws.amazon.com/neuron"),
+    ],
+)
+def test_the_advice_names_the_cause(name, advice):
+    (error,) = errors_in(decided(REPORTED_FAILURES / name / "bad.yaml"))
+    assert advice in error.fault.fix
 
 
 def as_dump(objects):
@@ -141,7 +165,7 @@ FORMS = {
     "powershell": lambda text, _: text.replace("\n", "\r\n").encode("utf-16"),
     "numbers": lambda _, objects: yaml.safe_dump_all(with_numbers(objects)).encode(),
     "anchors": lambda _, objects: with_anchors(objects).encode(),
-    "older": lambda text, _: older(text).encode(),
+    "older": lambda _, objects: older(yaml.safe_dump_all(objects)).encode(),
 }
 
 

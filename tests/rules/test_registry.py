@@ -19,6 +19,7 @@ TESTED_APART = {
     "file-readable",
     "gang-keeps-to-own-nodes",
     "gang-uses-own-queue",
+    "kind-not-read",
     "neuron-one-device-or-all",
     "preemptible-pod-returns",
     "rule-crashed",

@@ -36,10 +36,8 @@ def sources_of(kustomization: Path) -> set[Path]:
 
 
 def built(kustomization: Path) -> Source:
-    name, command = (
-        str(kustomization),
-        ["kubectl", "kustomize", str(kustomization.parent.absolute())],
-    )
+    name = str(kustomization)
+    command = ["kubectl", "kustomize", str(kustomization.parent.absolute())]
     try:
         done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
     except FileNotFoundError:

@@ -64,10 +64,10 @@ class Run:
                         self._add(Finding(rule.id, severity, found))
                     if severity is not UNDECIDED and faulty.get(subject.entry) is not ERROR:
                         faulty[subject.entry] = severity
-                    if rule.decides_fit:
+                    if rule.decides_fit or severity is ERROR:
                         is_job = subject.entry in self._jobs
                         named = (subject.entry,) if is_job else (found.entry, *found.others)
-                        self._stop(filter(None, named), severity is ERROR)
+                        self._stop(filter(None, named), rule.decides_fit and severity is ERROR)
             except Exception as error:
                 self._failed(rule, subject.entry, error)
 

@@ -11,7 +11,7 @@ from pulumi_batchml.core.kube.placement import HOSTNAME, ZONE, own_terms, select
 from pulumi_batchml.core.kube.resources import times
 
 
-@rule("gang-pods-can-coexist", ERROR, fits, KUBERNETES)
+@rule("gang-pods-can-coexist", ERROR, fits, KUBERNETES, decides_fit=True)
 def can_coexist(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """Required affinity can hold a role's pods to one node that is too small, and required
     anti-affinity or spread can ask for more zones than its pools reach. A pool that lists `zones`

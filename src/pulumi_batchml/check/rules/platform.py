@@ -186,6 +186,7 @@ def team_has_queues(platform: Platform, snapshot: Snapshot) -> Iterator[Fault]:
     when(lambda snapshot: snapshot.queues, fits),
     OURS,
     unless=("gang-queue-exists",),
+    decides_fit=True,
 )
 def uses_own_queue(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """Admission lets a pod onto one of our pools only through its team's queue for that pool.

@@ -41,19 +41,6 @@ from pulumi_batchml.check.rules.subjects import OF_JOBS
 from pulumi_batchml.check.rules.topics import After, HoldsFor, Topic, rules_in
 from pulumi_batchml.integrations import registry
 
-_DECIDE_FIT = {
-    fit.MATCHES_POOL,
-    fit.FITS_NODE,
-    fit.FITS_LIMITS,
-    fit.hugepages.id,
-    gangs.minimum_exceeds_replicas.id,
-    neighbours.can_coexist.id,
-    platform.uses_own_queue.id,
-    quotas.QUEUE_EXISTS,
-    quotas.FITS_QUEUE,
-    "gang-fits-resource-quota",
-}
-
 
 def _topics() -> dict[str, tuple[Rule, ...]]:
     topics = [
@@ -90,8 +77,6 @@ def _completed(rule: Rule, causes: Iterable[Rule]) -> Rule:
     """With what the folders say of it."""
     if own := [cause.id for cause in causes if rule.id in cause.explains]:
         rule = replace(rule, unless=(*rule.unless, *own))
-    if rule.id in _DECIDE_FIT:
-        rule = replace(rule, decides_fit=True)
     if INTEGRATIONS in rule.holds_for:
         at = rule.holds_for.index(INTEGRATIONS)
         listed = [h.release for h in registry.provided("rules", HoldsFor) if rule.id in h.rule_ids]

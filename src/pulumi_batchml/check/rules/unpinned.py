@@ -27,27 +27,26 @@ _NAMED = 3
 
 
 def _strays(snapshot: Snapshot) -> dict[RoleFit, Faults]:
-    """The roles that would each be the cause of findings on several pools."""
+    """The roles that would each be the cause of findings on several pools, or that may be."""
     free = {held.pool for held in snapshot.gang_pools if not held.is_declared}
     judged: dict[object, Faults] = {}
-    strays = {}
-    for fit in snapshot.fits if len(free) > 1 else ():
-        for one in () if fit.gang.is_loose else fit.roles:
-            pools = tuple(pool for pool in one.landing_pools if pool in free)
-            if len(pools) < 2 or is_unknown(key := attempt(_likeness, fit, one, snapshot)):
-                continue
-            if key and (key, pools) not in judged:
-                faults = {pool: _faults(pool, fit, one, snapshot) for pool in pools}
-                judged[key, pools] = {pool: found for pool, found in faults.items() if found}
-            if key and len(judged[key, pools]) > 1:
-                strays[one] = judged[key, pools]
-    return strays
+
+    def faults_of(fit: GangFit, one: RoleFit) -> Faults:
+        pools = tuple(pool for pool in one.landing_pools if pool in free)
+        if len(pools) < 2 or one.placement.is_confined:
+            return {}
+        if (key := (pools, _likeness(fit, one, snapshot))) not in judged:
+            each = {pool: _faults(pool, fit, one, snapshot) for pool in pools}
+            judged[key] = {pool: faults for pool, faults in each.items() if faults}
+        return judged[key]
+
+    jobs = [fit for fit in snapshot.fits if not fit.gang.is_loose] if len(free) > 1 else []
+    found = ((one, attempt(faults_of, fit, one)) for fit in jobs for one in fit.roles)
+    return {one: faults for one, faults in found if is_unknown(faults) or len(faults) > 1}
 
 
 def _likeness(fit: GangFit, one: RoleFit, snapshot: Snapshot) -> object:
-    """All that the rules of pools ask of a role. None if it names its pools."""
-    if one.placement.is_confined:
-        return None
+    """All that the rules of pools ask of a role."""
     gang, role = fit.gang, one.role
     is_needed = not role.is_replaceable and bool(role.minimum)
     exposure = is_exposed(gang, role, snapshot), is_needed, gang.deadline
@@ -56,8 +55,7 @@ def _likeness(fit: GangFit, one: RoleFit, snapshot: Snapshot) -> object:
 
 def _faults(pool: Pool, fit: GangFit, one: RoleFit, snapshot: Snapshot) -> list[tuple[Rule, Fault]]:
     held = GangPool(pool, is_declared=False, landings=[(fit, one)])
-    found = attempt(lambda: [(own, f) for own in _OF_POOLS for f in own.judge(held, snapshot)])
-    return [] if is_unknown(found) else found
+    return [(own, found) for own in _OF_POOLS for found in own.judge(held, snapshot)]
 
 
 def _pools_without_strays(snapshot: Snapshot) -> list[GangPool]:
