@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from pulumi_batchml.cheap import changed
 from pulumi_batchml.check.analysis.limit_ranges import CONTAINER_LISTS, LIMIT_RANGE, LimitRange
 from pulumi_batchml.check.analysis.pod_sources import is_admitted, is_to_be_judged
 from pulumi_batchml.check.analysis.snapshot import Snapshot
@@ -20,7 +21,7 @@ from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig
 from pulumi_batchml.core.kube.pod_security import TEMPLATE_PATHS
 from pulumi_batchml.core.kube.resources import format_resources
-from pulumi_batchml.core.kube.unknown import UndecidedError, Unknown, known
+from pulumi_batchml.core.kube.unknown import UndecidedError, Unknown, attempt, known
 from pulumi_batchml.core.model.gang import Added, Gang, Role
 
 _PLAIN = Products()
@@ -96,7 +97,7 @@ class Workload:
 
 
 def gang_workloads(snapshot: Snapshot) -> list[Workload]:
-    return [Workload(gang.entry, list(_pods(gang)), gang) for gang in snapshot.gangs]
+    return [Workload(gang.entry, list(_pods(gang, snapshot)), gang) for gang in snapshot.gangs]
 
 
 def workloads(snapshot: Snapshot) -> list[Workload]:
@@ -122,9 +123,19 @@ def ranges_over(workload: Workload, snapshot: Snapshot) -> Sequence[LimitRange]:
     return snapshot.limit_ranges.get(namespace, ())
 
 
-def _pods(gang: Gang) -> Iterator[Pod]:
+def _is_replaced(added: Added, gang: Gang, snapshot: Snapshot) -> bool:
+    if not (added.flag and gang.operator):
+        return False
+    operator = snapshot.around.operator(gang.operator, gang.namespace)
+    return operator is not None and operator.flag(added.flag) is not None
+
+
+def _pods(gang: Gang, snapshot: Snapshot) -> Iterator[Pod]:
     own = products_of(gang.entry) or _PLAIN
     for role in gang.active_roles:
+        kept = [one for one in role.added if attempt(_is_replaced, one, gang, snapshot) is not True]
+        if len(kept) < len(role.added):
+            role = changed(role, added=tuple(kept))
         if role.entry and (products := products_of(role.entry)):
             pod = Pod(role.entry, role, products)
         else:

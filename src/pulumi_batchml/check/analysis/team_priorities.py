@@ -22,15 +22,17 @@ def refused_classes(source: PodSource, snapshot: Snapshot) -> Iterator[tuple[str
     for name, holder in named.items():
         scheduler = holder and dig(holder.value, "spec", "schedulerName")
         is_gang = bool(source.gang or (scheduler and snapshot.around.meant_by(scheduler)))
-        if name in SYSTEM_CLASSES or _outranks(name, is_gang, snapshot):
+        if _outranks(name, is_gang, snapshot):
             yield name, holder
 
 
 def _outranks(name: str, is_gang: bool, snapshot: Snapshot) -> bool:
-    """False for a class that is not among the objects. No gang scheduler preempts."""
+    """Of the classes that are not among the objects, only Kubernetes' own. No gang preempts."""
     found = snapshot.inventory.find(PRIORITY_CLASS, name)
-    if found is None or labels.FOR_TEAMS in found.labels or found.at("globalDefault"):
+    if found and (labels.FOR_TEAMS in found.labels or found.at("globalDefault")):
         return False
+    if found is None or name in SYSTEM_CLASSES:
+        return name in SYSTEM_CLASSES
     if not (value := found.at("value")) or not isinstance(value, int | float) or value <= 0:
         return False
     preempts = not is_gang and found.at("preemptionPolicy") != "Never"

@@ -44,13 +44,14 @@ def queues_fit_pools(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
         return  # One gang alone is too large.
     for setup, resource, offered, admitted in _comparisons(held, snapshot):
         if offered is not None and admitted is not None and admitted > offered:
-            more = describe(resource, admitted - offered)
+            config = setup.config_entry if setup.queues_are_one_file else None
             yield fault(
                 held.entry,
                 f"leaves the pools in the input at {describe(resource, offered)} in all, but "
                 f"{setup.family}'s queues admit {describe(resource, admitted)}, so two gangs may "
                 "each get half of their nodes",
-                f"raise its spec.limits by {more}, or lower the queues by as much together",
+                f"raise its spec.limits until the pools hold {describe(resource, admitted)}, or "
+                f"lower the queues{f' in {config.reference}' if config else ''} to what they hold",
                 _LIMITS,
                 (queue.entry for queue in setup.queues.values()),
                 WARNING,

@@ -18,6 +18,7 @@ from pulumi_batchml.check.rules.finding import (
 )
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
 from pulumi_batchml.check.rules.subjects import fits, gang_fault, worst_among
+from pulumi_batchml.core.catalog.instance_types import catalog
 from pulumi_batchml.core.jobs.kinds import is_preparable
 from pulumi_batchml.core.kube.placement import unmet_requirement, unmet_term
 from pulumi_batchml.core.kube.quantity import GIB, format_quantity
@@ -43,7 +44,9 @@ FITS_LIMITS = "gang-pool-limit-fits-gang"
 
 _MISSPELT = 0.7
 _NODE_GROUP = "eks.amazonaws.com/nodegroup"
-_ANY_HUGEPAGES = "add a NodeOverlay with that capacity and turn its gate on, or drop the request"
+_ANY_HUGEPAGES = (
+    "add a NodeOverlay with that capacity and turn its gate on in Karpenter, or drop the request"
+)
 _OUR_HUGEPAGES = "use a pool with efa and karpenter.featureGates.nodeOverlay, or drop the request"
 _GIVE_POOLS = "give the check the cluster's NodePools too, or its --stack"
 
@@ -116,7 +119,7 @@ def _too_large(gang: Gang, one: RoleFit, snapshot: Snapshot) -> Fault | None:
         gang,
         f"each {role.name} pod needs {describe(name, one.size[name])}, but a {machine.name} of "
         f"pool {pool.name} has room for {describe(name, room)}, so no node will be launched",
-        _smaller_pod_fix(name, one.size[name], pool, machine, snapshot),
+        _smaller_pod_fix(name, one, pool, machine, snapshot),
         related=[pool.entry, pool.node_class.entry if name in (STORAGE, EFA) else None],
         severity=error_if(is_certain and (is_modelled or bool(snapshot.complete))),
         role=role,
@@ -153,6 +156,7 @@ def hugepages(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         asked = [name for name in one.role.requests if name.startswith(HUGEPAGES)]
         if not asked or not (pools := [p for p in one.placement.machines if not p.is_static]):
             continue
+        karpenter = snapshot.karpenter
         is_off = snapshot.karpenter_gate("NodeOverlay", False) is False
         if missing := [name for name in asked if name not in one.size]:
             why = "the gate NodeOverlay is off" if is_off else "no NodeOverlay in the input adds it"
@@ -160,7 +164,7 @@ def hugepages(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
                 fit.gang,
                 f"{one.role.name} asks for {missing[0]}, and {why}, so no node will be launched",
                 _OUR_HUGEPAGES if pools[0].is_ours else _ANY_HUGEPAGES,
-                related=[pool.entry for pool in pools],
+                related=[*(pool.entry for pool in pools), karpenter.entry if karpenter else None],
                 severity=error_if(is_off or bool(snapshot.complete)),
                 role=one.role,
             )
@@ -246,7 +250,10 @@ def _mismatch(gang: Gang, one: RoleFit, snapshot: Snapshot) -> tuple[str, str, P
     problem = f"{role.name} needs a node with {unmet}, which pool {pool.name} never has"
     expression = unmet_term(placement.terms, pool.machines[0].labels)
     if pool.is_ours or expression is None:
-        return problem, "remove that selector or affinity, or use another pool", pool
+        machines = (m for other in pools if _is_of_its_sort(one, other) for m in other.machines)
+        is_met = expression and any(not unmet_term([[expression]], m.labels) for m in machines)
+        fix = "remove that selector or affinity"
+        return problem, f"{fix}, or use another pool" if is_met else fix, pool
     if respelt := respelling(pool, expression["key"]):
         return problem, respelt, pool
     why, widen = widening(pool, placement.terms[0], expression) or ("", "use another pool")
@@ -280,18 +287,28 @@ def nearest_machine(one: RoleFit) -> tuple[Pool, Machine]:
 
 
 def _smaller_pod_fix(
-    resource: str, needed: int, pool: Pool, machine: Machine, snapshot: Snapshot
+    resource: str, one: RoleFit, pool: Pool, machine: Machine, snapshot: Snapshot
 ) -> str:
     if not (room := machine.room.get(resource)):
         return _lacking_fix(resource, pool, machine, snapshot)
     pools = snapshot.pools.values()
-    larger = larger_disk(pool, machine, needed) if resource == STORAGE else None
+    larger = larger_disk(pool, machine, one.size[resource]) if resource == STORAGE else None
     if owner := next((other.name for other in pools if other.helper_pool == pool.name), None):
         larger = f"set pools.{owner}.helpers.instanceType to a larger type"
     if room > GIB:  # Rounded as it is printed, it must still fit.
         room = room * 100 // GIB * GIB // 100
     smaller = f"ask for at most {describe(resource, room)} in each pod"
+    if one.role.placeholder and one.role.placeholder.get(resource, 0) > room:
+        smaller += " and its placeholder"
+    if not larger and (pool.is_ours and _is_largest_of_its_family(machine)):
+        return smaller
     return f"{smaller}, or {larger or 'use a pool of larger nodes'}"
+
+
+def _is_largest_of_its_family(machine: Machine) -> bool:
+    family, types = machine.name.partition(".")[0], catalog()
+    sizes = [one.vcpus for name, one in types.items() if name.partition(".")[0] == family]
+    return machine.name in types and types[machine.name].vcpus == max(sizes)
 
 
 def _lacking_fix(resource: str, pool: Pool, machine: Machine, snapshot: Snapshot) -> str:

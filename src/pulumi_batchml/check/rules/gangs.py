@@ -190,7 +190,7 @@ def _minimum_key(gang: Gang) -> str:
     if own := scheduler_facts(gang.family).minimum_key(gang):
         return own
     if gang.group and not gang.operator_groups:
-        return "minMember"
+        return f"minMember in PodGroup/{gang.group}"
     keys = (family.minimum_annotation for family in reversed(families()))
     return next((key for key in keys if key and key in gang.entry.annotations), "minAvailable")
 

@@ -157,7 +157,12 @@ def _grouping(gang: Gang, snapshot: Snapshot) -> tuple[str, Entry | None]:
     if own := operator.grouping(gang, snapshot):
         return own
     if gang.family is None:
-        return "send it to a gang scheduler", None
+        fix = "send it to a gang scheduler"
+        flag = gang_flags().get(gang.operator or "")
+        if flag and (program := snapshot.around.operator(flag.program, gang.namespace)):
+            entry = program.entry
+            return f"{fix}, and set up {entry.reference} for that with --{flag.flag}", entry
+        return fix, None
     facts = scheduler_facts(gang.family)
     fix = facts.grouping_fix_for(gang.operator) or operator.grouping_fix or facts.grouping_fix
     if late := [role.name for role in gang.active_roles if role.starts_later]:

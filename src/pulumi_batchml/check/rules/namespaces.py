@@ -82,12 +82,15 @@ def _breach_fault(
     if not (by_guard or by_label):
         return
     fix = breach.control.fix
+    if holder is not source.entry:
+        fix = f"in {holder.reference}, {fix}"
     if by_guard and exception:
         fix += f", or add {exception} to teams.{namespace.labels.get(labels.TEAM)}.exceptions"
     # The platform takes its own label off for a team that has an exception.
     is_owners_label = not by_guard or labels.ADOPTED in namespace.labels
     if by_label and is_owners_label:
-        fix += f"{' and' if by_guard and exception else ', or'} have that label lowered"
+        fix += " and" if by_guard and exception else ", or"
+        fix += f" have that label of {namespace.reference} lowered to privileged"
     barrier = (
         f"its label {ENFORCE_LABEL}={level}"
         if by_label and is_owners_label
@@ -155,8 +158,8 @@ def priority_allowed(source: PodSource, snapshot: Snapshot) -> Iterator[Fault]:
             (*template.path, "spec", "priorityClassName") if template else (),
             f"has the priority class {name}, which would put it ahead of other teams' work, so "
             f"namespace {namespace.name} forbids it",
-            "use one of the platform's priorities or none, or have an administrator label the "
-            f"class {labels.FOR_TEAMS}=true",
+            "use one of the platform's priorities or none, or have an administrator label "
+            f"PriorityClass/{name} {labels.FOR_TEAMS}=true",
             error_if(not _only_warns(namespace)),
             namespace,
         )

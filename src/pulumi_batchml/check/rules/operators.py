@@ -95,7 +95,10 @@ def has_controllers(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     # A program that cannot be recognised would seem to be missing even where it runs.
     if gang.operator in programs() and not snapshot.around.operator(gang.operator, gang.namespace):
         problem = f"needs {gang.operator}, and none watches its namespace, so it will get no pods"
-        yield gang_fault(gang, problem, "install it, or add the namespace to those it watches")
+        fix = "install it"
+        if other := snapshot.around.operator(gang.operator):
+            fix = f"add the namespace to those that {other.entry.reference} watches"
+        yield gang_fault(gang, problem, fix, related=[other.entry if other else None])
     elif (
         gang.family
         and (setup := snapshot.setups[gang.family]).program in programs()

@@ -188,7 +188,7 @@ def static_pool_gate(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
         yield fault(
             held.entry,
             f"has replicas, and gets no nodes without the gate StaticCapacity, which {state}",
-            "set settings.featureGates.staticCapacity to true",
+            "set settings.featureGates.staticCapacity to true in Karpenter's chart",
             ("spec", "replicas"),
             [snapshot.karpenter.entry if snapshot.karpenter else None],
             None if is_on is False else UNDECIDED,

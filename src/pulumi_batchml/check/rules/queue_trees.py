@@ -101,6 +101,8 @@ def within_parent(branch: Branch, snapshot: Snapshot) -> Iterator[Fault]:
             if (setting := facts.queue_setting(part, name, shares[name])) is None:
                 continue
             path, due = setting
+            is_tight = shares[name] > queue.ceiling.get(name, shares[name])
+            also = ", and its ceiling with it" * is_tight
             children = [one for one in branch.children if getattr(one, part).get(name)]
             # Releases before the check took a parent that states nothing.
             is_refused = facts.refuses_above_parent and bool(own)
@@ -109,7 +111,7 @@ def within_parent(branch: Branch, snapshot: Snapshot) -> Iterator[Fault]:
                 branch.entry,
                 f"has children that {verb} {describe(name, shares[name])} in all, against its own "
                 f"{describe(name, own.get(name, 0))}, so {outcome}",
-                f"raise its {spell(path)} to {due}, or lower that of "
+                f"raise its {spell(path)} to {due}{also}, or lower that of "
                 f"{', '.join(one.name for one in children)} until they add up to no more than it",
                 path,
                 [*(one.entry for one in children), *(_jobs(branch, snapshot) * is_refused)],

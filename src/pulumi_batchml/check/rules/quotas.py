@@ -11,7 +11,6 @@ from pulumi_batchml.check.rules.over_budget import devices_aside, efa_fix, helpe
 from pulumi_batchml.check.rules.rule import INTEGRATIONS, OURS, SCHEDULERS, rule
 from pulumi_batchml.check.rules.scheduler_facts import scheduler_facts
 from pulumi_batchml.check.rules.subjects import fits, gang_fault, gangs, severity_of_absence, when
-from pulumi_batchml.core.kube.quantity import format_quantity
 from pulumi_batchml.core.kube.resources import (
     EFA,
     Resources,
@@ -22,7 +21,7 @@ from pulumi_batchml.core.kube.resources import (
     times,
     total,
 )
-from pulumi_batchml.core.kube.unknown import known
+from pulumi_batchml.core.kube.unknown import attempt, known
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue, has_slots
 from pulumi_batchml.core.schedulers.setup import Setup
@@ -74,8 +73,13 @@ def queue_exists(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     if fallback := setup.fallback():
         severity = WARNING
         problem = f"asks for queue {name}, which does not exist, so it lands in {fallback.name}"
-    match = nearest(name, setup.queues) if 0 < len(setup.queues) <= _MOST_SUGGESTED else None
-    fix = f"did you mean {match}?" if match else "create that queue, and give it to the check"
+    fix = "create that queue, and give it to the check"
+    if setup.queues_are_one_file and setup.config_entry:
+        fix = f"create that queue in {setup.config_entry.reference}"
+    if 0 < len(setup.queues) <= _MOST_SUGGESTED:
+        leaves = [one.name for one in setup.queues.values() if one.is_leaf]
+        if match := nearest(name, leaves):
+            fix = f"did you mean {match}?"
     yield gang_fault(gang, problem, fix, related=[setup.config_entry], severity=severity)
 
 
@@ -118,7 +122,7 @@ def _over_queue(fit: GangFit, own: Queue, setup: Setup, snapshot: Snapshot) -> I
         for name in over(charged, queue)[:1]:
             least = largest([stated, *(role.requests for role in gang.roles if role.minimum)])
             is_stuck = not gang.runs_short or name in over(least, queue)
-            fix = f"raise the queue's {name} to {format_quantity(charged[name])}, or shrink the job"
+            fix = f"{_larger_queue(fit, queue, setup, charged)}, or shrink the job"
             if queue.pool:
                 fix = efa_fix(queue.pool) if name == EFA else "ask for less"
             if name not in over(wanted, queue):
@@ -129,16 +133,17 @@ def _over_queue(fit: GangFit, own: Queue, setup: Setup, snapshot: Snapshot) -> I
                 f"{describe(name, queue.ceiling.get(name, 0))}, so it will "
                 f"{'not start' if is_stuck else 'run short'}",
                 fix,
-                related=[queue.entry],
+                related=[one.entry for one in setup.lineage(queue) if over(charged, one)],
                 severity=error_if(is_stuck),
             )
             return
         for name in passed(charged, queue.each_user)[:1]:
+            where = f" in {queue.entry.reference}" if queue.entry else ""
             yield gang_fault(
                 gang,
                 f"needs {describe(name, charged[name])} at once, but the limits of queue "
                 f"{queue.name} allow each user {describe(name, queue.each_user[name])}",
-                "raise that limit's maxresources, or shrink the job",
+                f"raise that limit's maxresources{where}, or shrink the job",
                 related=[queue.entry],
                 severity=error_if(not gang.runs_short),
             )
@@ -164,11 +169,12 @@ def grows_past_queue(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     for queue in snapshot.setups[gang.family].lineage(own):
         for name in [*over(most, queue), *sorted(unbounded & queue.ceiling.keys())][:1]:
             size = "without bound" if name in unbounded else f"to {describe(name, most[name])}"
+            fix = "lower its maximum to what the queue holds"
             yield gang_fault(
                 gang,
                 f"may grow {size}, but queue {queue.name} has "
                 f"{describe(name, queue.ceiling.get(name, 0))}; nodes will be bought for the rest",
-                "lower its maximum to what the queue holds, or raise the queue",
+                fix if name in unbounded else f"{fix}, or raise the queue",
                 related=[queue.entry],
             )
             return
@@ -219,7 +225,8 @@ def outgrows_helpers(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
                 fit.gang,
                 f"needs {nodes[pool]} helper nodes where its GPU nodes bring {due}, so several "
                 "such gangs at once can hold helper nodes that are another team's",
-                f"raise pools.{queue.pool}.helpers.perNode, or give helpers a larger type",
+                f"raise pools.{queue.pool}.helpers.perNode, or set "
+                f"pools.{queue.pool}.helpers.instanceType to a larger type",
                 related=[snapshot.pools[pool].entry],
             )
 
@@ -232,6 +239,18 @@ def slots_key(queue: Queue) -> str:
     if queue.team is None:
         return f"pools.{queue.pool}.gangSlots"
     return f"teams.{queue.team}.gangSlots.{queue.pool}"
+
+
+def _larger_queue(fit: GangFit, queue: Queue, setup: Setup, charged: Resources) -> str:
+    """With all else that would stop the gang next."""
+    amounts = {name: charged[name] for name in over(charged, queue)}
+    fix = scheduler_facts(setup.family).larger_queue(queue, amounts)
+    if above := [one.name for one in setup.lineage(queue)[1:] if over(charged, one)]:
+        fix += f", and likewise {' and '.join(above)} above it"
+    if attempt(lambda: bool(fit.launches) and fit.is_within_limits is False) is True:
+        full = (pool for pool, taken in fit.charges.items() if passed(taken, pool.limits))
+        fix += f", and the limits of {' and '.join(p.entry.reference for p in full)} to match"
+    return fix
 
 
 def _counts_requests(queue: Queue, snapshot: Snapshot) -> bool:

@@ -111,6 +111,7 @@ def _over(quota: Quota, workload: Workload, snapshot: Snapshot) -> Iterator[Faul
     is_stuck = bool((gang and not gang.runs_short) or passed(singly, quota.hard))
     raised = " and ".join(f"{quota.keys[one]} to {format_quantity(needed[one])}" for one in names)
     can_shrink = all(quota.hard[one] for one in names)
+    can_shrink &= not passed(largest(each for _, each in charges), quota.hard)
     ranges = [one.entry for one in ranges_over(workload, snapshot)]
     yield fault(
         workload.entry,

@@ -9,7 +9,7 @@ from pulumi_batchml.check.rules.finding import ERROR, Fault, Severity
 from pulumi_batchml.core.jobs.family import Family
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath
-from pulumi_batchml.core.kube.resources import Resources
+from pulumi_batchml.core.kube.resources import Resources, format_resources
 from pulumi_batchml.core.kube.unknown import known
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang
@@ -77,6 +77,10 @@ class SchedulerFacts:
         written there. None: it has no such setting."""
         return None
 
+    def larger_queue(self, queue: Queue, amounts: Resources) -> str:
+        """How to raise the queue's ceiling to these."""
+        return f"raise queue {queue.name} to {as_mapping(format_resources(amounts))}"
+
     def is_gated(self, gang: Gang, snapshot: Snapshot) -> bool:
         """Whether the gang's pods are hidden from Karpenter until their queue has room."""
         gates = (known(role.pod_spec.get("schedulingGates")) for role in gang.roles)
@@ -105,6 +109,10 @@ class SchedulerFacts:
     def config_faults(self, snapshot: Snapshot, users: Sequence[Entry]) -> Iterator[Fault]:
         """What in its configuration keeps the gangs `users` from starting whole."""
         return iter(())
+
+
+def as_mapping(values: Mapping[str, object]) -> str:
+    return f"{{{', '.join(f'{key}: {value}' for key, value in values.items())}}}"
 
 
 _DEFAULT = SchedulerFacts()

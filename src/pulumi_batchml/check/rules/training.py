@@ -9,7 +9,7 @@ from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault
 from pulumi_batchml.check.rules.rule import KUBERNETES, rule
 from pulumi_batchml.check.rules.runs import TORCHRUN, Run, gpus_of, main_container, runs, torchruns
-from pulumi_batchml.check.rules.subjects import gang_fault, gangs
+from pulumi_batchml.check.rules.subjects import gang_fault, gangs, is_ours
 from pulumi_batchml.check.rules.training_facts import in_templates
 from pulumi_batchml.core.jobs.ranks import needs_ranks
 from pulumi_batchml.core.jobs.torchrun import Launch, nodes_of, words_of
@@ -87,7 +87,7 @@ def _meet_apart(one: Launch, other: Launch) -> bool:
     unless=(nnodes_match.id,),
     explains=("gang-min-partial",),
 )
-def minimum_below_nnodes(run: Run, _: Snapshot) -> Iterator[Fault]:
+def minimum_below_nnodes(run: Run, snapshot: Snapshot) -> Iterator[Fault]:
     """A gang that starts with fewer pods than torchrun waits for holds their GPUs and does nothing.
 
     Fix: raise minAvailable to --nnodes, as `batchml prepare` does.
@@ -98,7 +98,7 @@ def minimum_below_nnodes(run: Run, _: Snapshot) -> Iterator[Fault]:
         yield gang_fault(
             gang,
             f"may start with {gang.minimum} of its pods, but its torchrun waits for {nodes[0]}",
-            f"pass it through batchml prepare again, or set minAvailable to {nodes[0]}",
+            or_prepare(f"set minAvailable to {nodes[0]}", snapshot),
         )
 
 
@@ -250,3 +250,8 @@ def efa_image(gang: Gang, _: Snapshot) -> Iterator[Fault]:
                     role=role,
                 )
                 return
+
+
+def or_prepare(fix: str, snapshot: Snapshot) -> str:
+    """`prepare` needs a platform of ours."""
+    return f"pass it through batchml prepare, or {fix}" if is_ours(snapshot) else fix

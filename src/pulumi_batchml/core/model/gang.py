@@ -26,6 +26,8 @@ class Added:
     """Where users give it other settings, if they can."""
     is_certain: bool = True
     """False if those settings are the operator's own, which the job does not show."""
+    flag: str | None = None
+    """An operator that has this flag adds another container, from a file."""
 
 
 def with_added(pod: Mapping[str, Any], added: Iterable[Added]) -> Mapping[str, Any]:

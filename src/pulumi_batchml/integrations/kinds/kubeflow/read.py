@@ -41,6 +41,7 @@ _WAIT_FOR_MASTER = Added(
     is_init=True,
     set_by="the training operator's --pytorch-init-container-template-file",
     is_certain=False,
+    flag="pytorch-init-container-template-file",
 )
 _DELIVER_KUBECTL = Added(
     fields.container(

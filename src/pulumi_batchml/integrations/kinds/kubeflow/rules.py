@@ -9,6 +9,7 @@ from pulumi_batchml.check.rules.rule import INTEGRATIONS, rule
 from pulumi_batchml.check.rules.runs import TORCHRUN
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
 from pulumi_batchml.check.rules.topics import After, HoldsFor
+from pulumi_batchml.check.rules.training import or_prepare
 from pulumi_batchml.core.jobs.family import family_known_as, pairings_of
 from pulumi_batchml.core.jobs.torchrun import UNSEEN, launch_of, launches, nodes_of
 from pulumi_batchml.core.model.controller import Controller
@@ -56,7 +57,7 @@ def _can_fail(gang: Gang) -> bool:
 
 
 @rule("pytorch-workers-no-address", WARNING, gangs_of(TRAINING), TRAINING_RELEASE)
-def workers_have_no_address(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+def workers_have_no_address(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """Without a Master or an elasticPolicy, the operator gives Workers neither a rank nor an
     address. `torchrun-ranks-meet` judges a command that shows its torchrun.
 
@@ -67,7 +68,7 @@ def workers_have_no_address(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     container = main_container(role.pod_spec)
     if not (names_an_address(container) or container.get("envFrom")):
         problem = f"has {role.replicas} Workers and no Master, so none is told where the others are"
-        fix = "pass it through batchml prepare, or make one of them the Master"
+        fix = or_prepare("make one of them the Master", snapshot)
         yield gang_fault(gang, problem, fix, role.path[:-1])
 
 
@@ -79,7 +80,7 @@ def workers_have_no_address(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     unless=("torchrun-nnodes-match", "gang-min-below-nnodes"),
     explains=("elastic-min-unset",),
 )
-def elastic_policy_outranked(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+def elastic_policy_outranked(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """torchrun's --nnodes outranks an elasticPolicy. A job with one number there is not elastic.
 
     Fix: keep minReplicas and maxReplicas within --nnodes, as `batchml prepare` does.
@@ -92,7 +93,7 @@ def elastic_policy_outranked(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         if (value := gang.entry.at(*path, key)) and not fewest <= value <= most:
             span = str(fewest) if fewest == most else f"{fewest} to {most}"
             problem = f"has a {key} of {value}, but its torchrun trains only on {span} Workers"
-            fix = "pass it through batchml prepare, or remove --nnodes to make it elastic"
+            fix = or_prepare("remove --nnodes to make it elastic", snapshot)
             yield gang_fault(gang, problem, fix, (*path, key))
             return
 

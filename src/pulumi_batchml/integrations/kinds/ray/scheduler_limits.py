@@ -15,9 +15,7 @@ class Unsupported(NamedTuple):
     """In the job's spec."""
 
 
-NO_RAY_JOBS = Unsupported(
-    "RayJobs", "use a RayCluster, or another scheduler or release", "submissionMode"
-)
+NO_RAY_JOBS = Unsupported("RayJobs", "use a RayCluster", "submissionMode")
 
 
 class RayJobLimit(NamedTuple):

@@ -18,16 +18,23 @@ _PLUGINS = "Volcano 1.7 to 1.15.1"
 def leader_exists(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """Without its master task, Volcano's pytorch or mpi plugin tells no pod where its peers are.
 
-    Fix: rename a task, or give the plugin --master.
+    Fix: have a task of one pod with that name, or give the plugin --master.
     """
     if gang.framework and (leader := gang.framework.leader):
         names = [role.name for role in gang.active_roles]
         if names and leader not in names:
+            # All pods of the master task would get the same rank.
+            singles = [role.name for role in gang.active_roles if role.replicas == 1]
+            fix = f"move one of its pods into a task named {leader}"
+            if meant := nearest(leader, singles) or next(iter(singles), None):
+                fix = f"rename the task {meant} to {leader}"
+                if meant != gang.framework.followers:
+                    fix += f", or give the plugin --master={meant}"
             yield gang_fault(
                 gang,
                 f"uses the {gang.framework.name} plugin, which needs a task named {leader}, "
                 f"but has {', '.join(names)}",
-                f"rename a task, or give the plugin --master={nearest(leader, names) or names[0]}",
+                fix,
                 ("spec", "plugins"),
             )
 

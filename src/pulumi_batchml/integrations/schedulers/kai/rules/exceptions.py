@@ -25,6 +25,7 @@ from pulumi_batchml.integrations.schedulers.kai.read import KAI
 
 LATE_ROLES_LEFT_OUT = (MPI, JOBSET, LWS, TRAINER)
 """The operators from whose gangs it leaves out the roles that start later."""
+_OF_SUBMITTERS = ("submitterPodTemplate", "submitterConfig")
 
 
 @rule("kai-replicas-explicit", ERROR, gangs_of(TRAINING, MPI), KAI)
@@ -41,14 +42,19 @@ def replicas_explicit(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         return
     for role in [role for role in gang.roles if not gang.entry.at(*role.path[:-1], "replicas")][:1]:
         problem = f"{role.name} states no replicas, so KAI will make no group and place no pod"
-        yield gang_fault(gang, problem, "write them out, or remove the role", role.path[:-1])
+        fix = "write them out" + ", or remove the role" * (role.name not in ("Master", "Launcher"))
+        yield gang_fault(gang, problem, fix, role.path[:-1])
 
 
 def _unsupported_by_kuberay(job: Entry, operator: Controller | None) -> Unsupported | None:
     if operator and operator.version and operator.version < (1, 6):
-        return NO_RAY_JOBS
+        fix = f"{NO_RAY_JOBS.fix}, or upgrade {operator.entry.reference} to 1.6 or later"
+        return NO_RAY_JOBS._replace(fix=fix)
     if (mode := submission_mode(job)) == "K8sJobMode":
-        return Unsupported(mode, "set spec.submissionMode to SidecarMode", "submissionMode")
+        fix = "set spec.submissionMode to SidecarMode"
+        if refused := [key for key in _OF_SUBMITTERS if job.at("spec", key)]:
+            fix += f", and remove {' and '.join(refused)}"
+        return Unsupported(mode, fix, "submissionMode")
     return None
 
 

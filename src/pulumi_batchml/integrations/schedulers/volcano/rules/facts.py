@@ -6,10 +6,11 @@ from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import Fault, fault
 from pulumi_batchml.check.rules.installs import HelmHook
 from pulumi_batchml.check.rules.quotas import NAME_OPEN_QUEUE
-from pulumi_batchml.check.rules.scheduler_facts import SchedulerFacts
+from pulumi_batchml.check.rules.scheduler_facts import SchedulerFacts, as_mapping
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
 from pulumi_batchml.core.kube.objects import KeyPath, dig
 from pulumi_batchml.core.kube.quantity import format_quantity
+from pulumi_batchml.core.kube.resources import Resources, format_resources
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.integrations.schedulers.volcano.config import EVICTING_ACTIONS
@@ -42,6 +43,13 @@ class VolcanoFacts(SchedulerFacts):
 
     def queue_setting(self, part: str, resource: str, amount: int) -> tuple[KeyPath, str]:
         return ("spec", *_QUEUE_PARTS[part], resource), format_quantity(amount)
+
+    def larger_queue(self, queue: Queue, amounts: Resources) -> str:
+        """Beyond a guarantee that stays as it is, the gang would not start from zero nodes."""
+        fields = "spec.capability"
+        if amounts.keys() & queue.assured.keys():
+            fields += ", spec.deserved and spec.guarantee.resource"
+        return f"raise {fields} of Queue/{queue.name} to {as_mapping(format_resources(amounts))}"
 
     def is_gated(self, gang: Gang, snapshot: Snapshot) -> bool:
         return is_gated(gang, snapshot)

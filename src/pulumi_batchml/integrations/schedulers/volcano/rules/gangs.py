@@ -15,6 +15,7 @@ from pulumi_batchml.check.rules.finding import (
 )
 from pulumi_batchml.check.rules.quotas import FITS_QUEUE, GROWS_PAST_QUEUE
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
+from pulumi_batchml.check.rules.scheduler_facts import as_mapping
 from pulumi_batchml.check.rules.subjects import (
     fits_on,
     gang_fault,
@@ -305,12 +306,11 @@ def reserves_its_size(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     scarce = [n for n in short if is_device(n) and n != EFA]  # That comes with its GPUs.
     for name in [n for n in short if own_field or n in scarce or n in gang.declared][:1]:
         key = ".".join(own_field) if own_field else "minResources"
-        sizes = ", ".join(f"{what}: {amount}" for what, amount in format_resources(wanted).items())
         yield gang_fault(
             gang,
             f"needs {describe(name, wanted[name])}, but is admitted as if it needed less, so its "
             "pods may not fit once it has started",
-            f"set {key} to {{{sizes}}}",
+            f"set {key} to {as_mapping(format_resources(wanted))}",
             own_field[:-1] if own_field else (),
         )
 

@@ -3,9 +3,9 @@
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import Fault, fault
 from pulumi_batchml.check.rules.installs import HelmHook
-from pulumi_batchml.check.rules.scheduler_facts import SchedulerFacts
+from pulumi_batchml.check.rules.scheduler_facts import SchedulerFacts, as_mapping
 from pulumi_batchml.core.kube.inventory import Entry, Inventory
-from pulumi_batchml.core.kube.resources import Resources
+from pulumi_batchml.core.kube.resources import CPU, Resources, format_resources
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.integrations.schedulers.yunikorn.config import YuniKornQueue
@@ -54,8 +54,13 @@ class YuniKornFacts(SchedulerFacts):
 
     def closed_queue(self, queue: Queue) -> tuple[str, str] | None:
         if isinstance(queue, YuniKornQueue) and not queue.admits_anyone:
-            return "has no submitacl, nor has any queue above it", "give it a submitacl"
+            fix = f"give it a submitacl in {_holder(queue)}"
+            return "has no submitacl, nor has any queue above it", fix
         return None
+
+    def larger_queue(self, queue: Queue, amounts: Resources) -> str:
+        written = {"vcore" if k == CPU else k: v for k, v in format_resources(amounts).items()}
+        return f"raise resources.max of {queue.name} in {_holder(queue)} to {as_mapping(written)}"
 
     def takes_over(self, namespace: str | None, snapshot: Snapshot) -> bool:
         return takes_over(namespace, snapshot)
@@ -75,6 +80,10 @@ class YuniKornFacts(SchedulerFacts):
         problem = f"lets other queues preempt single pods of the gangs in {queue.name}"
         fix = "set preemption.enabled to false, or that queue's preemption.policy to disabled"
         return fault(queue.entry, problem, fix, CONFIG_PATH, [gang.entry])
+
+
+def _holder(queue: Queue) -> str:
+    return queue.entry.reference if queue.entry else "queues.yaml"
 
 
 def _can_be_victim(queue: YuniKornQueue, setup: YuniKornSetup) -> bool:

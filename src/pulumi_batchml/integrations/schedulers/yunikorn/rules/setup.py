@@ -99,8 +99,11 @@ def webhook_scope(webhook: Controller, snapshot: Snapshot) -> Iterator[Fault]:
     Fix: turn it off, or list the namespaces that it may process.
     """
     setup = snapshot.setups.of(YuniKornSetup)
-    fix = f"set embedAdmissionController to false, or list namespaces in {_PROCESS}"
     holder = setup.holder_of(_PROCESS) or setup.holder_of(_BYPASS) or setup.config_entry
+    fix = (
+        "set embedAdmissionController to false, or list only the namespaces of YuniKorn's jobs in "
+        f"{_PROCESS} of {holder.reference if holder else 'its ConfigMap'}"
+    )
     if not setup.has_settings:
         problem = "may take over other namespaces' pods; its ConfigMaps are not in the input"
         yield fault(webhook.entry, problem, fix, severity=UNDECIDED)
