@@ -65,7 +65,7 @@ def nnodes_match(run: Run, _: Snapshot) -> Iterator[Fault]:
             yield gang_fault(
                 run.gang,
                 f"runs torchrun with --nnodes={launch.settings['nnodes']} but {outcome}",
-                f"set --nnodes to {pods}, or change the replicas",
+                f"set --nnodes to {pods}, or change the number of pods",
                 launch.path,
                 role=launch.role,
             )
