@@ -241,7 +241,13 @@ CASES = [
         "error",
         local_queue("default"),
         local_queue("default", stopPolicy="Hold"),
-        c.obj("batch/v1", "Job", "plain", "ml", spec={"template": c.pod({"cpu": "201"})}),
+        c.obj(
+            "batch/v1",
+            "Job",
+            "plain",
+            "ml",
+            spec={"template": c.pod({"cpu": "201"}, restartPolicy="Never")},
+        ),
     ),
     case(
         "kueue-gang-fits-quota",
