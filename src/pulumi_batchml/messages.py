@@ -5,7 +5,7 @@ message needs no escaping where it is written. Only `Lines` can break a line.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self, TypeVar
 
 LONGEST_LINE = 2000
@@ -76,6 +76,12 @@ def around(before: str, message: object, after: str = "") -> Lines:
     lines[0] = before + lines[0]
     lines[-1] += after
     return Lines(*lines)
+
+
+def in_words(items: Iterable[str]) -> str:
+    """`a, b and c`."""
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def first_few(problems: Sequence[Item], describe: Callable[[Item], object] = str) -> Lines:

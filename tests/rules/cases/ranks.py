@@ -27,6 +27,13 @@ def jobset(template, jobs=1, pods=4, **spec):
     return c.obj("jobset.x-k8s.io/v1alpha2", "JobSet", "train", "ml", spec=spec)
 
 
+def lws(script, size=4):
+    """Its second group is no part of the first one's run."""
+    group = {"size": size, "workerTemplate": running(script)}
+    spec = {"replicas": 2, "leaderWorkerTemplate": group}
+    return c.obj("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "train", "ml", spec=spec)
+
+
 def indexed(script=None, subdomain="peers", env=()):
     return edited(c.job(running(script, env=env, subdomain=subdomain)), "spec.completions", 4)
 
@@ -88,6 +95,7 @@ BY_CPU = {"type": "Resource", "resource": {"name": "cpu"}}
 BY_QUEUE = {"type": "External", "external": {"metric": {"name": "backlog"}}}
 FIRST = {"job-name": "train", "batch.kubernetes.io/job-completion-index": "0"}
 AT_MASTER = STATIC.format("train-master-0.train")
+AT_LEADER = STATIC.format("$LWS_LEADER_ADDRESS").replace("$RANK", "$LWS_WORKER_INDEX")
 PROXY = {"image": "gcr.io/cloud-sql-connectors/cloud-sql-proxy:2.14"}
 ISTIO = "sidecar.istio.io/inject"
 RESOLVES, COUNTS, MESH = (
@@ -145,6 +153,14 @@ CASES = [
         "error",
         jobset(running(C10D.format("train-node-0-0.train")), pods=3),
         jobset(running(C10D.format("$HOST")), jobs=2),
+    ),
+    bare("torchrun-nnodes-match", "error", lws(AT_LEADER, size=2), lws(AT_LEADER)),
+    bare("torchrun-ranks-meet", "error", lws(STATIC.format("localhost")), lws(AT_LEADER)),
+    bare(
+        "torchrun-settings-agree",
+        "error",
+        lws(AT_LEADER.replace("$LWS_WORKER_INDEX", "0")),
+        lws(AT_LEADER),
     ),
     case(
         "torchrun-ranks-meet",

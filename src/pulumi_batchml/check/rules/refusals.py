@@ -10,6 +10,7 @@ from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import Fault, error_if, fault
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, dig, spell
+from pulumi_batchml.messages import in_words
 
 _MOST_TOLD, _MOST_PLACES = 3, 8
 _SECTIONS = ("resources", "resourcesPerNode", "securityContext", "podSecurityContext")
@@ -118,7 +119,7 @@ def _own_fix(refusals: Iterable[Refusal], job: Entry) -> str | None:
             else:
                 place, rest = _place(one.pod, (*one.at, *path), job)
             places.setdefault(place, {})[f"{spell(rest)} to {value}"] = None
-    steps = [f"set {' and '.join(values)} in {place}" for place, values in places.items()]
+    steps = [f"set {in_words(values)} in {place}" for place, values in places.items()]
     rest_too = ["do likewise in the rest"] * (len(steps) > _MOST_PLACES)
     return "; ".join([*steps[:_MOST_PLACES], *rest_too, *changes])
 

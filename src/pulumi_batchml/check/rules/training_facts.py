@@ -10,6 +10,8 @@ from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.integrations import registry
 
+ROOTS_KEYS = "/root/.ssh"
+
 
 @dataclass(frozen=True)
 class Hosts:
@@ -44,6 +46,25 @@ class Setting:
     name: str
     value: Any
     path: KeyPath = ()
+
+
+@dataclass(frozen=True)
+class Ssh:
+    """A launcher that logs in to its workers with a key that its operator mounts."""
+
+    launcher: Role
+    workers: Role
+    folder: str | None
+    """Where the key is. None if that, or the pods' user, is not known."""
+    setting: str
+    path: KeyPath
+    """Of that setting, in the object that holds the templates."""
+    is_for_group: bool = False
+    """Whether the key has mode 0640. Otherwise it has 0600 in root's home, and 0644 elsewhere."""
+
+    @property
+    def is_roots(self) -> bool:
+        return str(self.folder).rstrip("/") == ROOTS_KEYS
 
 
 class TrainingFacts:
@@ -85,6 +106,14 @@ class TrainingFacts:
         """How many its framework is told that each pod has."""
         return None
 
+    def ssh(self, gang: Gang) -> Ssh | None:
+        """None unless it has a launcher, and workers for it to reach."""
+        return None
+
+    def imposed_command(self, gang: Gang, role: Role) -> Setting | None:
+        """The job's setting that overwrites the workers' own command. Its value is the fix."""
+        return None
+
     def ending_roles(self, gang: Gang) -> Sequence[Role]:
         """Those whose pods must end, with every container, for the job to succeed."""
         return ()
@@ -102,6 +131,10 @@ def training_facts(gang: Gang) -> TrainingFacts:
 def _of_owner(owner: str) -> TrainingFacts:
     provided = registry.provided("training", TrainingFacts)
     return next((one for one in provided if one.owner == owner), TrainingFacts(owner))
+
+
+def role_named(gang: Gang, name: str | None) -> Role | None:
+    return next((role for role in gang.roles if role.name == name and role.has_pods), None)
 
 
 def in_templates(gang: Gang, roles: Sequence[Role]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pulumi_batchml.check.analysis.integration_kinds import own_kinds
+from pulumi_batchml.check.analysis.node_classes import AUTO_MODE_CLASS
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
 from pulumi_batchml.check.analysis.snapshot import Complete, planned_entries
 from pulumi_batchml.check.inputs import Inputs, read_inputs
@@ -24,6 +25,7 @@ _KINDS = {
     *_JOBS,
     *POOL_KINDS,
     *NODE_CLASS_KINDS,
+    AUTO_MODE_CLASS,
     *(("", kind) for kind in ("Namespace", "ConfigMap", "Service", "ResourceQuota", "LimitRange")),
     *(("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet")),
     *(("", kind) for kind in ("PersistentVolumeClaim", "PersistentVolume", "ServiceAccount")),

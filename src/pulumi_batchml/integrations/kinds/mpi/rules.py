@@ -17,6 +17,7 @@ from pulumi_batchml.integrations.kinds.kubeflow.rules import OF_FLAGS, KubeflowF
 from pulumi_batchml.integrations.kinds.mpi.keys import AT_STARTUP, CREATION
 from pulumi_batchml.integrations.kinds.mpi.read import MPI
 from pulumi_batchml.integrations.kinds.mpi.release import MPI_RELEASE
+from pulumi_batchml.integrations.kinds.mpi.ssh_rules import key_usable, workers_run_sshd
 
 _OWN_SLOTS = re.compile(r"oversubscribe|hostfile|machinefile| -H | --?host ", re.IGNORECASE)
 
@@ -59,7 +60,7 @@ class _Mpi(KubeflowFacts):
 
 
 PROVIDES = (
-    After("elastic-policy-outranked", slots_cover_ranks),
+    After("elastic-policy-outranked", slots_cover_ranks, key_usable, workers_run_sshd),
     _Mpi(MPI),
     KubeflowFlag(MPI),
     HoldsFor(MPI_RELEASE, "training-failed-job-holds-gpus", "gang-no-depends-on", *OF_FLAGS),

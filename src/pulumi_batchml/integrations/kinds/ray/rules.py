@@ -18,7 +18,7 @@ from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.errors import suggest
 from pulumi_batchml.integrations import registry
-from pulumi_batchml.integrations.kinds.ray import federation_rules, growth_rules
+from pulumi_batchml.integrations.kinds.ray import federation_rules, growth_rules, start_rules
 from pulumi_batchml.integrations.kinds.ray.read import (
     GANG_LABEL,
     RAY,
@@ -156,7 +156,7 @@ class _Flag(FlagFacts):
 
 PROVIDES = (
     After("gang-has-controllers", mode_unsupported, spec_valid, keeps_cluster),
-    After("ray-spec-valid", *rules_in(growth_rules)),
+    After("ray-spec-valid", *rules_in(start_rules, growth_rules)),
     *federation_rules.PROVIDES,
     _KubeRay(RAY),
     _Flag(RAY),

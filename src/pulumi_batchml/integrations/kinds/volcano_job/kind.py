@@ -201,13 +201,18 @@ def _framework(plugins: Mapping[str, Sequence[str] | None], tasks: list[str]) ->
 
 
 def _task_named(arguments: Sequence[str] | None, role: str) -> str:
-    """The task that a plugin takes for `role`, read as Go's flag package would."""
-    name, words = role, iter(arguments or ())
+    """The task that a plugin takes for `role`."""
+    return plugin_flag(arguments, role, role)
+
+
+def plugin_flag(arguments: Sequence[str] | None, name: str, default: str) -> str:
+    """Read as Go's flag package would."""
+    found, words = default, iter(arguments or ())
     for word in words:
         flag, equals, value = word.lstrip("-").partition("=")
-        if word.startswith("-") and flag == role:
-            name = value if equals else next(words, name)
-    return name
+        if word.startswith("-") and flag == name:
+            found = value if equals else next(words, found)
+    return found
 
 
 def _add_policy(holder: Manifest, event: str, action: str) -> None:
