@@ -246,7 +246,7 @@ CASES = [
             "Job",
             "plain",
             "ml",
-            spec={"template": c.pod({"cpu": "201"}, restartPolicy="Never")},
+            spec={"parallelism": 41, "template": c.pod({"cpu": "5"}, restartPolicy="Never")},
         ),
     ),
     case(
