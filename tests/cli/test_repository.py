@@ -247,6 +247,7 @@ def unread(api_version, kind, name="other", namespace="ml"):
         (unread("kueue.x-k8s.io/v1beta2", "Cohort"), "fits"),
         (unread("v1", "{{ kind }}"), "undecided"),
         (unread("v1", "List"), "undecided"),
+        (yaml.safe_dump(c.obj("v1", "Resourcequota", "ml", "ml")), "undecided"),
     ],
 )
 def test_what_is_unread_clouds_only_what_it_could_change(document, answer):

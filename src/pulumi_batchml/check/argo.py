@@ -11,7 +11,7 @@ from pulumi_batchml.core.kube.source import FileError, Source
 
 _KINDS = ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow")
 WORKFLOW_KINDS = {("argoproj.io", kind) for kind in _KINDS}
-_CREATES = ("create", "apply", "replace")
+_MAKE_NOTHING = ("get", "delete", "patch")
 _TAG = re.compile(r"\{\{([^{}\n]*)\}\}")
 
 
@@ -33,7 +33,7 @@ def created_by(workflow: Entry) -> Iterator[Entry | FileError]:
         return
     for path, step in mappings_in(workflow.value):
         text = dig(step, "resource", "manifest")
-        if not isinstance(text, str) or dig(step, "resource", "action") not in _CREATES:
+        if not isinstance(text, str) or dig(step, "resource", "action") in _MAKE_NOTHING:
             continue
         # Argo fills in its tags first. As variables they are valid YAML, and are taken as unknown.
         text = _TAG.sub(lambda tag: "$" + re.sub(r"\W+", "_", tag[1].strip()), text)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.integration_kinds import own_kinds
+from pulumi_batchml.check.analysis.misspelt_kinds import is_misspelt
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
 from pulumi_batchml.check.analysis.pools import NODE
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
@@ -61,6 +62,8 @@ def _bears_on(unread: Entry, fit: GangFit, snapshot: Snapshot) -> bool:
     def is_among(*names: object) -> bool:
         return has_placeholder(unread.name) or unread.name in names
 
+    if is_misspelt(kind):
+        return True
     if kind in POOL_KINDS:
         return any(
             all(is_among(*e["values"]) for e in term if _names_pools(e))

@@ -14,11 +14,18 @@ from pulumi_batchml.core.schedulers.setups import setup_classes
 from pulumi_batchml.errors import nearest
 from pulumi_batchml.integrations import registry
 
+# Without one of these, a job would seem to have more room than it has.
+_LIMIT_JOBS = (("", "LimitRange"), ("", "ResourceQuota"), ("apps", "DaemonSet"))
+
 
 def set_aside_misspelt(inventory: Inventory) -> None:
     for entry in inventory.entries:
         if problem := _near_miss(entry.kind, "apiVersion" in entry.value):
             inventory.unreadable[entry] = FieldError(*problem)
+
+
+def is_misspelt(kind: Kind) -> bool:
+    return _near_miss(kind, True) is not None
 
 
 @functools.lru_cache(maxsize=1024)
@@ -27,6 +34,7 @@ def _near_miss(kind: Kind, has_version: bool) -> tuple[KeyPath, str] | None:
         *GANG_KINDS,
         *POOL_KINDS,
         *NODE_CLASS_KINDS,
+        *_LIMIT_JOBS,
         *(queue for setup in setup_classes() for queue in setup.queue_kinds),
         *(group for family in families() for group in family.group_kinds),
     )
