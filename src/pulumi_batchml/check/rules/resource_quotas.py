@@ -21,6 +21,7 @@ from pulumi_batchml.check.rules.subjects import when
 from pulumi_batchml.core.kube.objects import KeyPath, dig
 from pulumi_batchml.core.kube.quantity import format_quantity
 from pulumi_batchml.core.kube.resources import CPU, MEMORY, describe, largest, passed, times, total
+from pulumi_batchml.messages import in_words
 
 _UNDER_QUOTA = when(has_quotas, workloads)
 _SMALL = {CPU: "100m", MEMORY: "128Mi"}
@@ -56,7 +57,7 @@ def _unstated(charged: Charged, quota: Quota, snapshot: Snapshot) -> Iterator[Re
                     settings["resources", section, name] = str(stated["requests"].get(name, small))
                     keys.append(quota.keys[counted])
         if keys:
-            listed, holder = " and ".join(keys), quota.entry.reference
+            listed, holder = in_words(keys), quota.entry.reference
             yield Refusal(
                 charged.pod,
                 at,

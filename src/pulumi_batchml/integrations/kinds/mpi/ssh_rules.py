@@ -97,7 +97,8 @@ def _wrong_mode(gang: Gang, ssh: Ssh) -> Fault | None:
             f"{ssh.setting} to the folder .ssh in that user's home"
         )
         return template_fault(gang, role, problem, fix, ssh.path)
-    groups = [_context(role, "runAsGroup"), *(_context(role, "supplementalGroups") or ())]
+    more = _context(role, "supplementalGroups")
+    groups = [_context(role, "runAsGroup"), *(more if isinstance(more, list) else ())]
     if ssh.is_for_group and is_root is False and group is None and 0 not in groups:
         problem = (
             f"sets no fsGroup for its {role.name} pod, whose user then cannot read the ssh key "

@@ -43,6 +43,7 @@ def _container(role: Role) -> Manifest:
 
 
 def _shown(role: Role) -> _Shown:
+    """Nothing for an image that is not known yet."""
     image = _container(role).get("image")
     return _read(image) if isinstance(image, str) else _Shown()
 
@@ -68,10 +69,11 @@ def versions_agree(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
     Fix: give the head and the workers images of one Ray and one Python.
     """
-    if not (gang.roles and (ours := _shown(head := gang.roles[0])) != _Shown()):
+    if not any(any(_shown(role)) for role in gang.roles) or not (nodes := _nodes(gang)):
         return
-    for role in _nodes(gang)[1:]:
-        theirs = _shown(role)
+    head = nodes[0]
+    for role in nodes[1:]:
+        ours, theirs = (_read(str(_container(one).get("image"))) for one in (head, role))
         for name, wanted, has in zip(("Ray", "Python"), ours, theirs, strict=False):
             if wanted and has and wanted != has:
                 is_stock = ours.is_stock and theirs.is_stock

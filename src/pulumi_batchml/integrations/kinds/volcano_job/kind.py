@@ -24,7 +24,7 @@ _SPEC_SHAPE = {
     "schedulerName": str,
     "priorityClassName": str,
     "policies": _POLICIES,
-    "plugins": {"pytorch": [str], "tensorflow": [str], "mpi": [str]},
+    "plugins": {"pytorch": [str], "tensorflow": [str], "mpi": [str], "ssh": [str]},
     "tasks": [{"name": str, "policies": _POLICIES, "partitionPolicy": dict}],
 }
 
