@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.conformance.test_refusals import answer
+from tests.conformance.test_namespaces import answer
 from tests.rules.cases.wiring import JOBS
 from tests.support.clusters import edited
 

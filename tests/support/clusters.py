@@ -178,7 +178,9 @@ def mpi(version="v2beta1", **spec):
 
 
 def job(template, pods=4, name="train", annotations=None):
-    spec = {"completionMode": "Indexed", "parallelism": pods, "template": template}
+    template = merge_patch({"spec": {"restartPolicy": "Never"}}, template)
+    spec = {"completionMode": "Indexed", "parallelism": pods, "completions": pods}
+    spec["template"] = template
     return obj("batch/v1", "Job", name, "ml", annotations=annotations, spec=spec)
 
 

@@ -257,7 +257,7 @@ CASES = [
     ),
     case("operator-gang-scheduler", "error", deployment(TRAINING), [], pytorch()),
     case(
-        "operator-gang-scheduler",
+        "operator-watches-namespace",
         "warning",
         *(
             deployment(TRAINING, "--gang-scheduler-name=volcano", f"--namespace={name}")

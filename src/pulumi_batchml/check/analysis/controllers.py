@@ -28,12 +28,13 @@ _SHAPE = {"args": list, "command": list, "env": [{"name": str}]}
 class Program:
     """A controller that the rules know. A folder's `detect` provides one for each of its own."""
 
-    def __init__(self, name: str, image: str | None = None) -> None:
+    def __init__(self, name: str, image: str | None = None, **defaults: str) -> None:
         """`image`: a pattern for how its image's name ends, where that is not `name`.
 
-        A mirror may rename the image, so the Deployment's own name counts too.
+        A mirror may rename the image, so the Deployment's own name counts too. `defaults` are, by
+        flag, the variables that give it its value where it is left out.
         """
-        self.name = name
+        self.name, self.defaults = name, defaults
         ending = r"(?:$|[:@]|-v?\d|-latest|-amd64|-arm64)"
         self.pattern = re.compile(rf"(?:^|/)(?:{image or name}){ending}")
 
@@ -90,17 +91,22 @@ def _controller(
     version = tuple(int(number or 0) for number in match.groups()) if match else None
     listed = container.get("env")
     env = attempt(_variables, listed, entry)
+    for flag, variable in program.defaults.items():
+        if is_unknown(env) or variable in env:
+            words.insert(0, f"--{flag}=$({variable})")
     return [Controller(program.name, entry, path, version, words, env)]
 
 
 def _variables(listed: Sequence[Manifest] | None, entry: Entry) -> Manifest:
-    return {
-        variable["name"]: Unknown(f"the variable {variable['name']}", entry)
-        if "valueFrom" in variable
-        else variable.get("value", "")
-        for variable in listed or ()
-        if variable.get("name")
-    }
+    return {one["name"]: _value(one, entry) for one in listed or () if one.get("name")}
+
+
+def _value(variable: Manifest, entry: Entry) -> Any:
+    if "valueFrom" not in variable:
+        return variable.get("value", "")
+    field = dig(variable, "valueFrom", "fieldRef", "fieldPath")
+    is_home = isinstance(field, str) and field == "metadata.namespace"
+    return (is_home and entry.namespace) or Unknown(f"the variable {variable['name']}", entry)
 
 
 def _words(container: Manifest) -> Iterator[Any]:

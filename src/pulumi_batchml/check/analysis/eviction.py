@@ -1,13 +1,14 @@
 """When Karpenter may take a node, and which pods keep it from doing so."""
 
 from pulumi_batchml.check.analysis.admission import PROTECT
-from pulumi_batchml.check.analysis.pools import Pool
+from pulumi_batchml.check.analysis.pools import NODE, Pool
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import selects
 from pulumi_batchml.core.kube.shapes import LABEL_SELECTOR, check_shape
+from pulumi_batchml.core.kube.unknown import known
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.model.gang import Gang, Role
 
@@ -24,6 +25,36 @@ def repacks(pool: Pool) -> bool:
 
 def drifts(pool: Pool) -> bool:
     return not (is_frozen(pool, "Drifted") or _protects_nodes(pool))
+
+
+def expiry_of(pool: Pool) -> str | None:
+    age = pool.at(*NODE, "expireAfter") or "720h"
+    return None if age == "Never" else str(age)
+
+
+def deadline_of(gang: Gang, role: Role) -> int | None:
+    """The longest that one of its pods runs: by the job, the Job that it is in, or itself."""
+    key = "activeDeadlineSeconds"
+    around = (role.entry or gang.entry).at(*role.path[:-1], key)
+    stated = map(known, (gang.deadline, around, role.pod_spec.get(key)))
+    return min((seconds for seconds in stated if isinstance(seconds, int)), default=None)
+
+
+def reprieve(pool: Pool, gang: Gang, role: Role, snapshot: Snapshot) -> float | None:
+    """How long the role's pods may stay on a node that has expired. None: until they end."""
+    if is_exposed(gang, role, snapshot):
+        return 0
+    period = pool.at(*NODE, "terminationGracePeriod")
+    return seconds_in(period) if period else None
+
+
+def outlasts(pool: Pool, gang: Gang, role: Role, snapshot: Snapshot) -> bool:
+    """Whether its deadline lets it run for longer than even a new node would keep it."""
+    deadline, age = deadline_of(gang, role), seconds_in(expiry_of(pool))
+    if deadline is None or age is None or role.is_replaceable:
+        return False
+    more = reprieve(pool, gang, role, snapshot)
+    return more is not None and deadline > age + more
 
 
 def is_frozen(pool: Pool, reason: str) -> bool:

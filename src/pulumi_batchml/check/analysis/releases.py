@@ -36,6 +36,13 @@ class HelmRelease:
     def flag(self, name: str, path: str, default: Any = "") -> Any:
         return attempt(lambda: f"--{name}={self.value(path, default)}")
 
+    def list_flag(self, name: str, path: str, default: Any = "") -> Any:
+        def spell() -> str:
+            listed = self.value(path, default)
+            return f"--{name}={','.join(map(str, listed)) if isinstance(listed, list) else listed}"
+
+        return attempt(spell)
+
     def gates(self, path: str, **defaults: bool) -> Any:
         def spell() -> str:
             if not isinstance(written := known(self.value(path, {})), dict):

@@ -18,7 +18,7 @@ from pulumi_batchml.check.analysis.pool_versions import POOL_KINDS
 from pulumi_batchml.check.analysis.pools import Pool, read_pools
 from pulumi_batchml.check.analysis.releases import installed_by
 from pulumi_batchml.check.analysis.system_nodes import sizing_entries
-from pulumi_batchml.core.jobs.readers import read_workloads
+from pulumi_batchml.core.jobs.readers import read_ordinary, read_workloads
 from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.kube.inventory import Entry, Inventory, Place
 from pulumi_batchml.core.kube.objects import Manifest, dig, without_none
@@ -97,7 +97,11 @@ class Snapshot:
         self.limit_ranges = read_limit_ranges(inventory)
         workloads = read_workloads(self.around)
         self.runtimes = workloads.runtimes
+        self._ordinary = workloads.ordinary
         self._take(workloads.gangs)
+        self._admit()
+
+    def _admit(self) -> None:
         for queue in job_queues():
             if admitted := queue.admit(self):
                 self._take(admitted)
@@ -119,8 +123,22 @@ class Snapshot:
 
     def with_gangs(self, *gangs: Gang) -> "Snapshot":
         changed = copy.copy(self)
+        changed._ordinary = ()
         changed._take(gangs)
         return changed
+
+    @property
+    def ordinary_fits(self) -> Sequence[GangFit]:
+        """Of the Jobs that are no gangs. They get no verdict, and only a few rules judge them."""
+        return self.once(Snapshot._fit_ordinary)
+
+    def _fit_ordinary(self) -> Sequence[GangFit]:
+        read = (read_ordinary(entry, self.around) for entry in self._ordinary)
+        if not (jobs := list(filter(None, read))):
+            return ()
+        alone = self.with_gangs(*jobs)
+        alone._admit()
+        return alone.fits
 
     def _take(self, gangs: Sequence[Gang]) -> None:
         if self.limit_ranges:

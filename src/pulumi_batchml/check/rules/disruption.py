@@ -3,7 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from pulumi_batchml.check.analysis.eviction import drifts, is_exposed, is_frozen, repacks
+from pulumi_batchml.check.analysis.eviction import (
+    deadline_of,
+    drifts,
+    expiry_of,
+    is_exposed,
+    is_frozen,
+    outlasts,
+    repacks,
+    reprieve,
+)
 from pulumi_batchml.check.analysis.pools import NODE, Pool
 from pulumi_batchml.check.analysis.snapshot import GangPool, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
@@ -15,6 +24,7 @@ from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.placement import can_match
 from pulumi_batchml.core.kube.unknown import attempt
 from pulumi_batchml.core.model import labels
+from pulumi_batchml.core.model.gang import Gang, Role
 
 _DISRUPTION = ("spec", "disruption")
 _NODE = ("spec", *NODE)
@@ -63,18 +73,25 @@ def drift(held: GangPool, _: Snapshot) -> Iterator[Fault]:
 
 
 @rule("gang-pool-expiry", ERROR, gang_pools, KARPENTER)
-def expiry(held: GangPool, _: Snapshot) -> Iterator[Fault]:
+def expiry(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
     """Expiry ignores budgets, and a reused node can reach its age under a new gang. An error on
-    our own pools.
+    our own pools. On others it leaves out a protected job whose deadline is within the grace
+    period, and one that job-outlasts-node reports.
 
     Fix: set expireAfter to Never.
     """
-    if age := _expiry(held.pool):
+    if not (age := expiry_of(held.pool)):
+        return
+    at_risk = [
+        fit.entry
+        for fit, one in held.landings
+        if attempt(_depends_on_age, held.pool, fit.gang, one.role, snapshot) is not False
+    ]
+    if at_risk or held.pool.is_ours or not held.landings:
         problem = f"drains each node after {age}, whatever runs on it"
         fix = "set spec.template.spec.expireAfter to Never"
-        related = (gang.entry for gang in held.gangs)
         path = (*_NODE, "expireAfter")
-        yield fault(held.entry, problem, fix, path, related, error_if(held.pool.is_ours))
+        yield fault(held.entry, problem, fix, path, at_risk, error_if(held.pool.is_ours))
 
 
 @rule("gang-pool-grace-period", WARNING, gang_pools, KARPENTER)
@@ -88,7 +105,7 @@ def grace_period(held: GangPool, _: Snapshot) -> Iterator[Fault]:
         return
     longer = [g for g in held.gangs if not g.deadline or g.deadline > (seconds_in(period) or 0)]
     if pool.is_ours or (
-        (longer or held.is_declared) and (_expiry(pool) or not is_frozen(pool, "Drifted"))
+        (longer or held.is_declared) and (expiry_of(pool) or not is_frozen(pool, "Drifted"))
     ):
         yield fault(
             held.entry,
@@ -207,6 +224,9 @@ def _follows_latest(term: object) -> bool:
     return alias.endswith("@latest") or is_moving or ("*" in name and not _DATED.search(name))
 
 
-def _expiry(pool: Pool) -> str | None:
-    age = pool.at(*NODE, "expireAfter") or "720h"
-    return None if age == "Never" else str(age)
+def _depends_on_age(pool: Pool, gang: Gang, role: Role, snapshot: Snapshot) -> bool:
+    """Whether it may be safe on a new node, and not on an old one."""
+    if (deadline := deadline_of(gang, role)) is None:
+        return True
+    more = reprieve(pool, gang, role, snapshot)
+    return more is not None and deadline > more and not outlasts(pool, gang, role, snapshot)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from pulumi_batchml.check.analysis.eviction import deadline_of, expiry_of, outlasts, reprieve
 from pulumi_batchml.check.analysis.fit import GangFit, RoleFit
 from pulumi_batchml.check.analysis.machines import Machine
+from pulumi_batchml.check.analysis.ordinary_jobs import with_pinned_jobs, with_stranded_jobs
 from pulumi_batchml.check.analysis.pool_advice import larger_disk, more_pods, respelling, widening
 from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
@@ -17,9 +19,10 @@ from pulumi_batchml.check.rules.finding import (
     fault,
 )
 from pulumi_batchml.check.rules.rule import KARPENTER, rule
-from pulumi_batchml.check.rules.subjects import fits, gang_fault, worst_among
+from pulumi_batchml.check.rules.subjects import fits, gang_fault, when, worst_among
 from pulumi_batchml.core.catalog.instance_types import catalog
 from pulumi_batchml.core.jobs.kinds import is_preparable
+from pulumi_batchml.core.kube.duration import duration_text
 from pulumi_batchml.core.kube.placement import unmet_requirement, unmet_term
 from pulumi_batchml.core.kube.quantity import GIB, format_quantity
 from pulumi_batchml.core.kube.resources import (
@@ -42,6 +45,7 @@ MATCHES_POOL = "gang-matches-pool"
 FITS_NODE = "gang-pod-fits-node"
 FITS_LIMITS = "gang-pool-limit-fits-gang"
 
+_PLACED = when(lambda _: True, with_stranded_jobs)
 _MISSPELT = 0.7
 _NODE_GROUP = "eks.amazonaws.com/nodegroup"
 _ANY_HUGEPAGES = (
@@ -51,7 +55,7 @@ _OUR_HUGEPAGES = "use a pool with efa and karpenter.featureGates.nodeOverlay, or
 _GIVE_POOLS = "give the check the cluster's NodePools too, or its --stack"
 
 
-@rule(MATCHES_POOL, ERROR, fits, KARPENTER, decides_fit=True)
+@rule(MATCHES_POOL, ERROR, _PLACED, KARPENTER, decides_fit=True)
 def matches_pool(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """Karpenter launches nothing for a pod whose selectors or tolerations rule out every pool. A
     warning where the pod names no pool in sight, since it may be meant for another.
@@ -84,7 +88,7 @@ def _lost(gang: Gang, one: RoleFit, snapshot: Snapshot) -> Fault | None:
     return gang_fault(gang, problem, fix, (), [pool.entry if pool else None], severity, one.role)
 
 
-@rule(FITS_NODE, ERROR, fits, KARPENTER, decides_fit=True)
+@rule(FITS_NODE, ERROR, _PLACED, KARPENTER, decides_fit=True)
 def pod_fits_node(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """A node offers less than its type's size: the system and DaemonSets take their part first,
     also of its maxPods, and local NVMe counts only under instanceStorePolicy: RAID0.
@@ -223,6 +227,40 @@ def fits_limits(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     fix = f"raise {key} of the pool to {format_quantity(charged)}, or shrink the job"
     pools = [pool.entry for one in fit.roles for pool in one.machines]
     yield gang_fault(fit.gang, problem, fix, (), [pool.entry, *pools], severity)
+
+
+def _has_expiry(snapshot: Snapshot) -> bool:
+    return any(map(expiry_of, snapshot.pools.values()))
+
+
+@rule("job-outlasts-node", WARNING, when(_has_expiry, with_pinned_jobs), KARPENTER)
+def outlasts_node(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
+    """A node is drained at its expireAfter. A pod that is marked do-not-disrupt stays, but only
+    for the pool's terminationGracePeriod if it has one. A job whose deadline is longer than that
+    cannot use all of it, even on a new node.
+
+    Fix: set the pool's expireAfter to Never.
+    """
+    gang = fit.gang
+    short = [
+        (pool, one.role)
+        for one in fit.roles
+        for pool in one.landing_pools
+        if attempt(outlasts, pool, gang, one.role, snapshot) is True  # Or gang-pool-expiry warns.
+    ]
+    if not short:
+        return
+    pool, role = short[0]
+    more = reprieve(pool, gang, role, snapshot)
+    then = f"kills even protected pods {duration_text(more)} later" if more else "evicts its pods"
+    problem = (
+        f"may run for {duration_text(deadline_of(gang, role) or 0)}, but pool {pool.name} expires "
+        f"each node after {expiry_of(pool)} and {then}, so a longer run is cut short"
+    )
+    pools = list(dict.fromkeys(pool.entry for pool, _ in short))
+    names = " and ".join(one.reference for one in pools)
+    fix = f"set spec.template.spec.expireAfter of {names} to Never"
+    yield gang_fault(gang, problem, fix, related=pools)
 
 
 def _has_no_other_pool(one: RoleFit, snapshot: Snapshot) -> bool:

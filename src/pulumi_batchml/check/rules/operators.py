@@ -10,7 +10,7 @@ from pulumi_batchml.check.rules.rule import INTEGRATIONS, KUBERNETES, rule
 from pulumi_batchml.check.rules.subjects import controllers, gang_fault, gangs, gangs_of, when
 from pulumi_batchml.core.jobs.family import Family
 from pulumi_batchml.core.jobs.gang_flags import gang_flags, operator_family
-from pulumi_batchml.core.model.controller import Controller
+from pulumi_batchml.core.model.controller import ONE_NAMESPACE, Controller
 from pulumi_batchml.core.model.gang import Gang
 
 
@@ -42,6 +42,35 @@ def flags_valid(operator: Controller, snapshot: Snapshot) -> Iterator[Fault]:
         yield fault(operator.entry, problem, fix, operator.path, severity=WARNING)
 
 
+@rule(
+    "operator-watches-namespace",
+    WARNING,
+    when(lambda snapshot: snapshot.controllers and not _is_complete(snapshot), gangs),
+    INTEGRATIONS,
+    decides_fit=True,
+)
+def watches_namespace(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
+    """A job outside the namespaces that its operator watches gets no status, no event and no pod.
+    The Spark operator's chart watches only `default` unless it is told otherwise. A warning, since
+    another installation may serve the job; in a complete input, gang-has-controllers is the error.
+
+    Fix: add the namespace to those that the operator watches.
+    """
+    around, program = snapshot.around, gang.operator
+    if around.operator(program, gang.namespace) or not (operator := around.operator(program)):
+        return
+    flag, names = operator.scope
+    if flag == ONE_NAMESPACE:
+        fix = f"run it with --{flag}= so that it watches all namespaces"
+    else:
+        fix = f"run it with --{flag}={','.join([*names, str(gang.namespace)])}"
+    problem = (
+        f"does not watch namespace {gang.namespace}, so its jobs there get no pods unless another "
+        "installation serves them"
+    )
+    yield fault(operator.entry, problem, fix, (*operator.path, "args"), [gang.entry])
+
+
 @rule("operator-gang-scheduler", ERROR, gangs_of(*gang_flags()), INTEGRATIONS, decides_fit=True)
 def gang_scheduler(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     """An operator makes groups for one scheduler, chosen by a flag, and by default for none. It
@@ -55,10 +84,7 @@ def gang_scheduler(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
     facts = flag_facts(program)
     is_relied_on = facts.is_relied_on(gang)
     if (operator := snapshot.around.operator(program, gang.namespace)) is None:
-        if (other := snapshot.around.operator(program)) and Complete.REST not in snapshot.complete:
-            problem = "does not watch the namespaces of some of its jobs, which then get no pods"
-            fix = "add them to those that it watches, unless another installation serves them"
-            yield fault(other.entry, problem, fix, (*other.path, "args"), [gang.entry], WARNING)
+        if snapshot.around.operator(program):  # It watches other namespaces.
             return
         # On our own platform, an operator that we did not install is declared to be set up.
         if is_relied_on and not (

@@ -1,6 +1,7 @@
 """Reading every job among a cluster's objects, whatever its kind."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pulumi_batchml.core.jobs.checked_kinds import Reader, Timer
@@ -11,7 +12,9 @@ from pulumi_batchml.core.jobs.surroundings import Surroundings
 from pulumi_batchml.core.jobs.timed import Within
 from pulumi_batchml.core.kube.inventory import Entry, Kind
 from pulumi_batchml.core.kube.shapes import METADATA, check_shape, required
+from pulumi_batchml.core.kube.unknown import attempt
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations import registry
 
 _OTHERS = registry.provided("read", Reader)
@@ -42,19 +45,38 @@ class Workloads:
     gangs: tuple[Gang, ...]
     runtimes: tuple[Gang, ...]
     """The templates that jobs refer to, each as the job that it would make."""
+    ordinary: tuple[Entry, ...]
+    """The Jobs that are no gangs, and ask for nothing special."""
 
 
 def read_workloads(around: Surroundings) -> Workloads:
     """What cannot be read is left in the inventory's `unreadable`."""
     inventory = around.inventory
-    gangs, runtimes = [], []
+    gangs, runtimes, ordinary = [], [], []
     for entry in inventory.entries:
         with inventory.reading(entry):
             if entry.kind in _TEMPLATES:
                 runtimes.append(_TEMPLATES[entry.kind](entry, around))
-            elif not _is_made_by_another(entry, around) and (gang := read_gang(entry, around)):
+            elif _is_made_by_another(entry, around):
+                continue
+            elif gang := read_gang(entry, around):
                 gangs += admitted_gangs(gang)
-    return Workloads(tuple(joined(gangs, inventory)), tuple(filter(None, runtimes)))
+            elif entry.kind[0] == "batch" and (entry.kind in _READERS or entry.kind in _TIMERS):
+                ordinary.append(entry)
+    whole = tuple(joined(gangs, inventory))
+    return Workloads(whole, tuple(filter(None, runtimes)), tuple(ordinary))
+
+
+def read_ordinary(entry: Entry, around: Surroundings) -> Gang | None:
+    """None for what may be only a patch of another."""
+    with around.inventory.reading(entry), suppress(InputError):
+        gang = _read_job(_timed_job(entry) if entry.kind in _TIMERS else entry, around)
+        return None if attempt(_lacks_image, gang) is True else gang
+    return None
+
+
+def _lacks_image(gang: Gang) -> bool:
+    return any(one.get("image") is None for one in gang.roles[0].pod_spec["containers"])
 
 
 def read_gang(entry: Entry, around: Surroundings) -> Gang | None:

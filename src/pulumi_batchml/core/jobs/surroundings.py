@@ -30,7 +30,8 @@ class Surroundings:
     def operator(self, program: str | None, namespace: str | None = None) -> Controller | None:
         if (program, namespace) not in self._operators:
             found = (c for c in reversed(self.controllers) if c.program == program)
-            watching = next((c for c in found if c.watches(namespace)), None)
+            declared = self.inventory.find(("", "Namespace"), namespace) if namespace else None
+            watching = next((c for c in found if c.watches(namespace, declared)), None)
             self._operators[program, namespace] = watching
         return self._operators[program, namespace]
 

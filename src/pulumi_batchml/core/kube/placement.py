@@ -1,5 +1,6 @@
 """Whether a pod's selectors and tolerations let it onto a node."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,12 @@ PodSpec = Mapping[str, Any]
 _NOTHING: frozenset[str] = frozenset()
 # Karpenter's requirements also take the last two.
 _COMPARISONS = {"Gt": int.__gt__, "Lt": int.__lt__, "Gte": int.__ge__, "Lte": int.__le__}
+
+_OPERATORS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn"}
+_REQUIREMENT = (
+    r" *(?P<not>!)?(?P<key>[\w./-]+)"
+    r"(?: *(?P<sign>==?|!=) *(?P<value>[\w.-]*)| +(?P<set>in|notin) *\((?P<values>[^)]*)\))? *"
+)
 
 
 def tolerates(pod_spec: PodSpec, taint: Mapping[str, Any]) -> bool:
@@ -129,6 +136,19 @@ def selects(selector: Mapping[str, Any] | None, labels: Mapping[str, Any] | None
     keys = {expression["key"] for expression in expressions}
     own = {key: frozenset([label_text(v)]) for key, v in (labels or {}).items() if key in keys}
     return first_unmet(expressions, own) is None
+
+
+def selector_in(text: str) -> Mapping[str, Any] | None:
+    """From a command line's form, such as `a=b,c in (d,e),!f`. None if it is none."""
+    expressions = []
+    for part in re.split(r",(?![^(]*\))", text):
+        if not (match := re.fullmatch(_REQUIREMENT, part)):
+            return None
+        sign = match["sign"] or match["set"]
+        operator = _OPERATORS[sign] if sign else "DoesNotExist" if match["not"] else "Exists"
+        values = [one.strip() for one in (match["value"] or match["values"] or "").split(",")]
+        expressions.append({"key": match["key"], "operator": operator, "values": values})
+    return {"matchExpressions": expressions}
 
 
 def exclusive_claims(template: Mapping[str, Any], labels: Mapping[str, str]) -> frozenset[str]:

@@ -7,9 +7,12 @@ from typing import Any
 
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath
-from pulumi_batchml.core.kube.unknown import Unknown, is_unknown, known
+from pulumi_batchml.core.kube.placement import selector_in, selects
+from pulumi_batchml.core.kube.unknown import Unknown, attempt, is_unknown, known
 
 _TRUE = ("1", "t", "true")
+ONE_NAMESPACE = "namespace"
+"""The flag that takes no list."""
 _VARIABLE = re.compile(r"\$\((\w+)\)")
 
 
@@ -49,13 +52,29 @@ class Controller:
         gates = dict(pair.strip().partition("=")[::2] for pair in ",".join(settings).split(","))
         return gates[name].lower() in _TRUE if name in gates else default
 
-    def watches(self, namespace: str | None) -> bool:
-        flags = ("namespace", "namespaces", "watch-namespace")
+    @property
+    def scope(self) -> tuple[str, list[str]]:
+        """The flag that lists the namespaces that it watches, and those. An empty name is all."""
+        for flag in (ONE_NAMESPACE, "watch-namespace", "namespaces"):
+            # Only the last of these adds up when it is repeated.
+            if values := self.values(flag)[0 if flag == "namespaces" else -1 :]:
+                return flag, [name.strip("\"'") for name in ",".join(values).split(",")]
+        return flag, []
+
+    def watches(self, namespace: str | None, declared: Entry | None = None) -> bool:
+        """False only if it surely does not. `declared` is the Namespace, if that is in sight."""
         if namespace is None or any(map(is_unknown, [self.words, *self.words])):
             return True
-        values = [value for flag in flags for value in self.values(flag)]
-        watched = {name.strip("\"'") for name in ",".join(values).split(",")}
-        return "" in watched or namespace in watched
+        return attempt(self._watches, namespace, declared) is not False
+
+    def _watches(self, namespace: str, declared: Entry | None) -> bool:
+        _, names = self.scope
+        if "" in names or namespace in names:
+            return True
+        if not (text := self.flag("namespace-selector")):
+            return not names
+        own = {"kubernetes.io/metadata.name": namespace}
+        return declared is None or selects(selector_in(text), {**declared.labels, **own})
 
     def _variable(self, name: str) -> str:
         return str(self.env.get(name, Unknown(f"the variable {name}", self.entry)))

@@ -190,6 +190,16 @@ def propagations(snapshot: Snapshot) -> list[Propagation]:
     return [Propagation(*key, gangs) for key, gangs in carried.items()]
 
 
+def job_policies(snapshot: Snapshot) -> list[Propagation]:
+    """Also those for Jobs that are no gangs. Each comes once."""
+    found = {one.entry: one for one in snapshot.once(propagations)}
+    for policy in snapshot.once(policies):
+        for target in map(_target, policy.at("spec", "resourceSelectors") or ()):
+            if _kind(target)[0] == "batch":
+                found.setdefault(policy, Propagation(policy, target, ()))
+    return list(found.values())
+
+
 def _taking(gang: Gang, matches: Sequence[tuple[Entry, Manifest]]) -> Iterator[Entry]:
     for policy, selector in matches:
         namespace = selector.get("namespace") or policy.namespace

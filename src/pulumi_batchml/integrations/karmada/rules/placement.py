@@ -12,6 +12,7 @@ from pulumi_batchml.integrations.karmada.analysis import (
     KARMADA,
     Propagation,
     is_unsized,
+    job_policies,
     propagations,
 )
 from pulumi_batchml.integrations.karmada.detect import KARMADA_SCHEDULER
@@ -109,6 +110,39 @@ def capacity_on_karpenter(policy: Propagation, snapshot: Snapshot) -> Iterator[F
         policy.jobs,
         error_if(bool(pools and policy.gangs) and _is_held_to_one(policy)),
     )
+
+
+@rule(
+    "karmada-fallback-ignores-room",
+    WARNING,
+    job_policies,
+    KARMADA,
+    unless=("karmada-spread-ignored",),
+)
+def fallback_ignores_room(policy: Propagation, _: Snapshot) -> Iterator[Fault]:
+    """Under Duplicated, which is the default, and under static weights, the first of a policy's
+    clusterAffinities takes every job, however full it is. A policy with a failover is taken to
+    mean the others for that. Karmada refuses overflowAffinities under those two.
+
+    Fix: list the clusters in one clusterAffinity, of which Karmada prefers one that has room.
+    """
+    groups = policy.at("placement", "clusterAffinities") or ()
+    scheduling = policy.at("placement", "replicaScheduling")
+    is_duplicated = scheduling is None or scheduling.get("replicaSchedulingType") == "Duplicated"
+    if not (is_duplicated or _ignores_spread(policy)):
+        return
+    if any(group.get("overflowAffinities") for group in groups):
+        outcome = "Karmada will not take its overflowAffinities"
+    elif len(groups) > 1 and not policy.at("failover"):
+        outcome = "jobs wait in the first of its clusterAffinities when that is full"
+    else:
+        return
+    how = "as Duplicated" if is_duplicated else "by static weight"
+    fix = "replace clusterAffinities with one clusterAffinity of all their clusters"
+    fix += f", and add the spread constraint {_ONE_CLUSTER}" * (not _is_held_to_one(policy))
+    fix += f", and {_DUPLICATED}" * (not is_duplicated)
+    problem = f"schedules {how}, which never finds a cluster too full, so {outcome}"
+    yield fault(policy.entry, problem, fix, (*_PLACEMENT, "clusterAffinities"), policy.jobs)
 
 
 @rule("karmada-models-hide-gpus", WARNING, propagations, KARMADA)

@@ -94,7 +94,8 @@ def _waits_for_peers(gang: Gang) -> bool:
 
 
 def _joins_native_group(gang: Gang) -> bool:
-    return gang.family is None and isinstance(attempt(reference_of, gang.roles[0]), tuple)
+    """Or may, where its name is not known yet."""
+    return gang.family is None and attempt(reference_of, gang.roles[0]) is not None
 
 
 def _job(entry: Entry, around: Surroundings) -> Gang:
@@ -166,7 +167,8 @@ def _is_special(entry: Entry, path: KeyPath, around: Surroundings, devices: bool
         named = (str(name) for one in amounts for name in one if one[name] is not None)
         return any(map(is_device, named))
 
-    if attempt(is_addressed) is True:
+    may_join = not is_unknown(role.pod_spec) and is_unknown(attempt(reference_of, role))
+    if may_join or attempt(is_addressed) is True:
         return True
     return devices and (attempt(is_queued, entry) is True or attempt(has_devices) is True)
 

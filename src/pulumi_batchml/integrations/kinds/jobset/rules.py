@@ -11,7 +11,9 @@ from pulumi_batchml.check.rules.topics import After
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.core.kube.unknown import known
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.integrations.kinds.batch.rules import JobTemplates
 from pulumi_batchml.integrations.kinds.jobset.keys import EXCLUSIVE, NAME_LABEL
+from pulumi_batchml.integrations.kinds.jobset.products import JobSetProducts
 from pulumi_batchml.integrations.kinds.jobset.read import JOBSET
 from pulumi_batchml.integrations.kinds.jobset.release import JOBSET_RELEASE
 
@@ -46,4 +48,6 @@ class _JobSet(OperatorFacts):
         return gang.replicas if gang.is_grouped else 0
 
 
-PROVIDES = (After("gang-no-depends-on", exclusive_placement), _JobSet(JOBSET))
+JOB_TEMPLATES = JobTemplates(JobSetProducts.kinds, mode="Indexed", restart_policy="OnFailure")
+
+PROVIDES = (After("gang-no-depends-on", exclusive_placement), _JobSet(JOBSET), JOB_TEMPLATES)

@@ -3,4 +3,4 @@
 from pulumi_batchml.check.analysis.controllers import Program
 from pulumi_batchml.integrations.kinds.kubeflow.read import TRAINING
 
-PROVIDES = (Program(TRAINING),)
+PROVIDES = (Program(TRAINING, namespace="KUBEFLOW_NAMESPACE"),)

@@ -189,7 +189,7 @@ class _TrainingFlag(KubeflowFlag):
     spares_marked_jobs = True
 
 
-OF_FLAGS = ("operator-flags-valid", "operator-gang-scheduler")
+OF_FLAGS = ("operator-flags-valid", "operator-gang-scheduler", "operator-watches-namespace")
 
 PROVIDES = (
     After("gang-has-controllers", failed_job_holds_nodes, elastic_minimum, elastic_can_grow),

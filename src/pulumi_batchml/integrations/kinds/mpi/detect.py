@@ -3,4 +3,4 @@
 from pulumi_batchml.check.analysis.controllers import Program
 from pulumi_batchml.integrations.kinds.mpi.read import MPI
 
-PROVIDES = (Program(MPI),)
+PROVIDES = (Program(MPI, namespace="KUBEFLOW_NAMESPACE"),)

@@ -36,10 +36,13 @@ def _configuration(entry: Entry, inventory: Inventory) -> list[Any]:
 
 
 def _objects(release: HelmRelease) -> Iterator[Manifest]:
+    is_confined = release.value("singleNamespaceInstall") is True
+    home = (is_confined and release.chart.namespace) or ""
     yield release.deployment(
         "kuberay-operator",
         release.flag("enable-batch-scheduler", "batchScheduler.enabled"),
         release.flag("batch-scheduler", "batchScheduler.name"),
+        release.list_flag("watch-namespace", "watchNamespace", home),
     )
 
 

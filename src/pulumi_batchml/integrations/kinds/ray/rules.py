@@ -160,5 +160,7 @@ PROVIDES = (
     *federation_rules.PROVIDES,
     _KubeRay(RAY),
     _Flag(RAY),
-    HoldsFor(RAY_RELEASE, "operator-flags-valid", "operator-gang-scheduler"),
+    HoldsFor(
+        RAY_RELEASE, "operator-flags-valid", "operator-gang-scheduler", "operator-watches-namespace"
+    ),
 )

@@ -21,12 +21,16 @@ class _Controller(Program):
 
 def _objects(release: HelmRelease) -> Iterator[Manifest]:
     before_version_2 = release.value("batchScheduler.enable", False)
+    version = release.chart.version
+    is_version_2 = isinstance(version, str) and version.startswith("2.")
     yield release.deployment(
         "spark-operator",
         release.flag(
             "enable-batch-scheduler", "controller.batchScheduler.enable", before_version_2
         ),
         release.flag("default-batch-scheduler", "controller.batchScheduler.default"),
+        release.list_flag("namespaces", "spark.jobNamespaces", "default" * is_version_2),
+        release.flag("namespace-selector", "spark.jobNamespaceSelector"),
     )
 
 

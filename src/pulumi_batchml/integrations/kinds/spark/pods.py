@@ -75,12 +75,14 @@ def pod_of(job: Manifest, name: str) -> Manifest:
     }
     mounted = [{"configMap": item} for item in own.get("configMaps") or ()]
     mounted += [{"secret": {"secretName": item.get("name")}} for item in own.get("secrets") or ()]
+    account_key = f"spark.kubernetes.authenticate.{name}.serviceAccountName"
+    account, _ = setting(job, ("spec", name, "serviceAccount"), account_key)
     built = {
         "containers": [main, *others, *(own.get("sidecars") or ())],
         "initContainers": [*(pod.get("initContainers") or ()), *(own.get("initContainers") or ())],
         "tolerations": attempt(_joined, pod.get("tolerations"), own.get("tolerations")),
         "volumes": attempt(_joined, dig(job, "spec", "volumes"), mounted),
-        "serviceAccountName": own.get("serviceAccount"),
+        "serviceAccountName": otherwise(account, pod.get("serviceAccountName")),
         "securityContext": otherwise(own.get("podSecurityContext"), pod.get("securityContext")),
         "nodeSelector": attempt(_selector, job, name),
         **{key: own[key] for key in _COPIED if own.get(key) is not None},

@@ -8,6 +8,7 @@ from pulumi_batchml.core.model.controller import Controller
 from pulumi_batchml.integrations.kinds.spark.allocation import can_scale
 from pulumi_batchml.integrations.kinds.spark.read import SPARK
 from pulumi_batchml.integrations.kinds.spark.release import SPARK_RELEASE
+from pulumi_batchml.integrations.kinds.spark.rights import manages_pods
 from pulumi_batchml.integrations.kinds.spark.training import task_fits_executor
 
 
@@ -33,9 +34,14 @@ class _Flag(FlagFacts):
 
 
 PROVIDES = (
-    After("gang-has-controllers", can_scale),
+    After("gang-has-controllers", can_scale, manages_pods),
     After("torchrun-settings-agree", task_fits_executor),
     _Spark(SPARK),
     _Flag(SPARK),
-    HoldsFor(SPARK_RELEASE, "operator-flags-valid", "operator-gang-scheduler"),
+    HoldsFor(
+        SPARK_RELEASE,
+        "operator-flags-valid",
+        "operator-gang-scheduler",
+        "operator-watches-namespace",
+    ),
 )

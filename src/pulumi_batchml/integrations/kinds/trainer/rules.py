@@ -1,6 +1,7 @@
 """Rules about Trainer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.engine import CRASHED
@@ -12,7 +13,9 @@ from pulumi_batchml.check.rules.subjects import gangs_of, severity_of_absence, t
 from pulumi_batchml.check.rules.topics import After, HoldsFor
 from pulumi_batchml.check.rules.training import LacksEfa
 from pulumi_batchml.core.model.gang import Gang
+from pulumi_batchml.integrations.kinds.jobset.rules import JOB_TEMPLATES
 from pulumi_batchml.integrations.kinds.trainer.read import (
+    RUNTIME_KINDS,
     STEP,
     TRAINER,
     MissingRuntimeError,
@@ -72,6 +75,7 @@ PROVIDES = (
     After(CRASHED, runtime_exists),
     After("torchrun-settings-agree", finds_node),
     _Trainer(TRAINER),
+    replace(JOB_TEMPLATES, kinds=RUNTIME_KINDS, sets_counts=True),
     LacksEfa(MPI_REPOSITORY),
     HoldsFor(TRAINER_RELEASE, "gang-no-depends-on", "gang-scheduler-name", "podgroup-name-clash"),
 )
