@@ -37,7 +37,7 @@ def provisioning_request(check: Setting, snapshot: Snapshot) -> Iterator[Fault]:
     yield fault(
         check.entry,
         "waits for a ProvisioningRequest, which Karpenter never answers, so no job is admitted",
-        "remove it from each ClusterQueue, unless Cluster Autoscaler provides the nodes",
+        "remove it from each ClusterQueue and delete it, unless Cluster Autoscaler provides nodes",
         check.path,
         (queue for queue in queues if repr(check.entry.name) in repr(queue.at("spec"))),
         None if snapshot.pools or snapshot.karpenter else UNDECIDED,
