@@ -48,10 +48,13 @@ def consolidation(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
     ]
     policy = held.pool.at("disruption", "consolidationPolicy") or "WhenEmptyOrUnderutilized"
     victims = "workers" if exposed or held.is_declared else "any pod that is not do-not-disrupt"
+    fix = "set spec.disruption.consolidationPolicy to WhenEmpty"
+    if attempt(_is_hasty, held.pool) is True:
+        fix += " and consolidateAfter to 10m"
     yield fault(
         held.entry,
         f"consolidates {policy}, so Karpenter may evict {victims} to repack them",
-        "set spec.disruption.consolidationPolicy to WhenEmpty",
+        fix,
         (*_DISRUPTION, "consolidationPolicy"),
         exposed or [gang.entry for gang in held.gangs],
         error_if(held.is_declared or bool(exposed)),
@@ -131,8 +134,7 @@ def consolidate_after(held: GangPool, _: Snapshot) -> Iterator[Fault]:
     """
     pool = held.pool
     wait = pool.at("disruption", "consolidateAfter") or "0s"
-    seconds = seconds_in(wait)
-    if seconds is None or seconds >= _LAUNCH_SPREAD_SECONDS or pool.is_static or pool.is_fake:
+    if not _is_hasty(pool):
         return
     waiting = [
         fit.entry
@@ -209,13 +211,22 @@ def ami_pinned(held: GangPool, _: Snapshot) -> Iterator[Fault]:
     if node_class.entry and (
         any(map(_follows_latest, terms or ())) or family not in (None, "Custom")
     ):
+        is_bottlerocket = attempt(lambda: node_class.kubelet.is_bottlerocket) is True
+        alias = "bottlerocket@v1.49.0" if is_bottlerocket else "al2023@v20260724"
         yield fault(
             node_class.entry,
             "follows the latest image, so its nodes drift whenever one is released",
-            "pin it in amiSelectorTerms, with an alias such as al2023@v20260724",
+            f"pin it in amiSelectorTerms, with an alias such as {alias}",
             ("spec", "amiSelectorTerms"),
             [held.entry],
         )
+
+
+def _is_hasty(pool: Pool) -> bool:
+    """Whether it removes an empty node before the rest of a gang's may have come."""
+    seconds = seconds_in(pool.at("disruption", "consolidateAfter") or "0s")
+    is_short = seconds is not None and seconds < _LAUNCH_SPREAD_SECONDS
+    return is_short and not (pool.is_static or pool.is_fake)
 
 
 def _follows_latest(term: object) -> bool:
