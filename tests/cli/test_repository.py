@@ -9,6 +9,7 @@ import yaml
 
 from tests.cli.checking import batchml, found, report, rules, verdicts, write
 from tests.rules.cases.case import VOLCANO
+from tests.rules.cases.unpinned import ANYWHERE, GENERAL
 from tests.support import clusters as c
 
 SMALL_QUEUE, JOB = c.queue(gpus=2), c.vcjob()
@@ -39,7 +40,9 @@ def test_chart_templates_and_other_tools_files_are_skipped_and_counted():
     put("chart/Chart.yaml", "apiVersion: v2\nname: demo\n")
     put("chart/templates/deep/service.yaml", TEMPLATE)
     put("stack.yaml", "Resources:\n  A: !Sub |\n    apiVersion: v1\n    kind: Pod\n")
-    for path, skipped in ((".", 3), ("chart/templates", 1)):
+    put("arm.json", '{\n  // Azure\n  "apiVersion": "2024-01-01", "kind": "a"\n  "b"}')
+    put("helmfile.yaml", "apiVersion: v1\nreleases:\n{{ range .a }}\n- b: {kind: c}\n{{ end }}\n")
+    for path, skipped in ((".", 5), ("chart/templates", 1)):
         status, document = report(path)
         assert (status, document["findings"], document["summary"]["skipped"]) == (0, [], skipped)
 
@@ -48,6 +51,7 @@ def test_chart_templates_and_other_tools_files_are_skipped_and_counted():
     "text",
     [
         TEMPLATE,
+        "apiVersion: v1\nkind: Service\nmetadata:\n  name: #@ data.values.name\n",
         "apiVersion: v1\nkind: Service\nmetadata: {name: ${NAME}}\n",
         "apiVersion: v1\nkind: Service\nmetadata:\n  name: a\n${PORTS}\nspec: {}\n",
         "apiVersion: v1\nkind: Service\n%{ if open }\nspec: {}\n%{ endif }\n",
@@ -83,7 +87,7 @@ def test_a_value_still_to_be_filled_in_is_unknown(path, value):
 
 
 def test_variables_that_a_shell_expands_change_nothing():
-    container = {"image": "${REGISTRY}/train", "command": ["sh", "-c", "$RUN"]}
+    container = {"image": "${REGISTRY}/train", "command": ["sh", "-c", "run $ARGS"]}
     write("all.yaml", *VOLCANO, c.vcjob(template=c.pod(container=container), name="$NAME"))
     assert (found("all.yaml"), verdicts("all.yaml")) == ([], {"Job/$NAME": "fits"})
 
@@ -168,7 +172,7 @@ def test_named_clusters_are_each_checked_whole():
     write("envs/dev/queue.yaml", SMALL_QUEUE)
     write("jobs/job.yaml", JOB)
     write("old/job.yaml", c.vcjob(name="wrong", minAvailable=5))
-    dev, prod = ["base", "envs/d*", "jobs"], ["base", "jobs/*.yaml", "envs/prod"]
+    dev, prod = ["base", "envs/d*", "jobs"], ["base", "jobs/*.yaml"]
     settings(clusters={"dev": {"paths": dev}, "prod": {"paths": prod}})
     _, document = report(".")
     decided = [one for one in document["findings"] if one["severity"] != "undecided"]
@@ -178,17 +182,88 @@ def test_named_clusters_are_each_checked_whole():
     ]
     fits = [(gang.get("cluster"), gang["fit"]) for gang in document["gangs"]]
     assert fits == [("dev", "cannot fit"), ("prod", "fits"), (None, "cannot fit")]
-    assert document["notes"] == ["envs/prod of cluster prod matches no file"]
 
     write("new.yaml", c.vcjob(9, name="new"))
     assert "in: dev, prod" not in batchml("check", "base", "envs", "new.yaml").output
     assert errors("base", "envs", "new.yaml") == [("gang-fits-queue", "new.yaml")] * 2
 
 
-def test_a_cluster_needs_files():
-    settings(clusters={"dev": {"complete": True}})
+@pytest.mark.parametrize(
+    ("cluster", "text"),
+    [
+        ({"complete": True}, "clusters.dev: names no file"),
+        ({"paths": ["platfrom"]}, "platfrom, among the paths of a cluster, matches no file"),
+        ({"kustomize": ["."]}, "has no kustomization.yaml"),
+    ],
+)
+def test_a_cluster_needs_files(cluster, text):
+    settings(clusters={"dev": cluster})
     result = batchml("check", ".")
-    assert (result.exit_code, "clusters.dev: names no file" in result.output) == (2, True)
+    assert (result.exit_code, text in result.output) == (2, True)
+
+
+def test_what_bears_on_no_job_does_not_split_a_cluster():
+    write("cluster/all.yaml", *CRAMPED)
+    write("cluster/smoke.yaml", c.obj("v1", "Pod", "smoke", spec=c.pod({})["spec"]))
+    for name in ("a", "b"):
+        write(f"{name}/config.yaml", c.obj("v1", "ConfigMap", "config", data={"name": name}))
+    write("jobs/doc-classifier/job.yaml", JOB)
+    assert errors(".") == [("gang-fits-queue", "jobs/doc-classifier/job.yaml")]
+
+
+def test_a_job_fits_only_on_what_surely_goes_with_it():
+    write("jobs/job.yaml", JOB)
+    write("examples/platform.yaml", *VOLCANO)
+    assert verdicts(".") == {"Job/train": "undecided"}
+    write("prod/platform.yaml", *CRAMPED)
+    write("staging/platform.yaml", *VOLCANO)
+    assert verdicts(".") == {"Job/train": "undecided"}
+    assert "may be meant for another cluster" in report(".")[1]["notes"][0]
+    assert verdicts("jobs", "staging") == {"Job/train": "fits"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "answer"),
+    [
+        ({"images": [{"name": "trainer", "newTag": "2"}]}, "fits"),
+        ({"patches": [{"target": {"kind": "Service"}, "patch": "[]"}]}, "fits"),
+        ({"patches": [{"target": {"name": "tr.*"}, "patch": "[]"}]}, "undecided"),
+        ({"patches": [{"patch": yaml.safe_dump(c.obj("x/v1", "Job", "train"))}]}, "undecided"),
+        ({"patchesJson6902": [{"target": {"kind": "Queue"}, "path": "a.json"}]}, "undecided"),
+        ({"namespace": "other"}, "undecided"),
+    ],
+)
+def test_a_kustomization_clouds_what_it_changes(keys, answer):
+    write("all.yaml", *VOLCANO, JOB)
+    put("kustomization.yaml", yaml.safe_dump({"resources": ["all.yaml"], **keys}))
+    assert verdicts(".") == {"Job/train": answer}
+
+
+def test_an_error_that_a_patch_may_mend_is_a_warning():
+    write("all.yaml", *CRAMPED, JOB)
+    write("larger.yaml", c.queue())
+    put("kustomization.yaml", "resources: [all.yaml]\npatches: [{path: larger.yaml}]\n")
+    assert found(".") == [("warning", "gang-fits-queue", "all.yaml")]
+
+
+def test_a_namespace_that_is_still_to_be_filled_in_may_be_any():
+    quota = c.obj("v1", "ResourceQuota", "few", "ml", spec={"hard": {"pods": 1}})
+    write("all.yaml", *VOLCANO, quota, c.edited(JOB, "metadata.namespace", "$NAMESPACE"))
+    assert verdicts("all.yaml") != {"Job/train": "fits"}
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"resource": {"action": "create", "manifestFrom": {"artifact": {"name": "job"}}}},
+        {"resource": {"action": "apply", "manifest": "{{inputs.parameters.job}}"}},
+        {"resource": {"action": "apply", "manifest": "kind: Job\n{{inputs.parameters.a}}\nb: c"}},
+        {"container": {"resources": {"limits": {c.GPU: 64}}}},
+    ],
+)
+def test_an_argo_step_that_cannot_be_judged_is_undecided(step):
+    write("flow.yaml", c.obj("argoproj.io/v1alpha1", "Workflow", "a", spec={"templates": [step]}))
+    assert found("flow.yaml") == [("undecided", "kind-not-read", "flow.yaml")]
 
 
 @pytest.fixture
@@ -201,7 +276,7 @@ def overlay():
 
 def test_a_patch_that_was_not_applied_leaves_what_it_touches_undecided(overlay):
     assert (verdicts("base"), verdicts(".")) == ({"Job/train": "fits"}, {"Job/train": "undecided"})
-    assert "patches were not applied" in report(".")[1]["notes"][0]
+    assert "a kustomization changes them" in report(".")[1]["notes"][0]
 
 
 @pytest.mark.skipif(not shutil.which("kubectl"), reason="overlays are built with kubectl")
@@ -271,3 +346,9 @@ def test_a_waiver_holds_in_the_folders_below_its_file(monkeypatch):
     assert rules(".") == (0, [])
     Path(".git").mkdir()
     assert rules(".") == (0, ["gang-min-partial"])
+
+
+def test_an_unpinned_pod_is_an_error_only_where_no_other_pool_can_exist():
+    write("all.yaml", *VOLCANO, *GENERAL, ANYWHERE)
+    assert found("all.yaml").count(("warning", "gang-pod-unpinned", "all.yaml")) == 1
+    assert ("gang-pod-unpinned", "all.yaml") in errors("all.yaml", "--complete")

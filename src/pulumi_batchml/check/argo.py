@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pulumi_batchml.core.kube.inventory import Entry, Place
-from pulumi_batchml.core.kube.manifests import FilePlace, read_entries
-from pulumi_batchml.core.kube.objects import KeyPath, dig, mappings_in, merge_patch
-from pulumi_batchml.core.kube.source import FileError, Source
+from pulumi_batchml.core.kube.manifests import read_entries
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig, mappings_in, merge_patch
+from pulumi_batchml.core.kube.resources import is_device
+from pulumi_batchml.core.kube.source import Source
 
 _KINDS = ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow")
 WORKFLOW_KINDS = {("argoproj.io", kind) for kind in _KINDS}
@@ -22,29 +23,40 @@ class _InText:
     file: str
     lines_before: int
     inner: Place
-    document: str
+    may_hold_placeholders = True
 
     def line(self, path: KeyPath) -> int | None:
         return self.lines_before + (self.inner.line(path) or 0)
 
 
-def created_by(workflow: Entry) -> Iterator[Entry | FileError]:
-    if not isinstance(place := workflow.place, FilePlace):
+def created_by(workflow: Entry) -> Iterator[Entry]:
+    if workflow.kind not in WORKFLOW_KINDS or (place := workflow.place) is None:
         return
     for path, step in mappings_in(workflow.value):
-        text = dig(step, "resource", "manifest")
-        if not isinstance(text, str) or dig(step, "resource", "action") in _MAKE_NOTHING:
-            continue
-        # Argo fills in its tags first. As variables they are valid YAML, and are taken as unknown.
-        text = _TAG.sub(lambda tag: "$" + re.sub(r"\W+", "_", tag[1].strip()), text)
-        line = place.line((*path, "resource", "manifest"))
-        for found in read_entries(Source(place.file, f"{text}\n")):
-            if isinstance(found, FileError):
-                error = FileError(place.file, line + (found.line or 0), found.problem)
-                error.document = found.document
-                yield error
-            elif found.place:
-                home = {"metadata": {"namespace": found.namespace or workflow.namespace}}
-                yield Entry(
-                    merge_patch(found.value, home), _InText(place.file, line, found.place, text)
-                )
+        for found in _objects(step) or ():
+            line = place.line((*path, "resource", "manifest")) or 0
+            home = {"metadata": {"namespace": found.namespace or workflow.namespace}}
+            inner = found.place and _InText(place.file, line, found.place)
+            yield (entry := Entry(merge_patch(found.value, home), inner))
+            yield from created_by(entry)
+
+
+def is_unread_step(step: Manifest) -> bool:
+    """Whether it creates what cannot be seen, or is a pod with devices."""
+    limits = (dig(step, key, "resources", "limits") for key in ("container", "script"))
+    devices = (name for own in limits if isinstance(own, dict) for name in own)
+    return _objects(step) is None or any(is_device(str(name)) for name in devices)
+
+
+def _objects(step: Manifest) -> list[Entry] | None:
+    """None if its manifest is not there, or is no YAML before Argo has filled it in."""
+    action, text = (dig(step, "resource", key) for key in ("action", "manifest"))
+    if not isinstance(action, str) or action in _MAKE_NOTHING:
+        return []
+    if not isinstance(text, str):
+        return None
+    # As variables, Argo's tags are valid YAML, and are taken as unknown.
+    text = _TAG.sub(lambda tag: "$" + re.sub(r"\W+", "_", tag[1].strip()), text)
+    found = list(read_entries(Source("", f"{text}\n")))
+    entries = [one for one in found if isinstance(one, Entry)]
+    return entries if entries and entries == found else None

@@ -4,121 +4,146 @@ import functools
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import PurePath
+from typing import TypeVar
 
 from pulumi_batchml.check.analysis.pool_versions import POOL_KINDS
+from pulumi_batchml.check.bearing import is_job, is_of_cluster, is_of_platform
 from pulumi_batchml.check.inputs import file_of
-from pulumi_batchml.core.jobs.checked_kinds import Timer
-from pulumi_batchml.core.jobs.readers import GANG_KINDS
 from pulumi_batchml.core.kube.inventory import Entry, Kind
-from pulumi_batchml.integrations import registry
 
-_JOB_KINDS = {
-    *GANG_KINDS,
-    *(one.kind for one in registry.provided("read", Timer)),
-    ("batch", "Job"),
-    ("", "Pod"),
-}
-_NOT_DEPLOYED = re.compile(
-    r"(?i)(?<![a-z])(?:example|sample|demo|tutorial|test|testdata|fixture|doc|benchmark)s?(?![a-z])"
-)
+T = TypeVar("T")
+K = TypeVar("K")
 Identity = tuple[Kind, str | None, str]
 Context = frozenset[Entry]
-"""Objects that are no jobs."""
+"""Objects that may bear on any job."""
+Steps = tuple[str, ...]
+
+_NOT_DEPLOYED = re.compile(
+    r"(?i)(?:.*[-_])?(?:example|sample|demo|tutorial|test|benchmark)s?"
+    r"|(?:example|sample)s?[-_].*|testdata|fixtures?|docs?"
+)
 
 
 def identity_of(entry: Entry) -> Identity:
     return entry.kind, entry.namespace, entry.name
 
 
+class _Rivals:
+    """Objects of one name that differ, by each folder and file that they are in."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._under: dict[Steps, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            for place in _outwards(file_of(entry)):
+                self._under[place].append(entry)
+
+    def nearest(self, file: str) -> list[Entry]:
+        return next(self._under[place] for place in _outwards(file) if place in self._under)
+
+
 class Layout:
     """`given` has, by file, the path that the user named for it."""
 
     def __init__(self, entries: Sequence[Entry], given: Mapping[str, str]) -> None:
-        self._entries, self._given = entries, given
-        self._own: dict[str, list[Entry]] = defaultdict(list)
-        self._with_jobs: set[str] = set()
-        named: dict[Identity, list[Entry]] = defaultdict(list)
-        for entry in entries:
-            if entry.kind in _JOB_KINDS:
-                self._with_jobs.add(file_of(entry))
-            else:
-                self._own[file_of(entry)].append(entry)
-                named[identity_of(entry)].append(entry)
-        self._job_folders = {_steps(file)[:-1] for file in self._with_jobs}
-        self._rivals = [same for same in named.values() if _are_rivals(same)]
-        contested = {entry for same in self._rivals for entry in same}
-        self._shared = frozenset(e for same in named.values() for e in same if e not in contested)
-        pools = {file_of(entry) for entry in entries if entry.kind in POOL_KINDS}
-        homes = {_steps(file)[:-1] for file in pools if not self._is_example(file)}
-        rivals = {file_of(entry) for entry in contested}
-        self._is_one_cluster = len(homes) == 1 and all(map(self._is_example, rivals))
-        self._met: dict[object, tuple[Context, Context]] = {}
+        self._given = given
+        self._order = {entry: number for number, entry in enumerate(entries)}
+        self._in_file = grouped(file_of, entries)
+        self._with_jobs = {file for file, own in self._in_file.items() if any(map(is_job, own))}
+        around = [entry for entry in entries if is_of_cluster(entry)]
+        self._at = {entry.place: entry for entry in around}
+        self._named = grouped(identity_of, around)
+        deployed = [entry for entry in around if not self._is_example(file_of(entry))]
+        self._for_examples, self._for_others = _contest(around), _contest(deployed)
+        self._by_argument = grouped(lambda entry: given.get(file_of(entry)), around)
+        lent = [entry for entry in deployed if file_of(entry) not in self._with_jobs]
+        self._by_folder = grouped(lambda entry: _folder(file_of(entry)), lent)
+        self._homes = {_folder(file_of(one)) for one in deployed if one.kind in POOL_KINDS}
+        taken = {_folder(file) for file in self._with_jobs} - self._homes
+        is_contested = any(is_of_platform(rivals.nearest("")[0]) for rivals in self._for_others[1])
+        is_one_cluster = len(self._homes) == 1 and not is_contested
+        self._common = [e for e in lent if is_one_cluster and _folder(file_of(e)) not in taken]
+        self._met: dict[object, Context] = {}
+        self._sure: dict[object, Context] = {}
 
-    def by_what_they_meet(self) -> dict[Context, set[str]]:
-        """The files. Of several objects of one name, each meets those that are nearest to it."""
-        return self._grouped([*self._own, *self._with_jobs], 0)
+    def by_what_they_meet(self) -> dict[Context, list[str]]:
+        return grouped(self._meets, self._in_file)
 
-    def by_what_is_sure(self, files: Iterable[str]) -> dict[Context, set[str]]:
-        """The files, by those of the objects they meet that cannot be meant for another cluster."""
-        return self._grouped(files, 1)
+    def objects(self, context: Context, files: Iterable[str]) -> list[Entry]:
+        """That context, with the objects of those files."""
+        own = (self._in_file[file] for file in files)
+        return sorted(context.union(*own), key=self._order.__getitem__)
 
-    def objects(self, context: Context, files: set[str]) -> list[Entry]:
-        """That context, with the jobs of those files."""
-        return [e for e in self._entries if e in context or file_of(e) in files]
+    def sure_of(self, file: str) -> Context:
+        """Those of the objects that it meets which cannot be meant for another cluster."""
+        own = list(filter(is_of_cluster, self._in_file[file]))
+        return self._sure_beside(file).union(own) if own else self._sure_beside(file)
 
-    def _grouped(self, files: Iterable[str], which: int) -> dict[Context, set[str]]:
-        groups: dict[Context, set[str]] = defaultdict(set)
-        for file in files:
-            # Files with nothing but jobs meet what their neighbours do.
-            key = file if file in self._own else (_steps(file)[:-1], self._given.get(file))
-            if key not in self._met:
-                self._met[key] = self._contexts(file)
-            groups[self._met[key][which]].add(file)
-        return groups
-
-    def _contexts(self, file: str) -> tuple[Context, Context]:
-        nearest = [_nearest(same, file) for same in self._rivals]
-        met = self._shared.union(*nearest) if nearest else self._shared
-        tied = {entry for same in nearest if _are_rivals(same) for entry in same}
-        beside = (own for other, own in self._own.items() if self._goes_with(other, file))
-        sure = met.intersection(itertools.chain(*beside)) - tied
-        return met, sure.union(self._own.get(file, ()))
-
-    def _goes_with(self, other: str, file: str) -> bool:
-        """Objects that have jobs of their own beside them may be meant for those alone."""
-        if self._given.get(other) != self._given.get(file):
-            return True
-        if self._is_example(other) or self._is_example(file):
+    def is_sure(self, entry: Entry, file: str) -> bool:
+        """Whether it goes with that file, or one just like it does."""
+        if (written := self._at.get(entry.place)) is None:
             return False
-        if (folder := _steps(other)[:-1]) == _steps(file)[:-1]:
-            return other not in self._with_jobs
-        return self._is_one_cluster and folder not in self._job_folders
+        sure = self._sure_beside(file)
+        return written in sure or any(
+            (one in sure or file_of(one) == file) and one.value == written.value
+            for one in self._named[identity_of(written)]
+        )
+
+    def _sure_beside(self, file: str) -> Context:
+        argument, folder, met = self._given.get(file), _folder(file), self._meets(file)
+        if (key := (argument, folder, met)) not in self._sure:
+            groups = [own for other, own in self._by_argument.items() if other != argument]
+            if not self._is_example(file):
+                groups.append(self._by_folder.get(folder, []))
+                groups.append([] if folder in self._homes else self._common)
+            named = grouped(identity_of, met.intersection(itertools.chain(*groups))).values()
+            self._sure[key] = frozenset(one for same in named if not _differ(same) for one in same)
+        return self._sure[key]
+
+    def _meets(self, file: str) -> Context:
+        """Of several objects of one name, the nearest. Only an example meets those of examples."""
+        is_example = self._is_example(file)
+        shared, contests = self._for_examples if is_example else self._for_others
+        nearest = [rivals.nearest(file) for rivals in contests]
+        if (key := (is_example, *map(id, nearest))) not in self._met:
+            self._met[key] = shared.union(*nearest)
+        return self._met[key]
 
     def _is_example(self, file: str) -> bool:
-        below = _steps(file)[len(_steps(self._given.get(file, file))) : -1]
-        return any(map(_NOT_DEPLOYED.search, below))
+        below = _folder(file)[len(_steps(self._given.get(file, file))) :]
+        return any(map(_NOT_DEPLOYED.fullmatch, below))
 
 
-def _are_rivals(same: Sequence[Entry]) -> bool:
+def _contest(entries: Sequence[Entry]) -> tuple[Context, list[_Rivals]]:
+    """The objects that have their names to themselves, and the others."""
+    named = grouped(_differ, grouped(identity_of, entries).values())
+    shared = frozenset(entry for same in named.get(False, ()) for entry in same)
+    return shared, [_Rivals(same) for same in named.get(True, ())]
+
+
+def _differ(same: Sequence[Entry]) -> bool:
     first, *others = same
     is_spread = any(file_of(other) != file_of(first) for other in others)
-    is_named = first.at("metadata", "name") is not None
-    return is_named and is_spread and any(other.value != first.value for other in others)
+    return is_spread and any(other.value != first.value for other in others)
 
 
-def _nearest(same: Sequence[Entry], file: str) -> list[Entry]:
-    shared = [_steps_in_common(file, file_of(one)) for one in same]
-    most = max(shared)
-    return [entry for entry, count in zip(same, shared, strict=True) if count == most]
+def grouped(key: Callable[[T], K], items: Iterable[T]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
-def _steps_in_common(one: str, other: str) -> int:
-    pairs = zip(_steps(one), _steps(other), strict=False)
-    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+def _outwards(file: str) -> Iterable[Steps]:
+    steps = _steps(file)
+    return (steps[:end] for end in range(len(steps), -1, -1))
+
+
+def _folder(file: str) -> Steps:
+    return _steps(file)[:-1]
 
 
 @functools.cache
-def _steps(file: str) -> tuple[str, ...]:
+def _steps(file: str) -> Steps:
     return PurePath(file).parts

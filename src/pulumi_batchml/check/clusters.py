@@ -1,19 +1,21 @@
 """Checking each of the clusters that the settings name, and then the files that are in none."""
 
+import glob
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pulumi_batchml.check import kustomize
 from pulumi_batchml.check.analysis.snapshot import Complete
+from pulumi_batchml.check.bearing import is_job
 from pulumi_batchml.check.belonging import identity_of
-from pulumi_batchml.check.folders import is_matched
 from pulumi_batchml.check.inputs import Inputs, file_of, objects_of
 from pulumi_batchml.check.report import Report, check
 from pulumi_batchml.check.repository import check_loose, merged
 from pulumi_batchml.check.settings import Cluster
 from pulumi_batchml.core.kube.inventory import Entry, FixedPlace
 from pulumi_batchml.core.kube.source import FileError
+from pulumi_batchml.errors import InputError
 
 
 def check_clusters(
@@ -24,13 +26,12 @@ def check_clusters(
     gang_pools: Collection[str],
 ) -> Report:
     """Paths start at `root`. A file that was named, and is in no cluster, goes to each."""
-    found = {file: Path(file).resolve() for file in (*inputs.given, *map(file_of, inputs.patches))}
+    found = {file: Path(file).resolve() for file in inputs.given}
     layers = {name: _layers(one, root, found) for name, one in clusters.items()}
     used = {file for own in layers.values() for _, files in own for file in files}
     guests = {file for file, given in inputs.given.items() if given in (file, "-")} - used
-    parts, notes = [], []
+    parts = []
     for name, own in layers.items():
-        notes += [f"{path} of cluster {name} matches no file" for path, files in own if not files]
         if not any(files for _, files in own):
             continue
         is_overlay = set(clusters[name].kustomize)
@@ -48,11 +49,7 @@ def check_clusters(
         parts.append(part)
     used |= guests if parts else set()
     rest = _part(inputs, lambda file: file not in used)
-    report = merged(
-        [*parts, check_loose(rest, gang_pools)], replace(inputs, patches=rest.patches), gang_pools
-    )
-    report.notes += notes
-    return report
+    return merged([*parts, check_loose(rest, gang_pools)], inputs, gang_pools)
 
 
 def _layers(cluster: Cluster, root: Path, found: Mapping[str, Path]) -> list[tuple[str, set[str]]]:
@@ -62,10 +59,16 @@ def _layers(cluster: Cluster, root: Path, found: Mapping[str, Path]) -> list[tup
         top = kustomize.in_folder(root / folder)
         sources = kustomize.sources_of(top) if top.resolve() in found.values() else ()
         layers.append((folder, {file for file, path in found.items() if path in sources}))
-    return layers + [
-        (pattern, {file for file, path in found.items() if is_matched(path, pattern, root)})
-        for pattern in cluster.paths
-    ]
+    for pattern in cluster.paths:
+        named = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207 - It may be absolute.
+        if not (tops := {(root / name).resolve() for name in named}):
+            raise InputError(
+                f"{pattern}, among the paths of a cluster, matches no file\n"
+                "  fix: correct it; it starts at the folder of the settings"
+            )
+        files = {file for file, path in found.items() if tops.intersection((path, *path.parents))}
+        layers.append((pattern, files))
+    return layers
 
 
 def _part(inputs: Inputs, holds: Callable[[str], bool]) -> Inputs:
@@ -73,7 +76,7 @@ def _part(inputs: Inputs, holds: Callable[[str], bool]) -> Inputs:
         [entry for entry in inputs.entries if holds(file_of(entry))],
         [error for error in inputs.problems if holds(error.file)],
         [error for error in inputs.templates if holds(error.file)],
-        [patch for patch in inputs.patches if holds(file_of(patch))],
+        overlaid=inputs.overlaid,
         given=inputs.given,
     )
 
@@ -91,12 +94,11 @@ def _built(folder: Path) -> Inputs:
 
 
 def _stacked(layers: Sequence[Inputs]) -> Inputs:
-    """An object replaces those of its name in the layers before."""
+    """An object replaces those of its name in the layers before, unless it is a job."""
     whole = Inputs()
     for layer in layers:
-        later = {identity_of(entry) for entry in layer.entries if entry.at("metadata", "name")}
+        later = {identity_of(entry) for entry in layer.entries if not is_job(entry)}
         whole.entries = [e for e in whole.entries if identity_of(e) not in later] + layer.entries
         whole.problems += layer.problems
         whole.templates += layer.templates
-        whole.patches += layer.patches
     return whole

@@ -2,8 +2,6 @@
 
 import fnmatch
 import functools
-import glob
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,21 +13,23 @@ from pulumi_batchml.core.kube.source import SUFFIXES, all_files_under
 @dataclass(frozen=True)
 class Listing:
     manifests: list[Path]
-    patches: list[Path]
+    overlays: list[Path]
     others: int
 
 
 def listing_of(folder: Path, exclude: Sequence[str]) -> Listing:
     files = all_files_under(folder)
-    overlays = [file for file in files if file.name in kustomize.NAMES]
+    overlays = {file for file in files if file.name in kustomize.NAMES}
     patches = {patch for file in overlays for patch in kustomize.patches_of(file)}
     is_of_chart = functools.cache(_holds_chart_templates)
-    kept: dict[bool, list[Path]] = {True: [], False: []}
-    for file in files:
-        is_data = file.suffix.lower() in SUFFIXES
-        if is_data and not (is_of_chart(file.parent) or is_excluded(file, exclude, folder)):
-            kept[bool(patches) and file.resolve() in patches].append(file)
-    return Listing(kept[False], kept[True], len(files) - len(kept[False]))
+    kept = [
+        file
+        for file in files
+        if file.suffix.lower() in SUFFIXES
+        and not (patches and file.resolve() in patches)
+        and not (is_of_chart(file.parent) or is_excluded(file, exclude, folder))
+    ]
+    return Listing(kept, [file for file in kept if file in overlays], len(files) - len(kept))
 
 
 def is_excluded(file: Path, patterns: Sequence[str], given: Path) -> bool:
@@ -42,12 +42,6 @@ def is_excluded(file: Path, patterns: Sequence[str], given: Path) -> bool:
     paths = [below, *below.parents[:-1]]
     names = [text for path in paths for text in (path.as_posix(), path.name, str(top / path))]
     return any(fnmatch.filter(names, Path(pattern).as_posix()) for pattern in patterns)
-
-
-def is_matched(file: Path, pattern: str, root: Path) -> bool:
-    """Whether the pattern, which starts at `root`, gives the file or a folder that it is in."""
-    whole = os.path.normpath(Path(glob.escape(str(root.resolve())), pattern))
-    return bool(fnmatch.filter(map(str, (file, *file.parents)), whole))
 
 
 def without_repeats(paths: Sequence[str]) -> Iterator[str]:

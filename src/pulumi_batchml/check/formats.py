@@ -48,7 +48,7 @@ def as_json(report: Report) -> str:
             for verdict in report.verdicts
         ],
         "summary": report.counts | {s.value: severities[s] for s in (ERROR, WARNING, UNDECIDED)},
-        "notes": report.notes,
+        "notes": report.remarks,
     }
     return json.dumps(document) + "\n"
 
@@ -78,7 +78,7 @@ def summary(report: Report) -> Iterator[str]:
     for verdict in (verdict for verdict in report.verdicts if verdict.members):
         gang, members = verdict.fit.gang, ", ".join(verdict.members or ())
         yield f"{gang.kind} {gang.namespace}/{gang.name} can run on {members}"
-    yield from (f"note: {note}" for note in report.notes)
+    yield from (f"note: {note}" for note in report.remarks)
     counts, severities = report.counts, report.severities
     read = f"{_count(counts['objects'], 'object')} in {_count(counts['files'], 'file')}"
     if counts["skipped"]:

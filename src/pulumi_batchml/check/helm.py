@@ -13,22 +13,25 @@ from pulumi_batchml.core.kube.source import UNRENDERED, FileError, Source
 from pulumi_batchml.core.model.plan import Chart
 
 _ACTION = re.compile(r"\{\{-?\s*(?:\$?\.(?:Values|Release|Chart)\b|(?:include|template|tpl) )")
+_YTT = re.compile(r"(?m)(?:: +|- +|^ *)#@(?: |overlay/)")
 # These hold other programs' text, templates included.
 _HOLD_TEXT = ("ConfigMap", "Secret", "CustomResourceDefinition", "HelmRelease", "Application")
 _RELEASE = re.compile(r"# Release/(\S+) in namespace (\S+): chart (\S+) (\S+)\n((?:#  .*\n|#\n)*)")
 
 
 def has_actions(source: Source) -> bool:
-    return "{{" in source.text and bool(_ACTION.search(source.text))
+    return "#@" in source.text or ("{{" in source.text and bool(_ACTION.search(source.text)))
 
 
 def unless_template(entry: Entry) -> Entry | FileError:
-    """Inside quotes, an action is still valid YAML."""
-    path = None if entry.kind[1] in _HOLD_TEXT else next(_actions(entry.value, ()), None)
-    if path is None or not isinstance(entry.place, FilePlace):
+    """Inside quotes, an action is still valid YAML. So is ytt's, which is a comment."""
+    if not isinstance(place := entry.place, FilePlace) or entry.kind[1] in _HOLD_TEXT:
         return entry
-    error = FileError(entry.place.file, entry.place.line(path), UNRENDERED)
-    error.document = entry.place.document
+    path = () if _YTT.search(place.document) else next(_actions(entry.value, ()), None)
+    if path is None:
+        return entry
+    error = FileError(place.file, place.line(path), UNRENDERED)
+    error.document = place.document
     return error
 
 

@@ -1,21 +1,22 @@
 """Gathering the objects in files and folders."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pulumi_batchml.check.argo import WORKFLOW_KINDS, created_by
+from pulumi_batchml.check.argo import created_by
 from pulumi_batchml.check.folders import is_excluded, listing_of, without_repeats
 from pulumi_batchml.check.helm import has_actions, rendered_releases, unless_template
-from pulumi_batchml.core.kube.inventory import Entry
+from pulumi_batchml.check.kustomize import changed_by
+from pulumi_batchml.core.kube.inventory import Entry, Place
 from pulumi_batchml.core.kube.manifests import looks_like_manifests, read_entries
 from pulumi_batchml.core.kube.source import STDIN, UNRENDERED, FileError, Source, read_source
 
-# An object starts at the margin, or the whole file is indented, JSON or a list.
-_HAS_OWN_HEADER = re.compile(
-    r"""^(?:- )?["']?(?:api[Vv]ersion|kind)\b|\A(?:#.*\n|---\n|\n)*(?:[ \t\[]|\{(?![{%]))""",
-    re.MULTILINE,
+# An object's keys start at the margin, or the whole file is indented, JSON or a list.
+_KEY_AT_MARGIN = re.compile(r"""^(?:- )?["']?(?:kind|metadata)\b""", re.MULTILINE)
+_INDENTED_OBJECT = re.compile(
+    r"""(?:#.*\n|---\n|\n)*(?:[ \t\[]|\{(?![{%]))(?s:.*?)api[Vv]ersion\W+(?:[\w.-]+/)?v\d"""
 )
 
 
@@ -27,8 +28,10 @@ class Inputs:
     problems: list[FileError] = field(default_factory=list)
     templates: list[FileError] = field(default_factory=list)
     """Unrendered documents that were found in a folder, and not asked for by name."""
-    patches: list[Entry] = field(default_factory=list)
-    """Kustomize's, which are not applied."""
+    overlays: list[Path] = field(default_factory=list)
+    """The kustomizations that were found."""
+    overlaid: Mapping[Place | None, bool] = field(default_factory=dict)
+    """The places of the objects that those may change, and whether a patch aims at each."""
     refused: dict[Entry, Exception] = field(default_factory=dict)
     """Jobs that could not be prepared."""
     given: dict[str, str] = field(default_factory=dict)
@@ -52,8 +55,7 @@ class Inputs:
         for file in listing.manifests:
             self.add_file(str(file), is_named=False)
             self.given[str(file)] = str(folder)
-        for file in listing.patches:
-            self.patches += [one for one in _found_in(str(file), False) if isinstance(one, Entry)]
+        self.overlays += listing.overlays
 
     def add_file(self, file: str, is_named: bool) -> None:
         found = _found_in(file, is_named)
@@ -77,6 +79,7 @@ def read_inputs(paths: Sequence[str], exclude: Sequence[str] = ()) -> Inputs:
         else:
             inputs.add_file(name, is_named=True)
             inputs.given[STDIN if name == "-" else name] = name
+    inputs.overlaid = changed_by(inputs.overlays, inputs.entries)
     return inputs
 
 
@@ -91,7 +94,7 @@ def objects_of(source: Source) -> Iterator[Entry | FileError]:
         if may_be_template and isinstance(found, Entry):
             found = unless_template(found)
         yield found
-        if isinstance(found, Entry) and found.kind in WORKFLOW_KINDS:
+        if isinstance(found, Entry):
             yield from created_by(found)
 
 
@@ -104,7 +107,8 @@ def _found_in(file: str, is_named: bool) -> list[Entry | FileError]:
         return []
     found = list(objects_of(source))
     is_foreign = not (is_named or any(isinstance(one, Entry) for one in found))
-    return [] if is_foreign and not _HAS_OWN_HEADER.search(source.text) else found
+    is_meant = _KEY_AT_MARGIN.search(source.text) or _INDENTED_OBJECT.match(source.text)
+    return [] if is_foreign and not is_meant else found
 
 
 def _is_damaged_manifest(file: str) -> bool:

@@ -1,8 +1,8 @@
 """Running the rules over some input, and what came of it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
@@ -26,15 +26,20 @@ from pulumi_batchml.check.rules.objects import FILE_READABLE, UnreadFileError, U
 from pulumi_batchml.check.rules.registry import RULES
 from pulumi_batchml.check.rules.rule import Rule
 from pulumi_batchml.check.unread import could_change, header_of, still_complete
-from pulumi_batchml.core.kube.inventory import Entry, FixedPlace
+from pulumi_batchml.core.kube.inventory import Entry, FixedPlace, Place
 from pulumi_batchml.core.kube.source import FileError
 from pulumi_batchml.core.kube.unknown import attempt, is_unknown
-from pulumi_batchml.messages import Lines
+from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.messages import Lines, around
 
 if TYPE_CHECKING:
     from pulumi_batchml.check.settings import Waiver
 
 FITS, CANNOT_FIT = "fits", "cannot fit"
+_OVERLAID = (
+    "some gangs are undecided because a kustomization changes them or their cluster; "
+    "name its overlay in .batchml.yaml"
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,14 @@ class Verdict:
     """In a federation, those that can run it, the chosen one first."""
     cluster: str | None = None
     """Where the settings name clusters."""
+    queues: Sequence[Queue] = ()
+    """Its own, and those above it."""
+
+    @property
+    def grounds(self) -> Iterator[Entry]:
+        """The pools and queues that its answer rests on."""
+        pools = [role.pool.entry for role in self.fit.roles if role.pool]
+        return filter(None, [*pools, *(queue.entry for queue in self.queues)])
 
     @property
     def nodes(self) -> Mapping[str, int] | None:
@@ -67,14 +80,21 @@ class Report:
     """Each with its reason."""
     baselined: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    doubts: set[str] = field(default_factory=set)
+    """Why gangs are undecided that have no finding to say so."""
     is_empty: bool = False
     """Whether there was nothing to judge."""
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*self.notes, *sorted(self.doubts)]
 
     @property
     def severities(self) -> Counter[Severity]:
         return Counter(finding.severity for finding in self.findings)
 
-    def waive(self, waivers: Sequence["Waiver"]) -> None:
+    def waive(self, waivers: Sequence["Waiver"], are_its_own: bool = True) -> None:
+        """Those of a folder above may be meant for other files."""
         by_object: dict[str, list[Waiver]] = {}
         for waiver in waivers:
             by_object.setdefault(waiver.object, []).append(waiver)
@@ -90,7 +110,7 @@ class Report:
         self.notes += [
             f"the waiver of {waiver.rule} for {waiver.object} matches no finding"
             for waiver in waivers
-            if waiver not in used
+            if are_its_own and waiver not in used
         ]
 
     def apply_baseline(self, baseline: Baseline) -> None:
@@ -125,12 +145,43 @@ def check(
     files = {_as_entry(one): error(Lines(one.problem)) for one, error in failures.items()}
     unreadable.update(files)
     run = Run(snapshot, rules)
-    findings = in_order(run.findings())
-    unread += [*inputs.patches, *(entry for entry in unreadable if entry not in files)]
-    verdicts = [Verdict(one, _answer(one, run, unread, snapshot)) for one in snapshot.fits]
+    patched = {place for place, is_aimed_at in inputs.overlaid.items() if is_aimed_at}
+    findings = in_order(_unless_patched(one, patched) for one in run.findings())
+    unread += [entry for entry in unreadable if entry not in files]
+    overlaid = [entry for entry in snapshot.inventory.entries if entry.place in inputs.overlaid]
     is_empty = not (findings or _holds_subjects(snapshot))
-    notes = notes_on(inputs, gang_pools, is_empty)
-    return Report(findings, verdicts, inputs.counts, notes=notes, is_empty=is_empty)
+    report = Report(findings, [], inputs.counts, is_empty=is_empty)
+    report.notes = notes_on(inputs, gang_pools, is_empty)
+    for fit in snapshot.fits:
+        answer = CANNOT_FIT if fit.entry in run.stopped else FITS
+        if answer == FITS and (
+            run.doubts(fit.entry) or any(could_change(one, fit, snapshot) for one in unread)
+        ):
+            answer = UNDECIDED.value
+        changing = (one for one in overlaid if answer == FITS or one.place in patched)
+        if answer != UNDECIDED and any(could_change(one, fit, snapshot) for one in changing):
+            answer = UNDECIDED.value
+            report.doubts.add(_OVERLAID)
+        report.verdicts.append(Verdict(fit, answer, queues=_queues(fit, answer, snapshot)))
+    return report
+
+
+def softened(error: Finding, condition: str) -> Finding:
+    problem = around("", error.fault.problem, f". That is an error {condition}")
+    return replace(error, severity=WARNING, fault=replace(error.fault, problem=problem))
+
+
+def _unless_patched(finding: Finding, patched: Collection[Place | None]) -> Finding:
+    objects = filter(None, (finding.fault.entry, *finding.fault.others))
+    if patched and finding.severity is ERROR and any(one.place in patched for one in objects):
+        return softened(finding, "unless a kustomize patch mends it")
+    return finding
+
+
+def _queues(fit: GangFit, answer: str, snapshot: Snapshot) -> Sequence[Queue]:
+    family = fit.gang.family
+    queue = snapshot.queue_of(fit.gang) if answer == FITS else None
+    return snapshot.setups[family].lineage(queue) if family and queue else ()
 
 
 def notes_on(inputs: Inputs, gang_pools: Iterable[str], is_empty: bool) -> list[str]:
@@ -139,8 +190,6 @@ def notes_on(inputs: Inputs, gang_pools: Iterable[str], is_empty: bool) -> list[
         has_any = inputs.counts["objects"]
         held = "no job, gang pool, queue or scheduler" if has_any else "no Kubernetes object"
         notes.append(f"nothing was checked: the input holds {held}")
-    if inputs.patches:
-        notes.append("kustomize patches were not applied; name their overlays in .batchml.yaml")
     pools = {entry.name for entry in inputs.entries if entry.kind in POOL_KINDS}
     absent = (name for name in gang_pools if name not in pools)
     return notes + [
@@ -151,15 +200,6 @@ def notes_on(inputs: Inputs, gang_pools: Iterable[str], is_empty: bool) -> list[
 def _as_entry(failure: FileError) -> Entry:
     file = {"kind": "File", "metadata": {"name": PurePath(failure.file).name}}
     return Entry(file, FixedPlace(failure.file, failure.line or 1))
-
-
-def _answer(fit: GangFit, run: Run, unread: Sequence[Entry | None], snapshot: Snapshot) -> str:
-    if run.stopped.get(fit.entry):
-        return CANNOT_FIT
-    is_in_doubt = fit.entry in run.stopped or None in run.stopped
-    if is_in_doubt or any(could_change(one, fit, snapshot) for one in unread):
-        return UNDECIDED.value
-    return FITS
 
 
 def _holds_subjects(snapshot: Snapshot) -> bool:

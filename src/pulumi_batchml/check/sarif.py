@@ -30,7 +30,7 @@ def as_sarif(report: Report) -> str:
         }
         for rule in BY_ID.values()
     ]
-    notes = [{"level": "note", "message": {"text": note}} for note in report.notes]
+    notes = [{"level": "note", "message": {"text": note}} for note in report.remarks]
     invocation = {
         "executionSuccessful": report.exit_status(strict=False) != 2,
         "toolExecutionNotifications": notes,

@@ -27,7 +27,7 @@ def _known_rule(name: str) -> str:
 
 
 def _one_object(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9]+/[^*\s]+", name):
+    if not re.fullmatch(r"[A-Za-z0-9]+/[^*\s][^*]*", name):
         raise SpecError(f"{name} is not one object", "write it as Kind/name, with no wildcard")
     return name
 

@@ -9,13 +9,13 @@ from pulumi_batchml.check.analysis.misspelt_kinds import is_misspelt
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
 from pulumi_batchml.check.analysis.pools import NODE
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
+from pulumi_batchml.check.bearing import is_of_platform
 from pulumi_batchml.check.placeholders import has_placeholder
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.placement import Expression
 from pulumi_batchml.core.kube.unknown import attempt
 from pulumi_batchml.core.model import labels
 from pulumi_batchml.core.schedulers.setup import CONFIG_MAP
-from pulumi_batchml.core.schedulers.setups import setup_classes
 
 _TOP = re.compile(r"""^(apiVersion|kind): *["']?([\w./-]+)["']? *(?:#.*)?$""", re.MULTILINE)
 _METADATA = re.compile(r"^metadata:(.*(?:\n(?:[ #{].*)?)*)", re.MULTILINE)
@@ -42,11 +42,9 @@ def header_of(document: str) -> Entry | None:
 
 def still_complete(complete: Complete, unread: Sequence[Entry | None]) -> Complete:
     """What seems to be missing may be among the documents that could not be read."""
-    queues = [kind for setup in setup_classes() for kind in setup.queue_kinds]
-    platform = (*POOL_KINDS, *NODE_CLASS_KINDS, *queues, CONFIG_MAP)
     if complete is not Complete.EVERYTHING or not unread:  # A stack has its platform to itself.
         return complete
-    may_be_of_it = any(one is None or one.kind in platform or _own_groups(one) for one in unread)
+    may_be_of_it = any(one is None or is_of_platform(one) or _may_be_config(one) for one in unread)
     return Complete.NOTHING if may_be_of_it else Complete.PLATFORM
 
 
@@ -77,8 +75,8 @@ def _bears_on(unread: Entry, fit: GangFit, snapshot: Snapshot) -> bool:
         line = setup.lineage(queue) if (queue := setup.queue_of(gang)) else []
         return is_among(setup.queue_name(gang), *(one.parent for one in line))
     if kind == CONFIG_MAP:
-        is_own = setup is not None and setup.family.pod_name.partition("-")[0] in unread.name
-        return is_own or bool(setup and is_among())
+        is_managed = setup is not None or gang.queueing is not None
+        return is_managed and (is_of_platform(unread) or _may_be_config(unread))
     if kind[1] == "Namespace":
         return gang.namespace is not None and is_among(gang.namespace)
     if not unread.shares_namespace(gang.namespace) and kind[1] not in _ON_EVERY_NODE:
@@ -88,8 +86,12 @@ def _bears_on(unread: Entry, fit: GangFit, snapshot: Snapshot) -> bool:
         return any(one.keys() & {"persistentVolumeClaim", "ephemeral"} for one in volumes)
     marks = [*gang.entry.labels, *(key for role in gang.roles for key in role.labels)]
     is_marked = any(str(key).startswith(_own_groups(unread)) for key in marks)
-    is_its_own = any(kind == e.kind and unread.name == e.name for e in (gang.entry, *gang.related))
+    is_its_own = any(unread.reference == one.reference for one in (gang.entry, *gang.related))
     return is_marked or is_its_own or kind[1] in (*_ON_EVERY_NODE, *_OF_A_NAMESPACE)
+
+
+def _may_be_config(unread: Entry) -> bool:
+    return unread.kind == CONFIG_MAP and has_placeholder(unread.name)
 
 
 def _names_pools(expression: Expression) -> bool:

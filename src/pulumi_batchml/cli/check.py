@@ -125,7 +125,7 @@ def _run(
             report = reports.check(inputs, known, gang_pools)
         else:
             report = check_loose(inputs, gang_pools)
-    report.waive(settings.waivers if settings else waivers_for(Path()))
+    report.waive(settings.waivers if settings else waivers_for(Path()), settings is not None)
     return report
 
 

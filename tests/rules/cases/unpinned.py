@@ -19,7 +19,7 @@ def headed(annotations=None, **spec):
 ANYWHERE = headed(nodeSelector=None)
 
 CASES = [
-    case("gang-pod-unpinned", "error", ANYWHERE, headed(c.PROTECTED, nodeSelector=None), GENERAL),
+    case("gang-pod-unpinned", "warning", ANYWHERE, headed(c.PROTECTED, nodeSelector=None), GENERAL),
     case(
         "gang-pod-unpinned",
         "warning",

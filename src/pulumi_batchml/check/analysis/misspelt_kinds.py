@@ -46,6 +46,8 @@ def _near_miss(kind: Kind, has_version: bool) -> tuple[KeyPath, str] | None:
     for group, name in () if kind in known or kind in others else known:
         if not has_version and kind[1] == name:
             return ("apiVersion",), "is missing; add it"
+        if group and kind == ("", name):
+            return ("apiVersion",), f"has no group; write {group}/ and the version"
         if kind[0] == group and nearest(kind[1], [name], NEAR_MISS):
             return ("kind",), f"there is no {kind[1]}; did you mean {name}?"
         if kind[1] == name and nearest(kind[0], [group], NEAR_MISS):

@@ -15,7 +15,7 @@ from pulumi_batchml.check.rules.finding import (
 )
 from pulumi_batchml.check.rules.rule import Rule
 from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.unknown import UndecidedError, Unknown
+from pulumi_batchml.core.kube.unknown import UndecidedError, Unknown, is_unknown
 
 CRASHED = "rule-crashed"
 
@@ -32,8 +32,9 @@ def crash(entry: Entry | None, what: str, error: BaseException) -> Fault:
 
 class Run:
     def __init__(self, snapshot: Snapshot, rules: Iterable[Rule]) -> None:
-        self.stopped: dict[Entry | None, bool] = {}
-        """The jobs that may not fit, and whether that is sure. None stands for all of them."""
+        self.stopped: set[Entry | None] = set()
+        """The jobs that cannot fit."""
+        self._doubted: set[Entry | None] = set()
         self._snapshot = snapshot
         self._found: dict[tuple[str, object, str], Finding] = {}
         self._faulty: dict[str, dict[Entry | None, Severity]] = {}
@@ -55,7 +56,7 @@ class Run:
         for subject in subjects:
             earlier = {c.get(subject.entry) for c in causes} if subject.entry in explained else ()
             if ERROR in earlier:
-                self._stop([subject.entry] * rule.decides_fit, is_sure=False)
+                self._doubted.update([subject.entry] * rule.decides_fit)
                 continue
             try:
                 for found in judge(subject, snapshot):
@@ -67,9 +68,14 @@ class Run:
                     if rule.decides_fit or severity is ERROR:
                         is_job = subject.entry in self._jobs
                         named = (subject.entry,) if is_job else (found.entry, *found.others)
-                        self._stop(filter(None, named), rule.decides_fit and severity is ERROR)
+                        is_sure = rule.decides_fit and severity is ERROR
+                        (self.stopped if is_sure else self._doubted).update(filter(None, named))
             except Exception as error:
                 self._failed(rule, subject.entry, error)
+
+    def doubts(self, job: Entry) -> bool:
+        """Whether it may not fit. A rule that failed before it had subjects doubts them all."""
+        return job in self._doubted or None in self._doubted
 
     def findings(self) -> list[Finding]:
         """One for each cause, however many gangs or rules ran into it."""
@@ -90,13 +96,9 @@ class Run:
         earlier = self._found.get(key)
         self._found[key] = earlier.joined(finding) if earlier else finding
 
-    def _stop(self, entries: Iterable[Entry | None], is_sure: bool) -> None:
-        for entry in entries:
-            self.stopped[entry] = is_sure or self.stopped.get(entry, False)
-
     def _failed(self, rule: Rule, entry: Entry | None, error: Exception) -> None:
         if rule.decides_fit or not isinstance(error, UndecidedError):
-            self._stop([entry], is_sure=False)
+            self._doubted.add(entry)
         if isinstance(error, UndecidedError):
             unknown: Unknown = error.unknown
             holder: Any = unknown.holder or entry
@@ -110,7 +112,6 @@ def _located(finding: Finding) -> Finding:
     entry = finding.fault.entry
     if entry is None or entry.place is None:
         return finding
-    place = entry.place
-    return Finding(
-        finding.rule, finding.severity, finding.fault, place.file, place.line(finding.fault.path)
-    )
+    place, path = entry.place, finding.fault.path
+    line = place.line(() if is_unknown(path) else path)
+    return Finding(finding.rule, finding.severity, finding.fault, place.file, line)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pulumi_batchml.check.analysis.integration_kinds import own_kinds
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
 from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.argo import WORKFLOW_KINDS, is_unread_step
 from pulumi_batchml.check.rules.engine import CRASHED, crash
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, fault
 from pulumi_batchml.check.rules.rule import KUBERNETES, rule
@@ -75,7 +76,8 @@ def strangers(snapshot: Snapshot) -> Iterator[Stranger]:
             continue
         if entry in snapshot.inventory.unreadable or _is_owned(entry):
             continue
-        pods = (path for path, one in mappings_in(entry.value) if _is_pod_spec(one))
+        is_unread = is_unread_step if entry.kind in WORKFLOW_KINDS else _is_pod_spec
+        pods = (path for path, one in mappings_in(entry.value) if is_unread(one))
         if path := next(pods, None):
             yield Stranger(entry, path)
 
@@ -138,11 +140,12 @@ def crashed(subject: Unread, _: Snapshot) -> Iterator[Fault]:
 @rule("kind-not-read", UNDECIDED, strangers, KUBERNETES)
 def kind_not_read(subject: Stranger, _: Snapshot) -> Iterator[Fault]:
     """Only its controller knows how many pods it makes, and whether they are a gang. So silence
-    would not mean that they fit.
+    would not mean that they fit. The same holds for an Argo step that asks for devices, or whose
+    manifest cannot be seen.
 
     Fix: check the job or the pods that it makes, or waive this.
     """
-    problem = "holds a pod template, but is of a kind that is not read, so it may or may not fit"
+    problem = "makes pods in a way that is not read, so they may or may not fit"
     yield fault(subject.entry, problem, "check the job or the pods that it makes", subject.path)
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pulumi_batchml.check.analysis.eviction import is_exposed
+from pulumi_batchml.check.analysis.eviction import deadline_of, is_exposed
 from pulumi_batchml.check.analysis.fit import GangFit, RoleFit
 from pulumi_batchml.check.analysis.pools import Pool
-from pulumi_batchml.check.analysis.snapshot import GangPool, Snapshot
+from pulumi_batchml.check.analysis.snapshot import Complete, GangPool, Snapshot
 from pulumi_batchml.check.rules import disruption
 from pulumi_batchml.check.rules.finding import ERROR, Fault, error_if
 from pulumi_batchml.check.rules.rule import KARPENTER, Rule, rule
@@ -49,8 +49,8 @@ def _likeness(fit: GangFit, one: RoleFit, snapshot: Snapshot) -> object:
     """All that the rules of pools ask of a role."""
     gang, role = fit.gang, one.role
     is_needed = not role.is_replaceable and bool(role.minimum)
-    exposure = is_exposed(gang, role, snapshot), is_needed, gang.deadline
-    return one.placement, exposure, gang.family, fit.spans_nodes
+    exposure = is_exposed(gang, role, snapshot), is_needed, deadline_of(gang, role)
+    return one.placement, exposure, gang.deadline, gang.family, fit.spans_nodes
 
 
 def _faults(pool: Pool, fit: GangFit, one: RoleFit, snapshot: Snapshot) -> list[tuple[Rule, Fault]]:
@@ -76,7 +76,7 @@ POOL_RULES = tuple(replace(own, subjects=_pools_without_strays) for own in _OF_P
 @rule("gang-pod-unpinned", ERROR, when(lambda snapshot: snapshot.once(_strays), fits), KARPENTER)
 def unpinned(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     """A pod that selects no pool may land on one that was made for services, and its eviction ends
-    the job. An error if every pool that it can use would move it to repack nodes.
+    the job. An error if the input has all the pools, and each would move it to repack nodes.
 
     Fix: select a pool that keeps busy nodes.
     """
@@ -99,7 +99,9 @@ def unpinned(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
         repacking = _EVICTS[disruption.consolidation.id]
         if ways == [repacking]:
             fix += f', or annotate its pod template with {labels.DO_NOT_DISRUPT}: "true"'
-        is_sure = all(repacking in risks.get(pool, ()) for pool in one.landing_pools)
+        is_sure = Complete.PLATFORM in snapshot.complete and all(
+            repacking in risks.get(pool, ()) for pool in one.landing_pools
+        )
         related = (pool.entry for pool in risky)
         yield gang_fault(fit.gang, problem, fix, ("spec",), related, error_if(is_sure), one.role)
 

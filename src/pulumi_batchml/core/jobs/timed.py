@@ -40,7 +40,7 @@ class TimedKind(JobKind):
 
     def run_of(self, timer: Manifest) -> Manifest:
         """The job that it makes, under its own name. The two share their spec."""
-        metadata = dict(timer.get("metadata") or {})
+        metadata = dict(check_shape(timer, ("metadata",), dict) or {})
         if self.metadata:
             written = check_shape(timer, self.metadata, METADATA) or {}
             ours = self._own_notes(timer)

@@ -87,6 +87,10 @@ class FilePlace:
     def document(self) -> str:
         return self._text.text
 
+    @property
+    def may_hold_placeholders(self) -> bool:
+        return "$" in (text := self.document) or "{{" in text
+
     def line(self, path: KeyPath) -> int:
         try:
             return self._text.line((*self._path, *path))

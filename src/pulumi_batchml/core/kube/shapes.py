@@ -52,6 +52,7 @@ CONTAINERS = [
         "args": list,
         "env": [{"name": str}],
         "envFrom": [dict],
+        "volumeMounts": [dict],
     }
 ]
 POD_TEMPLATE: dict[str, Any] = {
