@@ -1,16 +1,20 @@
 """Repositories that hold templates, several clusters, and examples that have nothing in common."""
 
 import json
+import random
 import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 
+from pulumi_batchml.core.kube.objects import dig
 from tests.cli.checking import batchml, found, report, rules, verdicts, write
+from tests.kube.test_manifests import paths_in
 from tests.rules.cases.case import VOLCANO
 from tests.rules.cases.unpinned import ANYWHERE, GENERAL
 from tests.support import clusters as c
+from tests.support.paths import REPORTED_FAILURES
 
 SMALL_QUEUE, JOB = c.queue(gpus=2), c.vcjob()
 WITHOUT_QUEUE = [one for one in VOLCANO if one["kind"] != "Queue"]
@@ -352,3 +356,13 @@ def test_an_unpinned_pod_is_an_error_only_where_no_other_pool_can_exist():
     write("all.yaml", *VOLCANO, *GENERAL, ANYWHERE)
     assert found("all.yaml").count(("warning", "gang-pod-unpinned", "all.yaml")) == 1
     assert ("gang-pod-unpinned", "all.yaml") in errors("all.yaml", "--complete")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_placeholder_anywhere_gives_no_crash_and_no_new_error(seed):
+    chance = random.Random(seed)
+    for file in sorted(REPORTED_FAILURES.glob("*/good.yaml")):
+        objects = [one for one in yaml.load_all(file.read_text(), yaml.CSafeLoader) if one]
+        path = chance.choice([p for p in paths_in(objects) if p[1:2] in (("spec",), ("data",))])
+        dig(objects, *path[:-1])[path[-1]] = chance.choice(["$VALUE", "${VALUE}", "{{ value }}"])
+        assert errors(write("all.yaml", *objects)) == [], (file.parent.name, path)

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from pulumi_batchml.check.report import CANNOT_FIT, FITS, Report
+from pulumi_batchml.check.report import Report
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Finding
+from pulumi_batchml.check.verdicts import CANNOT_FIT, FITS
 from pulumi_batchml.messages import Lines, around, shown
 
 _SHOWN_UNDECIDED = 3

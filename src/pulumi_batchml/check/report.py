@@ -1,12 +1,11 @@
 """Running the rules over some input, and what came of it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.integration_kinds import own_kinds
 from pulumi_batchml.check.analysis.pool_versions import POOL_KINDS
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
@@ -16,7 +15,6 @@ from pulumi_batchml.check.placeholders import unless_unfilled, with_unknowns
 from pulumi_batchml.check.rules.engine import Run
 from pulumi_batchml.check.rules.finding import (
     ERROR,
-    UNDECIDED,
     WARNING,
     Finding,
     Severity,
@@ -25,47 +23,15 @@ from pulumi_batchml.check.rules.finding import (
 from pulumi_batchml.check.rules.objects import FILE_READABLE, UnreadFileError, UnreadTemplateError
 from pulumi_batchml.check.rules.registry import RULES
 from pulumi_batchml.check.rules.rule import Rule
-from pulumi_batchml.check.unread import could_change, header_of, still_complete
+from pulumi_batchml.check.unread import header_of, still_complete
+from pulumi_batchml.check.verdicts import Verdict, verdicts_on
 from pulumi_batchml.core.kube.inventory import Entry, FixedPlace, Place
 from pulumi_batchml.core.kube.source import FileError
-from pulumi_batchml.core.kube.unknown import attempt, is_unknown
-from pulumi_batchml.core.model.queue import Queue
+from pulumi_batchml.core.kube.unknown import is_unknown
 from pulumi_batchml.messages import Lines, around
 
 if TYPE_CHECKING:
     from pulumi_batchml.check.settings import Waiver
-
-FITS, CANNOT_FIT = "fits", "cannot fit"
-_OVERLAID = (
-    "some gangs are undecided because a kustomization changes them or their cluster; "
-    "name its overlay in .batchml.yaml"
-)
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """Whether one gang fits its pools and quotas."""
-
-    fit: GangFit
-    answer: str
-    members: Sequence[str] | None = None
-    """In a federation, those that can run it, the chosen one first."""
-    cluster: str | None = None
-    """Where the settings name clusters."""
-    queues: Sequence[Queue] = ()
-    """Its own, and those above it."""
-
-    @property
-    def grounds(self) -> Iterator[Entry]:
-        """The pools and queues that its answer rests on."""
-        pools = [role.pool.entry for role in self.fit.roles if role.pool]
-        return filter(None, [*pools, *(queue.entry for queue in self.queues)])
-
-    @property
-    def nodes(self) -> Mapping[str, int] | None:
-        """By pool, where that is known."""
-        nodes = attempt(lambda: self.fit.nodes) if self.answer != UNDECIDED else None
-        return None if is_unknown(nodes) else nodes
 
 
 @dataclass
@@ -148,22 +114,10 @@ def check(
     patched = {place for place, is_aimed_at in inputs.overlaid.items() if is_aimed_at}
     findings = in_order(_unless_patched(one, patched) for one in run.findings())
     unread += [entry for entry in unreadable if entry not in files]
-    overlaid = [entry for entry in snapshot.inventory.entries if entry.place in inputs.overlaid]
+    verdicts, doubts = verdicts_on(snapshot, run, unread, inputs.overlaid)
     is_empty = not (findings or _holds_subjects(snapshot))
-    report = Report(findings, [], inputs.counts, is_empty=is_empty)
-    report.notes = notes_on(inputs, gang_pools, is_empty)
-    for fit in snapshot.fits:
-        answer = CANNOT_FIT if fit.entry in run.stopped else FITS
-        if answer == FITS and (
-            run.doubts(fit.entry) or any(could_change(one, fit, snapshot) for one in unread)
-        ):
-            answer = UNDECIDED.value
-        changing = (one for one in overlaid if answer == FITS or one.place in patched)
-        if answer != UNDECIDED and any(could_change(one, fit, snapshot) for one in changing):
-            answer = UNDECIDED.value
-            report.doubts.add(_OVERLAID)
-        report.verdicts.append(Verdict(fit, answer, queues=_queues(fit, answer, snapshot)))
-    return report
+    notes = notes_on(inputs, gang_pools, is_empty)
+    return Report(findings, verdicts, inputs.counts, notes=notes, doubts=doubts, is_empty=is_empty)
 
 
 def softened(error: Finding, condition: str) -> Finding:
@@ -176,12 +130,6 @@ def _unless_patched(finding: Finding, patched: Collection[Place | None]) -> Find
     if patched and finding.severity is ERROR and any(one.place in patched for one in objects):
         return softened(finding, "unless a kustomize patch mends it")
     return finding
-
-
-def _queues(fit: GangFit, answer: str, snapshot: Snapshot) -> Sequence[Queue]:
-    family = fit.gang.family
-    queue = snapshot.queue_of(fit.gang) if answer == FITS else None
-    return snapshot.setups[family].lineage(queue) if family and queue else ()
 
 
 def notes_on(inputs: Inputs, gang_pools: Iterable[str], is_empty: bool) -> list[str]:

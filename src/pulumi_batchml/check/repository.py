@@ -5,18 +5,10 @@ from dataclasses import replace
 
 from pulumi_batchml.check.belonging import Context, Layout, grouped
 from pulumi_batchml.check.inputs import Inputs, file_of
-from pulumi_batchml.check.report import (
-    CANNOT_FIT,
-    FITS,
-    Report,
-    Verdict,
-    check,
-    in_order,
-    notes_on,
-    softened,
-)
+from pulumi_batchml.check.report import Report, check, in_order, notes_on, softened
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, Finding, errors_in
 from pulumi_batchml.check.rules.objects import defined_twice
+from pulumi_batchml.check.verdicts import CANNOT_FIT, FITS, Verdict
 
 _IF_TOGETHER = "if these files describe one cluster, as .batchml.yaml can say"
 _FITS_IF_TOGETHER = (

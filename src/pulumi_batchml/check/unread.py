@@ -9,7 +9,7 @@ from pulumi_batchml.check.analysis.misspelt_kinds import is_misspelt
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
 from pulumi_batchml.check.analysis.pools import NODE
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
-from pulumi_batchml.check.bearing import is_of_platform
+from pulumi_batchml.check.bearing import is_of_cluster, is_of_platform
 from pulumi_batchml.check.placeholders import has_placeholder
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.placement import Expression
@@ -48,9 +48,26 @@ def still_complete(complete: Complete, unread: Sequence[Entry | None]) -> Comple
     return Complete.NOTHING if may_be_of_it else Complete.PLATFORM
 
 
-def could_change(unread: Entry | None, fit: GangFit, snapshot: Snapshot) -> bool:
-    """Whether the job fits. Other jobs cannot, since each is judged alone."""
-    return unread is None or attempt(_bears_on, unread, fit, snapshot) is not False
+class Unread:
+    """Objects of which only the kinds and names count. None stands for one that may be anything."""
+
+    def __init__(self, objects: Sequence[Entry | None], snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._may_be_anything = any(one is None or is_misspelt(one.kind) for one in objects)
+        self._references = {one.reference for one in objects if one}
+        # Another job changes nothing, since each is judged alone.
+        self._around = [
+            one for one in objects if one and (is_of_cluster(one) or _may_be_config(one))
+        ]
+
+    def could_change(self, fit: GangFit) -> bool:
+        """Whether that job fits."""
+        if self._may_be_anything or not self._references:
+            return self._may_be_anything
+        own = {one.reference for one in (fit.entry, *fit.gang.related)}
+        return not own.isdisjoint(self._references) or any(
+            attempt(_bears_on, one, fit, self._snapshot) is not False for one in self._around
+        )
 
 
 def _bears_on(unread: Entry, fit: GangFit, snapshot: Snapshot) -> bool:
@@ -60,8 +77,6 @@ def _bears_on(unread: Entry, fit: GangFit, snapshot: Snapshot) -> bool:
     def is_among(*names: object) -> bool:
         return has_placeholder(unread.name) or unread.name in names
 
-    if is_misspelt(kind):
-        return True
     if kind in POOL_KINDS:
         return any(
             all(is_among(*e["values"]) for e in term if _names_pools(e))
@@ -86,8 +101,7 @@ def _bears_on(unread: Entry, fit: GangFit, snapshot: Snapshot) -> bool:
         return any(one.keys() & {"persistentVolumeClaim", "ephemeral"} for one in volumes)
     marks = [*gang.entry.labels, *(key for role in gang.roles for key in role.labels)]
     is_marked = any(str(key).startswith(_own_groups(unread)) for key in marks)
-    is_its_own = any(unread.reference == one.reference for one in (gang.entry, *gang.related))
-    return is_marked or is_its_own or kind[1] in (*_ON_EVERY_NODE, *_OF_A_NAMESPACE)
+    return is_marked or kind[1] in (*_ON_EVERY_NODE, *_OF_A_NAMESPACE)
 
 
 def _may_be_config(unread: Entry) -> bool:

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from pulumi_batchml.check import report as reports
 from pulumi_batchml.check.analysis.snapshot import Complete, planned_entries
-from pulumi_batchml.check.report import CANNOT_FIT, FITS, Report, Verdict
+from pulumi_batchml.check.report import Report
 from pulumi_batchml.check.rules.finding import Finding, errors_in
 from pulumi_batchml.check.rules.registry import RULES, TOPICS
+from pulumi_batchml.check.verdicts import CANNOT_FIT, FITS, Verdict
 from pulumi_batchml.commands.check.stack import read_jobs
 from pulumi_batchml.commands.prepare.federated import FederatedView, not_carried
 from pulumi_batchml.commands.prepare.members import fleet_of
