@@ -81,3 +81,11 @@ def test_old_and_new_paths_give_the_same_objects():
 def test_a_path_that_never_was_is_an_error(name):
     with pytest.raises(ModuleNotFoundError):
         importlib.import_module(f"pulumi_batchml.{name}")
+
+
+def test_a_pods_size_takes_added_containers_as_it_did():
+    from pulumi_batchml.workloads.fields import requesting, size_of
+
+    template = {"spec": {"containers": [requesting(cpu="1")]}}
+    assert size_of(template, beside=[requesting(cpu="2")]) == {"cpu": 3000}
+    assert size_of(template, [requesting(cpu="2")]) == {"cpu": 2000}

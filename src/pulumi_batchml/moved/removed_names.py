@@ -3,17 +3,21 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
+from pulumi_batchml.check.folders import listing_of
 from pulumi_batchml.core.catalog.instance_types import InstanceType
 from pulumi_batchml.core.catalog.offer import device_parts
 from pulumi_batchml.core.jobs import family as today
+from pulumi_batchml.core.jobs import fields
 from pulumi_batchml.core.jobs.gang_flags import gang_flags
 from pulumi_batchml.core.jobs.status import status_of
 from pulumi_batchml.core.kube.objects import Manifest
 from pulumi_batchml.core.kube.quantity import UNIT
 from pulumi_batchml.core.kube.resources import NEURON
+from pulumi_batchml.core.model.gang import Added
 from pulumi_batchml.core.model.plan import Stages
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.core.schedulers.scheduler import Scheduler
@@ -75,3 +79,19 @@ def render_trainer(
 ) -> Stages:
     stages = () if spec.mode == "existing" else render_data_operator(spec, scheduler, nodes, ())
     return (*stages, known_operators()[spec.name].templates(spec, scheduler, priorities))
+
+
+def candidates_in(folder: Path, exclude: Sequence[str]) -> tuple[list[Path], int]:
+    listing = listing_of(folder, exclude)
+    return listing.manifests, listing.others
+
+
+def requesting(**requests: str) -> Manifest:
+    return {"resources": {"requests": {key.replace("_", "-"): v for key, v in requests.items()}}}
+
+
+def size_of(
+    template: Manifest, init: Sequence[Manifest] = (), beside: Sequence[Manifest] = ()
+) -> dict[str, int]:
+    added = [*(Added(one, is_init=True) for one in init), *map(Added, beside)]
+    return fields.size_of(template, added)

@@ -46,10 +46,11 @@ MOVED = {
     "checking.cluster": "commands.check.cluster",
     "checking.federation": "commands.check.federation",
     "checking.folders": "check.folders",
+    "checking.folders:candidates_in": "moved.removed_names:candidates_in",
     "checking.formats": "check.formats",
     "checking.helm": "check.helm",
     "checking.inputs": "check.inputs",
-    "checking.report": "check.report",
+    "checking.report": "check.report check.verdicts",
     "checking.sarif": "check.sarif",
     "checking.settings": "check.settings",
     "checking.stack": "commands.check.stack",
@@ -334,6 +335,7 @@ MOVED = {
     "rules.protection": "check.rules.protection",
     "rules.quotas": (
         "check.rules.quotas "
+        "check.rules.resource_quotas "
         "integrations.schedulers.yunikorn.task_groups "
         "integrations.schedulers.volcano.rules.gates"
     ),
@@ -406,6 +408,8 @@ MOVED = {
     "workloads": "core.jobs",
     "workloads.batch": "integrations.kinds.batch.read integrations.kinds.jobset.read",
     "workloads.fields": "core.jobs.fields integrations.schedulers.volcano.topology",
+    "workloads.fields:requesting": "moved.removed_names:requesting",
+    "workloads.fields:size_of": "moved.removed_names:size_of",
     "workloads.kind": "core.jobs.kind",
     "workloads.kubeflow": "integrations.kinds.kubeflow.kind integrations.kinds.kubeflow.read",
     "workloads.membership": (

@@ -24,7 +24,7 @@ class Machine:
     room: Resources
     """What is left for gangs, after DaemonSets."""
     labels: PossibleLabels
-    type: InstanceType
+    type: InstanceType = None  # type: ignore[assignment]  # Release 0.1.0 made one without it.
 
     def charge(self, resource: str) -> int:
         """What one node takes of its pool's limit."""

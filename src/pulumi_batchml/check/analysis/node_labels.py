@@ -76,7 +76,7 @@ def pool_labels(
     written: Mapping[str, object],
     requirements: Sequence[Expression],
     optional: bool,
-    is_auto_mode: bool,
+    is_auto_mode: bool = False,
 ) -> dict[str, Values]:
     """Without those of the type. `optional`: nodes may be reserved, or in a placement group."""
     own_labels = {**_ON_EVERY_NODE, **dict.fromkeys(_OPTIONAL if optional else ())}

@@ -45,7 +45,7 @@ class Workloads:
     gangs: tuple[Gang, ...]
     runtimes: tuple[Gang, ...]
     """The templates that jobs refer to, each as the job that it would make."""
-    ordinary: tuple[Entry, ...]
+    ordinary: tuple[Entry, ...] = ()
     """The Jobs that are no gangs, and ask for nothing special."""
 
 
