@@ -27,32 +27,52 @@ EXPECTED = {
     "gang-larger-than-yunikorn-queue": {"gang-fits-queue"},
     "host-network-without-cluster-dns": {"host-network-dns"},
     "istio-sidecar-in-gang": {"mesh-sidecar-in-job"},
+    "jobset-parallelism-without-completions": {"job-spec-valid"},
+    "karmada-fallback-ignores-capacity": {"karmada-fallback-ignores-room"},
     "karmada-job-not-held-to-one-cluster": {"karmada-gang-single-cluster"},
     "karmada-policy-in-other-namespace": {"karmada-policy-selects-nothing"},
     "kuberay-legacy-flag-means-volcano": {"operator-gang-scheduler"},
+    "kueue-flavor-taint-not-tolerated": {"kueue-flavor-allows-pod"},
+    "kueue-no-namespace-selector": {"kueue-namespace-allowed"},
     "kueue-resource-not-covered": {"kueue-resource-uncovered"},
     "limit-range-default-below-request": {"pod-meets-limit-range"},
+    "lws-name-too-long": {"generated-names-valid"},
     "lws-without-gang": {"gang-has-group"},
     "max-pods-taken-by-daemonsets": {"gang-pod-fits-node"},
+    "memory-request-above-allocatable": {"gang-pod-fits-node"},
     "missing-toleration": {"gang-matches-pool"},
     "more-gpus-than-any-instance": {"gang-pod-fits-node"},
+    "mpi-fsgroup-opens-ssh-key": {"mpi-ssh-key-usable"},
     "mpi-launcher-waits-for-workers": {"gang-no-depends-on"},
     "neuron-resource-name": {"gang-pod-fits-node"},
     "no-shared-memory": {"gang-shared-memory"},
+    "node-expires-before-job-ends": {"job-outlasts-node"},
     "one-node-volume-shared-by-gang": {"volume-shared-by-nodes"},
     "pool-limit-below-gang": {"gang-pool-limit-fits-gang"},
     "queue-missing": {"gang-queue-exists"},
+    "quota-requires-launcher-resources": {"pod-states-quota-resources"},
     "ray-autoscaler-yunikorn-gang": {"yk-min-resource-covers-pod"},
+    "ray-head-memory-too-small": {"ray-head-has-memory"},
+    "ray-worker-version-differs": {"ray-versions-agree"},
     "rayjob-never-shuts-down": {"rayjob-keeps-cluster"},
+    "resource-quota-below-gang": {"gang-fits-resource-quota"},
     "restricted-namespace-refuses-pods": {"pod-security-restricted"},
     "retired-do-not-evict": {"gang-pod-do-not-disrupt"},
     "scheduler-name-typo": {"gang-scheduler-name"},
     "scratch-disk-not-counted": {"gang-pod-fits-node"},
+    "spark-core-limit-below-cores": {"object-valid"},
+    "spark-driver-cannot-manage-pods": {"spark-driver-manages-pods"},
     "spark-driver-on-spot": {"gang-pool-no-spot"},
+    "spark-namespace-not-watched": {"operator-watches-namespace"},
     "spark-podgroup-undercounts-memory": {"gang-reserves-its-size"},
     "task-group-smaller-than-pod": {"yk-min-resource-covers-pod"},
+    "tfjob-parameter-servers-outlive-job": {"training-failed-job-holds-gpus"},
     "training-operator-no-gang-flag": {"operator-gang-scheduler"},
+    "trainjob-command-replaces-sshd": {"mpi-workers-run-sshd"},
+    "trainjob-gpu-request-without-limit": {"pod-spec-valid"},
     "volcano-child-queue-above-parent": {"queue-within-parent"},
+    "volcano-depends-on-inside-gang": {"gang-no-depends-on"},
+    "yunikorn-no-submit-acl": {"gang-queue-exists"},
 }
 
 LEAVES_PODS = {"training-failed-job-holds-gpus"}
@@ -138,15 +158,17 @@ def with_anchors(objects):
     return text.replace("\nkind: NodePool\n", "\n<<: {kind: NodePool}\n")
 
 
-def older(text):
+def older(objects):
+    for pool in (one["spec"] for one in objects if one and one["kind"] == "NodePool"):
+        if age := pool["template"]["spec"].pop("expireAfter", None):
+            pool.setdefault("disruption", {})["expireAfter"] = age
+    text = yaml.safe_dump_all(objects)
     renamed = {
         "ray.io/v1\n": "ray.io/v1alpha1\n",
         "sparkoperator.k8s.io/v1beta2": "sparkoperator.k8s.io/v1beta1",
         "karpenter.k8s.aws/v1": "karpenter.k8s.aws/v1beta1",
         "karpenter.sh/v1": "karpenter.sh/v1beta1",
         "WhenEmptyOrUnderutilized": "WhenUnderutilized",
-        "      expireAfter: Never\n": "",
-        "  disruption:\n": "  disruption:\n    expireAfter: Never\n",
     }
     for new, old in renamed.items():
         text = text.replace(new, old)
@@ -165,7 +187,7 @@ FORMS = {
     "powershell": lambda text, _: text.replace("\n", "\r\n").encode("utf-16"),
     "numbers": lambda _, objects: yaml.safe_dump_all(with_numbers(objects)).encode(),
     "anchors": lambda _, objects: with_anchors(objects).encode(),
-    "older": lambda _, objects: older(yaml.safe_dump_all(objects)).encode(),
+    "older": lambda _, objects: older(objects).encode(),
 }
 
 
