@@ -17,8 +17,10 @@ def judged(*objects):
     """Each job's verdict, and the severities of the findings."""
     snapshot = c.snapshot_of([*k.POOLS, *objects])
     run = Run(snapshot, RULES)
-    words = {None: "fits", False: "undecided", True: "cannot fit"}
-    verdicts = {words[run.stopped.get(gang.entry)] for gang in snapshot.gangs}
+    verdicts = {
+        "cannot fit" if job in run.stopped else "undecided" if run.doubts(job) else "fits"
+        for job in (gang.entry for gang in snapshot.gangs)
+    }
     return verdicts, {one.severity.value for one in run.findings()}
 
 
@@ -27,22 +29,24 @@ def test_a_job_fits_with_its_queues_and_flavors():
 
 
 @pytest.mark.parametrize(
-    "objects",
+    ("objects", "severity"),
     [
-        [],
-        [LOCAL],
-        [LOCAL, QUEUE],
-        [LOCAL, FLAVOR, k.BY_TEAM],
-        [LOCAL, FLAVOR, k.CHECKED],
-        [LOCAL, FLAVOR, k.CHECKED, k.CHECK],
+        ([], "undecided"),
+        ([LOCAL], "warning"),
+        ([LOCAL, QUEUE], "warning"),
+        ([LOCAL, FLAVOR, k.BY_TEAM], "undecided"),
+        ([LOCAL, FLAVOR, k.CHECKED], "warning"),
+        ([LOCAL, FLAVOR, k.CHECKED, k.CHECK], "undecided"),
     ],
     ids=["local-queue", "cluster-queue", "flavor", "namespace", "check", "check's-answer"],
 )
 @pytest.mark.parametrize("job", [k.JOB, k.job(tolerations=None)], ids=["plain", "no-toleration"])
-def test_what_is_not_in_the_input_leaves_it_undecided(objects, job):
+def test_what_is_not_in_the_input_leaves_it_undecided(objects, severity, job):
     if FLAVOR in objects:
         objects = [k.flavor(tolerations=c.TOLERATIONS) if o is FLAVOR else o for o in objects]
-    assert judged(*objects, job) == ({"undecided"}, {"undecided"})
+    verdicts, severities = judged(*objects, job)
+    assert (verdicts, severities - {"undecided"}) == ({"undecided"}, {severity} - {"undecided"})
+    assert severities
 
 
 def test_of_two_queues_of_one_name_neither_decides():

@@ -28,7 +28,7 @@ def drifts(pool: Pool) -> bool:
 
 
 def expiry_of(pool: Pool) -> str | None:
-    age = pool.at(*NODE, "expireAfter") or "720h"
+    age = pool.at(*NODE, "expireAfter") or ("336h" if pool.is_auto_mode else "720h")
     return None if age == "Never" else str(age)
 
 

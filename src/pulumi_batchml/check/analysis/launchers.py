@@ -8,8 +8,9 @@ from pulumi_batchml.core.jobs.torchrun import calls_in, flags_of, words_of
 from pulumi_batchml.core.model.gang import Role
 
 MPI = ("mpirun", "mpiexec", "horovodrun")
-_PROGRAMS = (*MPI, "accelerate", "deepspeed")
-_PROGRAM = re.compile(rf"(?<![\w.-])(?:{'|'.join(_PROGRAMS)})(?![\w./-])")
+_SERVERS = ("sglang.launch_server", "vllm")
+_PROGRAMS = (*MPI, *_SERVERS, "accelerate", "deepspeed")
+_PROGRAM = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, _PROGRAMS))})(?![\w./-])")
 
 MPI_RANKS = ("np", "n", "c", "num_proc")
 MPI_RANKS_PER_HOST = ("N", "npernode", "ppn", "perhost")
@@ -65,6 +66,9 @@ def _read(role: Role, index: int, commands: Sequence[list[str]]) -> Iterator[Cal
             yield Call(role, index, program, _mpi_flags(arguments), arguments)
         elif program == "deepspeed" and arguments[:1] and arguments[0].startswith("-"):
             yield Call(role, index, program, flags_of(arguments, _SWITCHES)[0], arguments)
+        elif program in _SERVERS:  # They have many switches, and start no other program.
+            if nodes := re.search(r"--nnodes[= ](\S+)", " ".join(arguments)):
+                yield Call(role, index, program, {"nnodes": nodes[1]}, arguments)
         elif arguments[:1] == ["launch"]:
             yield Call(role, index, program, flags_of(arguments[1:], _SWITCHES)[0], arguments)
 

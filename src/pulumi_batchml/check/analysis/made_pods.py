@@ -1,6 +1,6 @@
 """The pods that each job or other workload will send to the API server."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -84,6 +84,12 @@ class Workload:
     entry: Entry
     pods: Sequence[Pod]
     gang: Gang | None = None
+
+    def namespaces(self, among: Collection[str | None]) -> list[str | None]:
+        """Its own first. Where it or a barrier names none, a gang may meet others too."""
+        own = self.entry.namespace
+        others = ([None] if own else among) if self.gang else ()
+        return [one for one in dict.fromkeys((own, *others)) if one in among]
 
     @property
     def with_placeholders(self) -> list[Pod]:

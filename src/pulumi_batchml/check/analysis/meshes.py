@@ -1,4 +1,4 @@
-"""Whether a service mesh injects its proxy into a pod, as each decides by default."""
+"""Whether a service mesh, or Vault, injects a sidecar into a pod, as each decides by default."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ from pulumi_batchml.core.kube.placement import label_text
 from pulumi_batchml.core.model.gang import Role
 
 _ISTIO, _REVISION, _OF_NAMESPACE = "sidecar.istio.io/inject", "istio.io/rev", "istio-injection"
+_VAULT = "vault.hashicorp.com/agent-"
 _LINKERD = "linkerd.io/inject"
 _LINKERD_NATIVE = [
     f"config.{stage}linkerd.io/proxy-enable-native-sidecar" for stage in ("", "beta.", "alpha.")
@@ -15,17 +16,27 @@ _LINKERD_NATIVE = [
 
 @dataclass(frozen=True)
 class Injection:
-    """A proxy that the pod is not known to get as a native sidecar."""
+    """A container that the pod is not known to get as a native sidecar."""
 
     mesh: str
     opt_out: str
     namespace: Entry | None
     """Where it is that, and not the pod, which asks for it."""
+    is_proxy: bool = True
 
 
 def injection(role: Role, namespace: Entry | None) -> Injection | None:
     found = _istio(role, namespace) or _linkerd(role, namespace)
-    return None if found and role.pod_spec.get("hostNetwork") else found
+    return found if found and not role.pod_spec.get("hostNetwork") else _vault(role)
+
+
+def _vault(role: Role) -> Injection | None:
+    keys = ("inject", "pre-populate-only", "enable-quit")
+    is_on, *ends = (label_text(role.annotations.get(_VAULT + key)) == "true" for key in keys)
+    if not is_on or any(ends):
+        return None
+    opt_out = f'set the annotation {_VAULT}pre-populate-only to "true"'
+    return Injection("Vault", opt_out, None, is_proxy=False)
 
 
 def _istio(role: Role, namespace: Entry | None) -> Injection | None:

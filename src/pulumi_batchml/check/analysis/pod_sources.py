@@ -13,6 +13,15 @@ from pulumi_batchml.core.kube.pod_security import TEMPLATE_PATHS
 from pulumi_batchml.core.model.gang import Gang
 
 NAMESPACE = ("", "Namespace")
+USUAL_NAMESPACE = "default"
+"""Where a job that names none goes, unless it is applied in another."""
+
+
+def elsewhere(barrier: str | None) -> str:
+    """The doubt where only one of a job and a barrier names its namespace."""
+    if barrier is None:
+        return "that is for another namespace"
+    return f"it is applied in another namespace than {barrier}"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Mapping, Sequence
 
 from pulumi_batchml.check.analysis.machines import Machine
@@ -22,6 +23,10 @@ from pulumi_batchml.core.kube.placement import (
 from pulumi_batchml.core.kube.quantity import GIB, UNIT
 from pulumi_batchml.core.kube.resources import PODS, STORAGE
 
+LEAVE_AUTO_MODE = (
+    "use a pool with an EC2NodeClass and expireAfter: Never, since EKS Auto Mode keeps no node for "
+    "more than 21 days"
+)
 _ROOMY_MAX_PODS = 10  # Beyond the DaemonSets in sight, since a cluster has others.
 _USABLE_SHARE = 0.9  # The kubelet evicts pods from a disk that is fuller.
 
@@ -42,8 +47,13 @@ def meant_by(key: str, value: str) -> list[str]:
         plain, dot = family, ""
     if plain in known:
         return [plain]
-    starts = (f"{family}-",) if dot else (f"{family}-", f"{family}.")
-    return [name for name in known if name.startswith(starts) and name.endswith(dot and dot + size)]
+    # p6 for p6-b200, and failing that p4 for p4d. A size may be cut short, as in p5.48xl.
+    end = r"\." + re.escape(size) + "[a-z]*" if dot else r"(\..+)?"
+    for variant in (r"(-\w+)?", "[a-z]+" if family[-1:].isdigit() else ""):
+        pattern = re.compile(re.escape(family) + variant + end)
+        if found := list(filter(pattern.fullmatch, known)):
+            return found
+    return []
 
 
 @functools.cache
@@ -86,6 +96,16 @@ def respelling(pool: Pool, key: str) -> str | None:
     if (own := as_pool_spells(key, pool.is_auto_mode)) == key:
         return None
     return f"write {own} for {key}, as {'EKS Auto Mode' if pool.is_auto_mode else 'Karpenter'} does"
+
+
+def selector_meant(pool: Pool, unmet: Expression) -> str | None:
+    """For a pod that selects a name which no type has, where the pool has what it stands for."""
+    key, values = unmet["key"], unmet.get("values") if unmet.get("operator") == "In" else None
+    for written in map(label_text, values or ()):
+        for meant in meant_by(key, written):
+            if any(can_match({**unmet, "values": [meant]}, one.labels) for one in pool.machines):
+                return f"select {meant} in place of {written}, which is the name of no type"
+    return None
 
 
 def larger_disk(pool: Pool, machine: Machine, needed: int) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pulumi_batchml.check.analysis.limit_ranges import orders, with_defaults
 from pulumi_batchml.check.analysis.made_pods import Pod, Workload, ranges_over
+from pulumi_batchml.check.analysis.pod_sources import elsewhere
 from pulumi_batchml.check.analysis.snapshot import PRIORITY_CLASS, Complete, Snapshot
 from pulumi_batchml.check.analysis.volumes import volumes_of
 from pulumi_batchml.core.kube.inventory import Entry
@@ -61,7 +62,7 @@ class Quota:
 
     def doubt_for(self, workload: Workload) -> str | None:
         is_certain = self.entry.namespace == workload.entry.namespace
-        return None if is_certain else "that quota is for another namespace"
+        return None if is_certain else elsewhere(self.entry.namespace)
 
 
 @dataclass(frozen=True)
@@ -83,16 +84,16 @@ def has_quotas(snapshot: Snapshot) -> bool:
 
 
 def quotas_over(workload: Workload, snapshot: Snapshot) -> list[Quota]:
-    """Those of its namespace. A gang may also be under those that name none."""
-    namespaces = [workload.entry.namespace, *[None] * bool(workload.gang)]
+    """Those of its namespace. A gang may also be under others, where one of the two names none."""
     by_namespace = snapshot.once(_by_namespace)
-    return [quota for key in dict.fromkeys(namespaces) for quota in by_namespace.get(key, ())]
+    return [quota for key in workload.namespaces(by_namespace) for quota in by_namespace[key]]
 
 
 def quotas_of(gang: Gang, snapshot: Snapshot) -> list[tuple[Entry, Resources]]:
     """Those that bind all of its pods."""
     quotas = quotas_over(Workload(gang.entry, (), gang), snapshot)
-    return [(one.entry, one.hard) for one in quotas if one.scope_names <= _WIDE_SCOPES]
+    own = (one for one in quotas if one.entry.namespace in (gang.namespace, None))
+    return [(one.entry, one.hard) for one in own if one.scope_names <= _WIDE_SCOPES]
 
 
 def charge_of(gang: Gang) -> Resources:

@@ -13,6 +13,7 @@ from pulumi_batchml.check.analysis.eviction import (
     repacks,
     reprieve,
 )
+from pulumi_batchml.check.analysis.pool_advice import LEAVE_AUTO_MODE
 from pulumi_batchml.check.analysis.pools import NODE, Pool
 from pulumi_batchml.check.analysis.snapshot import GangPool, Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, WARNING, Fault, error_if, fault
@@ -93,6 +94,7 @@ def expiry(held: GangPool, snapshot: Snapshot) -> Iterator[Fault]:
     if at_risk or held.pool.is_ours or not held.landings:
         problem = f"drains each node after {age}, whatever runs on it"
         fix = "set spec.template.spec.expireAfter to Never"
+        fix = LEAVE_AUTO_MODE if held.pool.is_auto_mode else fix
         path = (*_NODE, "expireAfter")
         yield fault(held.entry, problem, fix, path, at_risk, error_if(held.pool.is_ours))
 

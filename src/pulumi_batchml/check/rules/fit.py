@@ -1,12 +1,20 @@
 """Rules that compare a gang with the nodes that it will land on."""
 
+import re
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.eviction import deadline_of, expiry_of, outlasts, reprieve
 from pulumi_batchml.check.analysis.fit import GangFit, RoleFit
 from pulumi_batchml.check.analysis.machines import Machine
 from pulumi_batchml.check.analysis.ordinary_jobs import with_pinned_jobs, with_stranded_jobs
-from pulumi_batchml.check.analysis.pool_advice import larger_disk, more_pods, respelling, widening
+from pulumi_batchml.check.analysis.pool_advice import (
+    LEAVE_AUTO_MODE,
+    larger_disk,
+    more_pods,
+    respelling,
+    selector_meant,
+    widening,
+)
 from pulumi_batchml.check.analysis.pools import Pool
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
 from pulumi_batchml.check.rules.finding import (
@@ -31,6 +39,7 @@ from pulumi_batchml.core.kube.resources import (
     HUGEPAGES,
     PODS,
     STORAGE,
+    accelerator_in,
     describe,
     exceeded,
     is_device,
@@ -52,6 +61,7 @@ _ANY_HUGEPAGES = (
     "add a NodeOverlay with that capacity and turn its gate on in Karpenter, or drop the request"
 )
 _OUR_HUGEPAGES = "use a pool with efa and karpenter.featureGates.nodeOverlay, or drop the request"
+_OTHER_GPUS = re.compile(r"/(v?gpu|mig-)")  # Of another make, or a part of one.
 _GIVE_POOLS = "give the check the cluster's NodePools too, or its --stack"
 
 
@@ -260,6 +270,8 @@ def outlasts_node(fit: GangFit, snapshot: Snapshot) -> Iterator[Fault]:
     pools = list(dict.fromkeys(pool.entry for pool, _ in short))
     names = " and ".join(one.reference for one in pools)
     fix = f"set spec.template.spec.expireAfter of {names} to Never"
+    if any(pool.is_auto_mode for pool, _ in short):
+        fix = LEAVE_AUTO_MODE
     yield gang_fault(gang, problem, fix, related=pools)
 
 
@@ -292,7 +304,7 @@ def _mismatch(gang: Gang, one: RoleFit, snapshot: Snapshot) -> tuple[str, str, P
         is_met = expression and any(not unmet_term([[expression]], m.labels) for m in machines)
         fix = "remove that selector or affinity"
         return problem, f"{fix}, or use another pool" if is_met else fix, pool
-    if respelt := respelling(pool, expression["key"]):
+    if respelt := respelling(pool, expression["key"]) or selector_meant(pool, expression):
         return problem, respelt, pool
     why, widen = widening(pool, placement.terms[0], expression) or ("", "use another pool")
     return problem + why, f"{widen}, or remove that selector or affinity", pool
@@ -361,6 +373,9 @@ def _lacking_fix(resource: str, pool: Pool, machine: Machine, snapshot: Snapshot
         return f"remove the request, or remove networkInterfaces from {node_class.entry.reference}"
     if resource not in (*COUNTED_AS, EFA) and (meant := _device_meant(resource, machine)):
         return f"ask for {meant} in place of {resource}"
+    own = accelerator_in(machine.room)
+    if own and not pool.is_ours and (resource in COUNTED_AS or _OTHER_GPUS.search(resource)):
+        return f"ask for {own} in place of {resource}"
     return "remove the request: no pool offers that"
 
 

@@ -1,5 +1,6 @@
 """The rule about a namespace's LimitRanges."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from pulumi_batchml.check.analysis.limit_ranges import (
     with_defaults,
 )
 from pulumi_batchml.check.analysis.made_pods import Pod, Workload, ranges_over, workloads
+from pulumi_batchml.check.analysis.pod_sources import elsewhere
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.analysis.volumes import volumes_of
 from pulumi_batchml.check.rules.finding import ERROR, Fault, error_if, fault
@@ -43,11 +45,22 @@ def meets_limit_range(workload: Workload, snapshot: Snapshot) -> Iterator[Fault]
 
     Fix: write requests and limits that are within the range, or widen it.
     """
-    ranges, doubt = ranges_over(workload, snapshot), None
-    if not ranges and workload.gang:
-        ranges, doubt = snapshot.limit_ranges.get(None, ()), "that is for another namespace"
+    if own := ranges_over(workload, snapshot):
+        yield from _refused(workload, own, None)
+        return
+    by_namespace = snapshot.limit_ranges
+    others = workload.namespaces(by_namespace)
+    faults = (
+        one for key in others for one in _refused(workload, by_namespace[key], elsewhere(key))
+    )
+    yield from itertools.islice(faults, 1)
+
+
+def _refused(
+    workload: Workload, ranges: Sequence[LimitRange], doubt: str | None
+) -> Iterator[Fault]:
     refusals = []
-    for pod in workload.with_placeholders if ranges else ():
+    for pod in workload.with_placeholders:
         by_order = [list(_refusals(pod, order)) for order in orders(ranges)]
         own_doubt = doubt if all(by_order) else "another LimitRange's default is applied first"
         refusals += [replace(one, doubt=own_doubt) for one in next(filter(None, by_order), ())]

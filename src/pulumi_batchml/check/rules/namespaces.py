@@ -8,7 +8,13 @@ from pulumi_batchml.check.analysis.admission import API
 from pulumi_batchml.check.analysis.made_pods import Workload, workloads
 from pulumi_batchml.check.analysis.placement import names_a_pool
 from pulumi_batchml.check.analysis.pod_security import Breach, breaches
-from pulumi_batchml.check.analysis.pod_sources import NAMESPACE, PodSource, pod_sources
+from pulumi_batchml.check.analysis.pod_sources import (
+    NAMESPACE,
+    USUAL_NAMESPACE,
+    PodSource,
+    elsewhere,
+    pod_sources,
+)
 from pulumi_batchml.check.analysis.resource_quotas import (
     affinity_bans,
     has_quotas,
@@ -48,7 +54,7 @@ _IN_NAMESPACES = when(lambda snapshot: snapshot.inventory.of(NAMESPACE), _source
 
 
 @rule("pod-security-baseline", ERROR, _IN_NAMESPACES, KUBERNETES, decides_fit=True)
-def meets_baseline(source: PodSource, _: Snapshot) -> Iterator[Fault]:
+def meets_baseline(source: PodSource, snapshot: Snapshot) -> Iterator[Fault]:
     """A namespace under `isolation: strict`, or whose Pod Security label enforces `baseline` or
     `restricted`, refuses pods that reach into their node. The label alone admits a job and refuses
     its pods. A warning under `guard.enforce: warn`, and for a field that only some releases of
@@ -56,7 +62,8 @@ def meets_baseline(source: PodSource, _: Snapshot) -> Iterator[Fault]:
 
     Fix: remove the field, or give the team the exception for it.
     """
-    if (namespace := source.namespace) is None:
+    name = source.entry.namespace or USUAL_NAMESPACE
+    if (namespace := snapshot.inventory.find(NAMESPACE, name)) is None:
         return
     level = namespace.labels.get(ENFORCE_LABEL)
     if level not in _LEVELS and not _is_strict(namespace):
@@ -103,6 +110,8 @@ def _breach_fault(
         f"has {_field(source, holder, breach.path)}{_shown(breach.value)}, which namespace "
         f"{namespace.name} forbids by {barrier}"
     )
+    if source.namespace is None:
+        problem, is_certain = f"{problem}, unless {elsewhere(namespace.name)}", False
     yield _fault(source, holder, breach.path, problem, fix, error_if(is_certain), namespace)
 
 
@@ -119,7 +128,8 @@ def meets_restricted(workload: Workload, snapshot: Snapshot) -> Iterator[Fault]:
 
     Fix: give the pod and each container the security context that the finding names.
     """
-    if (namespace := snapshot.once(_restricted).get(workload.entry.namespace)) is None:
+    own_namespace = workload.entry.namespace
+    if (namespace := snapshot.once(_restricted).get(own_namespace or USUAL_NAMESPACE)) is None:
         return
     minor, found = enforced_minor(namespace), []
     barrier = f"in namespace {namespace.name}, which enforces restricted"
@@ -137,6 +147,8 @@ def meets_restricted(workload: Workload, snapshot: Snapshot) -> Iterator[Fault]:
             change = f"mount {name} through a PersistentVolumeClaim"
             found.append(Refusal(pod, (), f"may not have the {kind} volume {name}", change=change))
     relief = f"set the label {ENFORCE_LABEL} of {namespace.reference} to baseline"
+    if own_namespace is None:
+        found = [replace(one, doubt=elsewhere(namespace.name)) for one in found]
     refusals = (replace(one, barrier=namespace, relief=relief) for one in found)
     for one in refusal_fault(workload, refusals):
         yield replace(one, problem=f"{barrier}, {one.problem}")

@@ -156,7 +156,7 @@ def _scratch_of(role: Role) -> tuple[int, bool]:
     return sum(one.get(STORAGE, 0) for one in limits) or sum(sizes), wants_nvme
 
 
-@rule("node-class-max-pods", WARNING, _used, KARPENTER)
+@rule("node-class-max-pods", WARNING, _used, KARPENTER, decides_fit=True)
 def max_pods(used: _Used, snapshot: Snapshot) -> Iterator[Fault]:
     """maxPods counts the pods of DaemonSets, and EKS runs aws-node and kube-proxy on each node.
     Above what a type's interfaces hold, it places pods that the VPC CNI then gives no address.
@@ -176,7 +176,7 @@ def max_pods(used: _Used, snapshot: Snapshot) -> Iterator[Fault]:
         cni = next((one for one in pool.daemons_on(machine) if one.entry.name == _VPC_CNI), None)
         if left <= len(unseen) and Complete.REST not in snapshot.complete:
             problem = f"{allows}, which leaves none for a job beside the DaemonSets of EKS"
-            yield fault(holder, problem, fix, (*path, key), used.related)
+            yield fault(holder, problem, fix, (*path, key), used.dependents)
             return
         if cni and pods > machine.type.max_pods and _gives_single_addresses(cni):
             problem = (
@@ -187,7 +187,7 @@ def max_pods(used: _Used, snapshot: Snapshot) -> Iterator[Fault]:
                 f"remove kubelet.maxPods, or set ENABLE_PREFIX_DELEGATION to true in "
                 f"{cni.entry.reference}"
             )
-            yield fault(holder, problem, fix, (*path, "maxPods"), [cni.entry, *used.related])
+            yield fault(holder, problem, fix, (*path, "maxPods"), [cni.entry, pool.entry])
             return
 
 

@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 
 from pulumi_batchml.check.analysis.daemons import TEMPLATE
 from pulumi_batchml.check.analysis.fit import GangFit
+from pulumi_batchml.check.analysis.node_labels import allowed_types
 from pulumi_batchml.check.analysis.placement import Placement
 from pulumi_batchml.check.analysis.plugin_reach import kept_off, unmet_label
 from pulumi_batchml.check.analysis.pool_advice import meant_by, respelling
@@ -23,7 +25,7 @@ from pulumi_batchml.core.kube.placement import (
     values_allowed,
 )
 from pulumi_batchml.core.kube.resources import COUNTED_AS, EFA, GPU
-from pulumi_batchml.core.kube.unknown import attempt
+from pulumi_batchml.core.kube.unknown import UndecidedError, attempt
 from pulumi_batchml.core.model import labels
 
 _REQUIREMENTS = ("spec", *NODE, "requirements")
@@ -68,10 +70,27 @@ def no_machine(held: GangPool, _: Snapshot) -> Iterator[Fault]:
             fix = f"name the types in pools.{pool.name}.instanceTypes, not in an override"
         is_certain = pool.is_ours or (bool(named) and named <= {*catalog(), *families})
         problem = "has requirements that no known instance type meets"
+        if key := _key_of_no_type(pool):
+            problem += f": its {key} alone rules out all"
         yield fault(held.entry, problem, fix, _REQUIREMENTS, severity=error_if(is_certain))
 
 
-@rule("gang-pool-names-types", WARNING, gang_pools, KARPENTER, unless=(no_machine.id,))
+def _key_of_no_type(pool: Pool) -> str | None:
+    types, own = catalog().values(), pool.requirements
+    return next((r["key"] for r in own if not allowed_types(types, [r], pool.is_auto_mode)), None)
+
+
+def _wanted_pools(snapshot: Snapshot) -> list[GangPool]:
+    """With those that a job selects, and on whose other types it does not fit."""
+    held = {one.pool: one for one in snapshot.gang_pools}
+    for fit in snapshot.fits if len(held) < len(snapshot.pools) else ():
+        for role in (role for role in fit.roles if not role.landing_pools):
+            with suppress(UndecidedError):
+                held |= {p: GangPool(p, False) for p in role.placement.machines if p not in held}
+    return list(held.values())
+
+
+@rule("gang-pool-names-types", WARNING, _wanted_pools, KARPENTER, unless=(no_machine.id,))
 def names_types(held: GangPool, _: Snapshot) -> Iterator[Fault]:
     """A requirement may list a name that no instance type has, such as the family p6 for p6-b200.
     Nothing refuses it, and the pool launches only its other types.

@@ -25,9 +25,13 @@ from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.core.kube.resources import CPU, MEMORY, is_device
 from pulumi_batchml.core.model.gang import Role
 
-_LAUNCHERS = "the flags of accelerate, DeepSpeed, Open MPI, vLLM and Megatron"
+_LAUNCHERS = "the flags of accelerate, DeepSpeed, Open MPI, vLLM, SGLang and Megatron"
+_JOB = ("batch", "Job")
 _AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
-_PARALLEL = re.compile(r"--(tensor|pipeline)[-_](?:model[-_])?parallel[-_]size[=\s]+(\d{1,9})\b")
+_PARALLEL = re.compile(
+    r"(?<![\w-])--?([tp])(?:(?:ensor|ipeline)[-_](?:model[-_])?parallel[-_]size|p(?:[-_]size)?)"
+    r"[=\s]+(\d{1,9})\b"
+)
 _OWN_THREADS = {"-g", "--ngpus", "-t", "--nthreads"}  # As NCCL's tests drive several GPUs.
 
 
@@ -156,11 +160,17 @@ def _split_too_far(run: Run, role: Role) -> Iterator[Fault]:
 @rule("world-size-matches-pods", WARNING, with_settings, TORCHRUN, _LAUNCHERS)
 def world_size(run: Run, _: Snapshot) -> Iterator[Fault]:
     """Ranks wait until as many have joined as WORLD_SIZE, --num_machines or --num_nodes says.
-    `torchrun-nnodes-match` judges torchrun.
+    `torchrun-nnodes-match` judges torchrun. All the completions of a Job that are ranks must run at
+    once.
 
     Fix: make the number and the replicas agree.
     """
-    if run.gang.is_loose or run.gang.is_elastic or run.torchruns:
+    if run.gang.is_loose or run.gang.is_elastic:
+        return
+    if run.gang.entry.kind == _JOB and (found := _taking_turns(run)):
+        yield found
+        return
+    if run.torchruns:
         return
     if run.launchers:
         faults = (_machines_miscounted(run, call) for call in run.launchers)
@@ -170,13 +180,30 @@ def world_size(run: Run, _: Snapshot) -> Iterator[Fault]:
         yield found
 
 
+def _taking_turns(run: Run) -> Fault | None:
+    role, in_all = run.gang.roles[0], run.entry.at("spec", "completions")
+    if not isinstance(in_all, int) or in_all <= role.replicas:
+        return None
+    stated = [one.nodes[0] for one in run.torchruns if one.nodes]
+    stated += [_whole(one.flags.get("num_machines")) for one in run.launchers]
+    if in_all not in (stated or [_world_of_one_gpu_pods(role)]):
+        return None
+    problem = f"waits for {in_all} pods, but runs only {role.replicas} at once, so they never meet"
+    return gang_fault(run.gang, problem, f"set parallelism to {in_all}", ("spec", "parallelism"))
+
+
+def _world_of_one_gpu_pods(role: Role) -> int:
+    size = environment(main_container(role)[1]).get("WORLD_SIZE")
+    return _whole(size) if gpus_of(role) == 1 else 0
+
+
 def _working_pods(run: Run, role: Role) -> int:
     return sum(one.replicas for one in run.peers(role) if gpus_of(one) or not run.gang.uses_gpus)
 
 
 def _machines_miscounted(run: Run, call: Call) -> Fault | None:
     """DeepSpeed starts its own ranks, on the job's pods."""
-    role, stated = call.role, call.count("num_machines", "num_nodes")
+    role, stated = call.role, call.count("num_machines", "num_nodes", "nnodes")
     if not stated or not (call.program == "deepspeed" or run.facts.has_all_peers(run.gang, role)):
         return None
     (flag, count), pods = stated, _working_pods(run, role)

@@ -85,8 +85,10 @@ def fits_resource_quota(workload: Workload, snapshot: Snapshot) -> Iterator[Faul
     Fix: raise the ResourceQuota, or shrink the job.
     """
     for quota in quotas_over(workload, snapshot):
-        if not quota.bans_affinity:
-            yield from _over(quota, workload, snapshot)
+        faults = [] if quota.bans_affinity else list(_over(quota, workload, snapshot))
+        yield from faults
+        if faults and quota.entry.namespace and not workload.entry.namespace:
+            return  # It goes to only one namespace.
 
 
 def _over(quota: Quota, workload: Workload, snapshot: Snapshot) -> Iterator[Fault]:

@@ -17,7 +17,9 @@ from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known
 from pulumi_batchml.core.model.gang import Gang, Role
 
 TORCHRUN = "torchrun of PyTorch 1.10 to 2.14"
-_PROGRAMS = re.compile("torch|python|mpirun|mpiexec|horovodrun|accelerate|deepspeed|parallel")
+_PROGRAMS = re.compile(
+    "torch|python|mpirun|mpiexec|horovodrun|accelerate|deepspeed|parallel|vllm|sglang"
+)
 
 
 class Run:

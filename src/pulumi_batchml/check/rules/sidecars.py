@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from pulumi_batchml.check.analysis.meshes import injection
+from pulumi_batchml.check.analysis.pod_sources import NAMESPACE, USUAL_NAMESPACE
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import WARNING, Fault
 from pulumi_batchml.check.rules.rule import rule
@@ -13,7 +14,6 @@ from pulumi_batchml.check.rules.training_facts import in_templates
 from pulumi_batchml.core.jobs.torchrun import words_of
 from pulumi_batchml.core.kube.objects import Manifest
 
-_NAMESPACE = ("", "Namespace")
 _SERVERS = re.compile(
     r"(.*/)?(cloud-?sql-proxy|gce-proxy|fluent-?bit|aws-for-fluent-bit|fluentd|filebeat|promtail"
     r"|vector|envoy|proxyv2|nginx|oauth2-proxy|dcgm-exporter|node-exporter|redis"
@@ -25,22 +25,22 @@ _FOREVER = re.compile(
 _STOPS = re.compile(r"quitquitquit|\b(p?kill|killall|break|exit|timeout)\b|--pid")
 
 
-@rule("mesh-sidecar-in-job", WARNING, runs, "the default injection of Istio and Linkerd")
+@rule("mesh-sidecar-in-job", WARNING, runs, "the default injection of Istio, Linkerd and Vault")
 def mesh_sidecar(run: Run, snapshot: Snapshot) -> Iterator[Fault]:
     """A mesh's proxy takes over the connections between ranks, which may start before it does. As
-    a plain container it also outlives the job's own, so the pod never ends. A pod that asks for a
-    native sidecar is passed, and the mesh's own settings are not read.
+    a plain container it also outlives the job's own, so the pod never ends, and so does Vault's
+    agent. A pod that asks for a native sidecar is passed, and the mesh's own settings are not read.
 
     Fix: opt the job's pods out of injection.
     """
     gang = run.gang
-    namespace = snapshot.inventory.find(_NAMESPACE, gang.namespace) if gang.namespace else None
+    namespace = snapshot.inventory.find(NAMESPACE, gang.namespace or USUAL_NAMESPACE)
     found = [(role, one) for role in gang.roles if (one := injection(role, namespace))]
     if not found:
         return
     roles, first = [role for role, _ in found], found[0][1]
     harms = []
-    if not gang.is_loose and (gang.replicas > 1 or gang.can_grow):
+    if first.is_proxy and not gang.is_loose and (gang.replicas > 1 or gang.can_grow):
         harms.append("come between its pods")
     if any(role in roles for role in run.facts.ending_roles(gang)):
         harms.append("keep the job from ending")

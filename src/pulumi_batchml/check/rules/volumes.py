@@ -7,7 +7,7 @@ from functools import cached_property
 from pulumi_batchml.check.analysis.fit import GangFit, RoleFit
 from pulumi_batchml.check.analysis.made_pods import Pod, gang_workloads
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
-from pulumi_batchml.check.analysis.volumes import EBS, MANY_NODES, Volume, volumes_of
+from pulumi_batchml.check.analysis.volumes import CLAIM, EBS, MANY_NODES, Volume, volumes_of
 from pulumi_batchml.check.rules.finding import ERROR, UNDECIDED, WARNING, Fault, error_if, fault
 from pulumi_batchml.check.rules.rule import KUBERNETES, rule
 from pulumi_batchml.check.rules.subjects import gang_fault, when
@@ -69,7 +69,7 @@ _MOUNTS = when(lambda snapshot: snapshot.gangs, _mounts)
 @rule("volume-claim-exists", ERROR, _MOUNTS, KUBERNETES, decides_fit=True)
 def claim_exists(mounts: Mounts, snapshot: Snapshot) -> Iterator[Fault]:
     """A pod stays Pending until its claims exist and can be bound. Unless the input is complete, a
-    claim that is not in it leaves the job undecided.
+    claim that is not in it leaves the job undecided, and one in another namespace is a warning.
 
     Fix: create the claim, its volume or its class, or correct the name.
     """
@@ -80,6 +80,13 @@ def claim_exists(mounts: Mounts, snapshot: Snapshot) -> Iterator[Fault]:
         if is_complete:
             fix = "create that claim in the job's namespace, or correct the claimName"
             yield gang_fault(gang, f"{problem}it will stay Pending", fix)
+        elif strays := snapshot.inventory.by_name(CLAIM).get(absent[0]):
+            problem = (
+                f"mounts {strays[0].reference}, which is in namespace {strays[0].namespace}, so "
+                f"it will stay Pending unless {gang.namespace} has one too"
+            )
+            fix = "create that claim in the job's namespace"
+            yield gang_fault(gang, problem, fix, related=strays[:1], severity=WARNING)
         else:
             problem += "its access mode and zone are not known"
             yield gang_fault(gang, problem, "give the check that claim too", severity=UNDECIDED)

@@ -68,8 +68,8 @@ class Products:
 
 
 def products_of(entry: Entry) -> Products | None:
-    by_kind = _by_kind()
-    return by_kind.get((entry.value.get("apiVersion"), entry.kind[1])) or by_kind.get(entry.kind)
+    by_kind, version = _by_kind(), str(entry.value.get("apiVersion"))
+    return by_kind.get((version, entry.kind[1])) or by_kind.get(entry.kind)
 
 
 def mappings(value: Any) -> list[Manifest]:

@@ -9,7 +9,7 @@ from pulumi_batchml.cheap import changed
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.core.kube.inventory import Entry
-from pulumi_batchml.core.kube.objects import Manifest, dig
+from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig
 from pulumi_batchml.core.kube.placement import label_text
 from pulumi_batchml.core.kube.unknown import UndecidedError, Unknown, attempt, is_unknown
 from pulumi_batchml.core.model.gang import Gang, Role
@@ -39,7 +39,8 @@ _INTEGRATIONS = {
     "trainer.kubeflow.org/trainjob",
     "sparkoperator.k8s.io/sparkapplication",
 }
-_JOB = ("batch", "Job")
+_JOB, _CRON_JOB = ("batch", "Job"), ("batch", "CronJob")
+_OF_ITS_JOBS = ("spec", "jobTemplate", "metadata")
 _PLAIN_KINDS = (("", "Pod"), ("apps", "Deployment"), ("apps", "StatefulSet"))
 _UNSEEN = Unknown("what the flavors of its Kueue queue tolerate")
 
@@ -54,13 +55,25 @@ class Job:
     @cached_property
     def metadata(self) -> Manifest:
         """For a CronJob, that of its Jobs."""
-        timer = self.entry.reference.startswith("CronJob/") and self.kueue.inventory.find(
-            ("batch", "CronJob"), self.entry.name, self.entry.namespace
-        )
-        written = (
-            timer.at("spec", "jobTemplate", "metadata") if timer else self.entry.at("metadata")
-        )
-        return written or {}
+        timer = self._timer
+        return (timer.at(*_OF_ITS_JOBS) if timer else self.entry.at("metadata")) or {}
+
+    @cached_property
+    def _timer(self) -> Entry | None:
+        if not self.entry.reference.startswith("CronJob/"):
+            return None
+        return self.kueue.inventory.find(_CRON_JOB, self.entry.name, self.entry.namespace)
+
+    @property
+    def misplaced_queue(self) -> tuple[KeyPath, KeyPath] | None:
+        """Where it names a queue and Kueue does not look, and where that belongs."""
+        if self.label(keys.KUEUE_QUEUE) or self.pod_label(keys.KUEUE_QUEUE):
+            return None
+        holder = self._timer or self.entry
+        own = _OF_ITS_JOBS if self._timer else ("metadata",)
+        places = (("metadata", "labels"), ("metadata", "annotations"), (*own, "annotations"))
+        found = next((path for path in places if _has_label(holder.at(*path))), None)
+        return (found, (*own, "labels")) if found else None
 
     def label(self, key: str) -> str:
         return label_text(dig(self.metadata, "labels", key))
@@ -269,7 +282,10 @@ def _job_of(gang: Gang, kueue: Kueue, snapshot: Snapshot) -> Job | None:
     job = Job(gang, kueue, snapshot)
     concerns = attempt(
         lambda: bool(
-            job.label(keys.KUEUE_QUEUE) or job.pod_label(keys.KUEUE_QUEUE) or job.is_queued
+            job.label(keys.KUEUE_QUEUE)
+            or job.pod_label(keys.KUEUE_QUEUE)
+            or job.is_queued
+            or job.misplaced_queue
         )
     )
     return job if concerns is True or (concerns is not False and _may_concern(job)) else None
@@ -280,7 +296,8 @@ def _may_concern(job: Job) -> bool:
 
 
 def _is_labelled(entry: Entry, roles: Iterable[Role] = ()) -> bool:
-    return _has_label(entry.labels) or any(_has_label(role.labels) for role in roles)
+    is_own = _has_label(entry.labels) or _has_label(entry.annotations)
+    return is_own or any(_has_label(role.labels) for role in roles)
 
 
 def _has_label(labels: object) -> bool:

@@ -80,13 +80,24 @@ def job_fault(
 @rule("kueue-kind-unmanaged", ERROR, jobs, KUEUE_RELEASE, decides_fit=True)
 def kind_unmanaged(job: Job, _: Snapshot) -> Iterator[Fault]:
     """Kueue ignores its label on a kind that it has no integration for, or has that off, and in a
-    namespace that it does not manage. The job then runs beyond the quota, or if it is written
-    suspended, never.
+    namespace that it does not manage. Nor does it read an annotation, or a CronJob's own labels.
+    The job then runs beyond the quota, or if it is written suspended, never.
 
     Fix: add the kind to integrations.frameworks, or use a kind that Kueue manages.
     """
     is_on_job = bool(job.label(keys.KUEUE_QUEUE))
     if job.is_queued_whole or job.is_queued_by_pods:
+        return
+    is_suspended = True in (
+        job.entry.at("spec", "suspend"),
+        job.entry.at("spec", "runPolicy", "suspend"),
+    )
+    effect = "stays suspended" if is_suspended else "runs without regard to the quota"
+    if misplaced := job.misplaced_queue:
+        wrong, right = map(spell, misplaced)
+        problem = f"names a Kueue queue in {wrong}, where Kueue does not look, so it {effect}"
+        fix = f"move {keys.KUEUE_QUEUE} from {wrong} to {right}"
+        yield fault(job.entry, problem, fix, misplaced[0], severity=WARNING)
         return
     config, kind = job.kueue.config, f"{job.entry.at('apiVersion')} {job.entry.kind[1]}"
     where = f"Kueue's config in {config.entry.reference}" if config else "Kueue's config"
@@ -105,11 +116,6 @@ def kind_unmanaged(job: Job, _: Snapshot) -> Iterator[Fault]:
             f"has its integration {name} off",
             f"add {name} to integrations.frameworks of {where}",
         )
-    is_suspended = True in (
-        job.entry.at("spec", "suspend"),
-        job.entry.at("spec", "runPolicy", "suspend"),
-    )
-    effect = "stays suspended" if is_suspended else "runs without regard to the quota"
     yield fault(
         job.entry,
         f"names a Kueue queue, but Kueue {why}, so it {effect}",
@@ -215,7 +221,8 @@ def _absent(
 ) -> Iterator[Fault]:
     """With no job that waits on it, what may well be declared elsewhere is passed over."""
     others = snapshot.inventory.by_name(kind)
-    severity = severity_of_absence(snapshot, Complete.REST, bool(others))
+    is_expected = bool(others or (route.job and snapshot.pools))
+    severity = severity_of_absence(snapshot, Complete.REST, is_expected)
     if severity is UNDECIDED and route.job is None:
         return
     meant = nearest(name, others)

@@ -82,6 +82,7 @@ class VolcanoSetup(Setup):
 
 def _queue(entry: Entry) -> Queue:
     check_shape(entry.value, ("spec",), {"parent": str, "guarantee": dict})
+    check_shape(entry.value, ("metadata", "labels"), {labels.POOL: str, labels.TEAM: str})
     pool = dig(entry.labels, labels.POOL)
     ceiling = quantities(entry.value, ("spec", "capability"))
     return Queue(
