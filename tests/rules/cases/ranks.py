@@ -258,6 +258,12 @@ CASES = [
         elastic(minReplicas=4, standalone=True),
         elastic(minReplicas=4, standalone=False),
     ),
+    case(
+        "elastic-etcd-has-host",
+        "warning",
+        elastic(minReplicas=4, rdzvBackend="etcd"),
+        elastic(minReplicas=4, rdzvBackend="etcd", rdzvHost="etcd"),
+    ),
     case("trainer-finds-node", "error", torch_runtime(name="main"), torch_runtime(), c.train_job()),
     case(
         "trainer-finds-node", "warning", torch_runtime(trains=False), torch_runtime(), c.train_job()

@@ -148,6 +148,22 @@ def elastic_policy_standalone(gang: Gang, _: Snapshot) -> Iterator[Fault]:
         yield gang_fault(gang, problem, "remove spec.elasticPolicy.standalone", path, (), severity)
 
 
+@rule("elastic-etcd-has-host", WARNING, gangs_of(TRAINING), TRAINING_RELEASE, TORCHRUN)
+def elastic_etcd_has_host(gang: Gang, _: Snapshot) -> Iterator[Fault]:
+    """Without rdzvHost the operator sends torchrun to the first Worker. That serves c10d, but
+    torchrun starts no etcd there.
+
+    Fix: use c10d, or name the etcd Service in rdzvHost.
+    """
+    backend = gang.entry.at(*(path := (*ELASTIC, "rdzvBackend")))
+    if backend not in ("etcd", "etcd-v2") or gang.entry.at(*ELASTIC, "rdzvHost"):
+        return
+    if not any("etcd" in str(role.pod_spec["containers"]) for role in gang.roles):
+        problem = f"meets through {backend} on its first Worker, which runs none"
+        fix = "set spec.elasticPolicy.rdzvBackend to c10d, or set rdzvHost there to your etcd"
+        yield gang_fault(gang, problem, fix, path)
+
+
 @rule("elastic-min-unset", WARNING, gangs_of(TRAINING), TRAINING_RELEASE)
 def elastic_minimum(gang: Gang, _: Snapshot) -> Iterator[Fault]:
     """The operator never looks at elasticPolicy when it sizes the gang.
@@ -194,7 +210,12 @@ OF_FLAGS = ("operator-flags-valid", "operator-gang-scheduler", "operator-watches
 PROVIDES = (
     After("gang-has-controllers", failed_job_holds_nodes, elastic_minimum, elastic_can_grow),
     After("torchrun-ranks-meet", workers_have_no_address, elastic_policy_outranked),
-    After("torchrun-settings-agree", elastic_policy_counts_pods, elastic_policy_standalone),
+    After(
+        "torchrun-settings-agree",
+        elastic_policy_counts_pods,
+        elastic_policy_standalone,
+        elastic_etcd_has_host,
+    ),
     KubeflowFacts(TRAINING),
     _TrainingFlag(TRAINING),
     HoldsFor(TRAINING_RELEASE, "podgroup-name-clash", *OF_FLAGS),
