@@ -134,6 +134,9 @@ ADVICE = {
         ),
         "use <value> in <role> too": agree,
     },
+    "elastic-etcd-has-host": {
+        "set <key> there to your etcd": put("spec.elasticPolicy.<key>", "etcd.stores.svc"),
+    },
     "elastic-policy-counts-pods": {
         "set <a> and <b> to <n> in <field>": put("<field>", {"<a>": "<n>", "<b>": "<n>"}),
         "set <a> to <n> in <field>": put("<field>.<a>", "<n>"),
