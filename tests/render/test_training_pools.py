@@ -119,7 +119,7 @@ def test_disks_that_are_not_nvme_hold_no_scratch_data(types, policy, scratch_gib
 
 
 def test_a_larger_root_volume_is_no_fix_where_scratch_data_is_on_local_disks():
-    with pytest.raises(RefusedError, match=r"fix: ask for at most \S+ of \S+ in each pod$"):
+    with pytest.raises(RefusedError, match=r"fix: ask for at most \S+ of \S+ in each pod\n"):
         prepared(pytorch_job(requests={STORAGE: "30Ti"}))
 
 

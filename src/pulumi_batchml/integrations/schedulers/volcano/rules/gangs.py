@@ -36,7 +36,7 @@ from pulumi_batchml.core.kube.resources import (
     is_device,
     passed,
 )
-from pulumi_batchml.core.kube.unknown import attempt, is_unknown
+from pulumi_batchml.core.kube.unknown import attempt, is_unknown, known
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.core.model.queue import Queue
 from pulumi_batchml.integrations.schedulers.volcano.detect import ADD_GATE, REVEAL
@@ -249,7 +249,7 @@ def queue_gate_complete(gang: Gang, snapshot: Snapshot) -> Iterator[Fault]:
         if admission.flag("admission-conf") is None:
             lacking.append((admission.entry, "--admission-conf"))
         adds_gate = not lacking
-    is_lifted = gang.family is VOLCANO
+    is_lifted = known(gang.family) is VOLCANO
     if not is_lifted:
         lacking.append((None, "Volcano as its scheduler"))
     if scheduler and not scheduler.gate(VOLCANO_GATES_FEATURE, False):
