@@ -1,8 +1,8 @@
 """Whether each gang fits. That is claimed only where all that bears on it was read."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
+from pulumi_batchml.cheap import record
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.engine import Run
@@ -19,7 +19,7 @@ _OVERLAID = (
 )
 
 
-@dataclass(frozen=True)
+@record
 class Verdict:
     """Whether one gang fits its pools and quotas."""
 

@@ -1,10 +1,9 @@
 """Where a gang's roles can run, and on how many nodes."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
-from pulumi_batchml.cheap import changed
+from pulumi_batchml.cheap import changed, kept
 from pulumi_batchml.check.analysis.feasibility import is_feasible
 from pulumi_batchml.check.analysis.machines import Choice
 from pulumi_batchml.check.analysis.packing import Batch, Launch, pack
@@ -30,11 +29,11 @@ class RoleFit:
         self.role = role
         self._placements = placements
 
-    @cached_property
+    @kept
     def placement(self) -> Placement:
         return self._placements.of(self.role.pod_spec, self.role.requests)
 
-    @cached_property
+    @kept
     def size(self) -> Resources:
         """What its node must have. Hugepages that no pool offers are a rule's own concern."""
         role = self.role
@@ -46,7 +45,7 @@ class RoleFit:
                 del size[name]
         return size
 
-    @cached_property
+    @kept
     def machines(self) -> Mapping[Pool, Choice]:
         """Those that it allows and that are large enough, by pool."""
         allowed = self.placement.machines.items()
@@ -58,7 +57,7 @@ class RoleFit:
         """The first that Karpenter would try."""
         return next(iter(self.machines), None)
 
-    @cached_property
+    @kept
     def gap(self) -> str | None:
         """What is missing that might give it more machines."""
         if self._placements.gap:
@@ -76,7 +75,7 @@ class RoleFit:
                         return f"the node class {name}, which sizes the disk, is not in the input"
         return None
 
-    @cached_property
+    @kept
     def landing_pools(self) -> Sequence[Pool]:
         """Where it can run, as far as that can be told."""
         try:
@@ -119,14 +118,14 @@ class GangFit:
         roles = tuple(changed(role, minimum=role.minimum * times) for role in self.gang.roles)
         return GangFit(changed(self.gang, roles=roles), self._placements)
 
-    @cached_property
+    @kept
     def launches(self) -> list[Launch] | None:
         """The nodes for the gang's minimum, whatever the limits. None if some role fits nowhere."""
         if not all(fit.machines for fit in self.roles):
             return None
         return pack(self._batches, within_limits=False)
 
-    @cached_property
+    @kept
     def nodes(self) -> Mapping[str, int] | None:
         """By pool."""
         if self.launches is None:
@@ -136,7 +135,7 @@ class GangFit:
             nodes[launch.pool.name] = nodes.get(launch.pool.name, 0) + launch.nodes
         return nodes
 
-    @cached_property
+    @kept
     def counted_nodes(self) -> Mapping[str, float]:
         """The same as a quota counts them. Empty if some role fits nowhere."""
         nodes: dict[str, float] = {}
@@ -144,12 +143,12 @@ class GangFit:
             nodes[pool.name] = node_count(nodes.get(pool.name, 0) + count * pool.weight(machine))
         return nodes
 
-    @cached_property
+    @kept
     def needs_launch(self) -> bool:
         """Whether some of its nodes come only once its pods ask for them."""
         return any(not pool.is_static for fit in self.roles for pool in fit.landing_pools)
 
-    @cached_property
+    @kept
     def requests(self) -> Resources:
         """Of its minimum."""
         return self.gang.minimum_requests
@@ -159,7 +158,7 @@ class GangFit:
         """Where its machines are not known, any two pods might."""
         return (sum(self.nodes.values()) if self.nodes else self.gang.minimum) > 1
 
-    @cached_property
+    @kept
     def charges(self) -> Mapping[Pool, Resources]:
         """What its nodes take of each limit."""
         charges: dict[Pool, dict[str, int]] = {}
@@ -169,7 +168,7 @@ class GangFit:
                 charged[name] += launch.machine.charge(name) * launch.nodes
         return charges
 
-    @cached_property
+    @kept
     def is_within_limits(self) -> bool | None:
         """False only if no choice of nodes is. None: some may be, but not Karpenter's."""
         is_clear = all(
@@ -181,7 +180,7 @@ class GangFit:
             return True
         return False if is_feasible(self._batches) is False else None
 
-    @cached_property
+    @kept
     def _batches(self) -> list[Batch]:
         batches: dict[Any, Batch] = {}
         for fit in self.roles:

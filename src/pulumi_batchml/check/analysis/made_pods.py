@@ -2,10 +2,9 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from pulumi_batchml.cheap import changed
+from pulumi_batchml.cheap import changed, kept
 from pulumi_batchml.check.analysis.limit_ranges import CONTAINER_LISTS, LIMIT_RANGE, LimitRange
 from pulumi_batchml.check.analysis.pod_sources import is_admitted, is_to_be_judged
 from pulumi_batchml.check.analysis.snapshot import Snapshot
@@ -37,13 +36,18 @@ class Pod:
     products: Products
     is_placeholder: bool = False
     """Whether it is the scheduler's, and only holds the room of one of the role's."""
+    replaced: Sequence[Added] = ()
+    """What its operator is set up to add another container for."""
 
     @property
     def title(self) -> str:
         return f"{self.role.name} {'placeholder' if self.is_placeholder else 'pod'}".lstrip()
 
-    @cached_property
+    @kept
     def spec(self) -> Mapping[str, Any]:
+        if self.replaced:
+            added = tuple(one for one in self.role.added if one not in self.replaced)
+            return self.products.pod(self.job, changed(self.role, added=added))
         if not self.is_placeholder:
             return self.products.pod(self.job, self.role)
         pause = fields.container("pause", format_resources(self.role.placeholder or {}))
@@ -55,13 +59,16 @@ class Pod:
     @property
     def containers(self) -> Iterator[tuple[KeyPath, Manifest]]:
         for key in CONTAINER_LISTS:
-            yield from (((key, at), one) for at, one in enumerate(self.spec.get(key) or ()))
+            for at, one in enumerate(self.spec.get(key) or ()):
+                yield (key, at), one
 
     @property
     def claims(self) -> list[Claim]:
         """A volume that no container mounts is not waited for."""
         found = list(self.products.claims(self.job, self.role))
         for volume in mappings(self.spec.get("volumes")):
+            if "persistentVolumeClaim" not in volume and "ephemeral" not in volume:
+                continue
             named = known(dig(volume, "persistentVolumeClaim", "claimName"))
             spec = known(dig(volume, "ephemeral", "volumeClaimTemplate", "spec"))
             if (named or spec) and (name := str(volume.get("name"))) in mounted_names(self.spec):
@@ -139,13 +146,11 @@ def _is_replaced(added: Added, gang: Gang, snapshot: Snapshot) -> bool:
 def _pods(gang: Gang, snapshot: Snapshot) -> Iterator[Pod]:
     own = products_of(gang.entry) or _PLAIN
     for role in gang.active_roles:
-        kept = [one for one in role.added if attempt(_is_replaced, one, gang, snapshot) is not True]
-        if len(kept) < len(role.added):
-            role = changed(role, added=tuple(kept))
+        replaced = [one for one in role.added if attempt(_is_replaced, one, gang, snapshot) is True]
         if role.entry and (products := products_of(role.entry)):
-            pod = Pod(role.entry, role, products)
+            pod = Pod(role.entry, role, products, replaced=replaced)
         else:
-            pod = Pod(gang.entry, role, own)
+            pod = Pod(gang.entry, role, own, replaced=replaced)
         if not is_admitted(pod.job):
             yield pod
 

@@ -12,6 +12,7 @@ _LINKERD = "linkerd.io/inject"
 _LINKERD_NATIVE = [
     f"config.{stage}linkerd.io/proxy-enable-native-sidecar" for stage in ("", "beta.", "alpha.")
 ]
+_DOMAINS = ("istio.io", "linkerd.io", "vault.hashicorp.com")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Injection:
 
 
 def injection(role: Role, namespace: Entry | None) -> Injection | None:
+    marks = (*role.labels, *role.annotations)
+    if namespace is None and not any(
+        str(key).partition("/")[0].endswith(_DOMAINS) for key in marks
+    ):
+        return None
     found = _istio(role, namespace) or _linkerd(role, namespace)
     return found if found and not role.pod_spec.get("hostNetwork") else _vault(role)
 

@@ -1,9 +1,10 @@
 """What a rule reports."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 
+from pulumi_batchml.cheap import record
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath
 from pulumi_batchml.errors import BatchmlError
@@ -22,7 +23,7 @@ ERROR, WARNING, UNDECIDED = Severity.ERROR, Severity.WARNING, Severity.UNDECIDED
 MAX_RELATED = 20
 
 
-@dataclass(frozen=True)
+@record
 class Fault:
     """What a rule's function yields. The engine adds the rule and the place."""
 
@@ -63,7 +64,7 @@ def error_if(is_certain: bool) -> Severity:
     return ERROR if is_certain else WARNING
 
 
-@dataclass(frozen=True)
+@record
 class Finding:
     """A fault, the rule that found it, and where it is."""
 

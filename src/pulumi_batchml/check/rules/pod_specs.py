@@ -61,7 +61,7 @@ def _unlimited(container: Manifest) -> Iterator[tuple[str, str]]:
     """Its requests that need a limit, and have none."""
     resources = container.get("resources") or {}
     requests, limits = resources.get("requests") or {}, resources.get("limits") or {}
-    for name, amount in requests.items():
+    for name, amount in requests.items() if requests != limits else ():
         if limits.get(name) is None and amount is not None and is_exact(str(name)):
             yield str(name), str(amount)
 
@@ -70,6 +70,8 @@ def _missing_volumes(pod: Pod) -> list[str]:
     if pod.products.own_volumes is None or not (mounted := mounted_names(pod.spec)):
         return []
     names = {str(one.get("name")) for one in mappings(pod.spec.get("volumes"))}
+    if names.issuperset(mounted):
+        return []
     names.update(pod.products.own_volumes, (c.name for c in pod.products.claims(pod.job, pod.role)))
     return [name for name in dict.fromkeys(mounted) if name not in names]
 

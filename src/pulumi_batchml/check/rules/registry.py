@@ -32,6 +32,7 @@ from pulumi_batchml.check.rules import (
     system_nodes,
     training,
     unpinned,
+    unread_kinds,
     volumes,
 )
 from pulumi_batchml.check.rules.engine import judge
@@ -53,7 +54,7 @@ def _topics() -> dict[str, tuple[Rule, ...]]:
         *registry.provided("rules", Topic),
         Topic("Our own platform", *rules_in(platform, gate, system_nodes)),
         # Last, since the others find some of the objects that cannot be read.
-        Topic("Input", *rules_in(objects)),
+        Topic("Input", *rules_in(objects, unread_kinds)),
     ]
     followers: dict[str, list[Rule]] = {}
     for after in registry.provided("rules", After):

@@ -17,7 +17,7 @@ from pulumi_batchml.core.kube.empty_dirs import size_limit
 from pulumi_batchml.core.kube.objects import Manifest, dig
 from pulumi_batchml.core.kube.quantity import MIB, format_quantity, parse_quantity
 from pulumi_batchml.core.kube.resources import EFA, GPU, MEMORY, describe
-from pulumi_batchml.core.kube.unknown import known
+from pulumi_batchml.core.kube.unknown import is_unknown, known
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.integrations import registry
 
@@ -178,7 +178,7 @@ def shared_memory(run: Run, _: Snapshot) -> Iterator[Fault]:
     Fix: mount an emptyDir with medium: Memory at /dev/shm, as `batchml prepare` does.
     """
     gang = run.gang
-    flaws = [(role, flaw) for role in gang.roles if (flaw := _shm(run, role)) and gpus_of(role)]
+    flaws = [(role, flaw) for role in gang.roles if gpus_of(role) and (flaw := _shm(run, role))]
     if flaws:
         role, (problem, fix) = flaws[0]
         where = in_templates(gang, [one for one, flaw in flaws if flaw[1] == fix])
@@ -235,7 +235,7 @@ def efa_image(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
     Fix: use an image that has both, such as one of AWS's Deep Learning Containers.
     """
-    for role in gang.roles:
+    for role in (role for role in gang.roles if is_unknown(role.requests) or EFA in role.requests):
         for index, container in enumerate(role.pod_spec["containers"]):
             image = container.get("image")
             if not (isinstance(image, str) and _stock_images().fullmatch(image)):

@@ -1,5 +1,6 @@
 """The job kinds that the platform runs."""
 
+import functools
 from collections.abc import Iterable
 
 from pulumi_batchml.core.jobs.family import families
@@ -53,11 +54,15 @@ def _nearest_kind(obj: Manifest) -> JobKind | None:
 
 def exact_kind(obj: Manifest) -> JobKind | None:
     """Whatever it asks for."""
-    alike = (kind for kind in JOB_KINDS if kind.kind == obj.get("kind"))
-    version = obj.get("apiVersion")
-    kind = next((one for one in alike if version in (one.api_version, *one.older_versions)), None)
-    others = other_versions(kind) if kind else ()
+    kind, others = _kinds_of(str(obj.get("apiVersion")), str(obj.get("kind")))
     return next((k for k in others if k.manager and dig(obj, *k.manager[0]) == k.manager[1]), kind)
+
+
+@functools.lru_cache(maxsize=1024)
+def _kinds_of(version: str, name: str) -> tuple[JobKind | None, list[JobKind]]:
+    alike = (kind for kind in JOB_KINDS if kind.kind == name)
+    kind = next((one for one in alike if version in (one.api_version, *one.older_versions)), None)
+    return kind, other_versions(kind) if kind else []
 
 
 def other_versions(kind: JobKind) -> list[JobKind]:

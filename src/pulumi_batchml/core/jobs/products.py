@@ -74,9 +74,9 @@ def products_of(entry: Entry) -> Products | None:
 
 def mappings(value: Any) -> list[Manifest]:
     """Of a list whose shape no reader has checked."""
-    if value is None or not isinstance(known(value), list):
+    if type(value) is not list and not isinstance(known(value), list):
         return []
-    return [one for one in value if isinstance(known(one), dict)]
+    return [one for one in value if type(one) is dict or isinstance(known(one), dict)]
 
 
 def texts(value: Any) -> frozenset[str]:

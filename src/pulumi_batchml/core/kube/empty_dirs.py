@@ -8,6 +8,6 @@ from pulumi_batchml.errors import InputError
 def size_limit(volume: Manifest) -> int:
     """0 if it has none that a kubelet would apply."""
     try:
-        return parse_quantity(dig(volume, "emptyDir", "sizeLimit") or 0)
+        return parse_quantity(size) if (size := dig(volume, "emptyDir", "sizeLimit")) else 0
     except InputError:
         return 0

@@ -139,12 +139,9 @@ def _misfit(value: Any, shape: Any) -> tuple[KeyPath, str] | None:
     expected: Any = shape if type(shape) is type else type(shape)
     if type(value) is not expected or expected is tuple:
         if expected is tuple and type(value) is not Unknown:
-            words = [word for word in shape if word]
-            return (
-                None
-                if value in shape
-                else ((), f"cannot be {value!r}; {suggest(str(value), words)}")
-            )
+            if value in shape:
+                return None
+            return (), f"cannot be {value!r}; {suggest(str(value), list(filter(None, shape)))}"
         if expected is int and type(value) is float and value.is_integer():
             return None  # kubectl sends 4.0 as 4.
         if type(value) is Unknown or (expected is not int and isinstance(value, expected)):
@@ -155,12 +152,14 @@ def _misfit(value: Any, shape: Any) -> tuple[KeyPath, str] | None:
         return None
     if expected is list:
         for index, item in enumerate(value):
-            if misfit := _misfit(item, shape[0]):
+            if type(item) is not shape[0] and (misfit := _misfit(item, shape[0])):
                 return (index, *misfit[0]), misfit[1]
         return None
     if _ANY_KEY in shape:  # A number or a boolean is taken for the text that it spells.
-        key = next((key for key, item in value.items() if type(item) in (dict, list)), None)
-        return None if key is None else ((str(key),), "must be text; put it in quotes")
+        for key, item in value.items():
+            if type(item) is dict or type(item) is list:
+                return (str(key),), "must be text; put it in quotes"
+        return None
     if _ALWAYS_NEEDED in shape and value.get(_ALWAYS_NEEDED) is None:
         return (_ALWAYS_NEEDED,), "must be text, not None"
     for key, item in value.items():

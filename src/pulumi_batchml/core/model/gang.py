@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from pulumi_batchml.cheap import changed
+from pulumi_batchml.cheap import changed, record
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig, merge_patch
 from pulumi_batchml.core.kube.placement import label_text
 from pulumi_batchml.core.kube.resources import Resources, accelerator_in, times, total
-from pulumi_batchml.core.kube.unknown import is_unknown
+from pulumi_batchml.core.kube.unknown import Unknown
 from pulumi_batchml.core.model.labels import PREEMPTIBLE
 
 if TYPE_CHECKING:
@@ -37,7 +37,13 @@ def with_added(pod: Mapping[str, Any], added: Iterable[Added]) -> Mapping[str, A
     return pod
 
 
-@dataclass(frozen=True)
+def _marks(template: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    metadata = template.get("metadata") if type(template) is dict else dig(template, "metadata")
+    marks = metadata.get(key) if type(metadata) is dict else dig(metadata, key)
+    return {} if marks is None else marks
+
+
+@record
 class Role:
     """Pods of a gang that share one template."""
 
@@ -77,17 +83,15 @@ class Role:
 
     @property
     def has_pods(self) -> bool:
-        return is_unknown(self.replicas) or self.replicas > 0 or self.growth != 0
+        return type(self.replicas) is Unknown or self.replicas > 0 or self.growth != 0
 
     @property
     def labels(self) -> Mapping[str, Any]:
-        labels: Mapping[str, Any] | None = dig(self.template, "metadata", "labels")
-        return {} if labels is None else labels
+        return _marks(self.template, "labels")
 
     @property
     def annotations(self) -> Mapping[str, Any]:
-        annotations: Mapping[str, Any] | None = dig(self.template, "metadata", "annotations")
-        return {} if annotations is None else annotations
+        return _marks(self.template, "annotations")
 
     @property
     def pod_spec(self) -> Mapping[str, Any]:
@@ -125,7 +129,7 @@ class Framework:
     """The role whose end is the end of the work, where other roles would run for ever."""
 
 
-@dataclass(frozen=True)
+@record
 class Gang:
     """Pods that start together or not at all."""
 

@@ -36,12 +36,12 @@ def key_usable(run: Run, _: Snapshot) -> Iterator[Fault]:
     Fix: mount the key in the user's home, and set fsGroup only for a user other than root.
     """
     gang = run.gang
-    if not ((ssh := run.facts.ssh(gang)) and ssh.folder) or _has_own_login(ssh.launcher):
+    if not ((ssh := run.facts.ssh(gang)) and ssh.folder):
         return
     found = _away_from_home(gang, ssh, ssh.launcher) or _wrong_mode(gang, ssh)
-    if not (found or _has_own_login(ssh.workers)):
-        found = _away_from_home(gang, ssh, ssh.workers)
-    if found:
+    if not found and (found := _away_from_home(gang, ssh, ssh.workers)):
+        found = None if _has_own_login(ssh.workers) else found
+    if found and not _has_own_login(ssh.launcher):
         yield found
 
 
@@ -52,8 +52,9 @@ def _has_own_login(role: Role) -> bool:
 
 
 def _context(role: Role, key: str) -> Any:
-    own = dig(role.pod_spec, "containers", 0, "securityContext", key)
-    return known(dig(role.pod_spec, "securityContext", key) if own is None else own)
+    pod = role.pod_spec
+    own = dig(pod["containers"][0].get("securityContext"), key)
+    return known(dig(pod.get("securityContext"), key) if own is None else own)
 
 
 def _is_root(role: Role) -> bool | None:
