@@ -2,9 +2,11 @@
 
 import dataclasses
 import re
+from collections import Counter
 
 import pytest
 
+from pulumi_batchml.check.rules import engine
 from pulumi_batchml.check.rules.registry import BY_ID, RULES, run_rules
 from pulumi_batchml.check.rules.topics import HoldsFor
 from pulumi_batchml.integrations import registry
@@ -12,6 +14,7 @@ from tests.rules.cases.case import VOLCANO
 from tests.rules.cases.every import CASES
 from tests.rules.test_our_platform import GANG_CASES, MOOT_AT_THE_GATE, PLATFORM_CASES
 from tests.support import clusters as c
+from tools import sample_jobs
 
 # Each of these needs a file, a stack or a fault of ours, and has a test of its own.
 TESTED_APART = {
@@ -83,3 +86,15 @@ def test_pools_that_no_gang_can_use_are_left_alone():
     anywhere = c.vcjob(template=c.pod({"cpu": "1"}, nodeSelector=None))
     faulty = {found.fault.object for found in c.findings_of([*VOLCANO, careless, anywhere])}
     assert "NodePool/web" in faulty
+
+
+def test_jobs_get_the_same_findings_in_batches(monkeypatch):
+    objects = sample_jobs.cluster() + sample_jobs.jobs(90)
+    at_once = Counter(map(str, c.findings_of(objects)))
+    monkeypatch.setattr(engine, "_BATCH", 7)
+    assert Counter(map(str, c.findings_of(objects))) == at_once
+    assert len(at_once) > 5
+    monkeypatch.setattr(engine, "_BATCH", 1)
+    for case in CASES:
+        found = {(f.rule, f.severity) for f in c.findings_of(case.bad, case.complete)}
+        assert (case.rule, case.severity) in found

@@ -76,6 +76,8 @@ def check(
         report = _run(paths, stack, cluster, context, team, complete, gang_pool, exclude, config)
         _apply_baseline(report, baseline, write_baseline)
         _print(report, style)
+        kept: list[object] = [report]
+        kept.append(kept)  # Frozen in a cycle, it is not taken apart before the process ends.
     finally:
         gc.freeze()
         gc.enable()

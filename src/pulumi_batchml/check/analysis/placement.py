@@ -1,5 +1,6 @@
 """Which pools and machines a pod's selectors and tolerations allow."""
 
+import marshal
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -114,7 +115,7 @@ class Placements:
         self.pools = sorted(pools, key=order)
         self.gap = gap
         """Why these may not be all the pools in the input."""
-        self._known: dict[str, Placement] = {}
+        self._known: dict[object, Placement] = {}
 
     def of(self, pod_spec: PodSpec, resources: Iterable[str]) -> Placement:
         devices: Any = resources if is_unknown(resources) else [n for n in resources if "/" in n]
@@ -122,7 +123,11 @@ class Placements:
         nodes = (
             affinity if affinity is None or is_unknown(affinity) else affinity.get("nodeAffinity")
         )
-        key = repr((pod_spec.get("nodeSelector"), pod_spec.get("tolerations"), nodes, devices))
+        parts = (pod_spec.get("nodeSelector"), pod_spec.get("tolerations"), nodes, devices)
+        try:
+            key: object = marshal.dumps(parts, 2)  # Quicker than repr, and as exact.
+        except ValueError:  # It holds an unknown value.
+            key = repr(parts)
         if key not in self._known:
             self._known[key] = Placement(pod_spec, devices, self.pools)
         return self._known[key]

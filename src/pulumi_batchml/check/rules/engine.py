@@ -1,6 +1,7 @@
 """Running rules. Neither an unknown value nor a crash hides any other finding."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
@@ -14,10 +15,12 @@ from pulumi_batchml.check.rules.finding import (
     fault,
 )
 from pulumi_batchml.check.rules.rule import Rule
+from pulumi_batchml.check.rules.subjects import OF_JOBS
 from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.unknown import UndecidedError, Unknown, is_unknown
 
 CRASHED = "rule-crashed"
+_BATCH = 200
 
 
 def judge(snapshot: Snapshot, rules: Iterable[Rule]) -> list[Finding]:
@@ -39,22 +42,42 @@ class Run:
         self._found: dict[tuple[str, object, str], Finding] = {}
         self._faulty: dict[str, dict[Entry | None, Severity]] = {}
         self._unknowns: dict[tuple[Entry | None, str], list[str]] = {}
-        self._jobs = {gang.entry for gang in snapshot.gangs}
-        for rule in rules:
-            self._apply(rule)
+        self._jobs = {gang.entry: number // _BATCH for number, gang in enumerate(snapshot.gangs)}
+        self._last = len(snapshot.gangs) // _BATCH
+        self._batches: dict[object, dict[int, list[Any]]] = {}
+        self._apply_all(list(rules))
 
-    def _apply(self, rule: Rule) -> None:
-        faulty = self._faulty[rule.id] = {}
+    def _apply_all(self, rules: Sequence[Rule]) -> None:
+        """Jobs meet their rules in batches, which the processor's cache can hold."""
+        batched: set[str] = set()
+        for rule in reversed(rules) if self._last else ():  # Causes come before what they explain.
+            if rule.subjects in OF_JOBS or rule.id in batched:
+                batched.update((rule.id, *rule.unless))
+        for batch in range(self._last + 1):
+            for rule in rules:
+                try:
+                    if rule.id in batched:
+                        self._apply(rule, self._in_batches(rule).get(batch, ()))
+                    elif batch == self._last:
+                        self._apply(rule, list(self._snapshot.once(rule.subjects)))
+                except Exception as error:  # It has no subjects.
+                    self._failed(rule, None, error)
+
+    def _in_batches(self, rule: Rule) -> dict[int, list[Any]]:
+        """The last also has the subjects that are no jobs."""
+        if rule.subjects not in self._batches:
+            batches = defaultdict(list)
+            for subject in self._snapshot.once(rule.subjects):
+                batches[self._jobs.get(subject.entry, self._last)].append(subject)
+            self._batches[rule.subjects] = batches
+        return self._batches[rule.subjects]
+
+    def _apply(self, rule: Rule, subjects: Sequence[Any]) -> None:
+        faulty = self._faulty.setdefault(rule.id, {})
         causes = [self._faulty[cause] for cause in rule.unless if self._faulty.get(cause)]
-        try:
-            subjects = list(self._snapshot.once(rule.subjects))
-        except Exception as error:
-            self._failed(rule, None, error)
-            return
         snapshot, judge = self._snapshot, rule.judge
-        explained = {entry for cause in causes for entry in cause}
         for subject in subjects:
-            earlier = {c.get(subject.entry) for c in causes} if subject.entry in explained else ()
+            earlier = [cause.get(subject.entry) for cause in causes] if causes else ()
             if ERROR in earlier:
                 self._doubted.update([subject.entry] * rule.decides_fit)
                 continue

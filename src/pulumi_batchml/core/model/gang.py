@@ -9,7 +9,6 @@ from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig, merge_patch
 from pulumi_batchml.core.kube.placement import label_text
 from pulumi_batchml.core.kube.resources import Resources, accelerator_in, times, total
-from pulumi_batchml.core.kube.unknown import Unknown
 from pulumi_batchml.core.model.labels import PREEMPTIBLE
 
 if TYPE_CHECKING:
@@ -83,7 +82,7 @@ class Role:
 
     @property
     def has_pods(self) -> bool:
-        return type(self.replicas) is Unknown or self.replicas > 0 or self.growth != 0
+        return is_unknown(self.replicas) or self.replicas > 0 or self.growth != 0
 
     @property
     def labels(self) -> Mapping[str, Any]:
