@@ -9,6 +9,7 @@ from pulumi_batchml.core.kube.inventory import Entry
 from pulumi_batchml.core.kube.objects import KeyPath, Manifest, dig, merge_patch
 from pulumi_batchml.core.kube.placement import label_text
 from pulumi_batchml.core.kube.resources import Resources, accelerator_in, times, total
+from pulumi_batchml.core.kube.unknown import is_unknown
 from pulumi_batchml.core.model.labels import PREEMPTIBLE
 
 if TYPE_CHECKING:
