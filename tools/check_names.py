@@ -24,6 +24,7 @@ ALLOWED = {
     "moved/*": "*",
     # Where two integrations meet.
     "integrations/schedulers/*exceptions.py": "kinds.*",
+    "integrations/kueue/exception*": "kinds.* schedulers.*",
     "integrations/kinds/volcano_job/*": "schedulers.volcano",
     "integrations/kinds/*/federation_rules.py": "karmada",
     # Advice for users: what an old release lacks, and what to try instead.

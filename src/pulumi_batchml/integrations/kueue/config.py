@@ -13,11 +13,9 @@ from pulumi_batchml.core.kube.shapes import LABEL_SELECTOR, check_shape, parse_a
 from pulumi_batchml.core.kube.unknown import UndecidedError, Unknown, is_unknown, known
 from pulumi_batchml.core.schedulers.setup import CONFIG_MAP, config_texts, mentions
 from pulumi_batchml.errors import InputError
+from pulumi_batchml.integrations.kueue.exceptions import BUILT_ON_PODS, POD
 from pulumi_batchml.integrations.kueue.keys import CONFIG_GROUP
 
-POD = "pod"
-BUILT_ON_PODS = (POD, "deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset")
-"""Each of these turns the first on."""
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 _SHAPE = {

@@ -17,28 +17,21 @@ from pulumi_batchml.errors import InputError
 from pulumi_batchml.integrations.kinds.batch.read import job_gang, loose_gang
 from pulumi_batchml.integrations.kueue import keys
 from pulumi_batchml.integrations.kueue.assignment import Assignment
-from pulumi_batchml.integrations.kueue.config import POD
-from pulumi_batchml.integrations.kueue.pod_sets import (
-    RAY,
-    PodSet,
+from pulumi_batchml.integrations.kueue.exceptions import (
+    BATCH_JOB,
+    POD,
     count_of,
     counted_pod,
     in_order,
+    integration_of,
+    is_guest,
+)
+from pulumi_batchml.integrations.kueue.pod_sets import (
+    PodSet,
     size_of,
 )
 from pulumi_batchml.integrations.kueue.queues import ClusterQueue, Flavor, Kueue, is_stopped
 
-BATCH_JOB, MPI_JOB = "batch/job", "kubeflow.org/mpijob"
-_INTEGRATIONS = {
-    BATCH_JOB,
-    *(POD, "deployment", "statefulset"),
-    *(f"kubeflow.org/{k}job" for k in ("pytorch", "tf", "xgboost", "paddle", "jax", "mpi")),
-    *(f"ray.io/ray{kind}" for kind in ("job", "cluster", "service")),
-    "jobset.x-k8s.io/jobset",
-    "leaderworkerset.x-k8s.io/leaderworkerset",
-    "trainer.kubeflow.org/trainjob",
-    "sparkoperator.k8s.io/sparkapplication",
-}
 _JOB, _CRON_JOB = ("batch", "Job"), ("batch", "CronJob")
 _OF_ITS_JOBS = ("spec", "jobTemplate", "metadata")
 _PLAIN_KINDS = (("", "Pod"), ("apps", "Deployment"), ("apps", "StatefulSet"))
@@ -85,10 +78,7 @@ class Job:
     @cached_property
     def integration(self) -> str | None:
         """The name of Kueue's own for its kind."""
-        group, kind = self.entry.kind
-        name = kind.lower() if group in ("", "apps") else f"{group}/{kind.lower()}"
-        is_old_mpi = name == MPI_JOB and self.entry.at("apiVersion") != f"{group}/v2beta1"
-        return name if name in _INTEGRATIONS and not is_old_mpi else None
+        return integration_of(self.entry)
 
     @cached_property
     def is_in_managed_namespace(self) -> bool | None:
@@ -131,9 +121,7 @@ class Job:
 
     @property
     def is_queued(self) -> bool:
-        """A RayJob on a cluster that exists takes no quota."""
-        is_guest = self.entry.kind[0] == RAY and self.entry.at("spec", "clusterSelector")
-        return not is_guest and (self.is_queued_whole or self.is_queued_by_pods)
+        return not is_guest(self.entry) and (self.is_queued_whole or self.is_queued_by_pods)
 
     @property
     def is_surely_queued(self) -> bool:

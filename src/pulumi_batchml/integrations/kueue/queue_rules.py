@@ -21,16 +21,13 @@ from pulumi_batchml.core.kube.objects import KeyPath, spell
 from pulumi_batchml.core.kube.placement import label_text
 from pulumi_batchml.core.kube.unknown import attempt
 from pulumi_batchml.errors import nearest
-from pulumi_batchml.integrations.kinds.ray.keys import SUBMITTER
-from pulumi_batchml.integrations.kinds.ray.read import CLUSTER_PATHS
 from pulumi_batchml.integrations.kueue import keys
-from pulumi_batchml.integrations.kueue.config import NAMESPACE_NAME, POD
+from pulumi_batchml.integrations.kueue.config import NAMESPACE_NAME
+from pulumi_batchml.integrations.kueue.exceptions import POD, managed_instead
 from pulumi_batchml.integrations.kueue.jobs import Job, jobs, kueue_of
-from pulumi_batchml.integrations.kueue.pod_sets import RAY, SPARK
 from pulumi_batchml.integrations.kueue.queues import ClusterQueue, is_stopped, parent_key
 from pulumi_batchml.integrations.kueue.release import KUEUE_RELEASE
 
-_MOST_POD_SETS = 18
 _LABELS = ("metadata", "labels")
 
 
@@ -108,8 +105,7 @@ def kind_unmanaged(job: Job, _: Snapshot) -> Iterator[Fault]:
         why, fix = "is not in the cluster", "install Kueue and its queues"
     elif is_on_job and job.integration is None:
         why = f"has no integration for {kind}"
-        is_mpi = job.entry.kind[1] == "MPIJob"
-        fix = "use kubeflow.org/v2beta1" if is_mpi else "use a kind that it has, such as JobSet"
+        fix = managed_instead(job.entry)
     else:
         name = job.integration if is_on_job else POD
         why, fix = (
@@ -124,53 +120,6 @@ def kind_unmanaged(job: Job, _: Snapshot) -> Iterator[Fault]:
         [config.entry] if config else (),
         error_if(is_suspended and job.kueue.knows_config),
     )
-
-
-@rule(
-    "kueue-job-supported",
-    ERROR,
-    queued_jobs,
-    KUEUE_RELEASE,
-    explains=("rayjob-keeps-cluster",),
-    decides_fit=True,
-)
-def job_supported(job: Job, _: Snapshot) -> Iterator[Fault]:
-    """Kueue refuses a RayJob that keeps its cluster, Ray's autoscaler or Spark's dynamic allocation
-    in a job that is not marked elastic, Spark's client mode, and more than 18 roles. Its webhook
-    also makes a Ray group without rayStartParams invalid.
-
-    Fix: change the field that the finding names.
-    """
-    for path, problem, fix in _unsupported(job) if job.is_queued_whole else ():
-        severity = error_if(job.kueue.is_seen)
-        yield job_fault(
-            job, f"{problem}, so it is refused where Kueue runs", fix, path, severity=severity
-        )
-
-
-def _unsupported(job: Job) -> Iterator[tuple[KeyPath, str, str]]:
-    entry, (group, kind) = job.entry, job.entry.kind
-    path: KeyPath
-    if kind == "RayJob" and not entry.at(*(path := ("spec", "shutdownAfterJobFinishes"))):
-        yield path, "keeps its cluster after it finishes", f"set {spell(path)} to true"
-    if group == SPARK and entry.at(*(path := ("spec", "mode"))) != "cluster":
-        yield path, "does not say that it runs in cluster mode", "set spec.mode to cluster"
-    if group in (RAY, SPARK) and label_text(entry.annotations.get(keys.ELASTIC)) != "true":
-        path = ("spec", "dynamicAllocation", "enabled")
-        path = (*CLUSTER_PATHS[kind], "enableInTreeAutoscaling") if group == RAY else path
-        if entry.at(*path):
-            marking = f', or annotate it with {keys.ELASTIC}: "true"' * (group == RAY)
-            yield path, "scales itself", f"set {spell(path)} to false{marking}"
-    # Its webhook rewrites a job that it must suspend or label, and a missing map comes back null.
-    if kind in ("RayJob", "RayCluster") and not (
-        entry.at("spec", "suspend") and job.label(keys.KUEUE_QUEUE)
-    ):
-        groups = (role.path[:-1] for role in job.gang.roles if role.name != SUBMITTER)
-        if bare := [at for at in groups if entry.at(*at, "rayStartParams") is None]:
-            fields = " and ".join(spell((*at, "rayStartParams")) for at in bare)
-            yield bare[0], "has a group without rayStartParams", f"set {fields} to {{}}"
-    if (roles := len(job.gang.roles)) > _MOST_POD_SETS:
-        yield (), f"has {roles} roles", f"merge them into at most {_MOST_POD_SETS}"
 
 
 @rule("kueue-queue-exists", ERROR, _routes, KUEUE_RELEASE, decides_fit=True)

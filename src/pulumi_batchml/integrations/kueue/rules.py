@@ -10,7 +10,12 @@ from pulumi_batchml.check.rules.topics import Topic, rules_in
 from pulumi_batchml.core.kube.duration import seconds_in
 from pulumi_batchml.core.kube.objects import dig
 from pulumi_batchml.errors import InputError
-from pulumi_batchml.integrations.kueue import queue_rules, quota_rules, running_rules
+from pulumi_batchml.integrations.kueue import (
+    exception_rules,
+    queue_rules,
+    quota_rules,
+    running_rules,
+)
 from pulumi_batchml.integrations.kueue.config import Setting, config_files, parsed
 from pulumi_batchml.integrations.kueue.keys import ADMISSION_CHECK, CLUSTER_QUEUE
 from pulumi_batchml.integrations.kueue.release import KUEUE_RELEASE
@@ -78,7 +83,7 @@ def pods_ready_timeout(file: Setting, _: Snapshot) -> Iterator[Fault]:
 PROVIDES = (
     Topic(
         "Kueue",
-        *rules_in(queue_rules, quota_rules, running_rules),
+        *rules_in(queue_rules, quota_rules, running_rules, exception_rules),
         provisioning_request,
         pods_ready_timeout,
     ),

@@ -6,7 +6,7 @@ from typing import Any
 
 from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import WARNING, Fault
-from pulumi_batchml.check.rules.rule import rule
+from pulumi_batchml.check.rules.rule import INTEGRATIONS, rule
 from pulumi_batchml.check.rules.runs import Run, runs_that
 from pulumi_batchml.check.rules.subjects import gang_fault, template_fault
 from pulumi_batchml.check.rules.training_facts import ROOTS_KEYS, Setting, Ssh, in_templates
@@ -16,7 +16,7 @@ from pulumi_batchml.core.kube.unknown import known
 from pulumi_batchml.core.model.gang import Gang, Role
 from pulumi_batchml.integrations.kinds.mpi.release import MPI_RELEASE
 
-_RELEASES = (MPI_RELEASE, "Trainer 2.3.0", "the ssh plugin of Volcano 1.15")
+_RELEASES = (MPI_RELEASE, "Trainer 2.3.0", INTEGRATIONS)
 _BY_SSH = runs_that(lambda run: run.facts.ssh(run.gang) is not None)
 _OWN_LOGIN = re.compile(r"\.ssh\b|id_rsa|Identity|sh_agent|bootstrap_exec|no_ssh\b", re.IGNORECASE)
 _MAY_SERVE = re.compile(r"ssh|dropbear|\b(source|eval)\b|\.sh\b")

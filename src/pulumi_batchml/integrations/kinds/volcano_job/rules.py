@@ -6,7 +6,7 @@ from pulumi_batchml.check.analysis.snapshot import Snapshot
 from pulumi_batchml.check.rules.finding import ERROR, Fault
 from pulumi_batchml.check.rules.rule import rule
 from pulumi_batchml.check.rules.subjects import gang_fault, gangs_of
-from pulumi_batchml.check.rules.topics import After
+from pulumi_batchml.check.rules.topics import After, HoldsFor
 from pulumi_batchml.core.model.gang import Gang
 from pulumi_batchml.errors import nearest
 from pulumi_batchml.integrations.kinds.volcano_job import federation_rules
@@ -61,5 +61,6 @@ def workers_exist(gang: Gang, _: Snapshot) -> Iterator[Fault]:
 
 PROVIDES = (
     After("gang-min-exceeds-replicas", leader_exists, workers_exist),
+    HoldsFor("the ssh plugin of Volcano 1.15", "mpi-ssh-key-usable", "mpi-workers-run-sshd"),
     *federation_rules.PROVIDES,
 )
