@@ -143,7 +143,7 @@ def pods_of_job(job: Manifest, spec: KeyPath) -> int:
     """How many run at once."""
     parallelism = fields.count(job, (*spec, "parallelism"), 1)
     completions = fields.count(job, (*spec, "completions"), parallelism, 2**31)
-    return attempt(lambda: min(parallelism, completions))
+    return attempt(lambda: min(known(parallelism), completions))
 
 
 def _is_special(entry: Entry, path: KeyPath, around: Surroundings, devices: bool) -> bool:
