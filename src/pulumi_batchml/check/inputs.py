@@ -106,9 +106,10 @@ def _found_in(file: str, is_named: bool) -> list[Entry | FileError]:
     if not (is_named or looks_like_manifests(source.text)):
         return []
     found = list(objects_of(source))
-    is_foreign = not (is_named or any(isinstance(one, Entry) for one in found))
+    if is_named or any(isinstance(one, Entry) for one in found):
+        return found
     is_meant = _KEY_AT_MARGIN.search(source.text) or _INDENTED_OBJECT.match(source.text)
-    return [] if is_foreign and not is_meant else found
+    return found if is_meant else []
 
 
 def _is_damaged_manifest(file: str) -> bool:
