@@ -283,6 +283,12 @@ def test_a_patch_that_was_not_applied_leaves_what_it_touches_undecided(overlay):
     assert "a kustomization changes them" in report(".")[1]["notes"][0]
 
 
+@pytest.mark.parametrize(("paths", "answer"), [(["base"], "fits"), (["base", "dev"], "undecided")])
+def test_a_named_cluster_is_clouded_by_its_own_kustomizations_alone(overlay, paths, answer):
+    settings(clusters={"one": {"paths": paths}})
+    assert verdicts(".") == {"Job/train": answer}
+
+
 @pytest.mark.skipif(not shutil.which("kubectl"), reason="overlays are built with kubectl")
 def test_a_named_overlay_is_built(overlay):
     settings(clusters={"dev": {"kustomize": ["dev"]}})
@@ -321,6 +327,7 @@ def unread(api_version, kind, name="other", namespace="ml"):
         (unread("karpenter.sh/v1", "NodePool"), "undecided"),
         (unread("karpenter.k8s.aws/v1", "EC2NodeClass"), "fits"),
         (unread("karpenter.k8s.aws/v1", "EC2NodeClass", "default"), "undecided"),
+        (unread("eks.amazonaws.com/v1", "NodeClass", "default"), "undecided"),
         (unread("scheduling.volcano.sh/v1beta1", "Queue"), "fits"),
         (unread("scheduling.volcano.sh/v1beta1", "Queue", "{{ team }}"), "undecided"),
         (unread("kueue.x-k8s.io/v1beta2", "Cohort"), "fits"),

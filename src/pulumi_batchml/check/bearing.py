@@ -1,6 +1,7 @@
 """What part each object has in a check."""
 
 from pulumi_batchml.check.analysis.integration_kinds import own_kinds
+from pulumi_batchml.check.analysis.node_classes import AUTO_MODE_CLASS
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
 from pulumi_batchml.core.jobs.checked_kinds import Timer
 from pulumi_batchml.core.jobs.family import families
@@ -17,7 +18,7 @@ _JOBS = {
     ("", "Pod"),
 }
 _GROUPS = {kind for family in families() for kind in family.group_kinds}
-_MACHINES = (*POOL_KINDS, *NODE_CLASS_KINDS)
+_MACHINES = (*POOL_KINDS, *NODE_CLASS_KINDS, AUTO_MODE_CLASS)
 _OWN_GROUPS = {group for own in own_kinds() for group in own.groups}
 _PROGRAMS = (*(family.pod_name.partition("-")[0] for family in families()), "manager-config")
 _BESIDE_JOBS = ("Service", "ServiceAccount", "Secret", "Kustomization", "CustomResourceDefinition")

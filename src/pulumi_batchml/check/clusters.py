@@ -34,9 +34,9 @@ def check_clusters(
     for name, own in layers.items():
         if not any(files for _, files in own):
             continue
-        is_overlay = set(clusters[name].kustomize)
+        overlays = clusters[name].kustomize
         stack = [
-            _built(root / path) if path in is_overlay else _part(inputs, files.__contains__)
+            _built(root / path) if path in overlays else _part(inputs, files.__contains__)
             for path, files in own
             if files
         ]
@@ -76,7 +76,8 @@ def _part(inputs: Inputs, holds: Callable[[str], bool]) -> Inputs:
         [entry for entry in inputs.entries if holds(file_of(entry))],
         [error for error in inputs.problems if holds(error.file)],
         [error for error in inputs.templates if holds(error.file)],
-        overlaid=inputs.overlaid,
+        [overlay for overlay in inputs.overlays if holds(str(overlay))],
+        inputs.overlaid,
         given=inputs.given,
     )
 
@@ -101,4 +102,6 @@ def _stacked(layers: Sequence[Inputs]) -> Inputs:
         whole.entries = [e for e in whole.entries if identity_of(e) not in later] + layer.entries
         whole.problems += layer.problems
         whole.templates += layer.templates
+        whole.overlays += layer.overlays
+    whole.overlaid = kustomize.changed_by(whole.overlays, whole.entries)
     return whole

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pulumi_batchml.check.analysis.fit import GangFit
 from pulumi_batchml.check.analysis.integration_kinds import own_kinds
 from pulumi_batchml.check.analysis.misspelt_kinds import is_misspelt
+from pulumi_batchml.check.analysis.node_classes import AUTO_MODE_CLASS
 from pulumi_batchml.check.analysis.pool_versions import NODE_CLASS_KINDS, POOL_KINDS
 from pulumi_batchml.check.analysis.pools import NODE
 from pulumi_batchml.check.analysis.snapshot import Complete, Snapshot
@@ -83,7 +84,7 @@ def _bears_on(unread: Entry, fit: GangFit, snapshot: Snapshot) -> bool:
             for role in fit.roles
             for term in role.placement.terms
         )
-    if kind in NODE_CLASS_KINDS:
+    if kind in (*NODE_CLASS_KINDS, AUTO_MODE_CLASS):
         pools = (pool for role in fit.roles for pool in role.landing_pools)
         return is_among(*(pool.at(*NODE, "nodeClassRef", "name") for pool in pools))
     if setup and kind in setup.queue_kinds:
